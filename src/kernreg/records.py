@@ -41,6 +41,13 @@ class Timer(StrEnum):
     CPU = "cpu"
 
 
+class Build(StrEnum):
+    """What a release is installed from. Results of different builds are different series."""
+
+    WHEEL = "wheel"
+    SOURCE = "source"
+
+
 @dataclass(frozen=True)
 class Gpu:
     name: str
@@ -49,6 +56,19 @@ class Gpu:
     capability: tuple[int, int] | None
     """NVIDIA's compute capability; None on AMD."""
     driver: str
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A value that a metric must stay under, on one model of GPU."""
+
+    gpu: str
+    """The last words of the GPU's name, such as "RTX 4090"."""
+    limit: float
+    metric: str = ""
+    """By default the `time_` method."""
+    where: Mapping[str, object] = field(default_factory=dict)
+    """It holds only for shapes with these parameter values."""
 
 
 @dataclass(frozen=True, order=True)
@@ -103,6 +123,8 @@ class Measurement:
     reason: str = ""
     """Why the outcome is not OK."""
     kernels: tuple[Kernel, ...] = ()
+    percentiles: tuple[float, ...] = ()
+    """Of single calls' device time: the 20th, 50th and 80th, each the median over processes."""
     facts: Mapping[str, float] = field(default_factory=dict)
     conditions: Conditions = Conditions()
     disturbances: tuple[Disturbance, ...] = ()

@@ -1,12 +1,9 @@
 """FLUX.1-schnell from prompt to image, with random weights: nothing is downloaded."""
 
-import statistics
-
+from common import flux, gpus
 from kernreg import Sampling, Workload
 
 from . import flux_model, flux_reference
-
-PROMPT = "A cat holding a sign that says hello world"
 
 
 class _Flux(Workload):
@@ -17,16 +14,16 @@ class _Flux(Workload):
         return flux_model.import_diffusers()
 
     def setup(self, steps):
-        self.pipeline = flux_model.build(self.load(), self.size, PROMPT, self.device)
+        self.pipeline = flux_model.build(self.load(), self.size, flux.PROMPT, self.device)
         # Releases draw the noise from a seed in different ways, so it is given to them.
         self.noise = flux_model.noise(self.size, self.device)
 
     def time_image(self, steps):
         return self.pipeline(
-            PROMPT,
+            flux.PROMPT,
             height=self.size.pixels,
             width=self.size.pixels,
-            guidance_scale=3.5,
+            guidance_scale=flux.GUIDANCE,
             num_inference_steps=steps,
             max_sequence_length=self.size.text_tokens,
             latents=self.noise,
@@ -34,7 +31,7 @@ class _Flux(Workload):
         ).images
 
     def reference(self, steps):
-        return flux_reference.image(self.pipeline, self.size, PROMPT, self.noise, steps)
+        return flux_reference.image(self.pipeline, self.size, flux.PROMPT, self.noise, steps)
 
 
 class SmallRandomWeights(_Flux):
@@ -47,19 +44,21 @@ class SmallRandomWeights(_Flux):
     sampling = Sampling(seconds=0.5)
 
 
-class FullRandomWeights(_Flux):
+class FullRandomWeights(_Flux, flux.FullSize):
     """FLUX.1-schnell at full size with random weights: one 1024×1024 image in bf16."""
 
-    params = ([4, 30],)
+    params = ([4],)
     size = flux_model.FULL
     tolerance = 0.03
-    processes = 3
-    # The two checked images are the warm-up.
-    sampling = Sampling(seconds=0, min_calls=5, average=statistics.mean)
-    device_sampling = Sampling(seconds=0, min_calls=1)
 
     @classmethod
     def unsupported(cls, gpu):
-        if gpu.memory and gpu.memory < 44 * 2**30:
-            return f"needs 44 GiB of GPU memory, and has {gpu.memory / 2**30:.0f}"
-        return None
+        return gpus.short_of_memory(gpu, 44)
+
+
+class LongRandomWeights(FullRandomWeights):
+    """The same at 30 steps. It takes a minute a process, so it gets one."""
+
+    params = ([30],)
+    processes = 1
+    first_calls = 0

@@ -17,6 +17,7 @@ class _VerifyAttention(Workload):
     params = ([1024, 2048, 4096, 8192, 16384], [4], [16], [2], [256])
     dtype = "bfloat16"
     compile_ahead = True
+    traffic = "kv_bytes"
 
     def setup(self, context, draft, heads, kv_heads, head_dim):
         def normal(*shape):
@@ -66,6 +67,8 @@ class Extend(_VerifyAttention):
 
 class SplitKV(_VerifyAttention):
     """Verify attention with the prefix split across blocks, verify_splitkv_fwd (from 0.5.14)."""
+
+    baseline = "verify_attention.Extend"
 
     def load(self):
         return _module("verify_splitkv").verify_splitkv_fwd

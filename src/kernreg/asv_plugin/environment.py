@@ -39,7 +39,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         self._python = python
         self._requirements = requirements
         self._tagged_env_vars = tagged_env_vars
-        library = Library.load(Path(conf.benchmark_dir).resolve().parent)
+        library = Library.load(Path(conf.benchmark_dir).resolve().parent).built_from()
         cache = Workspace(library.folder.parents[1]).cache
         self.session = Session(library, Machine.detect(), cache, log_progress)
         self._store = Store(Path(conf.results_dir))
@@ -53,7 +53,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
     @user_errors()
     def name(self) -> str:
         self.session.catalog.require_runnable(list(self.session.catalog.cases()))
-        return Series({}, self.session.python, self.session.timer).env_name
+        return Series.of(self.session).env_name
 
     @user_errors()
     def create(self) -> None:
@@ -63,9 +63,12 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
     @user_errors()
     def expect(self, commits: Iterable[str]) -> None:
         """Of the commits that asv has chosen, it is sure to measure those that have no results."""
-        stored = {path.name[:8] for path in self._store.paths(self.session.machine.name)}
-        new = (commit for commit in commits if commit[:8] not in stored)
-        self.session.expect(self.history.by_commit[commit] for commit in new)
+        releases = (self.history.by_commit[commit] for commit in commits)
+        self.session.expect(
+            each
+            for each in releases
+            if not self._store.path(each, Series.of(self.session)).exists()
+        )
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
         """The session installs a release as it measures it, and stores why if it cannot."""

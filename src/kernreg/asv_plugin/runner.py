@@ -67,8 +67,7 @@ def run_benchmarks(
     release = env.history.by_commit[results.commit_hash]
     machine = replace(session.machine, name=results.params["machine"])
     with log.indent():
-        series = Series(machine.asv_fields(), session.python, session.timer)
-        record = Record(release, series, session.measure(release, cases))
+        record = Record(release, Series.of(session, machine), session.measure(release, cases))
         for name in sorted(benchmarks):
             _show(results, benchmarks[name], record.measurements)
         for problem in problems([record]):

@@ -30,7 +30,12 @@ class Wheel:
     folder: str
     """Where the host puts it together again."""
     omitted: Sequence[str] = ()
-    """Patterns of the files that are left out."""
+    """Patterns of the files that are left out. One that starts with ! brings files back."""
+
+    def packs(self, name: str) -> bool:
+        """The last pattern that matches decides."""
+        matching = [p for p in self.omitted if fnmatch.fnmatch(name, p.removeprefix("!"))]
+        return not name.endswith("/") and (not matching or matching[-1].startswith("!"))
 
 
 def write_archive(
@@ -47,7 +52,7 @@ def write_archive(
         for wheel in wheels:
             source = stack.enter_context(zipfile.ZipFile(wheel.path))
             for member in source.infolist():
-                if not any(fnmatch.fnmatch(member.filename, p) for p in ["*/", *wheel.omitted]):
+                if wheel.packs(member.filename):
                     members.append((f"{wheel.folder}/{wheel.path.name}", source, member))
         # By file name first, so that a file stays next to its earlier self after a move.
         members.sort(key=lambda each: each[2].filename.split("/")[::-1])

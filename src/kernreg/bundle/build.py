@@ -25,12 +25,13 @@ class Order:
     target: wheels.Target
     host_has: Sequence[str]
     part_size: int | None
+    omits: Sequence[str]
 
 
 def build_bundle(
     workspace: Workspace, order: Order, folder: Path, tracker: Tracker
 ) -> list[Release]:
-    """Write a bundle. Returns the releases in it: one with no wheel is reported and left out."""
+    """Write a bundle. Returns the releases in it. Any other is reported as left out."""
     if folder.exists() and any(folder.iterdir()):
         raise KernregError(f"{folder} is not empty. Delete it, or name another folder with -o.")
     library = order.library
@@ -40,6 +41,8 @@ def build_bundle(
         tracker("downloading what the releases import, asv and the rest of kernreg's needs")
         for needs in dict.fromkeys(library.requirements(release.version) for release in packed):
             wheels.download_requirements(needs, order.host_has, order.target, scratch / "needs")
+        for need in map(str, library.requires_alone):
+            wheels.download_alone(need, order.target, scratch / "needs", wanted=need)
         wheels.download_requirements(wheels.own_requirements(), (), order.target, scratch / "tools")
         wheels.write_own_wheel(scratch / "tools")
 
@@ -47,12 +50,14 @@ def build_bundle(
             *(archive.Wheel(path, "tools") for path in _wheels_in(scratch / "tools")),
             *(archive.Wheel(path, "wheels") for path in _wheels_in(scratch / "needs")),
             *(
-                archive.Wheel(path, "wheels", library.bundle_omits)
+                archive.Wheel(path, "wheels", order.omits)
                 for path in _wheels_in(scratch / "releases")
             ),
         ]
+        sources = {f"wheels/{path.name}": path for path in scratch.glob("releases/*/*.tar.gz")}
+        files = _files(workspace, library) | sources
         tracker.expect(1)
-        archive.write_archive(scratch / "data", _files(workspace, library), contents, tracker)
+        archive.write_archive(scratch / "data", files, contents, tracker)
         folder.mkdir(parents=True, exist_ok=True)
         parts = archive.split(scratch / "data", folder, order.part_size)
 
@@ -61,6 +66,8 @@ def build_bundle(
         "format": FORMAT,
         "python": order.target.python,
         "library": library.name,
+        "build": library.build,
+        "omits": order.omits,
         "command": [
             *("kernreg", "run", library.name, versions),
             *(f"--bench={pattern}" for pattern in order.patterns),
@@ -86,7 +93,7 @@ def _download_releases(order: Order, folder: Path, tracker: Tracker) -> list[Rel
                 tracker.say(f"{error}. It is left out.")
     if not packed:
         raise KernregError(
-            "None of these releases has a wheel for the host. Check --python, --arch and --glibc."
+            "None of these releases can be had for the host. Check --python, --arch and --glibc."
         )
     return packed
 
@@ -97,7 +104,8 @@ def _wheels_in(folder: Path) -> list[Path]:
 
 def _files(workspace: Workspace, library: Library) -> dict[str, Path]:
     """The library's part of the workspace. Its results go too, so none is measured twice."""
-    folders = (workspace.root / "benchmarks" / library.name, workspace.results / library.name)
+    names = (f"benchmarks/{library.name}", f"benchmarks/{library.common.name}")
+    folders = (*(workspace.root / name for name in names), workspace.results / library.name)
     paths = [path for folder in folders for path in sorted(folder.rglob("*"))]
     return {
         f"workspace/{path.relative_to(workspace.root)}": path

@@ -54,7 +54,8 @@ def main(folder: Path, command: "list[str]") -> int:
         "KERNREG_PYTHON": sys.executable,
         **os.environ,
         **offline_pip(home / "wheels"),
-        "KERNREG_BUNDLED": "1",
+        "KERNREG_BUILD": manifest["build"],
+        "KERNREG_BUNDLE_OMITS": json.dumps(manifest["omits"]),
         "PATH": os.pathsep.join([str(home / "venv" / "bin"), *os.get_exec_path()]),
     }
     workspace = home / "workspace"

@@ -1,6 +1,7 @@
 """Gathering a bundle's wheels, for the GPU host's Python and platform and not this machine's."""
 
 import importlib.metadata
+import shutil
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.pip import pip
+from kernreg.environment.sources import fetch_source
+from kernreg.environment.wheels import wheel_for
 from kernreg.history.releases import Release
 from kernreg.library import Library
 from kernreg.workspace import PACKAGE
@@ -22,6 +25,8 @@ class Target:
     arch: str
     glibc: int
     """The minor version: 35 for glibc 2.35."""
+    torch: str = ""
+    """Its `__version__`, for libraries that have a wheel for each."""
 
     def pip_options(self) -> list[str]:
         # pip takes each manylinux tag literally, so every older one is named too.
@@ -31,8 +36,19 @@ class Target:
 
 
 def download_release(library: Library, release: Release, target: Target, folder: Path) -> None:
-    pin = f"{library.distribution}=={release.version}"
-    pip("download", "--no-deps", *target.pip_options(), "-d", folder, pin, wanted=str(release))
+    """Its wheel, or a source distribution of just the files that its build reads."""
+    if not library.recipe:
+        wheel = wheel_for(library, release, target.python, target.torch, target.arch)
+        download_alone(wheel, target, folder, wanted=str(release))
+        return
+    name = f"{library.distribution_of(release.version)}-{release.version}"
+    fetch_source(library, library.recipe, release, folder / name)
+    shutil.make_archive(str(folder / name), "gztar", folder, name)
+    shutil.rmtree(folder / name)
+
+
+def download_alone(wheel: str, target: Target, folder: Path, wanted: str) -> None:
+    pip("download", "--no-deps", *target.pip_options(), "-d", folder, wheel, wanted=wanted)
 
 
 def download_requirements(

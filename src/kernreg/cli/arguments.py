@@ -11,6 +11,7 @@ from kernreg.errors import KernregError
 from kernreg.history.ranges import History
 from kernreg.history.releases import Release
 from kernreg.library import Library
+from kernreg.records import Build
 from kernreg.workspace import Workspace
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -40,6 +41,9 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         metavar="REGEX",
         help="only the cases whose names match; may be repeated",
     )
+    parser.add_argument(
+        "--build", metavar="|".join(Build), help="what to install from (default: the library's own)"
+    )
 
 
 def here() -> Workspace:
@@ -53,7 +57,7 @@ def selection(workspace: Workspace, args: argparse.Namespace) -> tuple[Library, 
         name, spec = None, name
     library = workspace.library(_default_library(workspace) if name is None else name)
     history = History.read(library.release_list, library.name)
-    return library, history.select(DEFAULT_RANGE if spec is None else spec)
+    return library.built_from(args.build), history.select(DEFAULT_RANGE if spec is None else spec)
 
 
 def named_or_all(workspace: Workspace, name: str | None) -> list[Library]:

@@ -52,6 +52,9 @@ def refresh(args: argparse.Namespace) -> int:
     index = Index.configured()
     for library in named_or_all(here(), args.library):
         path = library.release_list
+        if library.wheel_url_for:
+            print(f"{library.name}: its releases are on no index. Add new ones to {path}.")
+            continue
         listed = read_releases(path, library.name) if path.exists() else []
         releases = refreshed(listed, index.releases(library))
         write_releases(path, releases)

@@ -25,6 +25,13 @@ def register(commands: Commands) -> None:
         "-o", "--output", type=Path, default=Path("kernreg-bundle"), help="a new folder"
     )
     parser.add_argument("--part-size", type=size, metavar="SIZE", help="such as 60MB or 1GiB")
+    parser.add_argument(
+        "--omit",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="more files to leave out of the releases' wheels, such as '*/sm100/*'",
+    )
     host = parser.add_argument_group("the GPU host")
     host.add_argument(
         "--python",
@@ -34,6 +41,9 @@ def register(commands: Commands) -> None:
     )
     host.add_argument("--arch", default=platform.machine(), help="default: %(default)s")
     host.add_argument("--glibc", type=_glibc, default="2.35", help="default: %(default)s")
+    host.add_argument(
+        "--torch", default="", help="such as 2.9.1+cu128, if the library has a wheel for each"
+    )
     host.add_argument(
         "--host-has",
         type=lambda names: names.replace(",", " ").split(),
@@ -52,8 +62,9 @@ def register(commands: Commands) -> None:
 def bundle(args: argparse.Namespace) -> int:
     workspace = here()
     library, releases = selection(workspace, args)
-    target = Target(args.python, args.arch, args.glibc)
-    order = Order(library, releases, args.bench, target, args.host_has, args.part_size)
+    target = Target(args.python, args.arch, args.glibc, args.torch)
+    omits = [*library.bundle_omits, *args.omit]
+    order = Order(library, releases, args.bench, target, args.host_has, args.part_size, omits)
     with Tracker() as tracker:
         # A mistake in the workloads or in -b is cheaper to find here than on the host.
         Catalog.discover(library, None, Environments(workspace.cache, tracker)).select(args.bench)

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
         session = Session(library, Machine.detect(args.machine), workspace.cache, tracker)
         cases = session.catalog.select(args.bench)
         session.catalog.require_runnable(cases)
-        series = Series(session.machine.asv_fields(), session.python, session.timer)
+        series = Series.of(session)
 
         plan = {}
         for release in releases:

@@ -8,22 +8,28 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from kernreg.errors import KernregError
 
 # Built against one torch: never replaced in an environment, and never put in a bundle.
 TORCH_STACK = ("torch", "torchvision", "torchaudio", "triton")
 
 _INSPECT = """
-import importlib.metadata, importlib.util, json, os, sys
+import importlib.metadata, importlib.util, json, os, re, sys
 spec = importlib.util.find_spec("torch")
 paths = [path for path in sys.path if os.path.isdir(path)]
-if spec and spec.origin:  # an editable torch is not on sys.path
-    paths.append(os.path.dirname(os.path.dirname(spec.origin)))
+torch = ""
+if spec and spec.origin:
+    folder = os.path.dirname(spec.origin)
+    paths.append(os.path.dirname(folder))  # an editable torch is not on sys.path
+    if os.path.exists(file := os.path.join(folder, "version.py")):
+        torch = "".join(re.findall("^__version__ = .(.*).$", open(file).read(), re.M))
 packages = {}
 for found in importlib.metadata.distributions():
     packages.setdefault(str(found.name).lower(), found.version)
 compiled = bool(spec and spec.cached and os.path.exists(spec.cached))
-print(json.dumps(["%d.%d" % sys.version_info[:2], paths, packages, compiled]))
+print(json.dumps(["%d.%d" % sys.version_info[:2], paths, packages, compiled, torch]))
 """
 
 
@@ -37,6 +43,8 @@ class Host:
     packages: Mapping[str, str]
     has_bytecode: bool
     """pip compiles what it installs; uv and many container images do not."""
+    torch: str
+    """Its `__version__`, which unlike its package's version names the CUDA that it is for."""
 
     @classmethod
     def inspect(cls, executable: str | Path) -> "Host | None":
@@ -44,10 +52,14 @@ class Host:
         command = [str(executable), "-P", "-c", _INSPECT]
         try:
             output = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout
-            python, paths, packages, compiled = json.loads(output.splitlines()[-1])
+            python, paths, packages, compiled, torch = json.loads(output.splitlines()[-1])
         except (OSError, ValueError, IndexError, subprocess.SubprocessError):
             return None
-        return cls(str(executable), python, tuple(dict.fromkeys(paths)), packages, compiled)
+        return cls(str(executable), python, tuple(dict.fromkeys(paths)), packages, compiled, torch)
+
+    def has(self, need: Requirement) -> bool:
+        version = self.packages.get(need.name)
+        return version is not None and need.specifier.contains(version, prereleases=True)
 
     @property
     def pins(self) -> list[str]:

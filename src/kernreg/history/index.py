@@ -2,23 +2,28 @@
 
 import ast
 import base64
+import hashlib
 import json
+import shutil
 import ssl
 import subprocess
 import sys
 import urllib.error
 import urllib.request
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from http.client import HTTPException
-from typing import Any
-from urllib.parse import unquote, urlsplit
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote, urljoin, urlsplit
 
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from kernreg.errors import KernregError
+from kernreg.errors import InstallError, KernregError
 from kernreg.history.releases import Release
 from kernreg.library import Library
 
@@ -27,12 +32,18 @@ _JSON = "application/vnd.pypi.simple.v1+json"
 _TIMEOUT = 20
 
 
+class _NotFound(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Index:
     url: str
     cert: str | None
     disabled: bool
     """pip is told to use folders of wheels alone."""
+    folders: tuple[Path, ...] = ()
+    """Those of pip's find-links that are on this machine."""
 
     @classmethod
     def configured(cls) -> "Index":
@@ -45,7 +56,9 @@ class Index:
             return next((ast.literal_eval(config[key]) for key in keys if key in config), None)
 
         disabled = (setting("no-index") or "").lower() in {"1", "true", "yes", "on"}
-        return cls(setting("index-url") or _PIP_DEFAULT, setting("cert"), disabled)
+        links = map(urlsplit, (setting("find-links") or "").split())
+        folders = tuple(Path(unquote(link.path)) for link in links if link.scheme in ("", "file"))
+        return cls(setting("index-url") or _PIP_DEFAULT, setting("cert"), disabled, folders)
 
     def __str__(self) -> str:
         """The address without its credentials."""
@@ -54,50 +67,103 @@ class Index:
 
     def page(self, distribution: str) -> bytes | None:
         """The distribution's page; None if the index answers that it has none."""
-        url = f"{self}/{canonicalize_name(distribution)}/"
         try:
-            request = urllib.request.Request(url, headers={"Accept": f"{_JSON}, text/html;q=0.1"})
+            with self._open(self._address(distribution)) as response:
+                return response.read()
+        except _NotFound:
+            return None
+
+    def releases(self, library: Library) -> list[Release]:
+        """The library's final releases from its first supported one on, yanked ones marked."""
+        releases = []
+        for name in dict.fromkeys([*library.distribution_for.values(), library.distribution]):
+            page = self.page(name)
+            if page is None:
+                raise KernregError(
+                    f"{self} has no distribution {name!r}. "
+                    f"Check `distribution` in the library.toml of {library.name}."
+                )
+            try:
+                releases += [
+                    Release(
+                        library.name,
+                        version,
+                        uploaded=min(map(_upload_time, files)),
+                        yanked=all(file.get("yanked", False) is not False for file in files),
+                    )
+                    for version, files in _by_version(json.loads(page)["files"]).items()
+                    if version >= library.first and not version.is_prerelease
+                    if library.distribution_of(version) == name
+                ]
+            except (ValueError, KeyError, TypeError):
+                raise KernregError(
+                    f"{self} does not give upload times as JSON (PEP 700). Set PIP_INDEX_URL to an "
+                    f"index that does, or edit {library.release_list} by hand."
+                ) from None
+        return releases
+
+    def source_archive(self, distribution: str, version: Version, scratch: Path) -> Path | None:
+        """A source distribution from pip's folders, or else downloaded into `scratch`."""
+        for path in (path for folder in self.folders for path in sorted(folder.glob("*.tar.gz"))):
+            if _is_source(path.name, distribution, version):
+                return path
+        page = None if self.disabled else self.page(distribution)
+        try:
+            files = json.loads(page)["files"] if page else []
+            file = next(f for f in files if _is_source(f["filename"], distribution, version))
+            url, wanted = urljoin(self._address(distribution), file["url"]), file["hashes"]
+        except StopIteration:
+            return None
+        except (ValueError, KeyError, TypeError):
+            raise KernregError(
+                f"{self} does not list files as JSON (PEP 691). Download {distribution}'s source "
+                "distributions into a folder, and name that in PIP_FIND_LINKS."
+            ) from None
+
+        path = scratch / f"{distribution}-{version}.tar.gz"
+        with path.open("w+b") as copy:
+            try:
+                with self._open(url) as response:
+                    shutil.copyfileobj(response, copy)
+            except _NotFound:
+                return None
+            copy.seek(0)
+            found = hashlib.file_digest(copy, "sha256").hexdigest()
+        if found != wanted.get("sha256", found):
+            raise InstallError(f"The download of {path.name} is damaged. Run the command again")
+        return path
+
+    def _address(self, distribution: str) -> str:
+        return f"{self}/{canonicalize_name(distribution)}/"
+
+    @contextmanager
+    def _open(self, url: str) -> Iterator[IO[bytes]]:
+        try:
+            request = urllib.request.Request(url, headers={"Accept": f"{_JSON}, */*;q=0.1"})
             parts = urlsplit(self.url)
-            if parts.username:
+            if parts.username and urlsplit(url)[:2] == urlsplit(str(self))[:2]:
                 login = unquote(f"{parts.username}:{parts.password or ''}").encode()
                 request.add_unredirected_header(
                     "Authorization", f"Basic {base64.b64encode(login).decode()}"
                 )
             context = ssl.create_default_context(cafile=self.cert)
             with urllib.request.urlopen(request, timeout=_TIMEOUT, context=context) as response:
-                return bytes(response.read())
+                yield response
         except (OSError, ValueError, HTTPException) as error:
             if isinstance(error, urllib.error.HTTPError) and error.code == 404:
-                return None
+                raise _NotFound from None
             raise KernregError(
                 f"Cannot reach the package index at {self} ({getattr(error, 'reason', error)}). "
                 "Check the network and pip's index-url. On an offline host, use `kernreg bundle`."
             ) from None
 
-    def releases(self, library: Library) -> list[Release]:
-        """The library's final releases from its first supported one on, yanked ones marked."""
-        page = self.page(library.distribution)
-        if page is None:
-            raise KernregError(
-                f"{self} has no distribution {library.distribution!r}. "
-                f"Check `distribution` in the library.toml of {library.name}."
-            )
-        try:
-            return [
-                Release(
-                    library.name,
-                    version,
-                    uploaded=min(map(_upload_time, files)),
-                    yanked=all(file.get("yanked", False) is not False for file in files),
-                )
-                for version, files in _by_version(json.loads(page)["files"]).items()
-                if version >= library.first and not version.is_prerelease
-            ]
-        except (ValueError, KeyError, TypeError):
-            raise KernregError(
-                f"{self} does not give upload times as JSON (PEP 700). Set PIP_INDEX_URL to an "
-                f"index that does, or edit {library.release_list} by hand."
-            ) from None
+
+def _is_source(file_name: str, distribution: str, version: Version) -> bool:
+    try:
+        named = parse_sdist_filename(file_name)
+    except ValueError:
+        return False
+    return file_name.endswith(".tar.gz") and named == (canonicalize_name(distribution), version)
 
 
 def _upload_time(file: dict[str, Any]) -> datetime:

@@ -88,7 +88,7 @@ def describe(
 
 
 def suite_of(library: Library) -> Suite:
-    return Suite(library.suite, library.params)
+    return Suite(library.suite, library.params, library.common)
 
 
 def axes_of(spec: WorkloadSpec, metric: str) -> tuple[tuple[str, ...], ...]:

@@ -135,7 +135,7 @@ def _measurements(
 def _run_probes(
     machine: Machine, environments: Environments, timer: Timer, progress: Progress
 ) -> dict[Case, Measurement]:
-    subject = Subject(_PROBES, environments.bare(), environments.jit_cache("probes"))
+    subject = Subject(_PROBES, environments.bare(), environments.scratch("probes"))
     specs = describe(_PROBES, machine.gpu, subject.installation)
     if isinstance(specs, Problem):
         raise KernregError(f"A worker does not start: {specs.reason}. Reinstall kernreg.")

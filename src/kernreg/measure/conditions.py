@@ -7,17 +7,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kernreg.environment.machine import Machine
+from kernreg.environment.wheels import omitted_by_bundle
 from kernreg.library import Library
 from kernreg.records import Conditions
 
-# Every cache of compiled code that torch, triton and the driver keep.
+# Every cache of compiled code that torch, triton, tvm-ffi and the driver keep.
 _JIT_CACHES = {
     "CUDA_CACHE_PATH": "{jit}/cuda",
     "PYTORCH_KERNEL_CACHE_PATH": "{jit}",
     "TORCH_EXTENSIONS_DIR": "{jit}/extensions",
     "TORCHINDUCTOR_CACHE_DIR": "{jit}/inductor",
     "TRITON_CACHE_DIR": "{jit}/triton",
+    "TVM_FFI_CACHE_DIR": "{jit}/tvm-ffi",
 }
+# No telemetry, and no download from the model hub unless a library's settings allow it.
+_PRIVATE = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
 # Variables that change speed. No other is recorded, unless a library lists it.
 _RECORDED = (
     "CUBLAS_WORKSPACE_CONFIG",
@@ -39,7 +43,7 @@ _LONGEST_REASON = 600
 def worker_env(own: Mapping[str, str], jit: Path) -> dict[str, str]:
     """A library's own variables, with `{jit}` standing for the folder of compiled code."""
     jit.mkdir(parents=True, exist_ok=True)
-    variables = {**_JIT_CACHES, **own}
+    variables = {**_JIT_CACHES, **_PRIVATE, **own}
     return {name: value.replace("{jit}", str(jit)) for name, value in variables.items()}
 
 
@@ -47,9 +51,9 @@ def conditions(library: Library, machine: Machine, versions: Mapping[str, str]) 
     env = {**os.environ, **library.env}
     patterns = (*_RECORDED, *library.record_env)
     recorded = {name for pattern in patterns for name in fnmatch.filter(env, pattern)}
-    omitted = library.bundle_omits if "KERNREG_BUNDLED" in os.environ else ()
+    omitted = [] if library.recipe else omitted_by_bundle()
     return Conditions(
-        build=f"wheel without {', '.join(omitted)}" if omitted else "wheel",
+        build=f"wheel without {', '.join(omitted)}" if omitted else library.build,
         versions={**versions, **({"driver": machine.gpu.driver} if machine.gpu else {})},
         env={name: env[name] for name in sorted(recorded)},
         cpu=machine.cpu,

@@ -1,9 +1,10 @@
 """The order in which one release's samples are taken, and by which workers."""
 
 import itertools
+import math
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from kernreg.worker.messages import Probe, Problem, Start, Suite, Take
 
 # Each holds about a gigabyte of the host's memory, and half of one on the GPU.
 MOST_WORKERS = 12
+# Of each workload. Later shapes seldom need new code, and may be too large to run side by side.
+_SHAPES_AHEAD = 5
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,10 @@ class Sampler:
         self, subjects: Sequence[Subject], shapes: Sequence[Shape]
     ) -> list[dict[str, Problem]]:
         """Fill the caches of several releases at once. Returns each one's wrong shapes, by name."""
-        seats = [subject.seat(shapes) for subject in subjects]
+        # Each would otherwise start a compiler on every core, at gigabytes apiece.
+        jobs = {"MAX_JOBS": str(math.ceil(2 * usable_cores() / len(subjects)))}
+        shapes = _leading(shapes, _SHAPES_AHEAD)
+        seats = [replace(each, env={**jobs, **each.env}).seat(shapes) for each in subjects]
         with Pool(seats, room=len(seats)) as pool:
             return list(self._check_together(pool, seats, shapes).values())
 
@@ -84,7 +90,7 @@ class Sampler:
         """A process's first check of a workload loads for a second or more."""
         pool.fill(seats)
         self.progress("loading the kernels", 0.2)
-        firsts = [next(group) for _, group in itertools.groupby(shapes, lambda s: s.spec.name)]
+        firsts = _leading(shapes, 1)
         for wrong in self._check_together(pool, seats, firsts).values():
             give_up_each(firsts, wrong)
 
@@ -157,3 +163,9 @@ class Sampler:
 
     def _processes(self, shape: Shape) -> int:
         return 1 if self.quick else shape.spec.processes
+
+
+def _leading(shapes: Sequence[Shape], count: int) -> list[Shape]:
+    """The first shapes of each workload."""
+    groups = itertools.groupby(shapes, lambda shape: shape.spec.name)
+    return [shape for _, group in groups for shape in itertools.islice(group, count)]

@@ -1,6 +1,7 @@
 """Measuring releases of one library on this machine."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -35,7 +36,7 @@ class Session:
         self.quick = quick
         """Take one sample of each case."""
         self._progress = progress
-        self._environments = Environments(cache, progress)
+        self._environments = Environments(cache, progress, machine.gpu)
         self._guard = Guard(machine.card)
         self._unprepared: list[Release] = []
         self._wrong_as_compiled: dict[Release, Mapping[str, Problem]] = {}
@@ -77,12 +78,15 @@ class Session:
 
     def subject(self, release: Release) -> Subject:
         """The release, installed."""
+        library, environments = self.library, self._environments
+        references = environments.scratch(f"{library.name}-{self.machine.name}")
+        needs = (*library.requirements(release.version), *library.requires_alone)
         return Subject(
-            suite_of(self.library),
-            self._environments.install(self.library, release),
-            self._environments.jit_cache(f"{release.library}-{release.version}"),
-            self.library.env,
-            tuple(need.name for need in self.library.requirements(release.version)),
+            replace(suite_of(library), references=references),
+            environments.install(library, release),
+            environments.jit_cache(library, release),
+            library.env,
+            tuple(need.name for need in needs),
         )
 
     def _prepare_from(self, release: Release, sampler: Sampler, shapes: Sequence[Shape]) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from statistics import median
 
 from kernreg.measure.catalog import Catalog
 from kernreg.measure.conditions import portable
@@ -12,8 +13,6 @@ from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, 
 from kernreg.worker.messages import Problem, Sample, WorkloadSpec
 from kernreg.worker.timeline import typical_kernels
 
-# Each first call costs a process and a full compilation.
-_FIRST_CALLS = 3
 # No load or clock rate changes these.
 _TIMELESS = (Metric.ERROR, Metric.PEAK_MEMORY)
 
@@ -27,6 +26,7 @@ class Shape:
     _problems: dict[str, Problem] = field(default_factory=dict)
     _disturbances: dict[str, set[Disturbance]] = field(default_factory=lambda: defaultdict(set))
     _kernels: list[tuple[Kernel, ...]] = field(default_factory=list)
+    _percentiles: list[tuple[float, ...]] = field(default_factory=list)
     _facts: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
@@ -51,8 +51,7 @@ class Shape:
 
     def full_count(self, metric: str) -> int:
         """The number of samples that a result has unless it was a quick look."""
-        processes = self.spec.processes
-        return min(processes, _FIRST_CALLS) if metric == Metric.FIRST_CALL else processes
+        return self.spec.first_calls if metric == Metric.FIRST_CALL else self.spec.processes
 
     def add(self, sample: Sample, disturbances: Set[Disturbance]) -> None:
         for metric, value in sample.values.items():
@@ -60,7 +59,9 @@ class Shape:
             if metric not in _TIMELESS:
                 self._disturbances[metric] |= disturbances
         self._kernels.append(sample.kernels)
-        self._facts = sample.facts
+        if sample.percentiles:
+            self._percentiles.append(sample.percentiles)
+        self._facts = sample.facts or self._facts
         self._problems = {**sample.problems, **self._problems}
 
     def give_up(self, metrics: Iterable[str], problem: Problem) -> None:
@@ -70,6 +71,7 @@ class Shape:
 
     def measurements(self, conditions: Conditions) -> dict[Case, Measurement]:
         now = datetime.now(UTC)
+        percentiles = tuple(map(median, zip(*self._percentiles, strict=True)))
         measurements = {}
         for metric in self.metrics:
             problem = self._problems.get(metric)
@@ -81,6 +83,7 @@ class Shape:
                 samples=() if problem else tuple(self._samples[metric]),
                 reason=portable(problem.reason) if problem else "",
                 kernels=typical_kernels(self._kernels) if traced else (),
+                percentiles=percentiles if traced else (),
                 facts={} if problem else self._facts,
                 conditions=conditions,
                 disturbances=() if problem else tuple(sorted(self._disturbances[metric])),

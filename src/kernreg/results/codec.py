@@ -13,7 +13,16 @@ from packaging.version import Version
 
 from kernreg.files import require_format
 from kernreg.history.releases import Release
-from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, Outcome, Timer
+from kernreg.records import (
+    Build,
+    Case,
+    Conditions,
+    Disturbance,
+    Kernel,
+    Measurement,
+    Outcome,
+    Timer,
+)
 from kernreg.results.record import Record, Series
 
 FORMAT = 1
@@ -50,7 +59,7 @@ def encode(record: Record) -> Json:
         "commit_hash": release.commit,
         "date": milliseconds(release.uploaded),
         "env_name": series.env_name,
-        "params": {**series.machine, "python": series.python, "timer": series.timer},
+        "params": {**series.machine, "python": series.python, **series.settings},
         "python": series.python,
         "requirements": {},
         "env_vars": {},
@@ -96,6 +105,7 @@ def _note(measurement: Measurement, conditions: list[Conditions]) -> Json:
     optional = {
         "reason": measurement.reason,
         "kernels": [asdict(kernel) for kernel in measurement.kernels],
+        "percentiles": list(measurement.percentiles),
         "facts": dict(measurement.facts),
         "disturbances": [each.name.lower() for each in measurement.disturbances],
         "provisional": measurement.provisional,
@@ -123,7 +133,8 @@ def decode(document: Json, source: object) -> Record:
                 measurements[Case(benchmark, params)] = measurement
 
     machine = dict(document["params"])
-    series = Series(machine, machine.pop("python"), Timer(machine.pop("timer")))
+    timer, build = Timer(machine.pop("timer")), Build(machine.pop("build", Build.WHEEL))
+    series = Series(machine, machine.pop("python"), timer, build)
     uploaded = datetime.fromtimestamp(document["date"] / 1000, UTC)
     return Record(
         Release(ours["library"], Version(ours["release"]), uploaded), series, measurements
@@ -143,6 +154,7 @@ def _measurement(
         samples=tuple(map(float, samples)),
         reason=note.get("reason", ""),
         kernels=tuple(Kernel(**kernel) for kernel in note.get("kernels", ())),
+        percentiles=tuple(map(float, note.get("percentiles", ()))),
         facts=note.get("facts", {}),
         conditions=conditions[note["conditions"]],
         disturbances=tuple(Disturbance[name.upper()] for name in note.get("disturbances", ())),

@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from kernreg.environment.machine import Machine
 from kernreg.history.releases import Release
-from kernreg.records import Case, Measurement, Outcome, Timer
+from kernreg.measure.session import Session
+from kernreg.records import Build, Case, Measurement, Outcome, Timer
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,12 @@ class Series:
     """asv's machine fields."""
     python: str
     timer: Timer
+    build: Build = Build.WHEEL
+
+    @classmethod
+    def of(cls, session: Session, machine: Machine | None = None) -> "Series":
+        fields = (machine or session.machine).asv_fields()
+        return cls(fields, session.python, session.timer, session.library.build)
 
     @property
     def machine_name(self) -> str:
@@ -22,8 +30,13 @@ class Series:
 
     @property
     def env_name(self) -> str:
-        """asv never mixes environments, so naming the timer here keeps timers apart."""
-        return f"py{self.python}-{self.timer}"
+        """asv never mixes environments, so what is named here is kept apart."""
+        return "-".join([f"py{self.python}", *self.settings.values()])
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """A wheel is the usual build, and goes without saying."""
+        return {"timer": self.timer} | ({} if self.build is Build.WHEEL else {"build": self.build})
 
     def __str__(self) -> str:
         return f"{self.machine_name} ({self.env_name})"

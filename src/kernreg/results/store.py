@@ -23,8 +23,8 @@ class Store:
     def path(self, release: Release, series: Series) -> Path:
         return self.folder / series.machine_name / f"{release.commit[:8]}-{series.env_name}.json"
 
-    def paths(self, machine: str = "*") -> list[Path]:
-        found = self.folder.glob(f"{machine}/*.json")
+    def paths(self) -> list[Path]:
+        found = self.folder.glob("*/*.json")
         return sorted(path for path in found if path.name != "machine.json")
 
     def records(self) -> list[Record]:

@@ -25,7 +25,8 @@ def answer(request: Request) -> object:
         return describe(request)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.filename.startswith(str(request.suite.folder))]
+        folders = tuple(map(str, filter(None, (request.suite.folder, request.suite.common))))
+        own = [frame for frame in frames if frame.filename.startswith(folders)]
         place = f"{own[-1].filename}, line {own[-1].lineno}: " if own else ""
         missing = isinstance(error, ImportError)
         return Problem(Outcome.FAILED, f"{place}{error}", missing_module=missing)

@@ -4,10 +4,12 @@ import importlib
 import inspect
 import sys
 import textwrap
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from kernreg.records import Gpu
+from kernreg.records import Budget, Gpu, Metric
 from kernreg.worker.messages import Describe, MetricSpec, Suite, WorkloadSpec
 from kernreg.worker.sampling import Sampling
 from kernreg.worker.suite import axes, load_workloads
@@ -36,8 +38,8 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         raise TypeError(f"{name} must define {' and '.join(sorted(workload.__abstractmethods__))}.")
     if workload.device not in ("cpu", "cuda"):
         raise TypeError(f"{name}.device must be 'cuda' or 'cpu'.")
-    if workload.processes < 1:
-        raise TypeError(f"{name}.processes must be 1 or more.")
+    if workload.processes < 1 or workload.first_calls < 0:
+        raise TypeError(f"{name}.processes must be 1 or more, and first_calls 0 or more.")
     if not all(
         isinstance(each, Sampling) for each in (workload.sampling, workload.device_sampling)
     ):
@@ -49,6 +51,8 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
 
     wall = wall_metric(workload)
     tracked = [member for member in dir(workload) if member.startswith("track_")]
+    if not workload.first_calls:
+        tracked.remove(Metric.FIRST_CALL)
     for method in ("setup", "reference", "facts", wall, *tracked):
         try:
             inspect.signature(getattr(workload, method)).bind("self", *params)
@@ -67,13 +71,28 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         version=str(workload.version),
         on_gpu=on_gpu,
         processes=workload.processes,
+        first_calls=min(workload.first_calls, workload.processes),
         compile_ahead=workload.compile_ahead,
         timeout=workload.timeout,
         param_names=tuple(params),
         params=tuple(params.values()),
         metrics=tuple(_metric(workload, metric) for metric in (wall, *tracked)),
+        budgets=tuple(_budget(name, each, [wall, *tracked], params) for each in workload.budgets),
+        baseline=workload.baseline,
+        traffic=workload.traffic,
         obstacle=obstacle,
     )
+
+
+def _budget(name: str, budget: Budget, metrics: Sequence[str], params: Collection[str]) -> Budget:
+    if not isinstance(budget, Budget) or not (budget.gpu.strip() and budget.limit > 0):
+        raise TypeError(f"Each of {name}.budgets must be a kernreg.Budget with a GPU and a limit.")
+    metric = budget.metric or metrics[0]
+    if metric not in metrics:
+        raise TypeError(f"{name} has a budget for {metric}, which is none of its metrics.")
+    for param in budget.where.keys() - params:
+        raise TypeError(f"{name} has a budget where {param} is set, but no such parameter.")
+    return replace(budget, metric=metric, where={k: repr(v) for k, v in budget.where.items()})
 
 
 def _metric(workload: type[Workload], name: str) -> MetricSpec:

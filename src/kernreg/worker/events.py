@@ -10,7 +10,7 @@ import torch
 
 from kernreg.worker.l2 import flush_l2
 from kernreg.worker.sampling import Sampling, collect
-from kernreg.worker.timeline import DeviceTime
+from kernreg.worker.timeline import DeviceTime, percentiles
 
 _FIRST_CYCLES = 1 << 19
 # A call that waits for the device outlasts any block, so the search for one must end.
@@ -36,4 +36,4 @@ def device_time(calls: Iterator[Callable[[], object]], sampling: Sampling) -> De
             cycles *= 4
 
     times = collect(lambda turns: [once(next(calls)) for _ in turns], [float], sampling)
-    return DeviceTime(sampling.average(times))
+    return DeviceTime(sampling.average(times), percentiles=percentiles(times))

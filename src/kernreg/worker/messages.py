@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernreg.records import Gpu, Kernel, Outcome, Timer
+from kernreg.records import Budget, Gpu, Kernel, Outcome, Timer
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,10 @@ class Suite:
 
     folder: Path
     params: Mapping[str, list[Any]]
+    common: Path | None = None
+    """A package that they may import by its folder's name."""
+    references: Path | None = None
+    """Where their slow references are kept."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +44,16 @@ class WorkloadSpec:
     version: str
     on_gpu: bool
     processes: int
+    first_calls: int
     compile_ahead: bool
     timeout: float
     param_names: tuple[str, ...]
     params: tuple[tuple[str, ...], ...]
     metrics: tuple[MetricSpec, ...]
+    budgets: tuple[Budget, ...]
+    """Each names its metric, and has the `repr` of each value in `where`."""
+    baseline: str
+    traffic: str
     obstacle: str | None
     """Why it cannot run on this machine."""
 
@@ -94,6 +103,7 @@ class Problem:
 class Sample:
     values: Mapping[str, float]
     kernels: tuple[Kernel, ...] = ()
+    percentiles: tuple[float, ...] = ()
     facts: Mapping[str, float] = field(default_factory=dict)
     problems: Mapping[str, Problem] = field(default_factory=dict)
     """Of single metrics."""

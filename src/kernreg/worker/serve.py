@@ -11,12 +11,13 @@ from dataclasses import replace
 import torch
 
 from kernreg.records import Metric, Outcome, Timer
-from kernreg.worker.check import WrongOutput
 from kernreg.worker.messages import Probe, Problem, Sample, Start, Take
+from kernreg.worker.references import reference_file
 from kernreg.worker.sampling import Sampling
 from kernreg.worker.suite import load_workloads, shapes
+from kernreg.worker.timeline import DeviceTime
 from kernreg.worker.trial import DEVICE_TIMERS, Trial
-from kernreg.worker.workload import Skip
+from kernreg.worker.workload import Skip, WrongOutput
 
 
 def answer(request: Probe | Start | Take) -> object:
@@ -77,12 +78,17 @@ def _start(request: Start) -> dict[str, str]:
 def _take(request: Take) -> Sample | Problem:
     workload = load_workloads(request.suite)[request.workload]
     params = shapes(workload, request.suite)[request.shape]
+    kept = (
+        reference_file(request.suite, request.workload, params) if workload.keep_reference else None
+    )
     try:
-        trial = Trial(workload(), params, request.timer)
+        trial = Trial(workload(), params, request.timer, kept)
     except Exception as error:
         return _problem(error, before_call=True)
+    facts = {}
     if request.check:
         trial.check()
+        facts = {name: _finite(name, x) for name, x in trial.workload.facts(*params).items()}
 
     values, problems = {}, {}
     for metric in request.metrics:
@@ -93,10 +99,9 @@ def _take(request: Take) -> Sample | Problem:
             if problem.fatal:
                 return problem
             problems[metric] = replace(problem, reason=f"{metric}: {problem.reason}")
-    kernels = trial.device_time.kernels if Metric.GPU_TIME in values else ()
-    facts = {name: _finite(name, value) for name, value in trial.workload.facts(*params).items()}
+    device = trial.device_time if Metric.GPU_TIME in values else DeviceTime(0)
     trial.tear_down()
-    return Sample(values, kernels, facts, problems)
+    return Sample(values, device.kernels, device.percentiles, facts, problems)
 
 
 def _finite(name: str, value: float) -> float:

@@ -7,6 +7,7 @@ import itertools
 import pkgutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -34,16 +35,22 @@ def load_workloads(suite: Suite) -> dict[str, type[Workload]]:
 
 
 def _modules(suite: Suite) -> Iterator[ModuleType]:
-    name = suite.folder.name
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, suite.folder / "__init__.py")
+    if suite.common and (suite.common / "__init__.py").exists():
+        _package(suite.common)
+    yield _package(suite.folder)
+    for found in pkgutil.walk_packages([str(suite.folder)], f"{suite.folder.name}."):
+        yield importlib.import_module(found.name)
+
+
+def _package(folder: Path) -> ModuleType:
+    """Its parent stays off sys.path, where a library's folder would hide the library."""
+    if folder.name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(folder.name, folder / "__init__.py")
         assert spec is not None
         assert spec.loader is not None
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[name])
-    yield sys.modules[name]
-    for found in pkgutil.walk_packages([str(suite.folder)], f"{name}."):
-        yield importlib.import_module(found.name)
+        sys.modules[folder.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[folder.name])
+    return sys.modules[folder.name]
 
 
 def axes(workload: type[Workload], suite: Suite) -> dict[str, list[Any]]:

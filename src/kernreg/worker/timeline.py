@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median, median_low
+from statistics import median, median_low, quantiles
 
 from kernreg.records import Kernel
 
@@ -21,6 +21,15 @@ class Span:
 class DeviceTime:
     seconds: float
     kernels: tuple[Kernel, ...] = ()
+    percentiles: tuple[float, ...] = ()
+
+
+def percentiles(values: Sequence[float]) -> tuple[float, ...]:
+    """The 20th, 50th and 80th. None of a single value."""
+    if len(values) < 2:
+        return ()
+    deciles = quantiles(values, n=10, method="inclusive")
+    return deciles[1], deciles[4], deciles[7]
 
 
 def split_calls(spans: Iterable[Span], opener: str, closer: str) -> list[list[Span]]:
@@ -50,8 +59,10 @@ def busy_seconds(spans: Iterable[Span]) -> float:
 def summarise(
     calls: Sequence[Sequence[Span]], average: Callable[[Sequence[float]], float]
 ) -> DeviceTime:
+    times = [busy_seconds(call) for call in calls]
     return DeviceTime(
-        seconds=average([busy_seconds(call) for call in calls]),
+        seconds=average(times),
+        percentiles=percentiles(times),
         kernels=typical_kernels([_kernels(call) for call in calls]),
     )
 

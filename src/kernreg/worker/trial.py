@@ -5,17 +5,19 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from kernreg.records import Timer
 from kernreg.worker import events, trace
-from kernreg.worker.check import WrongOutput, as_tensors, verify
+from kernreg.worker.check import as_tensors, verify
 from kernreg.worker.clock import ClockTimes, time_calls
 from kernreg.worker.poison import poison_tensors, poisoned_allocations
+from kernreg.worker.references import load_reference, save_reference
 from kernreg.worker.timeline import DeviceTime
-from kernreg.worker.workload import Skip, Workload, wall_metric
+from kernreg.worker.workload import Skip, Workload, WrongOutput, wall_metric
 
 DEVICE_TIMERS = {Timer.TRACE: trace.device_time, Timer.EVENTS: events.device_time}
 
@@ -29,10 +31,17 @@ _ROOM = 1 << 30
 
 
 class Trial:
-    def __init__(self, workload: Workload, params: tuple[Any, ...], timer: Timer) -> None:
+    def __init__(
+        self,
+        workload: Workload,
+        params: tuple[Any, ...],
+        timer: Timer,
+        reference_file: Path | None = None,
+    ) -> None:
         self.workload = workload
         self._params = params
         self._timer = timer
+        self._reference_file = reference_file
         self._wall_metric = wall_metric(type(workload))
         self._instances: list[Workload] = []
         self._fastest_setup = math.inf
@@ -64,15 +73,23 @@ class Trial:
         that held the right values beforehand cannot pass.
         """
         workload = self.workload
-        expected = [each.clone() for each in as_tensors(workload.reference(*self._params))]
+        kept = load_reference(self._reference_file, workload.device)
+        expected = kept or self._reference()
         output = self._poisoned_call()
-        first = verify(output, expected, workload.tolerance)
+        try:
+            first = self._verify(output, expected)
+        except WrongOutput:
+            if not kept:
+                raise
+            # A kept reference can pass an output, but only a fresh one can fail it.
+            expected = self._reference()
+            first = self._verify(output, expected)
         if workload.in_place:
             return first
         poison_tensors(as_tensors(output))
         del output
         try:
-            return max(first, verify(self._poisoned_call(), expected, workload.tolerance))
+            return max(first, self._verify(self._poisoned_call(), expected))
         except WrongOutput as wrong:
             raise WrongOutput(f"once its outputs were poisoned, {wrong}") from None
 
@@ -124,6 +141,16 @@ class Trial:
                 call = self._set_up(type(self.workload)())
                 call()
                 self._synchronize()
+
+    def _reference(self) -> list[torch.Tensor]:
+        expected = [each.clone() for each in as_tensors(self.workload.reference(*self._params))]
+        if self._reference_file:
+            save_reference(self._reference_file, expected)
+        return expected
+
+    def _verify(self, output: Any, expected: list[torch.Tensor]) -> float:
+        workload = self.workload
+        return verify(workload.interpret(output), expected, workload.tolerance, workload.allclose)
 
     def _poisoned_call(self) -> Any:
         with poisoned_allocations(self.workload.device):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from kernreg.records import Gpu
+from kernreg.records import Budget, Gpu
 from kernreg.worker.sampling import Sampling
 
 if TYPE_CHECKING:
@@ -20,6 +20,10 @@ class Skip(NotImplementedError):
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
+
+
+class WrongOutput(Exception):
+    """The call did not give what the reference does."""
 
 
 def _unit(unit: str) -> Callable[[_Method], _Method]:
@@ -42,11 +46,17 @@ class Workload(ABC):
     version: ClassVar[str] = "1"
     """Raise it when a change makes old results incomparable."""
     device: ClassVar[str] = "cuda"
-    tolerance: ClassVar[float] = 1e-2
-    """The largest relative error that is still right. 0 asks for equality."""
+    tolerance: float = 1e-2
+    """The largest relative error that is still right. 0 asks for equality. `setup` may set it."""
+    allclose: ClassVar[tuple[float, float] | None] = None
+    """An rtol and an atol that each value must meet as well."""
+    keep_reference: ClassVar[bool] = False
+    """The reference is slow and the same for every release, so it is kept on disk."""
     in_place: ClassVar[bool] = False
     """The call returns or overwrites an input, so that only the first call can be checked."""
     processes: ClassVar[int] = 5
+    first_calls: ClassVar[int] = 3
+    """Each costs a process and a full compilation. 0 leaves the metric out."""
     timeout: ClassVar[float] = 600
     """For one case in one process, compilation included."""
     sampling: ClassVar[Sampling] = Sampling()
@@ -57,6 +67,11 @@ class Workload(ABC):
 
     Leave it off if the library tunes itself by timing, or if the inputs fill much of the GPU.
     """
+    budgets: ClassVar[Sequence[Budget]] = ()
+    baseline: ClassVar[str] = ""
+    """The workload that it is shown against: `module.Class`, or `library:module.Class`."""
+    traffic: ClassVar[str] = ""
+    """The fact that counts the bytes which a call must move, from which GB/s is shown."""
 
     _trial: "Trial"
     """Attached by the worker that measures this instance."""
@@ -76,8 +91,18 @@ class Workload(ABC):
     def reference(self, *params: Any) -> Any:
         """The right output, computed without the library."""
 
+    def interpret(self, output: Any) -> Any:
+        """The output in the reference's terms, if it is packed or encoded. This is never timed.
+
+        It may raise WrongOutput.
+        """
+        return output
+
     def facts(self, *params: Any) -> Mapping[str, float]:
-        """Numbers to store beside the results, such as the bytes that a call must read."""
+        """Numbers to store beside the results, such as the bytes that a call must read.
+
+        It is asked once the output has passed its check.
+        """
         return {}
 
     @classmethod

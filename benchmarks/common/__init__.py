@@ -1,0 +1,1 @@
+"""Inputs and references that the workloads of several libraries share."""

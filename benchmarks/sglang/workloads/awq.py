@@ -1,0 +1,27 @@
+"""AWQ dequantisation by sglang's JIT kernel, which took over from sgl-kernel's."""
+
+from common import awq, gpus
+from kernreg import import_first
+
+
+class _Jit:
+    @classmethod
+    def unsupported(cls, gpu):
+        return gpus.below(gpu, (7, 5))
+
+    def load(self):
+        packages = ("sglang.kernels.ops.quantization", "sglang.jit_kernel")
+        return import_first(*(f"{each}.awq_dequantize" for each in packages)).awq_dequantize
+
+
+class Jit(_Jit, awq.OneGroup):
+    """AWQ dequantisation, compiled on first use, with one group for the whole matrix."""
+
+    baseline = "sgl-kernel:awq.Cuda"
+    first_calls = 1
+
+
+class JitGrouped(_Jit, awq.Grouped):
+    """The same with groups of 128 rows."""
+
+    baseline = "sgl-kernel:awq.CudaGrouped"

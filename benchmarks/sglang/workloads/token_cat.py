@@ -1,0 +1,108 @@
+"""FLUX.2 token concatenation with quantisation: sglang's fused kernels, and what they replace."""
+
+import sys
+from functools import cache
+from types import SimpleNamespace
+
+import torch
+
+from common import gpus, token_cat
+from kernreg import Skip, WrongOutput, import_first
+
+_LARGEST_FP8 = 448
+
+
+def _fused(precision):
+    name = f"try_flux2_token_cat_{precision}"
+    ops = import_first("sglang.kernels.ops.diffusion")
+    if name not in getattr(ops, "__all__", ()):
+        raise Skip(f"this release has no {name}")
+    return getattr(ops, name)
+
+
+def _call_fused(workload):
+    output = workload.kernel(workload.attention, workload.mlp, workload.scale)
+    if output is None:
+        raise Skip("the fused kernel declines these inputs")
+    return output
+
+
+@cache
+def _fused_fp8_on_any_gpu():
+    """sglang uses it only from capability 10 on, but the kernel needs no more than FP8.
+
+    Its module is given a torch that reports such a GPU. Nothing else sees that torch.
+    """
+    fused = _fused("fp8")
+    cuda = SimpleNamespace(**vars(torch.cuda) | {"get_device_capability": lambda _=None: (10, 0)})
+    sys.modules[fused.__module__].torch = SimpleNamespace(**vars(torch) | {"cuda": cuda})
+    return fused
+
+
+class Nvfp4Baseline(token_cat.Nvfp4):
+    """Concatenate, then fp4_quantize. It needs Blackwell, and has never run on it."""
+
+    first_calls = 0  # flashinfer's own history has it
+
+
+class Nvfp4Fused(token_cat.Nvfp4):
+    """Both in one kernel, bit-equal to the baseline. It has never run on the GPU that it needs."""
+
+    baseline = "token_cat.Nvfp4Baseline"
+    first_calls = 1
+
+    @classmethod
+    def unsupported(cls, gpu):
+        return gpus.other_than(gpu, [(10, 3)])
+
+    def load(self):
+        return _fused("nvfp4")
+
+    def time_call(self, tokens):
+        return _call_fused(self)
+
+    def interpret(self, output):
+        baseline = super().load()(self.joined(), self.scale)
+        for part, ours, theirs in zip(("values", "scales"), output, baseline, strict=True):
+            if not ours.flatten().equal(theirs.flatten()):
+                raise WrongOutput(f"its {part} are not bit-equal to those of fp4_quantize")
+        return super().interpret(output)
+
+
+class _Fp8(token_cat.TokenCat):
+    output_bits = 8
+    tolerance = 0
+
+    @classmethod
+    def unsupported(cls, gpu):
+        return gpus.below(gpu, (8, 9))
+
+    def interpret(self, output):
+        return output.flatten(0, -2).float()
+
+    def reference(self, tokens):
+        scaled = self.joined().float() * self.scale.reciprocal()
+        return scaled.clamp(-_LARGEST_FP8, _LARGEST_FP8).to(torch.float8_e4m3fn).float()
+
+
+class Fp8Baseline(_Fp8):
+    """Concatenate, then cast to FP8 by static_quant_fp8, as sglang does when not fused."""
+
+    def load(self):
+        _fused("fp8")  # earlier releases' cast needs sgl-kernel, and is compared with nothing
+        return import_first("sglang.kernels.ops.quantization.fp8_kernel").static_quant_fp8
+
+    def time_call(self, tokens):
+        return self.kernel(self.joined(), self.scale)[0]
+
+
+class Fp8Fused(_Fp8):
+    """Both in one Triton kernel, try_flux2_token_cat_fp8 (from 0.5.19)."""
+
+    baseline = "token_cat.Fp8Baseline"
+
+    def load(self):
+        return _fused_fp8_on_any_gpu()
+
+    def time_call(self, tokens):
+        return _call_fused(self)

@@ -1,0 +1,26 @@
+"""Folders that are built once and then kept."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+
+def once(folder: Path, build: Callable[[Path], None]) -> Path:
+    """Build a folder unless that was done before. An interrupted build starts over."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    complete = folder / ".complete"
+    with FileLock(f"{folder}.lock"):
+        if not complete.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            build(folder)
+            os.sync()  # or the writing would go on in the background while cases are timed
+            complete.touch()
+    return folder
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
