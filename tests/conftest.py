@@ -1,6 +1,11 @@
+import base64
+import json
 import os
 import pickle
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import unquote
 
 import pytest
 from filelock import FileLock
@@ -15,7 +20,7 @@ settings.load_profile("seeded")
 WORKLOADS = '''
     import torch
 
-    from kernreg import Workload, import_first
+    from kernreg import Budget, Workload, import_first
 
 
     class Double(Workload):
@@ -79,6 +84,36 @@ def make_toy(root):
 def toy(tmp_path):
     """A library with an absent kernel, a good one, no wheel, a wrong one and a slow, moved one."""
     return make_toy(tmp_path / "my workspace")
+
+
+@pytest.fixture
+def index(toy):
+    """A private index that pip's configuration points at. Yields each distribution's files.
+
+    It also serves the toy's folder of wheels, at /files/.
+    """
+    pages = {"toy": []}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            kind, name = unquote(self.path).strip("/").split("/")
+            file = toy.root / "wheels" / name
+            login = f"Basic {base64.b64encode(b'me:p@ss').decode()}"
+            exists = name in pages if kind == "simple" else file.exists()
+            allowed = self.headers["Authorization"] == login
+            self.send_response(403 if not allowed else 200 if exists else 404)
+            self.end_headers()
+            if allowed and exists:
+                page = json.dumps({"files": pages.get(name)}).encode()
+                self.wfile.write(page if kind == "simple" else file.read_bytes())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        url = f"http://me:p%40ss@127.0.0.1:{server.server_port}/simple/"
+        (toy.root / "pip.conf").write_text(f"[global]\nindex-url = {url}\n")
+        toy.env = {"PIP_CONFIG_FILE": str(toy.root / "pip.conf"), "CUDA_VISIBLE_DEVICES": ""}
+        yield pages
+        server.shutdown()
 
 
 @pytest.fixture(scope="session")

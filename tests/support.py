@@ -8,14 +8,19 @@ import textwrap
 import zipfile
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
+from unittest.mock import Mock
 
 from packaging.version import Version
 
 from kernreg.history.releases import Release
+from kernreg.measure.catalog import suite_of
 from kernreg.records import Case, Measurement, Outcome, Timer
 from kernreg.results.record import Record, Series
 from kernreg.results.store import Store
+from kernreg.worker.suite import load_workloads
+from kernreg.workspace import Workspace
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
@@ -66,6 +71,16 @@ class Bench:
                 make_wheel(root / "wheels", "toy", version, files, requires=["never-installed"])
         return cls(root, {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": (root / "wheels").as_uri()})
 
+    @classmethod
+    def with_libraries(cls, root):
+        """The libraries that ship with kernreg, and no results."""
+        return cls(Workspace.create(root).root)
+
+    def set_params(self, library, **params):
+        """As a user would: `[params]` is the last table of each library.toml."""
+        with (self.root / "benchmarks" / library / "library.toml").open("a") as settings:
+            settings.writelines(f"{name} = {json.dumps(each)}\n" for name, each in params.items())
+
     def environ(self, **extra):
         (self.root / "home").mkdir(exist_ok=True)
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("KERNREG_")}
@@ -90,14 +105,32 @@ class Bench:
         assert process.returncode == status, output
         return output
 
-    def records(self, library="toy"):
+    def records(self, library="toy", build=None):
         records = Store(self.root / "results" / library).records()
-        return {str(record.release.version): record for record in records}
+        return {str(r.release.version): r for r in records if build in (None, r.series.build)}
 
     def asv_file(self, version, library="toy"):
         record = self.records(library)[version]
         path = Store(self.root / "results" / library).path(record.release, record.series)
         return json.loads(path.read_text())
+
+
+@cache
+def workloads_of(library):
+    """A built-in library's classes. Each library's package has the same name, so it is dropped."""
+    try:
+        return load_workloads(suite_of(Workspace(ROOT).library(library)))
+    finally:
+        for module in [name for name in sys.modules if name.partition(".")[0] == "workloads"]:
+            del sys.modules[module]
+
+
+def on_cpu(library, name, shape):
+    """A built-in workload with its inputs, and without its library."""
+    attributes = {"device": "cpu", "load": lambda self: Mock()}
+    workload = type("OnCpu", (workloads_of(library)[name],), attributes)()
+    workload.setup(*shape)
+    return workload
 
 
 def measured(record, benchmark, *params):

@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from conftest import make_toy
@@ -13,7 +14,8 @@ from kernreg.bundle.archive import Wheel, write_archive
 from kernreg.bundle.wheels import own_requirements
 from kernreg.cli.offline import size
 from kernreg.records import Outcome
-from support import Bench, make_wheel, measured
+from kernreg.workspace import Workspace
+from support import ROOT, Bench, make_wheel, measured
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +85,14 @@ def test_releases_are_compressed_across_each_other(tmp_path):
     wheels = [Wheel(path, "wheels") for path in tmp_path.glob("*.whl")]
     write_archive(tmp_path / "data", {}, wheels, progress=print)
     assert (tmp_path / "data").stat().st_size < 1.2 * 2 * 200_000
+
+
+def test_the_last_pattern_that_matches_decides_what_is_packed():
+    omits = Workspace(ROOT).library("sgl-kernel").bundle_omits
+    files = ["sgl_kernel/gemm.py", "sgl_kernel/sm90/common_ops.abi3.so", "a-1.dist-info/WHEEL"]
+    unused = ["sgl_kernel/flash_ops.abi3.so", "lib/mscclpp.so", "sgl_kernel/sm100/common_ops.so"]
+    wheel = Wheel(Path(), "wheels", [*omits, "*/sm100/*"])
+    assert list(filter(wheel.packs, files + unused)) == files
 
 
 def test_sizes():

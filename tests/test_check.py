@@ -11,7 +11,7 @@ from kernreg.worker.check import WrongOutput, verify
 from kernreg.worker.trial import Trial
 
 
-def error_of(kernel, dtype=torch.float32, **attributes):
+def error_of(kernel, dtype=torch.float32, file=None, **attributes):
     class Doubling(Workload):
         device = "cpu"
 
@@ -25,7 +25,7 @@ def error_of(kernel, dtype=torch.float32, **attributes):
         def reference(self):
             return self.x * 2
 
-    return Trial(type("Doubling", (Doubling,), attributes)(), (), Timer.CPU).error
+    return Trial(type("Doubling", (Doubling,), attributes)(), (), Timer.CPU, file).error
 
 
 def test_right_kernels_pass():
@@ -54,6 +54,38 @@ def test_uninitialised_scratch_memory_shows():
     with pytest.raises(WrongOutput, match="100 of 100 output values are unwritten"):
         error_of(lambda x, out: x * 2 + 0 * torch.empty_like(x))
     assert torch.get_deterministic_debug_mode() == 0
+
+
+def test_allclose_finds_a_small_value_that_the_norm_passes_over():
+    def kernel(x, out):
+        return x * 2 + 0.01 * (x == 1)
+
+    assert error_of(kernel) < 1e-5
+    with pytest.raises(WrongOutput, match=r"1 of 100 output values are beyond rtol 0\.001"):
+        error_of(kernel, allclose=(1e-3, 1e-5))
+
+
+def test_an_encoded_output_is_checked_as_interpreted_and_poisoned_as_it_is():
+    decode = {"interpret": lambda self, output: -output}
+    assert error_of(lambda x, out: torch.mul(x, -2, out=out), **decode) == 0
+    with pytest.raises(WrongOutput, match="poisoned"):
+        error_of(lambda x, out: out.abs_().neg_(), **decode)
+
+
+def test_a_kept_reference_can_pass_an_output_but_not_fail_it(tmp_path):
+    computed = []
+
+    def check(factor, right):
+        def reference(self):
+            computed.append(right)
+            return self.x * right
+
+        return error_of(lambda x, out: x * factor, file=tmp_path / "kept.pt", reference=reference)
+
+    assert check(2, right=2) == check(2, right=2) == check(3, right=3) == check(3, right=3) == 0
+    assert computed == [2, 3]
+    with pytest.raises(WrongOutput):
+        check(4, right=3)
 
 
 def test_a_call_that_returns_nothing_is_told_what_to_return():

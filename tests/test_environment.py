@@ -9,11 +9,13 @@ import pytest
 from kernreg.environment.host import Host, find_host
 from kernreg.environment.machine import Machine, amd_gpu
 from kernreg.environment.virtualenvs import Environments
-from kernreg.errors import KernregError
+from kernreg.errors import InstallError, KernregError
 from kernreg.library import Library
 from kernreg.measure.timer import choose_timer
 from kernreg.records import Gpu
 from support import make_wheel, release
+
+TORCH_VERSION = "__version__ = '0.3.0+cu128'\ncuda = '12.8'\n"
 
 
 def test_the_machine_is_named_after_its_hardware(monkeypatch):
@@ -79,6 +81,51 @@ def test_torch_is_installed_once_and_no_requirement_replaces_it(no_torch):
     assert subprocess.check_output(show, text=True) == "0.1\n"
     assert Host.inspect(installed.python).packages["helper"] == "3.0"
     assert (installed.site / "toy/new/ops.py").exists()
+
+
+def install(bench, version, settings):
+    (bench.root / "benchmarks/toy/library.toml").write_text(f"format = 1\n{settings}")
+    library = Library.load(bench.root / "benchmarks/toy")
+    return Environments(bench.root / "cache", print).install(library, release(version))
+
+
+def test_a_wheel_gets_the_torch_that_it_was_built_against(no_torch):
+    settings = '[torch_for]\n"<1.2" = "torch>=0.1"\n"<1.3" = "torch==0.2"\n">=1.3" = "torch==7"'
+    for version, torch in [("1.0", "0.1"), ("1.2", "0.2")]:
+        assert Host.inspect(install(no_torch, version, settings).python).packages["torch"] == torch
+    with pytest.raises(InstallError, match=r"torch==7 \(toy 1.3 needs it\)"):
+        install(no_torch, "1.3", settings)
+
+
+def test_an_earlier_name_and_a_requirement_without_its_own(no_torch):
+    make_wheel(no_torch.root / "wheels", "old_toy", "1.0", {"old.py": ""})
+    make_wheel(no_torch.root / "wheels", "big", "1", {"big.py": ""}, ["never-installed"])
+    settings = 'requires_alone = ["big"]\n[distribution_for]\n"<1.1" = "old-toy"'
+    installed = install(no_torch, "1.0", settings)
+    assert (installed.site / "old.py").exists()
+    assert "big" in Host.inspect(installed.python).packages
+
+
+def test_a_wheel_with_its_own_address_is_never_taken_by_name(no_torch, index, monkeypatch):
+    wheels = no_torch.root / "wheels"
+    make_wheel(wheels, "torch", "0.3", {"torch/__init__.py": "", "torch/version.py": TORCH_VERSION})
+    monkeypatch.setenv("KERNREG_TORCH", "torch==0.3")
+    for local in ("cu12.8torch0.3", "cu13.0torch0.3"):
+        make_wheel(wheels, "toy", f"1.0+{local}", {f"{local}.txt": ""})
+    files = (no_torch.root / "pip.conf").read_text().split()[-1].replace("simple", "files")
+    url = files + "toy-{version}+cu{cuda}torch{torch}-py3-none-any.whl"
+    settings = f'[wheel_url_for]\n"<1.3" = "{url}"'
+
+    # From the folder of wheels, where a plain toy 1.2 lies too; and then from its address.
+    assert (install(no_torch, "1.0", settings).site / "cu12.8torch0.3.txt").exists()
+    with pytest.raises(InstallError, match=r"toy==1\.2\+cu12\.8torch0\.3"):
+        install(no_torch, "1.2", settings)
+    with pytest.raises(KernregError, match=r"wheel_url_for lacks 1\.3"):
+        install(no_torch, "1.3", settings)
+    assert "on no index" in no_torch("kernreg", "refresh")
+    monkeypatch.delenv("PIP_NO_INDEX")
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    assert (install(no_torch, "1.0", settings).site / "cu12.8torch0.3.txt").exists()
 
 
 def test_the_controlling_process_does_not_import_torch():

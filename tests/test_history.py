@@ -1,7 +1,3 @@
-import base64
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import given
@@ -80,28 +76,6 @@ def test_a_mistake_in_a_list_is_named(tmp_path, text, message):
         read_releases(tmp_path / "releases.txt", "toy")
 
 
-@pytest.fixture
-def index(toy):
-    """A private index that pip's configuration file points at. Yields its list of files."""
-    files = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            login = f"Basic {base64.b64encode(b'me:p@ss').decode()}"
-            allowed = self.headers["Authorization"] == login and self.path == "/simple/toy/"
-            self.send_response(200 if allowed else 403)
-            self.end_headers()
-            self.wfile.write(json.dumps({"files": files}).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        url = f"http://me:p%40ss@127.0.0.1:{server.server_port}/simple/"
-        (toy.root / "pip.conf").write_text(f"[global]\nindex-url = {url}\n")
-        toy.env = {"PIP_CONFIG_FILE": str(toy.root / "pip.conf")}
-        yield files
-        server.shutdown()
-
-
 def test_refresh_lists_final_releases_and_moves_none(toy, index):
     path = toy.root / "benchmarks/toy/releases.txt"
     before = read_releases(path, "toy")
@@ -114,8 +88,8 @@ def test_refresh_lists_final_releases_and_moves_none(toy, index):
         ("toy-1.5.dev1-py3-none-any.whl", 9, False),
         ("toy-1.6.win32.exe", 9, False),
     ]:
-        index.append({"filename": name, "upload-time": f"2026-03-{day:02}T00:00:00.5Z"})
-        index[-1]["yanked"] = yanked
+        uploaded = f"2026-03-{day:02}T00:00:00.5Z"
+        index["toy"].append({"filename": name, "upload-time": uploaded, "yanked": yanked})
     assert "1 of them new" in toy("kernreg", "refresh")
     history = History.read(path, "toy")
     assert [str(r.version) for r in history.releases] == ["0.9", "1.0.1", "1.1", "1.2", "1.3"]
@@ -126,6 +100,18 @@ def test_refresh_lists_final_releases_and_moves_none(toy, index):
 def test_an_index_without_dates_leaves_the_list_alone(toy, index):
     path = toy.root / "benchmarks/toy/releases.txt"
     before = path.read_text()
-    index.append({"filename": "toy-2.0-py3-none-any.whl"})
+    index["toy"].append({"filename": "toy-2.0-py3-none-any.whl"})
     assert "does not give upload times" in toy("kernreg", "refresh", status=2)
     assert path.read_text() == before
+
+
+def test_a_renamed_distribution_has_one_history(toy, index):
+    folder = toy.root / "benchmarks/toy"
+    (folder / "library.toml").write_text('format = 1\n[distribution_for]\n"<2" = "old-toy"')
+    (folder / "releases.txt").unlink()
+    index["old-toy"] = []
+    for name, version in [("old-toy", "1.9"), ("old-toy", "3"), ("toy", "0.1"), ("toy", "2.0")]:
+        file = {"filename": f"{name}-{version}.tar.gz", "upload-time": "2026-03-01T00:00:00Z"}
+        index[name].append(file)
+    toy("kernreg", "refresh")
+    assert [str(r.version) for r in read_releases(folder / "releases.txt", "toy")] == ["1.9", "2.0"]

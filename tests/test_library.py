@@ -28,6 +28,13 @@ def test_requirements_follow_the_release(tmp_path):
         ('format = 1\nrequires = ["--pre"]', "Expected package name"),
         ("format = 1\n[env]\nA = 1", "env must be a dict of str"),
         ("format = 1\nfirst = 0.5.1", "line 2"),
+        ('format = 1\nbuild = "source"', "needs a .source. table"),
+        ('format = 1\nbuild = "conda"', "must be wheel or source"),
+        ('format = 1\n[source]\nscript = "gone.py"', "must name a file"),
+        ("format = 1\n[source]\nfile = []", "Did you mean files"),
+        ('format = 1\n[torch_for]\n"<1" = "2.11"', "such as 'torch==2.11"),
+        ('format = 1\n[torch_for]\n"1" = "torch"', "Invalid specifier"),
+        ('format = 1\n[wheel_url_for]\n"" = "{gpu}.whl"', "only these in braces: version"),
     ],
 )
 def test_a_mistake_in_the_settings_is_named(tmp_path, text, message):
@@ -46,6 +53,9 @@ def test_a_mistake_in_the_settings_is_named(tmp_path, text, message):
         ("[8, 64]", "[8, 8]", "distinct"),
         ("processes = 3", "processes = three", "ops.py, line 13: name 'three' is not defined"),
         ("processes = 3", "processes = = 3", "ops.py, line 13"),
+        ("processes = 3", "budgets = [1.5]", "must be a kernreg.Budget"),
+        ("processes = 3", "budgets = [Budget('H200', 1, 'time')]", "none of its metrics"),
+        ("processes = 3", "budgets = [Budget('H200', 1, where={'m': 8})]", "no such parameter"),
     ],
 )
 def test_a_mistake_in_a_workload_is_named_once(toy, old, new, message):

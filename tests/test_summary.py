@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 from kernreg.records import Case, Conditions, Disturbance
-from kernreg.report.summary import changes, duration, problems
+from kernreg.report.summary import changes, problems
+from kernreg.report.units import duration
 from kernreg.verdict.steps import steps
 from support import ok, record
 

@@ -4,7 +4,7 @@ from itertools import chain
 from statistics import median
 
 from kernreg.measure.checkup import spread
-from kernreg.report.summary import duration
+from kernreg.report.units import duration
 
 from .agreement import BEHIND_PYTHON, KERNELS, TINY
 

@@ -1,5 +1,6 @@
 """FLUX.2 token concatenation with quantisation: sglang's fused kernels, and what they replace."""
 
+import contextlib
 import sys
 from functools import cache
 from types import SimpleNamespace
@@ -12,12 +13,27 @@ from kernreg import Skip, WrongOutput, import_first
 _LARGEST_FP8 = 448
 
 
+@cache
 def _fused(precision):
     name = f"try_flux2_token_cat_{precision}"
-    ops = import_first("sglang.kernels.ops.diffusion")
-    if name not in getattr(ops, "__all__", ()):
-        raise Skip(f"this release has no {name}")
-    return getattr(ops, name)
+    with contextlib.suppress(Skip), _configs_may_clash():
+        ops = import_first("sglang.kernels.ops.diffusion")
+        if name in getattr(ops, "__all__", ()):
+            return getattr(ops, name)
+    raise Skip(f"this release has no {name}")
+
+
+@contextlib.contextmanager
+def _configs_may_clash():
+    """0.5.19's import registers a model that later versions of transformers have themselves."""
+    from transformers.models.auto.configuration_auto import CONFIG_MAPPING as configs
+
+    register = configs.register
+    configs.register = lambda name, config, **_: register(name, config, exist_ok=True)
+    try:
+        yield
+    finally:
+        del configs.register
 
 
 def _call_fused(workload):

@@ -33,17 +33,15 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         help=f"versions and ranges, such as 0.5.13,0.5.20..HEAD (default: {DEFAULT_RANGE})",
     )
-    parser.add_argument(
-        "-b",
-        "--bench",
-        action="append",
-        default=[],
-        metavar="REGEX",
-        help="only the cases whose names match; may be repeated",
-    )
+    add_bench(parser, "only the cases whose names match")
     parser.add_argument(
         "--build", metavar="|".join(Build), help="what to install from (default: the library's own)"
     )
+
+
+def add_bench(parser: argparse.ArgumentParser, meaning: str) -> None:
+    meaning += "; may be repeated"
+    parser.add_argument("-b", "--bench", action="append", default=[], metavar="REGEX", help=meaning)
 
 
 def here() -> Workspace:

@@ -52,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
 
     # A provisional failure replaces no stored result, but this run must still report it.
     asked = [store.get(r, series).with_failures(fresh.get(r, {})).only(cases) for r in releases]
-    print_summary([each.only(cases) for each in store.records() if each.series == series], asked)
+    history = [each.only(cases) for each in store.records() if each.series == series]
+    print_summary(history, asked, session.catalog.workloads)
     build_site(workspace)
     if broken := [str(record.release) for record in asked if record.broken]:
         raise KernregError(

@@ -1,12 +1,15 @@
 """What a series' results come to, in words and numbers that any renderer can show."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernreg.records import Case, Measurement, Metric, Outcome
+from kernreg.report.units import duration, quantity
 from kernreg.results.record import Record, Series
+from kernreg.verdict.budgets import breaches
 from kernreg.verdict.steps import Step, is_wall_time, steps
+from kernreg.worker.messages import WorkloadSpec
 
 
 @dataclass(frozen=True)
@@ -100,15 +103,13 @@ def problems(records: Sequence[Record]) -> list[str]:
     ]
 
 
-def duration(seconds: float) -> str:
-    for unit, scale in (("s", 1), ("ms", 1e-3)):
-        if seconds >= 0.9995 * scale:
-            return f"{_three_digits(seconds / scale)} {unit}"
-    return f"{_three_digits(seconds * 1e6)} µs"
-
-
-def _three_digits(value: float) -> str:
-    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+def over_budget(records: Sequence[Record], workloads: Mapping[str, WorkloadSpec]) -> list[str]:
+    return [
+        f"over budget: {_label(each.case)} on {each.release.version}: {each.case.metric} is "
+        f"{quantity(each.value, each.unit)}, and must be under {quantity(each.limit, each.unit)}"
+        for record in records
+        for each in breaches(record, workloads)
+    ]
 
 
 def _name(case: Case) -> str:

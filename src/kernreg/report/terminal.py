@@ -1,7 +1,7 @@
 """Tables and progress in the terminal."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rich import box
@@ -11,7 +11,9 @@ from rich.table import Table
 
 from kernreg.measure.checkup import Finding
 from kernreg.report import summary
+from kernreg.report.details import Sheet
 from kernreg.results.record import Record
+from kernreg.worker.messages import WorkloadSpec
 
 _COLUMN_WIDTH = 17
 _QUIET_SECONDS = 30
@@ -25,7 +27,9 @@ def console(*, stderr: bool = False) -> Console:
     return plain
 
 
-def print_summary(history: Sequence[Record], asked: Sequence[Record]) -> None:
+def print_summary(
+    history: Sequence[Record], asked: Sequence[Record], workloads: Mapping[str, WorkloadSpec]
+) -> None:
     """The newest of the `asked` records that fit the screen, and what changed in any of them."""
     out = console()
     for grid in summary.grids(asked):
@@ -39,9 +43,23 @@ def print_summary(history: Sequence[Record], asked: Sequence[Record]) -> None:
         out.print(f"\n{grid.title} on {asked[0].series}", style="bold")
         out.print(table)
     out.print()
-    changes = summary.changes(history, asked)
-    for line in [*(changes or ["No large step between these releases."]), *summary.problems(asked)]:
+    changes = summary.changes(history, asked) or ["No large step between these releases."]
+    for line in [*changes, *summary.problems(asked), *summary.over_budget(asked, workloads)]:
         out.print(line)
+
+
+def print_sheets(series: str, sheets: Sequence[Sheet], remarks: Sequence[str]) -> None:
+    out = console()
+    out.print(f"On {series}", style="bold")
+    for sheet in sheets:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for heading in sheet.headings:
+            table.add_column(heading, justify="right", overflow="fold")
+        for row in sheet.rows:
+            table.add_row(*(row.get(heading, "") for heading in sheet.headings))
+        out.print(f"\n{sheet.title}", style="bold")
+        out.print(table)
+    out.print("\n".join(["", *remarks]))
 
 
 def print_findings(findings: Sequence[Finding]) -> None:

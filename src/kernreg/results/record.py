@@ -38,6 +38,10 @@ class Series:
         """A wheel is the usual build, and goes without saying."""
         return {"timer": self.timer} | ({} if self.build is Build.WHEEL else {"build": self.build})
 
+    def times_like(self, other: "Series") -> bool:
+        """Whether the two can be shown side by side."""
+        return (self.machine, self.timer) == (other.machine, other.timer)
+
     def __str__(self) -> str:
         return f"{self.machine_name} ({self.env_name})"
 

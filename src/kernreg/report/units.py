@@ -1,0 +1,33 @@
+"""Numbers as they are shown."""
+
+
+def quantity(value: float, unit: str) -> str:
+    if unit == "seconds":
+        return duration(value)
+    return size(value) if unit == "bytes" else f"{value:.6g}"
+
+
+def duration(seconds: float) -> str:
+    unit, scale = _time_unit(seconds)
+    return f"{three_digits(seconds / scale)} {unit}"
+
+
+def duration_between(low: float, middle: float, high: float) -> str:
+    scale = _time_unit(middle)[1]
+    return f"{duration(middle)} ({three_digits(low / scale)} to {three_digits(high / scale)})"
+
+
+def size(count: float) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= scale:
+            return f"{three_digits(count / scale)} {unit}"
+    return f"{count:.0f} B"
+
+
+def three_digits(value: float) -> str:
+    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def _time_unit(seconds: float) -> tuple[str, float]:
+    units = (("s", 1.0), ("ms", 1e-3))
+    return next((each for each in units if seconds >= 0.9995 * each[1]), ("µs", 1e-6))

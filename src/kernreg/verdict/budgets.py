@@ -1,0 +1,47 @@
+"""Results that are over the budget which their workload sets for this model of GPU."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from kernreg.history.releases import Release
+from kernreg.records import Case, Outcome
+from kernreg.results.record import Record, Series
+from kernreg.worker.messages import WorkloadSpec
+
+
+@dataclass(frozen=True)
+class Breach:
+    case: Case
+    release: Release
+    value: float
+    limit: float
+    unit: str
+
+
+def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> float | None:
+    """The tightest budget that holds. Budgets are not stored, so a new one judges old results."""
+    hardware = _words(series.machine.get("gpu") or series.machine.get("cpu", ""))
+    params = dict(zip(spec.param_names, case.params, strict=True))
+    limits = (
+        budget.limit
+        for budget in spec.budgets
+        if budget.metric == case.metric
+        and budget.where.items() <= params.items()
+        and hardware.endswith(_words(budget.gpu))
+    )
+    return min(limits, default=None)
+
+
+def breaches(record: Record, workloads: Mapping[str, WorkloadSpec]) -> Iterator[Breach]:
+    for case, each in record.measurements.items():
+        spec = workloads.get(case.workload)
+        if spec and each.version == spec.version and each.outcome is Outcome.OK:
+            limit = limit_of(case, spec, record.series)
+            if limit is not None and each.value >= limit:
+                unit = next(metric.unit for metric in spec.metrics if metric.name == case.metric)
+                yield Breach(case, record.release, each.value, limit, unit)
+
+
+def _words(name: str) -> str:
+    return "".join(f" {word}" for word in re.findall(r"[a-z0-9]+", name.lower()))

@@ -1,0 +1,121 @@
+"""The built-in workloads' references, each against a slow and literal statement of its formula."""
+
+import itertools
+import math
+import struct
+
+import pytest
+import torch
+from torch.nn import functional
+
+from support import on_cpu, workloads_of
+
+
+@pytest.fixture
+def nvfp4():
+    workloads_of("flashinfer")
+    from common import nvfp4
+
+    return nvfp4
+
+
+def test_verify_attention():
+    shape = context, draft, *_ = (10, 3, 4, 2, 8)
+    workload = on_cpu("sglang", "verify_attention.Extend", shape)
+    k, v = torch.cat([workload.k_cache, workload.k]), torch.cat([workload.v_cache, workload.v])
+    for token in range(draft):
+        seen = context + token + 1
+        qkv = (x.double().transpose(0, 1) for x in (workload.q[[token]], k[:seen], v[:seen]))
+        expected = functional.scaled_dot_product_attention(*qkv, enable_gqa=True)
+        torch.testing.assert_close(workload.reference(*shape)[token], expected[:, 0])
+
+
+@pytest.mark.parametrize(("name", "shape"), [("Cuda", (6, 3)), ("CudaGrouped", (6, 3, 2))])
+def test_awq(name, shape):
+    workload = on_cpu("vllm", f"awq.{name}", shape)
+    assert workload.qweight.min() < 0 < workload.qweight.max()  # all 32 bits are used
+    output, group = workload.reference(*shape), 6 // len(workload.scales)
+    for row, column, (j, nibble) in itertools.product(
+        range(6), range(3), enumerate([0, 4, 1, 5, 2, 6, 3, 7])
+    ):
+        words = workload.qweight[row, column], workload.qzeros[row // group, column]
+        weight, zero = (int(f"{int(word) % 2**32:08x}"[7 - nibble], 16) for word in words)
+        exact = (weight - zero) * float(workload.scales[row // group, 8 * column + j])
+        assert output[row, 8 * column + j] == struct.unpack("e", struct.pack("e", exact))[0]
+
+
+def test_paged_decode():
+    shape = ([3, 10], 4, 2, 8, 4)
+    workload = on_cpu("flashinfer", "decode.Paged", shape)
+    starts, table, last, *_ = workload.plan
+    for sequence in range(3):
+        pages = table[starts[sequence] : starts[sequence + 1]]
+        length = 4 * (len(pages) - 1) + last[sequence]
+        k, v = (
+            torch.cat([workload.cache[page, kind] for page in pages])[:length] for kind in (0, 1)
+        )
+        qkv = (x.float().transpose(0, 1) for x in (workload.q[[sequence]], k, v))
+        expected = functional.scaled_dot_product_attention(*qkv, enable_gqa=True)
+        assert length == 10
+        torch.testing.assert_close(workload.reference(*shape)[sequence], expected[:, 0])
+
+
+def test_norm_gate_and_rope():
+    norm = on_cpu("flashinfer", "layers.RmsNorm", (3, 16))
+    expected = functional.rms_norm(norm.x.float(), [16], norm.weight.float(), 1e-6)
+    torch.testing.assert_close(norm.reference(), expected)
+
+    gate = on_cpu("flashinfer", "layers.SiluAndMul", (3, 16))
+    expected = functional.silu(gate.x[:, :16].float()) * gate.x[:, 16:]
+    torch.testing.assert_close(gate.reference(), expected)
+
+    rope = on_cpu("flashinfer", "layers.Rope", (3, 2, 1, 8))
+    for given, turned in zip((rope.q, rope.k), rope.reference(3, 2, 1, 8), strict=True):
+        for token, pair in itertools.product(range(3), range(4)):
+            angle = int(rope.positions[token]) / 1e4 ** (pair / 4)
+            x, y = given[token, 0, pair::4].tolist()
+            cos, sin = math.cos(angle), math.sin(angle)
+            expected = [x * cos - y * sin, y * cos + x * sin]
+            assert turned[token, 0, pair::4].tolist() == pytest.approx(expected)
+
+
+def test_turboquants_quality_figures():
+    quality = workloads_of("lmcache")["turboquant.Encode"].facts.__globals__["quality"]
+    original = torch.randn(2, 3, 8, 16, generator=torch.Generator().manual_seed(0)) + 1
+    restored = original.round()
+    distance = (original - restored).abs()
+    assert quality(original, restored) == pytest.approx(
+        {
+            "correlation": float(torch.stack([original, restored]).flatten(1).corrcoef()[0, 1]),
+            "mean_error": float(distance.mean()),
+            "max_error": float(distance.max()),
+        }
+    )
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(17, 64), (128, 128), (130, 80), (257, 16)])
+def test_nvfp4s_layout(nvfp4, rows, columns):
+    x = torch.randn(rows, columns, generator=torch.Generator().manual_seed(rows))
+    packed, scales = nvfp4.quantize(x, 0.625)
+    across = math.ceil(columns / 64)
+    assert (packed.dtype, packed.shape) == (torch.uint8, (rows, columns // 2))
+    assert (scales.dtype, scales.shape) == (torch.uint8, (math.ceil(rows / 128) * 128, across * 4))
+
+    expected = torch.zeros(scales.numel())
+    for m, k in itertools.product(range(rows), range(columns // 16)):
+        place = m // 128 * across * 512 + k // 4 * 512 + m % 32 * 16 + m % 128 // 32 * 4 + k % 4
+        expected[place] = 0.625 * x[m, 16 * k : 16 * k + 16].abs().max() / 6
+    assert scales.flatten().equal(expected.to(torch.float8_e4m3fn).view(torch.uint8))
+
+    values, padding = nvfp4.dequantize(packed, scales, 0.625)
+    assert len(padding) == scales.numel() - rows * columns // 16
+    assert not padding.any()
+    assert float((values - x).norm() / x.norm()) == pytest.approx(0.095, abs=0.006)
+
+
+def test_nvfp4s_codes_ties_and_nibble_order(nvfp4):
+    x = [6, -6, 0.5, -1.5, 0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5, 5.1, 0.26, -2.4, 0, 3]
+    packed, scales = nvfp4.quantize(torch.tensor([x, [0] * 16]), 1.0)
+    assert bytes(packed[0].tolist()).hex() == "f7b120426476c150"
+    expected = [6, -6, 0.5, -1.5, 0, 1, 1, 2, 2, 4, 4, 6, 0.5, -2, 0, 3]
+    assert nvfp4.dequantize(packed, scales, 1.0)[0].tolist() == [expected, [0] * 16]

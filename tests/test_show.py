@@ -1,0 +1,66 @@
+"""`kernreg show`, and budgets."""
+
+import pytest
+
+from kernreg.environment.virtualenvs import Environments
+from kernreg.measure.catalog import Catalog
+from kernreg.records import Case
+from kernreg.results.record import Series
+from kernreg.verdict.budgets import breaches
+from kernreg.workspace import Workspace
+from support import ROOT, SERIES, ok, record
+
+
+def declare(bench, attribute):
+    path = bench.root / "benchmarks/toy/workloads/ops.py"
+    path.write_text(path.read_text().replace("processes = 3", f"processes = 3; {attribute}"))
+
+
+def test_a_broken_budget_fails_without_a_new_measurement(measured_toy):
+    toy = measured_toy
+    cpu = toy.records()["1.0"].series.machine["cpu"]
+    declare(toy, f"budgets = [Budget({cpu!r}, 0.02, where={{'n': 64}}), Budget('H200', 1e-9)]")
+    assert "20.0 ms" in toy("kernreg", "show", "toy", "1.0")
+    for said in (toy("kernreg", "show", "toy", status=1), toy("kernreg", "run", "1.0,1.3")):
+        assert said.count("over budget") == 1
+        assert "over budget: Double(64) on 1.3: time_call is" in said
+        assert "must be under 20.0 ms" in said
+
+
+def test_a_wrong_output_fails_and_mistakes_are_named(measured_toy):
+    toy = measured_toy
+    assert "wrong: Double on 1.2" in toy("kernreg", "show", "toy", "v1.2", status=1)
+    assert "No such results" in toy("kernreg", "show", "toy", "--machine", "other", status=2)
+    declare(toy, "baseline = 'ops.Duble'")
+    assert "Did you mean ops.Double?" in toy("kernreg", "show", "toy", status=2)
+
+
+@pytest.fixture(scope="module")
+def nunchaku(tmp_path_factory):
+    environments = Environments(tmp_path_factory.mktemp("cache"), print)
+    return Catalog.discover(Workspace(ROOT).library("nunchaku"), None, environments).workloads
+
+
+@pytest.mark.parametrize(
+    ("gpu", "limit"),
+    [
+        ("NVIDIA GeForce RTX 3090", 17.658531),
+        ("NVIDIA GeForce RTX 4090", 7.14615),
+        ("NVIDIA GeForce RTX 5090", 5.273268),
+        ("NVIDIA GeForce RTX 3090 Ti", None),
+        ("NVIDIA GeForce RTX 4090 Laptop GPU", None),
+        ("NVIDIA A100-SXM4-80GB", None),
+    ],
+)
+def test_nunchakus_budget(nunchaku, gpu, limit):
+    series = Series({**SERIES.machine, "gpu": gpu}, SERIES.python, SERIES.timer)
+
+    def over(seconds, metric="time_image", params=("30", "True")):
+        results = record("1", {Case(f"flux.Schnell.{metric}", params): ok(seconds)}, series)
+        return [each.limit for each in breaches(results, nunchaku)]
+
+    assert over((limit or 99) * 1.0001) == ([pytest.approx(limit)] if limit else [])
+    assert not over((limit or 99) * 0.9999)
+    assert not over(99, params=("4", "True"))
+    assert not over(99, params=("30", "False"))
+    assert not over(99, metric="track_first_call")
