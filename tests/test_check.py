@@ -1,13 +1,17 @@
 """The output check, on the CPU. test_gpu.py has its counterpart."""
 
 import math
+import re
+import subprocess
 
 import pytest
 import torch
 
 from kernreg import Skip, Workload, import_first
+from kernreg.measure.conditions import portable
 from kernreg.records import Timer
 from kernreg.worker.check import WrongOutput, verify
+from kernreg.worker.serve import _problem
 from kernreg.worker.trial import Trial
 
 
@@ -86,6 +90,16 @@ def test_a_kept_reference_can_pass_an_output_but_not_fail_it(tmp_path):
     assert computed == [2, 3]
     with pytest.raises(WrongOutput):
         check(4, right=3)
+
+
+def test_a_failed_compilation_keeps_its_cause_and_is_tried_again():
+    wrapped = RuntimeError(f"Build failed: {'-Dflag ' * 999} cannot find -lcudart")
+    wrapped.__cause__ = subprocess.CalledProcessError(1, "make")
+    stored = portable(_problem(wrapped).reason)
+    assert len(stored) == 600
+    assert re.fullmatch("RuntimeError: Build failed.*….*cannot find -lcudart", stored)
+    errors = [wrapped, RuntimeError("Could not find nvcc"), ValueError("head_dim is odd")]
+    assert [_problem(error).before_call for error in errors] == [True, True, False]
 
 
 def test_a_call_that_returns_nothing_is_told_what_to_return():

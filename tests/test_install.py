@@ -1,5 +1,8 @@
 """The main job with real diffusers wheels, from a kernreg installed outside the checkout."""
 
+import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -7,7 +10,7 @@ import sys
 import pytest
 
 from kernreg.records import Case, Outcome
-from support import ROOT, Bench
+from support import BIN, ROOT, Bench
 
 pytestmark = pytest.mark.index
 
@@ -30,18 +33,36 @@ def as_git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize(("package", "version"), [(as_wheel, "0.30.3"), (as_git_url, "0.43.0")])
-def test_init_and_run(tmp_path, package, version):
-    source = tmp_path / "source"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "html", "kernreg-bundle"))
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    python, kernreg = tmp_path / "venv/bin/python", tmp_path / "venv/bin/kernreg"
+def installed(folder, package):
+    """A new workspace, driven by a kernreg whose source is gone."""
+    source = folder / "source"
+    ignored = shutil.ignore_patterns(".*", "html", "kernreg-bundle")
+    shutil.copytree(ROOT, source, ignore=ignored)
+    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    python = folder / "venv/bin/python"
     run(sys.executable, "-m", "pip", "--python", python, "install", "-q", package(source))
     shutil.rmtree(source)
+    Bench(folder)(python.with_name("kernreg"), "init", "workspace")
+    path = os.pathsep.join(map(str, [python.parent, BIN, os.environ["PATH"]]))
+    return Bench(folder / "workspace", {"CUDA_VISIBLE_DEVICES": "", "PATH": path})
 
-    Bench(tmp_path)(kernreg, "init", "workspace")
-    bench = Bench(tmp_path / "workspace", {"CUDA_VISIBLE_DEVICES": ""})
-    assert "SmallRandomWeights(4)" in bench(kernreg, "run", version)
+
+def test_the_docs_example_and_the_newest_release(tmp_path):
+    bench = installed(tmp_path, as_git_url)
+    page = (ROOT / "docs/workloads.md").read_text()
+    example, commands, *_ = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    (bench.root / re.search(r"`(benchmarks/\S+\.py)`", page)[1]).write_text(example)
+    *_, shown = (bench(*shlex.split(command)) for command in commands.splitlines())
+    assert re.search(r"4096 +[\d.]+ [mµ]s", shown)
+
+    bench("asv", "run", "0.43.0", "--quick", "-b", "Small.*track_error")
+    results = bench.records("diffusers")["0.43.0"].measurements
+    assert 0 < results[Case(f"{SMALL}.track_error", ("4",))].value < 1e-5
+
+
+def test_the_main_job_on_an_old_release(tmp_path):
+    bench, version = installed(tmp_path, as_wheel), "0.30.3"
+    assert "SmallRandomWeights(4)" in bench("kernreg", "run", version)
     assert (bench.root / "html/diffusers/index.json").exists()
     results = bench.records("diffusers")[version].measurements
     assert len(results[Case(f"{SMALL}.time_image", ("4",))].samples) == 5
@@ -51,6 +72,6 @@ def test_init_and_run(tmp_path, package, version):
     (scheduler,) = bench.root.glob(".kernreg/*/*/*/*/scheduling_flow_match_euler_discrete.py")
     text = scheduler.read_text()
     scheduler.write_text(text.replace("prev_sample = sample + ", "prev_sample = sample + 0.99 * "))
-    bench(kernreg.with_name("asv"), "run", version, "--quick", "-b", "Small.*time_image", status=2)
+    bench("asv", "run", version, "--quick", "-b", "Small.*time_image", status=2)
     results = bench.records("diffusers")[version].measurements
     assert results[Case(f"{SMALL}.time_image", ("4",))].outcome is Outcome.WRONG

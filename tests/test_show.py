@@ -5,6 +5,7 @@ import pytest
 from kernreg.environment.virtualenvs import Environments
 from kernreg.measure.catalog import Catalog
 from kernreg.records import Case
+from kernreg.report.details import Results, own_sheets
 from kernreg.results.record import Series
 from kernreg.verdict.budgets import breaches
 from kernreg.workspace import Workspace
@@ -20,6 +21,7 @@ def test_a_broken_budget_fails_without_a_new_measurement(measured_toy):
     toy = measured_toy
     cpu = toy.records()["1.0"].series.machine["cpu"]
     declare(toy, f"budgets = [Budget({cpu!r}, 0.02, where={{'n': 64}}), Budget('H200', 1e-9)]")
+    assert "H200, which includes this machine" in toy("kernreg", "list")
     assert "20.0 ms" in toy("kernreg", "show", "toy", "1.0")
     for said in (toy("kernreg", "show", "toy", status=1), toy("kernreg", "run", "1.0,1.3")):
         assert said.count("over budget") == 1
@@ -33,6 +35,13 @@ def test_a_wrong_output_fails_and_mistakes_are_named(measured_toy):
     assert "No such results" in toy("kernreg", "show", "toy", "--machine", "other", status=2)
     declare(toy, "baseline = 'ops.Duble'")
     assert "Did you mean ops.Double?" in toy("kernreg", "show", "toy", status=2)
+
+
+def test_results_of_other_parameters_are_neither_shown_nor_judged(nunchaku):
+    series = Series({**SERIES.machine, "gpu": "RTX 4090"}, SERIES.python, SERIES.timer)
+    old = record("1", {Case("flux.Schnell.time_image", ("30",)): ok(99)}, series)
+    assert not list(breaches(old, nunchaku))
+    assert not own_sheets(Results(nunchaku["flux.Schnell"], old))
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,7 @@ from kernreg.records import Build
 
 FILE_NAME = "library.toml"
 FORMAT = 1
+_ASV_CONFIG, _RELEASE_LIST = "asv.conf.json", "releases.txt"
 URL_FIELDS = ("version", "python", "torch", "cuda", "arch")
 
 _Value = TypeVar("_Value")
@@ -50,6 +51,13 @@ class Recipe:
     files: tuple[str, ...]
     """Patterns of the files that the script reads."""
     requires: tuple[Requirement, ...]
+
+    @property
+    def inputs(self) -> list[Path]:
+        """The script and the files beside it, less the library's settings."""
+        settings = (FILE_NAME, _ASV_CONFIG, _RELEASE_LIST)
+        beside = sorted(self.script.parent.iterdir())
+        return [path for path in beside if path.is_file() and path.name not in settings]
 
 
 @dataclass(frozen=True)
@@ -118,11 +126,11 @@ class Library:
 
     @property
     def asv_config(self) -> Path:
-        return self.folder / "asv.conf.json"
+        return self.folder / _ASV_CONFIG
 
     @property
     def release_list(self) -> Path:
-        return self.folder / "releases.txt"
+        return self.folder / _RELEASE_LIST
 
     @property
     def suite(self) -> Path:

@@ -36,13 +36,6 @@ def _configs_may_clash():
         del configs.register
 
 
-def _call_fused(workload):
-    output = workload.kernel(workload.attention, workload.mlp, workload.scale)
-    if output is None:
-        raise Skip("the fused kernel declines these inputs")
-    return output
-
-
 @cache
 def _fused_fp8_on_any_gpu():
     """sglang uses it only from capability 10 on, but the kernel needs no more than FP8.
@@ -55,17 +48,49 @@ def _fused_fp8_on_any_gpu():
     return fused
 
 
+def _static_quant_fp8():
+    _fused("fp8")  # earlier releases' cast needs sgl-kernel, and is compared with nothing
+    return import_first("sglang.kernels.ops.quantization.fp8_kernel").static_quant_fp8
+
+
+class _Fused:
+    """Its output must be bit-equal to that of `unfused`."""
+
+    def time_call(self, tokens):
+        output = self.kernel(self.attention, self.mlp, self.scale)
+        if output is None:
+            raise Skip("the fused kernel declines these inputs")
+        return output
+
+    def interpret(self, output):
+        ours, theirs = (_as_bytes(each) for each in (output, self.unfused()))
+        self.differing = int((ours != theirs).sum()) if len(ours) == len(theirs) else len(ours)
+        if self.differing:
+            raise WrongOutput(f"{self.differing} bytes are not bit-equal to the baseline's")
+        return super().interpret(output)
+
+    def facts(self, tokens):
+        return super().facts(tokens) | {"differing_bytes": self.differing}
+
+
+def _as_bytes(output):
+    parts = output if isinstance(output, tuple) else [output]
+    return torch.cat([part.flatten().view(torch.uint8) for part in parts])
+
+
 class Nvfp4Baseline(token_cat.Nvfp4):
     """Concatenate, then fp4_quantize. It needs Blackwell, and has never run on it."""
 
     first_calls = 0  # flashinfer's own history has it
+    timeout = 1800
 
 
-class Nvfp4Fused(token_cat.Nvfp4):
-    """Both in one kernel, bit-equal to the baseline. It has never run on the GPU that it needs."""
+class Nvfp4Fused(_Fused, token_cat.Nvfp4):
+    """Both in one kernel (from 0.5.19). It needs Blackwell, and has never run on it."""
 
     baseline = "token_cat.Nvfp4Baseline"
     first_calls = 1
+    timeout = 1800
 
     @classmethod
     def unsupported(cls, gpu):
@@ -74,20 +99,14 @@ class Nvfp4Fused(token_cat.Nvfp4):
     def load(self):
         return _fused("nvfp4")
 
-    def time_call(self, tokens):
-        return _call_fused(self)
-
-    def interpret(self, output):
-        baseline = super().load()(self.joined(), self.scale)
-        for part, ours, theirs in zip(("values", "scales"), output, baseline, strict=True):
-            if not ours.flatten().equal(theirs.flatten()):
-                raise WrongOutput(f"its {part} are not bit-equal to those of fp4_quantize")
-        return super().interpret(output)
+    def unfused(self):
+        return super().load()(self.joined(), self.scale)
 
 
 class _Fp8(token_cat.TokenCat):
     output_bits = 8
-    tolerance = 0
+    # The kernels multiply by an approximate reciprocal, so any tie may round the other way.
+    tolerance = 0.025
 
     @classmethod
     def unsupported(cls, gpu):
@@ -97,7 +116,7 @@ class _Fp8(token_cat.TokenCat):
         return output.flatten(0, -2).float()
 
     def reference(self, tokens):
-        scaled = self.joined().float() * self.scale.reciprocal()
+        scaled = self.joined().float() / self.scale
         return scaled.clamp(-_LARGEST_FP8, _LARGEST_FP8).to(torch.float8_e4m3fn).float()
 
 
@@ -105,20 +124,19 @@ class Fp8Baseline(_Fp8):
     """Concatenate, then cast to FP8 by static_quant_fp8, as sglang does when not fused."""
 
     def load(self):
-        _fused("fp8")  # earlier releases' cast needs sgl-kernel, and is compared with nothing
-        return import_first("sglang.kernels.ops.quantization.fp8_kernel").static_quant_fp8
+        return _static_quant_fp8()
 
     def time_call(self, tokens):
         return self.kernel(self.joined(), self.scale)[0]
 
 
-class Fp8Fused(_Fp8):
-    """Both in one Triton kernel, try_flux2_token_cat_fp8 (from 0.5.19)."""
+class Fp8Fused(_Fused, _Fp8):
+    """Both in one Triton kernel (from 0.5.19), which sglang itself uses only on Blackwell."""
 
     baseline = "token_cat.Fp8Baseline"
 
     def load(self):
         return _fused_fp8_on_any_gpu()
 
-    def time_call(self, tokens):
-        return _call_fused(self)
+    def unfused(self):
+        return _static_quant_fp8()(self.joined(), self.scale)[0]

@@ -15,6 +15,7 @@ from kernreg.measure.catalog import Catalog
 from kernreg.report.summary import by_series
 from kernreg.report.terminal import Tracker
 from kernreg.results.store import Store
+from kernreg.verdict.budgets import budgets_on
 from kernreg.workspace import Workspace
 
 
@@ -45,6 +46,9 @@ def list_workloads(args: argparse.Namespace) -> int:
             print(f"  {spec.name}, {shapes} shape{'s' * (shapes > 1)}, {state}")
             if spec.summary:
                 print(f"    {spec.summary}")
+            if models := ", ".join(dict.fromkeys(budget.gpu for budget in spec.budgets)):
+                applies = "includes" if budgets_on(machine.asv_fields(), spec) else "leaves out"
+                print(f"    It has budgets for {models}, which {applies} this machine.")
     return 0
 
 

@@ -1,11 +1,14 @@
-"""Finding the Python that already has torch."""
+"""Finding the Python that already has torch, and the host's CUDA compiler."""
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -78,6 +81,18 @@ def find_host() -> Host | None:
         return host
     hosts = map(Host.inspect, dict.fromkeys(_candidates()))
     return next((host for host in hosts if host and "torch" in host.packages), None)
+
+
+@cache
+def nvcc_version() -> str:
+    """Of the compiler that torch's extensions and the libraries' JITs would find; empty if none."""
+    home = os.environ.get("CUDA_HOME")
+    places = [*([f"{home}/bin/nvcc"] if home else []), "nvcc", "/usr/local/cuda/bin/nvcc"]
+    nvcc = next(filter(None, map(shutil.which, places)), None)
+    said = (
+        subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout if nvcc else ""
+    )
+    return "".join(re.findall(r", V([\d.]+)", said))
 
 
 def _candidates() -> Iterator[Path]:

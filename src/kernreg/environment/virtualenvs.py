@@ -19,7 +19,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from kernreg.environment.cache import digest, once
-from kernreg.environment.host import Host, find_host
+from kernreg.environment.host import Host, find_host, nvcc_version
 from kernreg.environment.pip import pip
 from kernreg.environment.sources import fetch_source, run_recipe
 from kernreg.environment.wheels import omitted_by_bundle, wheel_for
@@ -117,7 +117,8 @@ class Environments:
     def jit_cache(self, library: Library, release: Release) -> Path:
         """Each release needs its own, because some libraries key compiled code by name alone."""
         host = self._host_for(library, release)
-        return self._cache / "jit" / f"{_name(release)}-{digest(host.python, host.pins)}"
+        key = digest(host.python, host.pins, nvcc_version())
+        return self._cache / "jit" / f"{_name(release)}-{key}"
 
     def scratch(self, name: str) -> Path:
         """A folder that lasts for as long as the host's torch does."""
@@ -136,11 +137,10 @@ class Environments:
                 fetch_source(library, recipe, release, Path(source))
                 run_recipe(recipe, release, Path(source), site, bare.python, env)
 
-        # The script may read any file beside it.
-        own = [
-            path.read_bytes() for path in sorted(recipe.script.parent.iterdir()) if path.is_file()
-        ]
-        key = digest(own, recipe.files, bare.python, env.get("TORCH_CUDA_ARCH_LIST"))
+        code = [path.read_bytes() for path in recipe.inputs]
+        key = digest(
+            code, recipe.files, bare.python, nvcc_version(), env.get("TORCH_CUDA_ARCH_LIST")
+        )
         return once(self._cache / "releases" / f"{_name(release)}-{key}", build)
 
     def _bytecode(self, host: Host) -> Path | None:

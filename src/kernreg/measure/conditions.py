@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.wheels import omitted_by_bundle
 from kernreg.library import Library
@@ -37,7 +38,7 @@ _RECORDED = (
     "TRITON_DEBUG",
     "TRITON_INTERPRET",
 )
-_LONGEST_REASON = 600
+_LONGEST_REASON, _HEAD = 600, 200
 
 
 def worker_env(own: Mapping[str, str], jit: Path) -> dict[str, str]:
@@ -51,10 +52,11 @@ def conditions(library: Library, machine: Machine, versions: Mapping[str, str]) 
     env = {**os.environ, **library.env}
     patterns = (*_RECORDED, *library.record_env)
     recorded = {name for pattern in patterns for name in fnmatch.filter(env, pattern)}
+    tools = {"driver": machine.gpu.driver, "nvcc": nvcc_version()} if machine.gpu else {}
     omitted = [] if library.recipe else omitted_by_bundle()
     return Conditions(
         build=f"wheel without {', '.join(omitted)}" if omitted else library.build,
-        versions={**versions, **({"driver": machine.gpu.driver} if machine.gpu else {})},
+        versions={**versions, **{name: version for name, version in tools.items() if version}},
         env={name: env[name] for name in sorted(recorded)},
         cpu=machine.cpu,
     )
@@ -64,4 +66,7 @@ def portable(reason: str) -> str:
     """A reason as it is stored: one line of bounded length, with file names but not folders."""
     reason = re.sub(r"(?<![\w:/.])/(?:[\w.+@-]+/)+", "", reason)
     reason = " ".join("".join(c if c.isprintable() else " " for c in reason).split())
-    return reason if len(reason) <= _LONGEST_REASON else reason[: _LONGEST_REASON - 1] + "…"
+    if len(reason) <= _LONGEST_REASON:
+        return reason
+    # A compiler's output starts with its command line, and ends with the cause.
+    return f"{reason[:_HEAD]}…{reason[_HEAD + 1 - _LONGEST_REASON :]}"

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -55,7 +56,8 @@ class Sampler:
     ) -> list[dict[str, Problem]]:
         """Fill the caches of several releases at once. Returns each one's wrong shapes, by name."""
         # Each would otherwise start a compiler on every core, at gigabytes apiece.
-        jobs = {"MAX_JOBS": str(math.ceil(2 * usable_cores() / len(subjects)))}
+        share = math.ceil(2 * usable_cores() / len(subjects))
+        jobs = {"MAX_JOBS": os.environ.get("MAX_JOBS") or str(share)}
         shapes = _leading(shapes, _SHAPES_AHEAD)
         seats = [replace(each, env={**jobs, **each.env}).seat(shapes) for each in subjects]
         with Pool(seats, room=len(seats)) as pool:

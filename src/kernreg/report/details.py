@@ -35,8 +35,7 @@ class Results:
         """The measurements by metric, of each shape that has any which was not skipped."""
         shapes: dict[_Shape, dict[str, Measurement]] = {}
         for case, each in self.record.measurements.items():
-            current = (case.workload, each.version) == (self.spec.name, self.spec.version)
-            if current and each.outcome is not Outcome.SKIPPED:
+            if self.spec.made(case, each) and each.outcome is not Outcome.SKIPPED:
                 shapes.setdefault(case.params, {})[case.metric] = each
         return shapes
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from kernreg.history.releases import Release
-from kernreg.records import Case, Outcome
+from kernreg.records import Budget, Case, Outcome
 from kernreg.results.record import Record, Series
 from kernreg.worker.messages import WorkloadSpec
 
@@ -19,16 +19,19 @@ class Breach:
     unit: str
 
 
+def budgets_on(machine: Mapping[str, str], spec: WorkloadSpec) -> list[Budget]:
+    """Those for the hardware that asv's machine fields name."""
+    hardware = _words(machine.get("gpu") or machine.get("cpu", ""))
+    return [budget for budget in spec.budgets if hardware.endswith(_words(budget.gpu))]
+
+
 def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> float | None:
     """The tightest budget that holds. Budgets are not stored, so a new one judges old results."""
-    hardware = _words(series.machine.get("gpu") or series.machine.get("cpu", ""))
     params = dict(zip(spec.param_names, case.params, strict=True))
     limits = (
         budget.limit
-        for budget in spec.budgets
-        if budget.metric == case.metric
-        and budget.where.items() <= params.items()
-        and hardware.endswith(_words(budget.gpu))
+        for budget in budgets_on(series.machine, spec)
+        if budget.metric == case.metric and budget.where.items() <= params.items()
     )
     return min(limits, default=None)
 
@@ -36,7 +39,7 @@ def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> float | None:
 def breaches(record: Record, workloads: Mapping[str, WorkloadSpec]) -> Iterator[Breach]:
     for case, each in record.measurements.items():
         spec = workloads.get(case.workload)
-        if spec and each.version == spec.version and each.outcome is Outcome.OK:
+        if spec and spec.made(case, each) and each.outcome is Outcome.OK:
             limit = limit_of(case, spec, record.series)
             if limit is not None and each.value >= limit:
                 unit = next(metric.unit for metric in spec.metrics if metric.name == case.metric)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernreg.records import Budget, Gpu, Kernel, Outcome, Timer
+from kernreg.records import Budget, Case, Gpu, Kernel, Measurement, Outcome, Timer
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,11 @@ class WorkloadSpec:
     obstacle: str | None
     """Why it cannot run on this machine."""
 
+    def made(self, case: Case, measurement: Measurement) -> bool:
+        """Whether a stored result is of this workload as it is now."""
+        stored = (case.workload, measurement.version, len(case.params))
+        return stored == (self.name, self.version, len(self.param_names))
+
 
 @dataclass(frozen=True)
 class Probe:
@@ -95,7 +100,7 @@ class Problem:
     fatal: bool = False
     """The worker is of no further use."""
     before_call: bool = False
-    """The library was never called, so the cause may lie with the machine or its packages."""
+    """No kernel of the library ran, so the cause may lie with the machine or its packages."""
     missing_module: bool = False
 
 

@@ -6,6 +6,8 @@ import importlib.metadata
 import itertools
 import math
 import platform
+import re
+import subprocess
 from dataclasses import replace
 
 import torch
@@ -42,7 +44,17 @@ def _problem(error: Exception, *, before_call: bool = False) -> Problem:
     if isinstance(error, WrongOutput):
         return Problem(Outcome.WRONG, str(error))
     reason = f"{type(error).__name__}: {error}"
+    before_call = before_call or _of_a_compiler(error)
     return Problem(Outcome.FAILED, reason, fatal=not _healthy(), before_call=before_call)
+
+
+def _of_a_compiler(error: BaseException | None) -> bool:
+    """A JIT that cannot build may only lack a tool. Each library wraps that error its own way."""
+    return error is not None and (
+        isinstance(error, subprocess.CalledProcessError)
+        or bool(re.search(r"(?i)\b(nvcc|ninja|C compiler)\b", str(error)))
+        or _of_a_compiler(error.__cause__ or error.__context__)
+    )
 
 
 def _probe(timer: Timer) -> None:
