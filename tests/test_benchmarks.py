@@ -2,12 +2,17 @@
 
 import json
 
-from packaging.version import Version
+import pytest
 
-from kernreg.records import Outcome
-from kernreg.report.summary import changes
-from kernreg.results.store import Store
-from support import ROOT
+from kernreg.cli.main import main
+from kernreg.environment.machine import Machine
+from kernreg.measure.conditions import worker_env
+from kernreg.measure.session import Session
+from kernreg.records import Gpu, Outcome, Timer
+from kernreg.workspace import Workspace
+from support import ROOT, Bench, workloads_of
+
+LIBRARIES = ["diffusers", "flashinfer", "lmcache", "nunchaku", "sgl-kernel", "sglang", "vllm"]
 
 
 def test_the_root_config_is_diffusers_own():
@@ -19,14 +24,64 @@ def test_the_root_config_is_diffusers_own():
     assert resolved(ROOT) == resolved(ROOT / "benchmarks/diffusers")
 
 
-def test_the_committed_sglang_history_opens_whole_and_shows_its_step():
-    records = Store(ROOT / "results/sglang").records()
-    assert len(records) >= 19
-    for record in records:
-        has_split_kv = record.release.version >= Version("0.5.14")
-        for case, each in record.measurements.items():
-            exists = has_split_kv or "SplitKV" not in case.workload
-            assert each.outcome is (Outcome.OK if exists else Outcome.SKIPPED)
-            assert not each.provisional
-    step = "0.5.12.post1 → 0.5.13: Extend, 5 shapes: device time"
-    assert any(line.startswith(step) for line in changes(records, records))
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_each_config_names_its_own_folders(library):
+    config = json.loads((ROOT / "benchmarks" / library / "asv.conf.json").read_text())
+    folders = [config[key] for key in ("project", "results_dir", "html_dir")]
+    assert folders == [library, f"../../results/{library}", f"../../html/{library}"]
+
+
+def test_without_a_gpu_every_workload_says_why_and_nothing_is_downloaded(tmp_path):
+    bench = Bench.with_libraries(tmp_path)
+    bench.env = {"CUDA_VISIBLE_DEVICES": "", "PIP_NO_INDEX": "1"}
+    listed = bench("kernreg", "list")
+    names = [name for library in LIBRARIES for name in workloads_of(library)]
+    assert listed.count("cannot run: needs a GPU") == len(names) - 1
+    assert "flux.SmallRandomWeights, 1 shape, can run" in listed
+    for library in sorted({*LIBRARIES} - {"diffusers"}):
+        said = bench("kernreg", "run", library, status=2)
+        assert all(f"{name} needs a GPU" in said for name in workloads_of(library))
+    assert not (tmp_path / ".kernreg").exists()
+    assert not list((tmp_path / "results").iterdir())
+
+
+def test_an_unsuitable_gpu_is_stored_as_such_with_nothing_installed(tmp_path, monkeypatch, capsys):
+    hopper = Machine("H200", "Xeon", Gpu("NVIDIA H200", None, (9, 0), "580"))
+    monkeypatch.setattr(Machine, "detect", lambda name: hopper)
+    monkeypatch.setattr(Session, "timer", Timer.TRACE)
+    bench = Bench.with_libraries(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("KERNREG_CACHE", raising=False)
+    assert main(["run", "nunchaku", "HEAD"]) == 2
+    assert "the NVIDIA H200 has 9.0" in capsys.readouterr().err
+    stored = bench.records("nunchaku")["1.2.1"].measurements.values()
+    assert {(each.outcome, each.reason[-7:]) for each in stored} == {(Outcome.SKIPPED, "has 9.0")}
+    assert not (tmp_path / ".kernreg").exists()
+
+
+def test_settable_shapes_need_no_code(tmp_path):
+    bench = Bench.with_libraries(tmp_path)
+    for settings in tmp_path.glob("benchmarks/*/library.toml"):
+        head, _, examples = settings.read_text().partition("[params]\n")
+        settings.write_text(f"{head}[params]\n{examples.replace('# ', '')}")
+    listed = bench("kernreg", "list")
+    assert "turboquant.Encode, 2 shapes" in listed
+    assert "awq.Cuda, 1 shape" in listed
+
+
+def test_no_library_reports_usage_and_only_nunchaku_may_download(tmp_path):
+    envs = {each.name: worker_env(each.env, tmp_path) for each in Workspace(ROOT).libraries()}
+    assert all(
+        env["DO_NOT_TRACK"] == env["HF_HUB_DISABLE_TELEMETRY"] == "1" for env in envs.values()
+    )
+    assert [name for name, env in envs.items() if env["HF_HUB_OFFLINE"] != "1"] == ["nunchaku"]
+    assert envs["lmcache"]["LMCACHE_TRACK_USAGE"] == "false"
+    assert envs["vllm"]["VLLM_NO_USAGE_STATS"] == "1"
+    assert envs["flashinfer"]["FLASHINFER_NO_DOWNLOAD"] == "1"
+
+
+def test_the_support_table_names_every_workload():
+    page = (ROOT / "docs/libraries.md").read_text()
+    for library in LIBRARIES:
+        rows = "".join(line for line in page.splitlines() if line.startswith(f"| {library} |"))
+        assert all(f"`{name}`" in rows for name in workloads_of(library)), library

@@ -5,9 +5,13 @@ from pathlib import Path
 import pytest
 
 from evaluation.timer import agreement, costs, tables
+from evaluation.timer.__main__ import attention_only
 from evaluation.timer.rig import Rig
+from kernreg.environment.virtualenvs import Environments
 from kernreg.library import Library
-from support import release
+from kernreg.measure.catalog import Catalog
+from kernreg.workspace import Workspace
+from support import ROOT, release
 
 
 def test_the_costs_are_taken_through_real_workers_and_plain_asv(measured_toy, monkeypatch):
@@ -28,6 +32,14 @@ def test_the_costs_are_taken_through_real_workers_and_plain_asv(measured_toy, mo
     assert figures["asv"]["seconds"] > 0.002
     assert all(each["host"] > 3 * 50e6 for each in figures["growth"])
     assert "| plain asv, one case (mean of 2) |" in tables.render(figures)
+
+
+def test_the_evaluation_takes_sglangs_attention_and_its_own_kernels(tmp_path):
+    library = attention_only(
+        Workspace(ROOT).library("sglang"), tmp_path, ROOT / "evaluation/timer/kernels.py"
+    )
+    workloads = Catalog.discover(library, None, Environments(tmp_path, print)).workloads
+    assert {name.partition(".")[0] for name in workloads} == {"kernels", "verify_attention"}
 
 
 def test_a_call_under_ncu_is_the_sum_of_its_kernels():

@@ -1,11 +1,15 @@
 """Releases are compiled side by side, and never while a sample is taken."""
 
 import itertools
+import time
+from pathlib import Path
 
 import pytest
 
 from kernreg.environment.virtualenvs import Installation
+from kernreg.measure.catalog import describe
 from kernreg.records import Outcome
+from kernreg.worker.messages import Suite
 from support import BIN, Bench, measured
 
 # It "compiles" once for each JIT cache, and keeps a log of that and of its calls.
@@ -81,6 +85,19 @@ def test_first_calls_are_complete_with_fewer_samples_than_other_metrics(tmp_path
     assert len(samples) == 3
     assert min(samples) >= 1
     assert "0 of 1 releases" in bench("kernreg", "run")
+
+
+def test_a_compiler_in_a_group_of_its_own_ends_with_its_worker(tmp_path):
+    (tmp_path / "hung").mkdir()
+    (tmp_path / "hung/__init__.py").write_text(
+        "import subprocess\n"
+        "compiler = subprocess.Popen(['sleep', '60'], process_group=0)\n"
+        "raise ValueError(compiler.pid)\n"
+    )
+    problem = describe(Suite(tmp_path / "hung", {}), None, Installation(BIN / "python"))
+    status = Path("/proc", problem.reason.split()[-1], "status")
+    time.sleep(0.5)
+    assert not status.exists() or "zombie" in status.read_text()
 
 
 def test_workers_keep_bytecode_even_where_the_host_forbids_it(monkeypatch, tmp_path):

@@ -22,13 +22,25 @@ from .rig import Failure, Rig
 PARTS = ("kernreg", "peers", "ncu", "release", "asv", "growth")
 
 
+def attention_only(sglang, folder, *more):
+    """A copy of the library, with no workloads but verify attention and those in `more`."""
+    copy = shutil.copytree(
+        sglang.folder, folder / sglang.name, ignore=shutil.ignore_patterns("*.py")
+    )
+    for path in (sglang.suite / "__init__.py", sglang.suite / "verify_attention.py", *more):
+        shutil.copy(path, copy / "workloads")
+    return Library.load(copy)
+
+
 def parts(workspace, scratch, args):
     """For each part, the function that takes its figures."""
     sglang = workspace.library("sglang")
     release = History.read(sglang.release_list, sglang.name).resolve(args.release)
-    copy = shutil.copytree(sglang.folder, scratch / sglang.name)
-    shutil.copy(Path(__file__).with_name("kernels.py"), copy / "workloads")
-    plain, extended = (Rig(each, release, workspace.cache) for each in (sglang, Library.load(copy)))
+    copies = (
+        attention_only(sglang, scratch / "plain"),
+        attention_only(sglang, scratch / "extended", Path(__file__).with_name("kernels.py")),
+    )
+    plain, extended = (Rig(each, release, workspace.cache) for each in copies)
 
     cases = list(plain.session.catalog.cases())
     plain.session.catalog.require_runnable(cases)

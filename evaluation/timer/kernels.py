@@ -1,4 +1,4 @@
-"""The kernels on which the timers are compared. They join a copy of sglang's workloads."""
+"""The kernels on which the timers are compared. They join a copy of sglang's attention."""
 
 import time
 

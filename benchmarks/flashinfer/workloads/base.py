@@ -3,7 +3,7 @@
 import torch
 
 from common import gpus
-from kernreg import Workload, import_first
+from kernreg import Skip, Workload, import_first
 
 
 class _Flashinfer(Workload):
@@ -18,6 +18,12 @@ class _Flashinfer(Workload):
 
     def load(self):
         return import_first("flashinfer")
+
+    def track_first_call(self, *shape):
+        """Wall time of a process's first call, which compiles."""
+        if any(self.load().jit.env.FLASHINFER_AOT_DIR.glob("*/*.so")):
+            raise Skip("its kernels were compiled beforehand")
+        return super().track_first_call(*shape)
 
     def normal(self, *shape):
         return torch.randn(shape, dtype=torch.bfloat16, device=self.device)

@@ -30,7 +30,8 @@ def run(args: argparse.Namespace) -> int:
     with Tracker() as tracker:
         session = Session(library, Machine.detect(args.machine), workspace.cache, tracker)
         cases = session.catalog.select(args.bench)
-        session.catalog.require_runnable(cases)
+        if not session.machine.gpu:  # of a GPU it is worth storing that it will not do
+            session.catalog.require_runnable(cases)
         series = Series.of(session)
 
         plan = {}
@@ -55,6 +56,7 @@ def run(args: argparse.Namespace) -> int:
     history = [each.only(cases) for each in store.records() if each.series == series]
     print_summary(history, asked, session.catalog.workloads)
     build_site(workspace)
+    session.catalog.require_runnable(cases)
     if broken := [str(record.release) for record in asked if record.broken]:
         raise KernregError(
             f"Nothing could be measured of {', '.join(broken)}, for the reasons above."

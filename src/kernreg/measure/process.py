@@ -63,7 +63,12 @@ class Worker:
     def kill(self) -> None:
         """End it and any compiler that it started, without waiting."""
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+            os.killpg(self.pid, signal.SIGKILL)
+        # ninja gives each compiler a group of its own, but leaves it in the worker's session.
+        for pid in (int(path.name) for path in Path("/proc").glob("[0-9]*")):
+            with contextlib.suppress(OSError):
+                if os.getsid(pid) == self.pid:
+                    os.killpg(os.getpgid(pid), signal.SIGKILL)
 
     def close(self) -> None:
         self.kill()

@@ -97,5 +97,6 @@ def _budget(name: str, budget: Budget, metrics: Sequence[str], params: Collectio
 
 def _metric(workload: type[Workload], name: str) -> MetricSpec:
     method = getattr(workload, name)
-    unit = "seconds" if name.startswith("time_") else getattr(method, "unit", "unit")
+    inherited = getattr(getattr(Workload, name, None), "unit", "unit")
+    unit = "seconds" if name.startswith("time_") else getattr(method, "unit", inherited)
     return MetricSpec(name, unit, textwrap.dedent(inspect.getsource(method)))
