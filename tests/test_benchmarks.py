@@ -34,6 +34,7 @@ def test_each_config_names_its_own_folders(library):
 def test_without_a_gpu_every_workload_says_why_and_nothing_is_downloaded(tmp_path):
     bench = Bench.with_libraries(tmp_path)
     bench.env = {"CUDA_VISIBLE_DEVICES": "", "PIP_NO_INDEX": "1"}
+    bench.env["KERNREG_PYTHON"] = "/bin/false"  # so that even a look for torch would fail
     listed = bench("kernreg", "list")
     names = [name for library in LIBRARIES for name in workloads_of(library)]
     assert listed.count("cannot run: needs a GPU") == len(names) - 1
@@ -41,8 +42,10 @@ def test_without_a_gpu_every_workload_says_why_and_nothing_is_downloaded(tmp_pat
     for library in sorted({*LIBRARIES} - {"diffusers"}):
         said = bench("kernreg", "run", library, status=2)
         assert all(f"{name} needs a GPU" in said for name in workloads_of(library))
-    assert not (tmp_path / ".kernreg").exists()
     assert not list((tmp_path / "results").iterdir())
+    said = bench("asv", "run", "--config", "benchmarks/vllm/asv.conf.json", status=1)
+    assert "awq.Cuda needs a GPU" in said
+    assert not (tmp_path / ".kernreg").exists()
 
 
 def test_an_unsuitable_gpu_is_stored_as_such_with_nothing_installed(tmp_path, monkeypatch, capsys):

@@ -59,6 +59,17 @@ def test_what_outlasts_the_retakes_is_marked_and_costs_no_more_until_it_has_gone
     assert watch(watcher)[0] == 3
 
 
+def test_a_long_sample_is_not_retaken_for_the_power_that_it_draws(driver, monkeypatch):
+    power = pynvml.nvmlClocksThrottleReasonSwPowerCap
+    driver.bits = [0, power]
+    assert watch(Guard(CARD)) == (2, set())
+    monkeypatch.setattr(guard, "LONG_TURN", 0)
+    driver.bits = [0, power]
+    assert watch(Guard(CARD)) == (1, {Disturbance.POWER})
+    driver.bits = [0, power | HOT]
+    assert watch(Guard(CARD)) == (2, set())
+
+
 def test_a_wrong_output_gets_no_second_chance(driver):
     driver.bits, answers = [HOT], iter([Problem(Outcome.WRONG, "no"), Sample({})])
     assert Guard(CARD).watch(lambda: next(answers), lambda: [7])[0].outcome is Outcome.WRONG

@@ -63,6 +63,9 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
     @user_errors()
     def expect(self, commits: Iterable[str]) -> None:
         """Of the commits that asv has chosen, it is sure to measure those that have no results."""
+        catalog = self.session.catalog
+        if all(map(catalog.obstacle, catalog.cases())):
+            return  # the run will be refused, and naming the series might install torch
         releases = (self.history.by_commit[commit] for commit in commits)
         self.session.expect(
             each

@@ -9,6 +9,8 @@ from kernreg.worker.messages import Problem, Sample
 
 # Before each retake. A throttle lifts within a second or so of the load that caused it.
 PAUSES = (0.2, 1.0)
+# A turn this long reaches the power limit by itself, and would again.
+LONG_TURN = 5.0
 
 
 class Guard:
@@ -28,11 +30,13 @@ class Guard:
         pauses = list(PAUSES)
         while True:
             seen = self._disturbances(own())
+            began = time.monotonic()
             answer = take()
             if isinstance(answer, Problem):
                 return answer, set()
             seen |= self._disturbances(own())
-            if not repeatable:
+            own_doing = seen == {Disturbance.POWER} and time.monotonic() - began > LONG_TURN
+            if own_doing or not repeatable:
                 return answer, seen
             if seen <= self._lasting or not pauses:
                 self._lasting = seen
