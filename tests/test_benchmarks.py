@@ -1,6 +1,7 @@
 """The libraries that ship with kernreg."""
 
 import json
+import sys
 
 import pytest
 
@@ -10,7 +11,7 @@ from kernreg.measure.conditions import worker_env
 from kernreg.measure.session import Session
 from kernreg.records import Gpu, Outcome, Timer
 from kernreg.workspace import Workspace
-from support import ROOT, Bench, workloads_of
+from support import ROOT, Bench, make_wheel, workloads_of
 
 LIBRARIES = ["diffusers", "flashinfer", "lmcache", "nunchaku", "sgl-kernel", "sglang", "vllm"]
 
@@ -81,6 +82,30 @@ def test_no_library_reports_usage_and_only_nunchaku_may_download(tmp_path):
     assert envs["lmcache"]["LMCACHE_TRACK_USAGE"] == "false"
     assert envs["vllm"]["VLLM_NO_USAGE_STATS"] == "1"
     assert envs["flashinfer"]["FLASHINFER_NO_DOWNLOAD"] == "1"
+
+
+def test_flashinfers_modules_are_added_to_a_wheel_that_pip_prefers(tmp_path):
+    """The real compilation takes minutes, so a stand-in writes each module's arguments."""
+    source = """
+        import os, pathlib, sys
+        __version__ = "0.6.3"
+        prefill = norm = activation = rope = sys.modules[__name__]
+
+        def __getattr__(name):
+            module = pathlib.Path(os.environ["FLASHINFER_WORKSPACE_BASE"], name, f"{name}.so")
+            module.parent.mkdir(parents=True)
+            return lambda *arguments: module.write_text(repr(arguments))
+    """
+    files = {"flashinfer/__init__.py": source, "tvm_ffi.py": "", "torch.py": "bfloat16 = int32 = 0"}
+    make_wheel(tmp_path, "flashinfer_python", "0.6.3", files)
+    script, bench = ROOT / "benchmarks/flashinfer/precompile.py", Bench(tmp_path)
+    bench(sys.executable, script, "9.0a", "compiled", *tmp_path.glob("*.whl"))
+
+    folders = ("--no-index", "-f", "compiled", "-f", ".")
+    bench(sys.executable, "-m", "pip", "install", *folders, "-t", "site", "flashinfer-python")
+    modules = {path.stem: path.read_text() for path in tmp_path.glob("site/*/data/aot/*/*.so")}
+    assert len(modules) == 4
+    assert modules["get_batch_prefill_module"].startswith("('fa3'")
 
 
 def test_the_support_table_names_every_workload():
