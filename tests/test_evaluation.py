@@ -34,12 +34,10 @@ def test_the_costs_are_taken_through_real_workers_and_plain_asv(measured_toy, mo
     assert "| plain asv, one case (mean of 2) |" in tables.render(figures)
 
 
-def test_the_evaluation_takes_sglangs_attention_and_its_own_kernels(tmp_path):
-    library = attention_only(
-        Workspace(ROOT).library("sglang"), tmp_path, ROOT / "evaluation/timer/kernels.py"
-    )
+def test_the_evaluation_takes_only_sglangs_attention(tmp_path):
+    library = attention_only(Workspace(ROOT).library("sglang"), tmp_path)
     workloads = Catalog.discover(library, None, Environments(tmp_path, print)).workloads
-    assert {name.partition(".")[0] for name in workloads} == {"kernels", "verify_attention"}
+    assert list(workloads) == ["verify_attention.Extend", "verify_attention.SplitKV"]
 
 
 def test_a_call_under_ncu_is_the_sum_of_its_kernels():
