@@ -47,12 +47,29 @@ def installed(folder, package):
     return Bench(folder / "workspace", {"CUDA_VISIBLE_DEVICES": "", "PATH": path})
 
 
-def test_the_docs_example_and_the_newest_release(tmp_path):
-    bench = installed(tmp_path, as_git_url)
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return installed(tmp_path_factory.mktemp("from-wheel"), as_wheel)
+
+
+def test_an_install_from_git_has_all_that_the_wheel_has(bench, tmp_path):
+    def contents(workspace):
+        package = next(workspace.root.parent.glob("venv/lib/*/site-packages/kernreg"))
+        files = (path for path in package.rglob("*") if path.is_file() and path.suffix != ".pyc")
+        return {path.relative_to(package): path.read_bytes() for path in files}
+
+    from_git = installed(tmp_path, as_git_url)
+    assert contents(from_git) == contents(bench)
+    assert "flux.SmallRandomWeights, 1 shape, can run" in from_git("kernreg", "list", "diffusers")
+
+
+def test_the_docs_example_and_the_newest_release(bench):
     page = (ROOT / "docs/workloads.md").read_text()
     example, commands, *_ = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
-    (bench.root / re.search(r"`(benchmarks/\S+\.py)`", page)[1]).write_text(example)
+    saved = bench.root / re.search(r"`(benchmarks/\S+\.py)`", page)[1]
+    saved.write_text(example)
     *_, shown = (bench(*shlex.split(command)) for command in commands.splitlines())
+    saved.unlink()
     assert re.search(r"4096 +[\d.]+ [mµ]s", shown)
 
     bench("asv", "run", "0.43.0", "--quick", "-b", "Small.*track_error")
@@ -60,8 +77,8 @@ def test_the_docs_example_and_the_newest_release(tmp_path):
     assert 0 < results[Case(f"{SMALL}.track_error", ("4",))].value < 1e-5
 
 
-def test_the_main_job_on_an_old_release(tmp_path):
-    bench, version = installed(tmp_path, as_wheel), "0.30.3"
+def test_the_main_job_on_an_old_release(bench):
+    version = "0.30.3"
     assert "SmallRandomWeights(4)" in bench("kernreg", "run", version)
     assert (bench.root / "html/diffusers/index.json").exists()
     results = bench.records("diffusers")[version].measurements
@@ -69,7 +86,9 @@ def test_the_main_job_on_an_old_release(tmp_path):
     assert 0 < results[Case(f"{SMALL}.track_error", ("4",))].value < 1e-5
 
     # A slip in the real library, which changes no shape and raises nothing.
-    (scheduler,) = bench.root.glob(".kernreg/*/*/*/*/scheduling_flow_match_euler_discrete.py")
+    (scheduler,) = bench.root.glob(
+        f".kernreg/*/*{version}*/*/*/scheduling_flow_match_euler_discrete.py"
+    )
     text = scheduler.read_text()
     scheduler.write_text(text.replace("prev_sample = sample + ", "prev_sample = sample + 0.99 * "))
     bench("asv", "run", version, "--quick", "-b", "Small.*time_image", status=2)
