@@ -36,9 +36,9 @@ def main(source, target):
 
 
 def compile_op(csrc, library):
-    nvcc = shutil.which("nvcc") or shutil.which(f"{cpp_extension.CUDA_HOME}/bin/nvcc")
+    nvcc = shutil.which(f"{cpp_extension.CUDA_HOME}/bin/nvcc")
     if not nvcc:
-        sys.exit("error: there is no nvcc. Put it on PATH, or use --build wheel")
+        sys.exit("error: there is no nvcc. Set CUDA_HOME, or use --build wheel")
     (kernels,) = csrc.rglob("awq/gemm_kernels.cu")  # it has moved twice
     capability = os.environ["TORCH_CUDA_ARCH_LIST"].replace(".", "")
     # A slim CUDA toolkit lacks cuBLAS's headers, which torch's own requirements bring.
