@@ -37,6 +37,8 @@ class Nvfp4(TokenCat):
     output_bits = 4 + 8 / nvfp4.BLOCK
     # The kernels multiply by approximate reciprocals, so any tie may round the other way.
     tolerance = 0.04
+    first_calls = 1  # nvcc takes up to minutes
+    timeout = 1800
 
     @classmethod
     def unsupported(cls, gpu):

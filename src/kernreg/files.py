@@ -1,6 +1,9 @@
 """Reading files that people edit, and writing files that must never be half written."""
 
+import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from kernreg.errors import KernregError
@@ -14,15 +17,26 @@ def read_text(path: Path) -> str:
         raise KernregError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace the file in one step."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft to write, which then replaces the file in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.write_text(text, encoding="utf-8")
+        yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def digest(*parts: object) -> str:
+    """A short key for a file or folder that depends on these."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 def require_format(found: object, known: int, source: object) -> None:

@@ -5,6 +5,3 @@ from common import token_cat
 
 class Nvfp4(token_cat.Nvfp4):
     """Concatenate, then fp4_quantize. It needs Blackwell, and has never run on it."""
-
-    first_calls = 1
-    timeout = 1800

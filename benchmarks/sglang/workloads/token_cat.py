@@ -82,15 +82,12 @@ class Nvfp4Baseline(token_cat.Nvfp4):
     """Concatenate, then fp4_quantize. It needs Blackwell, and has never run on it."""
 
     first_calls = 0  # flashinfer's own history has it
-    timeout = 1800
 
 
 class Nvfp4Fused(_Fused, token_cat.Nvfp4):
     """Both in one kernel (from 0.5.19). It needs Blackwell, and has never run on it."""
 
     baseline = "token_cat.Nvfp4Baseline"
-    first_calls = 1
-    timeout = 1800
 
     @classmethod
     def unsupported(cls, gpu):

@@ -64,14 +64,11 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
     def expect(self, commits: Iterable[str]) -> None:
         """Of the commits that asv has chosen, it is sure to measure those that have no results."""
         catalog = self.session.catalog
-        if all(map(catalog.obstacle, catalog.cases())):
+        if not catalog.can_run_any(catalog.cases()):
             return  # the run will be refused, and naming the series might install torch
+        series = Series.of(self.session)
         releases = (self.history.by_commit[commit] for commit in commits)
-        self.session.expect(
-            each
-            for each in releases
-            if not self._store.path(each, Series.of(self.session)).exists()
-        )
+        self.session.expect(r for r in releases if not self._store.path(r, series).exists())
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
         """The session installs a release as it measures it, and stores why if it cannot."""

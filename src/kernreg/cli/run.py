@@ -65,7 +65,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _missing(stored: Record, cases: Sequence[Case], catalog: Catalog) -> list[Case]:
-    done = {
-        case: each.version for case, each in stored.measurements.items() if not each.provisional
-    }
-    return [case for case in cases if done.get(case) != catalog.workloads[case.workload].version]
+    def done(case: Case) -> bool:
+        each, spec = stored.measurements.get(case), catalog.workloads[case.workload]
+        return each is not None and not each.provisional and spec.made(case, each)
+
+    return [case for case in cases if not done(case)]

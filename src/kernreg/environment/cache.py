@@ -1,6 +1,5 @@
 """Folders that are built once and then kept."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Callable
@@ -20,7 +19,3 @@ def once(folder: Path, build: Callable[[Path], None]) -> Path:
             os.sync()  # or the writing would go on in the background while cases are timed
             complete.touch()
     return folder
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]

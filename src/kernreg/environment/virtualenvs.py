@@ -18,12 +18,13 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from kernreg.environment.cache import digest, once
+from kernreg.environment.cache import once
 from kernreg.environment.host import Host, find_host, nvcc_version
 from kernreg.environment.pip import pip
 from kernreg.environment.sources import fetch_source, run_recipe
 from kernreg.environment.wheels import omitted_by_bundle, wheel_for
 from kernreg.errors import InstallError, KernregError
+from kernreg.files import digest
 from kernreg.history.releases import Release
 from kernreg.library import Library, Recipe
 from kernreg.progress import Progress

@@ -3,7 +3,7 @@
 import itertools
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,8 +69,11 @@ class Catalog:
             return "runs on the CPU"
         return spec.obstacle
 
+    def can_run_any(self, cases: Iterable[Case]) -> bool:
+        return not all(map(self.obstacle, cases))
+
     def require_runnable(self, cases: Sequence[Case]) -> None:
-        if all(map(self.obstacle, cases)):
+        if not self.can_run_any(cases):
             reasons = dict.fromkeys(f"{case.workload} {self.obstacle(case)}" for case in cases)
             raise KernregError(
                 f"Nothing that was asked of {self.library.name} can run on this machine: "

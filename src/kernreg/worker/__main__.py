@@ -25,7 +25,7 @@ def answer(request: Request) -> object:
         return describe(request)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        folders = tuple(map(str, filter(None, (request.suite.folder, request.suite.common))))
+        folders = tuple(map(str, request.suite.folders))
         own = [frame for frame in frames if frame.filename.startswith(folders)]
         place = f"{own[-1].filename}, line {own[-1].lineno}: " if own else ""
         missing = isinstance(error, ImportError)

@@ -19,6 +19,11 @@ class Suite:
     references: Path | None = None
     """Where their slow references are kept."""
 
+    @property
+    def folders(self) -> list[Path]:
+        """All that hold their code."""
+        return [self.folder, self.common] if self.common else [self.folder]
+
 
 @dataclass(frozen=True)
 class Describe:
