@@ -144,7 +144,7 @@ def _run_probes(
         Shape(spec, (), [case.metric for case in cases if case.workload == spec.name])
         for spec in specs
     ]
-    Sampler(timer, Guard(machine.card), progress).sample(subject, shapes)
+    Sampler(timer, Guard(machine.card), progress).sample([(subject, shapes)])
     return {
         case: each for shape in shapes for case, each in shape.measurements(Conditions()).items()
     }

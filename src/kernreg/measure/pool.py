@@ -29,7 +29,7 @@ class Pool:
         self._room = room
         self._workers: dict[Seat, Worker] = {}
         self._cannot_start: dict[Seat, Problem] = {}
-        self.versions: Mapping[str, str] = {}
+        self.versions: dict[Installation, Mapping[str, str]] = {}
         """Of the packages that the workers run on."""
 
     def __enter__(self) -> Self:
@@ -74,7 +74,7 @@ class Pool:
             if isinstance(answer, Problem):
                 self._cannot_start[seat] = replace(answer, before_call=True)
             else:
-                self.versions = answer
+                self.versions[seat.installation] = answer
         self._close([seat for seat in self._workers if seat in self._cannot_start])
 
     def _exchange(self, requests: Mapping[Seat, Request], timeout: float) -> dict[Seat, Any]:

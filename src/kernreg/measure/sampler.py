@@ -1,10 +1,10 @@
-"""The order in which one release's samples are taken, and by which workers."""
+"""The order in which samples are taken, and by which workers."""
 
 import itertools
 import math
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -43,6 +43,10 @@ class Subject:
         return Seat(self.installation, worker_env(self.env, jit or self.jit), start, on_gpu)
 
 
+# One shape on each of the releases that are measured together, with the workers that take it.
+_Heat = Mapping[Shape, Sequence[Seat]]
+
+
 @dataclass(frozen=True)
 class Sampler:
     timer: Timer
@@ -63,35 +67,44 @@ class Sampler:
         with Pool(seats, room=len(seats)) as pool:
             return list(self._check_together(pool, seats, shapes).values())
 
-    def sample(self, subject: Subject, shapes: Sequence[Shape]) -> Mapping[str, str]:
-        """Give each shape its samples or problems. Returns the versions of the packages."""
-        steady = [subject.seat(shapes) for _ in range(max(map(self._processes, shapes)))]
+    def sample(self, sides: Sequence[tuple[Subject, Sequence[Shape]]]) -> list[Mapping[str, str]]:
+        """Give each shape its samples or problems. Returns each side's versions of the packages.
+
+        All sides list the same shapes. Their workers take turns, so a drift moves them alike.
+        """
+        steady: dict[Shape, Sequence[Seat]] = {}
+        fresh: dict[Shape, Sequence[Seat]] = {}
         with tempfile.TemporaryDirectory(prefix="kernreg-jit-") as empty:
-            # A first call needs a process that has called nothing, with a cache of its own.
-            fresh = {
-                shape: [
-                    subject.seat([shape], Path(tempfile.mkdtemp(dir=empty)))
-                    for _ in range(min(shape.full_count(Metric.FIRST_CALL), len(steady)))
-                ]
-                for shape in still_open(shapes, Metric.FIRST_CALL)
-            }
-            seats = [*steady, *(seat for own in fresh.values() for seat in own)]
-            room = max(len(steady), min(usable_cores(), MOST_WORKERS))
-            with Pool(seats, room) as pool:
+            for subject, shapes in sides:
+                seats = [subject.seat(shapes) for _ in range(max(map(self._processes, shapes)))]
+                steady |= dict.fromkeys(shapes, seats)
+                # A first call needs a process that has called nothing, with a cache of its own.
+                for shape in still_open(shapes, Metric.FIRST_CALL):
+                    count = min(shape.full_count(Metric.FIRST_CALL), len(seats))
+                    caches = (Path(tempfile.mkdtemp(dir=empty)) for _ in range(count))
+                    fresh[shape] = [subject.seat([shape], cache) for cache in caches]
+            rows = list(zip(*(shapes for _, shapes in sides), strict=True))
+            heats = [{shape: steady[shape] for shape in row} for row in rows]
+            first_calls = [{s: fresh[s] for s in row if s in fresh} for row in rows]
+
+            resident = _seats_of(heats)
+            room = max(len(resident), min(usable_cores(), MOST_WORKERS))
+            with Pool([*resident, *_seats_of(first_calls)], room) as pool:
                 self.progress("starting workers")
-                self._warm_up(pool, steady, shapes)
+                pool.fill(resident)
+                self.progress("loading the kernels", 0.2)
+                for _, shapes in sides:
+                    self._warm_up(pool, steady[shapes[0]], shapes)
                 # Tracing slows a process's launches for good, so it comes after the host's times.
-                self._host_times(pool, steady, shapes)
-                self._device_times(pool, steady, still_open(shapes, Metric.GPU_TIME))
-                pool.dismiss(steady)
-                self._first_calls(pool, fresh)
+                self._host_times(pool, _still_open(heats))
+                self._device_times(pool, _still_open(heats, Metric.GPU_TIME))
+                pool.dismiss(resident)
+                self._first_calls(pool, first_calls)
                 self.progress("ending workers", 0.99)
-                return pool.versions
+                return [pool.versions.get(subject.installation, {}) for subject, _ in sides]
 
     def _warm_up(self, pool: Pool, seats: Sequence[Seat], shapes: Sequence[Shape]) -> None:
         """A process's first check of a workload loads for a second or more."""
-        pool.fill(seats)
-        self.progress("loading the kernels", 0.2)
         firsts = _leading(shapes, 1)
         for wrong in self._check_together(pool, seats, firsts).values():
             give_up_each(firsts, wrong)
@@ -112,41 +125,39 @@ class Sampler:
                     sound.remove(seat)  # or a hang would hold up the others at every shape
         return wrong
 
-    def _host_times(self, pool: Pool, seats: Sequence[Seat], shapes: Sequence[Shape]) -> None:
-        for done, shape in enumerate(still_open(shapes)):
-            self.progress(f"checking and timing {shape}", 0.3 + 0.15 * done / len(shapes))
-            later = (Metric.GPU_TIME, Metric.FIRST_CALL)
+    def _host_times(self, pool: Pool, heats: Sequence[_Heat]) -> None:
+        later = (Metric.GPU_TIME, Metric.FIRST_CALL)
+        for done, heat in enumerate(heats):
+            shape = _any_of(heat)
+            self.progress(f"checking and timing {shape}", 0.3 + 0.15 * done / len(heats))
             metrics = [metric for metric in shape.open_metrics if metric not in later]
-            self._in_turn(pool, seats, shape, metrics, check=True)
+            self._in_turn(pool, heat, metrics, check=True)
 
-    def _device_times(self, pool: Pool, seats: Sequence[Seat], shapes: Sequence[Shape]) -> None:
-        if shapes:
+    def _device_times(self, pool: Pool, heats: Sequence[_Heat]) -> None:
+        if heats:
             self.progress("loading the timer", 0.45)
-            pool.ask_all(seats, Probe(self.timer), shapes[0].spec.timeout)
-        for done, shape in enumerate(shapes):
-            self.progress(f"taking device time of {shape}", 0.45 + 0.15 * done / len(shapes))
-            self._in_turn(pool, seats, shape, [Metric.GPU_TIME])
+            pool.ask_all(_seats_of(heats), Probe(self.timer), _any_of(heats[0]).spec.timeout)
+        for done, heat in enumerate(heats):
+            self.progress(f"taking device time of {_any_of(heat)}", 0.45 + 0.15 * done / len(heats))
+            self._in_turn(pool, heat, [Metric.GPU_TIME])
 
-    def _first_calls(self, pool: Pool, fresh: Mapping[Shape, Sequence[Seat]]) -> None:
-        shapes = still_open(fresh, Metric.FIRST_CALL)
-        pool.dismiss(seat for shape in fresh.keys() - shapes for seat in fresh[shape])
-        for done, shape in enumerate(shapes):
-            share = 0.6 + 0.4 * done / len(shapes)
-            self.progress(f"timing the first call of {shape.spec.name}", share)
-            self._in_turn(pool, fresh[shape], shape, [Metric.FIRST_CALL])
-            pool.dismiss(fresh[shape])
+    def _first_calls(self, pool: Pool, planned: Sequence[_Heat]) -> None:
+        heats = _still_open(planned, Metric.FIRST_CALL)
+        pool.dismiss({*_seats_of(planned)} - {*_seats_of(heats)})
+        for done, heat in enumerate(heats):
+            share = 0.6 + 0.4 * done / len(heats)
+            self.progress(f"timing the first call of {_any_of(heat).spec.name}", share)
+            self._in_turn(pool, heat, [Metric.FIRST_CALL])
+            pool.dismiss(_seats_of([heat]))
 
     def _in_turn(
-        self,
-        pool: Pool,
-        seats: Sequence[Seat],
-        shape: Shape,
-        metrics: Sequence[str],
-        *,
-        check: bool = False,
+        self, pool: Pool, heat: _Heat, metrics: Sequence[str], *, check: bool = False
     ) -> None:
-        guard = self.guard if shape.spec.on_gpu else Guard(None)
-        for seat in seats[: self._processes(shape)]:
+        guard = self.guard if _any_of(heat).spec.on_gpu else Guard(None)
+        given_up = set()
+        for shape, seat in _turns(heat, self._processes(_any_of(heat))):
+            if shape in given_up:
+                continue
             request = self._request(seat, shape, metrics, check=check)
             answer, disturbances = guard.watch(
                 partial(pool.ask, seat, request, shape.spec.timeout),
@@ -156,8 +167,9 @@ class Sampler:
             if isinstance(answer, Problem):
                 # A shape that has not passed its check in every process gets no value at all.
                 shape.give_up(shape.metrics if check else metrics, answer)
-                return
-            shape.add(answer, disturbances)
+                given_up.add(shape)
+            else:
+                shape.add(answer, disturbances)
 
     def _request(self, seat: Seat, shape: Shape, metrics: Sequence[str], *, check: bool) -> Take:
         suite = seat.start.suite
@@ -165,6 +177,29 @@ class Sampler:
 
     def _processes(self, shape: Shape) -> int:
         return 1 if self.quick else shape.spec.processes
+
+
+def _turns(heat: _Heat, processes: int) -> Iterator[tuple[Shape, Seat]]:
+    """A B, B A, A B…, so that no side is always the first."""
+    for turn in range(processes):
+        for shape, seats in list(heat.items())[:: -1 if turn % 2 else 1]:
+            if turn < len(seats):
+                yield shape, seats[turn]
+
+
+def _still_open(heats: Iterable[_Heat], metric: Metric | None = None) -> list[_Heat]:
+    narrowed = ({shape: heat[shape] for shape in still_open(heat, metric)} for heat in heats)
+    return [heat for heat in narrowed if heat]
+
+
+def _seats_of(heats: Iterable[_Heat]) -> list[Seat]:
+    """In the order of their first turns."""
+    turns = (_turns(heat, max(map(len, heat.values()))) for heat in heats if heat)
+    return list(dict.fromkeys(seat for each in turns for _, seat in each))
+
+
+def _any_of(heat: _Heat) -> Shape:
+    return next(iter(heat))
 
 
 def _leading(shapes: Sequence[Shape], count: int) -> list[Shape]:

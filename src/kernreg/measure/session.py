@@ -69,12 +69,20 @@ class Session:
             if runnable := still_open(shapes):
                 self._prepare_from(release, sampler, runnable)
                 give_up_each(runnable, self._wrong_as_compiled.pop(release, {}))
-                versions = sampler.sample(self.subject(release), runnable)
+                (versions,) = sampler.sample([(self.subject(release), runnable)])
         except InstallError as error:
             for shape in shapes:
                 shape.give_up(shape.metrics, Problem(Outcome.FAILED, str(error), before_call=True))
-        seen = conditions(self.library, self.machine, versions)
-        return {case: each for shape in shapes for case, each in shape.measurements(seen).items()}
+        return self._measurements(shapes, versions)
+
+    def interleave(
+        self, releases: Sequence[Release], cases: Sequence[Case]
+    ) -> list[dict[Case, Measurement]]:
+        """Measure the releases side by side, in new processes. Raises if one does not install."""
+        sampler = Sampler(self.timer, self._guard, self._progress)
+        groups = [Shape.group(cases, self.catalog) for _ in releases]
+        sides = [(self.subject(r), still_open(g)) for r, g in zip(releases, groups, strict=True)]
+        return list(map(self._measurements, groups, sampler.sample(sides)))
 
     def subject(self, release: Release) -> Subject:
         """The release, installed."""
@@ -88,6 +96,12 @@ class Session:
             library.env,
             tuple(need.name for need in needs),
         )
+
+    def _measurements(
+        self, shapes: Iterable[Shape], versions: Mapping[str, str]
+    ) -> dict[Case, Measurement]:
+        seen = conditions(self.library, self.machine, versions)
+        return {case: each for shape in shapes for case, each in shape.measurements(seen).items()}
 
     def _prepare_from(self, release: Release, sampler: Sampler, shapes: Sequence[Shape]) -> None:
         """Install and compile this release and the next few. All of it ends before any sample."""
