@@ -12,6 +12,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from kernreg.environment.machine import Machine
+from stored import Stored
 from support import Bench, make_wheel
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None)
@@ -84,6 +85,11 @@ def make_toy(root):
 def toy(tmp_path):
     """A library with an absent kernel, a good one, no wheel, a wrong one and a slow, moved one."""
     return make_toy(tmp_path / "my workspace")
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch, capsys):
+    return Stored.create(tmp_path, monkeypatch, capsys)
 
 
 @pytest.fixture

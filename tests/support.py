@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from unittest.mock import Mock
 
+import pytest
 from packaging.version import Version
 
 from kernreg.history.releases import Release
@@ -24,6 +25,9 @@ from kernreg.workspace import Workspace
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
+# Results of github.com/pv/numpy-bench, which states no licence and so is not in this repository.
+NUMPY_BENCH = Path(os.environ.get("NUMPY_BENCH") or ROOT.parent / "shared/data/numpy-bench")
+needs_numpy_bench = pytest.mark.skipif(not NUMPY_BENCH.is_dir(), reason="needs $NUMPY_BENCH")
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 SERIES = Series({"machine": "box", "arch": "x86_64", "gpu": "Box"}, "3.12", Timer.TRACE)
 
@@ -87,14 +91,14 @@ class Bench:
         path = f"{BIN}{os.pathsep}{os.environ['PATH']}"
         return {**inherited, "HOME": str(self.root / "home"), "PATH": path, **self.env, **extra}
 
-    def start(self, *command, **env):
+    def start(self, *command, stderr=subprocess.STDOUT, **env):
         return subprocess.Popen(
             list(map(str, command)),
             cwd=self.root,
             env=self.environ(**env),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=stderr,
             text=True,
         )
 
@@ -104,6 +108,12 @@ class Bench:
         assert "Traceback" not in output, output
         assert process.returncode == status, output
         return output
+
+    def json(self, *command, status=0, **env):
+        process = self.start(*command, stderr=subprocess.PIPE, **env)
+        output, remarks = process.communicate()
+        assert process.returncode == status, remarks + output
+        return json.loads(output)
 
     def records(self, library="toy", build=None):
         records = Store(self.root / "results" / library).records()

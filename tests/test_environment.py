@@ -149,7 +149,7 @@ STAGES = [
 
 @pytest.mark.parametrize("stage", STAGES)
 def test_no_stage_imports_a_later_one(stage):
-    files = (Path(__file__).parents[1] / "src/kernreg" / stage).glob("*.py")
+    files = (Path(__file__).parents[1] / "src/kernreg" / stage).rglob("*.py")
     source = "".join(path.read_text() for path in files)
     assert source
     assert not [

@@ -1,13 +1,14 @@
 """The committed results open whole, and show what is known of their libraries."""
 
+import json
 import re
+from statistics import median
 
 import pytest
 from packaging.version import Version
 
 from kernreg.cli.main import main
 from kernreg.records import Case, Metric, Outcome
-from kernreg.report.summary import changes
 from kernreg.results.store import Store
 from support import ROOT
 
@@ -47,27 +48,88 @@ def test_every_shape_of_every_release_is_right(library, build, releases, shapes)
             assert each.conditions.build.startswith(build)
 
 
+@pytest.mark.parametrize(
+    ("library", "releases", "cases"), [("flashinfer", 10, 50), ("diffusers", 5, 8)]
+)
+def test_all_that_hopper_can_run_is_right(library, releases, cases):
+    records = history(library)
+    assert len(records) >= releases
+    for record in records:
+        outcomes = [m.outcome for c, m in record.measurements.items() if "Nvfp4" not in c.workload]
+        assert outcomes == cases * [Outcome.OK]
+
+
 def test_the_results_stay_small():
     assert sum(path.stat().st_size for path in ROOT.glob("results/*/*/*.json")) < 20e6
 
 
-def test_sglangs_extend_attention_got_faster():
+@pytest.fixture
+def regressions(monkeypatch, capsys):
+    def rows(*arguments):
+        monkeypatch.chdir(ROOT)
+        main(["regressions", *arguments, "--machine", "NVIDIA-H200", "--format", "json"])
+        return json.loads(capsys.readouterr().out)
+
+    return rows
+
+
+def test_sglang_has_each_kernel_from_the_release_that_brought_it():
+    firsts = {"SplitKV": "0.5.14", "Fp8": "0.5.19", "Nvfp4": "999"}
     records = history("sglang")
     assert len(records) >= 19
     for record in records:
-        has_split_kv = record.release.version >= Version("0.5.14")
+        assert len({case.workload for case in record.measurements}) == 8
         for case, each in record.measurements.items():
-            exists = has_split_kv or "SplitKV" not in case.workload
+            first = next((firsts[name] for name in firsts if name in case.workload), "0")
+            exists = record.release.version >= Version(first)
             assert each.outcome is (Outcome.OK if exists else Outcome.SKIPPED)
             assert not each.provisional
-    step = "0.5.12.post1 → 0.5.13: Extend, 5 shapes: device time"
-    assert any(line.startswith(step) for line in changes(records, records))
 
 
-def test_vllms_cuda_op_got_three_times_as_fast():
-    records = history("vllm", "source")
-    step = r"0\.34\.0 → 0\.35\.0: CudaGrouped, 6 shapes: device time 3\.\d+× to 3\.\d+× faster"
-    assert re.search(step, "\n".join(changes(records, records)))
+def test_nunchaku_is_stored_as_unsupported():
+    (record,) = history("nunchaku")
+    assert all("compute capability" in each.reason for each in record.measurements.values())
+
+
+def test_flashinfers_decode_regression_is_one_finding(regressions, capsys):
+    rows = [row for row in regressions("flashinfer", "-b", "decode") if row["verdict"] != "better"]
+    told = {(r["finding"], r["verdict"], r["before"], r["after"], r["fixed_in"]) for r in rows}
+    assert told == {(1, "worse", "0.5.3", "0.6.0", "0.6.4")}
+    device = [row for row in rows if row["benchmark"].endswith("gpu_time")]
+    assert len(device) == 4
+    assert 3.5 < median(row["ratio"] for row in device) < 4.5
+
+    config = ROOT / "benchmarks/flashinfer/asv.conf.json"
+    assert main(["regressions", "--config", str(config), "-b", "decode"]) == 0
+    said = capsys.readouterr().out
+    assert said.count("decode.Paged, 4 shapes") == 1
+    assert "Kernel PrefillWithKVCacheKernel appeared" in said
+    assert "Kernel BatchPrefillWithPagedKVCacheKernel vanished" in said
+
+
+@pytest.mark.parametrize(
+    ("library", "bench"), [("lmcache", ""), ("sgl-kernel", ""), ("sglang", "awq")]
+)
+def test_kernels_that_did_not_change_raise_no_alarm(regressions, library, bench):
+    assert regressions(library, "-b", bench) == []
+
+
+def test_vllms_one_change_is_a_cuda_op_three_times_as_fast(regressions):
+    rows = regressions("vllm")
+    assert {(row["after"], row["verdict"]) for row in rows} == {("0.35.0", "better")}
+    assert not any("Triton" in row["benchmark"] for row in rows)
+    grouped = [row["ratio"] for row in rows if row["benchmark"] == "awq.CudaGrouped.track_gpu_time"]
+    assert grouped == pytest.approx(6 * [1 / 3.3], rel=0.05)
+
+
+def test_sglangs_steps_of_a_few_percent_are_found(regressions):
+    rows = regressions("sglang", "-b", r"gpu_time\(16384")
+    assert sorted((row["after"], row["verdict"], round(row["ratio"], 2)) for row in rows) == [
+        ("0.5.13", "better", 0.74),
+        ("0.5.17", "better", 0.97),
+        ("0.5.17", "worse", 1.04),
+        ("1.0.1", "worse", 1.03),
+    ]
 
 
 def test_vllms_op_times_the_same_from_its_wheel_and_from_source():

@@ -23,10 +23,16 @@ def test_a_broken_budget_fails_without_a_new_measurement(measured_toy):
     declare(toy, f"budgets = [Budget({cpu!r}, 0.02, where={{'n': 64}}), Budget('H200', 1e-9)]")
     assert "H200, which includes this machine" in toy("kernreg", "list")
     assert "20.0 ms" in toy("kernreg", "show", "toy", "1.0")
-    for said in (toy("kernreg", "show", "toy", status=1), toy("kernreg", "run", "1.0,1.3")):
-        assert said.count("over budget") == 1
-        assert "over budget: Double(64) on 1.3: time_call is" in said
-        assert "must be under 20.0 ms" in said
+    said = toy("kernreg", "show", "toy", status=1)
+    assert said.count("over budget") == 1
+    assert "over budget: Double(64) on 1.3: time_call is" in said
+    assert "must be under 20.0 ms" in said
+    said = toy("kernreg", "run", "1.0,1.3")
+    assert said.count("wall time over budget") == said.count("Its budget is 20.0 ms.") == 1
+    # It has not moved from itself, and fails all the same.
+    rows = toy.json("kernreg", "compare", "toy", "1.3", "1.3", "--format", "json", status=1)
+    (row,) = (row for row in rows if row["verdict"] == "worse")
+    assert (row["params"], row["budget"], row["ratio"]) == ({"n": "64"}, 0.02, 1)
 
 
 def test_a_wrong_output_fails_and_mistakes_are_named(measured_toy):

@@ -17,6 +17,7 @@ from kernreg.records import Build
 
 FILE_NAME = "library.toml"
 FORMAT = 1
+ACKNOWLEDGED = "acknowledged.toml"
 _ASV_CONFIG, _RELEASE_LIST = "asv.conf.json", "releases.txt"
 URL_FIELDS = ("version", "python", "torch", "cuda", "arch")
 
@@ -55,7 +56,7 @@ class Recipe:
     @property
     def inputs(self) -> list[Path]:
         """The script and the files beside it, less the library's settings."""
-        settings = (FILE_NAME, _ASV_CONFIG, _RELEASE_LIST)
+        settings = (FILE_NAME, ACKNOWLEDGED, _ASV_CONFIG, _RELEASE_LIST)
         beside = sorted(self.script.parent.iterdir())
         return [path for path in beside if path.is_file() and path.name not in settings]
 
@@ -131,6 +132,10 @@ class Library:
     @property
     def release_list(self) -> Path:
         return self.folder / _RELEASE_LIST
+
+    @property
+    def acknowledged(self) -> Path:
+        return self.folder / ACKNOWLEDGED
 
     @property
     def suite(self) -> Path:

@@ -86,6 +86,10 @@ class Case:
     def metric(self) -> str:
         return self.benchmark.rpartition(".")[2]
 
+    @property
+    def is_wall_time(self) -> bool:
+        return self.metric.startswith("time_")
+
     def __str__(self) -> str:
         """The name that asv shows, and matches `-b` against."""
         return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark

@@ -15,8 +15,9 @@ from kernreg.environment.machine import Machine
 from kernreg.history.ranges import History
 from kernreg.library import Library
 from kernreg.measure.session import Session
+from kernreg.results.definitions import definitions_of
 from kernreg.results.record import Series
-from kernreg.results.store import Store, definitions_of
+from kernreg.results.store import Store
 from kernreg.workspace import Workspace
 
 

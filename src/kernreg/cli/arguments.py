@@ -34,6 +34,10 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
         help=f"versions and ranges, such as 0.5.13,0.5.20..HEAD (default: {DEFAULT_RANGE})",
     )
     add_bench(parser, "only the cases whose names match")
+    add_build(parser)
+
+
+def add_build(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--build", metavar="|".join(Build), help="what to install from (default: the library's own)"
     )

@@ -5,7 +5,7 @@ import importlib.metadata
 import sys
 from collections.abc import Sequence
 
-from kernreg.cli import doctor, libraries, offline, run, show, site
+from kernreg.cli import compare, doctor, libraries, offline, regressions, run, show, site
 from kernreg.errors import KernregError
 
 
@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--version", action="version", version=importlib.metadata.version("kernreg")
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (run, show, libraries, doctor, site, offline):
+    for module in (run, compare, regressions, show, libraries, doctor, site, offline):
         module.register(commands)
     args = parser.parse_args(argv)
     try:

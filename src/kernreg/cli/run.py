@@ -3,16 +3,26 @@
 import argparse
 from collections.abc import Sequence
 
+from packaging.version import Version
+
 from kernreg.cli.arguments import Commands, add_command, add_selection, here, selection
 from kernreg.cli.site import build_site
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
+from kernreg.history.releases import Release
 from kernreg.measure.catalog import Catalog
 from kernreg.measure.session import Session
 from kernreg.records import Case
-from kernreg.report.terminal import Tracker, print_summary
+from kernreg.report.findings import Report
+from kernreg.report.formats.table import print_table
+from kernreg.report.summary import problems
+from kernreg.report.terminal import Tracker, print_results
 from kernreg.results.record import Record, Series
 from kernreg.results.store import Store
+from kernreg.results.timeline import stored_timelines
+from kernreg.verdict.acknowledgements import read_acknowledgements
+from kernreg.verdict.causes import reason_of
+from kernreg.verdict.findings import Finding, findings_in
 
 
 def register(commands: Commands) -> None:
@@ -27,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     workspace = here()
     library, releases = selection(workspace, args)
     store = Store(workspace.results / library.name)
+    acknowledgements = read_acknowledgements(library.acknowledged)
     with Tracker() as tracker:
         session = Session(library, Machine.detect(args.machine), workspace.cache, tracker)
         cases = session.catalog.select(args.bench)
@@ -53,15 +64,29 @@ def run(args: argparse.Namespace) -> int:
 
     # A provisional failure replaces no stored result, but this run must still report it.
     asked = [store.get(r, series).with_failures(fresh.get(r, {})).only(cases) for r in releases]
-    history = [each.only(cases) for each in store.records() if each.series == series]
-    print_summary(history, asked, session.catalog.workloads)
+    timelines = [
+        timeline.only(set(cases).__contains__)
+        for timeline in stored_timelines(library, store)
+        if timeline.series == series
+    ]
+    findings = findings_in(timelines, session.catalog.workloads, acknowledgements)
+    findings = [finding for finding in findings if _concerns(finding, releases)]
+    print_results(asked, problems(asked, told={reason_of(each.lead) for each in findings}))
     build_site(workspace)
+    print_table(Report(timelines, findings))
     session.catalog.require_runnable(cases)
     if broken := [str(record.release) for record in asked if record.broken]:
         raise KernregError(
             f"Nothing could be measured of {', '.join(broken)}, for the reasons above."
         )
     return 0
+
+
+def _concerns(finding: Finding, releases: Sequence[Release]) -> bool:
+    """It came or went with one of these releases, or is still open at the last of them."""
+    lead, versions = finding.lead, [release.version for release in releases]
+    came, went = Version(lead.after.name), lead.fixed_in and Version(lead.fixed_in.name)
+    return came in versions or went in versions or (finding.fails and came < versions[-1])
 
 
 def _missing(stored: Record, cases: Sequence[Case], catalog: Catalog) -> list[Case]:

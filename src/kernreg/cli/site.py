@@ -10,6 +10,9 @@ from kernreg.cli.arguments import Commands, add_command, here
 from kernreg.errors import KernregError
 from kernreg.report.site import write_front_page
 from kernreg.results.store import Store
+from kernreg.results.timeline import stored_timelines
+from kernreg.verdict.acknowledgements import read_acknowledgements
+from kernreg.verdict.findings import findings_in
 from kernreg.workspace import Workspace
 
 
@@ -29,9 +32,13 @@ def build_site(workspace: Workspace) -> None:
     measured = {name: records for name, records in stored.items() if records}
     if not measured:
         raise KernregError("There are no results to publish. `kernreg run` measures some.")
+    findings = []
     for name in measured:
-        asv.publish(workspace.library(name), workspace.results / name, workspace.html / name)
-    page = write_front_page(workspace.html, measured)
+        library, store = workspace.library(name), Store(workspace.results / name)
+        asv.publish(library, store.folder, workspace.html / name)
+        acknowledgements = read_acknowledgements(library.acknowledged)
+        findings += findings_in(stored_timelines(library, store), {}, acknowledgements)
+    page = write_front_page(workspace.html, measured, findings)
     print(f"\nThe site is at {page}. Open it with `kernreg preview`.")
 
 

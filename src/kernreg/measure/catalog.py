@@ -3,7 +3,7 @@
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,12 +49,7 @@ class Catalog:
                     yield Case(f"{spec.name}.{metric.name}", params)
 
     def select(self, patterns: Sequence[str]) -> list[Case]:
-        """The cases that match any of the regular expressions; all if there is none."""
-        try:
-            compiled = [re.compile(pattern) for pattern in patterns or [""]]
-        except re.error as error:
-            raise KernregError(f"-b {error.pattern!r} is no regular expression: {error}.") from None
-        cases = [case for case in self.cases() if any(c.search(str(case)) for c in compiled)]
+        cases = list(filter(matcher(patterns), self.cases()))
         if not cases:
             raise KernregError(
                 f"No case of {self.library.name} matches {' or '.join(patterns) or 'anything'}. "
@@ -80,6 +75,15 @@ class Catalog:
                 f"{'; '.join(reasons)}. Run it on a suitable GPU; "
                 f"`kernreg bundle {self.library.name}` packs it for an offline one."
             )
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[Case], bool]:
+    """Whether a case matches any of the regular expressions. With none, all do."""
+    try:
+        compiled = [re.compile(pattern) for pattern in patterns or [""]]
+    except re.error as error:
+        raise KernregError(f"-b {error.pattern!r} is no regular expression: {error}.") from None
+    return lambda case: any(each.search(str(case)) for each in compiled)
 
 
 def describe(

@@ -7,12 +7,16 @@ import jinja2
 
 from kernreg.files import write_text
 from kernreg.report import summary
+from kernreg.report.findings import Entry, told
 from kernreg.results.record import Record
+from kernreg.verdict.findings import Finding
 
 _NEWEST = 6
 
 
-def write_front_page(html: Path, libraries: Mapping[str, Sequence[Record]]) -> Path:
+def write_front_page(
+    html: Path, libraries: Mapping[str, Sequence[Record]], findings: Sequence[Finding]
+) -> Path:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("kernreg.report", "."),
         autoescape=True,
@@ -25,7 +29,11 @@ def write_front_page(html: Path, libraries: Mapping[str, Sequence[Record]]) -> P
             {
                 "series": series,
                 "grids": summary.grids(history[-_NEWEST:]),
-                "changes": summary.changes(history, history),
+                "changes": [
+                    str(Entry.of(finding))
+                    for finding in told(findings)
+                    if (finding.timeline.project, finding.timeline.series) == (library, series)
+                ],
                 "problems": summary.problems(history),
             }
             for series, history in summary.by_series(records).items()

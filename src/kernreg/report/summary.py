@@ -1,14 +1,13 @@
 """What a series' results come to, in words and numbers that any renderer can show."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernreg.records import Case, Measurement, Metric, Outcome
 from kernreg.report.units import duration, quantity
 from kernreg.results.record import Record, Series
 from kernreg.verdict.budgets import breaches
-from kernreg.verdict.steps import Step, is_wall_time, steps
 from kernreg.worker.messages import WorkloadSpec
 
 
@@ -38,7 +37,7 @@ def grids(records: Sequence[Record]) -> list[Grid]:
     )
     device = [case for case in ran if case.metric == Metric.GPU_TIME]
     on_device = {case.workload for case in device}
-    wall = [case for case in ran if is_wall_time(case) and case.workload not in on_device]
+    wall = [case for case in ran if case.is_wall_time and case.workload not in on_device]
     releases = [str(record.release.version) for record in records]
     return [
         Grid(
@@ -54,36 +53,8 @@ def grids(records: Sequence[Record]) -> list[Grid]:
     ]
 
 
-def changes(history: Sequence[Record], among: Sequence[Record]) -> list[str]:
-    """A sentence for each workload and metric that moved at one of the releases `among`."""
-    wanted = {record.release.version for record in among}
-    grouped: dict[tuple[str, str, bool], list[Step]] = defaultdict(list)
-    for step in steps(history):
-        if step.after.version in wanted:
-            versions = f"{step.before.version} → {step.after.version}"
-            grouped[versions, step.case.benchmark, step.ratio > 1].append(step)
-
-    sentences = []
-    for (versions, _, slower), group in grouped.items():
-        factors = sorted(step.ratio if slower else 1 / step.ratio for step in group)
-        extent = " to ".join(
-            dict.fromkeys(f"{factor:.2f}×" for factor in (factors[0], factors[-1]))
-        )
-        case = group[0].case
-        subject = _label(case) if len(group) == 1 else f"{_name(case)}, {len(group)} shapes"
-        others = ", ".join(dict.fromkeys(other for step in group for other in step.coincides))
-        doubts = " and ".join(sorted({each for step in group for each in step.disturbances}))
-        sentences.append(
-            f"{versions}: {subject}: {'wall' if is_wall_time(case) else 'device'} time "
-            f"{extent} {'slower' if slower else 'faster'}"
-            + (f", but these changed too: {others}" if others else "")
-            + (f"; disturbed by {doubts}" if doubts else "")
-        )
-    return sentences
-
-
-def problems(records: Sequence[Record]) -> list[str]:
-    """A sentence for each reason that left part of a workload without a sound value."""
+def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
+    """A sentence for each reason, but those `told`, that left a case without a sound value."""
     where: dict[tuple[str, str], tuple[dict[str, None], dict[str, None]]] = {}
     for record in records:
         seen = set()
@@ -100,6 +71,7 @@ def problems(records: Sequence[Record]) -> list[str]:
     return [
         f"{outcome}: {', '.join(names)} on {', '.join(versions)}: {reason}"
         for (outcome, reason), (names, versions) in where.items()
+        if reason not in told
     ]
 
 

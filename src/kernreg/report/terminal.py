@@ -1,7 +1,7 @@
 """Tables and progress in the terminal."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
@@ -13,7 +13,6 @@ from kernreg.measure.checkup import Finding
 from kernreg.report import summary
 from kernreg.report.details import Sheet
 from kernreg.results.record import Record
-from kernreg.worker.messages import WorkloadSpec
 
 _COLUMN_WIDTH = 17
 _QUIET_SECONDS = 30
@@ -27,10 +26,8 @@ def console(*, stderr: bool = False) -> Console:
     return plain
 
 
-def print_summary(
-    history: Sequence[Record], asked: Sequence[Record], workloads: Mapping[str, WorkloadSpec]
-) -> None:
-    """The newest of the `asked` records that fit the screen, and what changed in any of them."""
+def print_results(asked: Sequence[Record], problems: Sequence[str]) -> None:
+    """The newest of the records that fit the screen."""
     out = console()
     for grid in summary.grids(asked):
         room = out.width - max(len(label) for label, _ in grid.rows) - 2
@@ -42,10 +39,8 @@ def print_summary(
             table.add_row(label, *cells[shown])
         out.print(f"\n{grid.title} on {asked[0].series}", style="bold")
         out.print(table)
-    out.print()
-    changes = summary.changes(history, asked) or ["No large step between these releases."]
-    for line in [*changes, *summary.problems(asked), *summary.over_budget(asked, workloads)]:
-        out.print(line)
+    if problems:
+        out.print("\n".join(["", *problems]))
 
 
 def print_sheets(series: str, sheets: Sequence[Sheet], remarks: Sequence[str]) -> None:

@@ -9,11 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from kernreg.errors import KernregError
-from kernreg.files import read_text, write_text
+from kernreg.files import write_text
 from kernreg.history.releases import Release
-from kernreg.measure.catalog import Catalog, axes_of
+from kernreg.measure.catalog import Catalog
 from kernreg.results.codec import decode, encode
+from kernreg.results.definitions import (
+    Definition,
+    definitions_of,
+    parse_definitions,
+    read_definitions,
+)
 from kernreg.results.record import Record, Series
+
+_DEFINITIONS = "benchmarks.json"
 
 
 class Store:
@@ -50,28 +58,24 @@ class Store:
         _write(path.with_name("machine.json"), {**record.series.machine, "version": 1})
         write_text(path, json.dumps(encode(record)) + "\n")
 
+    def definitions(self) -> dict[str, Definition]:
+        return read_definitions(self.folder / _DEFINITIONS)
+
     def check(self, catalog: Catalog) -> None:
         """Refuse a workload whose parameters no longer mean what the stored ones do."""
-        path = self.folder / "benchmarks.json"
-        try:
-            stored = json.loads(read_text(path)) if path.exists() else {}
-            changed = [
-                name.rpartition(".")[0]
-                for name, now in definitions_of(catalog).items()
-                if stored.get(name, now)["version"] == now["version"]
-                and stored.get(name, now)["param_names"] != now["param_names"]
-            ]
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise KernregError(f"{path} is damaged. Delete it: the next run writes it.") from None
-        if changed:
-            raise KernregError(
-                f"{changed[0]} has other param_names than its stored results. Raise its `version`."
-            )
+        stored = self.definitions()
+        for name, now in parse_definitions(definitions_of(catalog)).items():
+            then = stored.get(name, now)
+            if then.version == now.version and then.param_names != now.param_names:
+                raise KernregError(
+                    f"{name.rpartition('.')[0]} has other param_names than its stored results. "
+                    "Raise its `version`."
+                )
 
     def define(self, catalog: Catalog) -> None:
         """Write asv's list of benchmarks."""
         self.check(catalog)
-        _write(self.folder / "benchmarks.json", {**definitions_of(catalog), "version": 2})
+        _write(self.folder / _DEFINITIONS, {**definitions_of(catalog), "version": 2})
 
     @contextmanager
     def _lock(self) -> Iterator[None]:
@@ -83,23 +87,6 @@ class Store:
             yield
         finally:
             os.close(descriptor)
-
-
-def definitions_of(catalog: Catalog) -> dict[str, dict[str, Any]]:
-    return {
-        f"{spec.name}.{metric.name}": {
-            "name": f"{spec.name}.{metric.name}",
-            "code": metric.source,
-            "param_names": list(spec.param_names),
-            "params": [list(values) for values in axes_of(spec, metric.name)],
-            "timeout": spec.timeout,
-            "type": metric.name.partition("_")[0],
-            "unit": metric.unit,
-            "version": spec.version,
-        }
-        for spec in catalog.workloads.values()
-        for metric in spec.metrics
-    }
 
 
 def parse(text: str | bytes, source: object) -> Record:

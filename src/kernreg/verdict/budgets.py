@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from kernreg.history.releases import Release
 from kernreg.records import Budget, Case, Outcome
 from kernreg.results.record import Record, Series
+from kernreg.results.timeline import Timeline
 from kernreg.worker.messages import WorkloadSpec
 
 
@@ -34,6 +35,14 @@ def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> float | None:
         if budget.metric == case.metric and budget.where.items() <= params.items()
     )
     return min(limits, default=None)
+
+
+def limit_in(timeline: Timeline, case: Case, workloads: Mapping[str, WorkloadSpec]) -> float | None:
+    """None too if the stored results are of another version of the workload."""
+    spec, stored = workloads.get(case.workload), timeline.definitions[case.benchmark]
+    if timeline.series and spec and stored.covers(spec.param_names, spec.version):
+        return limit_of(case, spec, timeline.series)
+    return None
 
 
 def breaches(record: Record, workloads: Mapping[str, WorkloadSpec]) -> Iterator[Breach]:

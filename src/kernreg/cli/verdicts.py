@@ -1,0 +1,47 @@
+"""What `kernreg compare` and `kernreg regressions` share: their options, and how they end."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from kernreg.cli.arguments import add_bench
+from kernreg.errors import KernregError
+from kernreg.report.findings import Report, printable
+from kernreg.report.formats.as_json import as_json
+from kernreg.report.formats.markdown import markdown
+from kernreg.report.formats.table import print_table
+from kernreg.results.timeline import Timeline
+
+
+def add_report_options(parser: argparse.ArgumentParser) -> None:
+    add_bench(parser, "only the cases whose names match")
+    parser.add_argument("--machine", help="default: each that has results, never mixed")
+    parser.add_argument(
+        "--format", choices=("table", "markdown", "json"), type=str.lower, default="table"
+    )
+
+
+def on_machine(timelines: Sequence[Timeline], machine: str | None) -> list[Timeline]:
+    chosen = [t for t in timelines if machine is None or t.machine.lower() == machine.lower()]
+    if not chosen:
+        known = ", ".join(sorted({timeline.machine for timeline in timelines}))
+        raise KernregError(
+            f"No results are stored for the machine {machine!r}. Name one of: {known}."
+        )
+    return chosen
+
+
+def finish(report: Report, style: str, *, every_case: bool = False) -> int:
+    """Print the report, and return the exit status."""
+    match style:
+        case "json":
+            print(as_json(report))
+        case "markdown":
+            print(markdown(report, every_case=every_case), end="")
+        case _:
+            print_table(report, every_case=every_case)
+    return int(report.fails)
+
+
+def remark(text: str) -> None:
+    print(f"note: {printable(text)}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""The formats of `kernreg compare` and `kernreg regressions`."""

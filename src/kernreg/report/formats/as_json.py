@@ -1,0 +1,54 @@
+"""A report as JSON: one object for each case. docs/verdicts.md lists the keys."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from kernreg.report.findings import Report, explain, reproduce
+from kernreg.results.timeline import Timeline
+from kernreg.verdict.causes import Cause, cause_of, reason_of
+from kernreg.verdict.changes import Change, Verdict
+
+FORMAT = 1
+
+
+def as_json(report: Report) -> str:
+    rows = [
+        _row(finding.timeline, change, number)
+        for number, finding in enumerate(report.findings, 1)
+        for change in finding.changes
+    ]
+    return json.dumps(rows, indent=1, allow_nan=False)
+
+
+def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
+    definition, shift = timeline.definitions[change.case.benchmark], change.shift
+    value, budget = change.over_budget or (shift and shift.after, None)
+    same = change.verdict is Verdict.SAME
+    cause = Cause() if same else cause_of(change)
+    return {
+        "benchmark": change.case.benchmark,
+        "params": dict(zip(definition.param_names, change.case.params, strict=True)),
+        "machine": timeline.machine,
+        "before": change.before and change.before.name,
+        "after": change.after.name,
+        "ratio": shift and shift.ratio,
+        "verdict": change.verdict,
+        "fixed_in": change.fixed_in and change.fixed_in.name,
+        "interval": shift and shift.interval,
+        "values": [shift and shift.before, value],
+        "unit": definition.unit,
+        "budget": budget,
+        "library": timeline.project,
+        "environment": timeline.environment,
+        "finding": None if same else finding,
+        "acknowledged": change.note or None,
+        "reason": reason_of(change) or None,
+        "remedy": change.remedy or None,
+        "place": cause.place,
+        "kernels": [asdict(each) for each in cause.kernels],
+        "conditions": cause.conditions,
+        "why": explain(timeline, change),
+        "reproduce": reproduce(timeline, change),
+        "format": FORMAT,
+    }

@@ -1,0 +1,168 @@
+"""The results of any asv project, read without running its plugins or fetching its repository."""
+
+import itertools
+import json
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import json5
+
+from kernreg.errors import KernregError
+from kernreg.files import read_text
+from kernreg.history.git import first_parents
+from kernreg.records import Case, Metric, Outcome
+from kernreg.results.definitions import Definition, read_definitions
+from kernreg.results.store import Store
+from kernreg.results.timeline import Point, Revision, Timeline, Tracks, in_order
+
+_ASV_FORMAT = 2
+
+
+@dataclass(frozen=True)
+class Project:
+    """What an asv config says, with its paths taken from the config's folder as asv takes them."""
+
+    config: Path
+    name: str
+    results: Path
+    repo: Path
+    branches: tuple[str | None, ...]
+    of_releases: bool
+    """It is the config of one of kernreg's libraries, and `repo` is its release list."""
+
+    @classmethod
+    def load(cls, config: Path) -> "Project":
+        if not config.is_file():
+            raise KernregError(f"{config} is not a file. Name an asv.conf.json.")
+        try:
+            table = json5.loads(read_text(config))
+            name = str(table.get("project", "project"))
+            local = config.parent / Path(table.get("repo") or name).expanduser()
+            return cls(
+                config,
+                name,
+                config.parent / table.get("results_dir", "results"),
+                # asv mirrors a remote repository into a folder with the project's name.
+                local if local.exists() else config.parent / name,
+                tuple(each and str(each) for each in table.get("branches") or [None]),
+                table.get("dvcs") == "releases",
+            )
+        except (ValueError, TypeError, AttributeError, RuntimeError) as error:
+            raise KernregError(f"Fix {config}, which is not an asv config: {error}") from None
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """Results are comparable only within one."""
+
+    machine: str
+    environment: str
+    params: str
+
+
+def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Timeline]:
+    """One for each machine, environment and branch."""
+    paths = Store(project.results).paths()
+    definitions = read_definitions(project.results / "benchmarks.json")
+    if paths and not definitions:
+        raise KernregError(
+            f"{project.results} has no benchmarks.json. `asv run --bench just-discover` writes it."
+        )
+    tracks: dict[_Setting, Tracks] = defaultdict(lambda: defaultdict(list))
+    dates: dict[Revision, tuple[float, str]] = {}
+    for path in paths:
+        try:
+            document = json.loads(read_text(path))
+            if document["version"] != _ASV_FORMAT:
+                raise KernregError(
+                    f"{path} is not in asv's format {_ASV_FORMAT}. If older, run `asv update`."
+                )
+            revision = Revision(str(document["commit_hash"]))
+            dates[revision] = float(document.get("date") or 0), revision.name
+            own = tracks[_setting(document, path)]
+            for case, point in _points(document, revision, definitions):
+                own[case].append(point)
+        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+            raise KernregError(
+                f"{path} is damaged, or is not a results file of asv. Restore it or move it away."
+            ) from None
+
+    orders = _orders(project, sorted(dates, key=dates.__getitem__), remark) if dates else {}
+    options = ("--config", str(project.config))
+    return [
+        Timeline(
+            project.name, s.machine, s.environment + branch, definitions, ordered, None, options
+        )
+        for s, own in tracks.items()
+        for branch, revisions in orders.items()
+        if (ordered := in_order(own, revisions))
+    ]
+
+
+def _setting(document: Mapping[str, Any], path: Path) -> _Setting:
+    params = document.get("params", {})
+    return _Setting(
+        str(params.get("machine", path.parent.name)),
+        str(document.get("env_name", "")),
+        json.dumps([params, document.get("env_vars") or {}], sort_keys=True),
+    )
+
+
+def _points(
+    document: Mapping[str, Any], revision: Revision, definitions: Mapping[str, Definition]
+) -> Iterator[tuple[Case, Point]]:
+    for benchmark, cells in document["results"].items():
+        # asv leaves out the empty columns at the end of a row.
+        row = dict(zip(document["result_columns"], cells or (), strict=False))
+        axes = row.get("params") or []
+        definition = definitions.get(benchmark)
+        if not definition or not definition.covers(axes, row.get("version")):
+            continue
+        # Only kernreg's device timer is known to give one sample from each process.
+        samples = row.get("samples") if benchmark.endswith(f".{Metric.GPU_TIME}") else None
+        columns = (row.get("result"), row.get("stats_ci_99_a"), row.get("stats_ci_99_b"), samples)
+        filled = [column or itertools.repeat(None) for column in columns]
+        for params, *cell in zip(itertools.product(*axes), *filled, strict=False):
+            yield Case(benchmark, tuple(map(str, params))), _point(revision, *cell)
+
+
+def _point(
+    revision: Revision,
+    value: float | None,
+    low: float | None,
+    high: float | None,
+    samples: list[float] | None,
+) -> Point:
+    if value is None or math.isinf(value):
+        return Point(revision, Outcome.FAILED)
+    if math.isnan(value):
+        return Point(revision, Outcome.SKIPPED)
+    width = 0 if low is None or high is None else high - low
+    kept = tuple(samples) if samples and all(map(math.isfinite, samples)) else (value,)
+    return Point(revision, Outcome.OK, kept, (), width if 0 < width < math.inf else 0.0)
+
+
+def _orders(
+    project: Project, by_date: list[Revision], remark: Callable[[str], None]
+) -> dict[str, list[Revision]]:
+    """The revisions of each branch, by what the branch adds to an environment's name."""
+    orders = {}
+    for branch in project.branches:
+        ranks = {name: rank for rank, name in enumerate(first_parents(project.repo, branch) or [])}
+        if own := [revision for revision in by_date if revision.name in ranks]:
+            label = f", branch {branch}" if len(project.branches) > 1 else ""
+            orders[label] = sorted(own, key=lambda revision: ranks[revision.name])
+    if not orders:
+        remark(f"No full git repository here has {project.name}'s commits: they go by date.")
+        return {"": by_date}
+    placed = {revision.name for order in orders.values() for revision in order}
+    if others := {revision.name for revision in by_date} - placed:
+        remark(
+            f"Left out, as asv does, for not being on the config's branches: {len(others)} of the "
+            f"measured commits, such as {min(others)[:8]}. Fetch them if they belong there."
+        )
+    return orders

@@ -1,0 +1,118 @@
+"""A series of results case by case, small enough to hold for thousands of commits."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from kernreg.library import Library
+from kernreg.records import Case, Disturbance, Measurement, Outcome
+from kernreg.results.definitions import Definition
+from kernreg.results.record import Record, Series
+from kernreg.results.store import Store, read_record
+
+
+@dataclass(frozen=True, eq=False)
+class Revision:
+    """A release or a commit, as one series has measured it."""
+
+    name: str
+    """A version, or a full hash."""
+    details: Callable[[], Mapping[Case, Measurement]] = dict
+    """Gives the kernels, reasons and conditions. Stock asv stores none."""
+
+    @classmethod
+    def of(cls, record: Record) -> "Revision":
+        return cls(str(record.release.version), lambda: record.measurements)
+
+    def __str__(self) -> str:
+        return self.name[:8] if len(self.name) >= 40 else self.name
+
+
+class Point(NamedTuple):
+    """One case on one revision."""
+
+    revision: Revision
+    outcome: Outcome
+    samples: tuple[float, ...] = ()
+    disturbances: tuple[Disturbance, ...] = ()
+    width: float = 0.0
+    """Of the 99% interval that stock asv gives its one value."""
+
+    @classmethod
+    def of(cls, revision: Revision, measurement: Measurement) -> "Point":
+        return cls(revision, measurement.outcome, measurement.samples, measurement.disturbances)
+
+    @property
+    def value(self) -> float:
+        return self.samples[0] if len(self.samples) == 1 else median(self.samples)
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    project: str
+    machine: str
+    environment: str
+    definitions: Mapping[str, Definition]
+    tracks: Mapping[Case, Sequence[Point]]
+    """Oldest first, and only of each benchmark's current version."""
+    series: Series | None = None
+    """None if stock asv took the results."""
+    options: tuple[str, ...] = ()
+    """What a command needs to measure it again."""
+
+    @classmethod
+    def of(
+        cls, library: Library, series: Series, definitions: Mapping[str, Definition]
+    ) -> "Timeline":
+        options = ("--build", series.build) if library.source else ()
+        machine, environment = series.machine_name, series.env_name
+        return cls(library.name, machine, environment, definitions, {}, series, options)
+
+    def only(self, wanted: Callable[[Case], object]) -> "Timeline":
+        return replace(self, tracks={c: track for c, track in self.tracks.items() if wanted(c)})
+
+    def __str__(self) -> str:
+        return f"{self.project} on {self.machine} ({self.environment})"
+
+
+Tracks = dict[Case, list[Point]]
+
+
+def stored_timelines(library: Library, store: Store) -> list[Timeline]:
+    """One for each series. A file is read again if its details are asked for."""
+    definitions = store.definitions()
+    tracks: dict[Series, Tracks] = defaultdict(lambda: defaultdict(list))
+    versions = {}
+    for path in store.paths():
+        record = read_record(path)
+        revision = Revision(str(record.release.version), cache(partial(_measurements, path)))
+        versions[revision] = record.release.version
+        own = tracks[record.series]
+        for case, each in record.measurements.items():
+            definition = definitions.get(case.benchmark)
+            if definition and definition.covers(case.params, each.version):
+                own[case].append(Point.of(revision, each))
+
+    order = sorted(versions, key=versions.__getitem__)
+    return [
+        replace(Timeline.of(library, series, definitions), tracks=in_order(own, order))
+        for series, own in sorted(tracks.items(), key=lambda pair: str(pair[0]))
+    ]
+
+
+def _measurements(path: Path) -> Mapping[Case, Measurement]:
+    return read_record(path).measurements
+
+
+def in_order(tracks: Tracks, revisions: Iterable[Revision]) -> Tracks:
+    """Just the points of these revisions."""
+    ranks = {revision: rank for rank, revision in enumerate(revisions)}
+    ordered = {
+        case: sorted((p for p in track if p.revision in ranks), key=lambda p: ranks[p.revision])
+        for case, track in tracks.items()
+    }
+    return {case: track for case, track in ordered.items() if track}

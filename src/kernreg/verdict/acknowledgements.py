@@ -1,0 +1,100 @@
+"""`acknowledged.toml`: findings that stay in sight, but no longer fail the exit status."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_version
+
+from kernreg.errors import KernregError, did_you_mean
+from kernreg.files import read_text, require_format
+from kernreg.verdict.changes import Change, Verdict
+
+FORMAT = 1
+_REQUIRED, _OPTIONAL = ("after", "bench", "note"), ("machine", "verdict")
+_SHORTEST_HASH = 7
+
+
+@dataclass(frozen=True)
+class Acknowledgement:
+    after: str
+    """The version or commit that brought the change."""
+    bench: re.Pattern[str]
+    note: str
+    machine: str = ""
+    verdict: Verdict | None = None
+
+    def covers(self, change: Change, machine: str) -> bool:
+        name = change.after.name
+        is_hash = len(self.after) >= _SHORTEST_HASH and len(name) >= 40
+        there = (
+            name.startswith(self.after.lower())
+            if is_hash
+            else canonicalize_version(self.after) == canonicalize_version(name)
+        )
+        return (
+            there
+            and change.verdict.bad
+            and self.verdict in (None, change.verdict)
+            and self.machine.lower() in ("", machine.lower())
+            and bool(self.bench.search(str(change.case)))
+        )
+
+
+def acknowledged(
+    changes: Iterable[Change], machine: str, acknowledgements: Sequence[Acknowledgement]
+) -> Iterator[Change]:
+    for change in changes:
+        note = next((each.note for each in acknowledgements if each.covers(change, machine)), "")
+        yield replace(change, note=note) if note else change
+
+
+def read_acknowledgements(path: Path) -> list[Acknowledgement]:
+    """Empty if there is no such file."""
+    if not path.exists():
+        return []
+    text = read_text(path)
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise KernregError(f"Fix {path}: {error}") from None
+    require_format(table.pop("format", None), FORMAT, path)
+    entries = table.pop("finding", [])
+    if table or not isinstance(entries, list):
+        raise KernregError(f"Fix {path}: after `format`, it takes only [[finding]] tables.")
+
+    lines = [n for n, line in enumerate(text.split("\n"), 1) if line.lstrip().startswith("[[")]
+    acknowledgements = []
+    for at, entry in enumerate(entries):
+        try:
+            acknowledgements.append(_parse(entry))
+        except (ValueError, re.error) as error:
+            place = f"line {lines[at]}" if at < len(lines) else f"finding {at + 1}"
+            raise KernregError(f"Fix {path}, {place}: {error}") from None
+    return acknowledgements
+
+
+def _parse(entry: Any) -> Acknowledgement:
+    if not isinstance(entry, dict):
+        raise ValueError("each finding must be a [[finding]] table.")
+    for key, value in entry.items():
+        if key not in _REQUIRED + _OPTIONAL:
+            raise ValueError(f"unknown key {key!r}.{did_you_mean(key, _REQUIRED + _OPTIONAL)}")
+        if not isinstance(value, str):
+            raise ValueError(f"put the value of `{key}` in quotes.")
+    fields = {key: value.strip() for key, value in entry.items()}
+    if missing := [key for key in _REQUIRED if not fields.get(key)]:
+        raise ValueError(f"this finding needs `{missing[0]}`.")
+    verdict, bad = fields.get("verdict", "").lower(), [each for each in Verdict if each.bad]
+    if verdict and verdict not in bad:
+        raise ValueError(f"`verdict` must be one of {', '.join(bad)}.")
+    return Acknowledgement(
+        fields["after"],
+        re.compile(fields["bench"]),
+        fields["note"],
+        fields.get("machine", ""),
+        Verdict(verdict) if verdict else None,
+    )

@@ -1,0 +1,104 @@
+"""A verdict on one case between two revisions."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kernreg.records import Case, Disturbance, Metric, Outcome
+from kernreg.results.timeline import Point, Revision, Timeline
+from kernreg.verdict.noise import Noise, noise_of
+
+
+class Verdict(StrEnum):
+    """The gravest first."""
+
+    WRONG = "wrong"
+    FAILED = "failed"
+    LOST = "lost"
+    WORSE = "worse"
+    UNSURE = "unsure"
+    BETTER = "better"
+    SAME = "same"
+
+    @property
+    def bad(self) -> bool:
+        return self in (Verdict.WRONG, Verdict.FAILED, Verdict.LOST, Verdict.WORSE)
+
+
+OF_OUTCOME = {
+    Outcome.WRONG: Verdict.WRONG,
+    Outcome.FAILED: Verdict.FAILED,
+    Outcome.SKIPPED: Verdict.LOST,
+}
+
+
+@dataclass(frozen=True)
+class Shift:
+    """From one value to another."""
+
+    before: float
+    after: float
+    size: float
+    """As a difference of logarithms, which still has a meaning where there is no ratio."""
+    reach: float
+    """Half the width of the interval around `size`."""
+
+    @property
+    def ratio(self) -> float | None:
+        ratio = self.after / self.before if self.before > 0 <= self.after else math.inf
+        return ratio if math.isfinite(ratio) else None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        if not self.ratio:
+            return None
+        factor = math.exp(min(self.reach, 10))
+        return self.ratio / factor, self.ratio * factor
+
+
+@dataclass(frozen=True)
+class Change:
+    case: Case
+    verdict: Verdict
+    before: Revision | None
+    """None if the case has been so from its first result on."""
+    after: Revision
+    shift: Shift | None = None
+    over_budget: tuple[float, float] | None = None
+    """Its value and the limit."""
+    fixed_in: Revision | None = None
+    restores: bool = False
+    """It is no more than the fix of an earlier change."""
+    remedy: str = ""
+    """What would settle it, if it is unsure."""
+    note: str = ""
+    """Of its acknowledgement."""
+
+    @property
+    def open(self) -> bool:
+        return self.verdict.bad and not self.fixed_in
+
+    @property
+    def size(self) -> float:
+        return abs(self.shift.size) if self.shift else 0.0
+
+
+def noise_in(timeline: Timeline, case: Case) -> Noise:
+    sampled = case.metric == Metric.GPU_TIME and any(
+        len(point.samples) > 1 for point in timeline.tracks.get(case, ())
+    )
+    return noise_of(case.metric, independent=bool(timeline.series) or sampled)
+
+
+def doubt_of(slower: list[Point], faster: list[Point]) -> str:
+    """A remedy, if something slowed all of one side and not the other.
+
+    The power limit does not count, because a kernel can reach it by itself.
+    """
+    one, other = (
+        set.intersection(*(set(point.disturbances) for point in side)) for side in (slower, faster)
+    )
+    causes = sorted(one - other - {Disturbance.POWER})
+    if not causes:
+        return ""
+    return f"{slower[0].revision} was disturbed by {' and '.join(causes)}. Measure it again."

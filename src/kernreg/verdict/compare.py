@@ -1,0 +1,134 @@
+"""A verdict on each case between two versions, with false alarms held down over the report."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from kernreg.records import Case, Outcome
+from kernreg.results.record import Record
+from kernreg.results.timeline import Point, Revision, Timeline
+from kernreg.verdict.budgets import limit_in
+from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubt_of, noise_in
+from kernreg.verdict.levels import find_levels
+from kernreg.verdict.noise import Noise
+from kernreg.verdict.student import critical
+from kernreg.worker.messages import WorkloadSpec
+
+# The chance that a report on unchanged code has any `worse` or `better`. Its cases share it.
+FALSE_REPORT = 0.05
+# For a case by itself: what makes it suspect, and what clears it.
+_ALONE = 0.05
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    size: float
+    error: float
+    freedom: int
+
+
+@dataclass(frozen=True)
+class Judge:
+    timeline: Timeline
+    """Its history tells how noisy each case is from run to run."""
+    workloads: Mapping[str, WorkloadSpec]
+    tests: int
+    """How many verdicts share the chance of a false alarm."""
+    interleaved: bool = False
+
+    def changes(self, base: Record, head: Record) -> list[Change]:
+        """Of the cases that both have, less those that `base` skips and `head` does not break."""
+        then, now = (Revision.of(base), Revision.of(head))
+        judged = (
+            self._judge(case, Point.of(then, base.measurements[case]), Point.of(now, each))
+            for case, each in head.measurements.items()
+            if case in base.measurements
+        )
+        return [change for change in judged if change]
+
+    def _judge(self, case: Case, then: Point, now: Point) -> Change | None:
+        change = Change(case, Verdict.BETTER, then.revision, now.revision)
+        if now.outcome is Outcome.SKIPPED and then.outcome is not Outcome.OK:
+            return None
+        if now.outcome is not Outcome.OK:
+            return replace(change, verdict=OF_OUTCOME[now.outcome])
+        if then.outcome is Outcome.OK:
+            change = self._weigh(change, then, now)
+        elif then.outcome is Outcome.FAILED and then.revision.details()[case].provisional:
+            remedy = f"No kernel of {then.revision} ran. Mend that, and measure it again."
+            change = replace(change, verdict=Verdict.UNSURE, remedy=remedy)
+
+        limit = limit_in(self.timeline, case, self.workloads)
+        if limit is not None and now.value >= limit:
+            return replace(change, verdict=Verdict.WORSE, over_budget=(now.value, limit), remedy="")
+        return None if then.outcome is Outcome.SKIPPED else change
+
+    def _weigh(self, change: Change, then: Point, now: Point) -> Change:
+        noise = noise_in(self.timeline, change.case)
+        evidence = self._evidence(change.case, noise, then, now)
+        size, margin = abs(evidence.size), noise.margin_at(then.value)
+        reach, alone = (
+            critical(chance, evidence.freedom) * evidence.error
+            for chance in (FALSE_REPORT / self.tests, _ALONE)
+        )
+        change = replace(change, shift=Shift(then.value, now.value, evidence.size, reach))
+
+        low = noise.position(min(then.value, now.value))
+        smallest = noise.smallest + (0 if self.interleaved else noise.fluke_at(low))
+        if size >= max(smallest, reach):
+            slower, faster = (now, then) if evidence.size > 0 else (then, now)
+            if remedy := doubt_of([slower], [faster]):
+                return replace(change, verdict=Verdict.UNSURE, remedy=remedy)
+            return replace(change, verdict=Verdict.WORSE if slower is now else Verdict.BETTER)
+        suspect = size >= max(noise.smallest, alone)
+        if not suspect and size + alone <= margin:
+            return replace(change, verdict=Verdict.SAME)
+
+        # By how much the error must shrink, to prove a change of this size or to rule one out.
+        ways = [reach / size] if size >= noise.smallest else []
+        ways += [alone / (margin - size)] if not suspect and size < margin else []
+        needed = math.ceil(len(now.samples) * min(ways) ** 2)
+        remedy = (
+            f"About {needed} processes a side would settle it. Raise --rounds."
+            if self.interleaved
+            else "An interleaved run would settle it, or say how many samples it takes."
+        )
+        return replace(change, verdict=Verdict.UNSURE, remedy=remedy)
+
+    def _evidence(self, case: Case, noise: Noise, then: Point, now: Point) -> _Evidence:
+        one, other = (noise.read(point, interleaved=self.interleaved) for point in (then, now))
+        size, error = other.position - one.position, math.hypot(one.error, other.error)
+        if self.interleaved:
+            # A lone sample has no spread of its own, and gets the usual one.
+            freedom = sum(max(2, len(point.samples) - 1) for point in (then, now))
+            return _Evidence(size, error, freedom)
+        # With its own point in the history, a change would count as that history's noise.
+        history = [
+            noise.read(point)
+            for point in self.timeline.tracks.get(case, ())
+            if point.samples and point.revision.name != now.revision.name
+        ]
+        ruler = find_levels(history, noise)[1]
+        return _Evidence(size, error * ruler.scatter, ruler.freedom)
+
+
+def settle(
+    measure: Callable[[Sequence[Case]], Sequence[Record]],
+    cases: Sequence[Case],
+    judge: Judge,
+    rounds: int,
+) -> list[Change]:
+    """Measure base and head side by side, and again for the cases that are still unsure."""
+    # Each look at the samples is one more chance of a false alarm.
+    judge = replace(judge, tests=judge.tests * rounds, interleaved=True)
+    records = measure(cases)
+    for _ in range(rounds - 1):
+        changes = judge.changes(*records)
+        unsure = [each.case for each in changes if each.verdict is Verdict.UNSURE and each.shift]
+        if not unsure:
+            return changes
+        records = [
+            earlier.merged(more.appended_to(earlier))
+            for earlier, more in zip(records, measure(unsure), strict=True)
+        ]
+    return judge.changes(*records)

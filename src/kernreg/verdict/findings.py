@@ -1,0 +1,72 @@
+"""Changes that moved together, as one finding each."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from kernreg.records import Metric
+from kernreg.results.timeline import Timeline
+from kernreg.verdict.acknowledgements import Acknowledgement, acknowledged
+from kernreg.verdict.causes import reason_of
+from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.regressions import changes_in
+from kernreg.worker.messages import WorkloadSpec
+
+
+@dataclass(frozen=True)
+class Finding:
+    timeline: Timeline
+    changes: Sequence[Change]
+    """The one that tells most comes first: the largest in device time, if that moved."""
+
+    @property
+    def lead(self) -> Change:
+        return self.changes[0]
+
+    @property
+    def fails(self) -> bool:
+        return self.lead.open and not self.lead.note
+
+
+def findings_in(
+    timelines: Iterable[Timeline],
+    workloads: Mapping[str, WorkloadSpec],
+    acknowledgements: Sequence[Acknowledgement],
+) -> list[Finding]:
+    return worst_first(
+        finding
+        for timeline in timelines
+        for finding in group(timeline, changes_in(timeline, workloads), acknowledgements)
+    )
+
+
+def group(
+    timeline: Timeline, changes: Iterable[Change], acknowledgements: Sequence[Acknowledgement]
+) -> list[Finding]:
+    groups: dict[object, list[Change]] = defaultdict(list)
+    for change in acknowledged(changes, timeline.machine, acknowledgements):
+        state = (change.open, change.note, bool(change.over_budget))
+        groups[change.after, change.verdict, state, _kin(timeline, change)].append(change)
+    return [Finding(timeline, sorted(each, key=_telling)) for each in groups.values()]
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    def rank(finding: Finding) -> tuple[bool, bool, int, float]:
+        lead = finding.lead
+        return not finding.fails, not lead.open, list(Verdict).index(lead.verdict), -lead.size
+
+    return sorted(findings, key=rank)
+
+
+def _kin(timeline: Timeline, change: Change) -> str:
+    """What the changes of one finding have in common."""
+    if change.verdict in (Verdict.FAILED, Verdict.LOST):
+        return reason_of(change)
+    if change.verdict is Verdict.UNSURE and change.shift and change.size < change.shift.reach:
+        return ""  # most likely noise, so no workload is singled out
+    # The metrics of a workload are of one call. The methods of a stock asv class are not.
+    return change.case.workload if timeline.series else change.case.benchmark
+
+
+def _telling(change: Change) -> tuple[bool, bool, float]:
+    return change.case.metric != Metric.GPU_TIME, not change.case.is_wall_time, -change.size

@@ -1,0 +1,176 @@
+"""A history as a few flat levels, with a step between two only where noise cannot explain it."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median, median_low
+from typing import NamedTuple
+
+from kernreg.verdict.noise import Noise, Reading
+from kernreg.verdict.student import critical
+
+# The noise model counts for this many points beside those of the history.
+MODEL_POINTS = 8
+# The chance that a series with no step shows one.
+_FALSE_STEP = 0.001
+# A series with outliers is quiet if its typical jump is within this many standard errors. Its
+# false steps then come of outliers, which the smallest change holds down and the t test cannot.
+_QUIET, _FALSE_STEP_IF_QUIET = 7, 0.05
+# A level that is gone again within this many points is an outlier, unless it is this far out.
+_BRIEF, _FAR_OUT = 2, math.log(1.5)
+_FAR_OUT_IF_OLDEST = math.log(1.25)
+# A residual counts for at most this many standard errors, so one wild point cannot hide a step.
+_WILDEST = 35
+# Half of all normal values lie within this. Two such jumps steady a short history's typical one.
+_HALF = 0.6745
+
+
+class Level(NamedTuple):
+    start: int
+    stop: int
+    position: float
+    """The median of its points."""
+    variance: float
+    """Of that position, as the noise model expects it."""
+    positions: list[float]
+    """Of its points, in order of size."""
+
+    @classmethod
+    def of(cls, readings: Sequence[Reading], start: int, stop: int) -> "Level":
+        positions = sorted(each.position for each in readings[start:stop])
+        variance = sum(each.error**2 for each in readings[start:stop]) / len(positions) ** 2
+        return cls(start, stop, median(positions), variance, positions)
+
+    def joined(self, later: "Level") -> "Level":
+        positions = sorted(self.positions + later.positions)
+        own, others, count = len(self.positions), len(later.positions), len(positions)
+        variance = (self.variance * own**2 + later.variance * others**2) / count**2
+        return Level(self.start, later.stop, median(positions), variance, positions)
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """What it takes for two levels of one series to differ."""
+
+    smallest: float
+    fluke: float
+    """A level of one point must differ by this much more; one of two points, by half of it."""
+    chance: float
+    scatter: float = 1.0
+    """How much this series scatters, as a multiple of what the noise model expects."""
+    freedom: int = MODEL_POINTS
+
+    @cached_property
+    def _errors(self) -> float:
+        return critical(self.chance, self.freedom) * self.scatter
+
+    def reach(self, one: Level, other: Level) -> float:
+        """Half the width of the interval of their difference."""
+        return self._errors * math.sqrt(one.variance + other.variance)
+
+    def distance(self, one: Level, other: Level) -> float:
+        """From 1 on, it is a step."""
+        smallest = self.smallest + self.fluke / min(len(one.positions), len(other.positions))
+        return abs(one.position - other.position) / max(smallest, self.reach(one, other))
+
+
+def find_levels(readings: Sequence[Reading], noise: Noise) -> tuple[list[Level], Ruler]:
+    """Starts with many short levels, and joins levels until all that are left differ.
+
+    The first estimate of the scatter comes from the jumps between neighbours. Each joining then
+    shows more of it, which may join more levels.
+    """
+    jumps = [
+        abs(after.position - before.position) / math.hypot(before.error, after.error)
+        for before, after in itertools.pairwise(readings)
+    ]
+    typical = min(max(1.0, median_low([*jumps, _HALF, _HALF]) / _HALF), noise.widest)
+    quiet = noise.outliers and typical <= _QUIET
+    fluke = noise.fluke_at(min((each.position for each in readings), default=0))
+    chance = (_FALSE_STEP_IF_QUIET if quiet else _FALSE_STEP) / max(1, len(jumps))
+
+    def fitted(deviations: Sequence[float], freedom: int) -> Ruler:
+        squares = math.fsum(each * each for each in deviations)
+        scatter = math.sqrt((MODEL_POINTS + squares) / (MODEL_POINTS + freedom))
+        if not quiet:  # the model must not make a noisy series look steady
+            scatter = max(scatter, math.sqrt(squares / max(1, freedom)))
+        return Ruler(noise.smallest, fluke, chance, scatter, MODEL_POINTS + freedom)
+
+    # Jumps far beyond the typical one may be steps.
+    small = [jump for jump in jumps if jump <= 3 * typical]
+    ruler = fitted(small, len(small))
+    levels = _join(list(_flat_runs(readings, noise.smallest / 2)), ruler)
+    while True:
+        count = len(levels)
+        if noise.outliers:
+            levels = _absorb_outliers(levels)
+        residuals = [min(each, max(_WILDEST, 3 * typical)) for each in _residuals(readings, levels)]
+        ruler = fitted(residuals, len(readings) - len(levels))
+        levels = _join(levels, ruler)
+        if len(levels) == count:
+            return levels, ruler
+
+
+def _flat_runs(readings: Sequence[Reading], band: float) -> Iterator[Level]:
+    """Points within so narrow a band would be joined anyway, and this is much quicker."""
+    start, low, high = 0, math.inf, -math.inf
+    for at, (position, _) in enumerate(readings):
+        low, high = min(low, position), max(high, position)
+        if high - low > band:
+            yield Level.of(readings, start, at)
+            start, low, high = at, position, position
+    if readings:
+        yield Level.of(readings, start, len(readings))
+
+
+def _residuals(readings: Sequence[Reading], levels: Sequence[Level]) -> Iterator[float]:
+    for level in levels:
+        for position, error in readings[level.start : level.stop]:
+            yield abs(position - level.position) / error
+
+
+def _join(levels: Sequence[Level], ruler: Ruler) -> list[Level]:
+    """Always the two neighbours that differ least."""
+    starting = {level.start: level for level in levels}
+    stopping = {level.stop: level for level in levels}
+    queue: list[tuple[float, int, int, int]] = []
+
+    def consider(boundary: int) -> None:
+        if boundary in starting and boundary in stopping:
+            left, right = stopping[boundary], starting[boundary]
+            if (distance := ruler.distance(left, right)) < 1:
+                heapq.heappush(queue, (distance, left.start, boundary, right.stop))
+
+    for level in levels:
+        consider(level.start)
+    while queue:
+        _, start, boundary, stop = heapq.heappop(queue)
+        left, right = stopping.get(boundary), starting.get(boundary)
+        if left and right and (left.start, right.stop) == (start, stop):
+            del stopping[boundary], starting[boundary]
+            starting[start] = stopping[stop] = left.joined(right)
+            consider(start)
+            consider(stop)
+    return sorted(starting.values(), key=lambda level: level.start)
+
+
+def _absorb_outliers(levels: Sequence[Level]) -> list[Level]:
+    """The newest level is never one: nothing shows yet that it will pass."""
+    kept = list(levels[:1])
+    for level, following in itertools.zip_longest(levels[1:], levels[2:]):
+        previous = kept[-1]
+        rise = level.position - previous.position
+        fall = level.position - following.position if following else 0
+        comes_back = rise * fall > 0 and min(abs(rise), abs(fall)) < _FAR_OUT
+        # Outliers are mostly slow, so a fast start is believed from two points on.
+        brief_start = previous.stop <= (1 if rise > 0 else _BRIEF)
+        brief = len(level.positions) <= _BRIEF
+        false_start = brief_start and (following or not brief) and abs(rise) < _FAR_OUT_IF_OLDEST
+        if (brief and comes_back) or false_start:
+            kept[-1] = previous.joined(level)
+        else:
+            kept.append(level)
+    return kept

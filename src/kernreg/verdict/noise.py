@@ -1,0 +1,107 @@
+"""How far each metric moves when the code does not. docs/verdicts.md gives the reasons.
+
+Spreads and changes are differences of logarithms, so 0.01 is about 1%.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from kernreg.records import Metric
+from kernreg.results.timeline import Point
+
+# A few processes can agree by luck, so the usual spread counts for this many samples beside
+# theirs. It never lowers their spread.
+_USUAL_SAMPLES = 2
+# A median of a few samples has about this many times the variance of their mean.
+_MEDIAN_VARIANCE = 1.5
+# The share of stock asv's own interval that tells how far a result may be off.
+_WIDTH_WEIGHT = 0.04
+
+
+class Reading(NamedTuple):
+    """One run of one case: where it lies, and the standard error of that."""
+
+    position: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Noise:
+    smallest: float
+    """A smaller change is never reported."""
+    margin: float
+    """A case is the same once a change of this size is ruled out."""
+    process: float = 0.0
+    """The usual spread between processes."""
+    run: float = 0.001
+    """The usual spread between runs, which all the processes of one run share."""
+    widest: float = 1.0
+    """A history that jumps about by more than this many standard errors has really changed."""
+    jitter: float = 0.0
+    """In the metric's unit. It adds to both spreads, and so tells on small values."""
+    drifts: bool = False
+    """Whatever spreads a run's processes also moves whole runs, by as much again."""
+    fluke: tuple[float, float] = (0.0, 0.0)
+    """How far a lone run can be off with no sign of it: a share, and at most this amount."""
+    outliers: bool = False
+    """A run is one process, so now and then one lands far from the rest."""
+    negligible: float = 1e-18
+    """Values below this count as zero."""
+
+    def position(self, value: float) -> float:
+        """A logarithm that can also take zero and negative values."""
+        return math.asinh(value / self.negligible)
+
+    def read(self, point: Point, *, interleaved: bool = False) -> Reading:
+        """Interleaved versions share their run, and with it that run's offset."""
+        value, count = point.value, len(point.samples)
+        if not self.process:
+            doubt = _WIDTH_WEIGHT * self._share(point.width, value)
+            return Reading(self.position(value), math.hypot(self.run, doubt))
+        positions = list(map(self.position, point.samples))
+        mean, jitter = math.fsum(positions) / count, self._share(self.jitter, value)
+        squares = math.fsum((each - mean) ** 2 for each in positions)
+        usual = _USUAL_SAMPLES * (self.process**2 + (jitter / 2) ** 2)
+        spread = max((squares + usual) / (count - 1 + _USUAL_SAMPLES), squares / max(1, count - 1))
+        variance = _MEDIAN_VARIANCE * spread / count
+        if not interleaved:
+            variance += self.run**2 + jitter**2 + self.drifts * spread
+        return Reading(self.position(value), math.sqrt(variance))
+
+    def fluke_at(self, position: float) -> float:
+        share, amount = self.fluke
+        value = abs(math.sinh(position)) * self.negligible
+        return share if amount >= share * value else amount / value
+
+    def margin_at(self, value: float) -> float:
+        return max(self.margin, 5 * self._share(self.jitter, value))
+
+    def _share(self, amount: float, value: float) -> float:
+        return amount / max(abs(value), amount, self.negligible)
+
+
+DEVICE = Noise(smallest=0.01, margin=0.02, process=0.002, run=0.002, widest=5, jitter=0.035e-6)
+HOST = Noise(
+    smallest=0.05, margin=0.25, process=0.03, run=0.02, widest=3, drifts=True, fluke=(0.55, 100e-6)
+)
+FIRST_CALL = Noise(smallest=0.2, margin=0.4, process=0.05, run=0.06, widest=2, drifts=True)
+MEMORY = Noise(smallest=0.01, margin=0.02, process=0.001, negligible=1)
+# Another order of summation changes the error a little, and that is no news.
+ERROR = Noise(smallest=math.log(2), margin=1, process=0.01, widest=100, negligible=1e-6)
+# Stock asv takes all of a result's samples in one or two processes, so they say little.
+STOCK_ASV = Noise(
+    smallest=0.05, margin=0.2, run=0.007, widest=20, fluke=(0.02, math.inf), outliers=True
+)
+
+_BY_METRIC: dict[str, Noise] = {
+    Metric.GPU_TIME: DEVICE,
+    Metric.FIRST_CALL: FIRST_CALL,
+    Metric.PEAK_MEMORY: MEMORY,
+    Metric.ERROR: ERROR,
+}
+
+
+def noise_of(metric: str, *, independent: bool) -> Noise:
+    """`independent` says that each sample comes from a process of its own."""
+    return _BY_METRIC.get(metric, HOST) if independent else STOCK_ASV

@@ -1,0 +1,46 @@
+"""`kernreg compare --measure`: real workers of two releases, taking turns."""
+
+import itertools
+
+from conftest import ops
+
+from support import make_wheel
+
+SPY = """
+import os
+quiet = double
+def double(x):
+    with open(os.environ["CALLS"], "a") as calls:
+        calls.write(f"{version} {os.getpid()}\\n")
+    return quiet(x)
+"""
+
+
+def test_the_releases_take_turns_and_nothing_is_stored(toy):
+    for version, seconds in (("1.0", 0.002), ("1.3", 0.02)):
+        files = ops(seconds=seconds)
+        files["toy/__init__.py"] = f"from . import ops\nexec({SPY!r}, vars(ops))\n"
+        files["toy/__init__.py"] += f"ops.version = {version!r}\n"
+        make_wheel(toy.root / "wheels", "toy", version, files)
+    calls = toy.root / "calls"
+    command = ("kernreg", "compare", "toy", "v1.0", "HEAD", "--measure", "--format", "json")
+    rows = toy.json(*command, "-b", r"\(8\)", "--rounds", "1", status=1, CALLS=str(calls))
+
+    verdicts = {row["benchmark"].rpartition(".")[2]: row for row in rows}
+    assert verdicts.keys() == {"time_call", "track_error", "track_first_call"}
+    assert verdicts["track_error"]["verdict"] == "same"
+    slower = verdicts["time_call"]
+    assert (slower["verdict"], slower["before"], slower["after"]) == ("worse", "1.0", "1.3")
+    assert 1 < slower["interval"][0] < slower["ratio"] < slower["interval"][1]
+
+    turns = [line.split() for line, _ in itertools.groupby(calls.read_text().splitlines())]
+    assert len({pid for _, pid in turns}) == 12
+    assert [version for version, _ in turns] == 2 * ["1.0", "1.3", "1.3", "1.0", "1.0", "1.3"]
+    assert not (toy.root / "results").exists()
+
+
+def test_a_wrong_head_is_a_verdict_and_one_that_does_not_install_is_an_error(measured_toy):
+    command = ("kernreg", "compare", "toy", "--measure", "-b", r"time_call\(8\)")
+    said = measured_toy(*command, "1.0", "1.2", status=1)
+    assert "wrong  ops.Double(8)  1.0 → 1.2" in said
+    assert "toy 1.1" in measured_toy(*command, "1.0", "1.1", status=2).splitlines()[-1]

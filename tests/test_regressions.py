@@ -1,0 +1,152 @@
+"""`kernreg regressions` on kernreg's own results."""
+
+from dataclasses import replace
+
+import pytest
+
+from kernreg.records import Case, Conditions, Disturbance, Kernel, Outcome
+from stored import DEVICE, ERROR, HOST, MEMORY, WALL, problem, sampled
+from support import SERIES, ok
+
+T = 1e-4
+WRONG, FAILED, SKIPPED = map(problem, (Outcome.WRONG, Outcome.FAILED, Outcome.SKIPPED))
+OTHER = replace(SERIES, machine={**SERIES.machine, "machine": "other"})
+
+
+@pytest.mark.parametrize(
+    ("track", "status", "expected"),
+    [
+        ([T] * 10, 0, []),
+        ([T] * 9 + [1.02 * T], 1, [("worse", "9", "10", None)]),
+        ([T, None, None, T / 2], 0, [("better", "1", "4", None)]),
+        ([T, 4 * T, 1.03 * T], 0, [("better", "2", "3", None), ("worse", "1", "2", "3")]),
+        ([T, 4 * T, 2 * T], 1, [("better", "2", "3", None), ("worse", "1", "2", None)]),
+        (
+            [T, 2 * T, 4 * T, 2 * T],
+            1,
+            [("better", "3", "4", None), ("worse", "1", "2", None), ("worse", "2", "3", "4")],
+        ),
+        ([T, WRONG, WRONG, T], 0, [("wrong", "1", "2", "4")]),
+        ([WRONG, WRONG], 1, [("wrong", None, "1", None)]),
+        ([T, FAILED, 2 * T], 1, [("failed", "1", "2", "3"), ("worse", "1", "3", None)]),
+        ([T, SKIPPED], 1, [("lost", "1", "2", None)]),
+        ([T, FAILED, SKIPPED], 1, [("failed", "1", "2", None), ("lost", "1", "3", None)]),
+        ([SKIPPED, FAILED], 1, [("failed", "1", "2", None)]),
+        ([FAILED, SKIPPED, T], 0, []),
+        ([sampled(T, version="0"), 2 * T], 0, []),
+        ([T, sampled(2 * T, disturbances=(Disturbance.SHARED,))], 0, [("unsure", "1", "2", None)]),
+        ([T, sampled(2 * T, disturbances=(Disturbance.POWER,))], 1, [("worse", "1", "2", None)]),
+    ],
+)
+def test_a_history_gives_its_changes(stored, track, status, expected):
+    stored.add({DEVICE: track})
+    assert stored.changes(status) == expected
+
+
+def test_memory_and_error_have_thresholds_of_their_own(stored):
+    memory, error = [1e6, 1.005e6, 1.05e6, 1.05e6], [0, 1e-8, 1e-3, 1.3e-3]
+    stored.add({MEMORY: [ok(each, each) for each in memory], ERROR: list(map(ok, error))})
+    assert stored.changes(1) == 2 * [("worse", "2", "3", None)]
+
+
+def test_one_run_of_a_fast_host_is_no_finding(stored):
+    stored.add({HOST: [20e-6] * 3 + [12.5e-6] + [20e-6] * 3 + [40e-6] * 4})
+    assert stored.changes(1) == [("worse", "7", "8", None)]
+
+
+def test_a_budget_is_broken_and_met_again(stored):
+    stored.add({HOST: [0.99, 1.01, 1.01, 0.99, 1.01]})
+    assert stored.changes(1) == [("worse", "1", "2", "4"), ("worse", "4", "5", None)]
+
+
+def test_machines_are_never_mixed(stored):
+    stored.add({DEVICE: [T, T]})
+    stored.add({DEVICE: [2 * T, 4 * T]}, OTHER, first=3)
+    (row,) = stored.rows("regressions", "toy", status=1)
+    assert (row["machine"], row["before"], row["params"]) == ("other", "3", {"n": "8"})
+    assert stored.rows("regressions", "--machine", "BOX", status=0) == []
+    assert "one of: box, other" in stored("regressions", "--machine", "third", status=2)
+
+
+def test_shapes_that_moved_together_are_one_finding_and_the_worst_comes_first(stored):
+    large = Case(DEVICE.benchmark, ("64",))
+    tracks = {DEVICE: [1, 1.1, 2.2], large: [1, 1.2, 3.6], WALL: [1, 1, 2]}
+    stored.add({case: [T * 10 * each for each in track] for case, track in tracks.items()})
+    said = stored("regressions", status=1)
+    first, second = (line for line in said.splitlines() if line.startswith("worse"))
+    assert "2 shapes  2 → 3  device time 2.00× to 3.00× slower; also wall time" in first
+    assert "2 shapes  1 → 2  device time 1.10× to 1.20× slower" in second
+    assert [row["finding"] for row in stored.rows("regressions", status=1)] == [1, 1, 1, 2, 2]
+
+
+def test_a_finding_says_why(stored):
+    def kernels(**seconds):
+        return tuple(Kernel(f"void ns::{name}<1>(int)", 1, each) for name, each in seconds.items())
+
+    before = sampled(3 * T, kernels=kernels(steady=T, slows=T, goes=T))
+    after = sampled(6 * T, kernels=kernels(steady=T, slows=3 * T, comes=2 * T))
+    before = replace(before, conditions=Conditions(versions={"torch": "2.11", "driver": "580"}))
+    now = Conditions(versions={"torch": "2.13", "driver": "580"}, env={"TRITON_DEBUG": "1"})
+    stored.add({DEVICE: [before, replace(after, conditions=now)]})
+    (row,) = stored.rows("regressions", status=1)
+    assert row["why"] == [
+        "The change is on the device (device 300 µs → 600 µs).",
+        "Kernel slows slowed: 100 µs → 300 µs.",
+        "Kernel comes appeared: 200 µs.",
+        "Kernel goes vanished: 100 µs.",
+        "These changed too, and may be the cause: torch 2.11 → 2.13, TRITON_DEBUG unset → 1.",
+    ]
+    assert row["reproduce"] == r"kernreg compare toy 1 2 --measure -b '^ops\.W\.track_gpu_time\b'"
+
+
+def test_slower_python_is_put_on_the_host(stored):
+    stored.add({DEVICE: [T, T], WALL: [2 * T, 9 * T], HOST: [T, 8 * T]})
+    assert [row["place"] for row in stored.rows("regressions", status=1)] == ["host", "host"]
+
+
+def acknowledge(stored, text):
+    path = stored.bench.root / "benchmarks/toy/acknowledged.toml"
+    path.write_bytes(f"\ufeffformat = 1\n\n{text}".replace("\n", "\r\n").encode())
+
+
+def test_an_acknowledged_finding_stays_in_sight_and_no_longer_fails(stored):
+    stored.add({DEVICE: [T, 2 * T]})
+    acknowledge(stored, '[[finding]] # a\nafter = "V2.0"\nbench = "ops.W"\nnote = "for accuracy"')
+    for command in (["regressions"], ["compare", "toy", "1", "2"]):
+        (row,) = stored.rows(*command, status=0)
+        assert (row["verdict"], row["acknowledged"]) == ("worse", "for accuracy")
+        assert "Acknowledged: for accuracy" in stored(*command, status=0)
+
+    stored.add({DEVICE: [4 * T]}, first=3)
+    assert "1 worse, 1 acknowledged" in stored("regressions", status=1)
+    stored("compare", "toy", "1", "3", status=1)
+
+
+@pytest.mark.parametrize("narrower", ['machine = "other"', 'verdict = "Wrong"'])
+def test_an_acknowledgement_that_matches_nothing_is_named(stored, narrower):
+    stored.add({DEVICE: [T, 2 * T]})
+    acknowledge(stored, f'[[finding]]\nafter = "2"\nbench = "W"\nnote = "n"\n{narrower}')
+    assert "no finding at 2 matches W" in stored("regressions", status=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('[[finding]]\nafter = "2"\nbench = "W"', "line 3: this finding needs `note`"),
+        ("[[finding]]\nafter = 2.0", "put the value of `after` in quotes"),
+        ('[[finding]]\nnotes = "n"', "Did you mean note?"),
+        ('[[finding]]\nafter = "2"\nbench = "("\nnote = "n"', "line 3: missing )"),
+        ('[finding]\nafter = "2"', "only [[finding]] tables"),
+        ("after = ", "Fix "),
+    ],
+)
+def test_a_mistake_in_an_acknowledgement_is_named(stored, text, said):
+    stored.add({DEVICE: [T, T]})
+    acknowledge(stored, text)
+    assert said in stored("regressions", status=2)
+
+
+def test_with_nothing_to_judge_it_is_an_error(stored):
+    assert "`kernreg run` measures some" in stored("regressions", status=2)
+    stored.add({DEVICE: [T, T]})
+    assert "No stored case matches nothing" in stored("regressions", "-b", "nothing", status=2)

@@ -1,0 +1,154 @@
+"""The statistics, on seeded noise."""
+
+import itertools
+import math
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernreg.records import Case
+from kernreg.results.definitions import Definition
+from kernreg.results.timeline import Point, Revision, Timeline
+from kernreg.verdict import noise
+from kernreg.verdict.changes import Verdict
+from kernreg.verdict.compare import Judge, settle
+from kernreg.verdict.levels import find_levels
+from kernreg.verdict.student import critical, tail
+from stored import DEVICE, WALL, noisy
+from support import SERIES, ok, record
+
+MODELS = [noise.DEVICE, noise.HOST, noise.FIRST_CALL, noise.MEMORY, noise.ERROR, noise.STOCK_ASV]
+
+
+@pytest.mark.parametrize(
+    ("chance", "freedom", "t"),
+    [(0.05, 1, 12.706), (0.05, 2, 4.303), (0.01, 7, 3.499), (0.001, 12, 4.318), (0.05, 999, 1.984)],
+)
+def test_students_t_is_that_of_the_tables(chance, freedom, t):
+    assert critical(chance, freedom) == pytest.approx(t, abs=1e-3)
+
+
+@given(st.floats(1e-9, 0.9), st.integers(2, 100))
+def test_the_critical_value_has_the_tail_that_was_asked_for(chance, freedom):
+    assert tail(critical(chance, freedom), freedom) == pytest.approx(chance, rel=1e-3)
+
+
+def steps(model, measurements):
+    readings = [model.read(Point.of(Revision(""), each)) for each in measurements]
+    return [level.start for level in find_levels(readings, model)[0][1:]]
+
+
+@given(st.lists(st.floats(-1e30, 1e30), max_size=40), st.sampled_from(MODELS))
+def test_levels_cover_any_history_and_all_differ(values, model):
+    readings = [model.read(Point.of(Revision(""), ok(value))) for value in values]
+    levels, ruler = find_levels(readings, model)
+    assert [at for level in levels for at in range(level.start, level.stop)] == [
+        *range(len(values))
+    ]
+    assert all(ruler.distance(*pair) >= 1 for pair in itertools.pairwise(levels))
+
+
+@given(st.lists(st.sampled_from([1e-4, 2e-4, 8e-4]), min_size=1, max_size=12))
+def test_clean_steps_in_device_time_are_all_found_however_many(values):
+    expected = [at for at in range(1, len(values)) if values[at] != values[at - 1]]
+    assert steps(noise.DEVICE, [ok(*5 * [value]) for value in values]) == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "value", "within", "between"),
+    [
+        (noise.DEVICE, 1e-4, 0.003, 0.002),
+        (noise.DEVICE, 1.4e-6, 0.018, 0.01),
+        (noise.DEVICE, 6e-6, 0.004, 0.01),
+        (noise.HOST, 2e-5, 0.05, 0.12),
+        (noise.HOST, 1e-2, 0.19, 0.15),
+        (noise.STOCK_ASV, 1.0, 0, 0.01),
+        (noise.STOCK_ASV, 1.0, 0, 0.2),
+    ],
+)
+def test_noise_alone_is_hardly_ever_a_step(model, value, within, between):
+    draw = random.Random(0)
+    histories = (
+        [noisy(draw, value * draw.lognormvariate(0, between), within) for _ in range(10)]
+        for _ in range(400)
+    )
+    assert sum(bool(steps(model, history)) for history in histories) <= 4 + 8 * model.outliers
+
+
+@pytest.mark.parametrize("at", [1, 5, 9])
+@pytest.mark.parametrize(("spread", "least", "most"), [(0.003, 95, 100), (0.04, 0, 2)])
+def test_two_percent_is_a_step_only_where_the_samples_support_it(at, spread, least, most):
+    draw = random.Random(at)
+    histories = (
+        [noisy(draw, 5e-5 * (1.02 if n >= at else 1), spread) for n in range(10)]
+        for _ in range(100)
+    )
+    assert least <= sum(steps(noise.DEVICE, history) == [at] for history in histories) <= most
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([1, 1, 1, 1.3, 1, 1, 1], []),
+        ([1, 1, 1, 1.3, 1.3, 1, 1, 1], []),
+        ([1, 1, 1, 2, 1, 1, 1], [3, 4]),
+        ([1, 1, 1, 1.1, 1.1, 1.1, 1, 1, 1], [3, 6]),
+        ([1.15, 1, 1, 1, 1], []),
+        ([1, 1, 1.1, 1.1, 1.1], [2]),
+        ([1, 1.1], [1]),
+        ([1, 2, 4, 8], [1, 2, 3]),
+        ([1, 1.2, 1, 1, 1.2, 1, 1.2, 1, 1, 1.2], []),
+    ],
+)
+def test_stock_asvs_outliers_are_told_from_steps(values, expected):
+    assert steps(noise.STOCK_ASV, map(ok, values)) == expected
+
+
+def judge(cases):
+    definitions = {case.benchmark: Definition(("n",), "seconds", "1") for case in cases}
+    return Judge(Timeline("toy", "box", "", definitions, {}, SERIES), {}, len(cases))
+
+
+def settled(draw, cases, value, ratio, spread, rounds=3):
+    asked = []
+
+    def measure(cases):
+        asked.append(cases)
+        return [
+            record(version, {case: noisy(draw, value * by, spread(case)) for case in cases})
+            for version, by in (("1", 1), ("2", ratio))
+        ]
+
+    return settle(measure, cases, judge(cases), rounds), asked
+
+
+def shapes(case, count):
+    return [Case(case.benchmark, (str(n),)) for n in range(count)]
+
+
+@pytest.mark.parametrize(("case", "spread"), [(DEVICE, 0.01), (WALL, 0.15)])
+def test_few_reports_of_a_hundred_unchanged_cases_have_an_alarm(case, spread):
+    draw, alarms = random.Random(0), {Verdict.WORSE, Verdict.BETTER}
+    reports = (settled(draw, shapes(case, 100), 1e-4, 1, lambda _: spread)[0] for _ in range(30))
+    assert sum(any(each.verdict in alarms for each in report) for report in reports) <= 2
+
+
+def test_more_samples_are_taken_only_where_it_is_unsure():
+    quiet, loud = cases = shapes(DEVICE, 2)
+    spreads = {quiet: 0.001, loud: 0.03}
+    changes, asked = settled(random.Random(0), cases, 1e-4, 1.02, spreads.get)
+    assert asked == [cases, [loud], [loud]]
+    assert [change.verdict for change in changes] == [Verdict.WORSE, Verdict.UNSURE]
+    assert int(changes[1].remedy.split()[1]) > 15
+
+    changes, asked = settled(random.Random(0), cases, 1e-4, 1.02, spreads.get, rounds=60)
+    assert changes[1].verdict is Verdict.WORSE
+    assert 3 < len(asked) < 60
+
+
+def test_intervals_hold_the_true_ratio():
+    changes, _ = settled(random.Random(0), shapes(DEVICE, 200), 1e-4, 1.1, lambda _: 0.01)
+    assert all(low < 1.1 < high for low, high in (change.shift.interval for change in changes))
+    assert all(math.isclose(change.shift.ratio, 1.1, rel_tol=0.03) for change in changes)
