@@ -1,9 +1,12 @@
-"""The parts of evaluation/timer that need no GPU."""
+"""The parts of evaluation/ that need no GPU."""
 
 from pathlib import Path
 
 import pytest
 
+from evaluation.regressions.__main__ import rates
+from evaluation.regressions.planted import quiet_histories
+from evaluation.regressions.project import Project, Step
 from evaluation.timer import agreement, costs, tables
 from evaluation.timer.__main__ import attention_only
 from evaluation.timer.rig import Rig
@@ -11,7 +14,7 @@ from kernreg.environment.virtualenvs import Environments
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
 from kernreg.workspace import Workspace
-from support import ROOT, release
+from support import NUMPY_BENCH, ROOT, needs_numpy_bench, release
 
 
 def test_the_costs_are_taken_through_real_workers_and_plain_asv(measured_toy, monkeypatch):
@@ -67,3 +70,20 @@ def test_the_tables_give_each_timer_its_value_and_spread():
     text = tables.render(figures)
     assert "| 8 MiB multiply | 2.00 | 1.00, 1.00% | 100.0, 10.00% |" in text
     assert "| spread between single processes | 0.00%, 0.00% | 10.00%, 10.00% |" in text
+
+
+@needs_numpy_bench
+def test_the_targets_on_real_noise_hold(tmp_path):
+    histories = quiet_histories(NUMPY_BENCH)["first"]
+    newest, inside, fixed, alarms, _ = (s[0] for _, s in rates(histories, tmp_path, asv=False))
+    assert len(histories) == 328
+    assert newest >= 0.85
+    assert inside >= 0.95
+    assert fixed >= 0.9
+    assert alarms <= 0.01
+
+
+def test_asv_and_kernreg_read_the_made_up_project_alike(tmp_path):
+    levels = ([1] * 12, [1] * 5 + [2] * 7)
+    project = Project.write(tmp_path, [[(value, 0.01) for value in each] for each in levels])
+    assert project.kernreg()[0] == project.asv() == [Step(series=1, at=5)]
