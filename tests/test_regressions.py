@@ -35,6 +35,16 @@ OTHER = replace(SERIES, machine={**SERIES.machine, "machine": "other"})
         ([FAILED, SKIPPED, T], 0, []),
         ([sampled(T, version="0"), 2 * T], 0, []),
         ([T, sampled(2 * T, disturbances=(Disturbance.SHARED,))], 0, [("unsure", "1", "2", None)]),
+        (
+            [T, sampled(2 * T, disturbances=(Disturbance.SHARED,)), 1.2 * T],
+            1,
+            [("worse", "1", "3", None)],
+        ),
+        (
+            [sampled(each * T, disturbances=(Disturbance.SHARED,)) for each in (1, 2)],
+            1,
+            [("worse", "1", "2", None)],
+        ),
         ([T, sampled(2 * T, disturbances=(Disturbance.POWER,))], 1, [("worse", "1", "2", None)]),
     ],
 )
@@ -104,6 +114,18 @@ def test_slower_python_is_put_on_the_host(stored):
     assert [row["place"] for row in stored.rows("regressions", status=1)] == ["host", "host"]
 
 
+def test_a_slight_change_on_the_device_does_not_lead_a_large_one_on_the_host(stored):
+    stored.add({DEVICE: [T, 1.02 * T], WALL: [10 * T, 50 * T]})
+    said = stored("regressions", status=1)
+    assert "wall time 5.00× slower; also device time" in said
+    assert "The change is on the host" in said
+
+
+def test_a_gain_is_told_beside_another_shapes_fix(stored):
+    stored.add({DEVICE: [T, 4 * T, T], Case(DEVICE.benchmark, ("64",)): [T, T, T / 2]})
+    assert "Findings: 1 fixed, 1 better." in stored("regressions", status=0)
+
+
 def acknowledge(stored, text):
     path = stored.bench.root / "benchmarks/toy/acknowledged.toml"
     path.write_bytes(f"\ufeffformat = 1\n\n{text}".replace("\n", "\r\n").encode())
@@ -120,6 +142,14 @@ def test_an_acknowledged_finding_stays_in_sight_and_no_longer_fails(stored):
     stored.add({DEVICE: [4 * T]}, first=3)
     assert "1 worse, 1 acknowledged" in stored("regressions", status=1)
     stored("compare", "toy", "1", "3", status=1)
+
+
+def test_an_acknowledged_breakage_stays_so_for_as_long_as_it_lasts(stored):
+    stored.add({DEVICE: [T, WRONG, WRONG, T, WRONG]})
+    acknowledge(stored, f'[[finding]]\nafter = "2"\nbench = "{DEVICE}"\nnote = "n"')
+    stored("compare", "toy", "1", "3", status=0)
+    assert "It was so in 2 too." in stored("compare", "toy", "2", "3", status=0)
+    stored("compare", "toy", "4", "5", status=1)
 
 
 @pytest.mark.parametrize("narrower", ['machine = "other"', 'verdict = "Wrong"'])
@@ -150,3 +180,6 @@ def test_with_nothing_to_judge_it_is_an_error(stored):
     assert "`kernreg run` measures some" in stored("regressions", status=2)
     stored.add({DEVICE: [T, T]})
     assert "No stored case matches nothing" in stored("regressions", "-b", "nothing", status=2)
+    assert "two values or more: 1 of 1" in stored("regressions", status=0)
+    (stored.bench.root / "results/toy/benchmarks.json").unlink()
+    assert "has no benchmarks.json" in stored("regressions", status=2)

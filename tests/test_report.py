@@ -38,7 +38,7 @@ def test_markdown_fits_a_comment_and_keeps_the_worst(stored):
     said = stored("compare", "toy", "1", "2", "--format", "markdown", status=1)
     assert 50_000 < len(said.encode()) <= 65_536
     assert said.startswith("### kernreg: 700 open findings")
-    assert "| 1 | worse | toy on box | ops.Workload699(8) |" in said
+    assert "| 1 | worse | toy on box (py3.12-trace) | ops.Workload699(8) |" in said
     assert said.count("more are left out") == 3
     assert said.count("<details>") == said.count("</details>") == 1
 
@@ -66,11 +66,29 @@ def test_a_kernels_name_is_shortened(name, short):
     assert short_name(name) == short
 
 
+@pytest.mark.parametrize("style", ["table", "markdown"])
+def test_the_status_is_the_verdicts_whatever_becomes_of_the_output(stored, style):
+    stored.add({DEVICE: [2e-4, 1e-4]})
+    command = ("kernreg", "regressions", "--format", style)
+    assert "faster" in stored.bench(*command, PYTHONIOENCODING="ascii")
+    with stored.bench.start(*command) as process:
+        process.stdout.close()
+    assert process.returncode == 0
+
+
 def test_a_disturbed_result_says_so():
     hot = record("2", {DEVICE: sampled(2.0, disturbances=(Disturbance.HEAT,))})
     assert problems([hot])[0].startswith("disturbed: W on 2: the GPU's temperature limit")
 
 
 def test_durations_have_three_digits():
-    shown = map(duration, [1.38e-6, 99.97e-6, 999.7e-6, 0.0396, 1234.0])
-    assert list(shown) == ["1.38 µs", "100 µs", "1.00 ms", "39.6 ms", "1234 s"]
+    shown = map(duration, [2e-9, -0.002, 1.38e-6, 99.97e-6, 999.7e-6, 0.0396, 1234.0])
+    assert list(shown) == [
+        "2.00 ns",
+        "-2.00 ms",
+        "1.38 µs",
+        "100 µs",
+        "1.00 ms",
+        "39.6 ms",
+        "1234 s",
+    ]

@@ -99,11 +99,25 @@ def test_two_percent_is_a_step_only_where_the_samples_support_it(at, spread, lea
         ([1, 1, 1.1, 1.1, 1.1], [2]),
         ([1, 1.1], [1]),
         ([1, 2, 4, 8], [1, 2, 3]),
+        ([1, 1, 1.1, 1.3, 1.3, 1.6, 1.9, 2.2], [2, 3, 5, 6, 7]),
+        ([1] * 3 + [1.45] * 2 + [1.25] * 7, [3, 5]),
+        ([1] * 6 + [1.3] * 2 + [1.1] * 4, [6, 8]),
+        ([1] * 5 + [0.5] + [1] * 5, []),
+        ([1, 1, 1, 1e300, 1e300], [3]),
         ([1, 1.2, 1, 1, 1.2, 1, 1.2, 1, 1, 1.2], []),
     ],
 )
 def test_stock_asvs_outliers_are_told_from_steps(values, expected):
     assert steps(noise.STOCK_ASV, map(ok, values)) == expected
+
+
+@pytest.mark.parametrize(
+    ("model", "growth"),
+    [(noise.DEVICE, 1.005), (noise.DEVICE, 1.02), (noise.HOST, 1.25), (noise.STOCK_ASV, 1.1)],
+)
+def test_a_history_that_slows_at_every_release_is_not_taken_for_noise(model, growth):
+    draw = random.Random(0)
+    assert steps(model, [noisy(draw, 1e-3 * growth**n, 0.001) for n in range(10)])
 
 
 def judge(cases):
@@ -146,6 +160,16 @@ def test_more_samples_are_taken_only_where_it_is_unsure():
     changes, asked = settled(random.Random(0), cases, 1e-4, 1.02, spreads.get, rounds=60)
     assert changes[1].verdict is Verdict.WORSE
     assert 3 < len(asked) < 60
+
+
+def test_a_workload_of_one_process_is_not_judged_on_one_sample():
+    draw = random.Random(0)
+
+    def measure(cases):
+        return [record(v, {DEVICE: ok(1e-3 * draw.lognormvariate(0, 0.01))}) for v in "12"]
+
+    verdicts = [settle(measure, [DEVICE], judge([DEVICE]), 3)[0].verdict for _ in range(200)]
+    assert verdicts.count(Verdict.WORSE) + verdicts.count(Verdict.BETTER) <= 10
 
 
 def test_intervals_hold_the_true_ratio():

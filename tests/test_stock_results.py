@@ -65,7 +65,7 @@ def test_git_gives_the_order_and_dates_do_without_it(stored, project):
     config = '\ufeff// ours\r\n{"version": 1, "repo": "https://example.invalid/x.git",}'
     project.config.write_text(config)
     said = stored("regressions", "--config", str(project.config), status=0)
-    assert "they go by date" in said
+    assert "go by date" in said
     assert f"{project.commits[3][:8]} → {project.commits[2][:8]}  time 2.00× faster" in said
 
 
@@ -88,6 +88,16 @@ def test_other_environments_and_benchmark_versions_are_not_mixed_in(stored, proj
     for at in (0, 1):
         edit(project, at, lambda document: document["params"].update(ram="more"))
     edit(project, 2, set_row([[1], [], "0"]))
+    assert rows(stored, project, 0) == []
+    assert "(env, ram more)" in stored("regressions", "--config", str(project.config), status=0)
+
+
+def test_a_parameter_value_that_was_retired_is_left_out(stored, project):
+    definition = {"param_names": ["n"], "params": [["1"]], "unit": "seconds"}
+    path = project.config.parent / "results/benchmarks.json"
+    path.write_text(json.dumps({"bench.time_0": definition}))
+    for at in range(len(STEP)):
+        edit(project, at, set_row([[1, math.nan if at else 1], [["1", "2"]]]))
     assert rows(stored, project, 0) == []
 
 

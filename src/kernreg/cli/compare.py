@@ -1,6 +1,7 @@
 """`kernreg compare`."""
 
 import argparse
+import itertools
 from collections.abc import Callable, Sequence
 
 from kernreg.cli.arguments import Commands, add_build, add_command, here
@@ -84,10 +85,12 @@ def _measured(
         catalog.require_runnable(asked)
         cases = [case for case in asked if not catalog.obstacle(case)]
         series = Series.of(session)
+        ways = itertools.cycle((1, -1))  # the versions take turns to go first
 
         def measure(cases: Sequence[Case]) -> list[Record]:
             tracker.say(f"Measuring {len(cases)} cases of {releases[0]} and {releases[1]}")
-            taken = zip(releases, session.interleave(releases, cases), strict=True)
+            way = next(ways)
+            taken = zip(releases, session.interleave(releases[::way], cases)[::way], strict=True)
             records = [Record(release, series, measurements) for release, measurements in taken]
             _require_sound(records[0])
             return records
@@ -129,7 +132,13 @@ def _matching(record: Record, wanted: Callable[[Case], bool]) -> Record:
 def _comparable(timeline: Timeline, base: Record, head: Record, run: str) -> tuple[Record, Record]:
     """Just the cases that both have."""
     then, now = base.measurements, head.measurements
-    shared = [case for case in now if case in then and case.benchmark in timeline.definitions]
+    definitions = timeline.definitions
+    shared = [
+        case
+        for case in now
+        if case in then and case.benchmark in definitions
+        if definitions[case.benchmark].covers(case.params, version=None)
+    ]
     for case in shared:
         if then[case].version != now[case].version:
             raise KernregError(
@@ -144,8 +153,6 @@ def _comparable(timeline: Timeline, base: Record, head: Record, run: str) -> tup
     if new := outcomes.count((Outcome.SKIPPED, Outcome.OK)):
         remark(f"Cases on {base.series} that are new in {head.release}, with no verdict: {new}.")
     _require_sound(base.only(shared))
-    definitions = timeline.definitions
-    shared = [c for c in shared if len(c.params) == len(definitions[c.benchmark].param_names)]
     return base.only(shared), head.only(shared)
 
 

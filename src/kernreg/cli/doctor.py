@@ -9,7 +9,7 @@ from kernreg.environment.machine import Machine
 from kernreg.environment.virtualenvs import Environments
 from kernreg.errors import KernregError
 from kernreg.measure.checkup import check_up
-from kernreg.report.terminal import Tracker, print_findings
+from kernreg.report.terminal import Tracker, print_observations
 from kernreg.workspace import Workspace
 
 
@@ -24,6 +24,6 @@ def doctor(args: argparse.Namespace) -> int:
         except KernregError:
             workspace = Workspace(Path(scratch))
         environments = Environments(workspace.cache, tracker)
-        findings = list(check_up(Machine.detect(), environments, tracker))
-    print_findings(findings)
-    return int(any(finding.remedy for finding in findings))
+        observations = list(check_up(Machine.detect(), environments, tracker))
+    print_observations(observations)
+    return int(any(observation.remedy for observation in observations))

@@ -2,7 +2,9 @@
 
 import argparse
 import importlib.metadata
+import io
 import sys
+import traceback
 from collections.abc import Sequence
 
 from kernreg.cli import compare, doctor, libraries, offline, regressions, run, show, site
@@ -18,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in (run, compare, regressions, show, libraries, doctor, site, offline):
         module.register(commands)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         return int(args.command(args))
     except (KernregError, OSError) as error:
@@ -26,3 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
+    except Exception:
+        # Python would exit with 1, which is the status of a regression.
+        traceback.print_exc()
+        return 2

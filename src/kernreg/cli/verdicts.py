@@ -10,6 +10,7 @@ from kernreg.report.findings import Report, printable
 from kernreg.report.formats.as_json import as_json
 from kernreg.report.formats.markdown import markdown
 from kernreg.report.formats.table import print_table
+from kernreg.report.terminal import discard_output
 from kernreg.results.timeline import Timeline
 
 
@@ -33,13 +34,16 @@ def on_machine(timelines: Sequence[Timeline], machine: str | None) -> list[Timel
 
 def finish(report: Report, style: str, *, every_case: bool = False) -> int:
     """Print the report, and return the exit status."""
-    match style:
-        case "json":
-            print(as_json(report))
-        case "markdown":
-            print(markdown(report, every_case=every_case), end="")
-        case _:
-            print_table(report, every_case=every_case)
+    try:
+        match style:
+            case "json":
+                print(as_json(report), flush=True)
+            case "markdown":
+                print(markdown(report, every_case=every_case), end="", flush=True)
+            case _:
+                print_table(report, every_case=every_case)
+    except BrokenPipeError:
+        discard_output()
     return int(report.fails)
 
 

@@ -8,13 +8,14 @@ from pathlib import Path
 def first_parents(repository: Path, branch: str | None) -> list[str] | None:
     """A branch's own commits, oldest first. None unless the repository has all of them.
 
-    With no branch it takes the one that asv would: main or master, or else HEAD.
+    With no branch it takes git's default one, or else main, master or HEAD.
     """
     if not ((repository / ".git").exists() or (repository / "objects").is_dir()):
         return None
     if _git(repository, "rev-parse", "--is-shallow-repository") != ["false"]:
         return None
-    names = [branch, f"origin/{branch}"] if branch else ["main", "master", "HEAD"]
+    default = _git(repository, "config", "init.defaultBranch") or []
+    names = [branch, f"origin/{branch}"] if branch else [*default, "main", "master", "HEAD"]
     listings = (
         _git(repository, "rev-list", "--first-parent", "--reverse", "--end-of-options", name, "--")
         for name in names

@@ -41,15 +41,17 @@ _REMEDIES = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Observation:
     topic: str
     state: str
     remedy: str = ""
     """Empty unless this is a problem."""
 
 
-def check_up(machine: Machine, environments: Environments, progress: Progress) -> Iterator[Finding]:
-    yield Finding("machine", machine.name)
+def check_up(
+    machine: Machine, environments: Environments, progress: Progress
+) -> Iterator[Observation]:
+    yield Observation("machine", machine.name)
     yield from _hardware(machine.gpu)
     if machine.card:
         yield from card_state(machine.card)
@@ -58,23 +60,23 @@ def check_up(machine: Machine, environments: Environments, progress: Progress) -
     try:
         host = find_host()
     except KernregError as error:
-        yield Finding("torch", "not found", str(error))
+        yield Observation("torch", "not found", str(error))
         return
     if host is None:
-        yield Finding(
+        yield Observation(
             "torch",
             "no Python on PATH has it",
             "Set KERNREG_PYTHON to one that has, or let `kernreg run` install it once.",
         )
         return
-    yield Finding("torch", f"{', '.join(host.pins)} in {host.executable}")
+    yield Observation("torch", f"{', '.join(host.pins)} in {host.executable}")
     if machine.gpu:
         yield from _measurements(machine, environments, progress)
 
 
-def _hardware(gpu: Gpu | None) -> Iterator[Finding]:
+def _hardware(gpu: Gpu | None) -> Iterator[Observation]:
     if gpu is None:
-        yield Finding(
+        yield Observation(
             "GPU",
             "none is visible, so only CPU workloads can run",
             "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use `kernreg bundle` for a GPU host.",
@@ -82,52 +84,52 @@ def _hardware(gpu: Gpu | None) -> Iterator[Finding]:
         return
     memory = f", {gpu.memory / 2**30:.0f} GiB" if gpu.memory else ""
     capability = ", capability {}.{}".format(*gpu.capability) if gpu.capability else ""
-    yield Finding("GPU", f"{gpu.name}{memory}{capability}")
-    yield Finding("driver", gpu.driver)
+    yield Observation("GPU", f"{gpu.name}{memory}{capability}")
+    yield Observation("driver", gpu.driver)
 
 
-def card_state(card: Card) -> Iterator[Finding]:
+def card_state(card: Card) -> Iterator[Observation]:
     processes, throttles = card.processes(), card.throttles()
     if processes:
         numbers = ", ".join(map(str, processes))
-        yield Finding("other processes", f"PID {numbers}", _REMEDIES[Disturbance.SHARED])
+        yield Observation("other processes", f"PID {numbers}", _REMEDIES[Disturbance.SHARED])
     else:
-        yield Finding("other processes", _WITHHELD if processes is None else "none")
+        yield Observation("other processes", _WITHHELD if processes is None else "none")
     for cause in sorted(throttles or ()):
-        yield Finding("throttling", f"by {cause}", _REMEDIES[cause])
+        yield Observation("throttling", f"by {cause}", _REMEDIES[cause])
     if not throttles:
-        yield Finding("throttling", _WITHHELD if throttles is None else "none")
+        yield Observation("throttling", _WITHHELD if throttles is None else "none")
     if card.exclusive():
-        yield Finding(
+        yield Observation(
             "compute mode",
             "one process at most",
             "Samples come from several processes. Ask the card's owner for the default mode.",
         )
 
 
-def _surroundings() -> Iterator[Finding]:
+def _surroundings() -> Iterator[Observation]:
     load, cores = os.getloadavg()[0], os.cpu_count() or usable_cores()
     remedy = "Host and wall times will be slow and noisy. Wait for other work to end."
-    yield Finding("host load", f"{load:.1f} on {cores} cores", remedy if load > cores else "")
+    yield Observation("host load", f"{load:.1f} on {cores} cores", remedy if load > cores else "")
     for name in _SLOWING_VARIABLES:
         if os.environ.get(name, "") not in ("", "0"):
-            yield Finding(name, "is set, and slows every call", "Unset it.")
+            yield Observation(name, "is set, and slows every call", "Unset it.")
 
 
 def _measurements(
     machine: Machine, environments: Environments, progress: Progress
-) -> Iterator[Finding]:
+) -> Iterator[Observation]:
     progress("trying the timer")
     try:
         timer, obstacle = choose_timer(machine.gpu, environments)
     except KernregError as error:
-        yield Finding("timer", "none works", str(error))
+        yield Observation("timer", "none works", str(error))
         return
     remedy = (
         f"Tracing gave: {obstacle}. Events read a few µs more, and name no kernels. Close any "
         "profiler, or use a torch that is built with CUPTI."
     )
-    yield Finding("timer", timer, remedy if obstacle else "")
+    yield Observation("timer", timer, remedy if obstacle else "")
     rated = machine.card.rated_bandwidth() if machine.card else None
     yield from judge(_run_probes(machine, environments, timer, progress), rated)
 
@@ -150,21 +152,23 @@ def _run_probes(
     }
 
 
-def judge(probes: Mapping[Case, Measurement], rated: float | None) -> Iterator[Finding]:
+def judge(probes: Mapping[Case, Measurement], rated: float | None) -> Iterator[Observation]:
     """What the probes' results say of the machine. `rated` is the memory's bytes a second."""
     for each in probes.values():
         if each.outcome is not Outcome.OK:
             remedy = "Free the card's memory if it is short. Otherwise suspect the card."
-            yield Finding("test kernel", f"{each.outcome}: {each.reason}", remedy)
+            yield Observation("test kernel", f"{each.outcome}: {each.reason}", remedy)
             return
     for cause in sorted({cause for each in probes.values() for cause in each.disturbances}):
-        yield Finding("under load", f"disturbed by {cause}", _REMEDIES[cause])
+        yield Observation("under load", f"disturbed by {cause}", _REMEDIES[cause])
 
     bandwidth = probes[COPY].facts["bytes"] / probes[COPY].value
     share = f", {bandwidth / rated:.0%} of the rated" if rated else ""
     slow = rated and bandwidth < _LEAST_BANDWIDTH * rated
     remedy = "Look for other work on the card, and at `nvidia-smi -q -d CLOCK,ECC`."
-    yield Finding("copy bandwidth", f"{bandwidth / 1e9:,.0f} GB/s{share}", remedy if slow else "")
+    yield Observation(
+        "copy bandwidth", f"{bandwidth / 1e9:,.0f} GB/s{share}", remedy if slow else ""
+    )
 
     for topic, case, most, busy in (
         ("device noise floor", DEVICE_NOISE, _MOST_DEVICE_NOISE, "card"),
@@ -173,7 +177,7 @@ def judge(probes: Mapping[Case, Measurement], rated: float | None) -> Iterator[F
         noise, micros = spread(probes[case].samples), probes[case].value * 1e6
         remedy = f"Small changes will not show. Measure when the {busy} is otherwise idle."
         state = f"{noise:.2%} between processes, at {micros:.2f} µs"
-        yield Finding(topic, state, remedy if noise > most else "")
+        yield Observation(topic, state, remedy if noise > most else "")
 
 
 def spread(values: Sequence[float]) -> float:

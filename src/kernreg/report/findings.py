@@ -43,14 +43,17 @@ class Report:
             sections[finding.timeline].append(finding)
         return {**sections, **{each: [] for each in self.timelines if each not in sections}}
 
-    def tally(self, findings: Sequence[Finding]) -> str:
+    def tally(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         """Of cases in a comparison, and of findings in a history."""
         if self.compares:
             counts = Counter(_standing(change) for f in findings for change in f.changes)
         else:
             counts = Counter(_standing(finding.lead) for finding in told(findings))
         if not counts:
-            return "No findings."
+            judged = sum(sum(bool(p.samples) for p in t) > 1 for t in timeline.tracks.values())
+            return (
+                f"No findings. Cases with two values or more: {judged} of {len(timeline.tracks)}."
+            )
         listed = ", ".join(f"{count} {standing}" for standing, count in counts.items())
         return f"{'Cases' if self.compares else 'Findings'}: {listed}."
 
@@ -121,6 +124,8 @@ def explain(timeline: Timeline, change: Change) -> list[str]:
     lines = [reason_of(change)]
     if change.over_budget:
         lines.append(f"Its budget is {quantity(change.over_budget[1], unit)}.")
+    if change.standing:
+        lines.append(f"It was so in {change.before} too.")
     if change.shift and change.verdict is not Verdict.UNSURE:
         lines += _where(cause)
     if cause.conditions:
@@ -136,10 +141,9 @@ def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> 
     """The command that measures these benchmarks or workloads; by default the change's own."""
     patterns = dict.fromkeys(rf"^{re.escape(name)}\b" for name in names or [change.case.benchmark])
     wanted = [*(word for pattern in patterns for word in ("-b", pattern)), *timeline.options]
-    after = change.after.name if timeline.series else str(change.after)
-    if not timeline.series:
-        revisions = ["continuous", str(change.before), after] if change.before else None
-        words = ["asv", *(revisions or ["run", f"{after}^!"]), *wanted]
+    after = change.after.name
+    if timeline.plain:
+        words = ["asv", "continuous", str(change.before), str(change.after), *wanted]
     elif change.before:
         words = ["kernreg", "compare", timeline.project, change.before.name, after, "--measure"]
         words += wanted
@@ -161,7 +165,7 @@ def _standing(change: Change) -> str:
 
 def _subject(finding: Finding) -> str:
     cases = [change.case for change in finding.changes]
-    names = dict.fromkeys(c.workload if finding.timeline.series else c.benchmark for c in cases)
+    names = dict.fromkeys(c.benchmark if finding.timeline.plain else c.workload for c in cases)
     shapes = {(case.workload, case.params) for case in cases}
     if len(names) > 1:
         return printable(_some(names))
@@ -194,7 +198,7 @@ def _extent(finding: Finding) -> str:
 
 def _metric(timeline: Timeline, case: Case) -> str:
     if case.is_wall_time:
-        return "wall time" if timeline.series else "time"
+        return "time" if timeline.plain else "wall time"
     return printable(_METRICS.get(case.metric, case.metric.removeprefix("track_")))
 
 

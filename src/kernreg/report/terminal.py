@@ -1,5 +1,7 @@
 """Tables and progress in the terminal."""
 
+import os
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
 
-from kernreg.measure.checkup import Finding
+from kernreg.measure.checkup import Observation
 from kernreg.report import summary
 from kernreg.report.details import Sheet
 from kernreg.results.record import Record
@@ -18,9 +20,21 @@ _COLUMN_WIDTH = 17
 _QUIET_SECONDS = 30
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which is the status of a regression."""
+        self.quiet = True
+        discard_output()
+
+
+def discard_output() -> None:
+    """For when its reader has gone, as `head` does."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def console(*, stderr: bool = False) -> Console:
     """Names and errors come from elsewhere, so nothing that is printed is read as markup."""
-    plain = Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    plain = _Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
     if not plain.is_terminal:
         plain.width = 120
     return plain
@@ -57,14 +71,14 @@ def print_sheets(series: str, sheets: Sequence[Sheet], remarks: Sequence[str]) -
     out.print("\n".join(["", *remarks]))
 
 
-def print_findings(findings: Sequence[Finding]) -> None:
-    out, width = console(), max(len(finding.topic) for finding in findings)
-    for finding in findings:
-        mark, style = ("!", "bold") if finding.remedy else (" ", None)
-        out.print(f"{mark} {finding.topic:{width}}  {finding.state}", style=style)
-        if finding.remedy:
-            out.print(f"  {'':{width}}  {finding.remedy}")
-    problems = sum(bool(finding.remedy) for finding in findings)
+def print_observations(observations: Sequence[Observation]) -> None:
+    out, width = console(), max(len(observation.topic) for observation in observations)
+    for observation in observations:
+        mark, style = ("!", "bold") if observation.remedy else (" ", None)
+        out.print(f"{mark} {observation.topic:{width}}  {observation.state}", style=style)
+        if observation.remedy:
+            out.print(f"  {'':{width}}  {observation.remedy}")
+    problems = sum(bool(observation.remedy) for observation in observations)
     out.print(f"\n{problems or 'No'} problem{'s' * (problems != 1)}.")
 
 

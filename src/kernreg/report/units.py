@@ -30,9 +30,9 @@ def size(count: float) -> str:
 
 
 def three_digits(value: float) -> str:
-    return f"{value:.0f}" if value >= 99.95 else f"{value:#.3g}"
+    return f"{value:.0f}" if 99.95 <= abs(value) < 1e9 else f"{value:#.3g}"
 
 
 def _time_unit(seconds: float) -> tuple[str, float]:
-    units = (("s", 1.0), ("ms", 1e-3))
-    return next((each for each in units if seconds >= 0.9995 * each[1]), ("µs", 1e-6))
+    units = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
+    return next((each for each in units if abs(seconds) >= 0.9995 * each[1]), ("ns", 1e-9))

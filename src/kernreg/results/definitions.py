@@ -16,6 +16,8 @@ class Definition:
     param_names: tuple[str, ...]
     unit: str
     version: str | None
+    params: tuple[tuple[str, ...], ...] = ()
+    """The values that each parameter has now."""
 
     def covers(self, params: Sequence[str], version: str | None) -> bool:
         """Whether a result is of the benchmark as it is now. Old results of asv have no version."""
@@ -47,6 +49,7 @@ def parse_definitions(document: Mapping[str, Any]) -> dict[str, Definition]:
             tuple(map(str, each.get("param_names", ()))),
             str(each.get("unit", "")),
             each.get("version"),
+            tuple(tuple(map(str, values)) for values in each.get("params", ())),
         )
         for name, each in document.items()
         if name != "version"
@@ -58,4 +61,4 @@ def read_definitions(path: Path) -> dict[str, Definition]:
     try:
         return parse_definitions(json.loads(read_text(path))) if path.exists() else {}
     except (ValueError, TypeError, AttributeError):
-        raise KernregError(f"{path} is damaged. Delete it: the next run writes it.") from None
+        raise KernregError(f"{path} is damaged. Restore it, or delete it and run again.") from None

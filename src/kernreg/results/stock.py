@@ -3,8 +3,9 @@
 import itertools
 import json
 import math
+import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,15 @@ class _Setting:
 
     machine: str
     environment: str
-    params: str
+    fields: frozenset[tuple[str, str]]
+
+    def label(self, all_: Iterable["_Setting"]) -> str:
+        """The environment's name, with the fields that tell it from its namesakes."""
+        names = (self.machine, self.environment)
+        shared = self.fields.intersection(
+            *(each.fields for each in all_ if (each.machine, each.environment) == names)
+        )
+        return ", ".join([self.environment, *map(" ".join, sorted(self.fields - shared))])
 
 
 def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Timeline]:
@@ -73,7 +82,7 @@ def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Tim
             f"{project.results} has no benchmarks.json. `asv run --bench just-discover` writes it."
         )
     tracks: dict[_Setting, Tracks] = defaultdict(lambda: defaultdict(list))
-    dates: dict[Revision, tuple[float, str]] = {}
+    dates: dict[Revision, tuple[float, float]] = {}
     for path in paths:
         try:
             document = json.loads(read_text(path))
@@ -82,7 +91,7 @@ def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Tim
                     f"{path} is not in asv's format {_ASV_FORMAT}. If older, run `asv update`."
                 )
             revision = Revision(str(document["commit_hash"]))
-            dates[revision] = float(document.get("date") or 0), revision.name
+            dates[revision] = float(document.get("date") or 0), _started(document)
             own = tracks[_setting(document, path)]
             for case, point in _points(document, revision, definitions):
                 own[case].append(point)
@@ -95,7 +104,7 @@ def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Tim
     options = ("--config", str(project.config))
     return [
         Timeline(
-            project.name, s.machine, s.environment + branch, definitions, ordered, None, options
+            project.name, s.machine, s.label(tracks) + branch, definitions, ordered, None, options
         )
         for s, own in tracks.items()
         for branch, revisions in orders.items()
@@ -105,11 +114,18 @@ def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Tim
 
 def _setting(document: Mapping[str, Any], path: Path) -> _Setting:
     params = document.get("params", {})
+    fields = {**params, **(document.get("env_vars") or {})}
     return _Setting(
         str(params.get("machine", path.parent.name)),
         str(document.get("env_name", "")),
-        json.dumps([params, document.get("env_vars") or {}], sort_keys=True),
+        frozenset((name, str(value or "")) for name, value in fields.items()),
     )
+
+
+def _started(document: Mapping[str, Any]) -> float:
+    """When it was measured, which orders commits of one date."""
+    row = next(iter(document["results"].values()), None) or ()
+    return float(dict(zip(document["result_columns"], row, strict=False)).get("started_at") or 0)
 
 
 def _points(
@@ -127,7 +143,10 @@ def _points(
         columns = (row.get("result"), row.get("stats_ci_99_a"), row.get("stats_ci_99_b"), samples)
         filled = [column or itertools.repeat(None) for column in columns]
         for params, *cell in zip(itertools.product(*axes), *filled, strict=False):
-            yield Case(benchmark, tuple(map(str, params))), _point(revision, *cell)
+            params = tuple(map(str, params))
+            # As on asv's site, values that the benchmark no longer has are left out.
+            if all(map(operator.contains, definition.params, params)):
+                yield Case(benchmark, params), _point(revision, *cell)
 
 
 def _point(
@@ -157,7 +176,10 @@ def _orders(
             label = f", branch {branch}" if len(project.branches) > 1 else ""
             orders[label] = sorted(own, key=lambda revision: ranks[revision.name])
     if not orders:
-        remark(f"No full git repository here has {project.name}'s commits: they go by date.")
+        remark(
+            f"The commits of {project.name} go by date, for no full git repository here has them "
+            "on the config's branches."
+        )
         return {"": by_date}
     placed = {revision.name for order in orders.values() for revision in order}
     if others := {revision.name for revision in by_date} - placed:

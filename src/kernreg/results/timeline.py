@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from kernreg.errors import KernregError
 from kernreg.library import Library
 from kernreg.records import Case, Disturbance, Measurement, Outcome
 from kernreg.results.definitions import Definition
@@ -72,6 +73,10 @@ class Timeline:
         machine, environment = series.machine_name, series.env_name
         return cls(library.name, machine, environment, definitions, {}, series, options)
 
+    @property
+    def plain(self) -> bool:
+        return self.series is None
+
     def only(self, wanted: Callable[[Case], object]) -> "Timeline":
         return replace(self, tracks={c: track for c, track in self.tracks.items() if wanted(c)})
 
@@ -85,6 +90,11 @@ Tracks = dict[Case, list[Point]]
 def stored_timelines(library: Library, store: Store) -> list[Timeline]:
     """One for each series. A file is read again if its details are asked for."""
     definitions = store.definitions()
+    if store.paths() and not definitions:
+        raise KernregError(
+            f"{store.folder} has no benchmarks.json. Restore it, or have "
+            f"`kernreg run {library.name}` write it."
+        )
     tracks: dict[Series, Tracks] = defaultdict(lambda: defaultdict(list))
     versions = {}
     for path in store.paths():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from packaging.utils import canonicalize_version
+from packaging.version import InvalidVersion, Version
 
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.files import read_text, require_format
@@ -28,20 +28,27 @@ class Acknowledgement:
     verdict: Verdict | None = None
 
     def covers(self, change: Change, machine: str) -> bool:
-        name = change.after.name
-        is_hash = len(self.after) >= _SHORTEST_HASH and len(name) >= 40
-        there = (
-            name.startswith(self.after.lower())
-            if is_hash
-            else canonicalize_version(self.after) == canonicalize_version(name)
-        )
+        name = str(change.case)
         return (
-            there
-            and change.verdict.bad
+            change.verdict.bad
             and self.verdict in (None, change.verdict)
             and self.machine.lower() in ("", machine.lower())
-            and bool(self.bench.search(str(change.case)))
+            and (self.bench.pattern == name or bool(self.bench.search(name)))
+            and self._is_at(change)
         )
+
+    def _is_at(self, change: Change) -> bool:
+        if len(change.after.name) >= 40:
+            whole = len(self.after) >= _SHORTEST_HASH
+            return whole and change.after.name.startswith(self.after.lower())
+        try:
+            own, after = Version(self.after), Version(change.after.name)
+            before = Version(change.before.name) if change.before else after
+        except InvalidVersion:
+            return False
+        # A breakage is the same one for as long as it lasts. A slowdown may have grown since.
+        lasting = change.over_budget or change.verdict is not Verdict.WORSE
+        return own == after or (bool(lasting) and own < after and (change.standing or before < own))
 
 
 def acknowledged(

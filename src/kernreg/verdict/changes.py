@@ -1,7 +1,7 @@
 """A verdict on one case between two revisions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from kernreg.records import Case, Disturbance, Metric, Outcome
@@ -69,6 +69,8 @@ class Change:
     fixed_in: Revision | None = None
     restores: bool = False
     """It is no more than the fix of an earlier change."""
+    standing: bool = False
+    """It was already wrong, failed or over its budget before."""
     remedy: str = ""
     """What would settle it, if it is unsure."""
     note: str = ""
@@ -87,18 +89,17 @@ def noise_in(timeline: Timeline, case: Case) -> Noise:
     sampled = case.metric == Metric.GPU_TIME and any(
         len(point.samples) > 1 for point in timeline.tracks.get(case, ())
     )
-    return noise_of(case.metric, independent=bool(timeline.series) or sampled)
+    return noise_of(case.metric, independent=sampled or not timeline.plain)
 
 
-def doubt_of(slower: list[Point], faster: list[Point]) -> str:
-    """A remedy, if something slowed all of one side and not the other.
+def doubts(point: Point) -> frozenset[Disturbance]:
+    """The power limit is none, because a kernel can reach it by itself."""
+    return frozenset(point.disturbances) - {Disturbance.POWER}
 
-    The power limit does not count, because a kernel can reach it by itself.
-    """
-    one, other = (
-        set.intersection(*(set(point.disturbances) for point in side)) for side in (slower, faster)
-    )
-    causes = sorted(one - other - {Disturbance.POWER})
-    if not causes:
-        return ""
-    return f"{slower[0].revision} was disturbed by {' and '.join(causes)}. Measure it again."
+
+def doubted(change: Change, slower: Point, shared: frozenset[Disturbance]) -> Change:
+    """Unsure, if the slower side had a disturbance that the other did not share."""
+    if causes := sorted(doubts(slower) - shared):
+        remedy = f"{slower.revision} was disturbed by {' and '.join(causes)}. Measure it again."
+        return replace(change, verdict=Verdict.UNSURE, remedy=remedy)
+    return change

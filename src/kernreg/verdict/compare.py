@@ -8,7 +8,7 @@ from kernreg.records import Case, Outcome
 from kernreg.results.record import Record
 from kernreg.results.timeline import Point, Revision, Timeline
 from kernreg.verdict.budgets import limit_in
-from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubt_of, noise_in
+from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, doubts, noise_in
 from kernreg.verdict.levels import find_levels
 from kernreg.verdict.noise import Noise
 from kernreg.verdict.student import critical
@@ -18,6 +18,8 @@ from kernreg.worker.messages import WorkloadSpec
 FALSE_REPORT = 0.05
 # For a case by itself: what makes it suspect, and what clears it.
 _ALONE = 0.05
+# A change is confirmed with this many processes a side, if there are rounds left.
+_FEWEST_SAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,9 @@ class Judge:
         if now.outcome is Outcome.SKIPPED and then.outcome is not Outcome.OK:
             return None
         if now.outcome is not Outcome.OK:
-            return replace(change, verdict=OF_OUTCOME[now.outcome])
+            return replace(
+                change, verdict=OF_OUTCOME[now.outcome], standing=then.outcome is now.outcome
+            )
         if then.outcome is Outcome.OK:
             change = self._weigh(change, then, now)
         elif then.outcome is Outcome.FAILED and then.revision.details()[case].provisional:
@@ -60,7 +64,9 @@ class Judge:
 
         limit = limit_in(self.timeline, case, self.workloads)
         if limit is not None and now.value >= limit:
-            return replace(change, verdict=Verdict.WORSE, over_budget=(now.value, limit), remedy="")
+            standing = bool(then.samples) and then.value >= limit
+            change = replace(change, over_budget=(now.value, limit), standing=standing)
+            return replace(change, verdict=Verdict.WORSE, remedy="")
         return None if then.outcome is Outcome.SKIPPED else change
 
     def _weigh(self, change: Change, then: Point, now: Point) -> Change:
@@ -77,9 +83,8 @@ class Judge:
         smallest = noise.smallest + (0 if self.interleaved else noise.fluke_at(low))
         if size >= max(smallest, reach):
             slower, faster = (now, then) if evidence.size > 0 else (then, now)
-            if remedy := doubt_of([slower], [faster]):
-                return replace(change, verdict=Verdict.UNSURE, remedy=remedy)
-            return replace(change, verdict=Verdict.WORSE if slower is now else Verdict.BETTER)
+            change = replace(change, verdict=Verdict.WORSE if slower is now else Verdict.BETTER)
+            return doubted(change, slower, doubts(faster))
         suspect = size >= max(noise.smallest, alone)
         if not suspect and size + alone <= margin:
             return replace(change, verdict=Verdict.SAME)
@@ -100,7 +105,7 @@ class Judge:
         size, error = other.position - one.position, math.hypot(one.error, other.error)
         if self.interleaved:
             # A lone sample has no spread of its own, and gets the usual one.
-            freedom = sum(max(2, len(point.samples) - 1) for point in (then, now))
+            freedom = sum(max(1, len(point.samples) - 1) for point in (then, now))
             return _Evidence(size, error, freedom)
         # With its own point in the history, a change would count as that history's noise.
         history = [
@@ -124,7 +129,7 @@ def settle(
     records = measure(cases)
     for _ in range(rounds - 1):
         changes = judge.changes(*records)
-        unsure = [each.case for each in changes if each.verdict is Verdict.UNSURE and each.shift]
+        unsure = [each.case for each in changes if _unsettled(each, records[0])]
         if not unsure:
             return changes
         records = [
@@ -132,3 +137,9 @@ def settle(
             for earlier, more in zip(records, measure(unsure), strict=True)
         ]
     return judge.changes(*records)
+
+
+def _unsettled(change: Change, base: Record) -> bool:
+    few = len(base.measurements[change.case].samples) < _FEWEST_SAMPLES
+    moved = change.verdict in (Verdict.WORSE, Verdict.BETTER)
+    return bool(change.shift) and (change.verdict is Verdict.UNSURE or (moved and few))

@@ -17,7 +17,7 @@ from kernreg.worker.messages import WorkloadSpec
 class Finding:
     timeline: Timeline
     changes: Sequence[Change]
-    """The one that tells most comes first: the largest in device time, if that moved."""
+    """The one that tells most comes first: the largest in device time, unless that is slight."""
 
     @property
     def lead(self) -> Change:
@@ -45,9 +45,9 @@ def group(
 ) -> list[Finding]:
     groups: dict[object, list[Change]] = defaultdict(list)
     for change in acknowledged(changes, timeline.machine, acknowledgements):
-        state = (change.open, change.note, bool(change.over_budget))
+        state = (change.open, change.note, bool(change.over_budget), change.restores)
         groups[change.after, change.verdict, state, _kin(timeline, change)].append(change)
-    return [Finding(timeline, sorted(each, key=_telling)) for each in groups.values()]
+    return [Finding(timeline, _most_telling_first(each)) for each in groups.values()]
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
@@ -65,8 +65,18 @@ def _kin(timeline: Timeline, change: Change) -> str:
     if change.verdict is Verdict.UNSURE and change.shift and change.size < change.shift.reach:
         return ""  # most likely noise, so no workload is singled out
     # The metrics of a workload are of one call. The methods of a stock asv class are not.
-    return change.case.workload if timeline.series else change.case.benchmark
+    return change.case.benchmark if timeline.plain else change.case.workload
 
 
-def _telling(change: Change) -> tuple[bool, bool, float]:
-    return change.case.metric != Metric.GPU_TIME, not change.case.is_wall_time, -change.size
+def _most_telling_first(changes: Sequence[Change]) -> list[Change]:
+    """Device time, wall time, then the rest. A metric that moved half as far as another is last."""
+    sizes: dict[str, float] = defaultdict(float)
+    for change in changes:
+        sizes[change.case.metric] = max(sizes[change.case.metric], change.size)
+
+    def rank(change: Change) -> tuple[bool, bool, bool, float]:
+        case = change.case
+        slight = 2 * sizes[case.metric] < max(sizes.values())
+        return slight, case.metric != Metric.GPU_TIME, not case.is_wall_time, -change.size
+
+    return sorted(changes, key=rank)

@@ -26,6 +26,7 @@ _FAR_OUT_IF_OLDEST = math.log(1.25)
 _WILDEST = 35
 # Half of all normal values lie within this. Two such jumps steady a short history's typical one.
 _HALF = 0.6745
+_FEWEST_TO_CREEP, _ONE_WAY = 5, 0.9
 
 
 class Level(NamedTuple):
@@ -83,11 +84,13 @@ def find_levels(readings: Sequence[Reading], noise: Noise) -> tuple[list[Level],
     The first estimate of the scatter comes from the jumps between neighbours. Each joining then
     shows more of it, which may join more levels.
     """
-    jumps = [
-        abs(after.position - before.position) / math.hypot(before.error, after.error)
+    moves = [
+        (after.position - before.position) / math.hypot(before.error, after.error)
         for before, after in itertools.pairwise(readings)
     ]
-    typical = min(max(1.0, median_low([*jumps, _HALF, _HALF]) / _HALF), noise.widest)
+    jumps, creeps = list(map(abs, moves)), _one_way(moves)
+    typical = median_low([*jumps, _HALF, _HALF]) / _HALF
+    typical = 1.0 if creeps else min(max(1.0, typical), noise.widest)
     quiet = noise.outliers and typical <= _QUIET
     fluke = noise.fluke_at(min((each.position for each in readings), default=0))
     chance = (_FALSE_STEP_IF_QUIET if quiet else _FALSE_STEP) / max(1, len(jumps))
@@ -97,21 +100,32 @@ def find_levels(readings: Sequence[Reading], noise: Noise) -> tuple[list[Level],
         scatter = math.sqrt((MODEL_POINTS + squares) / (MODEL_POINTS + freedom))
         if not quiet:  # the model must not make a noisy series look steady
             scatter = max(scatter, math.sqrt(squares / max(1, freedom)))
+        if not noise.outliers:
+            scatter = min(scatter, noise.widest)
         return Ruler(noise.smallest, fluke, chance, scatter, MODEL_POINTS + freedom)
 
     # Jumps far beyond the typical one may be steps.
     small = [jump for jump in jumps if jump <= 3 * typical]
     ruler = fitted(small, len(small))
     levels = _join(list(_flat_runs(readings, noise.smallest / 2)), ruler)
-    while True:
+    while not creeps:
         count = len(levels)
         if noise.outliers:
-            levels = _absorb_outliers(levels)
+            levels = _absorb_outliers(levels, ruler)
         residuals = [min(each, max(_WILDEST, 3 * typical)) for each in _residuals(readings, levels)]
         ruler = fitted(residuals, len(readings) - len(levels))
         levels = _join(levels, ruler)
         if len(levels) == count:
-            return levels, ruler
+            break
+    return levels, ruler
+
+
+def _one_way(moves: Sequence[float]) -> bool:
+    """Noise goes to and fro. A history that does not, even without its largest move, creeps."""
+    rest = sorted(moves, key=abs)[:-1]
+    return len(moves) >= _FEWEST_TO_CREEP and all(
+        abs(sum(each)) > _ONE_WAY * sum(map(abs, each)) for each in (moves, rest)
+    )
 
 
 def _flat_runs(readings: Sequence[Reading], band: float) -> Iterator[Level]:
@@ -157,20 +171,33 @@ def _join(levels: Sequence[Level], ruler: Ruler) -> list[Level]:
     return sorted(starting.values(), key=lambda level: level.start)
 
 
-def _absorb_outliers(levels: Sequence[Level]) -> list[Level]:
+def _absorb_outliers(levels: Sequence[Level], ruler: Ruler) -> list[Level]:
     """The newest level is never one: nothing shows yet that it will pass."""
     kept = list(levels[:1])
     for level, following in itertools.zip_longest(levels[1:], levels[2:]):
         previous = kept[-1]
-        rise = level.position - previous.position
-        fall = level.position - following.position if following else 0
-        comes_back = rise * fall > 0 and min(abs(rise), abs(fall)) < _FAR_OUT
-        # Outliers are mostly slow, so a fast start is believed from two points on.
-        brief_start = previous.stop <= (1 if rise > 0 else _BRIEF)
-        brief = len(level.positions) <= _BRIEF
-        false_start = brief_start and (following or not brief) and abs(rise) < _FAR_OUT_IF_OLDEST
-        if (brief and comes_back) or false_start:
+        if _false_start(previous, level, following) or _blip(previous, level, following, ruler):
             kept[-1] = previous.joined(level)
         else:
             kept.append(level)
     return kept
+
+
+def _false_start(first: Level, level: Level, following: Level | None) -> bool:
+    rise = level.position - first.position
+    # Outliers are mostly slow, so a fast start is believed from two points on.
+    brief = first.stop <= (1 if rise > 0 else _BRIEF)
+    outlasted = following is not None or len(level.positions) > _BRIEF
+    return brief and outlasted and abs(rise) < _FAR_OUT_IF_OLDEST
+
+
+def _blip(previous: Level, level: Level, following: Level | None, ruler: Ruler) -> bool:
+    if following is None or len(level.positions) > _BRIEF:
+        return False
+    rise, fall = (level.position - each.position for each in (previous, following))
+    # If it ends on a lasting level that is nearer than the old one, it was the start of that.
+    lasts = len(following.positions) > _BRIEF and ruler.distance(previous, following) >= 1
+    if rise * fall <= 0 or (lasts and abs(fall) < abs(rise)):
+        return False
+    lone_dip = rise < 0 and len(level.positions) == 1
+    return lone_dip or min(abs(rise), abs(fall)) < _FAR_OUT

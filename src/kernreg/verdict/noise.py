@@ -17,6 +17,7 @@ _USUAL_SAMPLES = 2
 _MEDIAN_VARIANCE = 1.5
 # The share of stock asv's own interval that tells how far a result may be off.
 _WIDTH_WEIGHT = 0.04
+_HUGE = 1e300
 
 
 class Reading(NamedTuple):
@@ -51,7 +52,7 @@ class Noise:
 
     def position(self, value: float) -> float:
         """A logarithm that can also take zero and negative values."""
-        return math.asinh(value / self.negligible)
+        return math.asinh(max(-_HUGE, min(value / self.negligible, _HUGE)))
 
     def read(self, point: Point, *, interleaved: bool = False) -> Reading:
         """Interleaved versions share their run, and with it that run's offset."""
@@ -91,7 +92,7 @@ MEMORY = Noise(smallest=0.01, margin=0.02, process=0.001, negligible=1)
 ERROR = Noise(smallest=math.log(2), margin=1, process=0.01, widest=100, negligible=1e-6)
 # Stock asv takes all of a result's samples in one or two processes, so they say little.
 STOCK_ASV = Noise(
-    smallest=0.05, margin=0.2, run=0.007, widest=20, fluke=(0.02, math.inf), outliers=True
+    smallest=0.05, margin=0.2, run=0.007, widest=20, fluke=(0.0175, math.inf), outliers=True
 )
 
 _BY_METRIC: dict[str, Noise] = {

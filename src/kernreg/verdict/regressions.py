@@ -1,6 +1,7 @@
 """Every change in a history, and the revision that fixed it."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
@@ -8,8 +9,9 @@ from statistics import median
 from kernreg.records import Case, Outcome
 from kernreg.results.timeline import Point, Revision, Timeline
 from kernreg.verdict.budgets import limit_in
-from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubt_of, noise_in
+from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, doubts, noise_in
 from kernreg.verdict.levels import Level, Ruler, find_levels
+from kernreg.verdict.noise import Noise
 from kernreg.worker.messages import WorkloadSpec
 
 # A step is also fixed when no more than this share of it is left, and that is under 5%.
@@ -20,39 +22,49 @@ def changes_in(timeline: Timeline, workloads: Mapping[str, WorkloadSpec]) -> Ite
     for case, track in timeline.tracks.items():
         yield from _breakages(case, track)
         if sound := [point for point in track if point.outcome is Outcome.OK]:
-            noise = noise_in(timeline, case)
-            yield from _steps(case, sound, *find_levels(list(map(noise.read, sound)), noise))
+            yield from _undisturbed_steps(case, sound, noise_in(timeline, case))
             if (limit := limit_in(timeline, case, workloads)) is not None:
                 yield from _breaches(case, sound, limit)
 
 
-def _steps(
-    case: Case, points: Sequence[Point], levels: Sequence[Level], ruler: Ruler
-) -> Iterator[Change]:
-    fixes: dict[int, Level] = {}
-    """By the start of each level that fixes a step: the best level that it comes back to."""
+def _undisturbed_steps(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change]:
+    """Results that were more disturbed than usual are left out. The newest can raise a doubt."""
+    counts = Counter(map(doubts, points))
+    usual = max(counts, key=lambda causes: (counts[causes], -len(causes)))
+    calm = [point for point in points if doubts(point) <= usual]
+    yield from _steps(case, calm, noise)
+    if (newest := points[-1]) is not calm[-1]:
+        for change in _steps(case, [*calm, newest], noise):
+            if change.after is newest.revision and change.verdict is Verdict.WORSE:
+                yield doubted(change, newest, usual)
+
+
+def _steps(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change]:
+    levels, ruler = find_levels(list(map(noise.read, points)), noise)
+    homes: dict[int, Level] = {}
+    """For the start of each level that fixes a step, the level before the earliest such step."""
     for at, (old, new) in enumerate(itertools.pairwise(levels)):
-        then, now = (list(points[level.start : level.stop]) for level in (old, new))
+        then, now = (points[level.start : level.stop] for level in (old, new))
         size = new.position - old.position
         shift = Shift(_value(then), _value(now), size, ruler.reach(old, new))
         change = Change(case, Verdict.BETTER, then[-1].revision, now[0].revision, shift)
         if size > 0:
             change = replace(change, verdict=Verdict.WORSE)
-            later = (each for each in levels[at + 2 :] if each.position < new.position)
-            if fix := next((each for each in later if _back_at(old, each, size, ruler)), None):
-                change = replace(change, fixed_in=points[fix.start].revision)
-                fixes.setdefault(fix.start, old)
-        elif home := fixes.get(new.start):
-            change = replace(change, restores=_back_at(new, home, -size, ruler))
-        if remedy := doubt_of(now, then) if size > 0 else doubt_of(then, now):
-            change = replace(change, verdict=Verdict.UNSURE, remedy=remedy)
+            for later in levels[at + 2 :]:
+                if later.position < old.position or _close(old, later, size, ruler):
+                    change = replace(change, fixed_in=points[later.start].revision)
+                    homes.setdefault(later.start, old)
+                    break
+        elif home := homes.get(new.start):
+            change = replace(change, restores=_close(home, new, -size, ruler))
         yield change
 
 
-def _back_at(home: Level, level: Level, step: float, ruler: Ruler) -> bool:
-    left = level.position - home.position
-    within_noise = left < step / 2 and ruler.distance(home, level) < 1
-    return within_noise or left <= min(_LEFT_OVER * step, _MOST_LEFT_OVER)
+def _close(one: Level, other: Level, step: float, ruler: Ruler) -> bool:
+    """Whether what lies between them is nothing beside the step."""
+    gap = abs(one.position - other.position)
+    within_noise = gap < step / 2 and ruler.distance(one, other) < 1
+    return within_noise or gap <= min(_LEFT_OVER * step, _MOST_LEFT_OVER)
 
 
 def _value(points: Sequence[Point]) -> float:

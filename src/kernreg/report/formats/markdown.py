@@ -18,11 +18,11 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
     verdict = f"{failing} open finding{'s' * (failing > 1)}" if failing else "nothing is worse"
     page = _Page(f"### kernreg: {verdict}\n\n")
     sections = report.sections().items()
-    page.add((f"- {_text(str(t))}: {report.tally(own)}\n" for t, own in sections), LIMIT // 6)
+    page.add((f"- {_text(str(t))}: {report.tally(t, own)}\n" for t, own in sections), LIMIT // 6)
 
     entries = [(finding.timeline, Entry.of(finding)) for finding in findings]
     rows = (
-        _row(n, e.verdict, f"{t.project} on {t.machine}", e.subject, e.revisions, e.extent, e.state)
+        _row(n, e.verdict, t, e.subject, e.revisions, e.extent, e.state)
         for n, (t, e) in enumerate(entries, 1)
     )
     head = _head("", "verdict", "series", "what", "where", "change", "state")

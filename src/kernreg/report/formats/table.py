@@ -25,7 +25,7 @@ def print_table(report: Report, *, every_case: bool = False) -> None:
             out.print(f"\n{line}", style="bold red" if finding.fails else "bold")
             for detail in (*entry.why, f"$ {entry.command}"):
                 out.print(f"    {detail}")
-        out.print("\n" * bool(findings) + report.tally(findings))
+        out.print("\n" * bool(findings) + report.tally(timeline, findings))
 
 
 def _cases(findings: Sequence[Finding], every_case: bool) -> Iterator[str]:
