@@ -22,6 +22,8 @@ def test_the_releases_take_turns_and_nothing_is_stored(toy):
         files["toy/__init__.py"] = f"from . import ops\nexec({SPY!r}, vars(ops))\n"
         files["toy/__init__.py"] += f"ops.version = {version!r}\n"
         make_wheel(toy.root / "wheels", "toy", version, files)
+    workloads = toy.root / "benchmarks/toy/workloads/ops.py"
+    workloads.write_text(workloads.read_text().replace("= 3", "= 3; first_calls = 1"))
     calls = toy.root / "calls"
     command = ("kernreg", "compare", "toy", "v1.0", "HEAD", "--measure", "--format", "json")
     rows = toy.json(*command, "-b", r"\(8\)", "--rounds", "1", status=1, CALLS=str(calls))
@@ -34,8 +36,8 @@ def test_the_releases_take_turns_and_nothing_is_stored(toy):
     assert 1 < slower["interval"][0] < slower["ratio"] < slower["interval"][1]
 
     turns = [line.split() for line, _ in itertools.groupby(calls.read_text().splitlines())]
-    assert len({pid for _, pid in turns}) == 12
-    assert [version for version, _ in turns] == 2 * ["1.0", "1.3", "1.3", "1.0", "1.0", "1.3"]
+    assert len({pid for _, pid in turns}) == 8
+    assert [version for version, _ in turns] == [f"1.{minor}" for minor in "033003" + "03"]
     assert not (toy.root / "results").exists()
 
 
