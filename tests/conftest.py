@@ -31,6 +31,7 @@ WORKLOADS = '''
         param_names = ["n"]
         device = "cpu"
         processes = 3
+        first_calls = 1
 
         def load(self):
             return import_first("toy.new.ops", "toy.ops")

@@ -22,8 +22,6 @@ def test_the_releases_take_turns_and_nothing_is_stored(toy):
         files["toy/__init__.py"] = f"from . import ops\nexec({SPY!r}, vars(ops))\n"
         files["toy/__init__.py"] += f"ops.version = {version!r}\n"
         make_wheel(toy.root / "wheels", "toy", version, files)
-    workloads = toy.root / "benchmarks/toy/workloads/ops.py"
-    workloads.write_text(workloads.read_text().replace("= 3", "= 3; first_calls = 1"))
     calls = toy.root / "calls"
     command = ("kernreg", "compare", "toy", "v1.0", "HEAD", "--measure", "--format", "json")
     rows = toy.json(*command, "-b", r"\(8\)", "--rounds", "1", status=1, CALLS=str(calls))

@@ -133,7 +133,7 @@ def acknowledge(stored, text):
 
 def test_an_acknowledged_finding_stays_in_sight_and_no_longer_fails(stored):
     stored.add({DEVICE: [T, 2 * T]})
-    acknowledge(stored, '[[finding]] # a\nafter = "V2.0"\nbench = "ops.W"\nnote = "for accuracy"')
+    acknowledge(stored, '[[finding]] # a\nafter = "V2.0"\nbench = "OPS.w"\nnote = "for accuracy"')
     for command in (["regressions"], ["compare", "toy", "1", "2"]):
         (row,) = stored.rows(*command, status=0)
         assert (row["verdict"], row["acknowledged"]) == ("worse", "for accuracy")

@@ -100,7 +100,7 @@ def _parse(entry: Any) -> Acknowledgement:
         raise ValueError(f"`verdict` must be one of {', '.join(bad)}.")
     return Acknowledgement(
         fields["after"],
-        re.compile(fields["bench"]),
+        re.compile(fields["bench"], re.IGNORECASE),
         fields["note"],
         fields.get("machine", ""),
         Verdict(verdict) if verdict else None,
