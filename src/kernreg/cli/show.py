@@ -53,7 +53,7 @@ def show(args: argparse.Namespace) -> int:
             sheets += details.own_sheets(results)
             if baseline := shelf.baseline(results):
                 sheets += details.against(results, baseline)
-        over = summary.over_budget([record], catalog.workloads)
+        over = summary.over_budget(record, catalog.workloads)
         print_sheets(str(series), sheets, [*summary.problems([record]), *over])
         outcomes = {each.outcome for each in record.measurements.values()}
         failed |= bool(over or outcomes & {Outcome.WRONG, Outcome.FAILED})

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from kernreg.cli.arguments import add_bench
 from kernreg.errors import KernregError
-from kernreg.report.findings import Report, printable
+from kernreg.report.findings import Report
 from kernreg.report.formats.as_json import as_json
 from kernreg.report.formats.markdown import markdown
 from kernreg.report.formats.table import print_table
 from kernreg.report.terminal import discard_output
 from kernreg.results.timeline import Timeline
+from kernreg.text import printable
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:

@@ -11,6 +11,7 @@ from kernreg.environment.machine import Machine
 from kernreg.environment.wheels import omitted_by_bundle
 from kernreg.library import Library
 from kernreg.records import Conditions
+from kernreg.text import printable
 
 # Every cache of compiled code that torch, triton, tvm-ffi and the driver keep.
 _JIT_CACHES = {
@@ -65,7 +66,7 @@ def conditions(library: Library, machine: Machine, versions: Mapping[str, str]) 
 def portable(reason: str) -> str:
     """A reason as it is stored: one line of bounded length, with file names but not folders."""
     reason = re.sub(r"(?<![\w:/.])/(?:[\w.+@-]+/)+", "", reason)
-    reason = " ".join("".join(c if c.isprintable() else " " for c in reason).split())
+    reason = " ".join(printable(reason).split())
     if len(reason) <= _LONGEST_REASON:
         return reason
     # A compiler's output starts with its command line, and ends with the cause.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from kernreg.records import Case, Kernel, Metric
 from kernreg.report.units import duration, factor, quantity
 from kernreg.results.timeline import Timeline
+from kernreg.text import printable
 from kernreg.verdict.causes import Cause, KernelChange, cause_of, reason_of, short_name
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.findings import Finding
@@ -74,7 +75,7 @@ class Entry:
     def of(cls, finding: Finding) -> "Entry":
         timeline, lead = finding.timeline, finding.lead
         subject = _subject(finding)
-        why = explain(timeline, lead)
+        why = explain(timeline, lead, cause_of(lead))
         if lead.shift or lead.over_budget:
             _, name, before, after, ratio, interval = case_row(timeline, lead)
             ratio = f"{ratio} ({interval})" if interval else ratio
@@ -117,10 +118,10 @@ def case_row(timeline: Timeline, change: Change) -> tuple[str, str, str, str, st
     )
 
 
-def explain(timeline: Timeline, change: Change) -> list[str]:
+def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
     if change.verdict is Verdict.SAME:
         return []
-    cause, unit = cause_of(change), timeline.definitions[change.case.benchmark].unit
+    unit = timeline.definitions[change.case.benchmark].unit
     lines = [reason_of(change)]
     if change.over_budget:
         lines.append(f"Its budget is {quantity(change.over_budget[1], unit)}.")
@@ -150,11 +151,6 @@ def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> 
     else:
         words = ["kernreg", "run", timeline.project, after, "--force", *wanted]
     return printable(shlex.join(words))
-
-
-def printable(text: str) -> str:
-    """Names and errors come from elsewhere, and may hold line ends or a terminal's escapes."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _standing(change: Change) -> str:

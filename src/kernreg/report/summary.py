@@ -75,11 +75,10 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
     ]
 
 
-def over_budget(records: Sequence[Record], workloads: Mapping[str, WorkloadSpec]) -> list[str]:
+def over_budget(record: Record, workloads: Mapping[str, WorkloadSpec]) -> list[str]:
     return [
         f"over budget: {_label(each.case)} on {each.release.version}: {each.case.metric} is "
         f"{quantity(each.value, each.unit)}, and must be under {quantity(each.limit, each.unit)}"
-        for record in records
         for each in breaches(record, workloads)
     ]
 

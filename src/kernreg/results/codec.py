@@ -26,7 +26,7 @@ from kernreg.records import (
 from kernreg.results.record import Record, Series
 
 FORMAT = 1
-_ASV_FORMAT = 2
+ASV_FORMAT = 2
 _STATS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
 _COLUMNS = (
     *("result", "params", "version", "started_at", "duration"),
@@ -55,7 +55,7 @@ def encode(record: Record) -> Json:
 
     release, series = record.release, record.series
     return {
-        "version": _ASV_FORMAT,
+        "version": ASV_FORMAT,
         "commit_hash": release.commit,
         "date": milliseconds(release.uploaded),
         "env_name": series.env_name,

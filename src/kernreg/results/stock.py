@@ -16,11 +16,10 @@ from kernreg.errors import KernregError
 from kernreg.files import read_text
 from kernreg.history.git import first_parents
 from kernreg.records import Case, Metric, Outcome
-from kernreg.results.definitions import Definition, read_definitions
+from kernreg.results.codec import ASV_FORMAT
+from kernreg.results.definitions import Definition
 from kernreg.results.store import Store
 from kernreg.results.timeline import Point, Revision, Timeline, Tracks, in_order
-
-_ASV_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -75,8 +74,8 @@ class _Setting:
 
 def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Timeline]:
     """One for each machine, environment and branch."""
-    paths = Store(project.results).paths()
-    definitions = read_definitions(project.results / "benchmarks.json")
+    store = Store(project.results)
+    paths, definitions = store.paths(), store.definitions()
     if paths and not definitions:
         raise KernregError(
             f"{project.results} has no benchmarks.json. `asv run --bench just-discover` writes it."
@@ -86,9 +85,9 @@ def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Tim
     for path in paths:
         try:
             document = json.loads(read_text(path))
-            if document["version"] != _ASV_FORMAT:
+            if document["version"] != ASV_FORMAT:
                 raise KernregError(
-                    f"{path} is not in asv's format {_ASV_FORMAT}. If older, run `asv update`."
+                    f"{path} is not in asv's format {ASV_FORMAT}. If older, run `asv update`."
                 )
             revision = Revision(str(document["commit_hash"]))
             dates[revision] = float(document.get("date") or 0), _started(document)

@@ -29,8 +29,12 @@ class Revision:
     def of(cls, record: Record) -> "Revision":
         return cls(str(record.release.version), lambda: record.measurements)
 
+    @property
+    def is_commit(self) -> bool:
+        return len(self.name) >= 40
+
     def __str__(self) -> str:
-        return self.name[:8] if len(self.name) >= 40 else self.name
+        return self.name[:8] if self.is_commit else self.name
 
 
 class Point(NamedTuple):
@@ -89,15 +93,15 @@ Tracks = dict[Case, list[Point]]
 
 def stored_timelines(library: Library, store: Store) -> list[Timeline]:
     """One for each series. A file is read again if its details are asked for."""
-    definitions = store.definitions()
-    if store.paths() and not definitions:
+    paths, definitions = store.paths(), store.definitions()
+    if paths and not definitions:
         raise KernregError(
             f"{store.folder} has no benchmarks.json. Restore it, or have "
             f"`kernreg run {library.name}` write it."
         )
     tracks: dict[Series, Tracks] = defaultdict(lambda: defaultdict(list))
     versions = {}
-    for path in store.paths():
+    for path in paths:
         record = read_record(path)
         revision = Revision(str(record.release.version), cache(partial(_measurements, path)))
         versions[revision] = record.release.version

@@ -38,7 +38,7 @@ class Acknowledgement:
         )
 
     def _is_at(self, change: Change) -> bool:
-        if len(change.after.name) >= 40:
+        if change.after.is_commit:
             whole = len(self.after) >= _SHORTEST_HASH
             return whole and change.after.name.startswith(self.after.lower())
         try:

@@ -48,7 +48,7 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "place": cause.place,
         "kernels": [asdict(each) for each in cause.kernels],
         "conditions": cause.conditions,
-        "why": explain(timeline, change),
+        "why": explain(timeline, change, cause),
         "reproduce": reproduce(timeline, change),
         "format": FORMAT,
     }

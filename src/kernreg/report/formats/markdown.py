@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from kernreg.report.findings import CASE_HEADINGS, Entry, Report, case_row, printable, told
+from kernreg.report.findings import CASE_HEADINGS, Entry, Report, case_row, told
+from kernreg.text import printable
 from kernreg.verdict.changes import Verdict
 
 # GitHub takes 65,536 characters. The rest is room for what a workflow puts around it.
@@ -81,10 +82,8 @@ def _row(*cells: object) -> str:
 
 def _text(text: str) -> str:
     """Nothing in it is markup, a link, or a mention of a person or an issue."""
-    escaped = re.sub(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _cut(text))
+    escaped = re.sub(
+        r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text[:_LONGEST_LINE])
+    )
     escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"(?i)[@#]|:(?=\S)|www(?=\.)|gh(?=-\d)", "\\g<0>\u200b", escaped)
-
-
-def _cut(text: str) -> str:
-    return printable(text[:_LONGEST_LINE])

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from kernreg.report.findings import CASE_HEADINGS, Entry, Report, case_row, printable, told
+from kernreg.report.findings import CASE_HEADINGS, Entry, Report, case_row, told
 from kernreg.report.terminal import console
+from kernreg.text import printable
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 

@@ -1,0 +1,6 @@
+"""Text that comes from elsewhere: names, notes and errors."""
+
+
+def printable(text: str) -> str:
+    """With a space for each line end or terminal escape."""
+    return "".join(character if character.isprintable() else " " for character in text)
