@@ -1,5 +1,7 @@
 """How findings and numbers are written."""
 
+import subprocess
+
 import pytest
 from markdown_it import MarkdownIt
 
@@ -74,6 +76,13 @@ def test_the_status_is_the_verdicts_whatever_becomes_of_the_output(stored, style
     with stored.bench.start(*command) as process:
         process.stdout.close()
     assert process.returncode == 0
+
+
+def test_the_report_outlives_the_reader_of_the_progress(stored):
+    script = "from kernreg.report.terminal import Tracker; Tracker().say('busy'); print('report')"
+    with stored.bench.start("python", "-c", script, stderr=subprocess.PIPE) as process:
+        process.stderr.close()
+        assert process.stdout.read() == "report\n"
 
 
 def test_a_disturbed_result_says_so():

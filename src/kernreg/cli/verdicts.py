@@ -10,7 +10,7 @@ from kernreg.report.findings import Report
 from kernreg.report.formats.as_json import as_json
 from kernreg.report.formats.markdown import markdown
 from kernreg.report.formats.table import print_table
-from kernreg.report.terminal import discard_output
+from kernreg.report.terminal import discard
 from kernreg.results.timeline import Timeline
 from kernreg.text import printable
 
@@ -44,7 +44,7 @@ def finish(report: Report, style: str, *, every_case: bool = False) -> int:
             case _:
                 print_table(report, every_case=every_case)
     except BrokenPipeError:
-        discard_output()
+        discard(sys.stdout)
     return int(report.fails)
 
 

@@ -1,10 +1,10 @@
 """Tables and progress in the terminal."""
 
 import os
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import IO
 
 from rich import box
 from rich.console import Console
@@ -24,12 +24,12 @@ class _Console(Console):
     def on_broken_pipe(self) -> None:
         """rich would exit with 1, which is the status of a regression."""
         self.quiet = True
-        discard_output()
+        discard(self.file)
 
 
-def discard_output() -> None:
+def discard(stream: IO[str]) -> None:
     """For when its reader has gone, as `head` does."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def console(*, stderr: bool = False) -> Console:
