@@ -49,7 +49,7 @@ def test_every_shape_of_every_release_is_right(library, build, releases, shapes)
 
 
 @pytest.mark.parametrize(
-    ("library", "releases", "cases"), [("flashinfer", 10, 50), ("diffusers", 5, 8)]
+    ("library", "releases", "cases"), [("flashinfer", 10, 50), ("diffusers", 6, 8)]
 )
 def test_all_that_hopper_can_run_is_right(library, releases, cases):
     records = history(library)
