@@ -2,7 +2,7 @@
 
 import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from packaging.version import Version
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.files import read_text, require_format
 from kernreg.records import Build
+from kernreg.text import is_web_address
 
 FILE_NAME = "library.toml"
 FORMAT = 1
@@ -40,6 +41,8 @@ _SCHEMA: _Schema = {
     "record_env": (list, str),
     "params": (dict, list),
     "bundle_omits": (list, str),
+    "release_url": (str, None),
+    "diff_url": (str, None),
 }
 _SOURCE_SCHEMA: _Schema = {"script": (str, None), "files": (list, str), "requires": (list, str)}
 
@@ -78,6 +81,8 @@ class Library:
     record_env: tuple[str, ...]
     params: Mapping[str, list[Any]]
     bundle_omits: tuple[str, ...]
+    release_url: str
+    diff_url: str
 
     @classmethod
     def load(cls, folder: Path) -> "Library":
@@ -100,13 +105,15 @@ class Library:
                 requires_for=by_release("requires_for", _requirements),
                 requires_alone=_requirements(table.get("requires_alone", [])),
                 torch_for=by_release("torch_for", _torch),
-                wheel_url_for=by_release("wheel_url_for", _url),
+                wheel_url_for=by_release("wheel_url_for", _wheel_url),
                 build=_build(table.get("build", Build.WHEEL), source),
                 source=source,
                 env=table.get("env", {}),
                 record_env=tuple(table.get("record_env", [])),
                 params=table.get("params", {}),
                 bundle_omits=tuple(table.get("bundle_omits", [])),
+                release_url=_link(table.get("release_url", ""), ("version",)),
+                diff_url=_link(table.get("diff_url", ""), ("before", "after")),
             )
         except ValueError as error:
             raise KernregError(f"Fix {path}: {error}") from None
@@ -192,16 +199,24 @@ def _torch(text: str) -> Requirement:
     return Requirement(text)
 
 
-def _url(text: str) -> str:
+def _template(text: str, fields: Sequence[str]) -> str:
     try:
-        text.format(**dict.fromkeys(URL_FIELDS, ""))
+        text.format(**dict.fromkeys(fields, ""))
     except (LookupError, AttributeError, ValueError):
-        raise ValueError(
-            f"{text} may have only these in braces: {', '.join(URL_FIELDS)}."
-        ) from None
-    if not text.endswith(".whl"):
+        raise ValueError(f"{text} may have only these in braces: {', '.join(fields)}.") from None
+    return text
+
+
+def _wheel_url(text: str) -> str:
+    if not _template(text, URL_FIELDS).endswith(".whl"):
         raise ValueError(f"{text} must end in .whl.")
     return text
+
+
+def _link(text: str, fields: Sequence[str]) -> str:
+    if text and not is_web_address(text):
+        raise ValueError(f"{text} must start with https:// or http://.")
+    return _template(text, fields)
 
 
 def _build(name: str, source: Recipe | None) -> Build:

@@ -55,6 +55,10 @@ class Workspace:
         return self.root / "results"
 
     @property
+    def peaks(self) -> Path:
+        return self.results / "peaks.json"
+
+    @property
     def html(self) -> Path:
         return self.root / "html"
 

@@ -37,6 +37,7 @@ class _Flux(Workload):
 class SmallRandomWeights(_Flux):
     """A miniature FLUX pipeline with random weights, on the CPU: mostly diffusers' own overhead."""
 
+    title = "miniature random-weight FLUX"
     params = ([4],)
     device = "cpu"
     size = flux_model.SMALL
@@ -47,6 +48,7 @@ class SmallRandomWeights(_Flux):
 class FullRandomWeights(_Flux, flux.FullSize):
     """FLUX.1-schnell at full size with random weights: one 1024×1024 image in bf16."""
 
+    title = "random-weight FLUX"
     params = ([4],)
     size = flux_model.FULL
     tolerance = 0.03
@@ -59,6 +61,7 @@ class FullRandomWeights(_Flux, flux.FullSize):
 class LongRandomWeights(FullRandomWeights):
     """The same at 30 steps. It takes a minute a process, so it gets one."""
 
+    title = "long random-weight FLUX"
     params = ([30],)
     processes = 1
     first_calls = 0

@@ -12,6 +12,7 @@ _WORKSPACE_BYTES = 128 << 20
 class Paged(_Flashinfer):
     """BatchDecodeWithPagedKVCacheWrapper on tensor cores, with its default backend."""
 
+    title = "paged decode"
     param_names = ("batch_context", "heads", "kv_heads", "head_dim", "page")
     params = ([[1, 4096], [16, 1024], [64, 4096], [256, 256]], [32], [8], [128], [16])
 

@@ -12,6 +12,7 @@ _THETA = 1e4
 class RmsNorm(_Flashinfer):
     """flashinfer.rmsnorm, by its CUDA kernel."""
 
+    title = "rmsnorm"
     param_names = ("tokens", "hidden")
     params = (_TOKENS, [4096])
 
@@ -33,6 +34,7 @@ class RmsNorm(_Flashinfer):
 class SiluAndMul(_Flashinfer):
     """flashinfer.silu_and_mul, the gate of an MLP."""
 
+    title = "silu_and_mul"
     param_names = ("tokens", "intermediate")
     params = (_TOKENS, [14336])
 
@@ -54,6 +56,7 @@ class SiluAndMul(_Flashinfer):
 class Rope(_Flashinfer):
     """flashinfer.apply_rope_pos_ids, on queries and keys."""
 
+    title = "rope"
     param_names = ("tokens", "heads", "kv_heads", "head_dim")
     params = (_TOKENS, [32], [8], [128])
 

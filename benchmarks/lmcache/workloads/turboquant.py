@@ -80,6 +80,8 @@ class _TurboQuant(Workload):
 class Encode(_TurboQuant):
     """TurboQuantSerializer on a KV cache of 768 MiB."""
 
+    title = "TurboQuant encode"
+
     def time_call(self, *shape):
         return self.encode()
 
@@ -89,6 +91,8 @@ class Encode(_TurboQuant):
 
 class Decode(_TurboQuant):
     """TurboQuantDeserializer on the same cache."""
+
+    title = "TurboQuant decode"
 
     def setup(self, *shape):
         super().setup(*shape)

@@ -26,6 +26,7 @@ def _model(name):
 class Schnell(flux.FullSize):
     """One 1024×1024 image from real weights, which it downloads. It has never been run."""
 
+    title = "4-bit FLUX.1-schnell"
     param_names = ("steps", "quantized_t5")
     params = ([4, 30], [True])
     budgets = tuple(

@@ -23,10 +23,12 @@ class _Cuda:
 class Cuda(_Cuda, awq.OneGroup):
     """sgl_kernel.awq_dequantize (to 0.4.6), with one group for the whole matrix."""
 
+    title = "CUDA AWQ"
     baseline = "vllm:awq.Cuda"
 
 
 class CudaGrouped(_Cuda, awq.Grouped):
     """The same with groups of 128 rows."""
 
+    title = "grouped CUDA AWQ"
     baseline = "vllm:awq.CudaGrouped"

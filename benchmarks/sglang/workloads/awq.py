@@ -17,6 +17,7 @@ class _Jit:
 class Jit(_Jit, awq.OneGroup):
     """AWQ dequantisation, compiled on first use, with one group for the whole matrix."""
 
+    title = "JIT AWQ"
     baseline = "sgl-kernel:awq.Cuda"
     first_calls = 1
 
@@ -24,4 +25,5 @@ class Jit(_Jit, awq.OneGroup):
 class JitGrouped(_Jit, awq.Grouped):
     """The same with groups of 128 rows."""
 
+    title = "grouped JIT AWQ"
     baseline = "sgl-kernel:awq.CudaGrouped"

@@ -81,12 +81,14 @@ def _as_bytes(output):
 class Nvfp4Baseline(token_cat.Nvfp4):
     """Concatenate, then fp4_quantize. It needs Blackwell, and has never run on it."""
 
+    title = "unfused NVFP4 concatenation"
     first_calls = 0  # flashinfer's own history has it
 
 
 class Nvfp4Fused(_Fused, token_cat.Nvfp4):
     """Both in one kernel (from 0.5.19). It needs Blackwell, and has never run on it."""
 
+    title = "fused NVFP4 concatenation"
     baseline = "token_cat.Nvfp4Baseline"
 
     @classmethod
@@ -120,6 +122,8 @@ class _Fp8(token_cat.TokenCat):
 class Fp8Baseline(_Fp8):
     """Concatenate, then cast to FP8 by static_quant_fp8, as sglang does when not fused."""
 
+    title = "unfused FP8 concatenation"
+
     def load(self):
         return _static_quant_fp8()
 
@@ -130,6 +134,7 @@ class Fp8Baseline(_Fp8):
 class Fp8Fused(_Fused, _Fp8):
     """Both in one Triton kernel (from 0.5.19), which sglang itself uses only on Blackwell."""
 
+    title = "fused FP8 concatenation"
     baseline = "token_cat.Fp8Baseline"
 
     def load(self):

@@ -61,6 +61,8 @@ class _VerifyAttention(Workload):
 class Extend(_VerifyAttention):
     """Verify attention by the general kernel, extend_attention_fwd."""
 
+    title = "extend attention"
+
     def load(self):
         return _module("extend_attention").extend_attention_fwd
 
@@ -68,6 +70,7 @@ class Extend(_VerifyAttention):
 class SplitKV(_VerifyAttention):
     """Verify attention with the prefix split across blocks, verify_splitkv_fwd (from 0.5.14)."""
 
+    title = "split-KV attention"
     baseline = "verify_attention.Extend"
 
     def load(self):

@@ -23,22 +23,26 @@ class _Triton:
 class Cuda(_Cuda, awq.OneGroup):
     """vllm._custom_ops.awq_dequantize, with one group for the whole matrix."""
 
+    title = "CUDA AWQ"
     baseline = "sgl-kernel:awq.Cuda"
 
 
 class CudaGrouped(_Cuda, awq.Grouped):
     """The same with groups of 128 rows."""
 
+    title = "grouped CUDA AWQ"
     baseline = "sgl-kernel:awq.CudaGrouped"
 
 
 class Triton(_Triton, awq.OneGroup):
     """awq_dequantize_triton, which VLLM_USE_TRITON_AWQ=1 selects, with one group."""
 
+    title = "Triton AWQ"
     baseline = "awq.Cuda"
 
 
 class TritonGrouped(_Triton, awq.Grouped):
     """The same with groups of 128 rows."""
 
+    title = "grouped Triton AWQ"
     baseline = "awq.CudaGrouped"

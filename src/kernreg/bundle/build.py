@@ -106,7 +106,7 @@ def _files(workspace: Workspace, library: Library) -> dict[str, Path]:
     """The library's part of the workspace. Its results go too, so none is measured twice."""
     names = (f"benchmarks/{library.name}", f"benchmarks/{library.common.name}")
     folders = (*(workspace.root / name for name in names), workspace.results / library.name)
-    paths = [path for folder in folders for path in sorted(folder.rglob("*"))]
+    paths = [path for folder in folders for path in sorted(folder.rglob("*"))] + [workspace.peaks]
     return {
         f"workspace/{path.relative_to(workspace.root)}": path
         for path in paths

@@ -17,6 +17,7 @@ from kernreg.report.findings import Report
 from kernreg.report.formats.table import print_table
 from kernreg.report.summary import problems
 from kernreg.report.terminal import Tracker, print_results
+from kernreg.results.peaks import add_peaks, read_peaks
 from kernreg.results.record import Record, Series
 from kernreg.results.store import Store
 from kernreg.results.timeline import stored_timelines
@@ -38,6 +39,7 @@ def run(args: argparse.Namespace) -> int:
     library, releases = selection(workspace, args)
     store = Store(workspace.results / library.name)
     acknowledgements = read_acknowledgements(library.acknowledged)
+    peaks = read_peaks(workspace.peaks)
     with Tracker() as tracker:
         session = Session(library, Machine.detect(args.machine), workspace.cache, tracker)
         cases = session.catalog.select(args.bench)
@@ -61,6 +63,9 @@ def run(args: argparse.Namespace) -> int:
             with tracker.item(str(release)):
                 fresh[release] = session.measure(release, missing)
                 store.add(Record(release, series, fresh[release]))
+        unrated = session.machine.gpu and series.machine_name not in peaks
+        if unrated and (peak := session.peak_bandwidth()):
+            add_peaks(workspace.peaks, {series.machine_name: peak})
 
     # A provisional failure replaces no stored result, but this run must still report it.
     asked = [store.get(r, series).with_failures(fresh.get(r, {})).only(cases) for r in releases]

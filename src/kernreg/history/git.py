@@ -5,22 +5,23 @@ import subprocess
 from pathlib import Path
 
 
-def first_parents(repository: Path, branch: str | None) -> list[str] | None:
-    """A branch's own commits, oldest first. None unless the repository has all of them.
+def first_parents(repository: Path, branch: str | None) -> dict[str, str]:
+    """A branch's own commits and their subjects, oldest first. Empty if any is missing.
 
     With no branch it takes git's default one, or else main, master or HEAD.
     """
     if not ((repository / ".git").exists() or (repository / "objects").is_dir()):
-        return None
+        return {}
     if _git(repository, "rev-parse", "--is-shallow-repository") != ["false"]:
-        return None
+        return {}
     default = _git(repository, "config", "init.defaultBranch") or []
     names = [branch, f"origin/{branch}"] if branch else [*default, "main", "master", "HEAD"]
+    options = ("--first-parent", "--reverse", "--format=oneline", "--encoding=UTF-8")
     listings = (
-        _git(repository, "rev-list", "--first-parent", "--reverse", "--end-of-options", name, "--")
-        for name in names
+        _git(repository, "rev-list", *options, "--end-of-options", name, "--") for name in names
     )
-    return next(filter(None, listings), None)
+    lines: list[str] = next(filter(None, listings), [])
+    return dict(line.partition(" ")[::2] for line in lines)
 
 
 def _git(repository: Path, *arguments: str) -> list[str] | None:
@@ -32,4 +33,4 @@ def _git(repository: Path, *arguments: str) -> list[str] | None:
         )
     except (OSError, subprocess.CalledProcessError):
         return None
-    return done.stdout.decode().split()
+    return [line for line in done.stdout.decode(errors="replace").split("\n") if line]

@@ -10,20 +10,10 @@ from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.nvml import Card
 from kernreg.environment.virtualenvs import Environments
 from kernreg.errors import KernregError
-from kernreg.measure.catalog import describe
-from kernreg.measure.guard import Guard
-from kernreg.measure.sampler import Sampler, Subject
-from kernreg.measure.shape import Shape
+from kernreg.measure.probes import COPY, DEVICE_NOISE, HOST_NOISE, bandwidth, run_probes
 from kernreg.measure.timer import choose_timer
 from kernreg.progress import Progress
-from kernreg.records import Case, Conditions, Disturbance, Gpu, Measurement, Metric, Outcome, Timer
-from kernreg.worker.messages import Problem, Suite
-from kernreg.workspace import PACKAGE
-
-_PROBES = Suite(PACKAGE / "worker" / "probes", {})
-COPY = Case(f"Copy.{Metric.GPU_TIME}")
-DEVICE_NOISE = Case(f"Multiply.{Metric.GPU_TIME}")
-HOST_NOISE = Case(f"Multiply.{Metric.HOST_TIME}")
+from kernreg.records import Case, Disturbance, Gpu, Measurement, Outcome
 
 _LEAST_BANDWIDTH = 0.6
 _MOST_DEVICE_NOISE = 0.01
@@ -131,25 +121,8 @@ def _measurements(
     )
     yield Observation("timer", timer, remedy if obstacle else "")
     rated = machine.card.rated_bandwidth() if machine.card else None
-    yield from judge(_run_probes(machine, environments, timer, progress), rated)
-
-
-def _run_probes(
-    machine: Machine, environments: Environments, timer: Timer, progress: Progress
-) -> dict[Case, Measurement]:
-    subject = Subject(_PROBES, environments.bare(), environments.scratch("probes"))
-    specs = describe(_PROBES, machine.gpu, subject.installation)
-    if isinstance(specs, Problem):
-        raise KernregError(f"A worker does not start: {specs.reason}. Reinstall kernreg.")
     cases = (COPY, DEVICE_NOISE, HOST_NOISE)
-    shapes = [
-        Shape(spec, (), [case.metric for case in cases if case.workload == spec.name])
-        for spec in specs
-    ]
-    Sampler(timer, Guard(machine.card), progress).sample([(subject, shapes)])
-    return {
-        case: each for shape in shapes for case, each in shape.measurements(Conditions()).items()
-    }
+    yield from judge(run_probes(cases, machine, environments, timer, progress), rated)
 
 
 def judge(probes: Mapping[Case, Measurement], rated: float | None) -> Iterator[Observation]:
@@ -162,13 +135,11 @@ def judge(probes: Mapping[Case, Measurement], rated: float | None) -> Iterator[O
     for cause in sorted({cause for each in probes.values() for cause in each.disturbances}):
         yield Observation("under load", f"disturbed by {cause}", _REMEDIES[cause])
 
-    bandwidth = probes[COPY].facts["bytes"] / probes[COPY].value
-    share = f", {bandwidth / rated:.0%} of the rated" if rated else ""
-    slow = rated and bandwidth < _LEAST_BANDWIDTH * rated
+    copied = bandwidth(probes[COPY])
+    share = f", {copied / rated:.0%} of the rated" if rated else ""
+    slow = rated and copied < _LEAST_BANDWIDTH * rated
     remedy = "Look for other work on the card, and at `nvidia-smi -q -d CLOCK,ECC`."
-    yield Observation(
-        "copy bandwidth", f"{bandwidth / 1e9:,.0f} GB/s{share}", remedy if slow else ""
-    )
+    yield Observation("copy bandwidth", f"{copied / 1e9:,.0f} GB/s{share}", remedy if slow else "")
 
     for topic, case, most, busy in (
         ("device noise floor", DEVICE_NOISE, _MOST_DEVICE_NOISE, "card"),

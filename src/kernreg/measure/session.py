@@ -13,11 +13,12 @@ from kernreg.library import Library
 from kernreg.measure.catalog import Catalog, suite_of
 from kernreg.measure.conditions import conditions
 from kernreg.measure.guard import Guard
+from kernreg.measure.probes import COPY, bandwidth, run_probes
 from kernreg.measure.sampler import MOST_WORKERS, Sampler, Subject
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.measure.timer import choose_timer
 from kernreg.progress import Progress
-from kernreg.records import Case, Measurement, Outcome, Timer
+from kernreg.records import Case, Disturbance, Measurement, Outcome, Timer
 from kernreg.worker.messages import Problem
 
 
@@ -83,6 +84,14 @@ class Session:
         groups = [Shape.group(cases, self.catalog) for _ in releases]
         sides = [(self.subject(r), still_open(g)) for r, g in zip(releases, groups, strict=True)]
         return list(map(self._measurements, groups, sampler.sample(sides)))
+
+    def peak_bandwidth(self) -> float | None:
+        """In bytes a second. None if the copy did not run, or shared the GPU."""
+        self._progress("measuring the GPU's peak bandwidth")
+        probes = run_probes([COPY], self.machine, self._environments, self.timer, self._progress)
+        copy = probes[COPY]
+        sound = copy.samples and set(copy.disturbances) <= {Disturbance.POWER}
+        return bandwidth(copy) if sound else None
 
     def subject(self, release: Release) -> Subject:
         """The release, installed."""

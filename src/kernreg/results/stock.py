@@ -19,7 +19,7 @@ from kernreg.records import Case, Metric, Outcome
 from kernreg.results.codec import ASV_FORMAT
 from kernreg.results.definitions import Definition
 from kernreg.results.store import Store
-from kernreg.results.timeline import Point, Revision, Timeline, Tracks, in_order
+from kernreg.results.timeline import Point, Revision, Timeline, Tracks
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Project:
     branches: tuple[str | None, ...]
     of_releases: bool
     """It is the config of one of kernreg's libraries, and `repo` is its release list."""
+    commit_url: str
+    """With a hash after it, the address of a commit's page."""
 
     @classmethod
     def load(cls, config: Path) -> "Project":
@@ -50,9 +52,15 @@ class Project:
                 local if local.exists() else config.parent / name,
                 tuple(each and str(each) for each in table.get("branches") or [None]),
                 table.get("dvcs") == "releases",
+                str(table.get("show_commit_url") or ""),
             )
         except (ValueError, TypeError, AttributeError, RuntimeError) as error:
             raise KernregError(f"Fix {config}, which is not an asv config: {error}") from None
+
+    def subjects(self) -> dict[str, str]:
+        """Of the commits on its branches, oldest first."""
+        listings = (first_parents(self.repo, branch) for branch in self.branches)
+        return {commit: subject for each in listings for commit, subject in each.items()}
 
 
 @dataclass(frozen=True)
@@ -101,14 +109,14 @@ def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Tim
 
     orders = _orders(project, sorted(dates, key=dates.__getitem__), remark) if dates else {}
     options = ("--config", str(project.config))
-    return [
+    timelines = (
         Timeline(
-            project.name, s.machine, s.label(tracks) + branch, definitions, ordered, None, options
-        )
+            project.name, s.machine, s.label(tracks) + branch, definitions, {}, None, options
+        ).holding(own, revisions)
         for s, own in tracks.items()
         for branch, revisions in orders.items()
-        if (ordered := in_order(own, revisions))
-    ]
+    )
+    return [timeline for timeline in timelines if timeline.tracks]
 
 
 def _setting(document: Mapping[str, Any], path: Path) -> _Setting:
@@ -170,7 +178,7 @@ def _orders(
     """The revisions of each branch, by what the branch adds to an environment's name."""
     orders = {}
     for branch in project.branches:
-        ranks = {name: rank for rank, name in enumerate(first_parents(project.repo, branch) or [])}
+        ranks = {name: rank for rank, name in enumerate(first_parents(project.repo, branch))}
         if own := [revision for revision in by_date if revision.name in ranks]:
             label = f", branch {branch}" if len(project.branches) > 1 else ""
             orders[label] = sorted(own, key=lambda revision: ranks[revision.name])

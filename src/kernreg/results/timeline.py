@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -14,6 +14,9 @@ from kernreg.records import Case, Disturbance, Measurement, Outcome
 from kernreg.results.definitions import Definition
 from kernreg.results.record import Record, Series
 from kernreg.results.store import Store, read_record
+
+# Of how many results files the details stay in memory.
+_MOST_DETAILS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +49,12 @@ class Point(NamedTuple):
     disturbances: tuple[Disturbance, ...] = ()
     width: float = 0.0
     """Of the 99% interval that stock asv gives its one value."""
+    reason: str = ""
 
     @classmethod
     def of(cls, revision: Revision, measurement: Measurement) -> "Point":
-        return cls(revision, measurement.outcome, measurement.samples, measurement.disturbances)
+        outcome, samples, reason = measurement.outcome, measurement.samples, measurement.reason
+        return cls(revision, outcome, samples, measurement.disturbances, reason=reason)
 
     @property
     def value(self) -> float:
@@ -68,6 +73,8 @@ class Timeline:
     """None if stock asv took the results."""
     options: tuple[str, ...] = ()
     """What a command needs to measure it again."""
+    revisions: Sequence[Revision] = ()
+    """Those that have any point, oldest first."""
 
     @classmethod
     def of(
@@ -80,6 +87,20 @@ class Timeline:
     @property
     def plain(self) -> bool:
         return self.series is None
+
+    def holding(self, tracks: "Tracks", order: Iterable[Revision]) -> "Timeline":
+        """With just the points of these revisions."""
+        ranks = {revision: rank for rank, revision in enumerate(order)}
+        ordered = {
+            case: sorted((p for p in track if p.revision in ranks), key=lambda p: ranks[p.revision])
+            for case, track in tracks.items()
+        }
+        present = {point.revision for track in ordered.values() for point in track}
+        return replace(
+            self,
+            tracks={case: track for case, track in ordered.items() if track},
+            revisions=[revision for revision in ranks if revision in present],
+        )
 
     def only(self, wanted: Callable[[Case], object]) -> "Timeline":
         return replace(self, tracks={c: track for c, track in self.tracks.items() if wanted(c)})
@@ -100,10 +121,10 @@ def stored_timelines(library: Library, store: Store) -> list[Timeline]:
             f"`kernreg run {library.name}` write it."
         )
     tracks: dict[Series, Tracks] = defaultdict(lambda: defaultdict(list))
-    versions = {}
+    versions, details = {}, lru_cache(_MOST_DETAILS)(_measurements)
     for path in paths:
         record = read_record(path)
-        revision = Revision(str(record.release.version), cache(partial(_measurements, path)))
+        revision = Revision(str(record.release.version), partial(details, path))
         versions[revision] = record.release.version
         own = tracks[record.series]
         for case, each in record.measurements.items():
@@ -113,20 +134,10 @@ def stored_timelines(library: Library, store: Store) -> list[Timeline]:
 
     order = sorted(versions, key=versions.__getitem__)
     return [
-        replace(Timeline.of(library, series, definitions), tracks=in_order(own, order))
+        Timeline.of(library, series, definitions).holding(own, order)
         for series, own in sorted(tracks.items(), key=lambda pair: str(pair[0]))
     ]
 
 
 def _measurements(path: Path) -> Mapping[Case, Measurement]:
     return read_record(path).measurements
-
-
-def in_order(tracks: Tracks, revisions: Iterable[Revision]) -> Tracks:
-    """Just the points of these revisions."""
-    ranks = {revision: rank for rank, revision in enumerate(revisions)}
-    ordered = {
-        case: sorted((p for p in track if p.revision in ranks), key=lambda p: ranks[p.revision])
-        for case, track in tracks.items()
-    }
-    return {case: track for case, track in ordered.items() if track}

@@ -11,6 +11,7 @@ from kernreg.environment.virtualenvs import Environments
 from kernreg.errors import KernregError
 from kernreg.files import require_format
 from kernreg.measure.catalog import Catalog
+from kernreg.results.peaks import add_peaks, parse_peaks, read_peaks
 from kernreg.results.record import Record
 from kernreg.results.store import Store, parse
 from kernreg.workspace import Workspace
@@ -36,9 +37,10 @@ def export_results(workspace: Workspace, target: Path) -> int:
     paths = [path for store in stores for path in store.paths()]
     if not paths:
         raise KernregError("There are no results to export. `kernreg run` measures some.")
+    manifest = {"format": FORMAT, "peaks": read_peaks(workspace.peaks)}
     target.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
-        archive.writestr(_MANIFEST, json.dumps({"format": FORMAT}))
+        archive.writestr(_MANIFEST, json.dumps(manifest))
         for path in paths:
             archive.write(path, path.relative_to(workspace.results))
     return len(paths)
@@ -48,7 +50,7 @@ def merge_results(
     workspace: Workspace, source: Path, environments: Environments
 ) -> dict[str, Merged]:
     """Add an exported file's results. All are checked first: a refused file changes nothing."""
-    records = _read_archive(source)
+    records, peaks = _read_archive(source)
     catalogs = {
         name: Catalog.discover(workspace.library(name), None, environments)
         for name in dict.fromkeys(record.release.library for record in records)
@@ -56,6 +58,7 @@ def merge_results(
     stores = {name: Store(workspace.results / c.library.name) for name, c in catalogs.items()}
     for name, catalog in catalogs.items():
         stores[name].define(catalog)
+    add_peaks(workspace.peaks, peaks)
 
     merged = {name: Merged() for name in catalogs}
     for record in records:
@@ -71,12 +74,14 @@ def merge_results(
     return merged
 
 
-def _read_archive(source: Path) -> list[Record]:
+def _read_archive(source: Path) -> tuple[list[Record], dict[str, float]]:
     try:
         with zipfile.ZipFile(source) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise KernregError(f"{source} unpacks to over 1 GiB. Copy results/ itself instead.")
-            require_format(json.loads(archive.read(_MANIFEST))["format"], FORMAT, source)
+            manifest = json.loads(archive.read(_MANIFEST))
+            require_format(manifest["format"], FORMAT, source)
+            peaks = parse_peaks(manifest.get("peaks", {}))
             names = [name for name in archive.namelist() if name != _MANIFEST]
             records = [parse(archive.read(name), f"{name} in {source}") for name in names]
         for record in records:  # these become paths
@@ -87,4 +92,4 @@ def _read_archive(source: Path) -> list[Record]:
             f"{source} is damaged, or was not written by a bundle or `kernreg export`. "
             "Copy it from the GPU host again."
         ) from None
-    return records
+    return records, peaks

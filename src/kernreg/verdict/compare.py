@@ -9,15 +9,11 @@ from kernreg.results.record import Record
 from kernreg.results.timeline import Point, Revision, Timeline
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, doubts, noise_in
-from kernreg.verdict.levels import find_levels
+from kernreg.verdict.footing import ALONE, FALSE_REPORT, rulers
 from kernreg.verdict.noise import Noise
 from kernreg.verdict.student import critical
 from kernreg.worker.messages import WorkloadSpec
 
-# The chance that a report on unchanged code has any `worse` or `better`. Its cases share it.
-FALSE_REPORT = 0.05
-# For a case by itself: what makes it suspect, and what clears it.
-_ALONE = 0.05
 # A change is confirmed with this many processes a side, if there are rounds left.
 _FEWEST_SAMPLES = 3
 
@@ -75,7 +71,7 @@ class Judge:
         size, margin = abs(evidence.size), noise.margin_at(then.value)
         reach, alone = (
             critical(chance, evidence.freedom) * evidence.error
-            for chance in (FALSE_REPORT / self.tests, _ALONE)
+            for chance in (FALSE_REPORT / self.tests, ALONE)
         )
         change = replace(change, shift=Shift(then.value, now.value, evidence.size, reach))
 
@@ -107,13 +103,7 @@ class Judge:
             # A lone sample has no spread of its own, and gets the usual one.
             freedom = sum(max(1, len(point.samples) - 1) for point in (then, now))
             return _Evidence(size, error, freedom)
-        # With its own point in the history, a change would count as that history's noise.
-        history = [
-            noise.read(point)
-            for point in self.timeline.tracks.get(case, ())
-            if point.samples and point.revision.name != now.revision.name
-        ]
-        ruler = find_levels(history, noise)[1]
+        ruler = rulers(self.timeline.tracks.get(case, ()), noise)(now.revision.name)
         return _Evidence(size, error * ruler.scatter, ruler.freedom)
 
 

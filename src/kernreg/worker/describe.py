@@ -67,6 +67,7 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         obstacle = workload.unsupported(gpu) if gpu else "needs a GPU, and none is visible here"
     return WorkloadSpec(
         name=name,
+        title=str(vars(workload).get("title") or name),
         summary=(workload.__doc__ or "").strip().partition("\n")[0],
         version=str(workload.version),
         on_gpu=on_gpu,

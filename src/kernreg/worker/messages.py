@@ -45,6 +45,7 @@ class WorkloadSpec:
     """What is known of a workload without running it."""
 
     name: str
+    title: str
     summary: str
     version: str
     on_gpu: bool

@@ -43,6 +43,8 @@ class Workload(ABC):
 
     params: ClassVar[Sequence[Any]] = ()
     param_names: ClassVar[Sequence[str]] = ()
+    title: ClassVar[str] = ""
+    """A few words that stand for it in a sentence. A subclass does not inherit it."""
     version: ClassVar[str] = "1"
     """Raise it when a change makes old results incomparable."""
     device: ClassVar[str] = "cuda"

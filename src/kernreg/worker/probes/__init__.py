@@ -1,4 +1,4 @@
-"""The workloads with which `kernreg doctor` measures the machine itself."""
+"""The workloads with which kernreg measures the machine itself."""
 
 import torch
 

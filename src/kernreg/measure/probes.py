@@ -1,0 +1,47 @@
+"""Test kernels, which measure the machine and no library."""
+
+from collections.abc import Sequence
+
+from kernreg.environment.machine import Machine
+from kernreg.environment.virtualenvs import Environments
+from kernreg.errors import KernregError
+from kernreg.measure.catalog import describe
+from kernreg.measure.guard import Guard
+from kernreg.measure.sampler import Sampler, Subject
+from kernreg.measure.shape import Shape
+from kernreg.progress import Progress
+from kernreg.records import Case, Conditions, Measurement, Metric, Timer
+from kernreg.worker.messages import Problem, Suite
+from kernreg.workspace import PACKAGE
+
+_PROBES = Suite(PACKAGE / "worker" / "probes", {})
+COPY = Case(f"Copy.{Metric.GPU_TIME}")
+DEVICE_NOISE = Case(f"Multiply.{Metric.GPU_TIME}")
+HOST_NOISE = Case(f"Multiply.{Metric.HOST_TIME}")
+
+
+def run_probes(
+    cases: Sequence[Case],
+    machine: Machine,
+    environments: Environments,
+    timer: Timer,
+    progress: Progress,
+) -> dict[Case, Measurement]:
+    subject = Subject(_PROBES, environments.bare(), environments.scratch("probes"))
+    specs = describe(_PROBES, machine.gpu, subject.installation)
+    if isinstance(specs, Problem):
+        raise KernregError(f"A worker does not start: {specs.reason}. Reinstall kernreg.")
+    shapes = [
+        Shape(spec, (), metrics)
+        for spec in specs
+        if (metrics := [case.metric for case in cases if case.workload == spec.name])
+    ]
+    Sampler(timer, Guard(machine.card), progress).sample([(subject, shapes)])
+    return {
+        case: each for shape in shapes for case, each in shape.measurements(Conditions()).items()
+    }
+
+
+def bandwidth(copy: Measurement) -> float:
+    """The bytes read and written in a second."""
+    return copy.facts["bytes"] / copy.value

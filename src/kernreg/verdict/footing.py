@@ -1,0 +1,62 @@
+"""What each stored result brings to a comparison with any other."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from kernreg.results.timeline import Point
+from kernreg.verdict.levels import Ruler, find_levels
+from kernreg.verdict.noise import Noise
+from kernreg.verdict.student import critical
+
+# The chance that a report on unchanged code has any `worse` or `better`. Its cases share it.
+FALSE_REPORT = 0.05
+# For a case by itself: what makes it suspect, and what clears it.
+ALONE = 0.05
+# In a longer history, no one point tells on the scatter.
+_SHORT = 30
+
+
+class Footing(NamedTuple):
+    """With two of these, a page can judge a pair that nobody has compared before."""
+
+    position: float
+    error: float
+    smallest: float
+    """The least change that counts, if this is the lower of the two."""
+    margin: float
+    """The change to rule out, if this is the base."""
+    sure: float
+    """The standard errors that prove a change, if this is the head."""
+    suspect: float
+    """And those that raise a doubt."""
+
+
+def rulers(track: Sequence[Point], noise: Noise) -> Callable[[str], Ruler]:
+    """For the name of a head, how much the history scatters from run to run."""
+    readings = [(point.revision.name, noise.read(point)) for point in track if point.samples]
+
+    @cache
+    def without(head: str | None) -> Ruler:
+        return find_levels([each for name, each in readings if name != head], noise)[1]
+
+    # With its own point in a short history, a change would count as that history's noise.
+    return lambda head: without(head if len(readings) <= _SHORT else None)
+
+
+def footings(track: Sequence[Point], noise: Noise, tests: int) -> Iterator[Footing | None]:
+    """One for each point, in a report of `tests` cases. None where there is no value."""
+    ruler_for = rulers(track, noise)
+    for point in track:
+        if not point.samples:
+            yield None
+            continue
+        (position, error), ruler = noise.read(point), ruler_for(point.revision.name)
+        yield Footing(
+            position,
+            error,
+            noise.smallest + noise.fluke_at(position),
+            noise.margin_at(point.value),
+            critical(FALSE_REPORT / tests, ruler.freedom) * ruler.scatter,
+            critical(ALONE, ruler.freedom) * ruler.scatter,
+        )
