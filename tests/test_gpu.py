@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
+from kernreg.environment.machine import Machine
 from kernreg.records import Outcome, Timer
+from kernreg.results.peaks import read_peaks
 from kernreg.results.store import Store
 from support import Bench, measured
 
@@ -110,10 +112,17 @@ def test_a_faulty_kernel_is_wrong_and_gets_no_time(traced, kind):
     assert ("relative error" if kind == "wrong_values" else "unwritten") in cases[0].reason
 
 
+def test_the_first_run_stores_the_peak_bandwidth(bench):
+    machine = Machine.detect()
+    peak = read_peaks(bench.root / "results/peaks.json")[machine.name]
+    assert 0.6 < peak / machine.card.rated_bandwidth() <= 1
+
+
 def test_an_illegal_access_costs_one_case(traced):
     failure = measured(traced, "Scale.time_call", "illegal_access")
     assert failure.outcome is Outcome.FAILED
-    assert "illegal" in failure.reason
+    # Which fault it is depends on where the stray address happens to land.
+    assert "illegal" in failure.reason or "address space" in failure.reason
     assert value(traced, "track_error", "behind_python") == 0
 
 

@@ -1,26 +1,20 @@
-"""All that one release's results say of a workload, and how it fares against its baseline."""
+"""All that one release's results say of a workload, by itself and beside others."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from kernreg.records import Case, Measurement, Metric, Outcome
 from kernreg.report import units
-from kernreg.results.record import Record
+from kernreg.report.sheet import Cell, Row, Sheet
+from kernreg.results.record import Series
+from kernreg.results.timeline import Revision
 from kernreg.verdict.budgets import limit_of
 from kernreg.worker.messages import WorkloadSpec
 
 _Shape = tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Sheet:
-    title: str
-    rows: list[dict[str, str]]
-    """Each has its cells by their heading."""
-
-    @property
-    def headings(self) -> list[str]:
-        return list(dict.fromkeys(heading for row in self.rows for heading in row))
+_Metrics = Mapping[str, Measurement]
+_PERCENTILES = ("20th percentile", "median", "80th percentile")
 
 
 @dataclass(frozen=True)
@@ -28,102 +22,166 @@ class Results:
     """One workload on one release."""
 
     spec: WorkloadSpec
-    record: Record
+    library: str
+    series: Series
+    revision: Revision
+    peak: float | None = None
+    """The machine's bandwidth, in bytes a second."""
 
-    @property
+    @cached_property
     def shapes(self) -> dict[_Shape, dict[str, Measurement]]:
         """The measurements by metric, of each shape that has any which was not skipped."""
         shapes: dict[_Shape, dict[str, Measurement]] = {}
-        for case, each in self.record.measurements.items():
+        for case, each in self.revision.details().items():
             if self.spec.made(case, each) and each.outcome is not Outcome.SKIPPED:
                 shapes.setdefault(case.params, {})[case.metric] = each
         return shapes
 
     @property
-    def wall(self) -> str:
-        return self.spec.metrics[0].name
+    def times(self) -> dict[str, str]:
+        """The metrics of a call's time, by what a heading calls them."""
+        return {"device": Metric.GPU_TIME, "wall": self.spec.metrics[0].name}
+
+    def facts(self, shape: _Shape) -> Row:
+        """Nothing if it has only the one that GB/s comes from."""
+        facts = _facts(self.shapes[shape])
+        if not facts.keys() - {self.spec.traffic}:
+            return {}
+        return {
+            name.replace("_", " "): Cell.amount(value, "bytes" if name.endswith("bytes") else "")
+            for name, value in facts.items()
+        }
 
     def __str__(self) -> str:
-        return f"{self.spec.name} of {self.record.release}"
+        return f"{self.spec.title} of {self.library} {self.revision}"
 
 
-def own_sheets(results: Results) -> list[Sheet]:
-    """Its times, and its facts if it has more than the one that GB/s comes from."""
-    spec, shapes = results.spec, results.shapes
-    fixed, label = _labels(spec, shapes)
-    times = [label(shape) | _times(results, shape, each) for shape, each in shapes.items()]
-    sheets = [Sheet(f"{results}{fixed}", times)]
-    facts = {shape: _facts(each) for shape, each in shapes.items()}
-    if any(each.keys() - {spec.traffic} for each in facts.values()):
-        rows = [label(shape) | dict(map(_fact, each.items())) for shape, each in facts.items()]
-        sheets.append(Sheet(f"{results}: its output", rows))
-    return sheets if shapes else []
+def own_sheet(results: Results) -> Sheet:
+    labels, fixed = _labels(results.spec, results.shapes)
+    rows = [label | _own_cells(results, shape) for shape, label in labels.items()]
+    return Sheet(f"{results} ({results.spec.name})", rows, fixed)
 
 
-def against(results: Results, baseline: Results) -> list[Sheet]:
+def outputs(kin: Sequence[Results]) -> Sheet:
+    """Workloads with the same shapes and facts: the times of each, and those facts."""
+    first = kin[0]
+    labels, fixed = _labels(first.spec, filter(first.facts, first.shapes))
+    rows = [
+        label
+        | {
+            f"{_class_name(each)} {name}": Cell.of(measured)
+            for each in kin
+            for name, metric in each.times.items()
+            if (measured := each.shapes.get(shape, {}).get(metric))
+        }
+        | first.facts(shape)
+        for shape, label in labels.items()
+    ]
+    titles = " and ".join(each.spec.title for each in kin)
+    return Sheet(f"{titles} of {first.library} {first.revision}: time and output", rows, fixed)
+
+
+def against(results: Results, baseline: Results) -> Sheet:
     """Both were checked against one reference, so where both have times they agree."""
-    theirs = baseline.shapes
-    shapes = {shape: each for shape, each in results.shapes.items() if shape in theirs}
-    label = _labels(results.spec, shapes)[1]
+    labels, fixed = _labels(results.spec, filter(baseline.shapes.__contains__, results.shapes))
+    sides = (results, baseline)
+    rivals = results.library != baseline.library
+    names = [side.library if rivals else _class_name(side) for side in sides]
+    if names[0] == names[1]:
+        names = [side.spec.name for side in sides]
+
     rows = []
-    for shape, ours in shapes.items():
-        row = label(shape)
-        for name, metrics in (
-            ("device", (Metric.GPU_TIME, Metric.GPU_TIME)),
-            ("wall", (results.wall, baseline.wall)),
-        ):
-            one, other = ours.get(metrics[0]), theirs[shape].get(metrics[1])
+    for shape, row in labels.items():
+        ours, theirs = (side.shapes[shape] for side in sides)
+        for time, metric in results.times.items():
+            one, other = ours.get(metric), theirs.get(baseline.times[time])
             if one and other:
-                row[name] = " / ".join(_cell(each, units.duration) for each in (one, other))
-                if one.samples and other.samples:
-                    row[f"{name} speed-up"] = f"{other.value / one.value:.2f}×"
-        rows.append(row | {"outputs": _agreement(ours, theirs[shape])})
-    return [Sheet(f"{results} / {baseline}", rows)] if rows else []
+                row[f"{names[0]} {time}"], row[f"{names[1]} {time}"] = _time(one), _time(other)
+                if one.samples and other.samples and one.value:
+                    gain = other.value / one.value
+                    row[f"{time} speed-up"] = Cell(f"{gain:.2f}×", {"": gain})
+            if metric == Metric.GPU_TIME:
+                row |= _bandwidth(results, ours)
+        facts = results.facts(shape)
+        facts.pop(results.spec.traffic.replace("_", " "), None)
+        rows.append(row | {"outputs": Cell(_agreement(ours, theirs))} | facts)
+    return Sheet(f"{results} against {baseline if rivals else baseline.spec.title}", rows, fixed)
 
 
-def _labels(
-    spec: WorkloadSpec, shapes: Iterable[_Shape]
-) -> tuple[str, Callable[[_Shape], dict[str, str]]]:
-    """The parameters that all shapes share, for a title, and the cells of those that vary."""
+def shown(value: str) -> str:
+    """A parameter's `repr`, without the quotes of a string."""
+    quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
+    return value[1:-1] if quoted else value
 
-    def cells(shape: _Shape) -> dict[str, str]:
-        return {n: value.strip("'") for n, value in zip(spec.param_names, shape, strict=True)}
 
-    rows = list(map(cells, shapes))
+def labelled(names: Sequence[str], shapes: Iterable[_Shape]) -> tuple[list[dict[str, str]], str]:
+    """Of each shape the parameters that vary, and in words those that all of them share."""
+    rows = [dict(zip(names, map(shown, shape), strict=True)) for shape in shapes]
     fixed = {n: v for n, v in (rows[0] if rows else {}).items() if all(r[n] == v for r in rows)}
-    title = "".join(f", {name} {value}" for name, value in fixed.items())
-    return title, lambda shape: {n: v for n, v in cells(shape).items() if n not in fixed}
+    varying = [{n: v for n, v in row.items() if n not in fixed} for row in rows]
+    return varying, ", ".join(map(" ".join, fixed.items()))
 
 
-def _times(results: Results, shape: _Shape, measured: Mapping[str, Measurement]) -> dict[str, str]:
-    spec, row = results.spec, {}
+def _labels(spec: WorkloadSpec, shapes: Iterable[_Shape]) -> tuple[dict[_Shape, Row], str]:
+    varying, fixed = labelled(spec.param_names, shapes := list(shapes))
+    rows = ({name: Cell(value) for name, value in row.items()} for row in varying)
+    return dict(zip(shapes, rows, strict=True)), fixed
+
+
+def _own_cells(results: Results, shape: _Shape) -> Row:
+    spec, measured, row = results.spec, results.shapes[shape], {}
     if device := measured.get(Metric.GPU_TIME):
-        row["device"] = _cell(device, units.duration)
+        row["device"] = Cell.of(device)
         if device.percentiles:
-            row["a call: median (20% to 80%)"] = units.duration_between(*device.percentiles)
-        if device.samples and (moved := _facts(measured).get(spec.traffic)):
-            row["GB/s"] = units.three_digits(moved / device.value / 1e9)
-    if wall := measured.get(results.wall):
-        row["wall"] = _cell(wall, units.duration)
+            row["a call: median (20% to 80%)"] = _calls(device)
+        row |= _bandwidth(results, measured)
+    if wall := measured.get(results.times["wall"]):
+        row["wall"] = Cell.of(wall)
     if error := measured.get(Metric.ERROR):
-        row["error"] = _cell(error, lambda value: f"{value:.2g}" if value else "exact")
+        row["error"] = Cell.of(error, "")
+        if error.samples:
+            row["error"] = Cell(f"{error.value:.2g}" if error.value else "exact", {"": error.value})
     for metric in spec.metrics:
-        limit = limit_of(Case(f"{spec.name}.{metric.name}", shape), spec, results.record.series)
+        limit = limit_of(Case(f"{spec.name}.{metric.name}", shape), spec, results.series)
         if limit is not None:
-            row[f"budget of {metric.name}"] = units.quantity(limit, metric.unit)
+            row[f"budget of {metric.name}"] = Cell.amount(limit, metric.unit)
     return row
 
 
-def _facts(measured: Mapping[str, Measurement]) -> Mapping[str, float]:
+def _time(measurement: Measurement) -> Cell:
+    cell = Cell.of(measurement)
+    if not measurement.percentiles:
+        return cell
+    calls = _calls(measurement)
+    return replace(cell, numbers={**cell.numbers, **calls.numbers}, aside=calls.text)
+
+
+def _calls(device: Measurement) -> Cell:
+    numbers = zip((f"{name}, seconds" for name in _PERCENTILES), device.percentiles, strict=True)
+    return Cell(units.duration_between(*device.percentiles), dict(numbers))
+
+
+def _bandwidth(results: Results, measured: _Metrics) -> Row:
+    device, moved = measured.get(Metric.GPU_TIME), _facts(measured).get(results.spec.traffic)
+    if not (moved and device and device.samples and device.value):
+        return {}
+    rate = moved / device.value
+    row = {"GB/s": Cell(units.three_digits(rate / 1e9), {"": rate / 1e9})}
+    if results.peak:
+        share = rate / results.peak
+        row["of peak"] = Cell(f"{share:.{0 if share >= 0.0995 else 1}%}", {"share": share})
+    return row
+
+
+def _facts(measured: _Metrics) -> Mapping[str, float]:
     return next((each.facts for each in measured.values() if each.facts), {})
 
 
-def _fact(fact: tuple[str, float]) -> tuple[str, str]:
-    name, value = fact
-    return name.replace("_", " "), units.quantity(value, name.rpartition("_")[2])
+def _class_name(results: Results) -> str:
+    return results.spec.name.rpartition(".")[2]
 
 
-def _agreement(*sides: Mapping[str, Measurement]) -> str:
+def _agreement(*sides: _Metrics) -> str:
     outcomes = [{each.outcome for each in side.values()} for side in sides]
     if any(Outcome.WRONG in each for each in outcomes):
         return "wrong"
@@ -131,7 +189,3 @@ def _agreement(*sides: Mapping[str, Measurement]) -> str:
         return ""
     errors = [side.get(Metric.ERROR) for side in sides]
     return "bit-equal" if all(e and e.samples and not max(e.samples) for e in errors) else "agree"
-
-
-def _cell(measurement: Measurement, show: Callable[[float], str]) -> str:
-    return show(measurement.value) if measurement.samples else measurement.outcome

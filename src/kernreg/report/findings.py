@@ -140,17 +140,21 @@ def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
 
 def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> str:
     """The command that measures these benchmarks or workloads; by default the change's own."""
-    patterns = dict.fromkeys(rf"^{re.escape(name)}\b" for name in names or [change.case.benchmark])
-    wanted = [*(word for pattern in patterns for word in ("-b", pattern)), *timeline.options]
-    after = change.after.name
+    before, after = str(change.before or ""), str(change.after)
+    return " ".join(measuring(timeline, before, after, names or [change.case.benchmark]))
+
+
+def measuring(timeline: Timeline, before: str, after: str, names: Iterable[str]) -> list[str]:
+    """A command's words, each quoted for a shell. With no `before`, it measures `after` alone."""
+    patterns = dict.fromkeys(rf"^{re.escape(name)}\b" for name in names)
     if timeline.plain:
-        words = ["asv", "continuous", str(change.before), str(change.after), *wanted]
-    elif change.before:
-        words = ["kernreg", "compare", timeline.project, change.before.name, after, "--measure"]
-        words += wanted
+        words = ["asv", "continuous", before, after] if before else ["asv", "run", f"{after}^!"]
+    elif before:
+        words = ["kernreg", "compare", timeline.project, before, after, "--measure"]
     else:
-        words = ["kernreg", "run", timeline.project, after, "--force", *wanted]
-    return printable(shlex.join(words))
+        words = ["kernreg", "run", timeline.project, after, "--force"]
+    words += [*(word for pattern in patterns for word in ("-b", pattern)), *timeline.options]
+    return [printable(shlex.quote(word)) for word in words]
 
 
 def _standing(change: Change) -> str:
@@ -173,7 +177,7 @@ def _subject(finding: Finding) -> str:
 def _extent(finding: Finding) -> str:
     """Of the leading metric, and the names of the others."""
     timeline, lead = finding.timeline, finding.lead
-    metrics = list(dict.fromkeys(_metric(timeline, change.case) for change in finding.changes))
+    metrics = list(dict.fromkeys(metric_name(timeline, change.case) for change in finding.changes))
     if lead.over_budget:
         return f"{_some(metrics)} over budget"
     if not lead.shift:
@@ -192,7 +196,7 @@ def _extent(finding: Finding) -> str:
     return " ".join(filter(None, (metrics[0], span, direction))) + others
 
 
-def _metric(timeline: Timeline, case: Case) -> str:
+def metric_name(timeline: Timeline, case: Case) -> str:
     if case.is_wall_time:
         return "time" if timeline.plain else "wall time"
     return printable(_METRICS.get(case.metric, case.metric.removeprefix("track_")))

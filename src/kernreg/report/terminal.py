@@ -13,7 +13,7 @@ from rich.table import Table
 
 from kernreg.measure.checkup import Observation
 from kernreg.report import summary
-from kernreg.report.details import Sheet
+from kernreg.report.sheet import Sheet
 from kernreg.results.record import Record
 
 _COLUMN_WIDTH = 17
@@ -62,12 +62,15 @@ def print_sheets(series: str, sheets: Sequence[Sheet], remarks: Sequence[str]) -
     out.print(f"On {series}", style="bold")
     for sheet in sheets:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for heading in sheet.headings:
-            table.add_column(heading, justify="right", overflow="fold")
-        for row in sheet.rows:
-            table.add_row(*(row.get(heading, "") for heading in sheet.headings))
-        out.print(f"\n{sheet.title}", style="bold")
-        out.print(table)
+        rows = [[cell.text for cell in row] for row in sheet.cells()]
+        for heading, *texts in zip(sheet.headings, *rows, strict=True):
+            # A heading may take several lines. A cell is never broken or cut.
+            width = max(map(len, [*heading.split(), *texts]))
+            table.add_column(heading, justify="right", min_width=width, max_width=width)
+        for row in rows:
+            table.add_row(*row)
+        out.print("\n" + "; ".join(filter(None, (sheet.title, sheet.remark))), style="bold")
+        out.print(table, crop=False)
     out.print("\n".join(["", *remarks]))
 
 

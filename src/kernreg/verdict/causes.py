@@ -84,14 +84,14 @@ def _place_of(gain: float, times: Mapping[Place, tuple[float, float]]) -> Place 
 
 
 def _kernel_changes(then: Measurement, now: Measurement) -> tuple[KernelChange, ...]:
-    before, after = _by_short_name(then.kernels), _by_short_name(now.kernels)
+    before, after = by_short_name(then.kernels), by_short_name(now.kernels)
     least = _PART * abs(now.value - then.value)
     changes = (KernelChange(before.get(name), after.get(name)) for name in {**before, **after})
     parts = (c for c in changes if not (c.before and c.after) or abs(c.gain) >= least)
     return tuple(sorted(parts, key=lambda change: -abs(change.gain)))
 
 
-def _by_short_name(kernels: Iterable[Kernel]) -> dict[str, Kernel]:
+def by_short_name(kernels: Iterable[Kernel]) -> dict[str, Kernel]:
     """Instances of one template count as one kernel, under the full name of the longest."""
     merged: dict[str, Kernel] = {}
     for kernel in sorted(kernels, key=lambda kernel: -kernel.seconds):

@@ -1,0 +1,69 @@
+"""A workspace's workloads and results, each read when it is first needed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache
+
+from packaging.version import Version
+
+from kernreg.errors import KernregError, did_you_mean
+from kernreg.library import Library
+from kernreg.records import Outcome
+from kernreg.report.details import Results
+from kernreg.results.peaks import read_peaks
+from kernreg.results.record import Series
+from kernreg.results.store import Store
+from kernreg.results.timeline import Revision, Timeline, stored_timelines
+from kernreg.worker.messages import WorkloadSpec
+from kernreg.workspace import Workspace
+
+Workloads = Mapping[str, WorkloadSpec]
+
+
+class Shelf:
+    def __init__(self, workspace: Workspace, describe: Callable[[Library], Workloads]) -> None:
+        self._workspace = workspace
+        self.peaks = read_peaks(workspace.peaks)
+        self.workloads = cache(lambda library: describe(workspace.library(library)))
+        self.timelines = cache(self._timelines)
+
+    def results(self, spec: WorkloadSpec, library: str, series: Series, at: Revision) -> Results:
+        return Results(spec, library, series, at, self.peaks.get(series.machine_name))
+
+    def newest(self, spec: WorkloadSpec, timeline: Timeline) -> Results | None:
+        """On the last revision that did not skip it, or else on the last that did."""
+        tracks = [track for case, track in timeline.tracks.items() if case.workload == spec.name]
+        points = [point for track in tracks for point in track]
+        ran = {point.revision for point in points if point.outcome is not Outcome.SKIPPED}
+        candidates = ran or {point.revision for point in points}
+        at = next(filter(candidates.__contains__, reversed(timeline.revisions)), None)
+        if not (at and timeline.series):
+            return None
+        return self.results(spec, timeline.project, timeline.series, at)
+
+    def baseline(self, results: Results) -> Results | None:
+        """On the same release, or on another library's newest that has it; on this machine."""
+        library, _, name = results.spec.baseline.rpartition(":")
+        if not name or (library and library not in self._workspace.library_names()):
+            return None
+        if not (workloads := self.workloads(library or results.library)):
+            return None
+        if name not in workloads:
+            raise KernregError(
+                f"Fix the baseline of {results.spec.name}: there is no workload {name!r}."
+                f"{did_you_mean(name, workloads)}"
+            )
+        if not library:
+            return replace(results, spec=workloads[name])
+        found = (
+            self.newest(workloads[name], timeline)
+            for timeline in self.timelines(library)
+            if timeline.series and timeline.series.times_like(results.series)
+        )
+        ran = (each for each in found if each and each.shapes)
+        return max(ran, key=lambda each: Version(each.revision.name), default=None)
+
+    def _timelines(self, name: str) -> list[Timeline]:
+        store = Store(self._workspace.results / name)
+        stored = stored_timelines(self._workspace.library(name), store)
+        return [timeline for timeline in stored if timeline.tracks]
