@@ -141,6 +141,7 @@ STAGES = [
     "results",
     "verdict",
     "report",
+    "site",
     "bundle",
     "asv_plugin",
     "cli",

@@ -54,6 +54,7 @@ def main(folder: Path, command: "list[str]") -> int:
         "KERNREG_PYTHON": sys.executable,
         **os.environ,
         **offline_pip(home / "wheels"),
+        "NPM_CONFIG_OFFLINE": "true",
         "KERNREG_BUILD": manifest["build"],
         "KERNREG_BUNDLE_OMITS": json.dumps(manifest["omits"]),
         "PATH": os.pathsep.join([str(home / "venv" / "bin"), *os.get_exec_path()]),

@@ -53,9 +53,7 @@ def show(args: argparse.Namespace) -> int:
         for name in chosen:
             spec = catalog.workloads[name]
             results = shelf.results(spec, library.name, series, Revision.of(whole))
-            baseline = shelf.baseline(results)
-            beside = details.against(results, baseline) if baseline else details.outputs([results])
-            sheets += [sheet for sheet in (details.own_sheet(results), beside) if sheet.rows]
+            sheets += details.sheets(results, shelf.baseline(results))
         over = summary.over_budget(record, catalog.workloads)
         print_sheets(str(series), sheets, [*summary.problems([record]), *over])
         outcomes = {each.outcome for each in record.measurements.values()}

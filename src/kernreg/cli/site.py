@@ -3,43 +3,95 @@
 import argparse
 import contextlib
 import functools
+import sys
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from kernreg.asv_plugin import commands as asv
+from kernreg.asv_plugin import pages as asv_pages
 from kernreg.cli.arguments import Commands, add_command, here
+from kernreg.cli.verdicts import remark
+from kernreg.environment.virtualenvs import Installation
 from kernreg.errors import KernregError
-from kernreg.report.site import write_front_page
-from kernreg.results.store import Store
-from kernreg.results.timeline import stored_timelines
-from kernreg.verdict.acknowledgements import read_acknowledgements
-from kernreg.verdict.findings import findings_in
+from kernreg.history.ranges import History
+from kernreg.library import Library
+from kernreg.measure.catalog import describe, suite_of
+from kernreg.report.shelf import Shelf, Workloads
+from kernreg.results import stock
+from kernreg.site.build import write_site
+from kernreg.site.project import FOLDER
+from kernreg.site.sources import library_project, stock_project
+from kernreg.site.tables import side_by_side
+from kernreg.worker.messages import Problem
 from kernreg.workspace import Workspace
+
+_STOCK_HTML = "kernreg-html"
 
 
 def register(commands: Commands) -> None:
-    add_command(commands, "publish", publish, "build the site in html/ from results/")
+    parser = add_command(commands, "publish", publish, "build the site in html/ from results/")
+    parser.add_argument(
+        "--config",
+        type=Path,
+        metavar="ASV_CONF",
+        help=f"build it for any asv project, in {_STOCK_HTML}/ beside its config",
+    )
     parser = add_command(commands, "preview", preview, "serve the site on loopback")
     parser.add_argument("-p", "--port", type=int, default=8080, help="0 takes any free port")
 
 
 def publish(args: argparse.Namespace) -> int:
-    build_site(here())
+    config = args.config and stock.Project.load(args.config)
+    if not config:
+        build_site(here())
+    elif config.of_releases:
+        build_site(Workspace.find(config.repo.parent))
+    else:
+        page = write_site(args.config.with_name(_STOCK_HTML), [stock_project(config, remark)])
+        print(f"The site is at {page}.")
     return 0
 
 
 def build_site(workspace: Workspace) -> None:
-    stored = {name: Store(workspace.results / name).records() for name in workspace.library_names()}
-    measured = {name: records for name, records in stored.items() if records}
-    if not measured:
+    shelf = Shelf(workspace, _workloads)
+    projects = {each.name: library_project(shelf, each) for each in workspace.libraries()}
+    if not (measured := [name for name, project in projects.items() if project.timelines]):
         raise KernregError("There are no results to publish. `kernreg run` measures some.")
-    findings = []
+    if FOLDER in projects:
+        raise KernregError(f"The site needs the name {FOLDER}. Rename benchmarks/{FOLDER}.")
+    tables = side_by_side(shelf, list(projects.values()))
+
+    assets = _assets(workspace.cache / "npm")
     for name in measured:
-        library, store = workspace.library(name), Store(workspace.results / name)
-        asv.publish(library, store.folder, workspace.html / name)
-        acknowledgements = read_acknowledgements(library.acknowledged)
-        findings += findings_in(stored_timelines(library, store), {}, acknowledgements)
-    page = write_front_page(workspace.html, measured, findings)
-    print(f"\nThe site is at {page}. Open it with `kernreg preview`.")
+        library, folder = workspace.library(name), workspace.html / name
+        asv.publish(library, workspace.results / name, folder)
+        releases = History.read(library.release_list, name).by_commit
+        asv_pages.adapt(folder, projects[name], releases, assets)
+    page = write_site(workspace.html, list(projects.values()), tables, shelf.peaks)
+    print(f"\nThe site is at {page}. Open it, or serve it with `kernreg preview`.")
+
+
+def _workloads(library: Library) -> Workloads:
+    """Publishing installs nothing, so it does without workloads that do not import here."""
+    answer = describe(suite_of(library), None, Installation(Path(sys.executable)))
+    if isinstance(answer, Problem):
+        remark(
+            f"The pages of {library.name} lack titles, budgets and tables, for its workloads do "
+            f"not import here: {answer.reason}"
+        )
+        return {}
+    return {spec.name: spec for spec in answer}
+
+
+def _assets(cache: Path) -> dict[str, bytes]:
+    try:
+        return asv_pages.fetch_assets(cache)
+    except KernregError as error:
+        remark(
+            f"asv's graphs will load their scripts from CDNs, for no copies could be had: {error}. "
+            f"Publish once where the npm registry is in reach, or copy {cache} from such a machine."
+        )
+        return {}
 
 
 def preview(args: argparse.Namespace) -> int:

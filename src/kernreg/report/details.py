@@ -56,7 +56,13 @@ class Results:
         return f"{self.spec.title} of {self.library} {self.revision}"
 
 
-def own_sheet(results: Results) -> Sheet:
+def sheets(results: Results, baseline: Results | None) -> list[Sheet]:
+    """Those that have any rows."""
+    beside = against(results, baseline) if baseline else outputs([results])
+    return [sheet for sheet in (_own_sheet(results), beside) if sheet.rows]
+
+
+def _own_sheet(results: Results) -> Sheet:
     labels, fixed = _labels(results.spec, results.shapes)
     rows = [label | _own_cells(results, shape) for shape, label in labels.items()]
     return Sheet(f"{results} ({results.spec.name})", rows, fixed)

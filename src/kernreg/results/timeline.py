@@ -60,6 +60,13 @@ class Point(NamedTuple):
     def value(self) -> float:
         return self.samples[0] if len(self.samples) == 1 else median(self.samples)
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The range of its samples, or else stock asv's interval, taken as even on both sides."""
+        if len(self.samples) > 1:
+            return min(self.samples), max(self.samples)
+        return self.value - self.width / 2, self.value + self.width / 2
+
 
 @dataclass(frozen=True, eq=False)
 class Timeline:

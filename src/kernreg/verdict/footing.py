@@ -23,7 +23,9 @@ class Footing(NamedTuple):
     position: float
     error: float
     smallest: float
-    """The least change that counts, if this is the lower of the two."""
+    """The least change that counts."""
+    fluke: float
+    """What comes on top of that, if this is the lower of the two."""
     margin: float
     """The change to rule out, if this is the base."""
     sure: float
@@ -55,7 +57,8 @@ def footings(track: Sequence[Point], noise: Noise, tests: int) -> Iterator[Footi
         yield Footing(
             position,
             error,
-            noise.smallest + noise.fluke_at(position),
+            noise.smallest,
+            noise.fluke_at(position),
             noise.margin_at(point.value),
             critical(FALSE_REPORT / tests, ruler.freedom) * ruler.scatter,
             critical(ALONE, ruler.freedom) * ruler.scatter,

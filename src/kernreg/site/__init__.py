@@ -1,0 +1,1 @@
+"""kernreg's own pages. docs/site.md describes them."""

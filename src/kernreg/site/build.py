@@ -1,0 +1,145 @@
+"""Writing the pages."""
+
+import json
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from kernreg.files import digest, write_text
+from kernreg.records import Case
+from kernreg.report.findings import told
+from kernreg.report.sheet import Sheet
+from kernreg.results.timeline import Timeline
+from kernreg.site import spreadsheets
+from kernreg.site.data import SeriesData
+from kernreg.site.headlines import Headline, counted
+from kernreg.site.project import FOLDER, Project, key_of, label_of, slug, workload_of
+from kernreg.site.states import State, states_of
+from kernreg.site.tables import Table
+from kernreg.verdict.findings import worst_first
+
+_STATIC = Path(__file__).with_name("static")
+_TABLES = f"{FOLDER}/tables.html"
+
+
+def write_site(
+    html: Path,
+    projects: Sequence[Project],
+    tables: Sequence[Table] = (),
+    peaks: Mapping[str, float] | None = None,
+) -> Path:
+    """Returns the front page. The old pages stay until the new ones are whole."""
+    draft = html / f".draft-{os.getpid()}"
+    try:
+        shutil.copytree(_STATIC, draft / FOLDER / "static", copy_function=shutil.copyfile)
+        site = _Site(draft, projects, tables, peaks or {})
+        site.write()
+        shutil.rmtree(html / FOLDER, ignore_errors=True)
+        for name in (FOLDER, "index.html"):
+            (draft / name).replace(html / name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return html / "index.html"
+
+
+class _Site:
+    def __init__(
+        self,
+        root: Path,
+        projects: Sequence[Project],
+        tables: Sequence[Table],
+        peaks: Mapping[str, float],
+    ) -> None:
+        self._root, self._projects, self._tables = root, projects, tables
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("kernreg.site"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._templates.filters.update(counted=counted, key=key_of, label=label_of)
+        self._templates.filters["csv"] = self._sheet_file
+        self._templates.globals.update(
+            static=f"{FOLDER}/static", tables_page=_TABLES if tables else "", peaks=peaks
+        )
+
+    def write(self) -> None:
+        owners = {finding.timeline: p for p in self._projects for finding in p.findings}
+        findings = worst_first(told(f for each in self._projects for f in each.findings))
+        headlines = [Headline(owners[finding.timeline], finding) for finding in findings]
+        states = {project: states_of(project) for project in self._projects}
+        self._page("index.html", "front", states=states, headlines=headlines)
+        if self._tables:
+            self._page(_TABLES, "tables", tables=self._tables)
+        for project in self._projects:
+            if project.timelines:
+                self._library(project, [each for each in headlines if each.project is project])
+
+    def _library(self, project: Project, headlines: Sequence[Headline]) -> None:
+        store = partial(self._data_file, project)
+        data = {timeline: SeriesData(project, timeline, store) for timeline in project.series}
+        links = {"revision": project.revision_url, "diff": project.diff_url}
+        self._page(
+            project.home,
+            "library",
+            project=project,
+            states=[State.of(project, timeline) for timeline in project.series],
+            state_of=partial(State.of, project),
+            headlines=headlines,
+        )
+        series = [each.for_comparison() for each in data.values()]
+        self._page(project.comparison(), "compare", project=project, links=links, series=series)
+
+        cases: dict[str, list[tuple[Timeline, Case]]] = defaultdict(list)
+        for timeline in project.series:
+            for case in timeline.tracks:
+                cases[workload_of(case)].append((timeline, case))
+        for name, timelines in project.pages.items():
+            history = f"{project.folder}/{slug(name)}.csv"
+            self._file(history, spreadsheets.history_csv(project, cases[name]))
+            self._page(
+                project.page(name),
+                "workload",
+                project=project,
+                workload=name,
+                links=links | {"compare": project.comparison()},
+                series=[data[timeline].for_workload(name) for timeline in timelines],
+                headlines=list(_about(name, headlines)),
+                history=history,
+            )
+
+    def _page(self, path: str, template: str, **context: Any) -> None:
+        root = "../" * path.count("/")
+        self._file(
+            path, self._templates.get_template(f"{template}.html").render(context, root=root)
+        )
+
+    def _data_file(self, project: Project, document: Any) -> str:
+        """As a script, since a page that is opened from disk may not fetch JSON.
+
+        It is named after its content, so that no browser's cache mixes two publications.
+        """
+        text = json.dumps(document, separators=(",", ":"))
+        path = f"{project.folder}/data/{digest(text)}.js"
+        self._file(path, f"document.currentScript.data = {text};\n")
+        return path
+
+    def _sheet_file(self, sheet: Sheet) -> str:
+        path = f"{FOLDER}/tables/{slug(f'{sheet.title} {sheet.remark}')}.csv"
+        self._file(path, spreadsheets.sheet_csv(sheet))
+        return path
+
+    def _file(self, path: str, text: str) -> None:
+        # Text from elsewhere may hold lone surrogates.
+        write_text(self._root / path, text.encode(errors="replace").decode())
+
+
+def _about(workload: str, headlines: Iterable[Headline]) -> Iterable[Headline]:
+    return (h for h in headlines if any(workload_of(c.case) == workload for c in h.finding.changes))

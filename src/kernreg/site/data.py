@@ -1,0 +1,195 @@
+"""What the pages' scripts load, a little at a time, however long the history is."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from shlex import quote as for_shell
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from kernreg.records import Case, Measurement, Metric, Outcome
+from kernreg.report.details import labelled
+from kernreg.report.findings import explain, measuring, metric_name
+from kernreg.results.timeline import Point, Revision, Timeline
+from kernreg.site.project import Project, key_of, label_of, shape_of, workload_of
+from kernreg.text import printable
+from kernreg.verdict.budgets import limit_in
+from kernreg.verdict.causes import by_short_name, cause_of
+from kernreg.verdict.changes import Change, doubts, noise_in
+from kernreg.verdict.footing import footings
+
+Json = dict[str, Any]
+
+
+class SeriesData:
+    """`store` writes a document as a file, and gives that file's address."""
+
+    def __init__(self, project: Project, timeline: Timeline, store: Callable[[Any], str]) -> None:
+        self._project, self._timeline, self._store = project, timeline, store
+        self._places = {revision: at for at, revision in enumerate(timeline.revisions)}
+        self._numbers = {case: number for number, case in enumerate(timeline.tracks)}
+        self._benchmarks: dict[str, list[Case]] = defaultdict(list)
+        for case in sorted(timeline.tracks, key=_order):
+            self._benchmarks[case.benchmark].append(case)
+        self._changes: dict[Case, list[Change]] = defaultdict(list)
+        for finding in project.findings:
+            for change in finding.changes if finding.timeline is timeline else ():
+                self._changes[change.case].append(change)
+
+    def for_comparison(self) -> Json:
+        cases = [
+            {
+                "number": self._numbers[case],
+                "workload": self._project.title(workload_of(case)),
+                "metric": metric_name(self._timeline, case),
+                "shape": label,
+                "unit": self._timeline.definitions[case.benchmark].unit,
+                "budget": self._budget(case),
+                "page": self._project.case_page(self._timeline, case),
+            }
+            for cases in self._benchmarks.values()
+            for case, label in zip(cases, self._labels(cases)[0], strict=True)
+        ]
+        return {**self._common, "cases": self._store(cases), "commands": self._commands([])}
+
+    def for_workload(self, workload: str) -> Json:
+        metrics = [
+            {
+                "key": cases[0].metric,
+                "label": metric_name(self._timeline, cases[0]),
+                "history": self._store(self._history(cases)),
+            }
+            for cases in self._benchmarks.values()
+            if workload_of(cases[0]) == workload
+        ]
+        return {**self._common, "metrics": metrics}
+
+    @cached_property
+    def _common(self) -> Json:
+        versions = list(map(self._version, self._timeline.revisions, self._snapshots()))
+        return {
+            "key": key_of(self._timeline),
+            "label": label_of(self._timeline),
+            "versions": self._store(versions),
+        }
+
+    def _version(self, revision: Revision, snapshot: Sequence[object]) -> Json:
+        return {
+            "key": revision.name,
+            "label": str(revision),
+            "about": self._project.known.get(revision.name, ""),
+            "word": printable(for_shell(str(revision))),
+            "snapshot": self._store(snapshot),
+        }
+
+    def _snapshots(self) -> Iterator[list[Any]]:
+        """For each revision, an entry for each case by its number. common.js reads them."""
+        timeline = self._timeline
+        columns = [self._column(case) for case in timeline.tracks]
+        for revision in timeline.revisions:
+            details = revision.details()
+            yield [
+                _entry(*column[revision], details.get(case)) if revision in column else None
+                for case, column in zip(timeline.tracks, columns, strict=True)
+            ]
+
+    def _column(self, case: Case) -> dict[Revision, tuple[Point, Sequence[float] | None]]:
+        track, tests = self._timeline.tracks[case], len(self._timeline.tracks)
+        footed = footings(track, noise_in(self._timeline, case), tests)
+        return {point.revision: (point, each) for point, each in zip(track, footed, strict=True)}
+
+    def _history(self, cases: Sequence[Case]) -> Json:
+        """Of one benchmark."""
+        benchmark = cases[0].benchmark
+        labels, fixed = self._labels(cases)
+        return {
+            "unit": self._timeline.definitions[benchmark].unit,
+            "fixed": fixed if cases[1:] else "",
+            "commands": self._commands([benchmark]),
+            "shapes": list(map(self._shape, cases, labels)),
+        }
+
+    def _shape(self, case: Case, label: str) -> Json:
+        points: list[list[float] | None] = [None] * len(self._places)
+        remarks: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for point in self._timeline.tracks[case]:
+            at = self._places[point.revision]
+            if point.samples:
+                points[at] = list(map(_brief, (point.value, *point.interval)))
+            else:
+                remarks[point.outcome, point.reason].append(at)
+            for cause in point.disturbances:
+                remarks["disturbed", cause].append(at)
+        device = Case(f"{case.workload}.{Metric.GPU_TIME}", case.params)
+        return {
+            "key": shape_of(case),
+            "label": label,
+            "points": points,
+            "remarks": [{"tone": t, "reason": r, "at": at} for (t, r), at in remarks.items()],
+            "steps": list(map(self._step, self._changes[case])),
+            "budget": self._budget(case),
+            "deviceCase": self._numbers.get(device),
+            "graph": self._graph(case),
+        }
+
+    def _step(self, change: Change) -> Json:
+        shift, places = change.shift, self._places
+        return {
+            "at": places[change.after],
+            "from": change.before and places[change.before],
+            "verdict": change.verdict,
+            "shift": shift and [shift.before, shift.after],
+            "interval": shift and shift.interval,
+            "overBudget": bool(change.over_budget),
+            "fixedAt": change.fixed_in and places[change.fixed_in],
+            "why": explain(self._timeline, change, cause_of(change)),
+            "note": change.note,
+        }
+
+    def _graph(self, case: Case) -> str:
+        """The case on asv's site."""
+        if not self._project.has_graphs:
+            return ""
+        names = self._timeline.definitions[case.benchmark].param_names
+        choice = {f"p-{name}": value for name, value in zip(names, case.params, strict=True)}
+        query = urlencode({"machine": self._timeline.machine, **choice})
+        return f"{self._project.graphs}#{quote(case.benchmark)}?{query}"
+
+    def _labels(self, cases: Sequence[Case]) -> tuple[list[str], str]:
+        names = self._timeline.definitions[cases[0].benchmark].param_names
+        varying, fixed = labelled(names, (case.params for case in cases))
+        return [", ".join(map(" ".join, each.items())) or fixed for each in varying], fixed
+
+    def _budget(self, case: Case) -> float | None:
+        return limit_in(self._timeline, case, self._project.workloads)
+
+    def _commands(self, names: Sequence[str]) -> Mapping[str, list[str]]:
+        return {
+            "pair": measuring(self._timeline, "BASE", "HEAD", names),
+            "alone": measuring(self._timeline, "", "HEAD", names),
+        }
+
+
+def _order(case: Case) -> tuple[str, bool, bool]:
+    return workload_of(case), case.metric != Metric.GPU_TIME, not case.is_wall_time
+
+
+def _entry(
+    point: Point, footing: Sequence[float] | None, detail: Measurement | None
+) -> Json | list[Any]:
+    """A value is a list, which is shorter, and any other outcome an object."""
+    if not footing:
+        untried = point.outcome is Outcome.FAILED and bool(detail and detail.provisional)
+        return {"outcome": point.outcome, "reason": point.reason, "untried": untried}
+    position, *rest = footing
+    kernels = by_short_name(detail.kernels) if detail else {}
+    return [
+        _brief(point.value),
+        [round(position, 6), *(float(f"{each:.4g}") for each in rest)],
+        sorted(doubts(point)),
+        [[short, k.name, k.launches, _brief(k.seconds)] for short, k in kernels.items()],
+    ]
+
+
+def _brief(value: float) -> float:
+    return float(f"{value:.6g}")

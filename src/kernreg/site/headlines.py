@@ -1,0 +1,150 @@
+"""Each finding as one sentence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from textwrap import shorten
+
+from kernreg.records import Metric
+from kernreg.report.findings import metric_name
+from kernreg.report.units import factor, quantity
+from kernreg.results.timeline import Revision
+from kernreg.site.project import Project, label_of, workload_of
+from kernreg.site.sparkline import Sparkline
+from kernreg.text import printable
+from kernreg.verdict.causes import Cause, Place, cause_of, reason_of, short_name
+from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.findings import Finding
+
+_BROKEN = {
+    Verdict.WRONG: "gives wrong output",
+    Verdict.FAILED: "fails",
+    Verdict.LOST: "no longer runs",
+}
+_LONGEST_REASON = 200
+
+
+@dataclass(frozen=True)
+class Headline:
+    project: Project
+    finding: Finding
+
+    @property
+    def tone(self) -> str:
+        lead = self.finding.lead
+        if lead.verdict.bad and not self.finding.fails:
+            return "fixed" if lead.fixed_in else "acknowledged"
+        return lead.verdict
+
+    @property
+    def address(self) -> str:
+        timeline, lead = self.finding.timeline, self.finding.lead
+        return self.project.case_page(timeline, lead.case, version=lead.after.name)
+
+    @property
+    def sparkline(self) -> Sparkline:
+        lead = self.finding.lead
+        return Sparkline.of(self.finding.timeline.tracks[lead.case], lead.after)
+
+    @property
+    def what(self) -> str:
+        """Such as "paged decode up to 4.59× slower"."""
+        first, *others = dict.fromkeys(workload_of(each.case) for each in self.finding.changes)
+        more = f" (and {counted(len(others), 'more workload')})" if others else ""
+        return f"{self.project.title(first)}{more} {extent(self.finding)}"
+
+    @property
+    def when(self) -> str:
+        """Such as "in 0.6.0, fixed in 0.6.4". It claims no more than was measured."""
+        lead, project = self.finding.lead, self.project
+        if not lead.before:
+            came = f"from {lead.after} on"
+        elif project.neighbours(lead.before, lead.after):
+            came = f"in {lead.after}"
+        else:
+            came = f"between {lead.before} and {lead.after}"
+        fixes = {change.fixed_in for change in self.finding.changes if change.fixed_in}
+        if not fixes:
+            return came
+        revisions = self.finding.timeline.revisions
+        fix = max(fixes, key=revisions.index)
+        exact = len(fixes) == 1 and project.neighbours(revisions[revisions.index(fix) - 1], fix)
+        return f"{came}, fixed {'in' if exact else 'by'} {fix}"
+
+    @property
+    def why(self) -> str:
+        lead = self.finding.lead
+        said = "; ".join(filter(None, _causes(self.project, lead, cause_of(lead))))
+        return shorten(printable(said), _LONGEST_REASON, placeholder=" …")
+
+    @property
+    def context(self) -> list[str]:
+        timeline, lead = self.finding.timeline, self.finding.lead
+        unit, metric = (
+            timeline.definitions[lead.case.benchmark].unit,
+            metric_name(timeline, lead.case),
+        )
+        said = []
+        if lead.shift:
+            before, after = (quantity(each, unit) for each in (lead.shift.before, lead.shift.after))
+            said.append(f"{metric} {before} → {after}")
+        if lead.over_budget:
+            value, limit = (quantity(each, unit) for each in lead.over_budget)
+            said.append(f"{metric} {value}, with a budget of {limit}")
+        if (shapes := len({change.case.params for change in self.finding.changes})) > 1:
+            said.append(f"{shapes} shapes")
+        return [*said, label_of(timeline), *[f"acknowledged: {lead.note}"] * bool(lead.note)]
+
+
+def extent(finding: Finding) -> str:
+    """What the leading change is, and how large."""
+    timeline, lead = finding.timeline, finding.lead
+    if lead.over_budget:
+        return "over budget"
+    if not lead.shift:
+        return _BROKEN.get(lead.verdict, "changes")
+    siblings = sum(change.case.benchmark == lead.case.benchmark for change in finding.changes)
+    words = ["perhaps"] * (lead.verdict is Verdict.UNSURE)
+    if ratio := lead.shift.ratio:
+        words += ["up to"] * (siblings > 1) + [_amount(max(ratio, 1 / ratio))]
+    timed = timeline.definitions[lead.case.benchmark].unit == "seconds"
+    words.append((("lower", "higher"), ("faster", "slower"))[timed][lead.shift.size > 0])
+    if not (lead.case.is_wall_time or lead.case.metric == Metric.GPU_TIME):
+        words.append(f"({metric_name(timeline, lead.case)})")
+    return " ".join(words)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _amount(ratio: float) -> str:
+    return f"{ratio - 1:.1%}" if ratio < 1.1 else factor(ratio)
+
+
+def _causes(project: Project, change: Change, cause: Cause) -> Iterator[str]:
+    yield reason_of(change)
+    if change.verdict is Verdict.UNSURE:
+        yield change.remedy
+    elif cause.kernels:
+        yield _kernels(cause)
+    elif cause.place is Place.HOST:
+        yield "the change is on the host"
+    if cause.conditions:
+        yield f"{' and '.join(cause.conditions)} changed too"
+    yield _subject(project, change.after)
+
+
+def _kernels(cause: Cause) -> str:
+    first = cause.kernels[0]
+    if first.before and first.after:
+        return f"kernel {short_name(first.after.name)} {'slowed' if first.gain > 0 else 'sped up'}"
+    came = any(not each.before for each in cause.kernels)
+    went = any(not each.after for each in cause.kernels)
+    if came and went:
+        return "another kernel is launched"
+    return "an extra kernel is launched" if came else "a kernel is no longer launched"
+
+
+def _subject(project: Project, revision: Revision) -> str:
+    subject = project.known.get(revision.name) if revision.is_commit else ""
+    return f"“{subject}”" if subject else ""

@@ -1,0 +1,116 @@
+"""All that the site knows of one library, and the addresses of its pages."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from urllib.parse import quote, urlencode
+
+from kernreg.files import digest
+from kernreg.records import Case
+from kernreg.report.sheet import Sheet
+from kernreg.results.timeline import Revision, Timeline
+from kernreg.verdict.findings import Finding
+from kernreg.worker.messages import WorkloadSpec
+
+# asv empties html/LIBRARY when it publishes, so all but the front page lies in this folder.
+FOLDER = "kernreg"
+_TAKEN = ("index", "compare", "data", "static", "tables")
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    """Addresses start at the site's root."""
+
+    name: str
+    timelines: Sequence[Timeline]
+    findings: Sequence[Finding]
+    known: Mapping[str, str]
+    """The releases or commits, measured or not and oldest first, each with a line about it."""
+    workloads: Mapping[str, WorkloadSpec] = field(default_factory=dict)
+    sheets: Mapping[tuple[Timeline, str], Sequence[Sheet]] = field(default_factory=dict)
+    """Of each workload's newest results."""
+    revision_url: str = ""
+    """With `{version}` in it."""
+    diff_url: str = ""
+    """With `{before}` and `{after}` in it."""
+    has_graphs: bool = False
+    """asv's own site for it is published too."""
+
+    @cached_property
+    def pages(self) -> dict[str, list[Timeline]]:
+        """The workloads that have results, each with where. The longest history comes first."""
+        pages: dict[str, list[Timeline]] = {name: [] for name in self.workloads}
+        for timeline in self.series:
+            for name in dict.fromkeys(map(workload_of, timeline.tracks)):
+                pages.setdefault(name, []).append(timeline)
+        return {name: timelines for name, timelines in pages.items() if timelines}
+
+    @cached_property
+    def series(self) -> list[Timeline]:
+        return sorted(self.timelines, key=lambda timeline: -len(timeline.revisions))
+
+    @cached_property
+    def _ranks(self) -> dict[str, int]:
+        return {name: rank for rank, name in enumerate(self.known)}
+
+    def neighbours(self, before: Revision, after: Revision) -> bool:
+        """Whether it is certain that nothing lies between them."""
+        ranks = self._ranks
+        return before.name in ranks and ranks.get(after.name) == ranks[before.name] + 1
+
+    def later_than(self, revision: Revision) -> int:
+        return len(self._ranks) - 1 - self._ranks.get(revision.name, len(self._ranks) - 1)
+
+    def title(self, workload: str) -> str:
+        return self.workloads[workload].title if workload in self.workloads else workload
+
+    @property
+    def folder(self) -> str:
+        return f"{FOLDER}/{slug(self.name)}"
+
+    @property
+    def home(self) -> str:
+        return f"{self.folder}/index.html"
+
+    @property
+    def graphs(self) -> str:
+        return f"{quote(self.name)}/index.html" if self.has_graphs else ""
+
+    def comparison(self, **choice: str) -> str:
+        return _address(f"{self.folder}/compare.html", choice)
+
+    def page(self, workload: str, **choice: str) -> str:
+        return _address(f"{self.folder}/{slug(workload)}.html", choice)
+
+    def case_page(self, timeline: Timeline, case: Case, **choice: str) -> str:
+        choice = {"metric": case.metric, "shape": shape_of(case), **choice}
+        return self.page(workload_of(case), machine=key_of(timeline), **choice)
+
+
+def workload_of(case: Case) -> str:
+    """A plain asv project may have benchmarks in no module."""
+    return case.workload or case.benchmark
+
+
+def shape_of(case: Case) -> str:
+    return ",".join(case.params)
+
+
+def key_of(timeline: Timeline) -> str:
+    return f"{timeline.machine}.{timeline.environment}"
+
+
+def label_of(timeline: Timeline) -> str:
+    return f"{timeline.machine} ({timeline.environment})"
+
+
+def slug(name: str) -> str:
+    """A file's name, which needs no quoting and is the same at each publication."""
+    plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-_")[:80]
+    return name if plain == name and name.lower() not in _TAKEN else f"{plain}-{digest(name)}"
+
+
+def _address(path: str, choice: Mapping[str, str]) -> str:
+    query = urlencode({name: value for name, value in choice.items() if value}, safe=",")
+    return f"{path}?{query}" if query else path

@@ -1,0 +1,41 @@
+"""The small chart beside a finding. It needs no script."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernreg.results.timeline import Point, Revision
+
+_POINTS_EACH_WAY = 20
+# The height stands for at least this share of the values, so that a small step looks small.
+_LEAST_SPAN = 0.15
+
+Spot = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Sparkline:
+    """From the top left of a box that is 100 wide and 30 high."""
+
+    line: list[Spot]
+    gaps: list[Spot]
+    """Where there is no value."""
+    step: Spot
+
+    @classmethod
+    def of(cls, track: Sequence[Point], step: Revision) -> "Sparkline":
+        at = next(at for at, point in enumerate(track) if point.revision is step)
+        shown = track[max(0, at - _POINTS_EACH_WAY) : at + _POINTS_EACH_WAY + 1]
+        values = [point.value for point in shown if point.samples] or [0.0]
+        middle = (min(values) + max(values)) / 2
+        span = max(max(values) - min(values), _LEAST_SPAN * abs(middle)) or 1
+
+        def spot(place: int, point: Point) -> Spot:
+            height = (point.value - middle) / span if point.samples else 0.5
+            return round(100 * place / max(1, len(shown) - 1), 1), round(15 - 30 * height, 1)
+
+        spots = [(point, spot(place, point)) for place, point in enumerate(shown)]
+        return cls(
+            [at for point, at in spots if point.samples],
+            [at for point, at in spots if not point.samples],
+            next(at for point, at in spots if point.revision is step),
+        )

@@ -1,0 +1,77 @@
+"""Tables and histories as CSV. Numbers are in full, and times in seconds."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from kernreg.records import Case
+from kernreg.report.details import shown
+from kernreg.report.sheet import Cell, Row, Sheet
+from kernreg.results.timeline import Point, Timeline
+from kernreg.site.project import Project
+from kernreg.text import printable
+
+FORMAT = 1
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?", re.ASCII)
+_FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@＝＋－＠])""")  # noqa: RUF001
+
+
+def sheet_csv(sheet: Sheet) -> str:
+    spread = Sheet("", [dict(_spread(row)) for row in sheet.rows])
+    rows = ([cell.numbers.get("", cell.text) for cell in row] for row in spread.cells())
+    return _csv(spread.headings, rows)
+
+
+def history_csv(project: Project, cases: Sequence[tuple[Timeline, Case]]) -> str:
+    """A row for each point."""
+
+    def params(timeline: Timeline, case: Case) -> dict[str, str]:
+        names = timeline.definitions[case.benchmark].param_names
+        return dict(zip(names, map(shown, case.params), strict=True))
+
+    def rows() -> Iterator[list[object]]:
+        for timeline, case in cases:
+            shape, unit = params(timeline, case), timeline.definitions[case.benchmark].unit
+            place = [timeline.machine, timeline.environment, case.benchmark]
+            place += [shape.get(name, "") for name in names]
+            for point in timeline.tracks[case]:
+                name = point.revision.name
+                about = project.known.get(name, "")
+                yield [*place, name, about, point.outcome, *_figures(point), unit, point.reason]
+
+    names = list(dict.fromkeys(name for each in cases for name in params(*each)))
+    headings = ["machine", "environment", "benchmark", *names, "version", "about", "outcome"]
+    return _csv([*headings, "value", "low", "high", "unit", "reason"], rows())
+
+
+def _figures(point: Point) -> Sequence[object]:
+    return (point.value, *point.interval) if point.samples else ("", "", "")
+
+
+def _spread(row: Row) -> Iterator[tuple[str, Cell]]:
+    """A column for each number."""
+    for heading, cell in row.items():
+        if not cell.numbers:
+            yield heading, cell
+        for unit, number in cell.numbers.items():
+            yield f"{heading} ({unit})" if unit else heading, Cell("", {"": number})
+
+
+def _csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    # By the byte-order mark, Excel knows that it is UTF-8.
+    text = io.StringIO()
+    text.write("\ufeff")
+    writer = csv.writer(text)
+    writer.writerow(map(_inert, [*headings, "format"]))
+    writer.writerows([*map(_inert, row), FORMAT] for row in rows)
+    return text.getvalue()
+
+
+@lru_cache(maxsize=1 << 14, typed=True)
+def _inert(value: object) -> object:
+    """An apostrophe keeps a spreadsheet from running text, also where it splits at semicolons."""
+    if not isinstance(value, str) or _NUMBER.fullmatch(value):
+        return value
+    return _FORMULA.sub(r"\1'", printable(value))

@@ -1,0 +1,35 @@
+// Shapes by versions. Only a step that noise cannot explain gets a colour.
+"use strict";
+
+function heatCell(shape, place, unit) {
+  const point = shape.points[place];
+  if (!point) {
+    const gap = shape.remarks.find(({ at }) => at.includes(place));
+    return gap ? [gap.tone, `${MARKS[gap.tone]} ${gap.tone}`] : ["", ""];
+  }
+  const step = shape.steps.find(({ at }) => at === place);
+  if (step) {
+    const size = step.shift ? Math.abs(Math.log(step.shift[1] / step.shift[0])) : Infinity;
+    const heat = size < Math.log(1.1) ? "slight" : size < Math.log(2) ? "marked" : "severe";
+    const words = step.shift ? amount(...step.shift) : "over budget";
+    return [`${step.verdict} ${heat}`, `${MARKS[step.verdict]} ${words}`];
+  }
+  const before = shape.points.findLast((each, earlier) => each && earlier < place);
+  if (!before || !(before[0] > 0)) return ["first", quantity(point[0], unit)];
+  const percent = 100 * (point[0] / before[0] - 1);
+  return ["", `${percent < 0 ? "−" : "+"}${Math.abs(percent).toFixed(Math.abs(percent) < 10 ? 1 : 0)}%`];
+}
+
+function heatmap({ shapes, shape, unit, versions, at }, { start, stop, pick }) {
+  const places = Array.from({ length: stop - start }, (_, n) => start + n);
+  const head = places.map((place) => html("th", { scope: "col" }, versions[place].label));
+  const rows = shapes.map((each) => {
+    const cells = places.map((place) => {
+      const [kind, words] = heatCell(each, place, unit);
+      const chosen = each === shape && place === at ? "true" : null;
+      return html("td", { class: kind, "aria-current": chosen, onclick: () => pick(place, each) }, words);
+    });
+    return html("tr", {}, html("th", { scope: "row" }, each.label), cells);
+  });
+  return html("table", { class: "heatmap" }, html("thead", {}, html("tr", {}, html("td"), head)), rows);
+}

@@ -1,0 +1,71 @@
+// The panel on one version of one shape: what changed, the kernels, and where to go from there.
+"use strict";
+
+function stepInWords(step, { unit, versions }) {
+  const fixed = step.fixedAt == null ? "" : `, fixed by ${versions[step.fixedAt].label}`;
+  const words = step.shift ? changeInWords(...step.shift, unit) : step.overBudget ? "over budget" : step.verdict;
+  const levels = step.shift?.map((value) => quantity(value, unit)).join(" → ");
+  const interval = step.interval && `; the ratio is ${step.interval.map(factor).join(" to ")}`;
+  return [
+    html("p", { class: "verdict" }, badge(step.verdict, words), levels && ` (${levels}${interval ?? ""})`, fixed),
+    html("ul", { class: "plain" }, step.why.map((line) => html("li", {}, line))),
+    step.note && html("p", {}, badge("acknowledged"), ` ${step.note}`),
+  ];
+}
+
+function pointInWords({ shape, unit, versions, at, from }) {
+  const [point, before] = [shape.points[at], shape.points[from]];
+  if (!point) {
+    const gap = shape.remarks.find((remark) => remark.at.includes(at));
+    return html("p", { class: "verdict" }, gap ? [badge(gap.tone), ` ${gap.reason}`] : "Not measured.");
+  }
+  const [value, low, high] = point.map((each) => quantity(each, unit));
+  const between = shape.steps.filter((step) => Math.min(from, at) < step.at && step.at <= Math.max(from, at));
+  const steps = between.length ? `${counted(between.length, "step")} between them` : "no step";
+  return html("p", { class: "verdict" }, value, low !== high && ` (${low} to ${high})`,
+    before && `. ${versions[from].label} had ${quantity(before[0], unit)}: the history shows ${steps}.`);
+}
+
+/** Each side has a version's `label` and its `kernels`. */
+function kernelTable(sides) {
+  const kernels = sides.flatMap((side) => side.kernels).sort((one, other) => other.seconds - one.seconds);
+  const rows = [...Map.groupBy(kernels, ({ short }) => short)].map(([short, [{ name }]]) => {
+    const found = sides.map((side) => side.kernels.find((kernel) => kernel.short === short));
+    const costs = found.map((kernel) => kernel
+      ? [quantity(kernel.seconds, "seconds"), kernel.launches > 1 && html("small", {}, `${kernel.launches} launches`)]
+      : "not launched");
+    const title = name === short ? html("code", {}, short)
+      : html("details", {}, html("summary", {}, html("code", {}, short)), html("code", {}, name));
+    return [title, ...costs];
+  });
+  const heading = sides.length > 1 ? "Kernels before and after" : "Kernels";
+  return rows.length && [
+    html("h3", { id: "kernels" }, heading),
+    table(heading, "kernels", ["Kernel", ...sides.map(({ label }) => label)], rows),
+  ];
+}
+
+/** Loads the kernels of the two versions. */
+async function kernelsOf({ shape, versions, at, from }) {
+  if (shape.deviceCase == null) return [];
+  const sides = [versions[from], versions[at]].filter(Boolean).map(async ({ label, snapshot }) => (
+    { label, kernels: resultIn(await load(snapshot), shape.deviceCase)?.kernels }));
+  return (await Promise.all(sides)).filter(({ kernels }) => kernels?.length);
+}
+
+function stepPanel(view, kernels) {
+  const { series, shape, versions, at, from, commands } = view;
+  const [base, head] = [versions[from], versions[at]];
+  const steps = shape.steps.filter((step) => step.at === at && (step.from ?? from) === from);
+  const pair = base && new URLSearchParams({ machine: series.key, base: base.key, head: head.key });
+  return [
+    html("h2", {}, base && `${base.label} → `, head.label, " ", html("small", {}, head.about)),
+    steps.length ? steps.map((step) => stepInWords(step, view)) : pointInWords(view),
+    kernelTable(kernels),
+    html("p", { class: "links" },
+      upstreamLinks(base, head),
+      base && html("a", { href: `${ROOT}${PAGE.links.compare}?${pair}` }, "Compare all cases"),
+      shape.graph && html("a", { href: ROOT + shape.graph }, "asv's graph of this shape")),
+    command(commands, base, head),
+  ];
+}
