@@ -11,12 +11,15 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from evaluation.browser import CHROMIUM, chromium
 from kernreg.environment.machine import Machine
 from stored import Stored
 from support import Bench, make_wheel
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None)
 settings.load_profile("seeded")
+# Only the tests that ask for them fetch the scripts of asv's site.
+os.environ["NPM_CONFIG_OFFLINE"] = "true"
 
 WORKLOADS = '''
     import torch
@@ -144,3 +147,25 @@ def measured_toy(first_run, toy):
     shutil.copytree(first_run[0].root / "results", toy.root / "results")
     toy.env["KERNREG_CACHE"] = str(first_run[0].root / ".kernreg")
     return toy
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("needs chromium on PATH, or its path in $CHROMIUM")
+    with chromium() as each:
+        yield each
+
+
+@pytest.fixture
+def page(browser):
+    """The test fails on any error in its console, and on any request that leaves the machine."""
+    page, problems = browser.new_page(), []
+    local = ("file:", "data:", "http://127.0.0.1:")
+    page.on("console", lambda said: said.type == "error" and problems.append(said.text))
+    page.on("pageerror", problems.append)
+    page.on("request", lambda asked: asked.url.startswith(local) or problems.append(asked.url))
+    page.set_default_timeout(20_000)
+    yield page
+    page.close()
+    assert not problems

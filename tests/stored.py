@@ -71,8 +71,14 @@ class Stored:
         definitions = json.loads(path.read_text()) if path.exists() else {}
         for case in tracks:
             unit = units.get(case.benchmark, "seconds")
-            definitions[case.benchmark] = {"param_names": ["n"], "unit": unit, "version": "1"}
-        path.write_text(json.dumps(definitions))
+            definitions[case.benchmark] = {
+                "name": case.benchmark,
+                "param_names": ["n"],
+                "params": [sorted({each.params[0] for each in tracks})],
+                "unit": unit,
+                "version": "1",
+            }
+        path.write_text(json.dumps({**definitions, "version": 2}))
 
     def __call__(self, *arguments, status):
         """All that the command printed."""

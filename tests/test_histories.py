@@ -148,11 +148,11 @@ def test_turboquants_ratios_and_correlations():
 def test_show_sets_two_libraries_side_by_side(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     assert main(["show", "sgl-kernel", "0.4.5", "-b", r"Cuda\."]) == 0
-    own, paired = capsys.readouterr().out.split("awq.Cuda of sgl-kernel 0.4.5 / awq.Cuda of vllm")
+    own, paired = capsys.readouterr().out.split("of sgl-kernel 0.4.5 against CUDA AWQ of vllm")
     assert len(re.findall(r"µs \([\d.]+ to [\d.]+\)", own)) == paired.count("bit-equal") == 42
 
     largest = Case("awq.Cuda.track_gpu_time", ("18944", "4736"))
     ours, theirs = (device_times(history(name)[-1])[largest] for name in ("sgl-kernel", "vllm"))
-    assert re.search(rf"18944 +4736 +{ours * 1e6:.0f} µs / \d+ µs +{theirs / ours:.2f}×", paired)
+    assert re.search(rf"18944 +4736 +{ours * 1e6:.0f} µs +\d+ µs +{theirs / ours:.2f}×", paired)
     moved = 18944 * 4736 * (4 + 16) + 4736 * (16 + 4)
     assert re.search(rf"18944 +4736 .* {moved / ours / 1e9:.0f} ", own)

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from kernreg.records import Case, Outcome
+from kernreg.results.store import Store
 from support import BIN, ROOT, Bench
 
 pytestmark = pytest.mark.index
@@ -61,6 +62,19 @@ def test_an_install_from_git_has_all_that_the_wheel_has(bench, tmp_path):
     from_git = installed(tmp_path, as_git_url)
     assert contents(from_git) == contents(bench)
     assert "flux.SmallRandomWeights, 1 shape, can run" in from_git("kernreg", "list", "diffusers")
+
+
+def test_publishing_needs_neither_torch_nor_a_library(bench, tmp_path):
+    own = Bench(tmp_path, {**bench.env, "PIP_NO_INDEX": "1"})
+    assert "No module named 'torch'" in own.start("python", "-c", "import torch").communicate()[0]
+    own("kernreg", "init")
+    for results in (ROOT / "results").glob("*/"):
+        newest = Store(results).records()[-1]
+        Store(tmp_path / "results" / results.name).add(newest.only(list(newest.measurements)[:1]))
+        shutil.copy(results / "benchmarks.json", tmp_path / "results" / results.name)
+    assert "do not import" not in own("kernreg", "publish")
+    assert "RTX 4090" in (tmp_path / "html/kernreg/tables.html").read_text()
+    assert not (tmp_path / ".kernreg").exists()
 
 
 def test_the_docs_example_and_the_newest_release(bench):

@@ -162,7 +162,7 @@ def test_a_fault_costs_one_case_and_samples_come_from_different_processes(tmp_pa
     assert len(set(measured(record, "Faulty.track_pid", "fine").samples)) == 2
     assert measured(record, "Faulty.track_typo", "fine").reason == "track_typo: KeyError: 'typo'"
     assert error.reason in output
-    assert "&lt;script&gt;" in (bench.root / "html/index.html").read_text()
+    assert "3 cases failed" in (bench.root / "html/index.html").read_text()
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
@@ -245,7 +245,7 @@ def test_preview_serves_the_site_on_loopback(measured_toy):
         line = next(line for line in server.stdout if line.startswith("Serving at"))
         url = line.split()[2]
         assert url.startswith("http://127.0.0.1:")
-        assert "1.0 → 1.3" in urllib.request.urlopen(url).read().decode()
+        assert "between 1.0 and 1.3" in urllib.request.urlopen(url).read().decode()
         assert b"ops.Double.time_call" in urllib.request.urlopen(f"{url}toy/index.json").read()
     finally:
         server.send_signal(signal.SIGINT)

@@ -5,8 +5,9 @@ import pytest
 from kernreg.environment.virtualenvs import Environments
 from kernreg.measure.catalog import Catalog
 from kernreg.records import Case
-from kernreg.report.details import Results, own_sheets
+from kernreg.report.details import Results, sheets
 from kernreg.results.record import Series
+from kernreg.results.timeline import Revision
 from kernreg.verdict.budgets import breaches
 from kernreg.workspace import Workspace
 from support import ROOT, SERIES, ok, record
@@ -47,7 +48,7 @@ def test_results_of_other_parameters_are_neither_shown_nor_judged(nunchaku):
     series = Series({**SERIES.machine, "gpu": "RTX 4090"}, SERIES.python, SERIES.timer)
     old = record("1", {Case("flux.Schnell.time_image", ("30",)): ok(99)}, series)
     assert not list(breaches(old, nunchaku))
-    assert not own_sheets(Results(nunchaku["flux.Schnell"], old))
+    assert not sheets(Results(nunchaku["flux.Schnell"], "toy", series, Revision.of(old)), None)
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,8 @@ import random
 import tempfile
 from pathlib import Path
 
-from .planted import ALARMS, POINTS, QUESTIONS, STEP, quiet_histories
-from .project import Project
-
-COMMITS, SERIES = 2000, 500
+from .planted import ALARMS, POINTS, QUESTIONS, quiet_histories
+from .project import COMMITS, SERIES, Project, long_project
 
 
 def rates(histories, scratch, *, asv=True):
@@ -33,15 +31,7 @@ def alarms_on_normal_noise(spread, scratch):
 
 
 def scale(scratch):
-    """Normal noise of 1%, with a step somewhere in every fifth series."""
-    draw = random.Random(0)
-    starts = [draw.randrange(2, COMMITS) if n % 5 == 0 else COMMITS for n in range(SERIES)]
-    histories = [
-        [(draw.gauss(STEP if at >= start else 1, 0.01), 0.01) for at in range(COMMITS)]
-        for start in starts
-    ]
-    project = Project.write(scratch / "scale", histories)
-    del histories  # a child's peak memory starts from its parent's
+    project, starts = long_project(scratch / "scale")
     steps, seconds, memory = project.kernreg()
     exact = sum(step.at == starts[step.series] for step in steps)
     return (

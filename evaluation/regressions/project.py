@@ -2,12 +2,16 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from .planted import STEP
+
+COMMITS, SERIES = 2000, 500
 COLUMNS = ["result", "params", "version", "stats_ci_99_a", "stats_ci_99_b"]
 CONFIG = {
     "version": 1,
@@ -34,9 +38,9 @@ class Project:
     commits: list[str]
 
     @classmethod
-    def write(cls, folder, histories):
+    def write(cls, folder, histories, subject="A change"):
         """Each history is a list of values, each with the width of its 99% interval."""
-        commits = make_repository(folder / "repo", len(histories[0]))
+        commits = make_repository(folder / "repo", len(histories[0]), subject)
         names = [f"bench.time_{number}" for number in range(len(histories))]
         definition = {"params": [], "param_names": [], "unit": "seconds", "version": "1"}
         definitions = {name: {"name": name, "type": "time", **definition} for name in names}
@@ -85,10 +89,21 @@ class Project:
         return [Step(_number(entry[0]), jump[1]) for entry in entries for jump in entry[-1]]
 
 
-def make_repository(folder, count):
+def long_project(folder, series=SERIES):
+    """Normal noise of 1%, with a step somewhere in every fifth series. Also gives those places."""
+    draw = random.Random(0)
+    starts = [draw.randrange(2, COMMITS) if n % 5 == 0 else COMMITS for n in range(series)]
+    histories = [
+        [(draw.gauss(STEP if at >= start else 1, 0.01), 0.01) for at in range(COMMITS)]
+        for start in starts
+    ]
+    return Project.write(folder, histories), starts
+
+
+def make_repository(folder, count, subject):
     """Returns its commits, oldest first."""
     stream = "".join(
-        f"commit refs/heads/main\ncommitter kernreg <> {at + 1} +0000\ndata 0\n"
+        f"commit refs/heads/main\ncommitter kernreg <> {at + 1} +0000\ndata <<END\n{subject}\nEND\n"
         for at in range(count)
     )
     subprocess.run(["git", "init", "-q", "-b", "main", folder], check=True)

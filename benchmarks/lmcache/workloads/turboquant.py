@@ -90,7 +90,7 @@ class Encode(_TurboQuant):
 
 
 class Decode(_TurboQuant):
-    """TurboQuantDeserializer on the same cache."""
+    """TurboQuantDeserializer on a KV cache of 768 MiB."""
 
     title = "TurboQuant decode"
 

@@ -28,7 +28,7 @@ class Cuda(_Cuda, awq.OneGroup):
 
 
 class CudaGrouped(_Cuda, awq.Grouped):
-    """The same with groups of 128 rows."""
+    """sgl_kernel.awq_dequantize (to 0.4.6), with groups of 128 rows."""
 
     title = "grouped CUDA AWQ"
     baseline = "vllm:awq.CudaGrouped"

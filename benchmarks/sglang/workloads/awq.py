@@ -23,7 +23,7 @@ class Jit(_Jit, awq.OneGroup):
 
 
 class JitGrouped(_Jit, awq.Grouped):
-    """The same with groups of 128 rows."""
+    """AWQ dequantisation, compiled on first use, with groups of 128 rows."""
 
     title = "grouped JIT AWQ"
     baseline = "sgl-kernel:awq.CudaGrouped"

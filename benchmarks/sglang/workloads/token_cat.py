@@ -86,7 +86,7 @@ class Nvfp4Baseline(token_cat.Nvfp4):
 
 
 class Nvfp4Fused(_Fused, token_cat.Nvfp4):
-    """Both in one kernel (from 0.5.19). It needs Blackwell, and has never run on it."""
+    """Concatenate and quantise at once (from 0.5.19). It needs Blackwell, and has never run."""
 
     title = "fused NVFP4 concatenation"
     baseline = "token_cat.Nvfp4Baseline"
@@ -132,7 +132,7 @@ class Fp8Baseline(_Fp8):
 
 
 class Fp8Fused(_Fused, _Fp8):
-    """Both in one Triton kernel (from 0.5.19), which sglang itself uses only on Blackwell."""
+    """Concatenate and cast in one Triton kernel (from 0.5.19). sglang uses it on Blackwell only."""
 
     title = "fused FP8 concatenation"
     baseline = "token_cat.Fp8Baseline"

@@ -28,7 +28,7 @@ class Cuda(_Cuda, awq.OneGroup):
 
 
 class CudaGrouped(_Cuda, awq.Grouped):
-    """The same with groups of 128 rows."""
+    """vllm._custom_ops.awq_dequantize, with groups of 128 rows."""
 
     title = "grouped CUDA AWQ"
     baseline = "sgl-kernel:awq.CudaGrouped"
@@ -42,7 +42,7 @@ class Triton(_Triton, awq.OneGroup):
 
 
 class TritonGrouped(_Triton, awq.Grouped):
-    """The same with groups of 128 rows."""
+    """awq_dequantize_triton, with groups of 128 rows."""
 
     title = "grouped Triton AWQ"
     baseline = "awq.CudaGrouped"

@@ -58,6 +58,11 @@ def adapt(
         (folder / path).write_bytes(content)
     _adapt_page(folder / "index.html", project, list(assets))
     _adapt_index(folder / "index.json", project, releases)
+    # The page asks each series for each benchmark, measured there or not.
+    for summary in list(folder.glob("graphs/**/summary.json")):
+        for graph in folder.glob("graphs/summary/*.json"):
+            if not summary.with_name(graph.name).exists():
+                write_text(summary.with_name(graph.name), "[]")
     shutil.copyfile(_FROM_DISK, folder / _FROM_DISK.name)
     for data in folder.rglob("*.json"):
         script = f"document.currentScript.data = {json.dumps(data.read_text('utf-8'))};\n"
@@ -85,6 +90,13 @@ def _adapt_index(path: Path, project: Project, releases: Mapping[str, Release]) 
     names = {n: str(releases[commit].version) for n, commit in index["revision_to_hash"].items()}
     index["revision_to_hash"], index["hash_length"] = names, max(map(len, names.values()))
     index["show_commit_url"] = f"../{project.comparison()}?head="
+    # What was never measured would only be a blank graph, or a label over another.
+    measured = {
+        "tags": {each.name for timeline in project.timelines for each in timeline.revisions},
+        "benchmarks": {graph.stem for graph in path.parent.glob("graphs/summary/*.json")},
+    }
+    for key, kept in measured.items():
+        index[key] = {name: value for name, value in index[key].items() if name in kept}
     # asv puts these into its tooltips as HTML.
     for machine in index["machines"].values():
         machine.update({key: html.escape(str(value)) for key, value in machine.items()})

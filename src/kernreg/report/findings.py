@@ -141,11 +141,12 @@ def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
 def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> str:
     """The command that measures these benchmarks or workloads; by default the change's own."""
     before, after = str(change.before or ""), str(change.after)
-    return " ".join(measuring(timeline, before, after, names or [change.case.benchmark]))
+    words = measuring(timeline, before, after, names or [change.case.benchmark])
+    return printable(shlex.join(words))
 
 
 def measuring(timeline: Timeline, before: str, after: str, names: Iterable[str]) -> list[str]:
-    """A command's words, each quoted for a shell. With no `before`, it measures `after` alone."""
+    """A command's words. With no `before`, it measures `after` alone."""
     patterns = dict.fromkeys(rf"^{re.escape(name)}\b" for name in names)
     if timeline.plain:
         words = ["asv", "continuous", before, after] if before else ["asv", "run", f"{after}^!"]
@@ -153,8 +154,7 @@ def measuring(timeline: Timeline, before: str, after: str, names: Iterable[str])
         words = ["kernreg", "compare", timeline.project, before, after, "--measure"]
     else:
         words = ["kernreg", "run", timeline.project, after, "--force"]
-    words += [*(word for pattern in patterns for word in ("-b", pattern)), *timeline.options]
-    return [printable(shlex.quote(word)) for word in words]
+    return [*words, *(word for pattern in patterns for word in ("-b", pattern)), *timeline.options]
 
 
 def _standing(change: Change) -> str:

@@ -19,7 +19,7 @@ from kernreg.results.timeline import Timeline
 from kernreg.site import spreadsheets
 from kernreg.site.data import SeriesData
 from kernreg.site.headlines import Headline, counted
-from kernreg.site.project import FOLDER, Project, key_of, label_of, slug, workload_of
+from kernreg.site.project import FOLDER, Project, key_of, slug, workload_of
 from kernreg.site.states import State, states_of
 from kernreg.site.tables import Table
 from kernreg.verdict.findings import worst_first
@@ -64,7 +64,7 @@ class _Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.filters.update(counted=counted, key=key_of, label=label_of)
+        self._templates.filters.update(counted=counted, key=key_of)
         self._templates.filters["csv"] = self._sheet_file
         self._templates.globals.update(
             static=f"{FOLDER}/static", tables_page=_TABLES if tables else "", peaks=peaks

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from shlex import quote as for_shell
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -11,12 +10,11 @@ from kernreg.records import Case, Measurement, Metric, Outcome
 from kernreg.report.details import labelled
 from kernreg.report.findings import explain, measuring, metric_name
 from kernreg.results.timeline import Point, Revision, Timeline
-from kernreg.site.project import Project, key_of, label_of, shape_of, workload_of
-from kernreg.text import printable
+from kernreg.site.project import Project, key_of, shape_of, workload_of
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.causes import by_short_name, cause_of
 from kernreg.verdict.changes import Change, doubts, noise_in
-from kernreg.verdict.footing import footings
+from kernreg.verdict.footing import Footing, footings
 
 Json = dict[str, Any]
 
@@ -69,7 +67,7 @@ class SeriesData:
         versions = list(map(self._version, self._timeline.revisions, self._snapshots()))
         return {
             "key": key_of(self._timeline),
-            "label": label_of(self._timeline),
+            "label": self._project.label(self._timeline),
             "versions": self._store(versions),
         }
 
@@ -78,25 +76,28 @@ class SeriesData:
             "key": revision.name,
             "label": str(revision),
             "about": self._project.known.get(revision.name, ""),
-            "word": printable(for_shell(str(revision))),
             "snapshot": self._store(snapshot),
         }
 
     def _snapshots(self) -> Iterator[list[Any]]:
         """For each revision, an entry for each case by its number. common.js reads them."""
         timeline = self._timeline
-        columns = [self._column(case) for case in timeline.tracks]
-        for revision in timeline.revisions:
+        columns = list(map(self._column, timeline.tracks))
+        for revision, *row in zip(timeline.revisions, *columns, strict=True):
             details = revision.details()
-            yield [
-                _entry(*column[revision], details.get(case)) if revision in column else None
-                for case, column in zip(timeline.tracks, columns, strict=True)
-            ]
+            cells = zip(timeline.tracks, row, strict=True)
+            yield [cell and _entry(cell[0], cell[1], details.get(case)) for case, cell in cells]
 
-    def _column(self, case: Case) -> dict[Revision, tuple[Point, Sequence[float] | None]]:
+    def _column(self, case: Case) -> Iterator[tuple[Point, Footing | None] | None]:
+        """For each revision in turn, so that a long history is never held in this form."""
         track, tests = self._timeline.tracks[case], len(self._timeline.tracks)
-        footed = footings(track, noise_in(self._timeline, case), tests)
-        return {point.revision: (point, each) for point, each in zip(track, footed, strict=True)}
+        footed = zip(track, footings(track, noise_in(self._timeline, case), tests), strict=True)
+        coming = next(footed, None)
+        for revision in self._timeline.revisions:
+            here = coming and coming[0].revision is revision
+            yield coming if here else None
+            if here:
+                coming = next(footed, None)
 
     def _history(self, cases: Sequence[Case]) -> Json:
         """Of one benchmark."""
@@ -165,8 +166,8 @@ class SeriesData:
 
     def _commands(self, names: Sequence[str]) -> Mapping[str, list[str]]:
         return {
-            "pair": measuring(self._timeline, "BASE", "HEAD", names),
-            "alone": measuring(self._timeline, "", "HEAD", names),
+            "pair": measuring(self._timeline, "{base}", "{head}", names),
+            "alone": measuring(self._timeline, "", "{head}", names),
         }
 
 
@@ -174,9 +175,7 @@ def _order(case: Case) -> tuple[str, bool, bool]:
     return workload_of(case), case.metric != Metric.GPU_TIME, not case.is_wall_time
 
 
-def _entry(
-    point: Point, footing: Sequence[float] | None, detail: Measurement | None
-) -> Json | list[Any]:
+def _entry(point: Point, footing: Footing | None, detail: Measurement | None) -> Json | list[Any]:
     """A value is a list, which is shorter, and any other outcome an object."""
     if not footing:
         untried = point.outcome is Outcome.FAILED and bool(detail and detail.provisional)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from textwrap import shorten
 
 from kernreg.records import Metric
+from kernreg.report.details import labelled
 from kernreg.report.findings import metric_name
 from kernreg.report.units import factor, quantity
 from kernreg.results.timeline import Revision
-from kernreg.site.project import Project, label_of, workload_of
+from kernreg.site.project import Project, workload_of
 from kernreg.site.sparkline import Sparkline
 from kernreg.text import printable
 from kernreg.verdict.causes import Cause, Place, cause_of, reason_of, short_name
@@ -92,7 +93,14 @@ class Headline:
             said.append(f"{metric} {value}, with a budget of {limit}")
         if (shapes := len({change.case.params for change in self.finding.changes})) > 1:
             said.append(f"{shapes} shapes")
-        return [*said, label_of(timeline), *[f"acknowledged: {lead.note}"] * bool(lead.note)]
+        elif lead.case.params:
+            names = timeline.definitions[lead.case.benchmark].param_names
+            said.append(labelled(names, [lead.case.params])[1])
+        return [
+            *said,
+            self.project.label(timeline),
+            *[f"acknowledged: {lead.note}"] * bool(lead.note),
+        ]
 
 
 def extent(finding: Finding) -> str:

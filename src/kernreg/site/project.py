@@ -62,6 +62,11 @@ class Project:
     def later_than(self, revision: Revision) -> int:
         return len(self._ranks) - 1 - self._ranks.get(revision.name, len(self._ranks) - 1)
 
+    def label(self, timeline: Timeline) -> str:
+        """The machine, and the environment if that machine has several."""
+        several = sum(each.machine == timeline.machine for each in self.timelines) > 1
+        return timeline.machine + f" ({timeline.environment})" * several
+
     def title(self, workload: str) -> str:
         return self.workloads[workload].title if workload in self.workloads else workload
 
@@ -101,14 +106,12 @@ def key_of(timeline: Timeline) -> str:
     return f"{timeline.machine}.{timeline.environment}"
 
 
-def label_of(timeline: Timeline) -> str:
-    return f"{timeline.machine} ({timeline.environment})"
-
-
 def slug(name: str) -> str:
     """A file's name, which needs no quoting and is the same at each publication."""
     plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-_")[:80]
-    return name if plain == name and name.lower() not in _TAKEN else f"{plain}-{digest(name)}"
+    return (
+        name if name and plain == name and name.lower() not in _TAKEN else f"{plain}-{digest(name)}"
+    )
 
 
 def _address(path: str, choice: Mapping[str, str]) -> str:

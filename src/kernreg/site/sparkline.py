@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 
+from kernreg.records import Outcome
 from kernreg.results.timeline import Point, Revision
 
 _POINTS_EACH_WAY = 20
@@ -23,6 +25,8 @@ class Sparkline:
 
     @classmethod
     def of(cls, track: Sequence[Point], step: Revision) -> "Sparkline":
+        # Releases from before the kernel existed are left out.
+        track = list(dropwhile(lambda point: point.outcome is Outcome.SKIPPED, track))
         at = next(at for at, point in enumerate(track) if point.revision is step)
         shown = track[max(0, at - _POINTS_EACH_WAY) : at + _POINTS_EACH_WAY + 1]
         values = [point.value for point in shown if point.samples] or [0.0]

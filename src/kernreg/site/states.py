@@ -53,7 +53,7 @@ def states_of(project: Project) -> list[State]:
 
 def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str]:
     if failing := [finding for finding in findings if finding.fails]:
-        worst = ", the worst" if failing[1:] else ":"
+        worst = "; the worst:" if failing[1:] else ":"
         count = counted(len(failing), "open regression")
         return failing[0].lead.verdict, f"{count}{worst} {extent(failing[0])}"
 

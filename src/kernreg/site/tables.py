@@ -11,7 +11,7 @@ from kernreg.report.findings import metric_name
 from kernreg.report.sheet import Cell, Row, Sheet
 from kernreg.report.shelf import Shelf
 from kernreg.results.timeline import Timeline
-from kernreg.site.project import Project, label_of
+from kernreg.site.project import Project
 from kernreg.verdict.budgets import budgets_on, limit_of
 from kernreg.worker.messages import WorkloadSpec
 
@@ -106,7 +106,7 @@ def _judged(timeline: Timeline, results: Results, spec: WorkloadSpec) -> Iterato
                 measured = Cell.of(each, timeline.definitions[case.benchmark].unit)
                 yield {
                     "shape": Cell(details.labelled(spec.param_names, [shape])[1]),
-                    "version": Cell(str(results.revision), aside=label_of(timeline)),
+                    "version": Cell(str(results.revision), aside=str(results.series)),
                     metric_name(timeline, case): measured,
                     "state": Cell(within if each.samples else each.outcome),
                 }
@@ -120,4 +120,4 @@ def _skip(results: Results) -> str:
 
 
 def _on(timeline: Timeline, sheet: Sheet) -> Sheet:
-    return replace(sheet, remark=" · ".join(filter(None, (sheet.remark, label_of(timeline)))))
+    return replace(sheet, remark=" · ".join(filter(None, (sheet.remark, str(timeline.series)))))

@@ -1,7 +1,7 @@
 """What each stored result brings to a comparison with any other."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 from kernreg.results.timeline import Point
@@ -36,14 +36,18 @@ class Footing(NamedTuple):
 
 def rulers(track: Sequence[Point], noise: Noise) -> Callable[[str], Ruler]:
     """For the name of a head, how much the history scatters from run to run."""
-    readings = [(point.revision.name, noise.read(point)) for point in track if point.samples]
+    valued = [point for point in track if point.samples]
+    readings = list(map(noise.read, valued))
+    if len(valued) > _SHORT:
+        whole = find_levels(readings, noise)[1]
+        return lambda head: whole
 
-    @cache
-    def without(head: str | None) -> Ruler:
-        return find_levels([each for name, each in readings if name != head], noise)[1]
+    def without(head: str) -> Ruler:
+        """With its own point in a short history, a change would count as that history's noise."""
+        kept = (point.revision.name != head for point in valued)
+        return find_levels(list(compress(readings, kept)), noise)[1]
 
-    # With its own point in a short history, a change would count as that history's noise.
-    return lambda head: without(head if len(readings) <= _SHORT else None)
+    return without
 
 
 def footings(track: Sequence[Point], noise: Noise, tests: int) -> Iterator[Footing | None]:

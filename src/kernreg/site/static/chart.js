@@ -7,6 +7,9 @@ const MARKS = {
 // The axis spans at least this share of the values, so that noise looks flat.
 const LEAST_SPAN = 0.1;
 
+/** Why a shape has no value at this place, if it was tried there. */
+const gapAt = (shape, place) => shape.remarks.find(({ tone, at }) => tone in MARKS && at.includes(place));
+
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
@@ -16,6 +19,7 @@ function ticksFor(values, count) {
   let high = values.reduce((one, other) => Math.max(one, other));
   const lacking = Math.max(0, LEAST_SPAN * Math.abs(high) - (high - low)) / 2;
   [low, high] = high === low && !lacking ? [0, 1] : [low - lacking, high + lacking];
+  if (low > 0 && low < high / 2) low = 0;
   const rough = (high - low) / count;
   const decade = 10 ** Math.floor(Math.log10(rough));
   const step = decade * [1, 2, 5, 10].find((each) => each * decade >= rough);
@@ -29,6 +33,9 @@ function chart({ shape, unit, versions, at }, { start, stop, width, bare, pick }
   const valued = places.filter((place) => shape.points[place]);
   const figures = valued.flatMap((place) => shape.points[place].slice(0, bare ? 1 : 3));
   const ticks = figures.length ? ticksFor([...figures, shape.budget ?? figures[0]], bare ? 2 : 5) : [];
+  const gaps = shape.remarks.filter(({ tone }) => tone in MARKS)
+    .flatMap(({ tone, at: where }) => where.map((place) => ({ tone, place })))
+    .filter(({ place }) => place >= start && place < stop);
 
   const [left, right, top] = [64, width - 12, 26];
   const bottom = top + (bare ? 50 : figures.length ? 220 : 0);
@@ -47,29 +54,28 @@ function chart({ shape, unit, versions, at }, { start, stop, width, bare, pick }
     text({ class: "end", x: right, y: y(shape.budget) - 4 }, "budget"),
   ];
 
-  // The line breaks where a version has no value.
-  const move = (place) => (place > start && shape.points[place - 1] ? "L" : "M");
-  const path = valued.map((place) => `${move(place)}${x(place)},${y(shape.points[place][0])}h0`);
+  // The line breaks at a gap, and passes over a version that was never tried.
+  const broken = new Set(gaps.map(({ place }) => place));
+  const move = (place, n) => (n && !broken.has(place - 1) && !broken.has(valued[n - 1] + 1) ? "L" : "M");
+  const path = valued.map((place, n) => `${move(place, n)}${x(place)},${y(shape.points[place][0])}h0`);
   const dots = valued.map((place) => {
     const [value, low, high] = shape.points[place].map(y);
     return [
       svg("path", { class: "range", d: `M${x(place) - 4},${low}h8m-4,0V${high}m-4,0h8` }),
-      svg("circle", { cx: x(place), cy: value, r: 3 }),
+      svg("circle", { cx: x(place), cy: value, r: 3 }, svg("title", {}, quantity(shape.points[place][0], unit))),
     ];
   });
 
-  const shown = (place) => place >= start && place < stop;
-  const steps = shape.steps.filter((step) => shown(step.at) && shape.points[step.at]);
+  const steps = shape.steps.filter((step) => step.at >= start && step.at < stop && shape.points[step.at]);
   const flags = steps.map(({ at: place, verdict, shift }) => {
     const crowded = steps.some((other) => other.at !== place && Math.abs(other.at - place) * band < 60);
     const words = shift && !bare && !crowded ? amount(...shift) : "";
     return svg("g", { class: verdict },
       svg("path", { class: "step", d: `M${x(place)},${top - 6}V${bottom}` }),
-      text({ class: "mark", x: x(place), y: top - 11 }, `${MARKS[verdict]} ${words}`));
+      text({ class: "mark", x: Math.min(x(place), width - (words ? 32 : 6)), y: top - 11 }, `${MARKS[verdict]} ${words}`));
   });
-  const gaps = shape.remarks.filter(({ tone }) => tone in MARKS).map(({ tone, at: where }) =>
-    where.filter(shown).map((place) =>
-      text({ class: `mark ${tone}`, x: x(place), y: bottom + 16 }, MARKS[tone])));
+  const marks = gaps.map(({ tone, place }) =>
+    text({ class: `mark ${tone}`, x: x(place), y: bottom + 16 }, MARKS[tone]));
 
   const longest = Math.max(...places.map((place) => versions[place].label.length)) * 7;
   const slanted = !bare && longest > band;
@@ -88,5 +94,5 @@ function chart({ shape, unit, versions, at }, { start, stop, width, bare, pick }
   };
   return svg("svg", { class: "chart", width, height, onclick, "aria-hidden": true },
     svg("rect", { x: x(at) - cursor / 2, y: top - 24, width: cursor, height: bottom - top + 46, rx: 4 }),
-    grid, budget, flags, svg("path", { class: "line", d: path.join("") }), !bare && dots, gaps, names);
+    grid, budget, flags, svg("path", { class: "line", d: path.join("") }), !bare && dots, marks, names);
 }

@@ -50,19 +50,24 @@ function quantity(value, unit) {
   return `${threeDigits(value / scale)} ${name}`;
 }
 
-const factor = (ratio) => `${ratio > 0.9 && ratio < 1.1 ? ratio.toFixed(3) : threeDigits(ratio)}×`;
-
 /** How far apart two values are, either way: "7.0%" or "4.59×". Empty if they have no ratio. */
 function amount(before, after) {
   if (!(before > 0 && after > 0)) return "";
   const ratio = Math.max(after / before, before / after);
-  return ratio < 1.1 ? `${(100 * (ratio - 1)).toFixed(1)}%` : factor(ratio);
+  return ratio < 1.1 ? `${(100 * (ratio - 1)).toFixed(1)}%` : `${threeDigits(ratio)}×`;
 }
 
 function changeInWords(before, after, unit) {
   if (before === after) return "no change";
   const [down, up] = unit === "seconds" ? ["faster", "slower"] : ["lower", "higher"];
   return `${amount(before, after)} ${after > before ? up : down}`.trim();
+}
+
+/** An interval of ratios, such as "3.83× to 4.47× slower". */
+function intervalInWords(ratios, unit) {
+  const [low, high] = ratios.map((ratio) => changeInWords(1, ratio, unit));
+  if (ratios[0] > 1) return `${amount(1, ratios[0])} to ${high}`;
+  return ratios[1] < 1 ? `${amount(1, ratios[1])} to ${low}` : `${low} to ${high}`;
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -111,8 +116,9 @@ function findVersion(versions, name) {
  */
 function follow(resolve) {
   let turn = 0;
+  let choice = Object.fromEntries(new URLSearchParams(location.search));
   async function choose(changes = {}) {
-    const asked = { ...Object.fromEntries(new URLSearchParams(location.search)), ...changes };
+    const asked = (choice = { ...choice, ...changes });
     const own = ++turn;
     const notices = [];
     // What an address names in vain is said. What a new choice leaves behind is just replaced.
@@ -123,8 +129,8 @@ function follow(resolve) {
     try {
       const draw = await resolve(asked, lacks);
       if (own !== turn) return;
-      const held = Object.entries(draw()).filter(([, value]) => value);
-      history.replaceState(null, "", `?${new URLSearchParams(held)}`.replaceAll("%2C", ","));
+      choice = Object.fromEntries(Object.entries(draw()).filter(([, value]) => value));
+      history.replaceState(null, "", `?${new URLSearchParams(choice)}`.replaceAll("%2C", ","));
       if (notices.length) notices.push("Another choice is shown.");
     } catch (error) {
       notices.push(error.message);
@@ -162,8 +168,8 @@ function upstreamLinks(base, head) {
 }
 
 function command({ pair, alone }, base, head) {
+  const quoted = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`);
   const words = (base ? pair : alone).map((word) =>
-    word.replace(/^('?)(BASE|HEAD)\b/, (_, quote, name) => quote + (name === "BASE" ? base : head).word),
-  );
+    quoted(word.replace(/\{(base|head)\}/, (_, name) => ({ base, head })[name].label)));
   return [html("p", { class: "remark" }, "To measure it yourself:"), html("pre", {}, words.join(" "))];
 }

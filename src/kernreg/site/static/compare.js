@@ -64,31 +64,32 @@ function answer(pairs, groups, present, base, head) {
 
 function section(verdict, cases, base, head) {
   const sorted = cases.toSorted((one, other) => (other.size ?? 0) - (one.size ?? 0));
-  const headings = ["Case", "Change", base.label, head.label, "Interval of the ratio"];
   const title = `${counted(cases.length, "case")} ${VERDICTS[verdict]}`;
-  const open = verdict === "same" || verdict === "unsure" ? null : "";
-  return html("details", { class: "cases", open },
-    html("summary", {}, badge(verdict, title)),
-    verdict === "unsure" && html("p", { class: "remark" }, "Stored results can neither prove these nor rule them out. The command above would."),
-    table(title, "figures", headings, sorted.map((each) => row(each, base, head))));
+  const headings = ["Case", `${base.label} → ${head.label}`, "Change, and its interval"];
+  const listed = table(title, "cases", headings, sorted.map((each) => row(each, base, head)));
+  const folded = verdict === "same" || verdict === "unsure";
+  return html("section", { "data-verdict": verdict },
+    html("h2", {}, badge(verdict, title)),
+    verdict === "unsure" && html("p", { class: "remark" }, "Stored results neither prove these nor rule them out. The command above runs both versions side by side."),
+    folded ? html("details", {}, html("summary", {}, "List them"), listed) : listed);
 }
 
 function row({ workload, metric, shape, page, unit, budget, then, now, reach, doubts, overBudget }, base, head) {
+  const small = (words) => html("small", {}, words);
   const pair = new URLSearchParams({ version: head.key, base: base.key });
-  const result = (each) => (each.outcome === "ok" ? quantity(each.value, unit) : [each.outcome, html("small", {}, each.reason)]);
+  const values = [then, now].map(({ outcome, value }) => (outcome === "ok" ? quantity(value, unit) : outcome));
   const valued = then.outcome === "ok" && now.outcome === "ok";
   const ratio = valued && then.value > 0 && now.value / then.value;
   const spread = Math.exp(Math.min(reach, 10));
   return [
-    [html("a", { href: `${ROOT}${page}&${pair}` }, `${workload}, ${metric}`), html("small", {}, shape)],
+    [html("a", { href: `${ROOT}${page}&${pair}` }, `${workload}, ${metric}`), small(shape)],
+    values.join(" → "),
     [
-      valued && changeInWords(then.value, now.value, unit),
-      overBudget && html("small", {}, `over its budget of ${quantity(budget, unit)}`),
-      doubts?.length && html("small", {}, `disturbed by ${doubts.join(" and ")}`),
+      valued ? changeInWords(then.value, now.value, unit) : small(now.reason ?? then.reason),
+      ratio > 0 && small(intervalInWords([ratio / spread, ratio * spread], unit)),
+      overBudget && small(`over its budget of ${quantity(budget, unit)}`),
+      doubts?.length && small(`disturbed by ${doubts.join(" and ")}`),
     ],
-    result(then),
-    result(now),
-    ratio > 0 && `${factor(ratio / spread)} to ${factor(ratio * spread)}`,
   ];
 }
 

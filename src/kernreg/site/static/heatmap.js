@@ -4,7 +4,7 @@
 function heatCell(shape, place, unit) {
   const point = shape.points[place];
   if (!point) {
-    const gap = shape.remarks.find(({ at }) => at.includes(place));
+    const gap = gapAt(shape, place);
     return gap ? [gap.tone, `${MARKS[gap.tone]} ${gap.tone}`] : ["", ""];
   }
   const step = shape.steps.find(({ at }) => at === place);
@@ -17,7 +17,8 @@ function heatCell(shape, place, unit) {
   const before = shape.points.findLast((each, earlier) => each && earlier < place);
   if (!before || !(before[0] > 0)) return ["first", quantity(point[0], unit)];
   const percent = 100 * (point[0] / before[0] - 1);
-  return ["", `${percent < 0 ? "−" : "+"}${Math.abs(percent).toFixed(Math.abs(percent) < 10 ? 1 : 0)}%`];
+  const digits = Math.abs(percent).toFixed(Math.abs(percent) < 10 ? 1 : 0);
+  return ["", `${digits === "0.0" ? "" : percent < 0 ? "−" : "+"}${digits}%`];
 }
 
 function heatmap({ shapes, shape, unit, versions, at }, { start, stop, pick }) {
@@ -32,4 +33,15 @@ function heatmap({ shapes, shape, unit, versions, at }, { start, stop, pick }) {
     return html("tr", {}, html("th", { scope: "row" }, each.label), cells);
   });
   return html("table", { class: "heatmap" }, html("thead", {}, html("tr", {}, html("td"), head)), rows);
+}
+
+/** Scrolls the map, and not the page, to its chosen cell. */
+function revealChosen(map) {
+  const [box, corner, cell] = [map, map.querySelector("thead td"), map.querySelector("[aria-current]")]
+    .map((element) => element.getBoundingClientRect());
+  const beyond = (before, past) => Math.min(0, before) + Math.max(0, past);
+  map.scrollBy(
+    beyond(cell.left - corner.right, cell.right - box.left - map.clientWidth),
+    beyond(cell.top - corner.bottom, cell.bottom - box.top - map.clientHeight),
+  );
 }

@@ -5,9 +5,9 @@ function stepInWords(step, { unit, versions }) {
   const fixed = step.fixedAt == null ? "" : `, fixed by ${versions[step.fixedAt].label}`;
   const words = step.shift ? changeInWords(...step.shift, unit) : step.overBudget ? "over budget" : step.verdict;
   const levels = step.shift?.map((value) => quantity(value, unit)).join(" → ");
-  const interval = step.interval && `; the ratio is ${step.interval.map(factor).join(" to ")}`;
+  const interval = step.interval && ` (interval: ${intervalInWords(step.interval, unit)})`;
   return [
-    html("p", { class: "verdict" }, badge(step.verdict, words), levels && ` (${levels}${interval ?? ""})`, fixed),
+    html("p", { class: "verdict" }, badge(step.verdict, words), fixed, levels && `: ${levels}`, interval),
     html("ul", { class: "plain" }, step.why.map((line) => html("li", {}, line))),
     step.note && html("p", {}, badge("acknowledged"), ` ${step.note}`),
   ];
@@ -16,8 +16,8 @@ function stepInWords(step, { unit, versions }) {
 function pointInWords({ shape, unit, versions, at, from }) {
   const [point, before] = [shape.points[at], shape.points[from]];
   if (!point) {
-    const gap = shape.remarks.find((remark) => remark.at.includes(at));
-    return html("p", { class: "verdict" }, gap ? [badge(gap.tone), ` ${gap.reason}`] : "Not measured.");
+    const gap = gapAt(shape, at);
+    return html("p", { class: "verdict" }, gap ? [badge(gap.tone), gap.reason && `: ${gap.reason}`] : "Not measured.");
   }
   const [value, low, high] = point.map((each) => quantity(each, unit));
   const between = shape.steps.filter((step) => Math.min(from, at) < step.at && step.at <= Math.max(from, at));

@@ -5,14 +5,17 @@
 const WINDOW = 24;
 
 let view;
+// Where the last key or click leads. The next key goes on from there, drawn yet or not.
+let aim;
 
 const byKey = (options, key) => options.find((option) => option.key === key);
 
-/** The newest step that is still open, or else the newest that was a regression, or any. */
+/** The newest step that is still open, or else the newest that was a regression, or any; the largest of those. */
 function mostTelling(shapes) {
   const steps = shapes.flatMap((shape) => shape.steps.map((step) => ({ shape, ...step })));
   const rank = ({ verdict, fixedAt }) => (verdict === "better" ? 0 : fixedAt == null ? 2 : 1);
-  return steps.sort((one, other) => rank(other) - rank(one) || other.at - one.at)[0];
+  const size = ({ shift }) => (shift ? Math.abs(Math.log(shift[1] / shift[0])) : 0);
+  return steps.sort((one, other) => rank(other) - rank(one) || other.at - one.at || size(other) - size(one))[0];
 }
 
 async function resolve(asked, lacks) {
@@ -33,7 +36,7 @@ async function resolve(asked, lacks) {
   const kernels = await kernelsOf(chosen);
 
   return () => {
-    view = chosen;
+    view = aim = chosen;
     draw(kernels);
     return { machine: series.key, metric: metric.key, shape: shape.key, version: versions[at].key, base: base?.key };
   };
@@ -51,11 +54,7 @@ function draw(kernels) {
   show("step", stepPanel(view, kernels));
   show("heatmap", heatmap(view, { ...windowAround(view), pick }));
   drawCharts();
-  const map = document.getElementById("heatmap");
-  const cell = map.querySelector("[aria-current]");
-  if (cell.offsetLeft < map.scrollLeft + map.clientWidth / 3 || cell.offsetLeft + cell.offsetWidth > map.scrollLeft + map.clientWidth) {
-    map.scrollLeft = cell.offsetLeft - map.clientWidth / 2;
-  }
+  revealChosen(document.getElementById("heatmap"));
   for (const section of document.querySelectorAll("[data-machine]")) {
     section.hidden = section.dataset.machine !== series.key;
   }
@@ -64,7 +63,9 @@ function draw(kernels) {
 function drawCharts() {
   const [width, stop] = [document.getElementById("chart").clientWidth, view.versions.length];
   show("overview", stop > WINDOW && chart(view, { start: 0, stop, width, bare: true, pick }));
-  show("chart", chart(view, { ...windowAround(view), width, pick }));
+  show("chart", view.shape.points.some(Boolean)
+    ? chart(view, { ...windowAround(view), width, pick })
+    : html("p", { class: "notice" }, "No version has a value for this shape."));
 }
 
 /** It moves by half its width at a time, so that the chosen version has room on both sides. */
@@ -81,12 +82,13 @@ function spans(places, versions) {
   return named.slice(0, 8).join(", ") + (named.length > 8 ? " and more" : "");
 }
 
-function pick(place, shape = view.shape) {
-  choose({ version: view.versions[place].key, shape: shape.key });
+function pick(at, shape = aim.shape) {
+  aim = { at, shape };
+  choose({ version: view.versions[at].key, shape: shape.key });
 }
 
 function onKey(event) {
-  const { versions, shapes, shape, at } = view;
+  const [{ versions, shapes }, { shape, at }] = [view, aim];
   const moves = {
     ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1],
     PageUp: [-WINDOW, 0], PageDown: [WINDOW, 0], Home: [-Infinity, 0], End: [Infinity, 0],

@@ -1,0 +1,120 @@
+"""What `kernreg publish` says and writes, as far as it takes no browser."""
+
+import csv
+import html
+import io
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernreg.records import Case, Conditions, Kernel, Outcome
+from kernreg.report.sheet import Cell, Sheet
+from kernreg.site.project import slug
+from kernreg.site.spreadsheets import sheet_csv
+from kernreg.text import printable
+from stored import DEVICE, HOST, MEMORY, problem, sampled
+from support import SERIES
+
+SKIP, FAIL, WRONG = (problem(Outcome(name)) for name in ("skipped", "failed", "wrong"))
+
+
+def launching(*names, each=1e-4, **fields):
+    kernels = tuple(Kernel(name, 1, each) for name in names)
+    return sampled(each * len(names), kernels=kernels, **fields)
+
+
+def with_torch(value, version):
+    return sampled(value, conditions=Conditions(versions={"torch": version}))
+
+
+def text_of(stored, page="index.html"):
+    stored("publish", status=0)
+    markup = (stored.bench.root / "html" / page).read_text()
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", markup)).split())
+
+
+@pytest.mark.parametrize(
+    ("case", "track", "sentence"),
+    [
+        (DEVICE, [1e-4, 2e-4, 1e-4], "ops.W 2.00× slower in 2, fixed in 3"),
+        (DEVICE, [1e-4, None, 2e-4, None, 1e-4], "slower between 1 and 3, fixed by 5"),
+        (DEVICE, [launching("a"), launching("a", "b")], "in 2: an extra kernel is launched"),
+        (DEVICE, [launching("a", "b"), launching("a")], "faster in 2: a kernel is no longer"),
+        (DEVICE, [with_torch(1e-4, "1"), with_torch(1.05e-4, "2")], "5.0% slower in 2: torch chan"),
+        (DEVICE, [WRONG, WRONG], "gives wrong output from 1 on: a reason"),
+        (DEVICE, [1e-4, SKIP], "no longer runs in 2: a reason"),
+        (MEMORY, [0.0, 4096], "ops.W higher (peak memory) in 2"),
+        (HOST, [0.99, 1.0], "over budget in 2 worse · host time 1.00 s, with a budget of 1.00 s"),
+        (DEVICE, [FAIL, FAIL], "2 1 case failed: a reason"),
+        (DEVICE, [SKIP, 1e-4], "One version is measured"),
+        (DEVICE, [1e-4, 1e-4], "No open regression Not measured: 18 newer releases"),
+    ],
+)
+def test_the_front_page_says_no_more_than_was_measured(stored, case, track, sentence):
+    stored.add({case: track})
+    assert sentence in text_of(stored)
+
+
+def test_machines_are_never_mixed_and_an_acknowledged_finding_is_not_open(stored):
+    stored.add({DEVICE: [1e-4, 2e-4]})
+    stored.add({DEVICE: [3e-4, 3e-4]}, replace(SERIES, machine={"machine": "other"}))
+    (stored.bench.root / "benchmarks/toy/acknowledged.toml").write_text(
+        'format = 1\n[[finding]]\nafter = "2"\nbench = "W"\nnote = "we know"'
+    )
+    said = text_of(stored)
+    assert re.search("1 acknowledged regression .* on box .* No open regression .* on other", said)
+    assert "Open regressions None. Acknowledged" in said
+    assert "acknowledged: we know" in said
+
+
+def test_a_workload_that_the_newest_version_lacks_is_named(stored):
+    stored.add({DEVICE: [1e-4] * 3, Case("ops.Other.time_call", ("8",)): [1e-4, 1e-4, None]})
+    assert "Not measured on 3: 1 workload" in text_of(stored)
+
+
+def test_a_budget_is_set_beside_the_newest_result(stored):
+    stored.add({HOST: [0.5, 0.5], Case(HOST.benchmark, ("64",)): [0.5, 1.5]})
+    said = text_of(stored, "kernreg/tables.html")
+    assert re.search(r"n 81.00 s2.*500 mswithin budget .*n 641.00 s2.*1.50 sover budget", said)
+
+
+def test_publishing_goes_on_without_workloads_and_installs_nothing(stored):
+    stored.add({DEVICE: [1e-4, 2e-4]})
+    (stored.bench.root / "benchmarks/toy/workloads/ops.py").write_text("import toy")
+    assert "lack titles, budgets and tables" in stored("publish", status=0)
+    assert "2.00× slower" in (stored.bench.root / "html/index.html").read_text()
+    assert not (stored.bench.root / ".kernreg").exists()
+
+
+def test_a_refused_publication_leaves_the_last_one_and_the_next_leaves_nothing_stale(stored):
+    stored.add({DEVICE: [1e-4, 2e-4]})
+    site, peaks = stored.bench.root / "html", stored.bench.root / "results/peaks.json"
+    stored("publish", status=0)
+    first = set(site.glob("kernreg/toy/data/*"))
+    stored.add({DEVICE: [1e-4]}, first=3)
+    peaks.write_text('{"format": 1, "bytes_per_second": {"box": 0}}')
+    assert "peaks.json is damaged" in stored("publish", status=2)
+    assert set(site.glob("kernreg/toy/data/*")) == first
+    peaks.unlink()
+    stored("publish", status=0)
+    assert first - set(site.glob("kernreg/toy/data/*"))
+    assert sorted(path.name for path in site.iterdir()) == ["index.html", "kernreg", "toy"]
+
+
+@given(st.text("=+-@;, \t\r\n\"'1.ea"))
+def test_no_cell_is_a_formula_and_no_text_is_lost(text):
+    written = sheet_csv(Sheet("", [{"name": Cell(text), "time": Cell.amount(-1.5, "s")}]))
+    (row,) = csv.DictReader(io.StringIO(written.removeprefix("\ufeff")))
+    assert (row["time (s)"], row["format"]) == ("-1.5", "1")
+    assert row["name"].replace("'", "") == printable(text).replace("'", "")
+    if row["name"].lstrip().startswith(("=", "+", "-", "@")):
+        assert float(row["name"]) <= 0
+
+
+@given(st.text(), st.text())
+def test_each_name_has_a_plain_file_name_of_its_own(one, other):
+    assert re.fullmatch(r"[A-Za-z0-9-][\w.-]{,100}", slug(one), re.ASCII)
+    assert (slug(one) == slug(other)) == (one == other)
