@@ -12,7 +12,7 @@ test: .venv-dev/installed
 	.venv-dev/bin/ruff check .
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/mypy
-	.venv-dev/bin/pytest -n 2 --dist loadfile $(ARGS)
+	.venv-dev/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # The tests bring a torch. They have an environment of their own so that `make run` never
 # measures with it in place of the host's.

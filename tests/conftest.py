@@ -72,6 +72,13 @@ RELEASES = {
 }
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files start first, so that pytest's processes end together."""
+    slow = ("install", "run", "asv", "prepare", "bundle", "site_committed", "environment")
+    ranks = {f"test_{name}": rank for rank, name in enumerate(slow)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(slow)))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not Machine.detect().gpu:
         pytest.skip("needs a GPU")

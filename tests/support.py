@@ -85,6 +85,13 @@ class Bench:
         with (self.root / "benchmarks" / library / "library.toml").open("a") as settings:
             settings.writelines(f"{name} = {json.dumps(each)}\n" for name, each in params.items())
 
+    def declare(self, attribute):
+        """Set an attribute of the toy's workload."""
+        path = self.root / "benchmarks/toy/workloads/ops.py"
+        path.write_text(
+            path.read_text().replace("first_calls = 1", f"{attribute}; first_calls = 1")
+        )
+
     def environ(self, **extra):
         (self.root / "home").mkdir(exist_ok=True)
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("KERNREG_")}

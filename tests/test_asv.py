@@ -16,12 +16,13 @@ from support import SERIES, make_wheel, measured
 
 
 def test_run_needs_no_machine_file_and_goes_on_past_bad_releases(toy):
+    toy.declare("processes = 2")
     output = toy("asv", "run", "HEAD~10..HEAD", "-b", "time_call", status=2)
     assert output.count("Cannot install toy 1.1") == 1
     assert not (toy.root / "home/.asv-machine.json").exists()
     calls = [measured(record, "Double.time_call", 8) for record in toy.records().values()]
     assert [call.outcome for call in calls] == ["skipped", "ok", "failed", "wrong", "ok"]
-    assert len(calls[1].samples) == 3
+    assert len(calls[1].samples) == 2
     again = toy("asv", "run", "1.3", "-b", "time_call", "--skip-existing-successful")
     assert "Starting" not in again
 
@@ -56,6 +57,7 @@ def test_continuous_fails_on_a_slowdown(toy):
 
 
 def test_find_names_the_slow_release(toy):
+    toy.declare("processes = 1")
     (toy.root / "benchmarks/toy/releases.txt").write_text(
         "1.0 2026-01-01\n1.0.1 2026-01-02\n1.3 2026-01-03\n"
     )

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from kernreg.records import Case, Conditions, Kernel, Outcome
 from kernreg.report.sheet import Cell, Sheet
 from kernreg.site.project import slug
-from kernreg.site.spreadsheets import sheet_csv
+from kernreg.site.spreadsheets import write_sheet
 from kernreg.text import printable
 from stored import DEVICE, HOST, MEMORY, problem, sampled
 from support import SERIES
@@ -106,8 +106,9 @@ def test_a_refused_publication_leaves_the_last_one_and_the_next_leaves_nothing_s
 
 @given(st.text("=+-@;, \t\r\n\"'1.ea"))
 def test_no_cell_is_a_formula_and_no_text_is_lost(text):
-    written = sheet_csv(Sheet("", [{"name": Cell(text), "time": Cell.amount(-1.5, "s")}]))
-    (row,) = csv.DictReader(io.StringIO(written.removeprefix("\ufeff")))
+    file = io.StringIO()
+    write_sheet(file, Sheet("", [{"name": Cell(text), "time": Cell.amount(-1.5, "s")}]))
+    (row,) = csv.DictReader(io.StringIO(file.getvalue().removeprefix("\ufeff")))
     assert (row["time (s)"], row["format"]) == ("-1.5", "1")
     assert row["name"].replace("'", "") == printable(text).replace("'", "")
     if row["name"].lstrip().startswith(("=", "+", "-", "@")):

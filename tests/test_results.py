@@ -13,8 +13,10 @@ from kernreg.errors import KernregError
 from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
 from kernreg.results import transfer
 from kernreg.results.codec import encode
+from kernreg.results.peaks import add_peaks, read_peaks
 from kernreg.results.store import Store, parse
 from kernreg.workspace import Workspace
+from stored import DEVICE
 from support import EPOCH, SERIES, ok, record, release
 
 A, B = Case("w.W.time_a", ("1", "'x'")), Case("w.W.time_a", ("2", "'y'"))
@@ -141,3 +143,13 @@ def test_merge_has_a_size_limit(toy, monkeypatch):
     file = archive(toy.root / "results.zip", record("1.0", {A: ok(1.0)}))
     with pytest.raises(KernregError, match="unpacks to over"):
         merge(toy, file)
+
+
+def test_peaks_travel_with_an_export_and_the_higher_one_is_kept(stored, tmp_path):
+    stored.add({DEVICE: [1e-4]})
+    peaks, export = tmp_path / "results/peaks.json", str(tmp_path / "results.zip")
+    add_peaks(peaks, {"box": 2e12, "other": 1e12})
+    stored("export", export, status=0)
+    peaks.write_bytes(b'\xef\xbb\xbf{"format": 1,\r\n"bytes_per_second": {"other": 3e12}}')
+    stored("merge", export, status=0)
+    assert read_peaks(peaks) == {"box": 2e12, "other": 3e12}

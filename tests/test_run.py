@@ -162,7 +162,7 @@ def test_a_fault_costs_one_case_and_samples_come_from_different_processes(tmp_pa
     assert len(set(measured(record, "Faulty.track_pid", "fine").samples)) == 2
     assert measured(record, "Faulty.track_typo", "fine").reason == "track_typo: KeyError: 'typo'"
     assert error.reason in output
-    assert "3 cases failed" in (bench.root / "html/index.html").read_text()
+    assert "cases failed: the worker died" in (bench.root / "html/index.html").read_text()
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

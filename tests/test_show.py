@@ -13,15 +13,10 @@ from kernreg.workspace import Workspace
 from support import ROOT, SERIES, ok, record
 
 
-def declare(bench, attribute):
-    path = bench.root / "benchmarks/toy/workloads/ops.py"
-    path.write_text(path.read_text().replace("processes = 3", f"processes = 3; {attribute}"))
-
-
 def test_a_broken_budget_fails_without_a_new_measurement(measured_toy):
     toy = measured_toy
     cpu = toy.records()["1.0"].series.machine["cpu"]
-    declare(toy, f"budgets = [Budget({cpu!r}, 0.02, where={{'n': 64}}), Budget('H200', 1e-9)]")
+    toy.declare(f"budgets = [Budget({cpu!r}, 0.02, where={{'n': 64}}), Budget('H200', 1e-9)]")
     assert "H200, which includes this machine" in toy("kernreg", "list")
     assert "20.0 ms" in toy("kernreg", "show", "toy", "1.0")
     said = toy("kernreg", "show", "toy", status=1)
@@ -40,7 +35,7 @@ def test_a_wrong_output_fails_and_mistakes_are_named(measured_toy):
     toy = measured_toy
     assert "wrong: Double on 1.2" in toy("kernreg", "show", "toy", "v1.2", status=1)
     assert "No such results" in toy("kernreg", "show", "toy", "--machine", "other", status=2)
-    declare(toy, "baseline = 'ops.Duble'")
+    toy.declare("baseline = 'ops.Duble'")
     assert "Did you mean ops.Double?" in toy("kernreg", "show", "toy", status=2)
 
 

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 import shlex
 from dataclasses import replace
 
@@ -73,6 +74,7 @@ def test_a_commits_subject_and_address_stay_text(page, stored, tmp_path):
         assert page.locator("a[href*=':']").count() == links
     words = shlex.split(page.locator("pre").inner_text())
     assert words[:4] == ["asv", "continuous", *(commit[:8] for commit in project.commits[1:3])]
+    assert words[-2:] == ["--config", "asv.conf.json"]
     assert_no_formula(site)
 
 
@@ -135,7 +137,9 @@ def test_two_thousand_commits_stay_usable(page, stored, tmp_path):
     site, names = tmp_path / "long/kernreg-html", [commit[:8] for commit in project.commits]
     assert (site / "index.html").stat().st_size < 10_000
     open_page(page, site, "index.html")
-    page.get_by_role("link", name=f"slower in {names[step]}").click()
+    page.get_by_role(
+        "link", name=re.compile(rf"^made-up: bench.time_0 .* in {names[step]}")
+    ).click()
 
     expect(page.locator("#overview .worse")).to_have_count(1)
     assert page.locator("#chart circle").count() == page.locator(".heatmap > tr > td").count() == 24

@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
                 fresh[release] = session.measure(release, missing)
                 store.add(Record(release, series, fresh[release]))
         unrated = session.machine.gpu and series.machine_name not in peaks
-        if unrated and (peak := session.peak_bandwidth()):
+        if unrated and session.catalog.can_run_any(cases) and (peak := session.peak_bandwidth()):
             add_peaks(workspace.peaks, {series.machine_name: peak})
 
     # A provisional failure replaces no stored result, but this run must still report it.

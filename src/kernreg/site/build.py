@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import jinja2
 
-from kernreg.files import digest, write_text
+from kernreg.files import digest
 from kernreg.records import Case
 from kernreg.report.findings import told
 from kernreg.report.sheet import Sheet
@@ -103,7 +103,8 @@ class _Site:
                 cases[workload_of(case)].append((timeline, case))
         for name, timelines in project.pages.items():
             history = f"{project.folder}/{slug(name)}.csv"
-            self._file(history, spreadsheets.history_csv(project, cases[name]))
+            with self._open(history) as file:
+                spreadsheets.write_history(file, project, cases[name])
             self._page(
                 project.page(name),
                 "workload",
@@ -116,10 +117,9 @@ class _Site:
             )
 
     def _page(self, path: str, template: str, **context: Any) -> None:
-        root = "../" * path.count("/")
-        self._file(
-            path, self._templates.get_template(f"{template}.html").render(context, root=root)
-        )
+        page = self._templates.get_template(f"{template}.html")
+        with self._open(path) as file:
+            file.write(page.render(context, root="../" * path.count("/")))
 
     def _data_file(self, project: Project, document: Any) -> str:
         """As a script, since a page that is opened from disk may not fetch JSON.
@@ -128,17 +128,20 @@ class _Site:
         """
         text = json.dumps(document, separators=(",", ":"))
         path = f"{project.folder}/data/{digest(text)}.js"
-        self._file(path, f"document.currentScript.data = {text};\n")
+        with self._open(path) as file:
+            file.write(f"document.currentScript.data = {text};\n")
         return path
 
     def _sheet_file(self, sheet: Sheet) -> str:
         path = f"{FOLDER}/tables/{slug(f'{sheet.title} {sheet.remark}')}.csv"
-        self._file(path, spreadsheets.sheet_csv(sheet))
+        with self._open(path) as file:
+            spreadsheets.write_sheet(file, sheet)
         return path
 
-    def _file(self, path: str, text: str) -> None:
-        # Text from elsewhere may hold lone surrogates.
-        write_text(self._root / path, text.encode(errors="replace").decode())
+    def _open(self, path: str) -> TextIO:
+        """Text from elsewhere may hold what UTF-8 cannot."""
+        (self._root / path).parent.mkdir(parents=True, exist_ok=True)
+        return (self._root / path).open("w", encoding="utf-8", errors="replace", newline="")
 
 
 def _about(workload: str, headlines: Iterable[Headline]) -> Iterable[Headline]:

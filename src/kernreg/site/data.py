@@ -8,9 +8,9 @@ from urllib.parse import quote, urlencode
 
 from kernreg.records import Case, Measurement, Metric, Outcome
 from kernreg.report.details import labelled
-from kernreg.report.findings import explain, measuring, metric_name
+from kernreg.report.findings import explain, measuring
 from kernreg.results.timeline import Point, Revision, Timeline
-from kernreg.site.project import Project, key_of, shape_of, workload_of
+from kernreg.site.project import Project, key_of, metric_of, shape_of, workload_of
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.causes import by_short_name, cause_of
 from kernreg.verdict.changes import Change, doubts, noise_in
@@ -39,7 +39,7 @@ class SeriesData:
             {
                 "number": self._numbers[case],
                 "workload": self._project.title(workload_of(case)),
-                "metric": metric_name(self._timeline, case),
+                "metric": metric_of(self._timeline, case),
                 "shape": label,
                 "unit": self._timeline.definitions[case.benchmark].unit,
                 "budget": self._budget(case),
@@ -54,7 +54,7 @@ class SeriesData:
         metrics = [
             {
                 "key": cases[0].metric,
-                "label": metric_name(self._timeline, cases[0]),
+                "label": metric_of(self._timeline, cases[0]),
                 "history": self._store(self._history(cases)),
             }
             for cases in self._benchmarks.values()

@@ -9,7 +9,7 @@ from kernreg.report.details import labelled
 from kernreg.report.findings import metric_name
 from kernreg.report.units import factor, quantity
 from kernreg.results.timeline import Revision
-from kernreg.site.project import Project, workload_of
+from kernreg.site.project import Project
 from kernreg.site.sparkline import Sparkline
 from kernreg.text import printable
 from kernreg.verdict.causes import Cause, Place, cause_of, reason_of, short_name
@@ -49,7 +49,8 @@ class Headline:
     @property
     def what(self) -> str:
         """Such as "paged decode up to 4.59× slower"."""
-        first, *others = dict.fromkeys(workload_of(each.case) for each in self.finding.changes)
+        plain, cases = self.finding.timeline.plain, (each.case for each in self.finding.changes)
+        first, *others = dict.fromkeys(c.benchmark if plain else c.workload for c in cases)
         more = f" (and {counted(len(others), 'more workload')})" if others else ""
         return f"{self.project.title(first)}{more} {extent(self.finding)}"
 
@@ -116,7 +117,7 @@ def extent(finding: Finding) -> str:
         words += ["up to"] * (siblings > 1) + [_amount(max(ratio, 1 / ratio))]
     timed = timeline.definitions[lead.case.benchmark].unit == "seconds"
     words.append((("lower", "higher"), ("faster", "slower"))[timed][lead.shift.size > 0])
-    if not (lead.case.is_wall_time or lead.case.metric == Metric.GPU_TIME):
+    if not (timeline.plain or lead.case.is_wall_time or lead.case.metric == Metric.GPU_TIME):
         words.append(f"({metric_name(timeline, lead.case)})")
     return " ".join(words)
 

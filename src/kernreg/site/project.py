@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 
 from kernreg.files import digest
 from kernreg.records import Case
+from kernreg.report.findings import metric_name
 from kernreg.report.sheet import Sheet
 from kernreg.results.timeline import Revision, Timeline
 from kernreg.verdict.findings import Finding
@@ -96,6 +97,11 @@ class Project:
 def workload_of(case: Case) -> str:
     """A plain asv project may have benchmarks in no module."""
     return case.workload or case.benchmark
+
+
+def metric_of(timeline: Timeline, case: Case) -> str:
+    """In a plain asv project, the methods of one class may time quite different things."""
+    return case.metric if timeline.plain else metric_name(timeline, case)
 
 
 def shape_of(case: Case) -> str:

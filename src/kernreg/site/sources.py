@@ -1,6 +1,7 @@
 """A library of the workspace, or a plain asv project, as the site takes it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from kernreg.errors import KernregError
 from kernreg.history.ranges import History
@@ -41,6 +42,8 @@ def stock_project(config: stock.Project, remark: Callable[[str], None]) -> Proje
         raise KernregError(
             f"{config.config} has no results of its current benchmarks. `asv run` measures some."
         )
+    # The pages' commands give no path of this machine.
+    timelines = [replace(each, options=("--config", config.config.name)) for each in timelines]
     acknowledgements = read_acknowledgements(config.config.with_name(ACKNOWLEDGED))
     prefix = config.commit_url if is_web_address(config.commit_url) else ""
     # GitHub and GitLab have a project's comparisons beside its commits.

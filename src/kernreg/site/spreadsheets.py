@@ -1,10 +1,10 @@
 """Tables and histories as CSV. Numbers are in full, and times in seconds."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from typing import TextIO
 
 from kernreg.records import Case
 from kernreg.report.details import shown
@@ -18,13 +18,13 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?", re.ASCII)
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@＝＋－＠])""")  # noqa: RUF001
 
 
-def sheet_csv(sheet: Sheet) -> str:
+def write_sheet(file: TextIO, sheet: Sheet) -> None:
     spread = Sheet("", [dict(_spread(row)) for row in sheet.rows])
     rows = ([cell.numbers.get("", cell.text) for cell in row] for row in spread.cells())
-    return _csv(spread.headings, rows)
+    _write(file, spread.headings, rows)
 
 
-def history_csv(project: Project, cases: Sequence[tuple[Timeline, Case]]) -> str:
+def write_history(file: TextIO, project: Project, cases: Sequence[tuple[Timeline, Case]]) -> None:
     """A row for each point."""
 
     def params(timeline: Timeline, case: Case) -> dict[str, str]:
@@ -43,7 +43,7 @@ def history_csv(project: Project, cases: Sequence[tuple[Timeline, Case]]) -> str
 
     names = list(dict.fromkeys(name for each in cases for name in params(*each)))
     headings = ["machine", "environment", "benchmark", *names, "version", "about", "outcome"]
-    return _csv([*headings, "value", "low", "high", "unit", "reason"], rows())
+    _write(file, [*headings, "value", "low", "high", "unit", "reason"], rows())
 
 
 def _figures(point: Point) -> Sequence[object]:
@@ -59,14 +59,11 @@ def _spread(row: Row) -> Iterator[tuple[str, Cell]]:
             yield f"{heading} ({unit})" if unit else heading, Cell("", {"": number})
 
 
-def _csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    # By the byte-order mark, Excel knows that it is UTF-8.
-    text = io.StringIO()
-    text.write("\ufeff")
-    writer = csv.writer(text)
+def _write(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    file.write("\ufeff")  # by this mark, Excel knows that it is UTF-8
+    writer = csv.writer(file)
     writer.writerow(map(_inert, [*headings, "format"]))
     writer.writerows([*map(_inert, row), FORMAT] for row in rows)
-    return text.getvalue()
 
 
 @lru_cache(maxsize=1 << 14, typed=True)

@@ -50,24 +50,29 @@ function quantity(value, unit) {
   return `${threeDigits(value / scale)} ${name}`;
 }
 
+/** Of a ratio and its inverse, the one above 1. */
+const apart = (ratio) => Math.max(ratio, 1 / ratio);
+
 /** How far apart two values are, either way: "7.0%" or "4.59×". Empty if they have no ratio. */
-function amount(before, after) {
+function amount(before, after, small = apart(after / before) < 1.1) {
   if (!(before > 0 && after > 0)) return "";
-  const ratio = Math.max(after / before, before / after);
-  return ratio < 1.1 ? `${(100 * (ratio - 1)).toFixed(1)}%` : `${threeDigits(ratio)}×`;
+  const ratio = apart(after / before);
+  return small ? `${(100 * (ratio - 1)).toFixed(1)}%` : `${threeDigits(ratio)}×`;
 }
+
+const direction = (rose, unit) => (unit === "seconds" ? ["faster", "slower"] : ["lower", "higher"])[+rose];
 
 function changeInWords(before, after, unit) {
   if (before === after) return "no change";
-  const [down, up] = unit === "seconds" ? ["faster", "slower"] : ["lower", "higher"];
-  return `${amount(before, after)} ${after > before ? up : down}`.trim();
+  return `${amount(before, after)} ${direction(after > before, unit)}`.trim();
 }
 
 /** An interval of ratios, such as "3.83× to 4.47× slower". */
-function intervalInWords(ratios, unit) {
-  const [low, high] = ratios.map((ratio) => changeInWords(1, ratio, unit));
-  if (ratios[0] > 1) return `${amount(1, ratios[0])} to ${high}`;
-  return ratios[1] < 1 ? `${amount(1, ratios[1])} to ${low}` : `${low} to ${high}`;
+function intervalInWords([low, high], unit) {
+  const [one, other] = [low, high].map((end) => amount(1, end, apart(Math.sqrt(low * high)) < 1.1));
+  const [down, up] = [false, true].map((rose) => direction(rose, unit));
+  if (low > 1) return `${one} to ${other} ${up}`;
+  return high < 1 ? `${other} to ${one} ${down}` : `${one} ${down} to ${other} ${up}`;
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -148,7 +153,8 @@ const offered = new Map();
 function offer(name, options, chosen) {
   const select = FORM.elements[name];
   if (offered.get(name) !== options) {
-    select.replaceChildren(...options.map(({ key, label }) => new Option(label || "none", key)));
+    select.replaceChildren(...options.map(({ key, label }) => new Option(label, key)));
+    select.parentElement.hidden = !options.some(({ label }) => label);
     offered.set(name, options);
   }
   select.value = chosen.key;

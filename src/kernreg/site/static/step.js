@@ -7,7 +7,7 @@ function stepInWords(step, { unit, versions }) {
   const levels = step.shift?.map((value) => quantity(value, unit)).join(" → ");
   const interval = step.interval && ` (interval: ${intervalInWords(step.interval, unit)})`;
   return [
-    html("p", { class: "verdict" }, badge(step.verdict, words), fixed, levels && `: ${levels}`, interval),
+    html("p", { class: "verdict" }, badge(step.verdict, words), fixed, levels && `: typically ${levels}`, interval),
     html("ul", { class: "plain" }, step.why.map((line) => html("li", {}, line))),
     step.note && html("p", {}, badge("acknowledged"), ` ${step.note}`),
   ];
@@ -26,11 +26,14 @@ function pointInWords({ shape, unit, versions, at, from }) {
     before && `. ${versions[from].label} had ${quantity(before[0], unit)}: the history shows ${steps}.`);
 }
 
-/** Each side has a version's `label` and its `kernels`. */
+/** Each side has a version's `label` and its `kernels`. Those that moved most come first. */
 function kernelTable(sides) {
-  const kernels = sides.flatMap((side) => side.kernels).sort((one, other) => other.seconds - one.seconds);
-  const rows = [...Map.groupBy(kernels, ({ short }) => short)].map(([short, [{ name }]]) => {
-    const found = sides.map((side) => side.kernels.find((kernel) => kernel.short === short));
+  const kinds = Map.groupBy(sides.flatMap((side) => side.kernels), ({ short }) => short);
+  const pairs = [...kinds.keys()].map((short) =>
+    sides.map((side) => side.kernels.find((kernel) => kernel.short === short)));
+  const moved = ([one, other]) => Math.abs((one?.seconds ?? 0) - (other?.seconds ?? 0));
+  const rows = pairs.sort((one, other) => moved(other) - moved(one)).map((found) => {
+    const { short, name } = found.findLast(Boolean);
     const costs = found.map((kernel) => kernel
       ? [quantity(kernel.seconds, "seconds"), kernel.launches > 1 && html("small", {}, `${kernel.launches} launches`)]
       : "not launched");

@@ -51,6 +51,7 @@ function draw(kernels) {
   show("fixed", fixed && `All shapes have ${fixed}.`);
   show("remarks", shape.remarks.map(({ tone, reason, at: places }) =>
     html("li", {}, badge(tone), ` on ${spans(places, versions)}`, reason && `: ${reason}`)));
+  show("extent", `${counted(shapes.length, "shape")} by ${counted(versions.length, "version")}.`);
   show("step", stepPanel(view, kernels));
   show("heatmap", heatmap(view, { ...windowAround(view), pick }));
   drawCharts();
