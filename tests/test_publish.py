@@ -44,6 +44,8 @@ def text_of(stored, page="index.html"):
         (DEVICE, [launching("a"), launching("a", "b")], "in 2: an extra kernel is launched"),
         (DEVICE, [launching("a", "b"), launching("a")], "faster in 2: a kernel is no longer"),
         (DEVICE, [with_torch(1e-4, "1"), with_torch(1.05e-4, "2")], "5.0% slower in 2: torch chan"),
+        (DEVICE, [1e-4, 4e-4, 4e-4, 1.2e-4], "1 open regression: 1.20× slower than 1"),
+        (DEVICE, [1e-4, 2e-4, 2e-4, 3e-4], "2 open regressions: up to 3.00× slower than 1"),
         (DEVICE, [WRONG, WRONG], "gives wrong output from 1 on: a reason"),
         (DEVICE, [1e-4, SKIP], "no longer runs in 2: a reason"),
         (MEMORY, [0.0, 4096], "ops.W higher (peak memory) in 2"),
@@ -70,9 +72,22 @@ def test_machines_are_never_mixed_and_an_acknowledged_finding_is_not_open(stored
     assert "acknowledged: we know" in said
 
 
-def test_a_workload_that_the_newest_version_lacks_is_named(stored):
-    stored.add({DEVICE: [1e-4] * 3, Case("ops.Other.time_call", ("8",)): [1e-4, 1e-4, None]})
-    assert "Not measured on 3: 1 workload" in text_of(stored)
+def test_what_another_case_measured_is_not_claimed_for_this_one(stored):
+    other = Case("ops.Other.time_call", ("8",))
+    gappy = [1e-4, 2e-4, None, None, 1e-4, None]
+    stored.add({DEVICE: gappy, MEMORY: [4096] * 6, other: [1e-4] * 6})
+    said = text_of(stored, "kernreg/toy/index.html")
+    assert "No open regression Not measured on 6: 1 of 2 times" in said
+    assert "ops.W Not timed on 6" in said
+    assert "slower in 2, fixed by 5" in said
+
+
+def test_a_release_that_asv_cannot_place_costs_only_asvs_graphs(stored):
+    stored.add({DEVICE: [1e-4, 2e-4]}, first=20)
+    assert "asv's graphs of toy are left out" in stored("publish", status=0)
+    said = text_of(stored, "kernreg/toy/index.html")
+    assert "slower between 20 and 21" in said
+    assert "graphs" not in said
 
 
 def test_a_budget_is_set_beside_the_newest_result(stored):
@@ -85,7 +100,7 @@ def test_publishing_goes_on_without_workloads_and_installs_nothing(stored):
     stored.add({DEVICE: [1e-4, 2e-4]})
     (stored.bench.root / "benchmarks/toy/workloads/ops.py").write_text("import toy")
     assert "lack titles, budgets and tables" in stored("publish", status=0)
-    assert "2.00× slower" in (stored.bench.root / "html/index.html").read_text()
+    assert re.search("2.00× slower than 1 .* No budget was checked", text_of(stored))
     assert not (stored.bench.root / ".kernreg").exists()
 
 

@@ -88,7 +88,7 @@ def test_the_front_page_is_small_and_gives_each_librarys_state(page, site):
     states = {name: cells[:2] for name, *cells in rows_of(page.locator(".states"))[1:]}
     assert len(states) == 7
     assert states["vllm"] == ["0.35.0", "No open regression"]
-    assert states["sglang"] == ["1.0.1", "2 open regressions; the worst: up to 7.0% slower"]
+    assert states["sglang"] == ["1.0.1", "2 open regressions: up to 1.12× slower than 0.5.16"]
     assert states["nunchaku"][1].startswith("Not run: needs compute capability")
     assert "newer releases" in states["sgl-kernel"][1]
 
@@ -124,11 +124,14 @@ def test_a_shared_comparison_has_the_commands_verdicts(
 
 def test_the_address_holds_the_choice_and_says_what_it_lacks(page, site):
     open_page(page, site, "kernreg/vllm/compare.html?base=9.9")
-    expect(page.get_by_role("alert")).to_contain_text("no results for “9.9”")
-    page.get_by_label("From").select_option("0.20.0")
-    expect(page.get_by_role("alert")).to_be_hidden()
     page.reload()
-    expect(page.locator("#answer h2")).to_have_text("Nothing is worse in 0.35.0 than in 0.20.0")
+    expect(page.locator("#answer")).to_contain_text("“9.9” is not measured on NVIDIA-H200")
+    page.get_by_label("From").select_option("0.35.0")
+    expect(page.locator("#answer")).to_have_text("Choose two different versions")
+    page.get_by_label("From").select_option("0.20.0")
+    page.wait_for_url(re.compile("base=0.20.0"))
+    page.reload()
+    expect(page.locator("#answer h2")).to_contain_text("to be worse in 0.35.0 than in 0.20.0")
 
     page.locator("[data-verdict=better] a").first.click()
     expect(page.locator("#step h2")).to_contain_text("0.20.0 → 0.35.0")
@@ -136,6 +139,8 @@ def test_the_address_holds_the_choice_and_says_what_it_lacks(page, site):
     page.locator("[name=machine]").select_option(label="NVIDIA-H200 (py3.12-trace)")
     expect(page.locator("pre")).to_contain_text(r"time_call\b' --build wheel")
     expect(page.locator("[data-machine]:visible .remark").first).not_to_contain_text("source")
+    open_page(page, site, f"{DECODE}?version=9.9")
+    expect(page.get_by_role("alert")).to_contain_text("no results for “9.9”")
 
 
 def test_the_keyboard_alone_reaches_every_cell(page, site):

@@ -7,6 +7,7 @@ import re
 import shlex
 from dataclasses import replace
 
+import pytest
 from playwright.sync_api import expect
 
 from browsing import compared, open_page, rows_of, verdicts
@@ -91,9 +92,9 @@ def test_skipped_failed_wrong_and_disturbed_points_have_their_reasons(page, stor
         "wrong on 5: it is wrong",
         "disturbed on 6: the GPU's temperature limit",
     ]
-    assert page.locator("#chart .mark").all_text_contents() == ["∅", "∅", "!", "✕"]
+    assert page.locator("#chart .mark").all_text_contents() == ["∅", "∅", "!", "✕", "?"]
     assert page.locator("#chart .range").count() == 2
-    cells = ["∅ skipped", "∅ skipped", "100 µs", "! failed", "✕ wrong", "0.0%", ""]
+    cells = ["∅ skipped", "∅ skipped", "100 µs", "! failed", "✕ wrong", "? 0.0%", ""]
     assert rows_of(page.locator("#heatmap"))[1][1:] == cells
     expect(page.locator("#step")).to_contain_text("wrong, fixed by 6")
 
@@ -101,6 +102,25 @@ def test_skipped_failed_wrong_and_disturbed_points_have_their_reasons(page, stor
     page.locator(".heatmap .worse").click()
     expect(page.locator("#step")).to_contain_text("Its budget is 1.00 s.")
     expect(page.locator("#chart .budget")).to_have_count(1)
+
+
+@pytest.mark.parametrize(
+    ("case", "track", "answer", "listed"),
+    [
+        (WALL, [1e-3, 1e-3], "Nothing is worse in 2 than in 1", None),
+        (WALL, [1e-3, None], "but 2 is only partly measured", None),
+        (WALL, [1e-3, sampled(4e-3, disturbances=(Disturbance.HEAT,))], "2 may be worse", "4.00×"),
+        (WALL, [None, problem(Outcome.WRONG)], "2 is worse than 1 in 1 case", "no result → wrong"),
+        (WALL, 2 * [problem(Outcome.WRONG)], "2 has 1 fault that 1 had too", "so in 1 too"),
+        (HOST, [3.0, 1.5], "2 has 1 fault that 1 had too", "over its budget of 1.00 s"),
+    ],
+)
+def test_a_comparison_is_green_only_when_it_may_be(page, stored, case, track, answer, listed):
+    stored.add({Case(DEVICE.benchmark, ("64",)): [1e-4, 1e-4], case: track})
+    open_page(page, published(stored), "kernreg/toy/compare.html")
+    assert answer in page.locator("#answer h2").inner_text()
+    assert page.locator("#answer .same").count() == answer.startswith("Nothing")
+    assert not listed or listed in page.locator("#cases").inner_text()
 
 
 def test_the_page_and_the_command_agree_on_any_results(page, stored):

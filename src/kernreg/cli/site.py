@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import functools
+import shutil
 import sys
+from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -19,7 +21,7 @@ from kernreg.measure.catalog import describe, suite_of
 from kernreg.report.shelf import Shelf, Workloads
 from kernreg.results import stock
 from kernreg.site.build import write_site
-from kernreg.site.project import FOLDER
+from kernreg.site.project import FOLDER, Project
 from kernreg.site.sources import library_project, stock_project
 from kernreg.site.tables import side_by_side
 from kernreg.worker.messages import Problem
@@ -59,16 +61,27 @@ def build_site(workspace: Workspace) -> None:
         raise KernregError("There are no results to publish. `kernreg run` measures some.")
     if FOLDER in projects:
         raise KernregError(f"The site needs the name {FOLDER}. Rename benchmarks/{FOLDER}.")
-    tables = side_by_side(shelf, list(projects.values()))
 
     assets = _assets(workspace.cache / "npm")
     for name in measured:
-        library, folder = workspace.library(name), workspace.html / name
-        asv.publish(library, workspace.results / name, folder)
-        releases = History.read(library.release_list, name).by_commit
-        asv_pages.adapt(folder, projects[name], releases, assets)
+        projects[name] = _with_graphs(workspace, projects[name], assets)
+    tables = side_by_side(shelf, list(projects.values()))
     page = write_site(workspace.html, list(projects.values()), tables, shelf.peaks)
     print(f"\nThe site is at {page}. Open it, or serve it with `kernreg preview`.")
+
+
+def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes]) -> Project:
+    """If asv refuses one library, the rest of the site is still worth having."""
+    library, folder = workspace.library(project.name), workspace.html / project.name
+    try:
+        asv.publish(library, workspace.results / project.name, folder)
+    except KernregError as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        remark(f"asv's graphs of {project.name} are left out. {error}")
+        return project
+    releases = History.read(library.release_list, library.name).by_commit
+    asv_pages.adapt(folder, project, releases, assets)
+    return replace(project, has_graphs=True)
 
 
 def _workloads(library: Library) -> Workloads:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kernreg.records import Case, Kernel, Metric
-from kernreg.report.units import duration, factor, quantity
+from kernreg.report.units import direction, duration, factor, quantity
 from kernreg.results.timeline import Timeline
 from kernreg.text import printable
 from kernreg.verdict.causes import Cause, KernelChange, cause_of, reason_of, short_name
@@ -187,13 +187,12 @@ def _extent(finding: Finding) -> str:
         return _some(metrics) + f", {count} cases" * (count > 1)
 
     rose = lead.shift.size > 0
-    timed = timeline.definitions[lead.case.benchmark].unit == "seconds"
-    direction = (("lower", "higher"), ("faster", "slower"))[timed][rose]
+    way = direction(timeline.definitions[lead.case.benchmark].unit, rose=rose)
     shifts = (c.shift for c in finding.changes if c.case.benchmark == lead.case.benchmark)
     factors = sorted(s.ratio if rose else 1 / s.ratio for s in shifts if s and s.ratio)
     span = " to ".join(dict.fromkeys(map(factor, factors[:1] + factors[-1:])))
     others = f"; also {_some(metrics[1:])}" if metrics[1:] else ""
-    return " ".join(filter(None, (metrics[0], span, direction))) + others
+    return " ".join(filter(None, (metrics[0], span, way))) + others
 
 
 def metric_name(timeline: Timeline, case: Case) -> str:

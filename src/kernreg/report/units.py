@@ -7,6 +7,10 @@ def quantity(value: float, unit: str) -> str:
     return size(value) if unit == "bytes" else f"{value:.6g}"
 
 
+def direction(unit: str, *, rose: bool) -> str:
+    return (("lower", "higher"), ("faster", "slower"))[unit == "seconds"][rose]
+
+
 def factor(ratio: float) -> str:
     """Near 1 it has three decimals, since a change of 1% can be a finding."""
     return f"{ratio:.3f}×" if 0.9 < ratio < 1.1 else f"{three_digits(ratio)}×"

@@ -29,10 +29,6 @@ class SeriesData:
         self._benchmarks: dict[str, list[Case]] = defaultdict(list)
         for case in sorted(timeline.tracks, key=_order):
             self._benchmarks[case.benchmark].append(case)
-        self._changes: dict[Case, list[Change]] = defaultdict(list)
-        for finding in project.findings:
-            for change in finding.changes if finding.timeline is timeline else ():
-                self._changes[change.case].append(change)
 
     def for_comparison(self) -> Json:
         cases = [
@@ -80,7 +76,7 @@ class SeriesData:
         }
 
     def _snapshots(self) -> Iterator[list[Any]]:
-        """For each revision, an entry for each case by its number. common.js reads them."""
+        """For each revision, an entry for each case by its number. data.js reads them."""
         timeline = self._timeline
         columns = list(map(self._column, timeline.tracks))
         for revision, *row in zip(timeline.revisions, *columns, strict=True):
@@ -119,7 +115,7 @@ class SeriesData:
                 points[at] = list(map(_brief, (point.value, *point.interval)))
             else:
                 remarks[point.outcome, point.reason].append(at)
-            for cause in point.disturbances:
+            for cause in point.disturbances if point.samples else ():
                 remarks["disturbed", cause].append(at)
         device = Case(f"{case.workload}.{Metric.GPU_TIME}", case.params)
         return {
@@ -127,7 +123,7 @@ class SeriesData:
             "label": label,
             "points": points,
             "remarks": [{"tone": t, "reason": r, "at": at} for (t, r), at in remarks.items()],
-            "steps": list(map(self._step, self._changes[case])),
+            "steps": list(map(self._step, self._project.changes(self._timeline, case))),
             "budget": self._budget(case),
             "deviceCase": self._numbers.get(device),
             "graph": self._graph(case),

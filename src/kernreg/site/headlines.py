@@ -1,19 +1,20 @@
 """Each finding as one sentence."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import itemgetter
 from textwrap import shorten
 
-from kernreg.records import Metric
+from kernreg.records import Case, Metric
 from kernreg.report.details import labelled
 from kernreg.report.findings import metric_name
-from kernreg.report.units import factor, quantity
-from kernreg.results.timeline import Revision
+from kernreg.report.units import direction, factor, quantity
+from kernreg.results.timeline import Revision, Timeline
 from kernreg.site.project import Project
 from kernreg.site.sparkline import Sparkline
 from kernreg.text import printable
 from kernreg.verdict.causes import Cause, Place, cause_of, reason_of, short_name
-from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.changes import Change, Shift, Verdict
 from kernreg.verdict.findings import Finding
 
 _BROKEN = {
@@ -64,12 +65,13 @@ class Headline:
             came = f"in {lead.after}"
         else:
             came = f"between {lead.before} and {lead.after}"
-        fixes = {change.fixed_in for change in self.finding.changes if change.fixed_in}
+        fixes = {each.fixed_in: each.case for each in self.finding.changes if each.fixed_in}
         if not fixes:
             return came
-        revisions = self.finding.timeline.revisions
-        fix = max(fixes, key=revisions.index)
-        exact = len(fixes) == 1 and project.neighbours(revisions[revisions.index(fix) - 1], fix)
+        timeline = self.finding.timeline
+        fix = max(fixes, key=timeline.revisions.index)
+        tried = [point.revision for point in timeline.tracks[fixes[fix]]]
+        exact = len(fixes) == 1 and project.neighbours(tried[tried.index(fix) - 1], fix)
         return f"{came}, fixed {'in' if exact else 'by'} {fix}"
 
     @property
@@ -89,6 +91,8 @@ class Headline:
         if lead.shift:
             before, after = (quantity(each, unit) for each in (lead.shift.before, lead.shift.after))
             said.append(f"{metric} {before} → {after}")
+        if lead.open and (now := still(self.project, timeline, lead)) and now != lead.shift:
+            said.append(f"now {quantity(now.after, unit)}")
         if lead.over_budget:
             value, limit = (quantity(each, unit) for each in lead.over_budget)
             said.append(f"{metric} {value}, with a budget of {limit}")
@@ -112,14 +116,33 @@ def extent(finding: Finding) -> str:
     if not lead.shift:
         return _BROKEN.get(lead.verdict, "changes")
     siblings = sum(change.case.benchmark == lead.case.benchmark for change in finding.changes)
-    words = ["perhaps"] * (lead.verdict is Verdict.UNSURE)
-    if ratio := lead.shift.ratio:
-        words += ["up to"] * (siblings > 1) + [_amount(max(ratio, 1 / ratio))]
-    timed = timeline.definitions[lead.case.benchmark].unit == "seconds"
-    words.append((("lower", "higher"), ("faster", "slower"))[timed][lead.shift.size > 0])
-    if not (timeline.plain or lead.case.is_wall_time or lead.case.metric == Metric.GPU_TIME):
-        words.append(f"({metric_name(timeline, lead.case)})")
+    hedges = ["perhaps"] * (lead.verdict is Verdict.UNSURE)
+    hedges += ["up to"] * bool(siblings > 1 and lead.shift.ratio)
+    return " ".join([*hedges, in_words(timeline, lead.case, lead.shift)])
+
+
+def in_words(timeline: Timeline, case: Case, shift: Shift) -> str:
+    """Such as "7.0% slower". Any metric but a call's time is named."""
+    words = [_amount(max(ratio, 1 / ratio))] if (ratio := shift.ratio) else []
+    words.append(direction(timeline.definitions[case.benchmark].unit, rose=shift.size > 0))
+    if not (timeline.plain or is_call_time(case)):
+        words.append(f"({metric_name(timeline, case)})")
     return " ".join(words)
+
+
+def is_call_time(case: Case) -> bool:
+    return case.is_wall_time or case.metric == Metric.GPU_TIME
+
+
+def still(project: Project, timeline: Timeline, change: Change) -> Shift | None:
+    """From before a step to the newest level, through all the steps since."""
+    if not change.shift:
+        return None
+    place = timeline.revisions.index
+    sure = (c for c in project.changes(timeline, change.case) if c.verdict is not Verdict.UNSURE)
+    steps = [(place(each.after), each.shift) for each in sure if each.shift]
+    since = [shift for at, shift in sorted(steps, key=itemgetter(0)) if at >= place(change.after)]
+    return replace(change.shift, after=since[-1].after, size=sum(each.size for each in since))
 
 
 def counted(count: int, noun: str) -> str:

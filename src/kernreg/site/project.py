@@ -1,6 +1,7 @@
 """All that the site knows of one library, and the addresses of its pages."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ from kernreg.records import Case
 from kernreg.report.findings import metric_name
 from kernreg.report.sheet import Sheet
 from kernreg.results.timeline import Revision, Timeline
+from kernreg.verdict.changes import Change
 from kernreg.verdict.findings import Finding
 from kernreg.worker.messages import WorkloadSpec
 
@@ -50,6 +52,17 @@ class Project:
     @cached_property
     def series(self) -> list[Timeline]:
         return sorted(self.timelines, key=lambda timeline: -len(timeline.revisions))
+
+    def changes(self, timeline: Timeline, case: Case) -> Sequence[Change]:
+        return self._changes.get((timeline, case), ())
+
+    @cached_property
+    def _changes(self) -> dict[tuple[Timeline, Case], list[Change]]:
+        changes = defaultdict(list)
+        for finding in self.findings:
+            for change in finding.changes:
+                changes[finding.timeline, change.case].append(change)
+        return changes
 
     @cached_property
     def _ranks(self) -> dict[str, int]:

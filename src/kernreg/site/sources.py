@@ -33,7 +33,6 @@ def library_project(shelf: Shelf, library: Library) -> Project:
         },
         library.release_url,
         library.diff_url,
-        has_graphs=True,
     )
 
 

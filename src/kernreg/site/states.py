@@ -1,12 +1,13 @@
 """How a library stands at its newest measured version."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from textwrap import shorten
 
-from kernreg.records import Outcome
+from kernreg.records import Case, Outcome
 from kernreg.results.timeline import Timeline
-from kernreg.site.headlines import counted, extent
+from kernreg.site.headlines import counted, extent, in_words, is_call_time, still
 from kernreg.site.project import Project, workload_of
 from kernreg.text import printable
 from kernreg.verdict.changes import Verdict
@@ -30,7 +31,10 @@ class State:
             if finding.timeline is timeline
             if any(change.case in own.tracks for change in finding.changes)
         ]
-        return cls(timeline, *_standing(own, findings), list(_caveats(project, own)))
+        caveats = list(_caveats(project, own, whole=workload is None))
+        failing = [finding for finding in findings if finding.fails]
+        tone, words = _worst(project, failing) if failing else _standing(own, findings)
+        return cls(timeline, tone, words, caveats)
 
     @property
     def bad(self) -> bool:
@@ -51,12 +55,26 @@ def states_of(project: Project) -> list[State]:
     return states
 
 
-def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str]:
-    if failing := [finding for finding in findings if finding.fails]:
-        worst = "; the worst:" if failing[1:] else ":"
-        count = counted(len(failing), "open regression")
-        return failing[0].lead.verdict, f"{count}{worst} {extent(failing[0])}"
+def _worst(project: Project, failing: Sequence[Finding]) -> tuple[str, str]:
+    """Steps add up, and a later one may undo part of an earlier, so it says what is left."""
+    first, count = failing[0], counted(len(failing), "open regression")
+    timeline, verdict = first.timeline, first.lead.verdict
+    left = [
+        (shift, change)
+        for finding in failing
+        for change in finding.changes
+        if change.case.benchmark == finding.lead.case.benchmark
+        if (shift := still(project, timeline, change))
+    ]
+    if not first.lead.shift:
+        return verdict, f"{count}: {extent(first)}"
+    shift, change = max(left, key=lambda pair: pair[0].size)
+    words = "up to " * bool(left[1:] and shift.ratio) + in_words(timeline, change.case, shift)
+    return verdict, f"{count}: {words} than {change.before}"
 
+
+def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str]:
+    """Of one with no failing finding."""
     # A case that has always failed is no finding.
     told = {change.case for finding in findings for change in finding.changes}
     last = [track[-1] for case, track in timeline.tracks.items() if case not in told]
@@ -72,20 +90,30 @@ def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str
         return Outcome.SKIPPED, _because("Not run", last[0].reason if last else "")
     if values == 1:
         return Outcome.SKIPPED, "One version is measured, so there is nothing to compare"
+    if (timed := _timed(timeline)) and not any(timed.values()):
+        return Outcome.SKIPPED, f"Not timed on {timeline.revisions[-1]}; no open regression before"
     return Verdict.SAME, "No open regression"
 
 
-def _caveats(project: Project, timeline: Timeline) -> Iterator[str]:
-    newest = timeline.revisions[-1]
-    tracks = timeline.tracks.items()
-    ran = [(case, track) for case, track in tracks if any(point.samples for point in track)]
-    behind = {workload_of(case) for case, _ in ran}
-    behind -= {workload_of(case) for case, track in ran if track[-1].revision is newest}
-    if behind:
-        yield f"Not measured on {newest}: {counted(len(behind), 'workload')}"
-    if later := project.later_than(newest):
+def _timed(timeline: Timeline) -> dict[Case, bool]:
+    """For each of the present shapes' times that ever had a value, whether the newest has tried."""
+    return {
+        case: track[-1].revision is timeline.revisions[-1]
+        for case, track in timeline.tracks.items()
+        if (timeline.plain or is_call_time(case)) and any(point.samples for point in track)
+        if all(map(operator.contains, timeline.definitions[case.benchmark].params, case.params))
+    }
+
+
+def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[str]:
+    newest, timed = timeline.revisions[-1], _timed(timeline)
+    if any(timed.values()) and (behind := list(timed.values()).count(False)):
+        yield f"Not measured on {newest}: {behind} of {len(timed)} times"
+    if whole and (later := project.later_than(newest)):
         kind = "commit" if newest.is_commit else "release"
         yield f"Not measured: {counted(later, f'newer {kind}')}"
+    if whole and not (timeline.plain or project.workloads):
+        yield "No budget was checked, for the workloads did not import"
 
 
 def _because(words: str, reason: str) -> str:

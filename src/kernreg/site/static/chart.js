@@ -2,13 +2,19 @@
 "use strict";
 
 const MARKS = {
-  worse: "▲", better: "▼", unsure: "?", wrong: "✕", failed: "!", lost: "∅", skipped: "∅",
+  worse: "▲",
+  better: "▼",
+  unsure: "?",
+  disturbed: "?",
+  wrong: "✕",
+  failed: "!",
+  skipped: "∅",
 };
 // The axis spans at least this share of the values, so that noise looks flat.
 const LEAST_SPAN = 0.1;
 
-/** Why a shape has no value at this place, if it was tried there. */
-const gapAt = (shape, place) => shape.remarks.find(({ tone, at }) => tone in MARKS && at.includes(place));
+/** Why a shape has no value at this place, or else what disturbed the value. */
+const remarkAt = (shape, place) => shape.remarks.find(({ at }) => at.includes(place));
 
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -32,8 +38,10 @@ function chart({ shape, unit, versions, at }, { start, stop, width, bare, pick }
   const places = Array.from({ length: stop - start }, (_, n) => start + n);
   const valued = places.filter((place) => shape.points[place]);
   const figures = valued.flatMap((place) => shape.points[place].slice(0, bare ? 1 : 3));
-  const ticks = figures.length ? ticksFor([...figures, shape.budget ?? figures[0]], bare ? 2 : 5) : [];
-  const gaps = shape.remarks.filter(({ tone }) => tone in MARKS)
+  const ticks = figures.length
+    ? ticksFor([...figures, shape.budget ?? figures[0]], bare ? 2 : 5)
+    : [];
+  const remarks = shape.remarks
     .flatMap(({ tone, at: where }) => where.map((place) => ({ tone, place })))
     .filter(({ place }) => place >= start && place < stop);
 
@@ -49,42 +57,67 @@ function chart({ shape, unit, versions, at }, { start, stop, width, bare, pick }
     level(tick, "grid"),
     text({ class: "end", x: left - 6, y: y(tick) + 4 }, quantity(tick, unit)),
   ]);
-  const budget = shape.budget != null && ticks.length && [
-    level(shape.budget, "budget"),
-    text({ class: "end", x: right, y: y(shape.budget) - 4 }, "budget"),
-  ];
+  const budget = shape.budget != null &&
+    ticks.length && [
+      level(shape.budget, "budget"),
+      text({ class: "end", x: right, y: y(shape.budget) - 4 }, "budget"),
+    ];
 
   // The line breaks at a gap, and passes over a version that was never tried.
-  const broken = new Set(gaps.map(({ place }) => place));
-  const move = (place, n) => (n && !broken.has(place - 1) && !broken.has(valued[n - 1] + 1) ? "L" : "M");
-  const path = valued.map((place, n) => `${move(place, n)}${x(place)},${y(shape.points[place][0])}h0`);
+  const broken = new Set(remarks.map(({ place }) => place).filter((place) => !shape.points[place]));
+  const move = (place, n) =>
+    n && !broken.has(place - 1) && !broken.has(valued[n - 1] + 1) ? "L" : "M";
+  const path = valued.map(
+    (place, n) => `${move(place, n)}${x(place)},${y(shape.points[place][0])}h0`,
+  );
   const dots = valued.map((place) => {
     const [value, low, high] = shape.points[place].map(y);
     return [
       svg("path", { class: "range", d: `M${x(place) - 4},${low}h8m-4,0V${high}m-4,0h8` }),
-      svg("circle", { cx: x(place), cy: value, r: 3 }, svg("title", {}, quantity(shape.points[place][0], unit))),
+      svg(
+        "circle",
+        { cx: x(place), cy: value, r: 3 },
+        svg("title", {}, quantity(shape.points[place][0], unit)),
+      ),
     ];
   });
 
-  const steps = shape.steps.filter((step) => step.at >= start && step.at < stop && shape.points[step.at]);
+  const steps = shape.steps.filter(
+    (step) => step.at >= start && step.at < stop && shape.points[step.at],
+  );
   const flags = steps.map(({ at: place, verdict, shift }) => {
-    const crowded = steps.some((other) => other.at !== place && Math.abs(other.at - place) * band < 60);
+    const crowded = steps.some(
+      (other) => other.at !== place && Math.abs(other.at - place) * band < 60,
+    );
     const words = shift && !bare && !crowded ? amount(...shift) : "";
-    return svg("g", { class: verdict },
+    return svg(
+      "g",
+      { class: verdict },
       svg("path", { class: "step", d: `M${x(place)},${top - 6}V${bottom}` }),
-      text({ class: "mark", x: Math.min(x(place), width - (words ? 32 : 6)), y: top - 11 }, `${MARKS[verdict]} ${words}`));
+      text(
+        { class: "mark", x: Math.min(x(place), width - (words ? 32 : 6)), y: top - 11 },
+        `${MARKS[verdict]} ${words}`,
+      ),
+    );
   });
-  const marks = gaps.map(({ tone, place }) =>
-    text({ class: `mark ${tone}`, x: x(place), y: bottom + 16 }, MARKS[tone]));
+  const marks = remarks.map(({ tone, place }) =>
+    text({ class: `mark ${tone}`, x: x(place), y: bottom + 16 }, MARKS[tone]),
+  );
 
   const longest = Math.max(...places.map((place) => versions[place].label.length)) * 7;
   const slanted = !bare && longest > band;
   const every = Math.ceil((bare ? longest + 30 : 20) / band);
-  const names = places.filter((place) => (place - (bare ? start : at)) % every === 0).map((place) =>
-    text({
-      class: `${slanted ? "end" : "middle"} ${place === at ? "chosen" : ""}`,
-      transform: `translate(${x(place)},${bottom + 34}) rotate(${slanted ? -40 : 0})`,
-    }, versions[place].label));
+  const names = places
+    .filter((place) => (place - (bare ? start : at)) % every === 0)
+    .map((place) =>
+      text(
+        {
+          class: `${slanted ? "end" : "middle"} ${place === at ? "chosen" : ""}`,
+          transform: `translate(${x(place)},${bottom + 34}) rotate(${slanted ? -40 : 0})`,
+        },
+        versions[place].label,
+      ),
+    );
 
   const cursor = Math.max(4, Math.min(band, 40));
   const height = bottom + 42 + (slanted ? 0.65 * longest : 0);
@@ -92,7 +125,22 @@ function chart({ shape, unit, versions, at }, { start, stop, width, bare, pick }
     const across = event.clientX - event.currentTarget.getBoundingClientRect().left;
     pick(places[Math.floor((across - left) / band)] ?? at);
   };
-  return svg("svg", { class: "chart", width, height, onclick, "aria-hidden": true },
-    svg("rect", { x: x(at) - cursor / 2, y: top - 24, width: cursor, height: bottom - top + 46, rx: 4 }),
-    grid, budget, flags, svg("path", { class: "line", d: path.join("") }), !bare && dots, marks, names);
+  return svg(
+    "svg",
+    { class: "chart", width, height, onclick, "aria-hidden": true },
+    svg("rect", {
+      x: x(at) - cursor / 2,
+      y: top - 24,
+      width: cursor,
+      height: bottom - top + 46,
+      rx: 4,
+    }),
+    grid,
+    budget,
+    flags,
+    svg("path", { class: "line", d: path.join("") }),
+    !bare && dots,
+    marks,
+    names,
+  );
 }

@@ -1,17 +1,25 @@
 // The page that compares any two versions.
 "use strict";
 
-// The gravest first, each with what follows "3 cases".
-const VERDICTS = {
-  wrong: "with wrong output",
-  failed: "failed",
-  lost: "that no longer run",
-  worse: "worse",
-  better: "better",
-  unsure: "too noisy to call",
-  same: "the same",
+// The groups of cases, the gravest first, each with its tone and what follows "3 cases".
+const GROUPS = {
+  wrong: ["wrong", "with wrong output"],
+  failed: ["failed", "failed"],
+  lost: ["lost", "no longer run"],
+  worse: ["worse", "worse"],
+  doubtful: ["unsure", "in doubt"],
+  better: ["better", "better"],
+  unsure: ["unsure", "too noisy to call"],
+  same: ["same", "the same"],
 };
 const BAD = ["wrong", "failed", "lost", "worse"];
+const UNMEASURED = { outcome: "skipped", unmeasured: true };
+
+/** An unsure slowdown is worth a look if a disturbance is all that speaks against it, or it is large. */
+function groupOf({ verdict, then, now, size, doubts }) {
+  const notable = now?.value > then.value && (doubts?.length || size >= Math.LN2);
+  return verdict === "unsure" && notable ? "doubtful" : verdict;
+}
 
 /** The first series that has the versions which the address names. */
 async function seriesWith(names) {
@@ -23,71 +31,142 @@ async function seriesWith(names) {
 }
 
 async function resolve(asked, lacks) {
-  const series = lacks("machine", PAGE.series.find(({ key }) => key === asked.machine))
-    ?? await seriesWith([asked.base, asked.head]);
+  const series =
+    lacks(
+      "machine",
+      PAGE.series.find(({ key }) => key === asked.machine),
+    ) ?? (await seriesWith([asked.base, asked.head]));
   const [versions, cases] = await Promise.all([series.versions, series.cases].map(load));
-  const head = lacks("head", findVersion(versions, asked.head)) ?? versions.at(-1);
-  const base = lacks("base", findVersion(versions, asked.base)) ?? versions[versions.indexOf(head) - 1] ?? head;
-  const snapshots = await Promise.all([base.snapshot, head.snapshot].map(load));
+  const head = asked.head ? findVersion(versions, asked.head) : versions.at(-1);
+  const base = asked.base
+    ? findVersion(versions, asked.base)
+    : (versions[versions.indexOf(head) - 1] ?? head);
+  const paired = base && head && base !== head;
+  const snapshots = paired && (await Promise.all([base.snapshot, head.snapshot].map(load)));
 
-  const pairs = cases.map((each) => {
-    const [then, now] = snapshots.map((snapshot) => resultIn(snapshot, each.number));
-    return { ...each, then, now, ...(then && now && judge(then, now, each.budget)) };
-  });
   return () => {
     offer("machine", PAGE.series, series);
     offer("base", versions, base);
     offer("head", versions, head);
-    const groups = Map.groupBy(pairs, ({ verdict }) => verdict);
-    const present = Object.keys(VERDICTS).filter((verdict) => groups.has(verdict));
-    show("answer", answer(pairs, groups, present, base, head), command(series.commands, base, head));
-    show("cases", present.map((verdict) => section(verdict, groups.get(verdict), base, head)));
-    return { machine: series.key, base: base.key, head: head.key };
+    if (paired) {
+      drawPair(
+        cases.map((each) => judged(each, snapshots)),
+        series,
+        base,
+        head,
+      );
+    } else {
+      const missing = [
+        [asked.base, base],
+        [asked.head, head],
+      ].find(([name, found]) => name && !found);
+      const words = missing
+        ? `“${missing[0]}” is not measured on ${series.label}`
+        : versions.length > 1
+          ? "Choose two different versions"
+          : `Only ${head.label} is measured on ${series.label}`;
+      show("answer", html("h2", {}, badge("skipped", words)));
+      show("cases");
+    }
+    return { machine: series.key, base: base?.key ?? asked.base, head: head?.key ?? asked.head };
   };
 }
 
-function answer(pairs, groups, present, base, head) {
-  const bad = pairs.filter(({ verdict }) => BAD.includes(verdict)).length;
-  const [tone, words] = bad ? [present[0], `${head.label} is worse than ${base.label} in ${counted(bad, "case")}`]
-    : present.length ? ["same", `Nothing is worse in ${head.label} than in ${base.label}`]
-    : ["skipped", `No case ran on both ${base.label} and ${head.label}`];
-  const tally = present.map((verdict) => `${groups.get(verdict).length} ${VERDICTS[verdict]}`);
-  const lone = pairs.filter(({ verdict, then, now }) => !verdict && [then, now].some((each) => each && each.outcome !== "skipped"));
-  if (lone.length) tally.push(`${lone.length} measured on one version only`);
-  return [
-    html("h2", {}, badge(tone, words)),
+function judged(each, snapshots) {
+  const [stored, now] = snapshots.map((snapshot) => resultIn(snapshot, each.number));
+  const then = stored ?? UNMEASURED;
+  return { ...each, then, now, ...(now && judge(then, now, each.budget)) };
+}
+
+function drawPair(cases, series, base, head) {
+  const grouped = Map.groupBy(cases, groupOf);
+  const groups = Object.keys(GROUPS).filter((name) => grouped.has(name));
+  const tally = groups.map((name) => `${grouped.get(name).length} ${GROUPS[name][1]}`);
+  const fresh = cases.filter(({ verdict, now }) => !verdict && now?.outcome === "ok").length;
+  const missing = cases.filter(({ then, now }) => !now && then.outcome !== "skipped").length;
+  if (fresh) tally.push(`${fresh} new in ${head.label}`);
+  if (missing) tally.push(`${missing} not measured on ${head.label}`);
+  const abouts = [base, head]
+    .filter(({ about }) => about)
+    .map(({ label, about }) => `${label}: ${about}`);
+  show(
+    "answer",
+    html("h2", {}, badge(...answer(cases, groups, missing, base.label, head.label))),
     tally.length && html("p", {}, `Cases, each one metric of one shape: ${tally.join(", ")}.`),
-    html("p", { class: "remark" }, [base, head].filter(({ about }) => about).map(({ label, about }) => `${label}: ${about}`).join(" · ")),
+    html("p", { class: "remark" }, abouts.join(" · ")),
     html("p", { class: "links" }, upstreamLinks(base, head)),
+    command(series.commands, base, head),
+  );
+  show(
+    "cases",
+    groups.map((name) => section(name, grouped.get(name), base, head)),
+  );
+}
+
+/** Its tone and its words. */
+function answer(cases, groups, missing, base, head) {
+  const bad = cases.filter(({ verdict }) => BAD.includes(verdict));
+  const newly = bad.filter(({ standing }) => !standing).length;
+  const unshown = `Nothing is shown to be worse in ${head} than in ${base}`;
+  if (newly) return [groups[0], `${head} is worse than ${base} in ${counted(newly, "case")}`];
+  if (bad.length)
+    return [groups[0], `${head} has ${counted(bad.length, "fault")} that ${base} had too`];
+  if (!groups.length) return ["skipped", `No case ran on both ${base} and ${head}`];
+  if (groups.includes("doubtful")) return ["unsure", `${head} may be worse than ${base}`];
+  if (missing) return ["unsure", `${unshown}, but ${head} is only partly measured`];
+  return [
+    "same",
+    groups.includes("unsure") ? unshown : `Nothing is worse in ${head} than in ${base}`,
   ];
 }
 
-function section(verdict, cases, base, head) {
+function section(name, cases, base, head) {
+  const [tone, words] = GROUPS[name];
   const sorted = cases.toSorted((one, other) => (other.size ?? 0) - (one.size ?? 0));
-  const title = `${counted(cases.length, "case")} ${VERDICTS[verdict]}`;
+  const title = `${counted(cases.length, "case")} ${words}`;
   const headings = ["Case", `${base.label} → ${head.label}`, "Change, and its interval"];
-  const listed = table(title, "cases", headings, sorted.map((each) => row(each, base, head)));
-  const folded = verdict === "same" || verdict === "unsure";
-  return html("section", { "data-verdict": verdict },
-    html("h2", {}, badge(verdict, title)),
-    verdict === "unsure" && html("p", { class: "remark" }, "Stored results neither prove these nor rule them out. The command above runs both versions side by side."),
-    folded ? html("details", {}, html("summary", {}, "List them"), listed) : listed);
+  const listed = table(
+    title,
+    "cases",
+    headings,
+    sorted.map((each) => row(each, base, head)),
+  );
+  const folded = name === "same" || name === "unsure";
+  return html(
+    "section",
+    { "data-verdict": tone },
+    html("h2", {}, badge(tone, title)),
+    tone === "unsure" &&
+      html(
+        "p",
+        { class: "remark" },
+        "Stored results neither prove these nor rule them out. The command above runs both versions side by side.",
+      ),
+    folded ? html("details", {}, html("summary", {}, "List them"), listed) : listed,
+  );
 }
 
-function row({ workload, metric, shape, page, unit, budget, then, now, reach, doubts, overBudget }, base, head) {
+function row(
+  { workload, metric, shape, page, unit, budget, then, now, reach, doubts, overBudget, standing },
+  base,
+  head,
+) {
   const small = (words) => html("small", {}, words);
   const pair = new URLSearchParams({ version: head.key, base: base.key });
-  const values = [then, now].map(({ outcome, value }) => (outcome === "ok" ? quantity(value, unit) : outcome));
+  const [before, after] = [then, now].map(({ outcome, value, unmeasured }) =>
+    html("span", {}, outcome === "ok" ? quantity(value, unit) : unmeasured ? "no result" : outcome),
+  );
   const valued = then.outcome === "ok" && now.outcome === "ok";
   const ratio = valued && then.value > 0 && now.value / then.value;
   const spread = Math.exp(Math.min(reach, 10));
   return [
     [html("a", { href: `${ROOT}${page}&${pair}` }, `${workload}, ${metric}`), small(shape)],
-    values.join(" → "),
+    [before, " → ", after],
     [
       valued ? changeInWords(then.value, now.value, unit) : small(now.reason ?? then.reason),
       ratio > 0 && small(intervalInWords([ratio / spread, ratio * spread], unit)),
       overBudget && small(`over its budget of ${quantity(budget, unit)}`),
+      standing && small(`It was so in ${base.label} too.`),
       doubts?.length && small(`disturbed by ${doubts.join(" and ")}`),
     ],
   ];

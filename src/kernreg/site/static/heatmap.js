@@ -2,11 +2,8 @@
 "use strict";
 
 function heatCell(shape, place, unit) {
-  const point = shape.points[place];
-  if (!point) {
-    const gap = gapAt(shape, place);
-    return gap ? [gap.tone, `${MARKS[gap.tone]} ${gap.tone}`] : ["", ""];
-  }
+  const [point, remark] = [shape.points[place], remarkAt(shape, place)];
+  if (!point) return remark ? [remark.tone, `${MARKS[remark.tone]} ${remark.tone}`] : ["", ""];
   const step = shape.steps.find(({ at }) => at === place);
   if (step) {
     const size = step.shift ? Math.abs(Math.log(step.shift[1] / step.shift[0])) : Infinity;
@@ -18,7 +15,8 @@ function heatCell(shape, place, unit) {
   if (!before || !(before[0] > 0)) return ["first", quantity(point[0], unit)];
   const percent = 100 * (point[0] / before[0] - 1);
   const digits = Math.abs(percent).toFixed(Math.abs(percent) < 10 ? 1 : 0);
-  return ["", `${digits === "0.0" ? "" : percent < 0 ? "−" : "+"}${digits}%`];
+  const words = `${digits === "0.0" ? "" : percent < 0 ? "−" : "+"}${digits}%`;
+  return remark ? [remark.tone, `${MARKS[remark.tone]} ${words}`] : ["", words];
 }
 
 function heatmap({ shapes, shape, unit, versions, at }, { start, stop, pick }) {
@@ -28,17 +26,29 @@ function heatmap({ shapes, shape, unit, versions, at }, { start, stop, pick }) {
     const cells = places.map((place) => {
       const [kind, words] = heatCell(each, place, unit);
       const chosen = each === shape && place === at ? "true" : null;
-      return html("td", { class: kind, "aria-current": chosen, onclick: () => pick(place, each) }, words);
+      return html(
+        "td",
+        { class: kind, "aria-current": chosen, onclick: () => pick(place, each) },
+        words,
+      );
     });
     return html("tr", {}, html("th", { scope: "row" }, each.label), cells);
   });
-  return html("table", { class: "heatmap" }, html("thead", {}, html("tr", {}, html("td"), head)), rows);
+  return html(
+    "table",
+    { class: "heatmap" },
+    html("thead", {}, html("tr", {}, html("td"), head)),
+    rows,
+  );
 }
 
 /** Scrolls the map, and not the page, to its chosen cell. */
 function revealChosen(map) {
-  const [box, corner, cell] = [map, map.querySelector("thead td"), map.querySelector("[aria-current]")]
-    .map((element) => element.getBoundingClientRect());
+  const [box, corner, cell] = [
+    map,
+    map.querySelector("thead td"),
+    map.querySelector("[aria-current]"),
+  ].map((element) => element.getBoundingClientRect());
   const beyond = (before, past) => Math.min(0, before) + Math.max(0, past);
   map.scrollBy(
     beyond(cell.left - corner.right, cell.right - box.left - map.clientWidth),

@@ -3,56 +3,90 @@
 
 function stepInWords(step, { unit, versions }) {
   const fixed = step.fixedAt == null ? "" : `, fixed by ${versions[step.fixedAt].label}`;
-  const words = step.shift ? changeInWords(...step.shift, unit) : step.overBudget ? "over budget" : step.verdict;
+  const words = step.shift
+    ? changeInWords(...step.shift, unit)
+    : step.overBudget
+      ? "over budget"
+      : step.verdict;
   const levels = step.shift?.map((value) => quantity(value, unit)).join(" → ");
   const interval = step.interval && ` (interval: ${intervalInWords(step.interval, unit)})`;
   return [
-    html("p", { class: "verdict" }, badge(step.verdict, words), fixed, levels && `: typically ${levels}`, interval),
-    html("ul", { class: "plain" }, step.why.map((line) => html("li", {}, line))),
+    html("p", {}, badge(step.verdict, words), fixed, levels && `: typically ${levels}`, interval),
+    html(
+      "ul",
+      { class: "plain" },
+      step.why.map((line) => html("li", {}, line)),
+    ),
     step.note && html("p", {}, badge("acknowledged"), ` ${step.note}`),
   ];
 }
 
 function pointInWords({ shape, unit, versions, at, from }) {
-  const [point, before] = [shape.points[at], shape.points[from]];
-  if (!point) {
-    const gap = gapAt(shape, at);
-    return html("p", { class: "verdict" }, gap ? [badge(gap.tone), gap.reason && `: ${gap.reason}`] : "Not measured.");
-  }
+  const [point, before, remark] = [shape.points[at], shape.points[from], remarkAt(shape, at)];
+  const said = remark && html("p", {}, badge(remark.tone), remark.reason && `: ${remark.reason}`);
+  if (!point) return said ?? html("p", {}, "Not measured.");
   const [value, low, high] = point.map((each) => quantity(each, unit));
-  const between = shape.steps.filter((step) => Math.min(from, at) < step.at && step.at <= Math.max(from, at));
+  const between = shape.steps.filter(
+    (step) => Math.min(from, at) < step.at && step.at <= Math.max(from, at),
+  );
   const steps = between.length ? `${counted(between.length, "step")} between them` : "no step";
-  return html("p", { class: "verdict" }, value, low !== high && ` (${low} to ${high})`,
-    before && `. ${versions[from].label} had ${quantity(before[0], unit)}: the history shows ${steps}.`);
+  const against =
+    before &&
+    `. ${versions[from].label} had ${quantity(before[0], unit)}: the history shows ${steps}.`;
+  return [html("p", {}, value, low !== high && ` (${low} to ${high})`, against), said];
 }
 
 /** Each side has a version's `label` and its `kernels`. Those that moved most come first. */
 function kernelTable(sides) {
-  const kinds = Map.groupBy(sides.flatMap((side) => side.kernels), ({ short }) => short);
+  const kinds = Map.groupBy(
+    sides.flatMap((side) => side.kernels),
+    ({ short }) => short,
+  );
   const pairs = [...kinds.keys()].map((short) =>
-    sides.map((side) => side.kernels.find((kernel) => kernel.short === short)));
+    sides.map((side) => side.kernels.find((kernel) => kernel.short === short)),
+  );
   const moved = ([one, other]) => Math.abs((one?.seconds ?? 0) - (other?.seconds ?? 0));
-  const rows = pairs.sort((one, other) => moved(other) - moved(one)).map((found) => {
-    const { short, name } = found.findLast(Boolean);
-    const costs = found.map((kernel) => kernel
-      ? [quantity(kernel.seconds, "seconds"), kernel.launches > 1 && html("small", {}, `${kernel.launches} launches`)]
-      : "not launched");
-    const title = name === short ? html("code", {}, short)
-      : html("details", {}, html("summary", {}, html("code", {}, short)), html("code", {}, name));
-    return [title, ...costs];
-  });
+  const rows = pairs
+    .sort((one, other) => moved(other) - moved(one))
+    .map((found) => {
+      const { short, name } = found.findLast(Boolean);
+      const costs = found.map((kernel) =>
+        kernel
+          ? [
+              quantity(kernel.seconds, "seconds"),
+              kernel.launches > 1 && html("small", {}, `${kernel.launches} launches`),
+            ]
+          : "not launched",
+      );
+      const title =
+        name === short
+          ? html("code", {}, short)
+          : html(
+              "details",
+              {},
+              html("summary", {}, html("code", {}, short)),
+              html("code", {}, name),
+            );
+      return [title, ...costs];
+    });
   const heading = sides.length > 1 ? "Kernels before and after" : "Kernels";
-  return rows.length && [
-    html("h3", { id: "kernels" }, heading),
-    table(heading, "kernels", ["Kernel", ...sides.map(({ label }) => label)], rows),
-  ];
+  return (
+    rows.length && [
+      html("h3", { id: "kernels" }, heading),
+      table(heading, "kernels", ["Kernel", ...sides.map(({ label }) => label)], rows),
+    ]
+  );
 }
 
 /** Loads the kernels of the two versions. */
 async function kernelsOf({ shape, versions, at, from }) {
   if (shape.deviceCase == null) return [];
-  const sides = [versions[from], versions[at]].filter(Boolean).map(async ({ label, snapshot }) => (
-    { label, kernels: resultIn(await load(snapshot), shape.deviceCase)?.kernels }));
+  const sides = [versions[from], versions[at]]
+    .filter(Boolean)
+    .map(async ({ label, snapshot }) => ({
+      label,
+      kernels: resultIn(await load(snapshot), shape.deviceCase)?.kernels,
+    }));
   return (await Promise.all(sides)).filter(({ kernels }) => kernels?.length);
 }
 
@@ -65,10 +99,13 @@ function stepPanel(view, kernels) {
     html("h2", {}, base && `${base.label} → `, head.label, " ", html("small", {}, head.about)),
     steps.length ? steps.map((step) => stepInWords(step, view)) : pointInWords(view),
     kernelTable(kernels),
-    html("p", { class: "links" },
+    html(
+      "p",
+      { class: "links" },
       upstreamLinks(base, head),
       base && html("a", { href: `${ROOT}${PAGE.links.compare}?${pair}` }, "Compare all cases"),
-      shape.graph && html("a", { href: ROOT + shape.graph }, "asv's graph of this shape")),
+      shape.graph && html("a", { href: ROOT + shape.graph }, "asv's graph of this shape"),
+    ),
     command(commands, base, head),
   ];
 }

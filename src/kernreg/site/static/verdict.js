@@ -5,9 +5,12 @@
 /** Null if there is nothing to say, as for a case that both versions skip. */
 function judge(then, now, budget) {
   if (now.outcome === "skipped") return then.outcome === "ok" ? { verdict: "lost" } : null;
-  if (now.outcome !== "ok") return { verdict: now.outcome };
-  const change = then.outcome === "ok" ? weigh(then, now) : { verdict: then.untried ? "unsure" : "better" };
-  if (budget != null && now.value >= budget) return { ...change, verdict: "worse", overBudget: true };
+  if (now.outcome !== "ok") return { verdict: now.outcome, standing: then.outcome === now.outcome };
+  const change =
+    then.outcome === "ok" ? weigh(then, now) : { verdict: then.untried ? "unsure" : "better" };
+  if (budget != null && now.value >= budget) {
+    return { ...change, verdict: "worse", overBudget: true, standing: then.value >= budget };
+  }
   return then.outcome === "skipped" ? null : change;
 }
 
@@ -19,7 +22,12 @@ function weigh(then, now) {
   const doubts = slower.doubts.filter((cause) => !faster.doubts.includes(cause));
 
   if (size >= Math.max(faster.smallest + faster.fluke, reach)) {
-    return { size, reach, doubts, verdict: doubts.length ? "unsure" : slower === now ? "worse" : "better" };
+    return {
+      size,
+      reach,
+      doubts,
+      verdict: doubts.length ? "unsure" : slower === now ? "worse" : "better",
+    };
   }
   const suspect = size >= Math.max(faster.smallest, alone);
   return { size, reach, verdict: !suspect && size + alone <= then.margin ? "same" : "unsure" };

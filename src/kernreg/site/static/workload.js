@@ -15,30 +15,44 @@ function mostTelling(shapes) {
   const steps = shapes.flatMap((shape) => shape.steps.map((step) => ({ shape, ...step })));
   const rank = ({ verdict, fixedAt }) => (verdict === "better" ? 0 : fixedAt == null ? 2 : 1);
   const size = ({ shift }) => (shift ? Math.abs(Math.log(shift[1] / shift[0])) : 0);
-  return steps.sort((one, other) => rank(other) - rank(one) || other.at - one.at || size(other) - size(one))[0];
+  return steps.sort(
+    (one, other) => rank(other) - rank(one) || other.at - one.at || size(other) - size(one),
+  )[0];
 }
 
 async function resolve(asked, lacks) {
   const series = lacks("machine", byKey(PAGE.series, asked.machine)) ?? PAGE.series[0];
   const metric = lacks("metric", byKey(series.metrics, asked.metric)) ?? series.metrics[0];
   const [versions, { shapes, unit, fixed, commands }] = await Promise.all(
-    [series.versions, metric.history].map(load));
-  const shape = lacks("shape", byKey(shapes, asked.shape)) ?? mostTelling(shapes)?.shape ?? shapes[0];
+    [series.versions, metric.history].map(load),
+  );
+  const shape =
+    lacks("shape", byKey(shapes, asked.shape)) ?? mostTelling(shapes)?.shape ?? shapes[0];
   const version = lacks("version", findVersion(versions, asked.version));
-  const at = version ? versions.indexOf(version) : (mostTelling([shape])?.at ?? versions.length - 1);
+  const at = version
+    ? versions.indexOf(version)
+    : (mostTelling([shape])?.at ?? versions.length - 1);
 
   // A base that came with the address holds until another version is chosen.
   const stays = !view || view.versions[view.at].key === versions[at].key;
   const base = stays && lacks("base", findVersion(versions, asked.base));
-  const from = base ? versions.indexOf(base) : (shape.steps.find((step) => step.at === at)?.from
-    ?? shape.points.findLastIndex((point, place) => point && place < at));
+  const from = base
+    ? versions.indexOf(base)
+    : (shape.steps.find((step) => step.at === at)?.from ??
+      shape.points.findLastIndex((point, place) => point && place < at));
   const chosen = { series, metric, versions, shapes, shape, unit, fixed, commands, at, from };
   const kernels = await kernelsOf(chosen);
 
   return () => {
     view = aim = chosen;
     draw(kernels);
-    return { machine: series.key, metric: metric.key, shape: shape.key, version: versions[at].key, base: base?.key };
+    return {
+      machine: series.key,
+      metric: metric.key,
+      shape: shape.key,
+      version: versions[at].key,
+      base: base?.key,
+    };
   };
 }
 
@@ -49,8 +63,12 @@ function draw(kernels) {
   offer("shape", shapes, shape);
   offer("version", versions, versions[at]);
   show("fixed", fixed && `All shapes have ${fixed}.`);
-  show("remarks", shape.remarks.map(({ tone, reason, at: places }) =>
-    html("li", {}, badge(tone), ` on ${spans(places, versions)}`, reason && `: ${reason}`)));
+  show(
+    "remarks",
+    shape.remarks.map(({ tone, reason, at: places }) =>
+      html("li", {}, badge(tone), ` on ${spans(places, versions)}`, reason && `: ${reason}`),
+    ),
+  );
   show("extent", `${counted(shapes.length, "shape")} by ${counted(versions.length, "version")}.`);
   show("step", stepPanel(view, kernels));
   show("heatmap", heatmap(view, { ...windowAround(view), pick }));
@@ -64,9 +82,12 @@ function draw(kernels) {
 function drawCharts() {
   const [width, stop] = [document.getElementById("chart").clientWidth, view.versions.length];
   show("overview", stop > WINDOW && chart(view, { start: 0, stop, width, bare: true, pick }));
-  show("chart", view.shape.points.some(Boolean)
-    ? chart(view, { ...windowAround(view), width, pick })
-    : html("p", { class: "notice" }, "No version has a value for this shape."));
+  show(
+    "chart",
+    view.shape.points.some(Boolean)
+      ? chart(view, { ...windowAround(view), width, pick })
+      : html("p", { class: "notice" }, "No version has a value for this shape."),
+  );
 }
 
 /** It moves by half its width at a time, so that the chosen version has room on both sides. */
@@ -79,7 +100,9 @@ function windowAround({ versions, at }) {
 /** Such as "0.5.10 to 0.5.13, 0.5.20". */
 function spans(places, versions) {
   const runs = [...Map.groupBy(places, (place, n) => place - n).values()];
-  const named = runs.map((run) => [...new Set([run[0], run.at(-1)])].map((place) => versions[place].label).join(" to "));
+  const named = runs.map((run) =>
+    [...new Set([run[0], run.at(-1)])].map((place) => versions[place].label).join(" to "),
+  );
   return named.slice(0, 8).join(", ") + (named.length > 8 ? " and more" : "");
 }
 
@@ -91,8 +114,14 @@ function pick(at, shape = aim.shape) {
 function onKey(event) {
   const [{ versions, shapes }, { shape, at }] = [view, aim];
   const moves = {
-    ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1],
-    PageUp: [-WINDOW, 0], PageDown: [WINDOW, 0], Home: [-Infinity, 0], End: [Infinity, 0],
+    ArrowLeft: [-1, 0],
+    ArrowRight: [1, 0],
+    ArrowUp: [0, -1],
+    ArrowDown: [0, 1],
+    PageUp: [-WINDOW, 0],
+    PageDown: [WINDOW, 0],
+    Home: [-Infinity, 0],
+    End: [Infinity, 0],
   };
   if (!(event.key in moves) || event.altKey || event.metaKey) return;
   event.preventDefault();

@@ -1,0 +1,56 @@
+// Numbers, as report/units.py writes them.
+"use strict";
+
+const SCALES = {
+  seconds: [
+    ["s", 1],
+    ["ms", 1e-3],
+    ["µs", 1e-6],
+    ["ns", 1e-9],
+  ],
+  bytes: [
+    ["GiB", 2 ** 30],
+    ["MiB", 2 ** 20],
+    ["KiB", 2 ** 10],
+    ["B", 1],
+  ],
+};
+
+const threeDigits = (value) =>
+  Math.abs(value) >= 99.95 && Math.abs(value) < 1e9 ? value.toFixed(0) : value.toPrecision(3);
+
+function quantity(value, unit) {
+  if (!value) return "0";
+  if (!Object.hasOwn(SCALES, unit)) return threeDigits(value);
+  const fits = ([, scale]) => Math.abs(value) >= 0.9995 * scale;
+  const [name, scale] = SCALES[unit].find(fits) ?? SCALES[unit].at(-1);
+  return `${threeDigits(value / scale)} ${name}`;
+}
+
+/** Of a ratio and its inverse, the one above 1. */
+const apart = (ratio) => Math.max(ratio, 1 / ratio);
+
+/** How far apart two values are, either way: "7.0%" or "4.59×". Empty if they have no ratio. */
+function amount(before, after, small = apart(after / before) < 1.1) {
+  if (!(before > 0 && after > 0)) return "";
+  const ratio = apart(after / before);
+  return small ? `${(100 * (ratio - 1)).toFixed(1)}%` : `${threeDigits(ratio)}×`;
+}
+
+const direction = (rose, unit) =>
+  (unit === "seconds" ? ["faster", "slower"] : ["lower", "higher"])[+rose];
+
+function changeInWords(before, after, unit) {
+  if (before === after) return "no change";
+  return `${amount(before, after)} ${direction(after > before, unit)}`.trim();
+}
+
+/** An interval of ratios, such as "3.83× to 4.47× slower". */
+function intervalInWords([low, high], unit) {
+  const [one, other] = [low, high].map((end) => amount(1, end, apart(Math.sqrt(low * high)) < 1.1));
+  const [down, up] = [false, true].map((rose) => direction(rose, unit));
+  if (low > 1) return `${one} to ${other} ${up}`;
+  return high < 1 ? `${other} to ${one} ${down}` : `${one} ${down} to ${other} ${up}`;
+}
+
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
