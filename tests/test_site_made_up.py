@@ -161,7 +161,7 @@ def test_two_thousand_commits_stay_usable(page, stored, tmp_path):
         "link", name=re.compile(rf"^made-up: bench.time_0 .* in {names[step]}")
     ).click()
 
-    expect(page.locator("#overview .worse")).to_have_count(1)
+    expect(page.locator("#overview .mark.worse")).to_have_count(1)
     assert page.locator("#chart circle").count() == page.locator(".heatmap > tr > td").count() == 24
     assert page.locator("main :not(option)").count() < 500
     page.locator("#chart").press("End")

@@ -72,7 +72,8 @@ class _Site:
 
     def write(self) -> None:
         owners = {finding.timeline: p for p in self._projects for finding in p.findings}
-        findings = worst_first(told(f for each in self._projects for f in each.findings))
+        # Of equally grave ones, the newest comes first.
+        findings = worst_first(told(f for each in self._projects for f in reversed(each.findings)))
         headlines = [Headline(owners[finding.timeline], finding) for finding in findings]
         states = {project: states_of(project) for project in self._projects}
         self._page("index.html", "front", states=states, headlines=headlines)

@@ -20,7 +20,7 @@ function heatCell(shape, place, unit) {
 }
 
 function heatmap({ shapes, shape, unit, versions, at }, { start, stop, pick }) {
-  const places = Array.from({ length: stop - start }, (_, n) => start + n);
+  const places = range(start, stop);
   const head = places.map((place) => html("th", { scope: "col" }, versions[place].label));
   const rows = shapes.map((each) => {
     const cells = places.map((place) => {

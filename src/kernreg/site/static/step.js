@@ -81,12 +81,10 @@ function kernelTable(sides) {
 /** Loads the kernels of the two versions. */
 async function kernelsOf({ shape, versions, at, from }) {
   if (shape.deviceCase == null) return [];
-  const sides = [versions[from], versions[at]]
-    .filter(Boolean)
-    .map(async ({ label, snapshot }) => ({
-      label,
-      kernels: resultIn(await load(snapshot), shape.deviceCase)?.kernels,
-    }));
+  const sides = [versions[from], versions[at]].filter(Boolean).map(async ({ label, snapshot }) => ({
+    label,
+    kernels: resultIn(await load(snapshot), shape.deviceCase)?.kernels,
+  }));
   return (await Promise.all(sides)).filter(({ kernels }) => kernels?.length);
 }
 
