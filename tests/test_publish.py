@@ -72,6 +72,13 @@ def test_machines_are_never_mixed_and_an_acknowledged_finding_is_not_open(stored
     assert "acknowledged: we know" in said
 
 
+def test_a_workload_opens_on_the_machine_that_ran_it(stored):
+    stored.add({DEVICE: [SKIP] * 3})
+    stored.add({DEVICE: [1e-4] * 2}, replace(SERIES, machine={"machine": "other"}))
+    said = text_of(stored, "kernreg/toy/ops.W.html")
+    assert re.findall(r'"key": "(\w+)\.py', said) == ["other", "box"]
+
+
 def test_what_another_case_measured_is_not_claimed_for_this_one(stored):
     other = Case("ops.Other.time_call", ("8",))
     gappy = [1e-4, 2e-4, None, None, 1e-4, None]

@@ -1,7 +1,7 @@
 """All that the site knows of one library, and the addresses of its pages."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -42,12 +42,13 @@ class Project:
 
     @cached_property
     def pages(self) -> dict[str, list[Timeline]]:
-        """The workloads that have results, each with where. The longest history comes first."""
-        pages: dict[str, list[Timeline]] = {name: [] for name in self.workloads}
+        """The workloads that have results, each with where. Where it has most values is first."""
+        values: dict[str, Counter[Timeline]] = {name: Counter() for name in self.workloads}
         for timeline in self.series:
-            for name in dict.fromkeys(map(workload_of, timeline.tracks)):
-                pages.setdefault(name, []).append(timeline)
-        return {name: timelines for name, timelines in pages.items() if timelines}
+            for case, track in timeline.tracks.items():
+                own = values.setdefault(workload_of(case), Counter())
+                own[timeline] += sum(bool(point.samples) for point in track)
+        return {name: [t for t, _ in own.most_common()] for name, own in values.items() if own}
 
     @cached_property
     def series(self) -> list[Timeline]:
