@@ -1,6 +1,6 @@
 """The records that pass between stages. Times are in seconds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -31,6 +31,11 @@ class Disturbance(StrEnum):
     POWER = "the GPU's power limit"
     HEAT = "the GPU's temperature limit"
     BRAKE = "the GPU's hardware slowdown"
+
+
+def doubtful(disturbances: Iterable[Disturbance]) -> frozenset[Disturbance]:
+    """The power limit is no cause for doubt, because a kernel can reach it by itself."""
+    return frozenset(disturbances) - {Disturbance.POWER}
 
 
 class Timer(StrEnum):

@@ -18,7 +18,7 @@ from kernreg.measure.sampler import MOST_WORKERS, Sampler, Subject
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.measure.timer import choose_timer
 from kernreg.progress import Progress
-from kernreg.records import Case, Disturbance, Measurement, Outcome, Timer
+from kernreg.records import Case, Measurement, Outcome, Timer, doubtful
 from kernreg.worker.messages import Problem
 
 
@@ -90,8 +90,7 @@ class Session:
         self._progress("measuring the GPU's peak bandwidth")
         probes = run_probes([COPY], self.machine, self._environments, self.timer, self._progress)
         copy = probes[COPY]
-        sound = copy.samples and set(copy.disturbances) <= {Disturbance.POWER}
-        return bandwidth(copy) if sound else None
+        return bandwidth(copy) if copy.samples and not doubtful(copy.disturbances) else None
 
     def subject(self, release: Release) -> Subject:
         """The release, installed."""

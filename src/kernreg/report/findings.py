@@ -165,7 +165,7 @@ def _standing(change: Change) -> str:
 
 def _subject(finding: Finding) -> str:
     cases = [change.case for change in finding.changes]
-    names = dict.fromkeys(c.benchmark if finding.timeline.plain else c.workload for c in cases)
+    names = dict.fromkeys(map(finding.timeline.subject_of, cases))
     shapes = {(case.workload, case.params) for case in cases}
     if len(names) > 1:
         return printable(_some(names))

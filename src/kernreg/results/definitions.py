@@ -1,6 +1,7 @@
 """asv's list of benchmarks, `benchmarks.json`, which says what stored numbers mean."""
 
 import json
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,9 @@ class Definition:
         """Whether a result is of the benchmark as it is now. Old results of asv have no version."""
         same = None in (version, self.version) or version == self.version
         return same and len(params) == len(self.param_names)
+
+    def still_has(self, params: Sequence[str]) -> bool:
+        return all(map(operator.contains, self.params, params))
 
 
 def definitions_of(catalog: Catalog) -> dict[str, dict[str, Any]]:

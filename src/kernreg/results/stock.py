@@ -3,7 +3,6 @@
 import itertools
 import json
 import math
-import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -152,7 +151,7 @@ def _points(
         for params, *cell in zip(itertools.product(*axes), *filled, strict=False):
             params = tuple(map(str, params))
             # As on asv's site, values that the benchmark no longer has are left out.
-            if all(map(operator.contains, definition.params, params)):
+            if definition.still_has(params):
                 yield Case(benchmark, params), _point(revision, *cell)
 
 

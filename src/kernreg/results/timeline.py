@@ -95,6 +95,13 @@ class Timeline:
     def plain(self) -> bool:
         return self.series is None
 
+    def params_of(self, case: Case) -> dict[str, str]:
+        return dict(zip(self.definitions[case.benchmark].param_names, case.params, strict=True))
+
+    def subject_of(self, case: Case) -> str:
+        """The metrics of a workload are of one call. The methods of a stock asv class are not."""
+        return case.benchmark if self.plain else case.workload
+
     def holding(self, tracks: "Tracks", order: Iterable[Revision]) -> "Timeline":
         """With just the points of these revisions."""
         ranks = {revision: rank for rank, revision in enumerate(order)}

@@ -147,8 +147,7 @@ class SeriesData:
         """The case on asv's site."""
         if not self._project.has_graphs:
             return ""
-        names = self._timeline.definitions[case.benchmark].param_names
-        choice = {f"p-{name}": value for name, value in zip(names, case.params, strict=True)}
+        choice = {f"p-{name}": value for name, value in self._timeline.params_of(case).items()}
         query = urlencode({"machine": self._timeline.machine, **choice})
         return f"{self._project.graphs}#{quote(case.benchmark)}?{query}"
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import itemgetter
-from textwrap import shorten
 
 from kernreg.records import Case, Metric
 from kernreg.report.details import labelled
@@ -12,7 +12,7 @@ from kernreg.report.units import direction, factor, quantity
 from kernreg.results.timeline import Revision, Timeline
 from kernreg.site.project import Project
 from kernreg.site.sparkline import Sparkline
-from kernreg.text import printable
+from kernreg.text import shortened
 from kernreg.verdict.causes import Cause, Place, cause_of, reason_of, short_name
 from kernreg.verdict.changes import Change, Shift, Verdict
 from kernreg.verdict.findings import Finding
@@ -50,8 +50,8 @@ class Headline:
     @property
     def what(self) -> str:
         """Such as "paged decode up to 4.59× slower"."""
-        plain, cases = self.finding.timeline.plain, (each.case for each in self.finding.changes)
-        first, *others = dict.fromkeys(c.benchmark if plain else c.workload for c in cases)
+        cases = (change.case for change in self.finding.changes)
+        first, *others = dict.fromkeys(map(self.finding.timeline.subject_of, cases))
         more = f" (and {counted(len(others), 'more workload')})" if others else ""
         return f"{self.project.title(first)}{more} {extent(self.finding)}"
 
@@ -74,19 +74,17 @@ class Headline:
         exact = len(fixes) == 1 and project.neighbours(tried[tried.index(fix) - 1], fix)
         return f"{came}, fixed {'in' if exact else 'by'} {fix}"
 
-    @property
+    @cached_property
     def why(self) -> str:
         lead = self.finding.lead
         said = "; ".join(filter(None, _causes(self.project, lead, cause_of(lead))))
-        return shorten(printable(said), _LONGEST_REASON, placeholder=" …")
+        return shortened(said, _LONGEST_REASON)
 
     @property
     def context(self) -> list[str]:
         timeline, lead = self.finding.timeline, self.finding.lead
-        unit, metric = (
-            timeline.definitions[lead.case.benchmark].unit,
-            metric_name(timeline, lead.case),
-        )
+        unit = timeline.definitions[lead.case.benchmark].unit
+        metric = metric_name(timeline, lead.case)
         said = []
         if lead.shift:
             before, after = (quantity(each, unit) for each in (lead.shift.before, lead.shift.after))

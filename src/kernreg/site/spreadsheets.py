@@ -27,21 +27,19 @@ def write_sheet(file: TextIO, sheet: Sheet) -> None:
 def write_history(file: TextIO, project: Project, cases: Sequence[tuple[Timeline, Case]]) -> None:
     """A row for each point."""
 
-    def params(timeline: Timeline, case: Case) -> dict[str, str]:
-        names = timeline.definitions[case.benchmark].param_names
-        return dict(zip(names, map(shown, case.params), strict=True))
-
     def rows() -> Iterator[list[object]]:
         for timeline, case in cases:
-            shape, unit = params(timeline, case), timeline.definitions[case.benchmark].unit
+            shape, unit = timeline.params_of(case), timeline.definitions[case.benchmark].unit
             place = [timeline.machine, timeline.environment, case.benchmark]
-            place += [shape.get(name, "") for name in names]
+            place += [shown(shape.get(name, "")) for name in names]
             for point in timeline.tracks[case]:
                 name = point.revision.name
                 about = project.known.get(name, "")
                 yield [*place, name, about, point.outcome, *_figures(point), unit, point.reason]
 
-    names = list(dict.fromkeys(name for each in cases for name in params(*each)))
+    names = list(
+        dict.fromkeys(name for timeline, case in cases for name in timeline.params_of(case))
+    )
     headings = ["machine", "environment", "benchmark", *names, "version", "about", "outcome"]
     _write(file, [*headings, "value", "low", "high", "unit", "reason"], rows())
 

@@ -1,15 +1,13 @@
 """How a library stands at its newest measured version."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from textwrap import shorten
 
 from kernreg.records import Case, Outcome
 from kernreg.results.timeline import Timeline
 from kernreg.site.headlines import counted, extent, in_words, is_call_time, still
 from kernreg.site.project import Project, workload_of
-from kernreg.text import printable
+from kernreg.text import shortened
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 
@@ -101,7 +99,7 @@ def _timed(timeline: Timeline) -> dict[Case, bool]:
         case: track[-1].revision is timeline.revisions[-1]
         for case, track in timeline.tracks.items()
         if (timeline.plain or is_call_time(case)) and any(point.samples for point in track)
-        if all(map(operator.contains, timeline.definitions[case.benchmark].params, case.params))
+        if timeline.definitions[case.benchmark].still_has(case.params)
     }
 
 
@@ -117,4 +115,4 @@ def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[s
 
 
 def _because(words: str, reason: str) -> str:
-    return f"{words}: {shorten(printable(reason), 160, placeholder=' …')}" if reason else words
+    return f"{words}: {shortened(reason, 160)}" if reason else words

@@ -1,7 +1,7 @@
 """Which tables the site shows, of the newest results."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kernreg.records import Case
@@ -74,9 +74,7 @@ def _budgets(shelf: Shelf, project: Project, spec: WorkloadSpec) -> Sheet:
     newest = {t: results for t in project.series if (results := shelf.newest(spec, t))}
     rows: list[Row] = []
     for budget in spec.budgets:
-        shape = ", ".join(
-            f"{name} {details.shown(str(value))}" for name, value in budget.where.items()
-        )
+        shape = details.labelled(list(budget.where), [tuple(map(str, budget.where.values()))])[1]
         row = {
             "GPU": Cell(budget.gpu),
             "shape": Cell(shape or "any"),
@@ -114,9 +112,10 @@ def _judged(timeline: Timeline, results: Results, spec: WorkloadSpec) -> Iterato
 
 def _skip(results: Results) -> str:
     """Why it was skipped, if it was."""
-    measured: Iterable[Case] = () if results.shapes else results.revision.details()
-    own = (case for case in measured if case.workload == results.spec.name)
-    return next((results.revision.details()[case].reason for case in own), "")
+    if results.shapes:
+        return ""
+    stored = results.revision.details().items()
+    return next((each.reason for case, each in stored if case.workload == results.spec.name), "")
 
 
 def _on(timeline: Timeline, sheet: Sheet) -> Sheet:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from kernreg.records import Case, Disturbance, Metric, Outcome
+from kernreg.records import Case, Disturbance, Metric, Outcome, doubtful
 from kernreg.results.timeline import Point, Revision, Timeline
 from kernreg.verdict.noise import Noise, noise_of
 
@@ -93,8 +93,7 @@ def noise_in(timeline: Timeline, case: Case) -> Noise:
 
 
 def doubts(point: Point) -> frozenset[Disturbance]:
-    """The power limit is none, because a kernel can reach it by itself."""
-    return frozenset(point.disturbances) - {Disturbance.POWER}
+    return doubtful(point.disturbances)
 
 
 def doubted(change: Change, slower: Point, shared: frozenset[Disturbance]) -> Change:

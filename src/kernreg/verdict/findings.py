@@ -64,8 +64,7 @@ def _kin(timeline: Timeline, change: Change) -> str:
         return reason_of(change)
     if change.verdict is Verdict.UNSURE and change.shift and change.size < change.shift.reach:
         return ""  # most likely noise, so no workload is singled out
-    # The metrics of a workload are of one call. The methods of a stock asv class are not.
-    return change.case.benchmark if timeline.plain else change.case.workload
+    return timeline.subject_of(change.case)
 
 
 def _most_telling_first(changes: Sequence[Change]) -> list[Change]:

@@ -28,7 +28,7 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
     cause = Cause() if same else cause_of(change)
     return {
         "benchmark": change.case.benchmark,
-        "params": dict(zip(definition.param_names, change.case.params, strict=True)),
+        "params": timeline.params_of(change.case),
         "machine": timeline.machine,
         "before": change.before and change.before.name,
         "after": change.after.name,

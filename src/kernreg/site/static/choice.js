@@ -3,6 +3,8 @@
 
 const FORM = document.getElementById("choice");
 
+const byKey = (options, key) => options.find((option) => option.key === key);
+
 /** Finds a version by its name, with or without a `v`, or by the start of its hash. */
 function findVersion(versions, name) {
   const wanted = name
@@ -10,7 +12,7 @@ function findVersion(versions, name) {
     .toLowerCase()
     .replace(/^v(?=\d)/, "");
   const begins = ({ key, label }) => key !== label && wanted?.length >= 7 && key.startsWith(wanted);
-  return versions.find(({ key }) => key === wanted) ?? versions.find(begins);
+  return byKey(versions, wanted) ?? versions.find(begins);
 }
 
 /**

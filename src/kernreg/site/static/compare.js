@@ -32,10 +32,8 @@ async function seriesWith(names) {
 
 async function resolve(asked, lacks) {
   const series =
-    lacks(
-      "machine",
-      PAGE.series.find(({ key }) => key === asked.machine),
-    ) ?? (await seriesWith([asked.base, asked.head]));
+    lacks("machine", byKey(PAGE.series, asked.machine)) ??
+    (await seriesWith([asked.base, asked.head]));
   const [versions, cases] = await Promise.all([series.versions, series.cases].map(load));
   const head = asked.head ? findVersion(versions, asked.head) : versions.at(-1);
   const base = asked.base

@@ -8,8 +8,6 @@ let view;
 // Where the last key or click leads. The next key goes on from there, drawn yet or not.
 let aim;
 
-const byKey = (options, key) => options.find((option) => option.key === key);
-
 /** The newest step that is still open, or else the newest that was a regression, or any; the largest of those. */
 function mostTelling(shapes) {
   const steps = shapes.flatMap((shape) => shape.steps.map((step) => ({ shape, ...step })));
