@@ -15,6 +15,7 @@ from unittest.mock import Mock
 import pytest
 from packaging.version import Version
 
+from kernreg import scaffold
 from kernreg.history.releases import Release
 from kernreg.measure.catalog import suite_of
 from kernreg.records import Case, Measurement, Outcome, Timer
@@ -78,7 +79,8 @@ class Bench:
     @classmethod
     def with_libraries(cls, root):
         """The libraries that ship with kernreg, and no results."""
-        return cls(Workspace.create(root).root)
+        scaffold.write(root, scaffold.all_built_in())
+        return cls(root)
 
     def set_params(self, library, **params):
         """As a user would: `[params]` is the last table of each library.toml."""
@@ -124,11 +126,11 @@ class Bench:
 
     def records(self, library="toy", build=None):
         records = Store(self.root / "results" / library).records()
-        return {str(r.release.version): r for r in records if build in (None, r.series.build)}
+        return {r.edition.label: r for r in records if build in (None, r.series.build)}
 
     def asv_file(self, version, library="toy"):
         record = self.records(library)[version]
-        path = Store(self.root / "results" / library).path(record.release, record.series)
+        path = Store(self.root / "results" / library).path(record.edition, record.series)
         return json.loads(path.read_text())
 
 

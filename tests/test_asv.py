@@ -47,7 +47,7 @@ def test_compare_never_pairs_two_timers(measured_toy):
 def test_show_and_check_work_from_the_librarys_config(measured_toy):
     config = ("--config", "benchmarks/toy/asv.conf.json")
     assert "ops.Double.time_call" in measured_toy("asv", "show", "1.3", *config)
-    assert measured_toy.records()["1.0"].release.commit[:8] in measured_toy("asv", "show", *config)
+    assert measured_toy.records()["1.0"].edition.commit[:8] in measured_toy("asv", "show", *config)
     assert "No problems found" in measured_toy("asv", "check", *config)
 
 

@@ -7,8 +7,8 @@ import pynvml
 import pytest
 
 from kernreg.environment.host import Host, find_host
+from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, amd_gpu
-from kernreg.environment.virtualenvs import Environments
 from kernreg.errors import InstallError, KernregError
 from kernreg.library import Library
 from kernreg.measure.timer import choose_timer

@@ -10,7 +10,7 @@ from evaluation.regressions.project import Project, Step
 from evaluation.timer import agreement, costs, tables
 from evaluation.timer.__main__ import attention_only
 from evaluation.timer.rig import Rig
-from kernreg.environment.virtualenvs import Environments
+from kernreg.environment.installs import Environments
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
 from kernreg.workspace import Workspace

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kernreg.environment.virtualenvs import Installation
+from kernreg.environment.installation import Installation
 from kernreg.measure.catalog import describe
 from kernreg.records import Outcome
 from kernreg.worker.messages import Suite
@@ -84,7 +84,7 @@ def test_first_calls_are_complete_with_fewer_samples_than_other_metrics(tmp_path
     samples = measured(bench.records()["1"], "Double.track_first_call").samples
     assert len(samples) == 3
     assert min(samples) >= 1
-    assert "0 of 1 releases" in bench("kernreg", "run")
+    assert "0 of 1 release " in bench("kernreg", "run")
 
 
 def test_a_compiler_in_a_group_of_its_own_ends_with_its_worker(tmp_path):

@@ -8,7 +8,7 @@ from asv.results import Results
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernreg.environment.virtualenvs import Environments
+from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
 from kernreg.results import transfer
@@ -117,7 +117,7 @@ def archive(path, *records):
 @pytest.mark.parametrize(
     "change",
     [
-        {"release": release("1.0", library="../up")},
+        {"edition": release("1.0", library="../up")},
         {"series": replace(SERIES, machine={"machine": "../up"})},
         {"series": replace(SERIES, python="3.12/../../up")},
     ],

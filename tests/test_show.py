@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernreg.environment.virtualenvs import Environments
+from kernreg.environment.installs import Environments
 from kernreg.measure.catalog import Catalog
 from kernreg.records import Case
 from kernreg.report.details import Results, sheets

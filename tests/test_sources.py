@@ -77,7 +77,7 @@ def test_a_download_is_checked_and_only_the_named_files_are_unpacked(
     )
 
     def fetch():
-        fetch_source(library, library.recipe, release("1.0"), tmp_path / "to/source")
+        fetch_source(library, release("1.0"), tmp_path / "to/source")
 
     fetch()
     assert [path.name for path in (tmp_path / "to").rglob("*.*")] == ["ops.py"]

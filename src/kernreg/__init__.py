@@ -1,4 +1,4 @@
-"""Find the release that made a GPU kernel slower or wrong.
+"""Find the release or commit that made a GPU kernel slower or wrong.
 
 These are the names that a workload needs. Importing them does not import torch.
 """

@@ -9,7 +9,12 @@ class KernregError(Exception):
 
 
 class InstallError(KernregError):
-    """One release cannot be installed. Other releases may be fine."""
+    """One release or commit cannot be installed. Others may be fine."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+        """What its build printed."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -11,22 +11,26 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from kernreg.errors import KernregError, did_you_mean
+from kernreg.addresses import is_web_address, located
+from kernreg.errors import KernregError
 from kernreg.files import read_text, require_format
+from kernreg.recipe import Recipe, Repo
 from kernreg.records import Build
-from kernreg.text import is_web_address
+from kernreg.schema import Schema, check_types
 
 FILE_NAME = "library.toml"
 FORMAT = 1
 ACKNOWLEDGED = "acknowledged.toml"
-_ASV_CONFIG, _RELEASE_LIST = "asv.conf.json", "releases.txt"
+ASV_CONFIG, RELEASE_LIST = "asv.conf.json", "releases.txt"
+# After a library's name, it names the history of its commits.
+COMMITS = "-commits"
 URL_FIELDS = ("version", "python", "torch", "cuda", "arch")
+_AFTER_ALL = Version("999999")
 
 _Value = TypeVar("_Value")
-# Each key's type, as a container and what it holds.
-_Schema = Mapping[str, tuple[type, type | None]]
-_SCHEMA: _Schema = {
+_SCHEMA: Schema = {
     "format": (int, None),
+    "releases": (bool, None),
     "distribution": (str, None),
     "distribution_for": (dict, str),
     "first": (str, None),
@@ -37,6 +41,7 @@ _SCHEMA: _Schema = {
     "wheel_url_for": (dict, str),
     "build": (str, None),
     "source": (dict, None),
+    "repo": (dict, None),
     "env": (dict, str),
     "record_env": (list, str),
     "params": (dict, list),
@@ -44,29 +49,14 @@ _SCHEMA: _Schema = {
     "release_url": (str, None),
     "diff_url": (str, None),
 }
-_SOURCE_SCHEMA: _Schema = {"script": (str, None), "files": (list, str), "requires": (list, str)}
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to build what the workloads need from a release's source."""
-
-    script: Path
-    files: tuple[str, ...]
-    """Patterns of the files that the script reads."""
-    requires: tuple[Requirement, ...]
-
-    @property
-    def inputs(self) -> list[Path]:
-        """The script and the files beside it, less the library's settings."""
-        settings = (FILE_NAME, ACKNOWLEDGED, _ASV_CONFIG, _RELEASE_LIST)
-        beside = sorted(self.script.parent.iterdir())
-        return [path for path in beside if path.is_file() and path.name not in settings]
 
 
 @dataclass(frozen=True)
 class Library:
+    """With one of its two histories: that of its releases, or that of its commits."""
+
     folder: Path
+    has_releases: bool
     distribution: str
     distribution_for: Mapping[SpecifierSet, str]
     first: Version
@@ -76,13 +66,18 @@ class Library:
     torch_for: Mapping[SpecifierSet, Requirement]
     wheel_url_for: Mapping[SpecifierSet, str]
     build: Build
+    usual_build: Build
     source: Recipe | None
+    repo: Repo
     env: Mapping[str, str]
     record_env: tuple[str, ...]
     params: Mapping[str, list[Any]]
     bundle_omits: tuple[str, ...]
     release_url: str
     diff_url: str
+    of_commits: bool = False
+    location: str = ""
+    """Of the repository that its commits are taken from, which need not be its own."""
 
     @classmethod
     def load(cls, folder: Path) -> "Library":
@@ -90,14 +85,16 @@ class Library:
         try:
             table = tomllib.loads(read_text(path))
             require_format(table.get("format"), FORMAT, path)
-            _check_types(table, _SCHEMA)
-            source = _recipe(folder.resolve(), table["source"]) if "source" in table else None
+            check_types(table, _SCHEMA)
+            source = Recipe.parse(table["source"], folder.resolve()) if "source" in table else None
+            build = _build(table.get("build", Build.WHEEL), source, of_commits=False)
 
             def by_release(key: str, parse: Callable[[Any], _Value]) -> dict[SpecifierSet, _Value]:
                 return {SpecifierSet(spec): parse(v) for spec, v in table.get(key, {}).items()}
 
-            return cls(
+            library = cls(
                 folder=folder.resolve(),
+                has_releases=table.get("releases", True),
                 distribution=_name(table.get("distribution", folder.name)),
                 distribution_for=by_release("distribution_for", _name),
                 first=Version(table.get("first", "0")),
@@ -106,8 +103,10 @@ class Library:
                 requires_alone=_requirements(table.get("requires_alone", [])),
                 torch_for=by_release("torch_for", _torch),
                 wheel_url_for=by_release("wheel_url_for", _wheel_url),
-                build=_build(table.get("build", Build.WHEEL), source),
+                build=build,
+                usual_build=build,
                 source=source,
+                repo=Repo.parse(table.get("repo", {}), folder),
                 env=table.get("env", {}),
                 record_env=tuple(table.get("record_env", [])),
                 params=table.get("params", {}),
@@ -117,12 +116,26 @@ class Library:
             )
         except ValueError as error:
             raise KernregError(f"Fix {path}: {error}") from None
+        return library if library.has_releases else library.commits()
+
+    @classmethod
+    def of_config(cls, suite: Path, repo: str, folder: Path) -> "Library":
+        """By the `benchmark_dir` and the `repo` of an asv config in that folder."""
+        library = cls.load(suite.resolve().parent)
+        if Path(repo).name == RELEASE_LIST:
+            return library
+        return library.commits(located(repo, folder))
+
+    def commits(self, location: str = "") -> "Library":
+        """With the history of this repository, or else of its own."""
+        build, location = Build.SOURCE if self.source else Build.FULL, location or self.repo.url
+        return replace(self, of_commits=True, location=location, build=build, usual_build=build)
 
     def built_from(self, build: str | None = None) -> "Library":
         """With the build that is asked for here, or else by KERNREG_BUILD, or else its own."""
         asked = build or os.environ.get("KERNREG_BUILD") or self.build
         try:
-            return replace(self, build=_build(asked, self.source))
+            return replace(self, build=_build(asked, self.source, self.of_commits))
         except ValueError as error:
             raise KernregError(
                 f"Change --build or KERNREG_BUILD for {self.name}: {error}"
@@ -130,15 +143,20 @@ class Library:
 
     @property
     def name(self) -> str:
-        return self.folder.name
+        """Of its history, and so of its results."""
+        return self.folder.name + COMMITS * (self.of_commits and self.has_releases)
+
+    @property
+    def settings(self) -> Path:
+        return self.folder / FILE_NAME
 
     @property
     def asv_config(self) -> Path:
-        return self.folder / _ASV_CONFIG
+        return self.folder / ASV_CONFIG
 
     @property
     def release_list(self) -> Path:
-        return self.folder / _RELEASE_LIST
+        return self.folder / RELEASE_LIST
 
     @property
     def acknowledged(self) -> Path:
@@ -156,18 +174,23 @@ class Library:
 
     @property
     def recipe(self) -> Recipe | None:
-        """None if releases come as wheels."""
+        """None for a wheel or a full build."""
         return self.source if self.build is Build.SOURCE else None
 
     def distribution_of(self, version: Version) -> str:
         return _first(self.distribution_for, version) or self.distribution
 
-    def requirements(self, version: Version) -> tuple[Requirement, ...]:
-        """What importing this release needs, besides torch."""
-        if self.recipe:
+    def requirements(self, version: Version | None) -> tuple[Requirement, ...]:
+        """What importing a release needs, besides torch. A commit has no version."""
+        if self.recipe and self.recipe.requires is not None:
             return self.recipe.requires
+        version = version or _AFTER_ALL
         extra = (needs for releases, needs in self.requires_for.items() if version in releases)
         return sum(extra, self.requires)
+
+    @property
+    def build_tools(self) -> tuple[Requirement, ...]:
+        return self.recipe.build_requires if self.recipe else ()
 
     def torch(self, version: Version) -> Requirement | None:
         """The torch that this release's wheel was built against. None if any will do."""
@@ -177,7 +200,7 @@ class Library:
         """With URL_FIELDS still to be filled in. None if the wheel is on the index."""
         url = _first(self.wheel_url_for, version)
         if self.wheel_url_for and url is None:  # the index's package of that name is another
-            raise KernregError(f"Fix {self.folder / FILE_NAME}: wheel_url_for lacks {version}.")
+            raise KernregError(f"Fix {self.settings}: wheel_url_for lacks {version}.")
         return url
 
 
@@ -219,29 +242,11 @@ def _link(text: str, fields: Sequence[str]) -> str:
     return _template(text, fields)
 
 
-def _build(name: str, source: Recipe | None) -> Build:
-    if name.lower() not in list(Build):
-        raise ValueError(f"the build must be {' or '.join(Build)}, not {name!r}.")
+def _build(name: str, source: Recipe | None, of_commits: bool) -> Build:
+    builds = (Build.SOURCE, Build.FULL) if of_commits else (Build.WHEEL, Build.SOURCE)
+    if name.lower() not in builds:
+        kind = "commit" if of_commits else "release"
+        raise ValueError(f"the build of a {kind} must be {' or '.join(builds)}, not {name!r}.")
     if name.lower() == Build.SOURCE and source is None:
         raise ValueError(f"a build from source needs a [source] table in {FILE_NAME}.")
     return Build(name.lower())
-
-
-def _recipe(folder: Path, table: Mapping[str, Any]) -> Recipe:
-    _check_types(table, _SOURCE_SCHEMA)
-    script = folder / table.get("script", "")
-    if not script.is_file():
-        raise ValueError("the script of [source] must name a file in the library's folder.")
-    files = tuple(table.get("files", ["*"]))
-    return Recipe(script, files, _requirements(table.get("requires", [])))
-
-
-def _check_types(table: Mapping[str, Any], schema: _Schema) -> None:
-    for key, value in table.items():
-        if key not in schema:
-            raise ValueError(f"unknown key {key!r}.{did_you_mean(key, schema)}")
-        outer, inner = schema[key]
-        items = value.values() if isinstance(value, dict) else value
-        if not isinstance(value, outer) or (inner and not all(isinstance(i, inner) for i in items)):
-            wanted = f"{outer.__name__} of {inner.__name__}" if inner else outer.__name__
-            raise ValueError(f"{key} must be a {wanted}.")

@@ -47,10 +47,13 @@ class Timer(StrEnum):
 
 
 class Build(StrEnum):
-    """What a release is installed from. Results of different builds are different series."""
+    """How a release or commit is installed. Results of different builds are different series."""
 
     WHEEL = "wheel"
     SOURCE = "source"
+    """By the library's recipe, which makes no more than the workloads need."""
+    FULL = "full"
+    """By the project's own build backend. Only commits have it."""
 
 
 @dataclass(frozen=True)
@@ -111,17 +114,19 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Conditions:
-    """What could move a result although the library did not."""
+    """How a result came about: what could move it although the library did not."""
 
     build: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     cpu: str = ""
+    build_log: str = ""
+    """Of a build that failed."""
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """What became of one case on one release."""
+    """What became of one case on one release or commit."""
 
     outcome: Outcome
     version: str

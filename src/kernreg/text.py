@@ -1,4 +1,4 @@
-"""Text that comes from elsewhere: names, notes and errors."""
+"""Putting names, notes, errors and counts into a sentence."""
 
 import textwrap
 
@@ -12,6 +12,5 @@ def shortened(text: str, length: int) -> str:
     return textwrap.shorten(printable(text), length, placeholder=" …")
 
 
-def is_web_address(text: str) -> bool:
-    """A link to anything else, such as `javascript:`, could run code."""
-    return text.lower().startswith(("https://", "http://"))
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

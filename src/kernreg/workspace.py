@@ -1,12 +1,11 @@
 """The folder that holds `benchmarks/`, `results/` and `html/`."""
 
 import os
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernreg.errors import KernregError, did_you_mean
-from kernreg.library import FILE_NAME, Library
+from kernreg.library import COMMITS, FILE_NAME, Library
 
 PACKAGE = Path(__file__).resolve().parent
 
@@ -28,23 +27,8 @@ class Workspace:
         )
 
     @classmethod
-    def create(cls, root: Path) -> "Workspace":
-        """A new workspace with the libraries that ship with kernreg."""
-        # A wheel carries the starter files; an editable install finds them in its checkout.
-        starter = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.parents[1]
-        for name in ("asv.conf.json", "benchmarks"):
-            if (root / name).exists():
-                raise KernregError(f"{root / name} already exists. Name a new folder.")
-        shutil.copytree(
-            starter / "benchmarks",
-            root / "benchmarks",
-            ignore=shutil.ignore_patterns("__pycache__"),
-        )
-        shutil.copyfile(starter / "asv.conf.json", root / "asv.conf.json")
-        (root / "results").mkdir(exist_ok=True)
-        with (root / ".gitignore").open("a", encoding="utf-8") as ignored:
-            ignored.write("\n/.kernreg/\n/html/\n/kernreg-bundle/\n__pycache__/\n")
-        return cls(root.resolve())
+    def of(cls, library: Library) -> "Workspace":
+        return cls(library.folder.parents[1])
 
     @property
     def asv_config(self) -> Path:
@@ -71,13 +55,31 @@ class Workspace:
         return sorted(path.parent.name for path in self.root.glob(f"benchmarks/*/{FILE_NAME}"))
 
     def library(self, name: str) -> Library:
+        """With its commits, if the name ends in `-commits`."""
         names = {known.lower(): known for known in self.library_names()}
-        if name.lower() not in names:
+        own = name.lower() if name.lower() in names else name.lower().removesuffix(COMMITS)
+        if own not in names:
             raise KernregError(
-                f"There is no library {name!r} here.{did_you_mean(name.lower(), names)} "
+                f"There is no library {name!r} here.{did_you_mean(own, names)} "
                 f"This workspace has: {', '.join(names.values())}."
             )
-        return Library.load(self.root / "benchmarks" / names[name.lower()])
+        library = Library.load(self.root / "benchmarks" / names[own])
+        return library if own == name.lower() else library.commits()
 
     def libraries(self) -> list[Library]:
         return [self.library(name) for name in self.library_names()]
+
+    def histories(self, library: Library) -> list[Library]:
+        """The library, and then its commits if any have results."""
+        commits = library.commits()
+        measured = not library.of_commits and self.results_of(commits).is_dir()
+        return [library, commits] if measured else [library]
+
+    def results_of(self, library: Library) -> Path:
+        return self.results / library.name
+
+    def apart(self, library: Library, folder: Path) -> Path:
+        """An asv config's folder of results or pages. That of the releases takes no commits."""
+        folder = folder.resolve()
+        usual = folder.parent in (self.results, self.html) and folder.name == library.folder.name
+        return folder.with_name(library.name) if usual else folder

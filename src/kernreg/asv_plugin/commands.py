@@ -14,10 +14,11 @@ def project_name(config: Path) -> str:
     return str(_load(config).project)
 
 
-def publish(library: Library, results: Path, html: Path) -> None:
-    """Build asv's site for one library."""
+def publish(library: Library, history: Path, results: Path, html: Path) -> None:
+    """Build asv's site for one library, from its list of releases or commits."""
     conf = _load(library.asv_config)
-    conf.repo, conf.results_dir, conf.html_dir = map(str, (library.release_list, results, html))
+    conf.repo, conf.results_dir, conf.html_dir = map(str, (history, results, html))
+    conf.project, conf.dvcs, conf.branches = library.name, "releases", [None]
     try:
         Publish.run(conf, pull=False)
     except UserError as error:

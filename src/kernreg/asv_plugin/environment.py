@@ -13,7 +13,7 @@ from asv.util import UserError
 from kernreg.asv_plugin.messages import log_progress, user_errors
 from kernreg.environment.machine import Machine
 from kernreg.history.ranges import History
-from kernreg.library import Library
+from kernreg.history.repository import Repository
 from kernreg.measure.session import Session
 from kernreg.results.definitions import definitions_of
 from kernreg.results.record import Series
@@ -40,11 +40,15 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         self._python = python
         self._requirements = requirements
         self._tagged_env_vars = tagged_env_vars
-        library = Library.load(Path(conf.benchmark_dir).resolve().parent).built_from()
-        cache = Workspace(library.folder.parents[1]).cache
+        library = conf.library.built_from()
+        cache = Workspace.of(library).cache
         self.session = Session(library, Machine.detect(), cache, log_progress)
         self._store = Store(Path(conf.results_dir))
-        self.history = History.read(Path(conf.repo), library.name)
+        self.history: History | Repository = (
+            Repository(library, cache)
+            if library.of_commits
+            else History.read(Path(conf.repo), library.name)
+        )
 
     @property
     def dir_name(self) -> str:
@@ -68,11 +72,11 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         if not catalog.can_run_any(catalog.cases()):
             return  # the run will be refused, and naming the series might install torch
         series = Series.of(self.session)
-        releases = (self.history.by_commit[commit] for commit in commits)
-        self.session.expect(r for r in releases if not self._store.path(r, series).exists())
+        editions = map(self.history.resolve, commits)
+        self.session.expect(e for e in editions if not self._store.path(e, series).exists())
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
-        """The session installs a release as it measures it, and stores why if it cannot."""
+        """The session installs a commit as it measures it, and stores why if it cannot."""
 
     def run(self, args: list[str], **options: Any) -> Any:
         """Answer the requests that asv would start its benchmark script for."""

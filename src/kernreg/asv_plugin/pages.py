@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kernreg.files import write_text
-from kernreg.history.releases import Release
+from kernreg.history.ranges import History
 from kernreg.site.npm import Package
 from kernreg.site.project import Project
 
@@ -49,15 +49,13 @@ def fetch_assets(cache: Path) -> dict[str, bytes]:
     }
 
 
-def adapt(
-    folder: Path, project: Project, releases: Mapping[str, Release], assets: Mapping[str, bytes]
-) -> None:
-    """With no assets, the links to CDNs stay. `releases` has each by its hash."""
+def adapt(folder: Path, project: Project, history: History, assets: Mapping[str, bytes]) -> None:
+    """With no assets, the links to CDNs stay."""
     for path, content in assets.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(content)
     _adapt_page(folder / "index.html", project, list(assets))
-    _adapt_index(folder / "index.json", project, releases)
+    _adapt_index(folder / "index.json", project, history)
     # The page asks each series for each benchmark, measured there or not.
     for summary in list(folder.glob("graphs/**/summary.json")):
         for graph in folder.glob("graphs/summary/*.json"):
@@ -84,11 +82,12 @@ def _stem(name: str) -> str:
     return re.sub(r"\.min\b|-[\d.]+\d", "", name)
 
 
-def _adapt_index(path: Path, project: Project, releases: Mapping[str, Release]) -> None:
+def _adapt_index(path: Path, project: Project, history: History) -> None:
     index = json.loads(path.read_text("utf-8"))
     # A release's hash tells a reader nothing. A click on its point opens kernreg's comparison.
-    names = {n: str(releases[commit].version) for n, commit in index["revision_to_hash"].items()}
-    index["revision_to_hash"], index["hash_length"] = names, max(map(len, names.values()))
+    editions = {n: history.by_commit[commit] for n, commit in index["revision_to_hash"].items()}
+    index["revision_to_hash"] = {number: each.name for number, each in editions.items()}
+    index["hash_length"] = max(len(each.label) for each in editions.values())
     index["show_commit_url"] = f"../{project.comparison()}?head="
     # What was never measured would only be a blank graph, or a label over another.
     measured = {

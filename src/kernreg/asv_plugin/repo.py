@@ -1,4 +1,4 @@
-"""A release list as an asv repository."""
+"""A list of releases or commits as an asv repository."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -8,11 +8,12 @@ from asv.repo import Repo
 from kernreg.asv_plugin.messages import user_errors
 from kernreg.errors import KernregError
 from kernreg.history.ranges import History
+from kernreg.history.releases import Release
 from kernreg.results.codec import milliseconds
 
 
 class Releases(Repo):  # type: ignore[misc]
-    """Chosen by `"dvcs": "releases"`, with the path of a `releases.txt` as `"repo"`."""
+    """Chosen by `"dvcs": "releases"`, with a `releases.txt` or a `commits.txt` as `"repo"`."""
 
     dvcs = "releases"
     _default_branch = "HEAD"
@@ -37,7 +38,7 @@ class Releases(Repo):  # type: ignore[misc]
 
     @user_errors()
     def get_hashes_from_range(self, range_spec: str) -> list[str]:
-        return [release.commit for release in reversed(self.history.select(range_spec))]
+        return [each.commit for each in reversed(self.history.select(range_spec))]
 
     @user_errors()
     def get_hash_from_name(self, name: str | None) -> str:
@@ -48,25 +49,26 @@ class Releases(Repo):  # type: ignore[misc]
 
     def get_name_from_hash(self, commit: str) -> str | None:
         release = self.history.by_commit.get(commit)
-        return str(release.version) if release else None
+        return release.name if isinstance(release, Release) else None
 
     @user_errors()
     def get_date(self, name: str) -> int:
-        return milliseconds(self.history.resolve(name).uploaded)
+        return milliseconds(self.history.resolve(name).date)
 
     get_date_from_name = get_date
 
     def get_tags(self) -> dict[str, str]:
-        return {str(release.version): release.commit for release in self.history.releases}
+        return {e.name: e.commit for e in self.history.editions if isinstance(e, Release)}
 
     @user_errors()
     def get_branch_commits(self, branch: str | None) -> list[str]:
         tip = self.history.resolve(self.get_branch_name(branch))
-        return [release.commit for release in reversed(self.history.between(None, tip))]
+        return [each.commit for each in reversed(self.history.between(None, tip))]
 
     @user_errors()
     def get_revisions(self, commits: Collection[str]) -> dict[str, int]:
-        if unknown := set(commits) - self.history.by_commit.keys():
+        unknown = set(commits) - self.history.by_commit.keys()
+        if unknown and not self.history.of_commits:
             raise KernregError(
                 f"There are results for {min(unknown)[:8]}, which is not in the release list. "
                 f"Run `kernreg refresh {self.history.library}`."

@@ -14,6 +14,8 @@ from asv.util import UserError
 
 from kernreg.asv_plugin.environment import KernregEnvironment
 from kernreg.asv_plugin.messages import user_errors
+from kernreg.history.ranges import History
+from kernreg.history.repository import Repository
 from kernreg.records import Case, Measurement, Outcome
 from kernreg.report.summary import problems
 from kernreg.results.codec import asv_value
@@ -21,7 +23,7 @@ from kernreg.results.record import Record, Series
 from kernreg.results.store import Store, read_record
 
 # What each of asv's Results objects was filled from, until asv saves it.
-_unsaved: WeakKeyDictionary[Any, tuple[Record, bool]] = WeakKeyDictionary()
+_unsaved: WeakKeyDictionary[Any, tuple[Record, bool, History | Repository]] = WeakKeyDictionary()
 
 
 class AnnouncingBenchmarks(Benchmarks):  # type: ignore[misc]
@@ -64,15 +66,15 @@ def run_benchmarks(
     ]
     session.catalog.require_runnable(cases)
 
-    release = env.history.by_commit[results.commit_hash]
+    edition = env.history.resolve(results.commit_hash)
     machine = replace(session.machine, name=results.params["machine"])
     with log.indent():
-        record = Record(release, Series.of(session, machine), session.measure(release, cases))
+        record = Record(edition, Series.of(session, machine), session.measure(edition, cases))
         for name in sorted(benchmarks):
             _show(results, benchmarks[name], record.measurements)
         for problem in problems([record]):
             log.warning(problem)
-    _unsaved[results] = record, append_samples
+    _unsaved[results] = record, append_samples, env.history
     return results
 
 
@@ -81,9 +83,11 @@ def save(results: Any, result_dir: str) -> None:
     """Takes the place of `Results.save`, which would drop the samples and kernreg's notes."""
     store = Store(Path(result_dir))
     if results in _unsaved:
-        record, append = _unsaved.pop(results)
+        record, append, history = _unsaved.pop(results)
+        if isinstance(history, Repository):
+            store.follow(history)
         store.add(
-            record.appended_to(store.get(record.release, record.series)) if append else record
+            record.appended_to(store.get(record.edition, record.series)) if append else record
         )
         return
     # `asv rm` has taken some benchmarks out.

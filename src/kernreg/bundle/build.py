@@ -21,6 +21,7 @@ from kernreg.workspace import Workspace
 class Order:
     library: Library
     releases: Sequence[Release]
+    """None for a history of commits, whose repository travels by itself."""
     patterns: Sequence[str]
     target: wheels.Target
     host_has: Sequence[str]
@@ -39,7 +40,11 @@ def build_bundle(
         scratch = Path(name)
         packed = _download_releases(order, scratch / "releases", tracker)
         tracker("downloading what the releases import, asv and the rest of kernreg's needs")
-        for needs in dict.fromkeys(library.requirements(release.version) for release in packed):
+        versions = [release.version for release in packed]
+        for needs in dict.fromkeys(map(library.requirements, versions)) or [
+            library.requirements(None)
+        ]:
+            needs += library.build_tools
             wheels.download_requirements(needs, order.host_has, order.target, scratch / "needs")
         for need in map(str, library.requires_alone):
             wheels.download_alone(need, order.target, scratch / "needs", wanted=need)
@@ -61,7 +66,6 @@ def build_bundle(
         folder.mkdir(parents=True, exist_ok=True)
         parts = archive.split(scratch / "data", folder, order.part_size)
 
-    versions = ",".join(str(release.version) for release in packed)
     manifest = {
         "format": FORMAT,
         "python": order.target.python,
@@ -69,7 +73,7 @@ def build_bundle(
         "build": library.build,
         "omits": order.omits,
         "command": [
-            *("kernreg", "run", library.name, versions),
+            *("kernreg", "run", library.name, ",".join(map(str, versions)) or "NEW"),
             *(f"--bench={pattern}" for pattern in order.patterns),
         ],
         "parts": parts,
@@ -91,7 +95,7 @@ def _download_releases(order: Order, folder: Path, tracker: Tracker) -> list[Rel
             except InstallError as error:
                 shutil.rmtree(own, ignore_errors=True)
                 tracker.say(f"{error}. It is left out.")
-    if not packed:
+    if order.releases and not packed:
         raise KernregError(
             "None of these releases can be had for the host. Check --python, --arch and --glibc."
         )
@@ -104,7 +108,7 @@ def _wheels_in(folder: Path) -> list[Path]:
 
 def _files(workspace: Workspace, library: Library) -> dict[str, Path]:
     """The library's part of the workspace. Its results go too, so none is measured twice."""
-    names = (f"benchmarks/{library.name}", f"benchmarks/{library.common.name}")
+    names = (f"benchmarks/{library.folder.name}", f"benchmarks/{library.common.name}")
     folders = (*(workspace.root / name for name in names), workspace.results / library.name)
     paths = [path for folder in folders for path in sorted(folder.rglob("*"))] + [workspace.peaks]
     return {

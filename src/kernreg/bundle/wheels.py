@@ -14,6 +14,7 @@ from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.pip import pip
 from kernreg.environment.sources import fetch_source
 from kernreg.environment.wheels import wheel_for
+from kernreg.errors import InstallError
 from kernreg.history.releases import Release
 from kernreg.library import Library
 from kernreg.workspace import PACKAGE
@@ -42,7 +43,10 @@ def download_release(library: Library, release: Release, target: Target, folder:
         download_alone(wheel, target, folder, wanted=str(release))
         return
     name = f"{library.distribution_of(release.version)}-{release.version}"
-    fetch_source(library, library.recipe, release, folder / name)
+    try:
+        fetch_source(library, release, folder / name)
+    except InstallError as error:
+        raise InstallError(f"Cannot pack {release}: {error}") from None
     shutil.make_archive(str(folder / name), "gztar", folder, name)
     shutil.rmtree(folder / name)
 

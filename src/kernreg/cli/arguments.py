@@ -1,7 +1,8 @@
-"""What several commands share: how one is declared, and how releases are chosen."""
+"""What several commands share: how one is declared, and how releases and commits are chosen."""
 
 import argparse
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
@@ -9,37 +10,44 @@ from typing import TypeAlias
 from kernreg.asv_plugin.commands import project_name
 from kernreg.errors import KernregError
 from kernreg.history.ranges import History
-from kernreg.history.releases import Release
-from kernreg.library import Library
+from kernreg.history.repository import Repository
+from kernreg.library import COMMITS, Library
 from kernreg.records import Build
+from kernreg.text import printable
 from kernreg.workspace import Workspace
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 DEFAULT_RANGE = "HEAD~4..HEAD"
+ROUNDS = 3
 
 
 def add_command(
     commands: Commands, name: str, function: Callable[[argparse.Namespace], int], summary: str
 ) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=summary)
-    parser.set_defaults(command=function)
+    parser.set_defaults(command=function, repo=None)
     return parser
 
 
-def add_selection(parser: argparse.ArgumentParser) -> None:
+def add_selection(parser: argparse.ArgumentParser, ranges: str) -> None:
     parser.add_argument("library", nargs="?", help="default: the project of ./asv.conf.json")
-    parser.add_argument(
-        "range",
-        nargs="?",
-        help=f"versions and ranges, such as 0.5.13,0.5.20..HEAD (default: {DEFAULT_RANGE})",
-    )
+    parser.add_argument("range", nargs="?", help=f"{ranges} (default: {DEFAULT_RANGE})")
     add_bench(parser, "only the cases whose names match")
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--repo",
+        type=_location,
+        metavar="URL_OR_PATH",
+        help=f"take this git repository's commits; LIBRARY{COMMITS} takes those of its own",
+    )
     add_build(parser)
 
 
 def add_build(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--build", metavar="|".join(Build), help="what to install from (default: the library's own)"
+        "--build", metavar="|".join(Build), help="how to install it (default: the library's own)"
     )
 
 
@@ -48,22 +56,48 @@ def add_bench(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("-b", "--bench", action="append", default=[], metavar="REGEX", help=meaning)
 
 
+def add_rounds(parser: argparse.ArgumentParser, meaning: str, default: int | None = ROUNDS) -> None:
+    meaning += f" (default: {ROUNDS})"
+    parser.add_argument("--rounds", type=_rounds, default=default, metavar="N", help=meaning)
+
+
 def here() -> Workspace:
     return Workspace.find(Path.cwd())
 
 
-def selection(workspace: Workspace, args: argparse.Namespace) -> tuple[Library, list[Release]]:
+def remark(text: str) -> None:
+    print(f"note: {printable(text)}", file=sys.stderr)
+
+
+def selection(workspace: Workspace, args: argparse.Namespace) -> tuple[Library, str]:
+    """The library and the range. Either may be left out."""
     name, spec = args.library, args.range
-    a_library = name in workspace.library_names()
-    if name and spec is None and not a_library and re.match(r"(?i)head|v?\d|\.\.", name):
+    if name and spec is None and name not in workspace.library_names() and _is_range(name):
         name, spec = None, name
-    library = workspace.library(_default_library(workspace) if name is None else name)
-    history = History.read(library.release_list, library.name)
-    return library.built_from(args.build), history.select(DEFAULT_RANGE if spec is None else spec)
+    library = chosen_library(workspace, _default_library(workspace) if name is None else name, args)
+    return library, DEFAULT_RANGE if spec is None else spec
+
+
+def chosen_library(workspace: Workspace, name: str, args: argparse.Namespace) -> Library:
+    library = workspace.library(name)
+    return (library.commits(args.repo) if args.repo else library).built_from(args.build)
+
+
+def open_history(workspace: Workspace, library: Library) -> History | Repository:
+    """With all that can be measured. A remote repository is fetched."""
+    if not library.of_commits:
+        return History.read(library.release_list, library.name)
+    repository = Repository(library, workspace.cache, remark)
+    repository.fetch(remark)
+    return repository
 
 
 def named_or_all(workspace: Workspace, name: str | None) -> list[Library]:
     return [workspace.library(name)] if name else workspace.libraries()
+
+
+def _is_range(word: str) -> bool:
+    return bool(re.search(r"(?i)^(head$|new$|v?\d|[0-9a-f]{7,}$)|\.\.|[~^,]", word))
 
 
 def _default_library(workspace: Workspace) -> str:
@@ -73,3 +107,15 @@ def _default_library(workspace: Workspace) -> str:
     if len(names) > 1:
         raise KernregError(f"Name a library: {', '.join(names)}.")
     return names[0]
+
+
+def _location(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it takes the address or the path of a repository")
+    return text
+
+
+def _rounds(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9]\d{0,3}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 9999")
+    return int(text)

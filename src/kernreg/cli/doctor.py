@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 from kernreg.cli.arguments import Commands, add_command, here
+from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
-from kernreg.environment.virtualenvs import Environments
 from kernreg.errors import KernregError
 from kernreg.measure.checkup import check_up
 from kernreg.report.terminal import Tracker, print_observations

@@ -1,22 +1,21 @@
-"""`kernreg list`, `refresh` and `init`."""
+"""`kernreg list` and `kernreg refresh`."""
 
 import argparse
 import math
-import shlex
-from pathlib import Path
 
+from kernreg.addresses import without_logins
 from kernreg.cli.arguments import Commands, add_command, here, named_or_all
+from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
-from kernreg.environment.virtualenvs import Environments
 from kernreg.history.index import Index
 from kernreg.history.ranges import History
 from kernreg.history.releases import read_releases, refreshed, write_releases
+from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
 from kernreg.report.summary import by_series
 from kernreg.report.terminal import Tracker
 from kernreg.results.store import Store
 from kernreg.verdict.budgets import budgets_on
-from kernreg.workspace import Workspace
 
 
 def register(commands: Commands) -> None:
@@ -25,8 +24,6 @@ def register(commands: Commands) -> None:
         add_command(commands, "refresh", refresh, "update release lists from pip's index"),
     ):
         parser.add_argument("library", nargs="?", help="default: all")
-    parser = add_command(commands, "init", init, "make a workspace with the built-in libraries")
-    parser.add_argument("dir", type=Path, nargs="?", default=Path(), help="default: this folder")
 
 
 def list_workloads(args: argparse.Namespace) -> int:
@@ -35,11 +32,11 @@ def list_workloads(args: argparse.Namespace) -> int:
     environments = Environments(workspace.cache, Tracker())
     print(f"This machine: {machine.name}{'' if machine.gpu else ', no GPU'}")
     for library in libraries:
-        releases = History.read(library.release_list, library.name).releases
-        first, last = releases[0].version, releases[-1].version
-        print(f"\n{library.name}: {len(releases)} releases, {first} to {last}")
-        for series, records in by_series(Store(workspace.results / library.name).records()).items():
-            print(f"  {len(records)} measured on {series}")
+        print(f"\n{library.name}: {_extent(library)}")
+        for each in workspace.histories(library):
+            kind = " of its commits" * (each is not library)
+            for series, records in by_series(Store(workspace.results_of(each)).records()).items():
+                print(f"  {len(records)}{kind} measured on {series}")
         for spec in Catalog.discover(library, machine.gpu, environments).workloads.values():
             state = f"cannot run: {spec.obstacle}" if spec.obstacle else "can run"
             shapes = math.prod(map(len, spec.params))
@@ -52,10 +49,20 @@ def list_workloads(args: argparse.Namespace) -> int:
     return 0
 
 
+def _extent(library: Library) -> str:
+    if library.of_commits:
+        return f"the commits of {without_logins(library.location) or 'any --repo'}"
+    releases = History.read(library.release_list, library.name).editions
+    return f"{len(releases)} releases, {releases[0].name} to {releases[-1].name}"
+
+
 def refresh(args: argparse.Namespace) -> int:
     index = Index.configured()
     for library in named_or_all(here(), args.library):
         path = library.release_list
+        if library.of_commits:
+            print(f"{library.name}: each run reads its commits from git.")
+            continue
         if library.wheel_url_for:
             print(f"{library.name}: its releases are on no index. Add new ones to {path}.")
             continue
@@ -65,11 +72,4 @@ def refresh(args: argparse.Namespace) -> int:
         print(
             f"{library.name}: {len(releases)} releases, {len(releases) - len(listed)} of them new"
         )
-    return 0
-
-
-def init(args: argparse.Namespace) -> int:
-    workspace = Workspace.create(args.dir)
-    print(f"Made a workspace with {', '.join(workspace.library_names())}. Next:")
-    print(f"  cd {shlex.quote(str(args.dir))} && kernreg run")
     return 0

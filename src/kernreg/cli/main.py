@@ -1,4 +1,4 @@
-"""Find the release that made a GPU kernel slower or wrong."""
+"""Find the release or commit that made a GPU kernel slower or wrong."""
 
 import argparse
 import importlib.metadata
@@ -7,7 +7,18 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from kernreg.cli import compare, doctor, libraries, offline, regressions, run, show, site
+from kernreg.cli import (
+    bisect,
+    compare,
+    doctor,
+    init,
+    libraries,
+    offline,
+    regressions,
+    run,
+    show,
+    site,
+)
 from kernreg.errors import KernregError
 
 
@@ -17,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--version", action="version", version=importlib.metadata.version("kernreg")
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (run, compare, regressions, show, libraries, doctor, site, offline):
+    for module in (run, compare, regressions, bisect, show, libraries, init, doctor, site, offline):
         module.register(commands)
     args = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -3,13 +3,16 @@
 import argparse
 import platform
 import re
+import shlex
 import sys
 from pathlib import Path
 
 from kernreg.bundle.build import Order, build_bundle
 from kernreg.bundle.wheels import Target
-from kernreg.cli.arguments import Commands, add_command, add_selection, here, selection
-from kernreg.environment.virtualenvs import Environments
+from kernreg.cli.arguments import Commands, add_build, add_command, add_selection, here, selection
+from kernreg.environment.installs import Environments
+from kernreg.history.ranges import History
+from kernreg.history.releases import Release
 from kernreg.measure.catalog import Catalog
 from kernreg.report.terminal import Tracker
 from kernreg.results.transfer import export_results, merge_results
@@ -20,7 +23,8 @@ _SMALLEST_PART = 100_000
 
 def register(commands: Commands) -> None:
     parser = add_command(commands, "bundle", bundle, "pack what an offline GPU host needs")
-    add_selection(parser)
+    add_selection(parser, "versions and ranges, such as 0.5.13,0.5.20..HEAD")
+    add_build(parser)
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("kernreg-bundle"), help="a new folder"
     )
@@ -61,7 +65,11 @@ def register(commands: Commands) -> None:
 
 def bundle(args: argparse.Namespace) -> int:
     workspace = here()
-    library, releases = selection(workspace, args)
+    library, spec = selection(workspace, args)
+    chosen = (
+        [] if library.of_commits else History.read(library.release_list, library.name).select(spec)
+    )
+    releases = [each for each in chosen if isinstance(each, Release)]
     target = Target(args.python, args.arch, args.glibc, args.torch)
     omits = [*library.bundle_omits, *args.omit]
     order = Order(library, releases, args.bench, target, args.host_has, args.part_size, omits)
@@ -70,10 +78,14 @@ def bundle(args: argparse.Namespace) -> int:
         Catalog.discover(library, None, Environments(workspace.cache, tracker)).select(args.bench)
         packed = build_bundle(workspace, order, args.output, tracker)
     sizes = [part.stat().st_size for part in args.output.glob("data.*")]
+    what, command = f"{len(packed)} of {len(releases)} releases of {library.name}", ""
+    if library.of_commits:
+        what = f"what {library.name} needs, less its repository,"
+        command = f" kernreg run {library.name} {shlex.quote(spec)} --repo PATH_OF_A_CLONE"
     print(
-        f"Packed {len(packed)} of {len(releases)} releases of {library.name} into {args.output}: "
+        f"Packed {what} into {args.output}: "
         f"{sum(sizes) / 1e6:.1f} MB in {len(sizes)} part{'s' * (len(sizes) > 1)}.\n"
-        f"Copy that folder to the host, and there run: python{args.python} run.py\n"
+        f"Copy that folder to the host, and there run: python{args.python} run.py{command}\n"
         "Bring results.zip back, and here run: kernreg merge results.zip"
     )
     return 0 if len(packed) == len(releases) else 2

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernreg.cli.arguments import Commands, add_command, here, named_or_all
-from kernreg.cli.verdicts import add_report_options, finish, on_machine, remark
-from kernreg.environment.virtualenvs import Environments
+from kernreg.cli.arguments import Commands, add_command, here, named_or_all, remark
+from kernreg.cli.verdicts import add_report_options, finish, on_machine
+from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.library import ACKNOWLEDGED, Library
 from kernreg.measure.catalog import Catalog, matcher
@@ -37,6 +37,8 @@ class _Source:
     acknowledged: Path
     workloads: Mapping[str, WorkloadSpec] = field(default_factory=dict)
     """For their budgets."""
+    of_commits: bool | None = None
+    """Which acknowledgements are meant for it, if it shares their file with another history."""
 
 
 def regressions(args: argparse.Namespace) -> int:
@@ -46,7 +48,8 @@ def regressions(args: argparse.Namespace) -> int:
     else:
         workspace = here()
         libraries = named_or_all(workspace, args.library)
-        sources = [_of_library(each, workspace.results / each.name) for each in libraries]
+        histories = (each for library in libraries for each in workspace.histories(library))
+        sources = [_of_library(each, workspace.results_of(each)) for each in histories]
     stored = [timeline for source in sources for timeline in source.timelines]
     if not stored:
         raise KernregError(
@@ -69,7 +72,8 @@ def _findings(source: _Source, timelines: Sequence[Timeline], *, whole: bool) ->
     acknowledgements = read_acknowledgements(source.acknowledged)
     findings = findings_in(timelines, source.workloads, acknowledgements)
     for each in acknowledgements if whole else ():
-        if not any(each.covers(c, f.timeline.machine) for f in findings for c in f.changes):
+        used = any(each.covers(c, f.timeline.machine) for f in findings for c in f.changes)
+        if not used and source.of_commits in (None, each.is_commit):
             remark(
                 f"{source.acknowledged}: no finding at {each.after} matches {each.bench.pattern}"
             )
@@ -78,15 +82,21 @@ def _findings(source: _Source, timelines: Sequence[Timeline], *, whole: bool) ->
 
 def _of_config(config: Path) -> _Source:
     project = Project.load(config)
-    if project.of_releases:
-        return _of_library(Library.load(project.repo.parent), project.results)
+    if project.library:
+        return _of_library(project.library, project.results)
     return _Source(stock_timelines(project, remark), config.with_name(ACKNOWLEDGED))
 
 
 def _of_library(library: Library, results: Path) -> _Source:
-    timelines = [each for each in stored_timelines(library, Store(results)) if each.tracks]
+    store, kind = Store(results), library.of_commits if library.has_releases else None
+    timelines = [each for each in stored_timelines(library, store) if each.tracks]
+    if library.of_commits and (strays := store.strays()):
+        remark(
+            f"Left out of {library.name}, for not being on its tracked branch: {len(strays)} of "
+            f"the measured commits, such as {strays[0]}."
+        )
     if not timelines:
-        return _Source([], library.acknowledged)
-    environments = Environments(Workspace(library.folder.parents[1]).cache, Tracker())
+        return _Source([], library.acknowledged, {}, kind)
+    environments = Environments(Workspace.of(library).cache, Tracker())
     workloads = Catalog.discover(library, None, environments).workloads
-    return _Source(timelines, library.acknowledged, workloads)
+    return _Source(timelines, library.acknowledged, workloads, kind)

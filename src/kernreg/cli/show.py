@@ -3,22 +3,23 @@
 import argparse
 
 from kernreg.cli.arguments import Commands, add_bench, add_command, here
-from kernreg.environment.virtualenvs import Environments
+from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
-from kernreg.history.ranges import History
 from kernreg.measure.catalog import Catalog
 from kernreg.records import Outcome
 from kernreg.report import details, summary
 from kernreg.report.shelf import Shelf
 from kernreg.report.terminal import Tracker, print_sheets
-from kernreg.results.store import Store
+from kernreg.results.store import Store, stored_history
 from kernreg.results.timeline import Revision
 
 
 def register(commands: Commands) -> None:
-    parser = add_command(commands, "show", show, "show one release's stored results in full")
+    parser = add_command(commands, "show", show, "show the stored results of one release or commit")
     parser.add_argument("library")
-    parser.add_argument("version", nargs="?", help="default: the highest that is measured")
+    parser.add_argument(
+        "version", nargs="?", help="or a hash (default: the newest that is measured)"
+    )
     add_bench(parser, "only the workloads with a case whose name matches")
     parser.add_argument("--machine", help="default: each that has results")
 
@@ -32,13 +33,23 @@ def show(args: argparse.Namespace) -> int:
     chosen = dict.fromkeys(case.workload for case in catalog.select(args.bench))
     records = [
         record
-        for record in Store(workspace.results / library.name).records()
+        for record in Store(workspace.results_of(library)).records()
         if any(case.workload in chosen for case in record.measurements)
         if args.machine in (None, record.series.machine_name)
     ]
     if args.version:
-        release = History.read(library.release_list, library.name).resolve(args.version)
-        records = [record for record in records if record.release.version == release.version]
+        # A commit may be off the tracked branch.
+        hashed = [
+            r
+            for r in records
+            if len(args.version) > 6 and r.edition.commit.startswith(args.version)
+        ]
+        edition = (
+            hashed[0].edition
+            if hashed
+            else stored_history(workspace, library).resolve(args.version)
+        )
+        records = [record for record in records if record.edition.commit == edition.commit]
     newest = {record.series: record for record in records}
     if not newest:
         raise KernregError(
@@ -55,7 +66,9 @@ def show(args: argparse.Namespace) -> int:
             results = shelf.results(spec, library.name, series, Revision.of(whole))
             sheets += details.sheets(results, shelf.baseline(results))
         over = summary.over_budget(record, catalog.workloads)
-        print_sheets(str(series), sheets, [*summary.problems([record]), *over])
+        print_sheets(
+            str(series), sheets, [*summary.build_logs(record), *summary.problems([record]), *over]
+        )
         outcomes = {each.outcome for each in record.measurements.values()}
         failed |= bool(over or outcomes & {Outcome.WRONG, Outcome.FAILED})
     return int(failed)

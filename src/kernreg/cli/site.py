@@ -11,15 +11,14 @@ from pathlib import Path
 
 from kernreg.asv_plugin import commands as asv
 from kernreg.asv_plugin import pages as asv_pages
-from kernreg.cli.arguments import Commands, add_command, here
-from kernreg.cli.verdicts import remark
-from kernreg.environment.virtualenvs import Installation
+from kernreg.cli.arguments import Commands, add_command, here, remark
+from kernreg.environment.installation import Installation
 from kernreg.errors import KernregError
-from kernreg.history.ranges import History
 from kernreg.library import Library
 from kernreg.measure.catalog import describe, suite_of
 from kernreg.report.shelf import Shelf, Workloads
 from kernreg.results import stock
+from kernreg.results.store import history_file, stored_history
 from kernreg.site.build import write_site
 from kernreg.site.project import FOLDER, Project
 from kernreg.site.sources import library_project, stock_project
@@ -46,18 +45,22 @@ def publish(args: argparse.Namespace) -> int:
     config = args.config and stock.Project.load(args.config)
     if not config:
         build_site(here())
-    elif config.of_releases:
-        build_site(Workspace.find(config.repo.parent))
+    elif config.library:
+        build_site(Workspace.of(config.library))
     else:
         page = write_site(args.config.with_name(_STOCK_HTML), [stock_project(config, remark)])
         print(f"The site is at {page}.")
     return 0
 
 
-def build_site(workspace: Workspace) -> None:
+def build_site(workspace: Workspace, *, required: bool = True) -> None:
+    """With no results to show, it raises if a site is `required`."""
     shelf = Shelf(workspace, _workloads)
-    projects = {each.name: library_project(shelf, each) for each in workspace.libraries()}
+    histories = (each for own in workspace.libraries() for each in workspace.histories(own))
+    projects = {each.name: library_project(shelf, each) for each in histories}
     if not (measured := [name for name, project in projects.items() if project.timelines]):
+        if not required:
+            return
         raise KernregError("There are no results to publish. `kernreg run` measures some.")
     if FOLDER in projects:
         raise KernregError(f"The site needs the name {FOLDER}. Rename benchmarks/{FOLDER}.")
@@ -74,13 +77,14 @@ def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes
     """If asv refuses one library, the rest of the site is still worth having."""
     library, folder = workspace.library(project.name), workspace.html / project.name
     try:
-        asv.publish(library, workspace.results / project.name, folder)
+        asv.publish(
+            library, history_file(workspace, library), workspace.results_of(library), folder
+        )
     except KernregError as error:
         shutil.rmtree(folder, ignore_errors=True)
         remark(f"asv's graphs of {project.name} are left out. {error}")
         return project
-    releases = History.read(library.release_list, library.name).by_commit
-    asv_pages.adapt(folder, project, releases, assets)
+    asv_pages.adapt(folder, project, stored_history(workspace, library), assets)
     return replace(project, has_graphs=True)
 
 

@@ -12,7 +12,6 @@ from kernreg.report.formats.markdown import markdown
 from kernreg.report.formats.table import print_table
 from kernreg.report.terminal import discard
 from kernreg.results.timeline import Timeline
-from kernreg.text import printable
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +45,3 @@ def finish(report: Report, style: str, *, every_case: bool = False) -> int:
     except BrokenPipeError:
         discard(sys.stdout)
     return int(report.fails)
-
-
-def remark(text: str) -> None:
-    print(f"note: {printable(text)}", file=sys.stderr)

@@ -1,1 +1,1 @@
-"""Which releases a library has, and how a range of them is named."""
+"""Which releases and commits a library has, and how a range of them is named."""

@@ -1,36 +1,63 @@
-"""The order of commits in a git repository that is already on this machine."""
+"""Running git."""
 
 import os
 import subprocess
 from pathlib import Path
+from typing import IO
+
+from kernreg.addresses import without_logins
+from kernreg.errors import KernregError
+from kernreg.text import printable
+
+# In a hook, these would name another repository.
+_OF_A_HOOK = (
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"),
+    *("GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"),
+)
+# Reading never refreshes the user's index, and nothing waits for a password.
+_QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 
 
-def first_parents(repository: Path, branch: str | None) -> dict[str, str]:
-    """A branch's own commits and their subjects, oldest first. Empty if any is missing.
-
-    With no branch it takes git's default one, or else main, master or HEAD.
-    """
-    if not ((repository / ".git").exists() or (repository / "objects").is_dir()):
-        return {}
-    if _git(repository, "rev-parse", "--is-shallow-repository") != ["false"]:
-        return {}
-    default = _git(repository, "config", "init.defaultBranch") or []
-    names = [branch, f"origin/{branch}"] if branch else [*default, "main", "master", "HEAD"]
-    options = ("--first-parent", "--reverse", "--format=oneline", "--encoding=UTF-8")
-    listings = (
-        _git(repository, "rev-list", *options, "--end-of-options", name, "--") for name in names
-    )
-    lines: list[str] = next(filter(None, listings), [])
-    return dict(line.partition(" ")[::2] for line in lines)
+class GitError(KernregError):
+    """git has refused. The message is git's own."""
 
 
-def _git(repository: Path, *arguments: str) -> list[str] | None:
-    # In a hook, git's own variables would name another repository.
-    env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
+def git(folder: Path, *arguments: str, stdin: bytes = b"", into: IO[bytes] | None = None) -> str:
+    """What git printed, less the last line end. File names keep their bytes."""
+    env = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
     try:
         done = subprocess.run(
-            ["git", "-C", repository, *arguments], env=env, capture_output=True, check=True
+            ["git", "-C", folder, *arguments],
+            env=env | _QUIET,
+            input=stdin,
+            stdout=into or subprocess.PIPE,
+            stderr=subprocess.PIPE,
         )
-    except (OSError, subprocess.CalledProcessError):
+    except FileNotFoundError:
+        raise GitError("git is not installed") from None
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").strip().splitlines() or ["git gave no reason"]
+        cause = next((line for line in lines if line.startswith("fatal: ")), lines[-1])
+        raise GitError(printable(without_logins(cause.removeprefix("fatal: ").rstrip("."))))
+    return os.fsdecode(done.stdout or b"").removesuffix("\n")
+
+
+def ask(folder: Path, *arguments: str) -> str | None:
+    """None where git answers by failing."""
+    try:
+        return git(folder, *arguments)
+    except GitError:
         return None
-    return [line for line in done.stdout.decode(errors="replace").split("\n") if line]
+
+
+def is_repository(folder: Path) -> bool:
+    """At its top, and not in a folder of one."""
+    return (folder / ".git").exists() or (folder / "objects").is_dir()
+
+
+def first_parents(folder: Path, *names: str) -> list[tuple[str, int, str]]:
+    """The hash, time and subject of each commit on a line of first parents, oldest first."""
+    options = ("--first-parent", "--reverse", "--timestamp", "--format=oneline", "--encoding=UTF-8")
+    listing = git(folder, "rev-list", *options, "--end-of-options", *names, "--")
+    rows = (f"{line} ".split(" ", 2) for line in listing.split("\n") if line)
+    return [(commit, int(time), printable(subject).strip()) for time, commit, subject in rows]

@@ -88,7 +88,7 @@ class Index:
                     Release(
                         library.name,
                         version,
-                        uploaded=min(map(_upload_time, files)),
+                        date=min(map(_upload_time, files)),
                         yanked=all(file.get("yanked", False) is not False for file in files),
                     )
                     for version, files in _by_version(json.loads(page)["files"]).items()

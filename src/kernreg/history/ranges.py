@@ -1,93 +1,119 @@
-"""Git's names for commits and ranges, applied to releases."""
+"""Git's names for commits and ranges, and what they mean in a list of releases or commits."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from packaging.version import Version
 
 from kernreg.errors import KernregError, did_you_mean
+from kernreg.history import commits
+from kernreg.history.commits import Commit, read_commits
 from kernreg.history.releases import Release, read_releases
 
-_NAME = re.compile(r"(?P<base>[^~^]+)(?P<steps>(?:\^|~\d{0,9})*)")
-_FORMS = "Write a version, HEAD, HEAD~3, or a range such as HEAD~10..HEAD."
+# One state of a library. Each has a `commit` (asv's hash), a `date`, a `name` and a short `label`.
+Edition: TypeAlias = Release | Commit
+
+STEPPED = re.compile(r"(?P<base>[^~^]+)(?P<steps>(?:\^|~\d{0,9})*)")
+_FORMS = "Write a version or a hash, HEAD, HEAD~3, or a range such as HEAD~10..HEAD."
+
+
+def terms(spec: str) -> Iterator[tuple[str | None, str]]:
+    """The start and end of each range. Unlike in git, a lone name has no ancestors with it."""
+    for term in spec.replace(",", " ").split():
+        start, dots, end = term.removesuffix("^!").partition("..")
+        if ".." in end or end.startswith("."):
+            raise KernregError(f"{term!r} is not a range. {_FORMS}")
+        yield (start or "HEAD", end or "HEAD") if dots else (None, start)
+
+
+def empty_range(spec: str, kind: str, library: str) -> KernregError:
+    return KernregError(
+        f"The range {spec!r} holds no {kind} of {library}. "
+        "A..B runs from just after the older A up to the newer B."
+    )
 
 
 class History:
-    """A library's releases in version order. HEAD is the highest."""
+    """A library's releases in version order, or its stored commits. HEAD is the last."""
 
-    def __init__(self, library: str, releases: Sequence[Release]) -> None:
+    def __init__(self, library: str, editions: Sequence[Edition]) -> None:
         self.library = library
-        self.releases = tuple(release for release in releases if not release.yanked)
-        self.by_commit = {release.commit: release for release in releases}
-        if not self.releases:
+        self.editions = tuple(e for e in editions if not (isinstance(e, Release) and e.yanked))
+        self.by_commit = {edition.commit: edition for edition in editions}
+        self.ranks = {edition: rank for rank, edition in enumerate(editions)}
+        if not self.editions:
             raise KernregError(f"{library} lists no releases. Run `kernreg refresh {library}`.")
+        self.of_commits = isinstance(editions[0], Commit)
 
     @classmethod
     def read(cls, path: Path, library: str) -> "History":
-        return cls(library, read_releases(path, library))
-
-    def resolve(self, name: str) -> Release:
-        """The release named by a version, a hash or HEAD, with any `~N` or `^` after it."""
-        release = self._walk(name)
-        if release is None:
+        if path.name != commits.FILE_NAME:
+            return cls(library, read_releases(path, library))
+        if not (listed := read_commits(path, library)):
             raise KernregError(
-                f"{name} lies before {self.releases[0]}, the first release. Name a later one."
+                f"No commits of {library} are stored. `kernreg run {library}` measures some."
             )
-        return release
+        return cls(library, listed)
 
-    def select(self, spec: str) -> list[Release]:
-        """The releases that names and ranges, separated by commas or spaces, add up to."""
-        chosen = {
-            release for term in spec.replace(",", " ").split() for release in self._term(term)
-        }
+    def resolve(self, name: str) -> Edition:
+        """The one named by a version, a hash or HEAD, with any `~N` or `^` after it."""
+        edition = self._walk(name)
+        if edition is None:
+            raise KernregError(
+                f"{name} lies before {self.editions[0]}, the first {self._kind}. Name a later one."
+            )
+        return edition
+
+    def select(self, spec: str) -> list[Edition]:
+        """Those that names and ranges, separated by commas or spaces, add up to."""
+        chosen: set[Edition] = set()
+        for start, end in terms(spec):
+            last = self.resolve(end)
+            # A start before the first is allowed: HEAD~10..HEAD suits a short history too.
+            chosen.update(self.between(self._walk(start), last) if start else [last])
         if not chosen:
-            raise KernregError(
-                f"The range {spec!r} holds no release of {self.library}. "
-                "A..B runs from just after the older A up to the newer B."
-            )
-        return sorted(chosen, key=lambda release: release.version)
+            raise empty_range(spec, self._kind, self.library)
+        return sorted(chosen, key=self.ranks.__getitem__)
 
-    def between(self, after: Release | None, last: Release) -> list[Release]:
-        return [
-            release
-            for release in self.releases
-            if (after is None or after.version < release.version)
-            and release.version <= last.version
-        ]
+    def between(self, after: Edition | None, last: Edition) -> list[Edition]:
+        first = self.ranks[after] if after else -1
+        return [each for each in self.editions if first < self.ranks[each] <= self.ranks[last]]
 
-    def _term(self, term: str) -> list[Release]:
-        # Unlike in git, a lone name is that release and not all its ancestors.
-        start, dots, end = term.removesuffix("^!").partition("..")
-        if not dots:
-            return [self.resolve(start)]
-        if ".." in end or end.startswith("."):
-            raise KernregError(f"{term!r} is not a range. {_FORMS}")
-        # A start before the first release is allowed: HEAD~10..HEAD suits a short history too.
-        return self.between(self._walk(start or "HEAD"), self.resolve(end or "HEAD"))
+    @property
+    def _kind(self) -> str:
+        return "commit" if self.of_commits else "release"
 
-    def _walk(self, name: str) -> Release | None:
-        match = _NAME.fullmatch(name)
+    def _walk(self, name: str) -> Edition | None:
+        match = STEPPED.fullmatch(name)
         if not match:
-            raise KernregError(f"{name!r} does not name a release. {_FORMS}")
+            raise KernregError(f"{name!r} does not name a {self._kind}. {_FORMS}")
         base = self._base(match["base"])
         steps = sum(int(count or 1) for count in re.findall(r"[~^](\d*)", match["steps"]))
         if not steps:
             return base
-        older = [release for release in self.releases if release.version < base.version]
+        older = [each for each in self.editions if self.ranks[each] < self.ranks[base]]
         return older[-steps] if steps <= len(older) else None
 
-    def _base(self, name: str) -> Release:
+    def _base(self, name: str) -> Edition:
         if name.upper() == "HEAD":
-            return self.releases[-1]
+            return self.editions[-1]
         version = _as_version(name)
-        for commit, release in self.by_commit.items():
-            if release.version == version or (len(name) >= 6 and commit.startswith(name.lower())):
-                return release
-        names = ["HEAD", *(str(release.version) for release in self.releases)]
+        for commit, each in self.by_commit.items():
+            hashed = len(name) >= 6 and commit.startswith(name.lower())
+            if hashed or (isinstance(each, Release) and each.version == version):
+                return each
+        if self.of_commits:
+            raise KernregError(
+                f"The stored commits of {self.library} have no {name!r}. Name a hash on the "
+                "tracked branch, or give --repo."
+            )
+        names = ["HEAD", *(each.name for each in self.editions)]
         raise KernregError(
             f"{self.library} has no release {name!r}.{did_you_mean(name, names)} The list runs "
-            f"from {names[1]} to {names[-1]}; `kernreg refresh {self.library}` adds newer ones."
+            f"from {names[1]} to {names[-1]}; `kernreg refresh {self.library}` adds newer ones, "
+            "and --repo takes commits."
         )
 
 

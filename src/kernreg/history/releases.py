@@ -19,7 +19,8 @@ FORMAT = 1
 class Release:
     library: str
     version: Version
-    uploaded: datetime
+    date: datetime
+    """Of its first upload."""
     yanked: bool = False
     """Withdrawn since it was listed. Ranges leave it out, but its results keep their name."""
 
@@ -27,6 +28,12 @@ class Release:
     def commit(self) -> str:
         """The hash by which asv knows it. No other release has a part in it."""
         return hashlib.sha1(f"{self.library} {self.version}".encode()).hexdigest()
+
+    @property
+    def name(self) -> str:
+        return str(self.version)
+
+    label = name
 
     def __str__(self) -> str:
         return f"{self.library} {self.version}"
@@ -69,7 +76,7 @@ def write_releases(path: Path, releases: Iterable[Release]) -> None:
     lines.append(f"format {FORMAT}")
     for release in sorted(releases, key=lambda release: release.version):
         flag = " yanked" if release.yanked else ""
-        lines.append(f"{release.version!s:<14} {release.uploaded:%Y-%m-%dT%H:%M:%SZ}{flag}")
+        lines.append(f"{release.version!s:<14} {release.date:%Y-%m-%dT%H:%M:%SZ}{flag}")
     write_text(path, "\n".join(lines) + "\n")
 
 

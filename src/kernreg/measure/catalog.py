@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernreg.environment.virtualenvs import Environments, Installation
+from kernreg.environment.installation import Installation
+from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError, did_you_mean
-from kernreg.history.ranges import History
 from kernreg.library import Library
 from kernreg.measure.process import Worker
 from kernreg.records import Case, Gpu, Metric
@@ -29,8 +29,7 @@ class Catalog:
         """Needs nothing installed, unless a module of workloads imports more than torch."""
         answer = describe(suite_of(library), gpu, Installation(Path(sys.executable)))
         if isinstance(answer, Problem) and answer.missing_module:
-            head = History.read(library.release_list, library.name).resolve("HEAD")
-            answer = describe(suite_of(library), gpu, environments.install(library, head))
+            answer = describe(suite_of(library), gpu, environments.install_newest(library))
         if isinstance(answer, Problem):
             raise KernregError(f"Fix the workloads of {library.name}: {answer.reason}")
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernreg.environment.host import find_host
+from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.nvml import Card
-from kernreg.environment.virtualenvs import Environments
 from kernreg.errors import KernregError
 from kernreg.measure.probes import COPY, DEVICE_NOISE, HOST_NOISE, bandwidth, run_probes
 from kernreg.measure.timer import choose_timer

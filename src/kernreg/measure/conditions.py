@@ -6,11 +6,12 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from kernreg.addresses import without_logins
 from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.wheels import omitted_by_bundle
 from kernreg.library import Library
-from kernreg.records import Conditions
+from kernreg.records import Build, Conditions
 from kernreg.text import printable
 
 # Every cache of compiled code that torch, triton, tvm-ffi and the driver keep.
@@ -39,7 +40,8 @@ _RECORDED = (
     "TRITON_DEBUG",
     "TRITON_INTERPRET",
 )
-_LONGEST_REASON, _HEAD = 600, 200
+_LONGEST_REASON, _LONGEST_LOG = 600, 24_000
+_FOLDERS = re.compile(r"(?:(?<![\w:/.])|(?<=-[IL]))/(?:[\w.+@-]+/)+")
 
 
 def worker_env(own: Mapping[str, str], jit: Path) -> dict[str, str]:
@@ -49,25 +51,37 @@ def worker_env(own: Mapping[str, str], jit: Path) -> dict[str, str]:
     return {name: value.replace("{jit}", str(jit)) for name, value in variables.items()}
 
 
-def conditions(library: Library, machine: Machine, versions: Mapping[str, str]) -> Conditions:
+def conditions(
+    library: Library, machine: Machine, versions: Mapping[str, str], build_log: str = ""
+) -> Conditions:
     env = {**os.environ, **library.env}
     patterns = (*_RECORDED, *library.record_env)
     recorded = {name for pattern in patterns for name in fnmatch.filter(env, pattern)}
     tools = {"driver": machine.gpu.driver, "nvcc": nvcc_version()} if machine.gpu else {}
-    omitted = [] if library.recipe else omitted_by_bundle()
+    omitted = omitted_by_bundle() if library.build is Build.WHEEL else []
     return Conditions(
         build=f"wheel without {', '.join(omitted)}" if omitted else library.build,
         versions={**versions, **{name: version for name, version in tools.items() if version}},
         env={name: env[name] for name in sorted(recorded)},
         cpu=machine.cpu,
+        build_log=_portable_log(build_log),
     )
 
 
 def portable(reason: str) -> str:
     """A reason as it is stored: one line of bounded length, with file names but not folders."""
-    reason = re.sub(r"(?<![\w:/.])/(?:[\w.+@-]+/)+", "", reason)
-    reason = " ".join(printable(reason).split())
-    if len(reason) <= _LONGEST_REASON:
-        return reason
-    # A compiler's output starts with its command line, and ends with the cause.
-    return f"{reason[:_HEAD]}…{reason[_HEAD + 1 - _LONGEST_REASON :]}"
+    return _cut(" ".join(_impersonal(reason).split()), _LONGEST_REASON)
+
+
+def _portable_log(log: str) -> str:
+    return "\n".join(map(_impersonal, _cut(log, _LONGEST_LOG).splitlines()))
+
+
+def _impersonal(line: str) -> str:
+    return printable(_FOLDERS.sub("", without_logins(line)))
+
+
+def _cut(text: str, length: int) -> str:
+    """A compiler's output starts with its command line, and ends with the cause."""
+    head = length // 3
+    return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from kernreg.environment.virtualenvs import Installation
+from kernreg.environment.installation import Installation
 from kernreg.measure.process import Worker
 from kernreg.worker.messages import Problem, Request, Start
 

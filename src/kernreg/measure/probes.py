@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
-from kernreg.environment.virtualenvs import Environments
 from kernreg.errors import KernregError
 from kernreg.measure.catalog import describe
 from kernreg.measure.guard import Guard

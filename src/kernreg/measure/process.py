@@ -11,7 +11,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any, Self
 
-from kernreg.environment.virtualenvs import Installation
+from kernreg.environment.installation import Installation
 from kernreg.records import Outcome
 from kernreg.worker.messages import Problem, Request
 

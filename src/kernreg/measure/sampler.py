@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from kernreg.environment.installation import Installation
 from kernreg.environment.machine import usable_cores
-from kernreg.environment.virtualenvs import Installation
 from kernreg.measure.conditions import worker_env
 from kernreg.measure.guard import Guard
 from kernreg.measure.pool import Pool, Seat

@@ -1,14 +1,14 @@
-"""Measuring releases of one library on this machine."""
+"""Measuring releases or commits of one library on this machine."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from kernreg.environment.installs import Environments, requirements
 from kernreg.environment.machine import Machine, usable_cores
-from kernreg.environment.virtualenvs import Environments
 from kernreg.errors import InstallError
-from kernreg.history.releases import Release
+from kernreg.history.ranges import Edition
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog, suite_of
 from kernreg.measure.conditions import conditions
@@ -39,8 +39,8 @@ class Session:
         self._progress = progress
         self._environments = Environments(cache, progress, machine.gpu)
         self._guard = Guard(machine.card)
-        self._unprepared: list[Release] = []
-        self._wrong_as_compiled: dict[Release, Mapping[str, Problem]] = {}
+        self._unprepared: list[Edition] = []
+        self._wrong_as_compiled: dict[Edition, Mapping[str, Problem]] = {}
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -57,32 +57,34 @@ class Session:
             self._progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
         return timer
 
-    def expect(self, releases: Iterable[Release]) -> None:
+    def expect(self, editions: Iterable[Edition]) -> None:
         """Say which releases will be measured, so that several can be prepared at once."""
-        self._unprepared = list(releases)
+        self._unprepared = list(editions)
 
-    def measure(self, release: Release, cases: Iterable[Case]) -> dict[Case, Measurement]:
+    def measure(self, edition: Edition, cases: Iterable[Case]) -> dict[Case, Measurement]:
         """An outcome for every case. Raises only if no other release would fare better."""
         shapes = Shape.group(cases, self.catalog)
         sampler = Sampler(self.timer, self._guard, self._progress, self.quick)
         versions: Mapping[str, str] = {}
+        log = ""
         try:
             if runnable := still_open(shapes):
-                self._prepare_from(release, sampler, runnable)
-                give_up_each(runnable, self._wrong_as_compiled.pop(release, {}))
-                (versions,) = sampler.sample([(self.subject(release), runnable)])
+                self._prepare_from(edition, sampler, runnable)
+                give_up_each(runnable, self._wrong_as_compiled.pop(edition, {}))
+                (versions,) = sampler.sample([(self.subject(edition), runnable)])
         except InstallError as error:
+            log = error.log
             for shape in shapes:
                 shape.give_up(shape.metrics, Problem(Outcome.FAILED, str(error), before_call=True))
-        return self._measurements(shapes, versions)
+        return self._measurements(shapes, versions, log)
 
     def interleave(
-        self, releases: Sequence[Release], cases: Sequence[Case]
+        self, editions: Sequence[Edition], cases: Sequence[Case]
     ) -> list[dict[Case, Measurement]]:
         """Measure the releases side by side, in new processes. Raises if one does not install."""
         sampler = Sampler(self.timer, self._guard, self._progress)
-        groups = [Shape.group(cases, self.catalog) for _ in releases]
-        sides = [(self.subject(r), still_open(g)) for r, g in zip(releases, groups, strict=True)]
+        groups = [Shape.group(cases, self.catalog) for _ in editions]
+        sides = [(self.subject(r), still_open(g)) for r, g in zip(editions, groups, strict=True)]
         return list(map(self._measurements, groups, sampler.sample(sides)))
 
     def peak_bandwidth(self) -> float | None:
@@ -92,35 +94,41 @@ class Session:
         copy = probes[COPY]
         return bandwidth(copy) if copy.samples and not doubtful(copy.disturbances) else None
 
-    def subject(self, release: Release) -> Subject:
-        """The release, installed."""
+    def subject(self, edition: Edition) -> Subject:
+        """The edition, installed."""
         library, environments = self.library, self._environments
         references = environments.scratch(f"{library.name}-{self.machine.name}")
-        needs = (*library.requirements(release.version), *library.requires_alone)
+        needs = (*requirements(library, edition), *library.requires_alone)
+        installation = environments.install(library, edition)
+        assert installation.site
         return Subject(
             replace(suite_of(library), references=references),
-            environments.install(library, release),
-            environments.jit_cache(library, release),
+            installation,
+            environments.jit_cache(library, edition, installation.site),
             library.env,
             tuple(need.name for need in needs),
         )
 
+    def content(self, edition: Edition) -> str:
+        """Equal for two that would be built from the same files. Raises InstallError."""
+        return self._environments.builder.content(self.library, edition)
+
     def _measurements(
-        self, shapes: Iterable[Shape], versions: Mapping[str, str]
+        self, shapes: Iterable[Shape], versions: Mapping[str, str], log: str = ""
     ) -> dict[Case, Measurement]:
-        seen = conditions(self.library, self.machine, versions)
+        seen = conditions(self.library, self.machine, versions, log)
         return {case: each for shape in shapes for case, each in shape.measurements(seen).items()}
 
-    def _prepare_from(self, release: Release, sampler: Sampler, shapes: Sequence[Shape]) -> None:
+    def _prepare_from(self, edition: Edition, sampler: Sampler, shapes: Sequence[Shape]) -> None:
         """Install and compile this release and the next few. All of it ends before any sample."""
-        if release not in self._unprepared:
+        if edition not in self._unprepared:
             return
-        self._unprepared.remove(release)
+        self._unprepared.remove(edition)
         others = min(max(2, usable_cores()), MOST_WORKERS) - 1
-        batch, self._unprepared = [release, *self._unprepared[:others]], self._unprepared[others:]
+        batch, self._unprepared = [edition, *self._unprepared[:others]], self._unprepared[others:]
         if len(batch) == 1:
             return
         if installed := self._environments.install_all(self.library, batch):
-            self._progress(f"compiling {', '.join(str(each.version) for each in installed)}")
+            self._progress(f"compiling {', '.join(each.label for each in installed)}")
             wrong = sampler.compile([self.subject(each) for each in installed], shapes)
             self._wrong_as_compiled.update(zip(installed, wrong, strict=True))

@@ -2,7 +2,7 @@
 
 import os
 
-from kernreg.environment.virtualenvs import Environments
+from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.measure.process import Worker
 from kernreg.records import Gpu, Timer

@@ -80,6 +80,8 @@ class Entry:
             _, name, before, after, ratio, interval = case_row(timeline, lead)
             ratio = f"{ratio} ({interval})" if interval else ratio
             why.insert(0, ", ".join(filter(None, [f"{name}: {before or '?'} → {after}", ratio])))
+        if lead.after.is_commit and lead.after.subject:
+            why.append(f"{lead.after} is “{lead.after.subject}” {lead.after.link}".rstrip())
         fixes = dict.fromkeys(str(each.fixed_in) for each in finding.changes if each.fixed_in)
         unsure = [c.case.workload for c in finding.changes if c.verdict is Verdict.UNSURE]
         state = "acknowledged" if lead.note else "open"

@@ -22,7 +22,7 @@ Workloads = Mapping[str, WorkloadSpec]
 
 class Shelf:
     def __init__(self, workspace: Workspace, describe: Callable[[Library], Workloads]) -> None:
-        self._workspace = workspace
+        self.workspace = workspace
         self.peaks = read_peaks(workspace.peaks)
         self.workloads = cache(lambda library: describe(workspace.library(library)))
         self.timelines = cache(self._timelines)
@@ -44,7 +44,7 @@ class Shelf:
     def baseline(self, results: Results) -> Results | None:
         """On the same release, or on another library's newest that has it; on this machine."""
         library, _, name = results.spec.baseline.rpartition(":")
-        if not name or (library and library not in self._workspace.library_names()):
+        if not name or (library and library not in self.workspace.library_names()):
             return None
         if not (workloads := self.workloads(library or results.library)):
             return None
@@ -61,9 +61,14 @@ class Shelf:
             if timeline.series and timeline.series.times_like(results.series)
         )
         ran = (each for each in found if each and each.shapes)
-        return max(ran, key=lambda each: Version(each.revision.name), default=None)
+        return max(ran, key=lambda each: _age(each.revision), default=None)
 
     def _timelines(self, name: str) -> list[Timeline]:
-        store = Store(self._workspace.results / name)
-        stored = stored_timelines(self._workspace.library(name), store)
+        store = Store(self.workspace.results / name)
+        stored = stored_timelines(self.workspace.library(name), store)
         return [timeline for timeline in stored if timeline.tracks]
+
+
+def _age(revision: Revision) -> Version:
+    """Hashes have no order, so any of them will do."""
+    return Version("0" if revision.is_commit else revision.name)

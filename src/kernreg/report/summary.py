@@ -16,7 +16,7 @@ class Grid:
     """The headline time of each shape (a row) on each release (a column)."""
 
     title: str
-    releases: list[str]
+    labels: list[str]
     rows: list[tuple[str, list[str]]]
 
 
@@ -38,11 +38,11 @@ def grids(records: Sequence[Record]) -> list[Grid]:
     device = [case for case in ran if case.metric == Metric.GPU_TIME]
     on_device = {case.workload for case in device}
     wall = [case for case in ran if case.is_wall_time and case.workload not in on_device]
-    releases = [str(record.release.version) for record in records]
+    labels = [record.edition.label for record in records]
     return [
         Grid(
             title,
-            releases,
+            labels,
             [
                 (_label(case), [_cell(record.measurements.get(case)) for record in records])
                 for case in cases
@@ -67,7 +67,7 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
                 causes.append((each.outcome, each.reason))
             for cause in causes:
                 names, versions = where.setdefault(cause, ({}, {}))
-                names[_name(case)] = versions[str(record.release.version)] = None
+                names[_name(case)] = versions[record.edition.label] = None
     return [
         f"{outcome}: {', '.join(names)} on {', '.join(versions)}: {reason}"
         for (outcome, reason), (names, versions) in where.items()
@@ -75,9 +75,14 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
     ]
 
 
+def build_logs(record: Record) -> list[str]:
+    logs = dict.fromkeys(each.conditions.build_log for each in record.measurements.values())
+    return [f"The build of {record.edition} printed:\n{log}\n" for log in logs if log]
+
+
 def over_budget(record: Record, workloads: Mapping[str, WorkloadSpec]) -> list[str]:
     return [
-        f"over budget: {_label(each.case)} on {each.release.version}: {each.case.metric} is "
+        f"over budget: {_label(each.case)} on {each.edition.label}: {each.case.metric} is "
         f"{quantity(each.value, each.unit)}, and must be under {quantity(each.limit, each.unit)}"
         for each in breaches(record, workloads)
     ]

@@ -47,10 +47,10 @@ def print_results(asked: Sequence[Record], problems: Sequence[str]) -> None:
         room = out.width - max(len(label) for label, _ in grid.rows) - 2
         shown = slice(-max(1, room // _COLUMN_WIDTH), None)
         table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for release in grid.releases[shown]:
-            table.add_column(release, justify="right")
-        for label, cells in grid.rows:
-            table.add_row(label, *cells[shown])
+        for label in grid.labels[shown]:
+            table.add_column(label, justify="right")
+        for shape, cells in grid.rows:
+            table.add_row(shape, *cells[shown])
         out.print(f"\n{grid.title} on {asked[0].series}", style="bold")
         out.print(table)
     if problems:

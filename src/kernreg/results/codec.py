@@ -12,6 +12,8 @@ from asv_runner.statistics import compute_stats
 from packaging.version import Version
 
 from kernreg.files import require_format
+from kernreg.history.commits import HASH, Commit
+from kernreg.history.ranges import Edition
 from kernreg.history.releases import Release
 from kernreg.records import (
     Build,
@@ -53,11 +55,11 @@ def encode(record: Record) -> Json:
         rows[benchmark] = _row(axes, cells)
         notes[benchmark] = [cell and _note(cell, conditions) for cell in cells]
 
-    release, series = record.release, record.series
+    edition, series = record.edition, record.series
     return {
         "version": ASV_FORMAT,
-        "commit_hash": release.commit,
-        "date": milliseconds(release.uploaded),
+        "commit_hash": edition.commit,
+        "date": milliseconds(edition.date),
         "env_name": series.env_name,
         "params": {**series.machine, "python": series.python, **series.settings},
         "python": series.python,
@@ -67,9 +69,9 @@ def encode(record: Record) -> Json:
         "results": rows,
         "kernreg": {
             "format": FORMAT,
-            "library": release.library,
-            "release": str(release.version),
-            "conditions": [asdict(each) for each in conditions],
+            "library": edition.library,
+            **_identity(edition),
+            "conditions": list(map(_conditions, conditions)),
             "notes": notes,
         },
     }
@@ -84,6 +86,16 @@ def asv_value(measurement: Measurement | None) -> float | None:
 
 def milliseconds(moment: datetime) -> int:
     return round(moment.timestamp() * 1000)
+
+
+def _identity(edition: Edition) -> Json:
+    if isinstance(edition, Release):
+        return {"release": edition.name}
+    return {"subject": edition.subject}
+
+
+def _conditions(conditions: Conditions) -> Json:
+    return {key: value for key, value in asdict(conditions).items() if value or key != "build_log"}
 
 
 def _row(axes: list[list[str]], cells: list[Measurement | None]) -> list[Any]:
@@ -135,10 +147,16 @@ def decode(document: Json, source: object) -> Record:
     machine = dict(document["params"])
     timer, build = Timer(machine.pop("timer")), Build(machine.pop("build", Build.WHEEL))
     series = Series(machine, machine.pop("python"), timer, build)
-    uploaded = datetime.fromtimestamp(document["date"] / 1000, UTC)
-    return Record(
-        Release(ours["library"], Version(ours["release"]), uploaded), series, measurements
-    )
+    return Record(_edition(document), series, measurements)
+
+
+def _edition(document: Json) -> Edition:
+    ours, date = document["kernreg"], datetime.fromtimestamp(document["date"] / 1000, UTC)
+    if "release" in ours:
+        return Release(ours["library"], Version(ours["release"]), date)
+    if not HASH.fullmatch(document["commit_hash"]):
+        raise ValueError("a commit goes by its hash")
+    return Commit(ours["library"], document["commit_hash"], date, str(ours["subject"]))
 
 
 def _measurement(

@@ -1,10 +1,10 @@
-"""All that one machine has measured of one release."""
+"""All that one machine has measured of one release or commit."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from kernreg.environment.machine import Machine
-from kernreg.history.releases import Release
+from kernreg.history.ranges import Edition
 from kernreg.measure.session import Session
 from kernreg.records import Build, Case, Measurement, Outcome, Timer
 
@@ -48,7 +48,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Record:
-    release: Release
+    edition: Edition
     series: Series
     measurements: Mapping[Case, Measurement]
 

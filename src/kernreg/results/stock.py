@@ -5,6 +5,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,14 @@ import json5
 
 from kernreg.errors import KernregError
 from kernreg.files import read_text
-from kernreg.history.git import first_parents
+from kernreg.history.git import GitError, ask, first_parents, is_repository
+from kernreg.library import Library
 from kernreg.records import Case, Metric, Outcome
 from kernreg.results.codec import ASV_FORMAT
 from kernreg.results.definitions import Definition
 from kernreg.results.store import Store
 from kernreg.results.timeline import Point, Revision, Timeline, Tracks
+from kernreg.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,8 @@ class Project:
     results: Path
     repo: Path
     branches: tuple[str | None, ...]
-    of_releases: bool
-    """It is the config of one of kernreg's libraries, and `repo` is its release list."""
+    library: Library | None
+    """If it is the config of one of kernreg's libraries."""
     commit_url: str
     """With a hash after it, the address of a commit's page."""
 
@@ -43,14 +46,19 @@ class Project:
             table = json5.loads(read_text(config))
             name = str(table.get("project", "project"))
             local = config.parent / Path(table.get("repo") or name).expanduser()
+            results, library = config.parent / table.get("results_dir", "results"), None
+            if table.get("environment_type") == "kernreg":
+                suite = config.parent / table.get("benchmark_dir", "benchmarks")
+                library = Library.of_config(suite, table.get("repo", ""), config.parent)
+                results = Workspace.of(library).apart(library, results)
             return cls(
                 config,
                 name,
-                config.parent / table.get("results_dir", "results"),
+                results,
                 # asv mirrors a remote repository into a folder with the project's name.
                 local if local.exists() else config.parent / name,
                 tuple(each and str(each) for each in table.get("branches") or [None]),
-                table.get("dvcs") == "releases",
+                library,
                 str(table.get("show_commit_url") or ""),
             )
         except (ValueError, TypeError, AttributeError, RuntimeError) as error:
@@ -58,7 +66,7 @@ class Project:
 
     def subjects(self) -> dict[str, str]:
         """Of the commits on its branches, oldest first."""
-        listings = (first_parents(self.repo, branch) for branch in self.branches)
+        listings = (_subjects(self.repo, branch) for branch in self.branches)
         return {commit: subject for each in listings for commit, subject in each.items()}
 
 
@@ -116,6 +124,20 @@ def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Tim
         for branch, revisions in orders.items()
     )
     return [timeline for timeline in timelines if timeline.tracks]
+
+
+def _subjects(repository: Path, branch: str | None) -> dict[str, str]:
+    """Of a branch's own commits, oldest first. Empty if any is missing.
+
+    With no branch it takes git's default one, as asv does, or else main, master or HEAD.
+    """
+    whole = is_repository(repository) and ask(repository, "rev-parse", "--is-shallow-repository")
+    if whole == "false":
+        default = ask(repository, "config", "init.defaultBranch") or "main"
+        for name in [branch, f"origin/{branch}"] if branch else [default, "main", "master", "HEAD"]:
+            with suppress(GitError):
+                return {commit: subject for commit, _, subject in first_parents(repository, name)}
+    return {}
 
 
 def _setting(document: Mapping[str, Any], path: Path) -> _Setting:
@@ -177,7 +199,7 @@ def _orders(
     """The revisions of each branch, by what the branch adds to an environment's name."""
     orders = {}
     for branch in project.branches:
-        ranks = {name: rank for rank, name in enumerate(first_parents(project.repo, branch))}
+        ranks = {name: rank for rank, name in enumerate(_subjects(project.repo, branch))}
         if own := [revision for revision in by_date if revision.name in ranks]:
             label = f", branch {branch}" if len(project.branches) > 1 else ""
             orders[label] = sorted(own, key=lambda revision: ranks[revision.name])

@@ -8,12 +8,15 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from kernreg.addresses import home_page, is_remote, without_logins
 from kernreg.errors import KernregError
+from kernreg.history.commits import Commit
+from kernreg.history.ranges import Edition
 from kernreg.library import Library
 from kernreg.records import Case, Disturbance, Measurement, Outcome
 from kernreg.results.definitions import Definition
 from kernreg.results.record import Record, Series
-from kernreg.results.store import Store, read_record
+from kernreg.results.store import Store, ranking, read_record
 
 # Of how many results files the details stay in memory.
 _MOST_DETAILS = 64
@@ -27,10 +30,19 @@ class Revision:
     """A version, or a full hash."""
     details: Callable[[], Mapping[Case, Measurement]] = dict
     """Gives the kernels, reasons and conditions. Stock asv stores none."""
+    subject: str = ""
+    link: str = ""
+    """Of a commit's page."""
 
     @classmethod
     def of(cls, record: Record) -> "Revision":
-        return cls(str(record.release.version), lambda: record.measurements)
+        return cls.at(record.edition, lambda: record.measurements)
+
+    @classmethod
+    def at(cls, edition: Edition, details: Callable[[], Mapping[Case, Measurement]]) -> "Revision":
+        if isinstance(edition, Commit):
+            return cls(edition.name, details, edition.subject, edition.link)
+        return cls(edition.name, details)
 
     @property
     def is_commit(self) -> bool:
@@ -85,9 +97,12 @@ class Timeline:
 
     @classmethod
     def of(
-        cls, library: Library, series: Series, definitions: Mapping[str, Definition]
+        cls, library: Library, series: Series, definitions: Mapping[str, Definition], home: str = ""
     ) -> "Timeline":
-        options = ("--build", series.build) if library.source else ()
+        """`home` is the page of the repository that stored commits came from."""
+        options = repo_option(library, home)
+        if series.build is not library.usual_build:
+            options += ("--build", series.build)
         machine, environment = series.machine_name, series.env_name
         return cls(library.name, machine, environment, definitions, {}, series, options)
 
@@ -126,31 +141,55 @@ class Timeline:
 Tracks = dict[Case, list[Point]]
 
 
-def stored_timelines(library: Library, store: Store) -> list[Timeline]:
-    """One for each series. A file is read again if its details are asked for."""
+def stored_timelines(
+    library: Library, store: Store, line: Sequence[Commit] | None = None
+) -> list[Timeline]:
+    """One for each series, of the releases, or of the commits on a line: by default the stored.
+
+    A file is read again if its details are asked for.
+    """
     paths, definitions = store.paths(), store.definitions()
     if paths and not definitions:
         raise KernregError(
             f"{store.folder} has no benchmarks.json. Restore it, or have "
             f"`kernreg run {library.name}` write it."
         )
+    line = store.line() if line is None else line
+    listed = {each.commit: each for each in line}
     tracks: dict[Series, Tracks] = defaultdict(lambda: defaultdict(list))
-    versions, details = {}, lru_cache(_MOST_DETAILS)(_measurements)
+    editions, details = {}, lru_cache(_MOST_DETAILS)(_measurements)
     for path in paths:
         record = read_record(path)
-        revision = Revision(str(record.release.version), partial(details, path))
-        versions[revision] = record.release.version
+        if isinstance(record.edition, Commit) is not library.of_commits:
+            raise KernregError(
+                f"{path} is of {record.edition}, and releases and commits need a folder each. "
+                "Move it away."
+            )
+        edition = listed.get(record.edition.commit, record.edition)
+        revision = Revision.at(edition, partial(details, path))
+        if edition.commit in listed or not library.of_commits:
+            editions[revision] = edition
         own = tracks[record.series]
         for case, each in record.measurements.items():
             definition = definitions.get(case.benchmark)
             if definition and definition.covers(case.params, each.version):
                 own[case].append(Point.of(revision, each))
 
-    order = sorted(versions, key=versions.__getitem__)
+    rank, home = ranking(line), line[-1].home if line else ""
+    order = sorted(editions, key=lambda revision: rank(editions[revision]))
     return [
-        Timeline.of(library, series, definitions).holding(own, order)
+        Timeline.of(library, series, definitions, home).holding(own, order)
         for series, own in sorted(tracks.items(), key=lambda pair: str(pair[0]))
     ]
+
+
+def repo_option(library: Library, home: str = "") -> tuple[str, ...]:
+    """What a command needs to find these commits, unless the library's own repository will do."""
+    own = library.repo.url
+    if library.of_commits and library.location != own:
+        return "--repo", without_logins(library.location)
+    local = own and not is_remote(own)
+    return ("--repo", home) if home and home != home_page(own) and not local else ()
 
 
 def _measurements(path: Path) -> Mapping[Case, Measurement]:

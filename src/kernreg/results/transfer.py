@@ -6,10 +6,13 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernreg.environment.installs import Environments
 from kernreg.environment.machine import check_name
-from kernreg.environment.virtualenvs import Environments
 from kernreg.errors import KernregError
 from kernreg.files import require_format
+from kernreg.history import commits
+from kernreg.history.commits import Commit, parse_commits
+from kernreg.library import COMMITS
 from kernreg.measure.catalog import Catalog
 from kernreg.results.peaks import add_peaks, parse_peaks, read_peaks
 from kernreg.results.record import Record
@@ -33,15 +36,17 @@ class Merged:
 
 def export_results(workspace: Workspace, target: Path) -> int:
     """Write all results to a zip file. Returns the number of records in it."""
-    stores = (Store(workspace.results / name) for name in workspace.library_names())
+    folders = (name + suffix for name in workspace.library_names() for suffix in ("", COMMITS))
+    stores = [Store(workspace.results / folder) for folder in folders]
     paths = [path for store in stores for path in store.paths()]
+    lists = [store.commit_list for store in stores if store.commit_list.exists()]
     if not paths:
         raise KernregError("There are no results to export. `kernreg run` measures some.")
     manifest = {"format": FORMAT, "peaks": read_peaks(workspace.peaks)}
     target.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest))
-        for path in paths:
+        for path in paths + lists:
             archive.write(path, path.relative_to(workspace.results))
     return len(paths)
 
@@ -50,19 +55,30 @@ def merge_results(
     workspace: Workspace, source: Path, environments: Environments
 ) -> dict[str, Merged]:
     """Add an exported file's results. All are checked first: a refused file changes nothing."""
-    records, peaks = _read_archive(source)
+    records, lines, peaks = _read_archive(source)
     catalogs = {
         name: Catalog.discover(workspace.library(name), None, environments)
-        for name in dict.fromkeys(record.release.library for record in records)
+        for name in dict.fromkeys(record.edition.library for record in records)
     }
-    stores = {name: Store(workspace.results / c.library.name) for name, c in catalogs.items()}
+    for record in records:
+        if (
+            isinstance(record.edition, Commit)
+            != catalogs[record.edition.library].library.of_commits
+        ):
+            raise KernregError(
+                f"{source} has {record.edition}, but that name has the other kind of history "
+                "here. Give its library.toml the same `releases` in both workspaces."
+            )
+    stores = {name: Store(workspace.results_of(c.library)) for name, c in catalogs.items()}
     for name, catalog in catalogs.items():
         stores[name].define(catalog)
+        if line := lines.get(name):
+            stores[name].extend_line(line)
     add_peaks(workspace.peaks, peaks)
 
     merged = {name: Merged() for name in catalogs}
     for record in records:
-        name = record.release.library
+        name = record.edition.library
         versions = {spec.name: spec.version for spec in catalogs[name].workloads.values()}
         current = record.only(
             case
@@ -74,7 +90,7 @@ def merge_results(
     return merged
 
 
-def _read_archive(source: Path) -> tuple[list[Record], dict[str, float]]:
+def _read_archive(source: Path) -> tuple[list[Record], dict[str, list[Commit]], dict[str, float]]:
     try:
         with zipfile.ZipFile(source) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -82,8 +98,14 @@ def _read_archive(source: Path) -> tuple[list[Record], dict[str, float]]:
             manifest = json.loads(archive.read(_MANIFEST))
             require_format(manifest["format"], FORMAT, source)
             peaks = parse_peaks(manifest.get("peaks", {}))
-            names = [name for name in archive.namelist() if name != _MANIFEST]
-            records = [parse(archive.read(name), f"{name} in {source}") for name in names]
+            records, lines = [], {}
+            for name in (name for name in archive.namelist() if name != _MANIFEST):
+                content, place = archive.read(name), f"{name} in {source}"
+                library, _, rest = name.partition("/")
+                if rest == commits.FILE_NAME:
+                    lines[library] = parse_commits(content.decode(), library, place)
+                else:
+                    records.append(parse(content, place))
         for record in records:  # these become paths
             check_name(record.series.machine_name)
             check_name(record.series.env_name)
@@ -92,4 +114,4 @@ def _read_archive(source: Path) -> tuple[list[Record], dict[str, float]]:
             f"{source} is damaged, or was not written by a bundle or `kernreg export`. "
             "Copy it from the GPU host again."
         ) from None
-    return records, peaks
+    return records, lines, peaks

@@ -18,10 +18,11 @@ from kernreg.report.sheet import Sheet
 from kernreg.results.timeline import Timeline
 from kernreg.site import spreadsheets
 from kernreg.site.data import SeriesData
-from kernreg.site.headlines import Headline, counted
+from kernreg.site.headlines import Headline
 from kernreg.site.project import FOLDER, Project, key_of, slug, workload_of
 from kernreg.site.states import State, states_of
 from kernreg.site.tables import Table
+from kernreg.text import counted
 from kernreg.verdict.findings import worst_first
 
 _STATIC = Path(__file__).with_name("static")

@@ -12,7 +12,7 @@ from kernreg.report.units import direction, factor, quantity
 from kernreg.results.timeline import Revision, Timeline
 from kernreg.site.project import Project
 from kernreg.site.sparkline import Sparkline
-from kernreg.text import shortened
+from kernreg.text import counted, shortened
 from kernreg.verdict.causes import Cause, Place, cause_of, reason_of, short_name
 from kernreg.verdict.changes import Change, Shift, Verdict
 from kernreg.verdict.findings import Finding
@@ -141,10 +141,6 @@ def still(project: Project, timeline: Timeline, change: Change) -> Shift | None:
     steps = [(place(each.after), each.shift) for each in sure if each.shift]
     since = [shift for at, shift in sorted(steps, key=itemgetter(0)) if at >= place(change.after)]
     return replace(change.shift, after=since[-1].after, size=sum(each.size for each in since))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _amount(ratio: float) -> str:

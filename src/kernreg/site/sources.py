@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from kernreg.addresses import is_web_address
 from kernreg.errors import KernregError
-from kernreg.history.ranges import History
+from kernreg.history.commits import Commit
+from kernreg.history.ranges import Edition
 from kernreg.library import ACKNOWLEDGED, Library
 from kernreg.report.shelf import Shelf
 from kernreg.results import stock
+from kernreg.results.store import stored_history
 from kernreg.site.project import Project
 from kernreg.site.tables import workload_sheets
-from kernreg.text import is_web_address
 from kernreg.verdict.acknowledgements import read_acknowledgements
 from kernreg.verdict.findings import findings_in
 
@@ -19,20 +21,22 @@ def library_project(shelf: Shelf, library: Library) -> Project:
     if not (timelines := shelf.timelines(library.name)):
         return Project(library.name, [], [], {})
     workloads = shelf.workloads(library.name)
-    releases = History.read(library.release_list, library.name).releases
+    editions = stored_history(shelf.workspace, library).editions
+    links = (library.release_url, library.diff_url)
+    if isinstance(newest := editions[-1], Commit):
+        links = _commit_links(newest.home and f"{newest.home}/commit/")
     return Project(
         library.name,
         timelines,
         findings_in(timelines, workloads, read_acknowledgements(library.acknowledged)),
-        {str(each.version): f"released {each.uploaded:%Y-%m-%d}" for each in releases},
+        {each.name: _about(each) for each in editions},
         workloads,
         {
             (timeline, name): workload_sheets(shelf, timeline, spec)
             for timeline in timelines
             for name, spec in workloads.items()
         },
-        library.release_url,
-        library.diff_url,
+        *links,
     )
 
 
@@ -44,14 +48,24 @@ def stock_project(config: stock.Project, remark: Callable[[str], None]) -> Proje
     # The pages' commands give no path of this machine.
     timelines = [replace(each, options=("--config", config.config.name)) for each in timelines]
     acknowledgements = read_acknowledgements(config.config.with_name(ACKNOWLEDGED))
-    prefix = config.commit_url if is_web_address(config.commit_url) else ""
-    # GitHub and GitLab have a project's comparisons beside its commits.
-    beside = prefix.endswith("/commit/") and prefix.removesuffix("commit/")
+    revision_url, diff_url = _commit_links(config.commit_url)
     return Project(
         config.name,
         timelines,
         findings_in(timelines, {}, acknowledgements),
         config.subjects(),
-        revision_url=prefix and f"{prefix}{{version}}",
-        diff_url=f"{beside}compare/{{before}}...{{after}}" if beside else "",
+        revision_url=revision_url,
+        diff_url=diff_url,
     )
+
+
+def _about(edition: Edition) -> str:
+    return edition.subject if isinstance(edition, Commit) else f"released {edition.date:%Y-%m-%d}"
+
+
+def _commit_links(prefix: str) -> tuple[str, str]:
+    """To a commit, and to a comparison: GitHub and GitLab have those side by side."""
+    if not is_web_address(prefix):
+        return "", ""
+    beside = prefix.endswith("/commit/") and prefix.removesuffix("commit/")
+    return f"{prefix}{{version}}", f"{beside}compare/{{before}}...{{after}}" if beside else ""

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from kernreg.records import Case, Outcome
 from kernreg.results.timeline import Timeline
-from kernreg.site.headlines import counted, extent, in_words, is_call_time, still
+from kernreg.site.headlines import extent, in_words, is_call_time, still
 from kernreg.site.project import Project, workload_of
-from kernreg.text import shortened
+from kernreg.text import counted, shortened
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 

@@ -11,11 +11,12 @@ from packaging.version import InvalidVersion, Version
 
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.files import read_text, require_format
+from kernreg.history.commits import WORKTREE
 from kernreg.verdict.changes import Change, Verdict
 
 FORMAT = 1
 _REQUIRED, _OPTIONAL = ("after", "bench", "note"), ("machine", "verdict")
-_SHORTEST_HASH = 7
+_HASH = re.compile(r"(?i)[0-9a-f]{7,64}")
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,14 @@ class Acknowledgement:
             and self._is_at(change)
         )
 
+    @property
+    def is_commit(self) -> bool:
+        return bool(_HASH.fullmatch(self.after))
+
     def _is_at(self, change: Change) -> bool:
-        if change.after.is_commit:
-            whole = len(self.after) >= _SHORTEST_HASH
-            return whole and change.after.name.startswith(self.after.lower())
+        if change.after.is_commit or change.after.name == WORKTREE:
+            named = change.after.name.startswith(self.after.lower())
+            return self.is_commit and (named or change.standing)
         try:
             own, after = Version(self.after), Version(change.after.name)
             before = Version(change.before.name) if change.before else after

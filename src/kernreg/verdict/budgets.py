@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from kernreg.history.releases import Release
+from kernreg.history.ranges import Edition
 from kernreg.records import Budget, Case, Outcome
 from kernreg.results.record import Record, Series
 from kernreg.results.timeline import Timeline
@@ -14,7 +14,7 @@ from kernreg.worker.messages import WorkloadSpec
 @dataclass(frozen=True)
 class Breach:
     case: Case
-    release: Release
+    edition: Edition
     value: float
     limit: float
     unit: str
@@ -52,7 +52,7 @@ def breaches(record: Record, workloads: Mapping[str, WorkloadSpec]) -> Iterator[
             limit = limit_of(case, spec, record.series)
             if limit is not None and each.value >= limit:
                 unit = next(metric.unit for metric in spec.metrics if metric.name == case.metric)
-                yield Breach(case, record.release, each.value, limit, unit)
+                yield Breach(case, record.edition, each.value, limit, unit)
 
 
 def _words(name: str) -> str:

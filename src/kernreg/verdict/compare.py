@@ -16,6 +16,8 @@ from kernreg.worker.messages import WorkloadSpec
 
 # A change is confirmed with this many processes a side, if there are rounds left.
 _FEWEST_SAMPLES = 3
+# Gives the cases to measure again, from the verdicts so far and the base's samples.
+Unsettled = Callable[[Sequence[Change], Record], list[Case]]
 
 
 @dataclass(frozen=True)
@@ -107,29 +109,32 @@ class Judge:
         return _Evidence(size, error * ruler.scatter, ruler.freedom)
 
 
+def unsure_cases(changes: Sequence[Change], base: Record) -> list[Case]:
+    def unsure(change: Change) -> bool:
+        few = len(base.measurements[change.case].samples) < _FEWEST_SAMPLES
+        moved = change.verdict in (Verdict.WORSE, Verdict.BETTER)
+        return change.verdict is Verdict.UNSURE or (moved and few)
+
+    return [change.case for change in changes if change.shift and unsure(change)]
+
+
 def settle(
     measure: Callable[[Sequence[Case]], Sequence[Record]],
     cases: Sequence[Case],
     judge: Judge,
     rounds: int,
+    unsettled: Unsettled = unsure_cases,
 ) -> list[Change]:
-    """Measure base and head side by side, and again for the cases that are still unsure."""
+    """Measure base and head side by side, and again for the cases that are still unsettled."""
     # Each look at the samples is one more chance of a false alarm.
     judge = replace(judge, tests=judge.tests * rounds, interleaved=True)
     records = measure(cases)
     for _ in range(rounds - 1):
         changes = judge.changes(*records)
-        unsure = [each.case for each in changes if _unsettled(each, records[0])]
-        if not unsure:
+        if not (again := unsettled(changes, records[0])):
             return changes
         records = [
             earlier.merged(more.appended_to(earlier))
-            for earlier, more in zip(records, measure(unsure), strict=True)
+            for earlier, more in zip(records, measure(again), strict=True)
         ]
     return judge.changes(*records)
-
-
-def _unsettled(change: Change, base: Record) -> bool:
-    few = len(base.measurements[change.case].samples) < _FEWEST_SAMPLES
-    moved = change.verdict in (Verdict.WORSE, Verdict.BETTER)
-    return bool(change.shift) and (change.verdict is Verdict.UNSURE or (moved and few))

@@ -35,6 +35,8 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "ratio": shift and shift.ratio,
         "verdict": change.verdict,
         "fixed_in": change.fixed_in and change.fixed_in.name,
+        "subject": change.after.subject or None,
+        "link": change.after.link or None,
         "interval": shift and shift.interval,
         "values": [shift and shift.before, value],
         "unit": definition.unit,

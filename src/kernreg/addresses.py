@@ -1,0 +1,39 @@
+"""Addresses of git repositories and of web pages."""
+
+import re
+from pathlib import Path
+
+_LOGIN = re.compile(r"(?i)\b(https?://)[^/\s]*@")
+_HOSTED = re.compile(
+    r"(?i)(?:(https?://[\w.:-]+)/|(?:ssh|git)://(?:[^/@]+@)?([\w.-]+)(?::\d+)?/|\w+@([\w.-]+):)"
+    r"([\w.~/-]+?)(?:\.git)?/?"
+)
+
+
+def is_web_address(text: str) -> bool:
+    """A link to anything else, such as `javascript:`, could run code."""
+    return text.lower().startswith(("https://", "http://"))
+
+
+def is_remote(location: str) -> bool:
+    """As git has it: a colon before the first slash."""
+    return ":" in location.partition("/")[0]
+
+
+def located(location: str, folder: Path) -> str:
+    """An address as it is, and a path as seen from that folder."""
+    if not location or is_remote(location):
+        return location
+    return str((folder / Path(location).expanduser()).resolve())
+
+
+def without_logins(text: str) -> str:
+    """Less the name and password, or the token, of each web address in it."""
+    return _LOGIN.sub(r"\1", text)
+
+
+def home_page(location: str) -> str:
+    """Of a repository on a host such as GitHub or GitLab. Empty for a path."""
+    if not (match := _HOSTED.fullmatch(without_logins(location))):
+        return ""
+    return f"{match[1] or f'https://{match[2] or match[3]}'}/{match[4].lstrip('/')}"

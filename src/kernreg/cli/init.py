@@ -1,0 +1,64 @@
+"""`kernreg init`."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from kernreg import scaffold
+from kernreg.cli.arguments import Commands, add_command
+from kernreg.errors import KernregError
+from kernreg.history.git import ask, is_repository
+from kernreg.library import ASV_CONFIG, FILE_NAME
+
+
+def register(commands: Commands) -> None:
+    summary = "track the library of this repository, or make a workspace with the built-in ones"
+    parser = add_command(commands, "init", init, summary)
+    parser.add_argument("dir", type=Path, nargs="?", default=Path(), help="default: this folder")
+    parser.add_argument(
+        "--library",
+        metavar="NAME",
+        help="just this one: a built-in library, or your own with a Triton example "
+        "(default: the Python package of the repository, if the folder is one)",
+    )
+    parser.add_argument(
+        "--github", action="store_true", help="add a pull-request gate and a nightly run"
+    )
+
+
+def init(args: argparse.Namespace) -> int:
+    root = args.dir.resolve()
+    package = scaffold.package_in(root, args.library or root.name)
+    name = args.library or (package.name if package and is_repository(root) else "")
+    subfolder = ask(root, "rev-parse", "--show-prefix")
+    if args.github and (subfolder or not name):
+        raise KernregError("--github needs the top of a library's repository, and its --library.")
+
+    enter = f"cd {shlex.quote(str(args.dir))} && " * (root != Path.cwd())
+    if not name:
+        scaffold.write(root, scaffold.all_built_in())
+        print(f"Made a workspace with {', '.join(scaffold.built_in_names())}. Next:")
+        print(f"  {enter}kernreg run")
+        print("For kernels of your own, run `kernreg init --library NAME` in their repository.")
+        return 0
+
+    built_in = name.lower() in scaffold.built_in_names()
+    name, repo = (name.lower(), " --repo .") if built_in else (name, "")
+    files = {}
+    if not (root / "benchmarks" / name / FILE_NAME).exists():
+        place = (subfolder or "").rstrip("/")
+        files = scaffold.built_in(name) if built_in else scaffold.own_library(name, package, place)
+        if not (root / ASV_CONFIG).exists():
+            files |= scaffold.root_config(name, files)
+    elif not args.github:
+        raise KernregError(f"{root} tracks {name} already. `kernreg list {name}` shows how.")
+    scaffold.write(root, files | (scaffold.workflows(name) if args.github else {}))
+
+    start = enter + "git init && " * (subfolder is None)
+    print(f"benchmarks/{name} tracks the commits of {name}. Next, on a GPU:")
+    print(f"  {start}git add . && git commit -m 'Track the kernels with kernreg'")
+    print(f"  kernreg run {name} HEAD{repo}")
+    print(f"Then change a kernel, and run: kernreg compare {name} HEAD --measure{repo}")
+    if args.github:
+        print("Before you push the workflows, read the comment at the top of each.")
+    return 0

@@ -1,0 +1,96 @@
+"""The contents of files, each kept once however many commits have it."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from kernreg.files import replacing
+from kernreg.history.git import git
+
+_PLAIN, _EXECUTABLE, _LINK = "100644", "100755", "120000"
+
+
+class Blob(NamedTuple):
+    mode: str
+    hash: str
+    repository: Path
+    """Where to get it, if it is not kept yet."""
+
+
+class Blobs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def add(self, file: Path) -> Blob:
+        """Under git's hash, so that an unchanged file is the one that its commit has."""
+        if file.is_symlink():
+            mode, content = _LINK, os.fsencode(file.readlink())
+        else:
+            mode, content = (
+                _EXECUTABLE if file.stat().st_mode & 0o100 else _PLAIN,
+                file.read_bytes(),
+            )
+        hashed = hashlib.sha1(b"blob %d\0" % len(content) + content)
+        blob = Blob(mode, hashed.hexdigest(), file.parent)
+        if not self._path(blob).exists():
+            with self._lock():
+                self._keep(blob, content)
+        return blob
+
+    def write(self, files: Mapping[str, Blob], folder: Path, *, linked: bool) -> None:
+        """Linked files take no room, and must never be written to."""
+        with self._lock():
+            self._fetch(blob for blob in files.values() if not self._path(blob).exists())
+        # Symbolic links come last, so that nothing is written through one.
+        for path, blob in sorted(files.items(), key=lambda pair: pair[1].mode == _LINK):
+            kept, file = self._path(blob), folder / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if blob.mode == _LINK:
+                file.symlink_to(os.fsdecode(kept.read_bytes()))
+            elif not (linked and _link(kept, file)):
+                shutil.copyfile(kept, file)
+                file.chmod(0o755 if blob.mode == _EXECUTABLE else 0o644)
+
+    def _fetch(self, missing: Iterable[Blob]) -> None:
+        by_repository = defaultdict(list)
+        for blob in dict.fromkeys(missing):
+            by_repository[blob.repository].append(blob)
+        for repository, blobs in by_repository.items():
+            with tempfile.TemporaryFile(dir=self._folder) as stream:
+                hashes = "".join(f"{blob.hash}\n" for blob in blobs).encode()
+                git(repository, "cat-file", "--batch=%(objectsize)", stdin=hashes, into=stream)
+                stream.seek(0)
+                for blob in blobs:
+                    size = stream.readline().strip()
+                    if not size.isdigit():
+                        raise OSError(f"{repository} lacks the file {blob.hash}. Clone it again.")
+                    self._keep(blob, stream.read(int(size)))
+                    stream.readline()
+
+    def _keep(self, blob: Blob, content: bytes) -> None:
+        with replacing(self._path(blob)) as draft:
+            draft.write_bytes(content)
+            draft.chmod(0o555 if blob.mode == _EXECUTABLE else 0o444)
+
+    def _path(self, blob: Blob) -> Path:
+        return self._folder / blob.hash[:2] / f"{blob.hash[2:]}.{blob.mode}"
+
+    def _lock(self) -> FileLock:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self._folder / ".lock")
+
+
+def _link(kept: Path, file: Path) -> bool:
+    """False where the file system has no hard links, or no more for this file."""
+    try:
+        file.hardlink_to(kept)
+    except OSError:
+        return False
+    return True

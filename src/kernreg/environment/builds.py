@@ -1,0 +1,146 @@
+"""The folder that a release or commit is imported from, named after all that goes into it."""
+
+import platform
+import sys
+import tempfile
+import tomllib
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from kernreg.environment.cache import once
+from kernreg.environment.host import TORCH_STACK, Host, nvcc_version
+from kernreg.environment.installation import Installation
+from kernreg.environment.pip import pip
+from kernreg.environment.recipes import inputs_of, move_into_place, run_build, run_script
+from kernreg.environment.sources import fetch_source
+from kernreg.environment.trees import Trees
+from kernreg.environment.virtualenvs import Virtualenvs
+from kernreg.environment.wheels import omitted_by_bundle, wheel_for
+from kernreg.errors import InstallError
+from kernreg.files import digest
+from kernreg.history.commits import Commit
+from kernreg.history.ranges import Edition
+from kernreg.history.releases import Release
+from kernreg.library import Library
+from kernreg.progress import Progress
+from kernreg.records import Gpu
+
+# A build gets files and no git. One version serves all commits, so equal files build alike.
+_UNVERSIONED = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0.0.0"}
+
+
+class Builder:
+    def __init__(
+        self, cache: Path, progress: Progress, virtualenvs: Virtualenvs, gpu: Gpu | None
+    ) -> None:
+        self._folder = cache / "builds"
+        self._progress = progress
+        self._virtualenvs = virtualenvs
+        self._trees = Trees(cache)
+        capability = gpu and gpu.capability
+        self._target = {"TORCH_CUDA_ARCH_LIST": "{}.{}".format(*capability)} if capability else {}
+        self._failed: dict[str, InstallError] = {}
+        """A build may fail for want of a tool, so the next command tries it again."""
+
+    def content(self, library: Library, edition: Edition) -> str:
+        """Equal for two commits if they differ in no file that their build takes."""
+        if isinstance(edition, Release):
+            return edition.name
+        return self._trees.of(library, edition).key
+
+    def site(self, library: Library, edition: Edition, host: Host, bare: Installation) -> Path:
+        try:
+            if isinstance(edition, Commit) or library.recipe:
+                return self._from_source(library, edition, host, bare)
+        except InstallError as error:
+            raise InstallError(f"Cannot build {edition}: {error}", error.log) from None
+        wheel = wheel_for(library, edition, host.python, host.torch, platform.machine())
+
+        def install(site: Path) -> None:
+            self._progress(f"installing {edition}")
+            options = ("--no-deps", "--no-compile", "--only-binary=:all:", "--target", site)
+            pip("install", *options, wheel, python=bare.python, wanted=str(edition))
+
+        # A bundle's wheel may lack files, so it never stands in for the whole one.
+        return self._once(library, edition, [wheel, host.python, omitted_by_bundle()], install)
+
+    def _from_source(
+        self, library: Library, edition: Edition, host: Host, bare: Installation
+    ) -> Path:
+        recipe, env = library.recipe, bare.environ({**_UNVERSIONED, **self._target})
+
+        def build(site: Path) -> None:
+            self._progress(f"building {edition} {'from source' if recipe else 'in full'}")
+            with tempfile.TemporaryDirectory(prefix="scratch-", dir=self._folder) as scratch:
+                source = self._fetch(library, edition, Path(scratch))
+                site.mkdir()
+                if recipe is None:
+                    self._in_full(source, site, host, bare)
+                elif recipe.script:
+                    run_script(recipe.script, library.common, source, site, bare.python, env)
+                else:
+                    move_into_place(recipe.copy, source, site)
+
+        key: list[object] = [recipe and (recipe.files, recipe.copy)]
+        if not (recipe and recipe.copy):
+            key += [inputs_of(library), bare.python, nvcc_version()]
+            key.append(env.get("TORCH_CUDA_ARCH_LIST"))
+        return self._once(library, edition, key, build)
+
+    def _fetch(self, library: Library, edition: Edition, folder: Path) -> Path:
+        """Returns the project's folder."""
+        if isinstance(edition, Release):
+            fetch_source(library, edition, folder)
+            return folder
+        tree = self._trees.of(library, edition)
+        self._trees.write(tree, folder, linked=bool(library.recipe and library.recipe.copy))
+        return folder / tree.subfolder
+
+    def _in_full(self, source: Path, site: Path, host: Host, bare: Installation) -> None:
+        """Against the host's torch, and not the one that pip would fetch for the build alone."""
+        python = self._virtualenvs.python(host, _build_requirements(source))
+        options = ("--no-deps", "--no-build-isolation", "--no-compile", "--no-input", "--verbose")
+        command: list[str | Path] = [
+            sys.executable,
+            "-m",
+            "pip",
+            "--python",
+            python,
+            "install",
+            *options,
+        ]
+        env = Installation(python, None, bare.bytecode).environ({**_UNVERSIONED, **self._target})
+        run_build([*command, "--target", site, source], source, site, env)
+
+    def _once(
+        self, library: Library, edition: Edition, key: object, build: Callable[[Path], None]
+    ) -> Path:
+        name = f"{library.name}-{self.content(library, edition)}-{digest(key)}"
+        return once(self._folder / name, partial(_at_most_once, build, self._failed))
+
+
+def _at_most_once(
+    build: Callable[[Path], None], failed: dict[str, InstallError], site: Path
+) -> None:
+    if site.name in failed:
+        raise failed[site.name]
+    try:
+        build(site)
+    except InstallError as error:
+        failed[site.name] = error
+        raise
+
+
+def _build_requirements(source: Path) -> list[Requirement]:
+    path = source / "pyproject.toml"
+    try:
+        table: Mapping[str, list[str]] = {}
+        if path.exists():
+            table = tomllib.loads(path.read_text("utf-8-sig")).get("build-system", {})
+        needs = map(Requirement, table.get("requires", ["setuptools"]))
+        return [need for need in needs if need.name.lower() not in TORCH_STACK]
+    except (ValueError, TypeError, AttributeError) as error:
+        raise InstallError(f"its pyproject.toml cannot be read: {error}") from None

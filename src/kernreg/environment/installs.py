@@ -1,0 +1,110 @@
+"""Environments in three layers, each made once and kept in the cache.
+
+The host gives torch. A virtualenv over it holds what a library's import needs. Each release or
+commit is a folder of its own, installed without dependencies, so any two can run side by side.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from kernreg.environment.builds import Builder
+from kernreg.environment.host import Host, nvcc_version
+from kernreg.environment.installation import Installation
+from kernreg.environment.virtualenvs import Virtualenvs
+from kernreg.errors import InstallError, KernregError
+from kernreg.files import digest
+from kernreg.history.ranges import Edition, History
+from kernreg.history.releases import Release
+from kernreg.history.repository import Repository
+from kernreg.library import Library
+from kernreg.progress import Progress
+from kernreg.records import Gpu
+
+
+class Environments:
+    def __init__(self, cache: Path, progress: Progress, gpu: Gpu | None = None) -> None:
+        """Builds from source are for `gpu`."""
+        self._cache = cache
+        self._virtualenvs = Virtualenvs(cache, progress)
+        self.builder = Builder(cache, progress, self._virtualenvs, gpu)
+
+    @property
+    def host(self) -> Host:
+        return self._virtualenvs.host
+
+    def bare(self) -> Installation:
+        """torch and kernreg, with no tracked library."""
+        return self._over(self.host, self._virtualenvs.python(self.host))
+
+    def install_all(self, library: Library, editions: Sequence[Edition]) -> list[Edition]:
+        """Install these side by side. Returns those that worked; `install` says why one did not."""
+
+        def works(step: Callable[[Library, Edition], object], edition: Edition) -> bool:
+            try:
+                step(library, edition)
+            except InstallError:
+                return False
+            return True
+
+        # What they share comes first. A thread that waited for it would carry on after Ctrl-C.
+        ready = [edition for edition in editions if works(self._python_for, edition)]
+        with ThreadPoolExecutor(len(editions)) as threads:
+            return list(compress(ready, threads.map(partial(works, self.install), ready)))
+
+    def install(self, library: Library, edition: Edition) -> Installation:
+        host = self._host_for(library, edition)
+        bare = self._over(host, self._python_for(library, edition))
+        return replace(bare, site=self.builder.site(library, edition, host, bare))
+
+    def install_newest(self, library: Library) -> Installation:
+        """A release if there are any, which takes no repository."""
+        if not library.has_releases:
+            return self.install(library, Repository(library, self._cache).resolve("HEAD"))
+        if library.of_commits:
+            library = Library.load(library.folder)
+        history = History.read(library.release_list, library.name)
+        return self.install(library, history.resolve("HEAD"))
+
+    def jit_cache(self, library: Library, edition: Edition, site: Path) -> Path:
+        """One for each content, because some libraries key compiled code by name alone."""
+        host = self._host_for(library, edition)
+        return self._cache / "jit" / f"{site.name}-{digest(host.python, host.pins, nvcc_version())}"
+
+    def scratch(self, name: str) -> Path:
+        """A folder that lasts for as long as the host's torch does."""
+        return self._cache / "scratch" / f"{name}-{digest(self.host.python, self.host.pins)}"
+
+    def _over(self, host: Host, python: Path) -> Installation:
+        """Without bytecode every worker would compile torch again, and the host is not ours."""
+        return Installation(python, None, None if host.has_bytecode else self._cache / "bytecode")
+
+    def _python_for(self, library: Library, edition: Edition) -> Path:
+        host, needs = self._host_for(library, edition), requirements(library, edition)
+        try:
+            return self._virtualenvs.python(
+                host, needs + library.build_tools, library.requires_alone
+            )
+        except InstallError as error:
+            shared = library.of_commits or library.recipe or needs == library.requires
+            if host is not self.host or not shared:
+                raise
+            raise KernregError(
+                f"{error}\nEvery release of {library.name} needs these. Make them available to "
+                "pip, or change `requires` in its library.toml."
+            ) from None
+
+    def _host_for(self, library: Library, edition: Edition) -> Host:
+        torch = library.torch(edition.version) if isinstance(edition, Release) else None
+        if torch is None or self.host.has(torch):
+            return self.host
+        return self._virtualenvs.own_host(str(torch), self.host.executable, f"{edition} needs it")
+
+
+def requirements(library: Library, edition: Edition) -> tuple[Requirement, ...]:
+    return library.requirements(edition.version if isinstance(edition, Release) else None)

@@ -1,0 +1,62 @@
+"""Following a recipe: moving source files into place, or running a build over them."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kernreg.errors import InstallError
+from kernreg.library import ACKNOWLEDGED, ASV_CONFIG, FILE_NAME, RELEASE_LIST, Library
+
+_AN_ERROR = re.compile(r"(?i)error:")
+
+
+def inputs_of(library: Library) -> list[bytes]:
+    """What a script may use besides the source: the files beside it, and `common`."""
+    if not (library.recipe and library.recipe.script):
+        return []
+    settings = (FILE_NAME, ACKNOWLEDGED, ASV_CONFIG, RELEASE_LIST)
+    paths = [*sorted(library.recipe.script.parent.iterdir()), *sorted(library.common.glob("*"))]
+    return [path.read_bytes() for path in paths if path.is_file() and path.name not in settings]
+
+
+def move_into_place(places: Mapping[str, str], source: Path, site: Path) -> None:
+    """Of two paths with one place, the first that exists takes it."""
+    for old, new in sorted(places.items(), key=lambda pair: pair[1].count("/")):
+        if (source / old).exists() and not (site / new).exists():
+            (site / new).parent.mkdir(parents=True, exist_ok=True)
+            (source / old).rename(site / new)
+    # Without these, a copy that the host has installed would be measured in its place.
+    for old, new in places.items():
+        if not (site / new).exists() and (name := new.removesuffix(".py")).isidentifier():
+            absent = f"raise ModuleNotFoundError({f'the source has no {old}'!r}, name={name!r})\n"
+            (site / f"{name}.py").write_text(absent, encoding="utf-8")
+
+
+def run_script(
+    script: Path, common: Path, source: Path, site: Path, python: Path, env: Mapping[str, str]
+) -> None:
+    """Have it fill `site` with what a worker will import."""
+    # The folder that holds `common` stays off the path, where it would hide the libraries.
+    with tempfile.TemporaryDirectory(prefix="kernreg-") as path:
+        Path(path, common.name).symlink_to(common)
+        env = {**env, "PYTHONPATH": path}
+        run_build([python, "-P", script, source, site], source, site, env)
+
+
+def run_build(
+    command: Sequence[str | Path], source: Path, site: Path, env: Mapping[str, str]
+) -> None:
+    """Its output is kept beside `site`."""
+    log = Path(f"{site}.log")
+    with log.open("wb") as output:
+        status = subprocess.call(
+            command, env=env, cwd=source, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+        )
+    if status:
+        said = log.read_text(errors="replace").replace(f"{source}{os.sep}", "").strip()
+        lines = said.splitlines() or [f"status {status}"]
+        cause = next(filter(_AN_ERROR.search, lines), lines[-1])
+        raise InstallError(f"{cause.strip()} (the output is in {log})", said)

@@ -1,0 +1,167 @@
+"""The files that a build takes from a commit or a working tree, with those of its submodules."""
+
+import fnmatch
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernreg.addresses import is_remote
+from kernreg.environment.blobs import Blob, Blobs
+from kernreg.errors import InstallError, KernregError
+from kernreg.files import digest
+from kernreg.history.commits import WORKTREE, Commit
+from kernreg.history.git import GitError, ask, git, is_repository
+from kernreg.history.mirror import Mirror
+from kernreg.history.repository import Repository
+from kernreg.library import Library
+
+_SUBMODULE = "160000"
+
+
+@dataclass(frozen=True)
+class Tree:
+    files: Mapping[str, Blob]
+    subfolder: str
+    """The project's, among those files."""
+
+    @property
+    def key(self) -> str:
+        return digest(self.subfolder, sorted((p, b.mode, b.hash) for p, b in self.files.items()))
+
+
+class _Wanted:
+    """Patterns of paths."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self.matches = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)").match
+        self._starts = [re.split(r"[*?[]", pattern)[0] for pattern in patterns]
+
+    def may_match_in(self, folder: str) -> bool:
+        return any(a.startswith(folder) or folder.startswith(a) for a in self._starts)
+
+
+class Trees:
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
+        self._blobs = Blobs(cache / "blobs")
+        self._worktree: Tree | None = None
+
+    def of(self, library: Library, commit: Commit) -> Tree:
+        """A working tree is read once, so that a later edit changes no measurement."""
+        if commit.commit != WORKTREE:
+            return self._read(library, commit)
+        self._worktree = self._worktree or self._read(library, commit)
+        return self._worktree
+
+    def write(self, tree: Tree, folder: Path, *, linked: bool) -> None:
+        self._blobs.write(tree.files, folder, linked=linked)
+
+    def _read(self, library: Library, commit: Commit) -> Tree:
+        repository = Repository(library, self._cache)
+        top, choices = repository.folder, library.repo.subfolders
+        present = (each for each in choices if _has(top, commit.commit, each))
+        if (subfolder := next(present, None) if choices else "") is None:
+            raise InstallError(f"it has no folder {' or '.join(choices)}")
+
+        # A full build may reach outside its project's folder. A recipe takes what it names.
+        start = f"{subfolder}/" if subfolder and library.recipe else ""
+        patterns = library.recipe.files if library.recipe else ["*"]
+        wanted = _Wanted([start + pattern for pattern in patterns])
+        if commit.commit == WORKTREE:
+            found = self._on_disk(top, repository.origin, "", wanted)
+        else:
+            found = self._committed(top, repository.origin, commit.commit, "", wanted)
+        if not (files := {path.removeprefix(start): blob for path, blob in found}):
+            named = library.recipe and library.recipe.copy
+            raise InstallError(f"it has no {' or '.join(start + p for p in named or patterns)}")
+        return Tree(files, "" if library.recipe else subfolder)
+
+    def _committed(
+        self, folder: Path, origin: str, commit: str, prefix: str, wanted: _Wanted
+    ) -> Iterator[tuple[str, Blob]]:
+        for mode, _, hash_, path in _entries(git(folder, "ls-tree", "-rz", "--full-tree", commit)):
+            if mode != _SUBMODULE:
+                if wanted.matches(prefix + path):
+                    yield prefix + path, Blob(mode, hash_, folder)
+            elif wanted.may_match_in(below := f"{prefix}{path}/"):
+                yield from self._submodule(folder, origin, commit, path, hash_, below, wanted)
+
+    def _on_disk(
+        self, folder: Path, origin: str, prefix: str, wanted: _Wanted
+    ) -> Iterator[tuple[str, Blob]]:
+        """Tracked files as they are now, and new ones that git does not ignore."""
+        index = _entries(git(folder, "ls-files", "-z", "--stage"))
+        tracked = {path: (mode, hash_) for mode, hash_, _, path in index}
+        new = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
+        for path in [*tracked, *filter(None, new)]:
+            (mode, hash_), file = tracked.get(path, ("", "")), folder / path
+            below = f"{prefix}{path.rstrip('/')}/"
+            if file.is_symlink() or file.is_file():
+                if wanted.matches(prefix + path) and not file.is_relative_to(self._cache):
+                    yield prefix + path, self._blobs.add(file)
+            elif wanted.may_match_in(below) and is_repository(file):
+                yield from self._on_disk(file, origin, below, wanted)
+            elif wanted.may_match_in(below) and mode == _SUBMODULE:
+                yield from self._submodule(folder, origin, "", path, hash_, below, wanted)
+
+    def _submodule(
+        self,
+        folder: Path,
+        origin: str,
+        commit: str,
+        path: str,
+        pinned: str,
+        prefix: str,
+        wanted: _Wanted,
+    ) -> Iterator[tuple[str, Blob]]:
+        """From the checkout's own copy if that has the pinned commit, and else from a mirror."""
+        url, place = _submodule_url(folder, origin, commit, path), folder / path
+        if not (is_repository(place) and _has(place, pinned)):
+            if not url:
+                return  # git leaves such a folder empty too
+            mirror = Mirror(url, self._cache)
+            try:
+                mirror.clone()
+                if not _has(mirror.folder, pinned):
+                    with suppress(GitError):
+                        mirror.fetch()
+                    mirror.fetch(f"{pinned}:refs/kernreg/{pinned}")
+            except KernregError as error:
+                cause = error.__context__ or error
+                raise InstallError(
+                    f"its submodule {path} cannot be had from {mirror.address}: {cause}"
+                ) from None
+            place = mirror.folder
+        yield from self._committed(place, url, pinned, prefix, wanted)
+
+
+def _entries(listing: str) -> Iterator[tuple[str, ...]]:
+    for entry in filter(None, listing.split("\0")):
+        fields, _, path = entry.partition("\t")
+        if ".." in path.split("/"):
+            raise InstallError(f"the path {path} leaves the repository")
+        yield (*fields.split(), path)
+
+
+def _has(folder: Path, commit: str, path: str = "") -> bool:
+    if commit == WORKTREE:
+        return bool(git(folder, "ls-files", "--cached", "--others", "--exclude-standard", path))
+    return ask(folder, "cat-file", "-e", f"{commit}:{path}") is not None
+
+
+def _submodule_url(folder: Path, origin: str, commit: str, path: str) -> str:
+    """With no commit, as the index has it."""
+    listed = ask(folder, "config", "-z", "--list", "--blob", f"{commit}:.gitmodules") or ""
+    settings = dict(entry.partition("\n")[::2] for entry in listed.split("\0"))
+    keys = (key for key, value in settings.items() if key.endswith(".path") and value == path)
+    url = settings.get(f"{next(keys, '').removesuffix('.path')}.url", "")
+    if not url.startswith(("./", "../")):
+        return url
+    if not is_remote(origin):
+        return os.path.normpath(f"{origin}/{url}")
+    host, below = re.split(r"(?<=[^:/][/:])(?!/|\d+/)", origin, maxsplit=1)
+    return host + posixpath.normpath(f"{below}/{url}")

@@ -1,0 +1,191 @@
+"""A library's git repository. One of the user's is only ever read."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+from kernreg.addresses import home_page, is_remote, without_logins
+from kernreg.errors import KernregError
+from kernreg.history.commits import HASH, WORKTREE, Commit
+from kernreg.history.git import GitError, ask, first_parents, git
+from kernreg.history.mirror import Mirror
+from kernreg.history.ranges import STEPPED, Edition, empty_range, terms
+from kernreg.library import Library
+
+_PULL_REQUEST = re.compile(r"(?:refs/)?((?:pull|merge-requests)/\d+/(?:head|merge))")
+
+
+class Repository:
+    """It takes the names and ranges that History does, and all of git's own names."""
+
+    def __init__(
+        self, library: Library, cache: Path, say: Callable[[str], None] | None = None
+    ) -> None:
+        """A remote repository is cloned, if the cache lacks it."""
+        self._library = library
+        if not (location := library.location):
+            raise KernregError(
+                f"Name the repository of {library.name} with --repo, or as the `url` of [repo] "
+                f"in {library.settings}."
+            )
+        path = Path(location).expanduser()
+        self._mirror = Mirror(location, cache) if is_remote(location) or path.is_file() else None
+        if self._mirror and not self._mirror.folder.exists():
+            if say:
+                say(f"Cloning {self}, once.")
+            self._mirror.clone()
+        self.folder = self._mirror.folder if self._mirror else _top_of(path)
+
+    def __str__(self) -> str:
+        return without_logins(self._library.location)
+
+    def fetch(self, remark: Callable[[str], None]) -> None:
+        try:
+            if self._mirror:
+                self._mirror.fetch()
+        except GitError as error:
+            remark(f"The copy of {self} may be behind, for it cannot be fetched: {error}.")
+
+    @cached_property
+    def origin(self) -> str:
+        """The address that it was cloned from, or else its folder."""
+        url = ask(self.folder, "config", "remote.origin.url") or ""
+        return url if is_remote(url) else str(self.folder / url)
+
+    @property
+    def home(self) -> str:
+        """Its web page. One with no remote is taken for a copy of the library's own."""
+        return home_page(self.origin) or home_page(self._library.repo.url)
+
+    @cached_property
+    def is_checkout(self) -> bool:
+        return git(self.folder, "rev-parse", "--is-bare-repository") == "false"
+
+    @cached_property
+    def is_shallow(self) -> bool:
+        return git(self.folder, "rev-parse", "--is-shallow-repository") == "true"
+
+    @cached_property
+    def has_changes(self) -> bool:
+        """That are not committed. A new file counts, unless git ignores it."""
+        options = ("--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
+        return self.is_checkout and bool(git(self.folder, "status", *options))
+
+    @cached_property
+    def branch(self) -> str:
+        """The tracked one. Of a branch and origin's of that name, it is the longer."""
+        if wanted := self._library.repo.branch:
+            names = [wanted]
+        elif self.is_checkout:
+            default = ask(self.folder, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
+            names = [default.removeprefix("origin/"), "main", "master"]
+        else:
+            names = ["HEAD", "main", "master"]
+        for name in filter(None, names):
+            pair = [name] if name == "HEAD" else [name, f"origin/{name}"]
+            if found := list(filter(self._hash, pair)):
+                return max(found, key=self._depth)
+        if wanted:
+            raise KernregError(
+                f"{self} has no branch {wanted!r}. Fetch it, or change the branch that "
+                f"{self._library.name} is set to track."
+            )
+        return "HEAD"
+
+    def line(self, tip: str) -> list[Commit]:
+        """A commit and all its first parents, oldest first."""
+        return self._commits(self._require(tip))
+
+    def resolve(self, name: str) -> Commit:
+        if name.upper() != WORKTREE:
+            commit = self._require(name)
+            return self._commits(commit, f"{commit}^!")[-1]
+        if not self.is_checkout:
+            raise KernregError(f"{self} has no working tree. Name two commits, or a checkout.")
+        return Commit(self._library.name, WORKTREE, datetime.now(UTC), "uncommitted changes")
+
+    def select(self, spec: str) -> list[Edition]:
+        depths: dict[Edition, int] = {}
+        for start, end in terms(spec):
+            last = self._require(end)
+            chosen = self._commits(last, *self._excluding(start) if start else [f"{last}^!"])
+            depths |= zip(reversed(chosen), range(self._depth(last), 0, -1), strict=False)
+        if not depths:
+            raise empty_range(spec, "commit", self._library.name)
+        return sorted(depths, key=depths.__getitem__)
+
+    def between(self, after: Edition, last: Edition) -> list[Edition]:
+        """The first parents of `last` that have `after` in them. Empty if it has not."""
+        span = f"{after.commit}..{last.commit}"
+        descendants = set(git(self.folder, "rev-list", "--ancestry-path", span, "--").split())
+        return [each for each in self._commits(span) if each.commit in descendants]
+
+    def merged_by(self, merge: Edition) -> tuple[Commit, Commit] | None:
+        """Where the branch that it merges began and ended. None for an ordinary commit."""
+        ends = (f"{merge.commit}^1", f"{merge.commit}^2")
+        fork = ask(self.folder, "merge-base", *ends)
+        return (self.resolve(fork), self.resolve(ends[1])) if fork else None
+
+    def _commits(self, *names: str) -> list[Commit]:
+        name, home = self._library.name, self.home
+        return [
+            Commit(name, commit, datetime.fromtimestamp(time, UTC), subject, home)
+            for commit, time, subject in first_parents(self.folder, *names)
+        ]
+
+    def _excluding(self, start: str) -> list[str]:
+        """A start before the first commit is allowed: HEAD~10..HEAD suits a short history too."""
+        stepped = STEPPED.fullmatch(start)
+        if stepped and not self._hash(start) and not self.is_shallow:
+            self._require(stepped["base"])
+            if not self._hash(start):
+                return []
+        return [f"^{self._require(start)}"]
+
+    def _require(self, name: str) -> str:
+        if name.upper() == WORKTREE:
+            raise KernregError(
+                "Uncommitted changes are not stored. `kernreg compare --measure` takes them."
+            )
+        if self._mirror and (stepped := STEPPED.fullmatch(name)):
+            self._fetch_unlisted(self._mirror, stepped["base"])
+        if commit := self._hash(name):
+            return commit
+        if self.is_shallow:
+            remedy = "It is a shallow clone, which `git fetch --unshallow` completes."
+        elif self._hash("HEAD"):
+            remedy = "Name a hash, a branch or a tag that it has, with any ~N after it."
+        else:
+            remedy = "Commit something first."
+        raise KernregError(f"{self} has no commit {name!r}. {remedy}")
+
+    def _fetch_unlisted(self, mirror: Mirror, name: str) -> None:
+        """A mirror follows branches and tags. It gets a pull request or its commit on demand."""
+        with suppress(GitError):
+            if request := _PULL_REQUEST.fullmatch(name):
+                mirror.fetch(f"+refs/{request[1]}:refs/{request[1]}")
+            elif HASH.fullmatch(name) and not self._hash(name):
+                mirror.fetch(f"{name}:refs/kernreg/{name}")
+
+    def _hash(self, name: str) -> str | None:
+        name = re.sub(r"(?i)^head(?=$|[~^])", "HEAD", name)
+        options = ("--verify", "--quiet", "--end-of-options")
+        commit = ask(self.folder, "rev-parse", *options, f"{name}^{{commit}}") or ""
+        return commit if HASH.fullmatch(commit) else None
+
+    def _depth(self, name: str) -> int:
+        options = ("--count", "--first-parent", "--end-of-options")
+        return int(git(self.folder, "rev-list", *options, name, "--"))
+
+
+def _top_of(path: Path) -> Path:
+    try:
+        bare = git(path, "rev-parse", "--is-bare-repository") == "true"
+        return Path(git(path, "rev-parse", "--absolute-git-dir" if bare else "--show-toplevel"))
+    except GitError as error:
+        raise KernregError(
+            f"Cannot read a git repository at {path}: {error}. Name a clone, or its address."
+        ) from None

@@ -1,0 +1,109 @@
+"""The rules of a bisection: what is looked for, what a step shows, and where to look next."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from kernreg.records import Case, Measurement, Outcome, doubtful
+from kernreg.verdict.changes import OF_OUTCOME, Change, Verdict
+from kernreg.verdict.findings import Finding
+
+
+class Mark(StrEnum):
+    GOOD = "good"
+    BAD = "bad"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Step:
+    mark: Mark
+    why: str = ""
+    """Why it is skipped."""
+    size: float = 0.0
+    """Of its shift from the good end, and then half the width of that shift's interval."""
+    reach: float = 0.0
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What sets the bad end apart, in the one case that shows it best."""
+
+    case: Case
+    verdict: Verdict
+    size: float = 0.0
+    """Of a slowdown, as a difference of logarithms."""
+    failure: str = ""
+    """The kind of a failure, so that a commit which breaks in another way is not taken for it."""
+
+    @classmethod
+    def of(cls, finding: Finding) -> "Symptom":
+        lead = finding.lead
+        if not lead.shift:
+            return cls(lead.case, lead.verdict, failure=_failure(lead.after.details()[lead.case]))
+        shifts = {c.case: c.shift for c in finding.changes if c.shift}
+        kin = (case for case in shifts if case.benchmark == lead.case.benchmark)
+        clearest = min(kin, key=lambda case: shifts[case].reach / shifts[case].size)
+        return cls(clearest, lead.verdict, shifts[clearest].size)
+
+    def by_outcome(self, measured: Measurement) -> Step:
+        if measured.outcome is Outcome.OK:
+            return Step(Mark.GOOD)
+        if (OF_OUTCOME[measured.outcome], _failure(measured)) == (self.verdict, self.failure):
+            return Step(Mark.BAD)
+        return Step(Mark.SKIPPED, f"{measured.outcome}: {measured.reason}")
+
+    def by_shift(self, change: Change) -> Step:
+        """It takes the side that it is nearer to, if its interval rules out the other.
+
+        A lesser slowdown on the way is thus passed over.
+        """
+        assert change.before
+        then, now = (side.details()[self.case] for side in (change.before, change.after))
+        if now.outcome is not Outcome.OK:
+            return self.by_outcome(now)
+        if not change.shift:
+            return Step(Mark.SKIPPED, f"the good end did not run beside it: {then.reason}")
+        if causes := doubtful(then.disturbances) ^ doubtful(now.disturbances):
+            return Step(Mark.SKIPPED, f"disturbed by {' and '.join(sorted(causes))}")
+        size, reach = change.shift.size, change.shift.reach
+        if size >= self.size / 2 and size - reach > 0:
+            return Step(Mark.BAD, "", size, reach)
+        if size < self.size / 2 and size + reach < self.size:
+            return Step(Mark.GOOD, "", size, reach)
+        return Step(Mark.SKIPPED, "too noisy to tell, which a higher --rounds may mend")
+
+
+def _failure(measured: Measurement) -> str:
+    """The first word of its reason, such as an exception's name."""
+    word = re.match(r"\w*", measured.reason if measured.outcome is Outcome.FAILED else "")
+    return word[0] if word else ""
+
+
+def bounds(steps: Mapping[int, Step]) -> tuple[int, int]:
+    """The last good place and the first bad one. Both ends are among the steps."""
+    first_bad = min(at for at, step in steps.items() if step.mark is Mark.BAD)
+    return max(at for at, s in steps.items() if s.mark is Mark.GOOD and at < first_bad), first_bad
+
+
+def next_place(steps: Mapping[int, Step]) -> int | None:
+    """The middle. If that is skipped, ever further from it, since broken commits come in runs."""
+    low, high = bounds(steps)
+    middle = (low + high) // 2
+    leaps = [middle + (-2) ** power for power in range((high - low).bit_length())]
+    nearest = sorted(range(low, high), key=lambda at: abs(at - middle))
+    return next(
+        (at for at in (middle, *leaps, *nearest) if low < at < high and at not in steps), None
+    )
+
+
+def sure_bounds(steps: Mapping[int, Step], size: float) -> tuple[int, int]:
+    """For when `bounds` do not differ after all: the nearest places that are just like an end."""
+    low, high = bounds(steps)
+    goods = (at for at, s in steps.items() if s.mark is Mark.GOOD and s.size <= s.reach)
+    bads = (at for at, s in steps.items() if s.mark is Mark.BAD and s.size + s.reach >= size)
+    return (
+        max((at for at in goods if at < low), default=min(steps)),
+        min((at for at in bads if at > high), default=max(steps)),
+    )
