@@ -13,6 +13,7 @@ from hypothesis import settings
 
 from evaluation.browser import CHROMIUM, chromium
 from kernreg.environment.machine import Machine
+from repos import plant
 from stored import Stored
 from support import Bench, make_wheel
 
@@ -74,7 +75,7 @@ RELEASES = {
 
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that pytest's processes end together."""
-    slow = ("install", "run", "asv", "prepare", "bundle", "site_committed", "environment")
+    slow = ("install", "run", "bisect", "asv", "commits", "prepare", "bundle", "site_committed")
     ranks = {f"test_{name}": rank for rank, name in enumerate(slow)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(slow)))
 
@@ -96,6 +97,12 @@ def make_toy(root):
 def toy(tmp_path):
     """A library with an absent kernel, a good one, no wheel, a wrong one and a slow, moved one."""
     return make_toy(tmp_path / "my workspace")
+
+
+@pytest.fixture
+def planted(tmp_path):
+    """A workspace, and beside it a repository of the toy with three faults among 32 commits."""
+    return plant(tmp_path)
 
 
 @pytest.fixture

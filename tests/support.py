@@ -16,6 +16,7 @@ import pytest
 from packaging.version import Version
 
 from kernreg import scaffold
+from kernreg.environment.machine import Machine
 from kernreg.history.releases import Release
 from kernreg.measure.catalog import suite_of
 from kernreg.records import Case, Measurement, Outcome, Timer
@@ -32,8 +33,17 @@ needs_numpy_bench = pytest.mark.skipif(not NUMPY_BENCH.is_dir(), reason="needs $
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 SERIES = Series({"machine": "box", "arch": "x86_64", "gpu": "Box"}, "3.12", Timer.TRACE)
 
+# Workers are most of the tests' time. A third of torch's import registers kernels for its
+# compiler, which no toy on a CPU uses.
+LEAN_TORCH = """
+import sys, types
+sys.modules["torch._meta_registrations"] = types.ModuleType("torch._meta_registrations")
+"""
+
 
 def make_wheel(folder, name, version, files, requires=()):
+    if name == "toy" and not Machine.detect().gpu:
+        files = {"sitecustomize.py": LEAN_TORCH, **files}
     info = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {need}\n" for need in requires)
     files = {

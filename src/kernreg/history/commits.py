@@ -19,7 +19,7 @@ HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 @dataclass(frozen=True)
 class Commit:
-    library: str
+    library: str = field(compare=False)
     commit: str
     """Its hash."""
     date: datetime = field(compare=False)

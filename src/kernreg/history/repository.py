@@ -79,14 +79,12 @@ class Repository:
         """The tracked one. Of a branch and origin's of that name, it is the longer."""
         if wanted := self._library.repo.branch:
             names = [wanted]
-        elif self.is_checkout:
-            default = ask(self.folder, "symbolic-ref", "--short", "refs/remotes/origin/HEAD") or ""
-            names = [default.removeprefix("origin/"), "main", "master"]
         else:
-            names = ["HEAD", "main", "master"]
+            head = "refs/remotes/origin/HEAD" if self.is_checkout else "HEAD"
+            default = ask(self.folder, "symbolic-ref", "--short", head) or ""
+            names = [default.removeprefix("origin/"), "main", "master"]
         for name in filter(None, names):
-            pair = [name] if name == "HEAD" else [name, f"origin/{name}"]
-            if found := list(filter(self._hash, pair)):
+            if found := list(filter(self._hash, [name, f"origin/{name}"])):
                 return max(found, key=self._depth)
         if wanted:
             raise KernregError(

@@ -1,0 +1,116 @@
+"""The rules of a bisection, on made-up steps and samples."""
+
+import math
+import random
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernreg.records import Disturbance, Outcome
+from kernreg.results.definitions import Definition
+from kernreg.results.timeline import Timeline
+from kernreg.verdict.bisection import Mark, Step, Symptom, bounds, next_place
+from kernreg.verdict.changes import Verdict
+from kernreg.verdict.compare import Judge, settle
+from kernreg.verdict.journal import Journal
+from kernreg.verdict.search import Search
+from stored import DEVICE, noisy, problem, sampled
+from support import SERIES, record, release
+
+DEFINITIONS = {DEVICE.benchmark: Definition(("n",), "seconds", "1")}
+TIMELINE = Timeline("toy", "box", "py", DEFINITIONS, {}, SERIES)
+
+
+def walk(length, culprit, broken):
+    steps = {0: Step(Mark.GOOD), length: Step(Mark.BAD)}
+    while (at := next_place(steps)) is not None:
+        assert at not in steps
+        steps[at] = Step(Mark.SKIPPED if at in broken else Mark.BAD if at >= culprit else Mark.GOOD)
+    return steps
+
+
+@given(st.integers(1, 300), st.data())
+def test_only_skipped_commits_stay_beside_the_culprit(length, data):
+    culprit = data.draw(st.integers(1, length))
+    broken = data.draw(st.sets(st.integers(0, length))) - {0, length}
+    low, high = bounds(walk(length, culprit, broken))
+    assert low < culprit <= high
+    assert set(range(low + 1, high)) <= broken
+
+
+def test_one_broken_commit_among_32_costs_at_most_one_step():
+    for culprit in range(1, 32):
+        for broken in range(1, 31):
+            assert len(walk(31, culprit, {broken})) - 2 <= 6
+
+
+def test_a_long_run_of_broken_commits_is_leapt():
+    assert len(walk(1000, 900, set(range(400, 600)))) - 2 < 25
+
+
+def search(times, draw, tmp_path, spread=0.002):
+    """The real search and verdicts, with made-up samples in the place of workers."""
+    line = [release(str(number)) for number in range(len(times))]
+
+    def judge(base, head, cases, unsettled):
+        def measure(_):
+            samples = (noisy(draw, times[line.index(each)], spread) for each in (base, head))
+            return [record(e.name, {DEVICE: s}) for e, s in zip((base, head), samples, strict=True)]
+
+        return settle(measure, cases, Judge(TIMELINE, {}, 1), 3, unsettled)
+
+    session = SimpleNamespace(subject=str, content=str)
+    pairs = SimpleNamespace(judge=judge, session=session, cases=[DEVICE], timeline=TIMELINE)
+    journal = Journal(tmp_path / "journal.json")
+    journal.close()
+    searching = Search(pairs, line, Journal(tmp_path / "journal.json"), lambda *_: None)
+    searching.ends()
+    answer = searching.narrow()
+    return [int(each.name) for each, _ in answer.candidates], answer.confirmed
+
+
+def test_three_percent_is_placed_under_noise_and_never_misplaced(tmp_path):
+    draw, named = random.Random(0), 0
+    for _ in range(100):
+        culprit = draw.randrange(1, 32)
+        times = [1e-4 * (1.03 if at >= culprit else 1) for at in range(32)]
+        candidates, confirmed = search(times, draw, tmp_path, spread=0.008)
+        assert culprit in candidates
+        named += confirmed and len(candidates) == 1
+    assert named >= 95
+
+
+def test_a_lesser_slowdown_on_the_way_is_passed_over(tmp_path):
+    times = [1e-4] * 5 + [1.05e-4] * 15 + [2e-4] * 12
+    assert search(times, random.Random(0), tmp_path) == ([20], True)
+
+
+def test_a_slow_creep_is_blamed_on_no_commit(tmp_path):
+    times = [1e-4 * 1.003**at for at in range(32)]
+    candidates, confirmed = search(times, random.Random(0), tmp_path)
+    assert not confirmed
+    assert len(candidates) > 20
+
+
+@pytest.mark.parametrize(
+    ("reason", "mark"), [("RuntimeError: bad shape", Mark.BAD), ("SyntaxError: (", Mark.SKIPPED)]
+)
+def test_another_kind_of_failure_is_not_the_one_that_is_sought(reason, mark):
+    symptom = Symptom(DEVICE, Verdict.FAILED, failure="RuntimeError")
+    assert symptom.by_outcome(problem(Outcome.FAILED, reason)).mark is mark
+
+
+def test_a_disturbed_step_decides_nothing():
+    head = record("2", {DEVICE: sampled(2e-4, disturbances=(Disturbance.SHARED,))})
+    judge = Judge(TIMELINE, {}, 1, interleaved=True)
+    (change,) = judge.changes(record("1", {DEVICE: sampled(1e-4)}), head)
+    step = Symptom(DEVICE, Verdict.WORSE, math.log(2)).by_shift(change)
+    assert (step.mark, step.why) == (Mark.SKIPPED, "disturbed by another process on the GPU")
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 2}', '{"format": 1, "symptom": 3}'])
+def test_a_damaged_journal_starts_afresh(tmp_path, text):
+    (tmp_path / "journal.json").write_text(text)
+    assert Journal(tmp_path / "journal.json").symptom is None

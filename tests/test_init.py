@@ -1,0 +1,141 @@
+"""`kernreg init` for a library of one's own, and the workflows that it writes."""
+
+import json
+import shutil
+
+import pytest
+import yaml
+
+from repos import GIT_ENV, WORKLOADS, Repo, kernel
+from support import BIN, LEAN_TORCH, Bench
+
+
+@pytest.fixture
+def project(tmp_path):
+    repo = Repo.create(tmp_path / "My-Project")
+    files = {"src/toy/__init__.py": "", "src/toy/ops.py": kernel(), "tests/__init__.py": ""}
+    repo.commit("Begin", {**files, "benchmarks/mine.py": "", ".gitignore": "home"})
+    return Bench(repo.root, {"CUDA_VISIBLE_DEVICES": "", "PIP_NO_INDEX": "1"}), repo
+
+
+def test_a_repository_gets_its_own_package_tracked(project):
+    bench, repo = project
+    assert "kernreg run toy HEAD" in bench("kernreg", "init")
+    assert '"src/toy" = "toy"' in (repo.root / "benchmarks/toy/library.toml").read_text()
+    assert (repo.root / ".gitignore").read_text().startswith("home\n/.kernreg/\n")
+    assert sorted(path.name for path in repo.root.glob("benchmarks/*")) == ["mine.py", "toy"]
+    assert "example.RmsNorm, 2 shapes, cannot run: needs a GPU" in bench("kernreg", "list")
+    assert "No problems found" in bench("asv", "check")
+    assert "tracks toy already" in bench("kernreg", "init", status=2)
+
+
+def test_a_built_in_library_comes_alone(project):
+    bench, repo = project
+    assert "kernreg run vllm HEAD --repo ." in bench("kernreg", "init", "--library", "VLLM")
+    assert bench("kernreg", "list").count("releases") == 1
+    config = json.loads((repo.root / "asv.conf.json").read_text())
+    assert (config["repo"], config["html_dir"]) == ("benchmarks/vllm/releases.txt", "html/vllm")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--library", "../up"], "cannot name a library"),
+        (["--library", "a-commits"], "cannot name a library"),
+        (["src", "--library", "toy", "--github"], "needs the top"),
+        (["--github"], "kernreg-gate.yml already exists"),
+    ],
+)
+def test_a_refusal_writes_nothing(project, arguments, message):
+    bench, repo = project
+    repo.commit("Mine", {".github/workflows/kernreg-gate.yml": "mine"})
+    assert message in bench("kernreg", "init", *arguments, status=2)
+    assert not repo.git("status", "--porcelain")
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
+def test_the_workflows_pass_actionlint(project):
+    bench, _ = project
+    bench("kernreg", "init", "--github")
+    assert "Found 0 errors in 2 files" in bench("actionlint", "-verbose")
+
+
+class Runner:
+    """Runs a workflow's own scripts as GitHub would, with a stand-in for `gh`."""
+
+    def __init__(self, bench, name, temp):
+        self.bench, self.temp = bench, temp
+        text = (bench.root / f".github/workflows/kernreg-{name}.yml").read_text()
+        jobs = yaml.safe_load(text)["jobs"].values()
+        self.scripts = {s["name"]: s["run"] for job in jobs for s in job["steps"] if "run" in s}
+        (temp / "kernreg").mkdir(parents=True)
+        (temp / "kernreg/bin").symlink_to(BIN)
+        (temp / "gh").write_text('#!/bin/sh\necho "$*" >>"$RUNNER_TEMP/calls"\necho "$COMMENTS"\n')
+        (temp / "gh").chmod(0o755)
+
+    def __call__(self, step, status=0, **env):
+        env = {
+            **GIT_ENV,
+            **dict.fromkeys(["RUNNER_TEMP", "RUNNER_TOOL_CACHE"], str(self.temp)),
+            "GITHUB_OUTPUT": str(self.temp / "output"),
+            "GITHUB_STEP_SUMMARY": str(self.temp / "summary"),
+            "PATH": f"{self.temp}:{self.bench.environ()['PATH']}",
+            **env,
+        }
+        return self.bench("bash", "-eo", "pipefail", "-c", self.scripts[step], status=status, **env)
+
+    def outputs(self):
+        pairs = (line.split("=", 1) for line in (self.temp / "output").read_text().splitlines())
+        return {name.upper(): value for name, value in pairs}
+
+
+@pytest.fixture
+def tracking(project):
+    """With a workload for the CPU beside the example."""
+    bench, repo = project
+    bench("kernreg", "init", "--github")
+    with (repo.root / "benchmarks/toy/library.toml").open("a") as settings:
+        settings.write('"lean.py" = "sitecustomize.py"\n')
+    repo.commit("Track it", {"benchmarks/toy/workloads/ops.py": WORKLOADS, "lean.py": LEAN_TORCH})
+    return bench, repo
+
+
+def test_the_gate_tells_a_regression_from_an_error(tracking, tmp_path):
+    bench, repo = tracking
+    step, comment = Runner(bench, "gate", tmp_path / "runner"), repo.root / "verdict.md"
+    repo.commit("Get it wrong", {"src/toy/ops.py": kernel(factor=3)})
+    step("Compare")
+    step("Write the verdict", **step.outputs())
+    assert comment.read_text().startswith("### kernreg: 1 open finding")
+    assert "title=Regression" in step("Pass or fail", status=1, **step.outputs())
+    assert not step("Pass or fail", **step.outputs() | {"STATUS": "0"})
+
+    repo.commit("Mistype", {"benchmarks/toy/workloads/ops.py": "class"})
+    step("Compare")
+    step("Write the verdict", **step.outputs())
+    assert "This is not a regression" in comment.read_text()
+    assert "title=No verdict" in step("Pass or fail", status=2, **step.outputs())
+
+    for comments in ("", "11\n12"):
+        step("Post it", GITHUB_REPOSITORY="a/b", NUMBER="7", COMMENTS=comments)
+    _, new, _, edited = (step.temp / "calls").read_text().splitlines()
+    assert new.endswith("repos/a/b/issues/7/comments --field body=@verdict.md")
+    assert "PATCH repos/a/b/issues/comments/12 " in edited
+
+
+def test_the_nightly_run_measures_each_commit_once(tracking, tmp_path):
+    bench, repo = tracking
+    said = []
+    for night in ("one", "two"):
+        clone = Bench(repo.clone(tmp_path / night).root, bench.env)
+        step, env = Runner(clone, "nightly", tmp_path / f"{night} runner"), {"RESULTS": "kept"}
+        step("Restore the results", **env)
+        said.append(step("Measure what is new"))
+        step("Keep the results", **env)
+        assert (clone.root / "html/index.html").exists()
+        repo.commit("Get it wrong", {"src/toy/ops.py": kernel(factor=3)})
+    assert "2 of 2 commits to measure" in said[0]
+    assert "1 of 2 commits to measure" in said[1]
+    assert repo.git("rev-list", "--count", "kept") == "2"
+    step("Fail on an open regression", status=1)
+    assert "wrong" in (step.temp / "summary").read_text()
