@@ -2,6 +2,7 @@
 
 import json
 import sys
+from unittest.mock import patch
 
 import pytest
 
@@ -113,3 +114,14 @@ def test_the_support_table_names_every_workload():
     for library in LIBRARIES:
         rows = "".join(line for line in page.splitlines() if line.startswith(f"| {library} |"))
         assert all(f"`{name}`" in rows for name in workloads_of(library)), library
+
+
+@pytest.mark.parametrize("name", ["layers.RmsNorm", "token_cat.Nvfp4"])
+def test_flashinfer_never_sees_the_hosts_compiled_kernels(name, tmp_path, monkeypatch):
+    looks = "import importlib.util\nassert not importlib.util.find_spec('flashinfer_jit_cache')"
+    (tmp_path / "flashinfer.py").write_text(f"{looks}\nfp4_quantize = len")
+    (tmp_path / "flashinfer_jit_cache.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    workload = workloads_of("flashinfer")[name]()
+    with patch.dict(sys.modules):
+        assert workload.load()

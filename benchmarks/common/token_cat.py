@@ -2,8 +2,8 @@
 
 import torch
 
-from common import gpus, nvfp4
-from kernreg import Workload, import_first
+from common import from_source, gpus, nvfp4
+from kernreg import Workload
 
 ATTENTION, MLP = 6144, 18432
 SCALE = 0.625
@@ -45,7 +45,7 @@ class Nvfp4(TokenCat):
         return gpus.below(gpu, (10, 0), " (below it, fp4_quantize writes nothing)")
 
     def load(self):
-        return import_first("flashinfer").fp4_quantize
+        return from_source.flashinfer().fp4_quantize
 
     def time_call(self, tokens):
         return self.kernel(self.joined(), self.scale)

@@ -2,8 +2,8 @@
 
 import torch
 
-from common import gpus
-from kernreg import Skip, Workload, import_first
+from common import from_source, gpus
+from kernreg import Skip, Workload
 
 
 class _Flashinfer(Workload):
@@ -17,7 +17,7 @@ class _Flashinfer(Workload):
         return gpus.below(gpu, (8, 0))
 
     def load(self):
-        return import_first("flashinfer")
+        return from_source.flashinfer()
 
     def track_first_call(self, *shape):
         """Wall time of a process's first call, which compiles."""
