@@ -79,8 +79,30 @@ def test_the_ends_are_confirmed_first(planted):
     assert not steps(output)
 
 
+def test_a_good_end_on_a_merged_branch_hides_no_commit_of_main(planted):
+    """Nor does one shape's regression hide another's."""
+    bench, repo = planted
+    path = bench.root / "benchmarks/toy/workloads/ops.py"
+    text = path.read_text().replace("(self)", "(self, n)").replace("randn(8)", "randn(n)")
+    path.write_text(text.replace("first_calls", 'params, param_names = [1, 2], ["n"]; first_calls'))
+    repo.git("branch", "side")
+    wrong = "def double(x): return x * (2 + (len(x) in {}))"
+    culprit = repo.commit("One shape", {"python/toy/ops.py": wrong.format([1])})
+    repo.commit("The other", {"python/toy/ops.py": wrong.format([1, 2])})
+    repo.git("checkout", "side")
+    good = repo.commit("Harmless", {"README": ""})
+    repo.git("checkout", "main")
+    repo.git("merge", "--no-edit", "side")
+    output = bench(*command(repo, good, "HEAD"), "-b", "call", status=1)
+    assert output.splitlines()[-1] == f"First bad commit: {culprit} One shape"
+    assert "time_call(2) went bad elsewhere" in output
+
+
 def test_releases_are_bisected_too(measured_toy):
     measured_toy.declare("processes = 1")
     output = measured_toy("kernreg", "bisect", "toy", "1.0", "1.2", "-b", r"call\(8", status=2)
     assert output.splitlines()[-2].startswith("  1.1 (failed: Cannot install toy 1.1")
     assert output.splitlines()[-1] == "  1.2"
+    for ends, cause in {("1.0", "1.1"): "Cannot install", ("0.9", "1.0"): "skips every"}.items():
+        output = measured_toy("kernreg", "bisect", "toy", *ends, "-b", "call", status=2)
+        assert cause in output.splitlines()[-1]

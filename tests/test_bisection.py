@@ -61,14 +61,15 @@ def search(times, draw, tmp_path, spread=0.002):
 
         return settle(measure, cases, Judge(TIMELINE, {}, 1), 3, unsettled)
 
-    session = SimpleNamespace(subject=str, content=str)
+    session = SimpleNamespace(content=str)
     pairs = SimpleNamespace(judge=judge, session=session, cases=[DEVICE], timeline=TIMELINE)
+    pairs.install_error = lambda _: None
     journal = Journal(tmp_path / "journal.json")
-    journal.close()
-    searching = Search(pairs, line, Journal(tmp_path / "journal.json"), lambda *_: None)
+    searching = Search(pairs, line, journal, lambda *_: None)
     searching.ends()
-    answer = searching.narrow()
-    return [int(each.name) for each, _ in answer.candidates], answer.confirmed
+    answer = searching.narrow(journal.symptom)
+    journal.close()
+    return [int(each.name) for each, _ in answer.candidates], bool(answer.confirmed)
 
 
 def test_three_percent_is_placed_under_noise_and_never_misplaced(tmp_path):

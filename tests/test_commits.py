@@ -175,7 +175,7 @@ def test_a_full_build_goes_through_the_projects_own_backend(tracked):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("run toy --repo nowhere", "Cannot read a git repository at nowhere"),
+        ("run toy --repo ~nobody-at-all/x HEAD", "Cannot read a git repository at"),
         ("run toy --repo file:///nowhere", "Cannot clone file:///nowhere"),
         ("run toy HEAD..HEAD --repo REPO", "holds no commit"),
         ("run toy WORKTREE --repo REPO", "Uncommitted changes are not stored"),

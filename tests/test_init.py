@@ -6,6 +6,8 @@ import shutil
 import pytest
 import yaml
 
+from kernreg.cli.main import main
+from kernreg.library import Library
 from repos import GIT_ENV, WORKLOADS, Repo, kernel
 from support import BIN, LEAN_TORCH, Bench
 
@@ -29,6 +31,21 @@ def test_a_repository_gets_its_own_package_tracked(project):
     assert "tracks toy already" in bench("kernreg", "init", status=2)
 
 
+@pytest.mark.parametrize(
+    ("files", "taken"),
+    [
+        (["src/aaa/__init__.py", "src/fast/__init__.py", "a.py"], ["src/fast", "src/aaa"]),
+        (["kernels.py", "setup.py"], ["kernels.py"]),
+        ([], []),
+    ],
+)
+def test_all_of_a_project_is_taken_from_a_folder_in_it(tmp_path, files, taken):
+    Repo.create(tmp_path).commit("Begin", dict.fromkeys(files, ""))
+    assert main(["init", str(tmp_path / "perf"), "--library", "fast"]) == 0
+    copy = Library.load(tmp_path / "perf/benchmarks/fast").source.copy
+    assert list(copy) == [*taken, "perf/benchmarks/fast/example_kernel.py"]
+
+
 def test_a_built_in_library_comes_alone(project):
     bench, repo = project
     assert "kernreg run vllm HEAD --repo ." in bench("kernreg", "init", "--library", "VLLM")
@@ -44,11 +61,12 @@ def test_a_built_in_library_comes_alone(project):
         (["--library", "a-commits"], "cannot name a library"),
         (["src", "--library", "toy", "--github"], "needs the top"),
         (["--github"], "kernreg-gate.yml already exists"),
+        (["docs"], "html has other files"),
     ],
 )
 def test_a_refusal_writes_nothing(project, arguments, message):
     bench, repo = project
-    repo.commit("Mine", {".github/workflows/kernreg-gate.yml": "mine"})
+    repo.commit("Mine", {".github/workflows/kernreg-gate.yml": "mine", "docs/html/index.html": ""})
     assert message in bench("kernreg", "init", *arguments, status=2)
     assert not repo.git("status", "--porcelain")
 
@@ -126,9 +144,14 @@ def test_the_gate_tells_a_regression_from_an_error(tracking, tmp_path):
 def test_the_nightly_run_measures_each_commit_once(tracking, tmp_path):
     bench, repo = tracking
     said = []
+    repo.git("checkout", "-b", "dev")
     for night in ("one", "two"):
         clone = Bench(repo.clone(tmp_path / night).root, bench.env)
-        step, env = Runner(clone, "nightly", tmp_path / f"{night} runner"), {"RESULTS": "kept"}
+        step, env = (
+            Runner(clone, "nightly", tmp_path / f"{night} runner"),
+            {"RESULTS": "kept", "BRANCH": "dev"},
+        )
+        Repo(clone.root).git("remote", "set-head", "origin", "--delete")
         step("Restore the results", **env)
         said.append(step("Measure what is new"))
         step("Keep the results", **env)

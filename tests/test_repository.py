@@ -16,10 +16,12 @@ from kernreg.errors import InstallError, KernregError
 from kernreg.history.commits import Commit, read_commits, spliced, write_commits
 from kernreg.history.repository import Repository
 from kernreg.library import Library
+from kernreg.results.record import Record
 from kernreg.results.store import Store
 from kernreg.scaffold import built_in_names
 from repos import Repo
-from support import EPOCH, ROOT
+from stored import DEVICE
+from support import EPOCH, ROOT, SERIES, ok
 
 COPY = '[source.copy]\n"src/toy" = "toy"\n"vendor/dep/include" = "toy/include"\n'
 
@@ -82,10 +84,8 @@ def test_a_merge_is_one_commit_and_its_branch_can_be_searched(repo, opened):
     _, repository = opened(repo.root)
     merge, at = repository.resolve("HEAD"), repository.resolve
     assert hashes(repository.select("HEAD~2..HEAD")) == [repo.hashes[4], merge.commit]
-    assert hashes(repository.merged_by(merge)) == [repo.hashes[2], side[1]]
-    assert repository.merged_by(at("HEAD^")) is None
-    assert repository.between(at(side[0]), merge) == [merge]
-    assert repository.between(at(side[0]), at("HEAD^")) == []
+    assert hashes(repository.parents(merge)) == [repo.hashes[4], side[1]]
+    assert hashes(repository.between(at(side[0]), merge)) == [*repo.hashes[3:5], merge.commit]
 
 
 def test_a_mirror_follows_its_source_and_fetches_a_pull_request(repo, opened):
@@ -115,9 +115,15 @@ def test_a_login_is_neither_shown_nor_kept(repo, opened, tmp_path, monkeypatch):
     assert b"secret" not in b"".join([str(mirror).encode(), *(f.read_bytes() for f in files)])
 
 
-def test_a_shallow_clone_extends_the_list_or_is_refused(repo, opened, tmp_path):
+def test_only_a_clone_that_reaches_the_stored_commits_extends_their_list(repo, opened, tmp_path):
     store = Store(tmp_path / "results")
-    store.follow(opened(repo.root)[1])
+    _, whole = opened(repo.root)
+    store.follow(whole)
+    store.add(Record(whole.resolve("HEAD"), SERIES, {DEVICE: ok(1.0)}))
+    other = Repo.create(tmp_path / "other")
+    other.commit("Unrelated")
+    with pytest.raises(KernregError, match="shares no commit"):
+        store.follow(opened(other.root)[1])
     repo.commit("Five")
     _, shallow = opened(repo.clone(tmp_path / "one", "--depth=1").root)
     with pytest.raises(KernregError, match="git fetch --unshallow"):
@@ -193,6 +199,17 @@ def test_builds_and_compiled_code_go_by_content(repo, opened, environments):
     assert not places("HEAD") & places("HEAD~2")
 
 
+def test_a_build_depends_on_all_that_its_script_could_read(repo, opened, environments, tmp_path):
+    (tmp_path / "toy/patches").mkdir(parents=True)
+    (tmp_path / "toy/build.py").touch()
+    sites = set()
+    for text in ("one", "two"):
+        (tmp_path / "toy/patches/a").write_text(text)
+        library, repository = opened(repo.root, '[source]\nscript = "build.py"')
+        sites.add(environments.install(library, repository.resolve("HEAD")).site)
+    assert len(sites) == 2
+
+
 def test_a_package_that_a_commit_lacks_is_not_taken_from_the_host(repo, opened, environments):
     library, repository = opened(repo.root, COPY + '"src/packaging" = "packaging"')
     site = environments.install(library, repository.resolve("HEAD")).site
@@ -217,10 +234,13 @@ def test_a_commits_files_are_as_git_has_them(opened, tmp_path, hashing):
     repo.write({odd: "odd", "src/toy/run": "", ".gitattributes": "* export-ignore", "src/toys": ""})
     (repo.root / "src/toy/run").chmod(0o755)
     (repo.root / "src/toy/link").symlink_to(odd.rpartition("/")[2])
-    repo.commit("All kinds")
+    (repo.root / "src/toy/shared").symlink_to("../../shared")
+    (repo.root / "src/toy/loop").symlink_to("..")
+    repo.commit("All kinds", {"shared/a.py": "shared"})
     library, repository = opened(repo.root)
     files = files_of(library, repository.resolve("HEAD"), tmp_path / "out")
-    assert files == {odd: "odd", "src/toy/link": "odd", "src/toy/run": ""}
+    linked = {"src/toy/link": "odd", "src/toy/shared/a.py": "shared"}
+    assert files == {odd: "odd", "src/toy/run": "", **linked}
     assert os.access(tmp_path / "out/src/toy/run", os.X_OK)
 
 

@@ -1,5 +1,6 @@
 """Addresses of git repositories and of web pages."""
 
+import os
 import re
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def located(location: str, folder: Path) -> str:
     """An address as it is, and a path as seen from that folder."""
     if not location or is_remote(location):
         return location
-    return str((folder / Path(location).expanduser()).resolve())
+    # pathlib's own would raise for a user who does not exist.
+    return str((folder / os.path.expanduser(location)).resolve())  # noqa: PTH111
 
 
 def without_logins(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,6 +37,13 @@ def write_text(path: Path, text: str) -> None:
 def digest(*parts: object) -> str:
     """A short key for a file or folder that depends on these."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
+
+
+def contents(folder: Path, but: Container[str] = ()) -> list[tuple[str, bytes]]:
+    """The files in and below a folder, less bytecode and those under the names left out."""
+    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    kept = (path for path in paths if path.parts[0] not in but and "__pycache__" not in path.parts)
+    return [(str(path), (folder / path).read_bytes()) for path in kept]
 
 
 def require_format(found: object, known: int, source: object) -> None:

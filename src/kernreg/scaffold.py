@@ -3,19 +3,23 @@
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kernreg.errors import KernregError
 from kernreg.files import write_text
 from kernreg.library import ASV_CONFIG, COMMITS, FILE_NAME
-from kernreg.workspace import PACKAGE
+from kernreg.workspace import PACKAGE, Workspace
 
 # A wheel carries these files; an editable install finds them in its checkout.
 _STARTER = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.parents[1]
 # The name that the templates go by.
 _SAMPLE = "mykernels"
-_NOT_A_LIBRARY = ("benchmarks", "common", "docs", "examples", "kernreg", "test", "tests", "tools")
+# What lies beside a library, and is none.
+_OTHER = (
+    *("benchmarks", "common", "conftest", "docs", "examples", "kernreg", "noxfile", "scripts"),
+    *("setup", "test", "tests", "tools"),
+)
 _IGNORED = ("/.kernreg/", "/html/", "/kernreg-bundle/", "__pycache__/")
 _PATH_KEYS = ("repo", "benchmark_dir", "results_dir", "html_dir")
 
@@ -35,8 +39,8 @@ def built_in(name: str) -> Files:
     return {path: text for folder in folders for path, text in _read(folder, folder).items()}
 
 
-def own_library(name: str, package: Path | None, subfolder: str) -> Files:
-    """`package` is seen from the workspace, and that from the top of its repository."""
+def own_library(name: str, modules: Sequence[Path], prefix: str) -> Files:
+    """`modules` and the workspace's `prefix` are seen from the top of the repository."""
     reserved = name.lower() in ("common", "kernreg") or name.lower().endswith(COMMITS)
     if reserved or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,99}", name):
         raise KernregError(
@@ -44,13 +48,9 @@ def own_library(name: str, package: Path | None, subfolder: str) -> Files:
             f"'-' that is not common or kernreg, and does not end in {COMMITS}."
         )
     files = _named(name, _read("templates/library", f"benchmarks/{name}"))
-    package = package or Path(name.replace("-", "_"))
-    settings = f"benchmarks/{name}/{FILE_NAME}"
-    edits = {f'"src/{name}" = "{name}"': f"{_quoted(package)} = {_quoted(package.name)}"}
-    if subfolder:
-        edits['# subfolders = ["python"]'] = f"subfolders = [{_quoted(subfolder)}]"
-    for old, new in edits.items():
-        files[settings] = files[settings].replace(old, new)
+    paths = [*modules, Path(prefix, "benchmarks", name, "example_kernel.py")]
+    places = "".join(f"{_quoted(path)} = {_quoted(path.name)}\n" for path in paths)
+    files[f"benchmarks/{name}/{FILE_NAME}"] += places
     return files
 
 
@@ -65,17 +65,29 @@ def workflows(name: str) -> Files:
     return _named(name, _read("templates/github", ".github/workflows"))
 
 
-def package_in(root: Path, name: str) -> Path | None:
-    """Where a project usually has it. Of several, the one with this name."""
-    places = ("src/", "python/", "")
-    found = (path.parent for place in places for path in sorted(root.glob(f"{place}*/__init__.py")))
-    packages = [p for p in found if p.name.isidentifier() and p.name not in _NOT_A_LIBRARY]
-    packages.sort(key=lambda path: path.name.lower() != name.lower().replace("-", "_"))
-    return packages[0].relative_to(root) if packages else None
+def modules_in(project: Path, name: str) -> list[Path]:
+    """Its top-level packages, or else its modules. One with this name comes first."""
+    folders = [project / "src", project / "python", project]
+    packages = [path.parent for folder in folders for path in sorted(folder.glob("*/__init__.py"))]
+    modules = [path for folder in folders for path in sorted(folder.glob("*.py"))]
+    for paths in (packages, modules):
+        own = {p.name: p for p in reversed(paths) if p.stem.isidentifier() and p.stem not in _OTHER}
+        if own:
+            wanted = name.lower().replace("-", "_")
+            ordered = sorted(own.values(), key=lambda path: (path.stem.lower() != wanted, path))
+            return [path.relative_to(project) for path in ordered]
+    return []
 
 
 def write(root: Path, files: Mapping[str, str]) -> None:
     """All, or none if any would replace another file."""
+    workspace = Workspace(root)
+    for folder in () if workspace.library_names() else (workspace.results, workspace.html):
+        if any(folder.glob("*")):
+            raise KernregError(
+                f"{folder} has other files, and kernreg would write among them. Give the workspace "
+                "a folder of its own: `kernreg init DIR --library NAME`."
+            )
     for path, text in files.items():
         if (root / path).exists() and (root / path).read_bytes() != text.encode():
             raise KernregError(f"{root / path} already exists. Move it away, or name a new folder.")

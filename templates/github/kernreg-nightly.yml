@@ -30,6 +30,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
+          persist-credentials: false
       - name: Install kernreg
         env:
           SOURCE: ${{ vars.KERNREG_SOURCE }}
@@ -39,7 +40,10 @@ jobs:
           "$RUNNER_TEMP/kernreg/bin/pip" install --quiet "$SOURCE"
       - name: Restore the results
         id: restore
+        env:
+          BRANCH: ${{ github.event.repository.default_branch }}
         run: |
+          git remote set-head origin "$BRANCH"
           mkdir -p results
           if git rev-parse --quiet --verify "origin/$RESULTS"; then
             git archive "origin/$RESULTS" | tar -x -C results
@@ -51,6 +55,8 @@ jobs:
       # Also after a commit that did not build, or a run that was cut short.
       - name: Keep the results
         if: always() && steps.restore.outcome == 'success'
+        env:
+          TOKEN: ${{ github.token }}
         run: |
           git add --force results
           tree=$(git write-tree --prefix=results/)
@@ -58,7 +64,9 @@ jobs:
           if [ -z "$parent" ] || [ "$tree" != "$(git rev-parse "$parent^{tree}")" ]; then
             commit=$(git -c user.name=kernreg -c user.email= commit-tree "$tree" \
               ${parent:+-p "$parent"} -m "Results up to $GITHUB_SHA")
-            git push origin "$commit:refs/heads/$RESULTS"
+            login=$(printf 'x-access-token:%s' "$TOKEN" | base64 -w0)
+            git -c "http.extraHeader=Authorization: Basic $login" \
+              push origin "$commit:refs/heads/$RESULTS"
           fi
       - uses: actions/upload-pages-artifact@v4
         id: site

@@ -20,7 +20,8 @@ def publish(library: Library, history: Path, results: Path, html: Path) -> None:
     conf.repo, conf.results_dir, conf.html_dir = map(str, (history, results, html))
     conf.project, conf.dvcs, conf.branches = library.name, "releases", [None]
     try:
-        Publish.run(conf, pull=False)
+        # Commits that are off the tracked branch are left out.
+        Publish.run(conf, "HEAD~999999999..HEAD" if library.of_commits else None, pull=False)
     except UserError as error:
         raise KernregError(str(error)) from None
 

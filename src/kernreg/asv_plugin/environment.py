@@ -64,6 +64,8 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
     def create(self) -> None:
         """Reports a mistake in the workloads once. asv's discovery would, for every commit."""
         self._store.check(self.session.catalog)
+        if isinstance(self.history, Repository):
+            self._store.line_of(self.history)
 
     @user_errors()
     def expect(self, commits: Iterable[str]) -> None:

@@ -67,8 +67,7 @@ class Releases(Repo):  # type: ignore[misc]
 
     @user_errors()
     def get_revisions(self, commits: Collection[str]) -> dict[str, int]:
-        unknown = set(commits) - self.history.by_commit.keys()
-        if unknown and not self.history.of_commits:
+        if unknown := set(commits) - self.history.by_commit.keys():
             raise KernregError(
                 f"There are results for {min(unknown)[:8]}, which is not in the release list. "
                 f"Run `kernreg refresh {self.history.library}`."

@@ -16,20 +16,22 @@ from kernreg.cli.arguments import (
     chosen_library,
     here,
     open_history,
+    remark,
 )
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
-from kernreg.files import digest
+from kernreg.files import contents, digest
 from kernreg.history.commits import WORKTREE, Commit
 from kernreg.history.ranges import Edition, History
 from kernreg.history.repository import Repository
+from kernreg.library import ACKNOWLEDGED
 from kernreg.measure.session import Session
 from kernreg.report.findings import Report
 from kernreg.report.formats.table import print_table
 from kernreg.report.terminal import Tracker, console
 from kernreg.report.units import factor
 from kernreg.text import counted, printable
-from kernreg.verdict.bisection import Mark, Step, bounds
+from kernreg.verdict.bisection import Mark, Step, Symptom, bounds
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.journal import Journal
 from kernreg.verdict.pairs import Pairs
@@ -63,22 +65,16 @@ def bisect(args: argparse.Namespace) -> int:
         search = Search(pairs, line, journal, partial(_tell, tracker, journal))
         if journal.symptom:
             tracker.say(f"Resuming after {counted(journal.measured, 'step')}")
-        else:
-            findings = search.ends()
-        if symptom := journal.symptom:
-            amount = f" by {factor(math.exp(symptom.size))}" * bool(symptom.size)
-            tracker.say(f"{symptom.case} is {symptom.verdict}{amount} in {line[-1]}")
-            answer = search.narrow()
-            findings = list(answer.findings)
+        findings = [] if journal.symptom else search.ends()
+        if not (symptom := journal.symptom):
+            return _nothing_to_do(Report([pairs.timeline], findings, compares=True), line)
+        amount = f" by {_factor(symptom.size)}" if symptom.size else ""
+        tracker.say(f"{symptom.case} is {symptom.verdict}{amount} in {line[-1]}")
+        answer = search.narrow(symptom)
 
-    print_table(Report([pairs.timeline], findings, compares=True))
-    if not symptom:
-        unsure = any(each.lead.verdict is Verdict.UNSURE for each in findings)
-        advice = " A higher --rounds may settle the unsure cases." * unsure
-        console().print(f"\nNothing is worse in {line[-1]}, so there is nothing to bisect.{advice}")
-        return 0
     journal.close()
-    lines = ["", *_remarks(journal, answer), *_conclusion(history, pairs, journal, answer)]
+    print_table(Report([pairs.timeline], answer.findings, compares=True))
+    lines = ["", *_remarks(symptom, answer), *_conclusion(history, pairs, journal, answer)]
     console().print("\n".join(map(printable, lines)))
     return 1 if answer.confirmed and len(answer.candidates) == 1 else 2
 
@@ -87,38 +83,49 @@ def _line(history: History | Repository, good_name: str, bad_name: str) -> list[
     good, bad = history.resolve(good_name), history.resolve(bad_name)
     if WORKTREE in (good.commit, bad.commit):
         raise KernregError("A bisection runs between two commits. Commit the changes first.")
-    if not (after := history.between(good, bad)):
+    after = history.between(good, bad)
+    starts = history.parents(after[0]) if after and isinstance(history, Repository) else [good]
+    if not (after and starts):
         raise KernregError(
-            f"{bad} does not come after {good}. Name the good end first, and a bad one that "
-            "descends from it."
+            f"{bad} does not come after {good}. Name the good end first, and then a later one "
+            "of the same history."
         )
-    return [good, *(each for each in after if each != bad), bad]
+    if starts[0] != good:
+        remark(f"{good} is on another branch. The good end is {starts[0]}, where the two part.")
+    return [starts[0], *(each for each in after if each != bad), bad]
+
+
+def _nothing_to_do(report: Report, line: Sequence[Edition]) -> int:
+    print_table(report)
+    said = f"\nNothing is surely worse in {line[-1]}, so there is nothing to bisect."
+    if any(each.lead.verdict is Verdict.UNSURE for each in report.findings):
+        said += " A higher --rounds may settle the unsure cases."
+    console().print(said)
+    return 0
 
 
 def _key(pairs: Pairs, line: Sequence[Edition]) -> str:
     """Of all that a bisection's steps depend on."""
     library = pairs.session.library
-    paths = (*library.folder.rglob("*.py"), *library.common.glob("*.py"), library.settings)
-    code = [path.read_bytes() for path in sorted(paths)]
+    code = [contents(library.folder, but=[ACKNOWLEDGED]), contents(library.common)]
     return digest(str(pairs.timeline), pairs.cases, code, [each.commit for each in line])
 
 
 def _tell(tracker: Tracker, journal: Journal, edition: Edition, step: Step) -> None:
     low, high = bounds(journal.steps)
-    detail = step.why or (factor(math.exp(step.size)) if step.reach else "")
-    said = f"{edition} is {step.mark}" + f" ({detail})" * bool(detail)
+    detail = step.why or (_factor(step.size) if step.reach else "")
+    said = f"{edition} is {step.mark} ({detail})" if detail else f"{edition} is {step.mark}"
     tracker.say(printable(f"Step {journal.measured}: {said}; {high - low} left"))
 
 
-def _remarks(journal: Journal, answer: Answer) -> Iterator[str]:
-    for case in journal.others:
-        pattern = shlex.quote(rf"^{re.escape(case.benchmark)}\b")
-        yield f"{case} went bad between these ends too. To bisect that, give -b {pattern}."
-    assert journal.symptom
-    shift, whole = answer.confirmed and answer.findings[0].lead.shift, journal.symptom.size
-    if shift and shift.size + shift.reach < _MOST * whole:
-        part, total = (factor(math.exp(size)) for size in (shift.size, whole))
-        yield f"This is {part} of the {total} between the ends. Bisect either side for the rest."
+def _remarks(symptom: Symptom, answer: Answer) -> Iterator[str]:
+    for case in {case.workload: case for case in reversed(answer.unexplained)}.values():
+        pattern = shlex.quote(f"^{re.escape(str(case))}$")
+        yield f"{case} went bad elsewhere between the ends. To bisect that, give -b {pattern}"
+    shift = answer.confirmed and answer.confirmed.shift
+    if shift and shift.size + shift.reach < _MOST * symptom.size:
+        part, whole = _factor(shift.size), _factor(symptom.size)
+        yield f"This is {part} of the {whole} between the ends. Bisect either side for the rest."
 
 
 def _conclusion(
@@ -127,8 +134,9 @@ def _conclusion(
     (first, _), *others = answer.candidates
     kind, steps = "commit" if isinstance(first, Commit) else "release", journal.measured
     if answer.confirmed and not others:
-        if isinstance(history, Repository) and (branch := history.merged_by(first)):
-            words = ["kernreg", "bisect", first.library, *(each.label for each in branch)]
+        parents = history.parents(first) if isinstance(history, Repository) else []
+        for merged in parents[1:]:
+            words = ["kernreg", "bisect", first.library, parents[0].label, merged.label]
             command = shlex.join([*words, *pairs.timeline.options])
             yield f"It is a merge. To search the branch that it brings in: {command}"
         yield f"Found in {counted(steps, 'step')}."
@@ -147,6 +155,10 @@ def _conclusion(
         yield f"  {_named(edition)}{why}"
     if rest := answer.candidates[_MOST_CANDIDATES:]:
         yield f"  and {len(rest)} more, up to {_named(rest[-1][0])}"
+
+
+def _factor(size: float) -> str:
+    return factor(math.exp(size))
 
 
 def _named(edition: Edition) -> str:

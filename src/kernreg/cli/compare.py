@@ -69,7 +69,7 @@ def compare(args: argparse.Namespace) -> int:
         for timeline, changes in judged.items()
         for finding in group(timeline, changes, acknowledgements)
     )
-    if not findings:
+    if not findings and not args.measure:
         raise KernregError(
             f"No case ran on both {editions[0]} and {editions[1]}. Name other versions or cases."
         )
@@ -102,9 +102,10 @@ def _measured(
     with Tracker() as tracker:
         session = Session(library, machine, workspace.cache, tracker)
         pairs = Pairs(session, args.bench, args.rounds or ROUNDS, tracker.say)
-        if base != head and session.subject(base) == session.subject(head):
+        changes = pairs.judge(base, head, pairs.cases, budgets=True)
+        if base != head and session.content(base) == session.content(head):
             tracker.say(f"{base} and {head} differ in no file that their build takes.")
-        return {pairs.timeline: pairs.judge(base, head, pairs.cases, budgets=True)}
+        return {pairs.timeline: changes}
 
 
 def _stored(

@@ -7,7 +7,7 @@ from pathlib import Path
 from kernreg import scaffold
 from kernreg.cli.arguments import Commands, add_command
 from kernreg.errors import KernregError
-from kernreg.history.git import ask, is_repository
+from kernreg.history.git import ask
 from kernreg.library import ASV_CONFIG, FILE_NAME
 
 
@@ -28,10 +28,12 @@ def register(commands: Commands) -> None:
 
 def init(args: argparse.Namespace) -> int:
     root = args.dir.resolve()
-    package = scaffold.package_in(root, args.library or root.name)
-    name = args.library or (package.name if package and is_repository(root) else "")
-    subfolder = ask(root, "rev-parse", "--show-prefix")
-    if args.github and (subfolder or not name):
+    nearest = next(folder for folder in (root, *root.parents) if folder.is_dir())
+    top = ask(nearest, "rev-parse", "--show-toplevel")
+    project = Path(top or root)
+    modules = scaffold.modules_in(project, args.library or project.name)
+    name = args.library or (modules[0].stem if modules and top and project == root else "")
+    if args.github and (project != root or not name):
         raise KernregError("--github needs the top of a library's repository, and its --library.")
 
     enter = f"cd {shlex.quote(str(args.dir))} && " * (root != Path.cwd())
@@ -46,15 +48,18 @@ def init(args: argparse.Namespace) -> int:
     name, repo = (name.lower(), " --repo .") if built_in else (name, "")
     files = {}
     if not (root / "benchmarks" / name / FILE_NAME).exists():
-        place = (subfolder or "").rstrip("/")
-        files = scaffold.built_in(name) if built_in else scaffold.own_library(name, package, place)
+        place = str(root.relative_to(project))
+        files = scaffold.built_in(name) if built_in else scaffold.own_library(name, modules, place)
         if not (root / ASV_CONFIG).exists():
             files |= scaffold.root_config(name, files)
     elif not args.github:
         raise KernregError(f"{root} tracks {name} already. `kernreg list {name}` shows how.")
     scaffold.write(root, files | (scaffold.workflows(name) if args.github else {}))
 
-    start = enter + "git init && " * (subfolder is None)
+    start = enter if top else f"{enter}git init && "
+    if files and not built_in:
+        taken = ", ".join(map(str, modules)) or "the example alone, for no package was found"
+        print(f"From each commit it takes {taken}. benchmarks/{name}/{FILE_NAME} sets that.")
     print(f"benchmarks/{name} tracks the commits of {name}. Next, on a GPU:")
     print(f"  {start}git add . && git commit -m 'Track the kernels with kernreg'")
     print(f"  kernreg run {name} HEAD{repo}")

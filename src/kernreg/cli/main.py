@@ -30,7 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for module in (run, compare, regressions, bisect, show, libraries, init, doctor, site, offline):
         module.register(commands)
-    args = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    # argparse lets options stand between optional arguments only in a parser with no subcommands.
+    own = commands.choices.get(words[0]) if words else None
+    args = own.parse_intermixed_args(words[1:]) if own else parser.parse_args(words)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -25,9 +25,8 @@ from kernreg.workspace import Workspace
 def register(commands: Commands) -> None:
     summary = "find every change in a history, and say why it happened"
     parser = add_command(commands, "regressions", regressions, summary)
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("library", nargs="?", help="default: each that has results")
-    source.add_argument("--config", type=Path, metavar="ASV_CONF", help="of any asv project")
+    parser.add_argument("library", nargs="?", help="default: each that has results")
+    parser.add_argument("--config", type=Path, metavar="ASV_CONF", help="of any asv project")
     add_report_options(parser)
 
 
@@ -42,6 +41,8 @@ class _Source:
 
 
 def regressions(args: argparse.Namespace) -> int:
+    if args.config and args.library:
+        raise KernregError("Name a library or give --config, and not both.")
     wanted = matcher(args.bench)
     if args.config:
         sources = [_of_config(args.config)]

@@ -114,12 +114,13 @@ def _new(
     catalog: Catalog,
 ) -> list[Edition]:
     """The last that ran here, and all after it. Where none has, the default range."""
-    line = history.line("HEAD") if isinstance(history, Repository) else history.editions
+    tip = history.branch if isinstance(history, Repository) else "HEAD"
+    line = history.line(tip) if isinstance(history, Repository) else history.editions
     for at in reversed(range(len(line))):
         stored = store.get(line[at], series).only(cases)
         if not stored.broken and len(_missing(stored, cases, catalog)) < len(cases):
             return list(line[at:])
-    return history.select(DEFAULT_RANGE)
+    return history.select(DEFAULT_RANGE.replace("HEAD", tip))
 
 
 def _line_to(repository: Repository, store: Store, commits: Sequence[Edition]) -> list[Commit]:

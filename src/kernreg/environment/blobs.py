@@ -47,21 +47,30 @@ class Blobs:
     def write(self, files: Mapping[str, Blob], folder: Path, *, linked: bool) -> None:
         """Linked files take no room, and must never be written to."""
         with self._lock():
-            self._fetch(blob for blob in files.values() if not self._path(blob).exists())
+            self._fetch(files.values())
         # Symbolic links come last, so that nothing is written through one.
         for path, blob in sorted(files.items(), key=lambda pair: pair[1].mode == _LINK):
             kept, file = self._path(blob), folder / path
             file.parent.mkdir(parents=True, exist_ok=True)
             if blob.mode == _LINK:
-                file.symlink_to(os.fsdecode(kept.read_bytes()))
+                file.symlink_to(self.target(blob))
             elif not (linked and _link(kept, file)):
                 shutil.copyfile(kept, file)
                 file.chmod(0o755 if blob.mode == _EXECUTABLE else 0o644)
 
-    def _fetch(self, missing: Iterable[Blob]) -> None:
+    def target(self, blob: Blob) -> str:
+        """Of a symbolic link. Empty for a file."""
+        if blob.mode != _LINK:
+            return ""
+        with self._lock():
+            self._fetch([blob])
+        return os.fsdecode(self._path(blob).read_bytes())
+
+    def _fetch(self, wanted: Iterable[Blob]) -> None:
         by_repository = defaultdict(list)
-        for blob in dict.fromkeys(missing):
-            by_repository[blob.repository].append(blob)
+        for blob in dict.fromkeys(wanted):
+            if not self._path(blob).exists():
+                by_repository[blob.repository].append(blob)
         for repository, blobs in by_repository.items():
             with tempfile.TemporaryFile(dir=self._folder) as stream:
                 hashes = "".join(f"{blob.hash}\n" for blob in blobs).encode()

@@ -14,13 +14,13 @@ from kernreg.environment.cache import once
 from kernreg.environment.host import TORCH_STACK, Host, nvcc_version
 from kernreg.environment.installation import Installation
 from kernreg.environment.pip import pip
-from kernreg.environment.recipes import inputs_of, move_into_place, run_build, run_script
+from kernreg.environment.recipes import move_into_place, recipe_key, run_build, run_script
 from kernreg.environment.sources import fetch_source
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
 from kernreg.environment.wheels import omitted_by_bundle, wheel_for
 from kernreg.errors import InstallError
-from kernreg.files import digest
+from kernreg.files import contents, digest
 from kernreg.history.commits import Commit
 from kernreg.history.ranges import Edition
 from kernreg.history.releases import Release
@@ -84,9 +84,9 @@ class Builder:
                 else:
                     move_into_place(recipe.copy, source, site)
 
-        key: list[object] = [recipe and (recipe.files, recipe.copy)]
+        key: list[object] = [recipe_key(library)]
         if not (recipe and recipe.copy):
-            key += [inputs_of(library), bare.python, nvcc_version()]
+            key += [recipe and contents(library.common), bare.python, nvcc_version()]
             key.append(env.get("TORCH_CUDA_ARCH_LIST"))
         return self._once(library, edition, key, build)
 

@@ -8,18 +8,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kernreg.errors import InstallError
+from kernreg.files import contents, digest
 from kernreg.library import ACKNOWLEDGED, ASV_CONFIG, FILE_NAME, RELEASE_LIST, Library
 
 _AN_ERROR = re.compile(r"(?i)error:")
 
 
-def inputs_of(library: Library) -> list[bytes]:
-    """What a script may use besides the source: the files beside it, and `common`."""
-    if not (library.recipe and library.recipe.script):
-        return []
-    settings = (FILE_NAME, ACKNOWLEDGED, ASV_CONFIG, RELEASE_LIST)
-    paths = [*sorted(library.recipe.script.parent.iterdir()), *sorted(library.common.glob("*"))]
-    return [path.read_bytes() for path in paths if path.is_file() and path.name not in settings]
+def recipe_key(library: Library) -> str:
+    """Of its settings, and of all in the library's folder that a script could use."""
+    if not (recipe := library.recipe):
+        return ""
+    settings = (FILE_NAME, ACKNOWLEDGED, ASV_CONFIG, RELEASE_LIST, library.suite.name)
+    return digest(recipe.files, recipe.copy, recipe.script and contents(library.folder, settings))
 
 
 def move_into_place(places: Mapping[str, str], source: Path, site: Path) -> None:
@@ -57,6 +57,7 @@ def run_build(
         )
     if status:
         said = log.read_text(errors="replace").replace(f"{source}{os.sep}", "").strip()
-        lines = said.splitlines() or [f"status {status}"]
+        said = said or f"status {status}"
+        lines = said.splitlines()
         cause = next(filter(_AN_ERROR.search, lines), lines[-1])
         raise InstallError(f"{cause.strip()} (the output is in {log})", said)

@@ -1,15 +1,15 @@
 """The files that a build takes from a commit or a working tree, with those of its submodules."""
 
 import fnmatch
-import os
+import glob
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from kernreg.addresses import is_remote
 from kernreg.environment.blobs import Blob, Blobs
 from kernreg.errors import InstallError, KernregError
 from kernreg.files import digest
@@ -20,6 +20,9 @@ from kernreg.history.repository import Repository
 from kernreg.library import Library
 
 _SUBMODULE = "160000"
+# In one chain of symbolic links.
+_MOST_LINKS = 3
+_Files = Iterator[tuple[str, Blob]]
 
 
 @dataclass(frozen=True)
@@ -71,28 +74,47 @@ class Trees:
         start = f"{subfolder}/" if subfolder and library.recipe else ""
         patterns = library.recipe.files if library.recipe else ["*"]
         wanted = _Wanted([start + pattern for pattern in patterns])
-        if commit.commit == WORKTREE:
-            found = self._on_disk(top, repository.origin, "", wanted)
-        else:
-            found = self._committed(top, repository.origin, commit.commit, "", wanted)
+        listing = (
+            partial(self._on_disk, top, repository.origin, "")
+            if commit.commit == WORKTREE
+            else partial(self._committed, top, repository.origin, commit.commit, "")
+        )
+        found = self._followed(listing, wanted, _MOST_LINKS if library.recipe else 0)
         if not (files := {path.removeprefix(start): blob for path, blob in found}):
             named = library.recipe and library.recipe.copy
             raise InstallError(f"it has no {' or '.join(start + p for p in named or patterns)}")
         return Tree(files, "" if library.recipe else subfolder)
 
+    def _followed(
+        self, listing: Callable[[_Wanted], _Files], wanted: _Wanted, links: int
+    ) -> _Files:
+        """With the files that a symbolic link leads to in its place, for they may not be taken."""
+        for path, blob in listing(wanted):
+            leads = self._blobs.target(blob) if links else ""
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(path), leads))
+            if (
+                not leads
+                or target.partition("/")[0] in ("", ".", "..")
+                or path.startswith(f"{target}/")
+            ):
+                yield path, blob
+                continue
+            there = _Wanted([glob.escape(target), f"{glob.escape(target)}/*"])
+            for other, each in self._followed(listing, there, links - 1):
+                yield path + other.removeprefix(target), each
+
     def _committed(
         self, folder: Path, origin: str, commit: str, prefix: str, wanted: _Wanted
-    ) -> Iterator[tuple[str, Blob]]:
+    ) -> _Files:
         for mode, _, hash_, path in _entries(git(folder, "ls-tree", "-rz", "--full-tree", commit)):
             if mode != _SUBMODULE:
                 if wanted.matches(prefix + path):
                     yield prefix + path, Blob(mode, hash_, folder)
             elif wanted.may_match_in(below := f"{prefix}{path}/"):
-                yield from self._submodule(folder, origin, commit, path, hash_, below, wanted)
+                url = _submodule_url(folder, origin, commit, path)
+                yield from self._submodule(folder / path, url, hash_, below, wanted)
 
-    def _on_disk(
-        self, folder: Path, origin: str, prefix: str, wanted: _Wanted
-    ) -> Iterator[tuple[str, Blob]]:
+    def _on_disk(self, folder: Path, origin: str, prefix: str, wanted: _Wanted) -> _Files:
         """Tracked files as they are now, and new ones that git does not ignore."""
         index = _entries(git(folder, "ls-files", "-z", "--stage"))
         tracked = {path: (mode, hash_) for mode, hash_, _, path in index}
@@ -106,20 +128,13 @@ class Trees:
             elif wanted.may_match_in(below) and is_repository(file):
                 yield from self._on_disk(file, origin, below, wanted)
             elif wanted.may_match_in(below) and mode == _SUBMODULE:
-                yield from self._submodule(folder, origin, "", path, hash_, below, wanted)
+                url = _submodule_url(folder, origin, "", path)
+                yield from self._submodule(file, url, hash_, below, wanted)
 
     def _submodule(
-        self,
-        folder: Path,
-        origin: str,
-        commit: str,
-        path: str,
-        pinned: str,
-        prefix: str,
-        wanted: _Wanted,
-    ) -> Iterator[tuple[str, Blob]]:
+        self, place: Path, url: str, pinned: str, prefix: str, wanted: _Wanted
+    ) -> _Files:
         """From the checkout's own copy if that has the pinned commit, and else from a mirror."""
-        url, place = _submodule_url(folder, origin, commit, path), folder / path
         if not (is_repository(place) and _has(place, pinned)):
             if not url:
                 return  # git leaves such a folder empty too
@@ -133,7 +148,7 @@ class Trees:
             except KernregError as error:
                 cause = error.__context__ or error
                 raise InstallError(
-                    f"its submodule {path} cannot be had from {mirror.address}: {cause}"
+                    f"its submodule {prefix[:-1]} cannot be had from {mirror.address}: {cause}"
                 ) from None
             place = mirror.folder
         yield from self._committed(place, url, pinned, prefix, wanted)
@@ -161,7 +176,10 @@ def _submodule_url(folder: Path, origin: str, commit: str, path: str) -> str:
     url = settings.get(f"{next(keys, '').removesuffix('.path')}.url", "")
     if not url.startswith(("./", "../")):
         return url
-    if not is_remote(origin):
-        return os.path.normpath(f"{origin}/{url}")
-    host, below = re.split(r"(?<=[^:/][/:])(?!/|\d+/)", origin, maxsplit=1)
-    return host + posixpath.normpath(f"{below}/{url}")
+    base, separator = origin.rstrip("/"), "/"
+    while url.startswith(("./", "../")):
+        step, _, url = url.partition("/")
+        if step == "..":
+            cut = max(base.rfind("/"), base.rfind(":"))
+            base, separator = base[:cut], base[cut]
+    return base + separator + url

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 
-from kernreg.addresses import home_page, is_remote, without_logins
+from kernreg.addresses import home_page, is_remote, located, without_logins
 from kernreg.errors import KernregError
 from kernreg.history.commits import HASH, WORKTREE, Commit
 from kernreg.history.git import GitError, ask, first_parents, git
@@ -31,7 +31,7 @@ class Repository:
                 f"Name the repository of {library.name} with --repo, or as the `url` of [repo] "
                 f"in {library.settings}."
             )
-        path = Path(location).expanduser()
+        path = Path(location if is_remote(location) else located(location, Path()))
         self._mirror = Mirror(location, cache) if is_remote(location) or path.is_file() else None
         if self._mirror and not self._mirror.folder.exists():
             if say:
@@ -53,7 +53,7 @@ class Repository:
     def origin(self) -> str:
         """The address that it was cloned from, or else its folder."""
         url = ask(self.folder, "config", "remote.origin.url") or ""
-        return url if is_remote(url) else str(self.folder / url)
+        return url if is_remote(url) else located(url or ".", self.folder)
 
     @property
     def home(self) -> str:
@@ -110,22 +110,18 @@ class Repository:
         for start, end in terms(spec):
             last = self._require(end)
             chosen = self._commits(last, *self._excluding(start) if start else [f"{last}^!"])
-            depths |= zip(reversed(chosen), range(self._depth(last), 0, -1), strict=False)
+            first = self._depth(last) - len(chosen)
+            depths |= {commit: depth for depth, commit in enumerate(chosen, first)}
         if not depths:
             raise empty_range(spec, "commit", self._library.name)
         return sorted(depths, key=depths.__getitem__)
 
     def between(self, after: Edition, last: Edition) -> list[Edition]:
-        """The first parents of `last` that have `after` in them. Empty if it has not."""
-        span = f"{after.commit}..{last.commit}"
-        descendants = set(git(self.folder, "rev-list", "--ancestry-path", span, "--").split())
-        return [each for each in self._commits(span) if each.commit in descendants]
+        """Those of `last` and its first parents that `after` does not have in it."""
+        return list(self._commits(f"{after.commit}..{last.commit}"))
 
-    def merged_by(self, merge: Edition) -> tuple[Commit, Commit] | None:
-        """Where the branch that it merges began and ended. None for an ordinary commit."""
-        ends = (f"{merge.commit}^1", f"{merge.commit}^2")
-        fork = ask(self.folder, "merge-base", *ends)
-        return (self.resolve(fork), self.resolve(ends[1])) if fork else None
+    def parents(self, commit: Edition) -> list[Commit]:
+        return list(map(self.resolve, git(self.folder, "rev-parse", f"{commit.commit}^@").split()))
 
     def _commits(self, *names: str) -> list[Commit]:
         name, home = self._library.name, self.home
@@ -138,9 +134,8 @@ class Repository:
         """A start before the first commit is allowed: HEAD~10..HEAD suits a short history too."""
         stepped = STEPPED.fullmatch(start)
         if stepped and not self._hash(start) and not self.is_shallow:
-            self._require(stepped["base"])
-            if not self._hash(start):
-                return []
+            self._require(stepped["base"])  # which a mirror may fetch only now
+            return [f"^{found}"] if (found := self._hash(start)) else []
         return [f"^{self._require(start)}"]
 
     def _require(self, name: str) -> str:

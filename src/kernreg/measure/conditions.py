@@ -9,6 +9,7 @@ from pathlib import Path
 from kernreg.addresses import without_logins
 from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
+from kernreg.environment.recipes import recipe_key
 from kernreg.environment.wheels import omitted_by_bundle
 from kernreg.library import Library
 from kernreg.records import Build, Conditions
@@ -58,6 +59,7 @@ def conditions(
     patterns = (*_RECORDED, *library.record_env)
     recorded = {name for pattern in patterns for name in fnmatch.filter(env, pattern)}
     tools = {"driver": machine.gpu.driver, "nvcc": nvcc_version()} if machine.gpu else {}
+    tools["recipe"] = recipe_key(library)
     omitted = omitted_by_bundle() if library.build is Build.WHEEL else []
     return Conditions(
         build=f"wheel without {', '.join(omitted)}" if omitted else library.build,

@@ -50,6 +50,8 @@ class Report:
             counts = Counter(_standing(change) for f in findings for change in f.changes)
         else:
             counts = Counter(_standing(finding.lead) for finding in told(findings))
+        if self.compares and not counts:
+            return "No case has a verdict, for none ran on both sides."
         if not counts:
             judged = sum(sum(bool(p.samples) for p in t) > 1 for t in timeline.tracks.values())
             return (

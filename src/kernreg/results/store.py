@@ -66,13 +66,21 @@ class Store:
 
     def follow(self, repository: Repository) -> None:
         """Bring the list of commits up to date."""
-        seen, listed = repository.line(repository.branch), self.line()
-        if repository.is_shallow and listed and not {*seen} & {*listed}:
+        self.extend_line(self.line_of(repository))
+
+    def line_of(self, repository: Repository) -> list[Commit]:
+        seen = repository.line(repository.branch)
+        remedy = "Run `git fetch --unshallow` in it." if repository.is_shallow else ""
+        self.require_related(seen, repository, remedy)
+        return seen
+
+    def require_related(self, seen: Sequence[Commit], source: object, remedy: str = "") -> None:
+        """Another repository's commits would take the place of the stored ones."""
+        if self.paths() and (listed := self.line()) and not {*seen} & {*listed}:
             raise KernregError(
-                f"{repository} is too shallow to reach the stored commits. "
-                "Run `git fetch --unshallow` in it."
+                f"{source} shares no commit with the history in {self.folder}. "
+                + (remedy or "Take the repository that was measured, or move that folder away.")
             )
-        self.extend_line(seen)
 
     def extend_line(self, seen: Sequence[Commit]) -> None:
         with self._lock():

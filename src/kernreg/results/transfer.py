@@ -70,6 +70,8 @@ def merge_results(
                 "here. Give its library.toml the same `releases` in both workspaces."
             )
     stores = {name: Store(workspace.results_of(c.library)) for name, c in catalogs.items()}
+    for name in lines.keys() & stores.keys():
+        stores[name].require_related(lines[name], source)
     for name, catalog in catalogs.items():
         stores[name].define(catalog)
         if line := lines.get(name):

@@ -76,7 +76,9 @@ class Symptom:
 
 
 def _failure(measured: Measurement) -> str:
-    """The first word of its reason, such as an exception's name."""
+    """Its build, or the first word of its reason, such as an exception's name."""
+    if measured.conditions.build_log:
+        return "build"
     word = re.match(r"\w*", measured.reason if measured.outcome is Outcome.FAILED else "")
     return word[0] if word else ""
 
@@ -91,7 +93,9 @@ def next_place(steps: Mapping[int, Step]) -> int | None:
     """The middle. If that is skipped, ever further from it, since broken commits come in runs."""
     low, high = bounds(steps)
     middle = (low + high) // 2
-    leaps = [middle + (-2) ** power for power in range((high - low).bit_length())]
+    leaps = [
+        middle + (-2) ** power for power in range((high - low).bit_length())
+    ]  # +1, -2, +4, -8…
     nearest = sorted(range(low, high), key=lambda at: abs(at - middle))
     return next(
         (at for at in (middle, *leaps, *nearest) if low < at < high and at not in steps), None

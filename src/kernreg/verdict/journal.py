@@ -21,7 +21,7 @@ class Journal:
         self._path = path
         self.symptom: Symptom | None = None
         self.others: Sequence[Case] = ()
-        """One case of each further regression between the ends."""
+        """The further cases that went bad between the ends, in one metric for each finding."""
         self.steps: dict[int, Step] = {}
         """By their places, from 0 for the good end."""
         self.measured = 0

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 
-from kernreg.errors import KernregError
+from kernreg.errors import InstallError, KernregError
 from kernreg.history.ranges import Edition
 from kernreg.measure.session import Session
 from kernreg.records import Case, Outcome
@@ -37,8 +37,15 @@ class Pairs:
         budgets: bool = False,
         unsettled: Unsettled = unsure_cases,
     ) -> list[Change]:
-        """Raises InstallError if either does not install."""
+        """A head whose build fails has failed every case. Any other InstallError is raised."""
         editions = (base, head)
+        self.session.subject(base)
+        if error := self.install_error(head):
+            if not error.log:
+                raise error
+            apart = [Record(e, self._series, self.session.measure(e, cases)) for e in editions]
+            require_sound(apart[0])
+            return Judge(self.timeline, {}, len(cases)).changes(*apart)
         ways = itertools.cycle((1, -1))  # they take turns to go first
 
         def measure(cases: Sequence[Case]) -> list[Record]:
@@ -49,17 +56,28 @@ class Pairs:
             )
             records = [Record(each, self._series, measurements) for each, measurements in taken]
             require_sound(records[0])
+            _require_any(records)
             return records
 
         workloads = self.session.catalog.workloads if budgets else {}
         judge = Judge(self.timeline, workloads, len(cases))
         return settle(measure, cases, judge, self._rounds, unsettled)
 
-    def judge_apart(self, base: Edition, head: Edition, cases: Sequence[Case]) -> list[Change]:
-        """For a head that does not install, and so fails every case."""
-        records = [Record(e, self._series, self.session.measure(e, cases)) for e in (base, head)]
-        require_sound(records[0])
-        return Judge(self.timeline, {}, len(cases)).changes(*records)
+    def install_error(self, edition: Edition) -> InstallError | None:
+        try:
+            self.session.subject(edition)
+        except InstallError as error:
+            return error
+        return None
+
+
+def _require_any(records: Sequence[Record]) -> None:
+    measured = [each for record in records for each in record.measurements.values()]
+    if all(each.outcome is Outcome.SKIPPED for each in measured):
+        raise KernregError(
+            f"No case ran on {records[0].edition} or {records[1].edition}: "
+            f"{'; '.join(dict.fromkeys(each.reason for each in measured))}. Name other cases."
+        )
 
 
 def require_sound(base: Record) -> None:

@@ -22,7 +22,10 @@ class Answer:
     """Just one, if the search could tell."""
     findings: Sequence[Finding]
     """Between the last good and the first bad, measured once more."""
-    confirmed: bool
+    confirmed: Change | None
+    """The symptom among those findings."""
+    unexplained: Sequence[Case]
+    """What else went bad between the ends, and not here."""
 
 
 class Search:
@@ -49,41 +52,52 @@ class Search:
         findings = self._findings(good, bad, self._pairs.cases, _until_one_is_bad)
         if new := [each for each in findings if _is_news(each.lead)]:
             symptom = Symptom.of(new[0])
-            others = [each.lead.case for each in new[1:]]
+            cases = (c.case for f in new for c in f.changes if c.case.metric == f.lead.case.metric)
+            others = [case for case in cases if case != symptom.case]
             self._journal.start(symptom, others, len(self._line) - 1)
         elif standing := next((each.lead for each in findings if each.lead.standing), None):
             raise KernregError(
                 f"{standing.case} is {standing.verdict} in {good} too. Name an earlier good end."
             )
+        elif not findings:
+            raise KernregError(f"{good} skips every case that {bad} runs. Name a later good end.")
         return findings
 
-    def narrow(self) -> Answer:
-        symptom, steps = self._journal.symptom, self._journal.steps
-        assert symptom
+    def narrow(self, symptom: Symptom) -> Answer:
+        steps, others = self._journal.steps, self._journal.others
         while (at := next_place(steps)) is not None:
-            content = self._content(at)
-            twins = (step for other, step in steps.items() if self._content(other) == content)
-            if step := next(twins, None) if content else None:
-                self._journal.add(at, step, measured=False)
+            if twin := self._twin(at):
+                self._journal.add(at, twin, measured=False)
             else:
-                step = self._try(self._line[at], symptom)
-                self._journal.add(at, step, measured=True)
-                self._tell(self._line[at], step)
+                self._journal.add(at, self._try(self._line[at], symptom), measured=True)
+                self._tell(self._line[at], steps[at])
 
         low, high = bounds(steps)
-        findings = self._findings(self._line[low], self._line[high], [symptom.case], unsure_cases)
-        confirmed = any(f.lead.verdict is symptom.verdict and _is_news(f.lead) for f in findings)
-        if not confirmed:
-            low, high = sure_bounds(steps, symptom.size)
+        cases = [symptom.case, *others]
+        findings = self._findings(self._line[low], self._line[high], cases, unsure_cases)
+        changes = [change for finding in findings for change in finding.changes]
+        news = {change.case: change for change in changes if _is_news(change)}
+        confirmed = news.get(symptom.case)
+        if not confirmed or confirmed.verdict is not symptom.verdict:
+            confirmed, (low, high) = None, sure_bounds(steps, symptom.size)
         candidates = [(self._line[at], steps.get(at)) for at in range(low + 1, high + 1)]
-        return Answer(candidates, findings, confirmed)
+        unsure = {change.case for change in changes if change.verdict is Verdict.UNSURE}
+        unexplained = [case for case in others if case not in news and case not in unsure]
+        return Answer(candidates, findings, confirmed, unexplained)
+
+    def _twin(self, at: int) -> Step | None:
+        """The step of a commit that builds from the same files."""
+        for other, step in self._journal.steps.items():
+            if self._content(at) and self._content(at) == self._content(other):
+                return step
+        return None
 
     def _try(self, edition: Edition, symptom: Symptom) -> Step:
         def undecided(changes: Sequence[Change], base: Record) -> list[Case]:
             return [c.case for c in changes if c.shift and symptom.by_shift(c).mark is Mark.SKIPPED]
 
         case = symptom.case
-        if symptom.verdict is not Verdict.WORSE or not self._installs(edition):
+        if symptom.verdict is not Verdict.WORSE or self._pairs.install_error(edition):
             return symptom.by_outcome(self._pairs.session.measure(edition, [case])[case])
         changes = self._pairs.judge(self._line[0], edition, [case], unsettled=undecided)
         return symptom.by_shift(changes[0]) if changes else Step(Mark.SKIPPED, "neither side ran")
@@ -91,18 +105,8 @@ class Search:
     def _findings(
         self, good: Edition, bad: Edition, cases: Sequence[Case], unsettled: Unsettled
     ) -> list[Finding]:
-        if self._installs(bad):
-            changes = self._pairs.judge(good, bad, cases, unsettled=unsettled)
-        else:
-            changes = self._pairs.judge_apart(good, bad, cases)
+        changes = self._pairs.judge(good, bad, cases, unsettled=unsettled)
         return worst_first(group(self._pairs.timeline, changes, ()))
-
-    def _installs(self, edition: Edition) -> bool:
-        try:
-            self._pairs.session.subject(edition)
-        except InstallError:
-            return False
-        return True
 
     def _content(self, at: int) -> str:
         """Empty if its files cannot be had."""
