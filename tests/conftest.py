@@ -75,7 +75,7 @@ RELEASES = {
 
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that pytest's processes end together."""
-    slow = ("install", "run", "bisect", "asv", "commits", "prepare", "bundle", "site_committed")
+    slow = ("install", "run", "bisect", "faults", "asv", "commits", "prepare", "bundle", "cluster")
     ranks = {f"test_{name}": rank for rank, name in enumerate(slow)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(slow)))
 

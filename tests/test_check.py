@@ -99,7 +99,7 @@ def test_a_failed_compilation_keeps_its_cause_and_is_tried_again():
     assert len(stored) == 600
     assert re.fullmatch("RuntimeError: Build failed.*….*cannot find -lcudart", stored)
     errors = [wrapped, RuntimeError("Could not find nvcc"), ValueError("head_dim is odd")]
-    assert [_problem(error).before_call for error in errors] == [True, True, False]
+    assert [_problem(error).provisional for error in errors] == [True, True, False]
 
 
 def test_a_call_that_returns_nothing_is_told_what_to_return():

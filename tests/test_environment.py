@@ -141,6 +141,7 @@ STAGES = [
     "results",
     "verdict",
     "report",
+    "sweep",
     "site",
     "bundle",
     "asv_plugin",

@@ -162,10 +162,13 @@ def test_an_acknowledgement_that_matches_nothing_is_named(stored, narrower):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ('[[finding]]\nafter = "2"\nbench = "W"', "line 3: this finding needs `note`"),
-        ("[[finding]]\nafter = 2.0", "put the value of `after` in quotes"),
+        (
+            '[[finding]]\nafter = "2"\nbench = "W"',
+            "line 3: this finding needs `after`, `bench` and",
+        ),
+        ("[[finding]]\nafter = 2.0", "line 4: put the value of `after` in quotes"),
         ('[[finding]]\nnotes = "n"', "Did you mean note?"),
-        ('[[finding]]\nafter = "2"\nbench = "("\nnote = "n"', "line 3: missing )"),
+        ('[[finding]]\nafter = "2"\nbench = "("\nnote = "n"', "line 5: `bench` is no regular"),
         ('[finding]\nafter = "2"', "only [[finding]] tables"),
         ("after = ", "Fix "),
     ],

@@ -2,6 +2,7 @@ import json
 import zipfile
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from asv.results import Results
@@ -85,19 +86,48 @@ def test_asv_reads_values_statistics_and_samples(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("edit", "message"),
+    "edit",
     [
-        (lambda text: text[:100], "is damaged"),
-        (lambda text: "[]", "is damaged"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "needs a newer kernreg"),
+        lambda text: text[:100],
+        lambda text: "",
+        lambda text: "[" * 100_000,
+        lambda text: text.replace('"kernreg"', '"other"'),
+        lambda text: text.replace('"library": "toy"', '"library": "other"'),
     ],
 )
-def test_an_unreadable_file_is_named_and_not_overwritten(tmp_path, edit, message):
+def test_a_damaged_or_foreign_file_is_named_and_set_aside(stored, edit):
+    stored.add({DEVICE: [1e-4, 1e-4, 1e-4]})
+    path = Store(stored.bench.root / "results/toy").path(release("2"), SERIES)
+    for aside in (".damaged", ".1.damaged"):
+        stored.add({DEVICE: [1e-4]}, first=2)
+        path.write_text(text := edit(path.read_text()))
+        assert f"It is set aside as {path.name}{aside}" in stored("regressions", status=0)
+        assert Path(f"{path}{aside}").read_text() == text
+    assert f"{path}.damaged" in stored("publish", status=0)
+
+
+def test_stock_asv_drops_no_file_in_silence(stored):
+    stored.add({DEVICE: [1e-4, 1e-4]})
+    (stored.bench.root / "results/toy/box/machine.json").write_text("{")
+    path = Store(stored.bench.root / "results/toy").path(release("2"), SERIES)
+    path.write_text("{")
+    assert f"{path.name} is damaged" in stored.bench("asv", "publish")
+    assert "box" in json.loads((stored.bench.root / "html/toy/index.json").read_text())["machines"]
+
+
+def test_a_config_that_names_another_librarys_results_moves_none(stored):
+    stored.add({DEVICE: [1e-4]})
+    with pytest.raises(KernregError, match="Fix results_dir"):
+        Store(stored.bench.root / "results/toy", "other").mend()
+    assert stored.bench.records()
+
+
+def test_a_file_of_a_later_format_stops_the_run_and_stays(tmp_path):
     store = Store(tmp_path)
     store.add(record("1.0", {A: ok(1.0)}))
     (path,) = store.paths()
-    path.write_text(text := edit(path.read_text()))
-    with pytest.raises(KernregError, match=f"{path.name}.*{message}"):
+    path.write_text(text := path.read_text().replace('"format": 1', '"format": 2'))
+    with pytest.raises(KernregError, match=f"{path.name}.*needs a newer kernreg"):
         store.add(record("1.0", {B: ok(1.0)}))
     assert path.read_text() == text
 
@@ -128,6 +158,35 @@ def test_a_refused_merge_changes_nothing(toy, change):
     with pytest.raises(KernregError, match="up"):
         merge(toy, file)
     assert not (toy.root / "results").exists()
+
+
+@pytest.mark.parametrize("name", ["../up.json", "/tmp/up.json", "toy/../../up.json"])
+def test_a_merge_refuses_a_path_that_leaves_its_folder(toy, name):
+    file = archive(toy.root / "results.zip")
+    with zipfile.ZipFile(file, "a") as more:
+        more.writestr(name, json.dumps(encode(record("1.0", {A: ok(1.0)}))))
+    with pytest.raises(KernregError, match="leaves its folder"):
+        merge(toy, file)
+
+
+@given(st.data())
+def test_any_damage_to_a_file_is_told_and_never_a_crash(data):
+    """One value, anywhere in it, is replaced by one of another type."""
+    parent = document = json.loads(json.dumps(encode(record("1.0", {A: ok(1.0, 2.0)}))))
+    while True:
+        key = data.draw(
+            st.sampled_from(list(parent if isinstance(parent, dict) else range(len(parent))))
+        )
+        if not (parent[key] and isinstance(parent[key], dict | list)) or data.draw(st.booleans()):
+            break
+        parent = parent[key]
+    parent[key] = data.draw(st.sampled_from([None, "x", -1, 1e300, [], [[]], {}, {"x": {}}]))
+    try:
+        read = parse(json.dumps(document), "it")
+    except KernregError:
+        return
+    assert parse(json.dumps(encode(read)), "it").measurements.keys() == read.measurements.keys()
+    assert hash(read.series)
 
 
 def test_a_merge_leaves_out_another_version_of_a_workload(toy):

@@ -5,9 +5,7 @@ import os
 import re
 import signal
 import socket
-import time
 import urllib.request
-from pathlib import Path
 
 import pytest
 
@@ -105,83 +103,6 @@ def test_other_parameters_add_series_and_lose_none(measured_toy):
     after = measured_toy.records()["1.0"]
     assert measured(after, "Double.time_call", 5).facts == {"bytes": 40}
     assert after.only(before.measurements) == before
-
-
-FAULTS = """
-    import os, signal, time
-    from pathlib import Path
-
-    import torch
-    from kernreg import Workload
-
-    class Faulty(Workload):
-        params = ["crash", "hang", "raise", "unfit", "fine"]
-        param_names = ["fault"]
-        device = "cpu"
-        processes = 2
-        timeout = int(os.environ.get("PATIENCE", 3))
-
-        def setup(self, fault):
-            print("chatter on stdout does not disturb the worker")
-            if fault == "unfit":
-                raise NotImplementedError("not for this release")
-
-        def time_call(self, fault):
-            if fault == "crash":
-                os.kill(os.getpid(), signal.SIGSEGV)
-            if fault == "hang":
-                Path(os.environ["HOME"], "pid").write_text(str(os.getpid()))
-                time.sleep(1000)
-            if fault == "raise":
-                raise ValueError("<script>[bold]x[/bold]\\x1b[0m in /home/someone/lib/a.py")
-            return torch.ones(2)
-
-        def reference(self, fault):
-            return torch.ones(2)
-
-        def track_pid(self, fault):
-            return os.getpid()
-
-        def track_typo(self, fault):
-            return {}["typo"]
-"""
-
-
-def test_a_fault_costs_one_case_and_samples_come_from_different_processes(tmp_path):
-    bench = Bench.with_toy(tmp_path, FAULTS, {"1": {"toy.py": ""}})
-    output = bench("kernreg", "run", "-b", "time_call|pid|typo")
-    record = bench.records()["1"]
-    crash, hang, error, unfit = (
-        measured(record, "Faulty.time_call", fault) for fault in ("crash", "hang", "raise", "unfit")
-    )
-    assert {crash.outcome, hang.outcome, error.outcome} == {Outcome.FAILED}
-    assert crash.reason.startswith('the worker died (Segmentation fault): File "ops.py", line')
-    assert hang.reason == "timed out after 3 s"
-    assert error.reason == "ValueError: <script>[bold]x[/bold] [0m in a.py"
-    assert (unfit.outcome, unfit.reason) == (Outcome.SKIPPED, "not for this release")
-    assert len(set(measured(record, "Faulty.track_pid", "fine").samples)) == 2
-    assert measured(record, "Faulty.track_typo", "fine").reason == "track_typo: KeyError: 'typo'"
-    assert error.reason in output
-    assert "cases failed: the worker died" in (bench.root / "html/index.html").read_text()
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_no_worker_outlives_the_run(tmp_path, how):
-    bench = Bench.with_toy(tmp_path, FAULTS, {"1": {"toy.py": ""}})
-    run = bench.start("kernreg", "run", "-b", "time_call.*hang", PATIENCE="100")
-    note = bench.root / "home/pid"
-    wait_until(lambda: note.exists() and note.read_text())
-    run.send_signal(how)
-    assert "Traceback" not in run.communicate()[0]
-    command_line = Path("/proc", note.read_text(), "cmdline")
-    wait_until(lambda: not command_line.exists() or not command_line.read_text())
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize(

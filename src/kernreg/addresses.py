@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-_LOGIN = re.compile(r"(?i)\b(https?://)[^/\s]*@")
+_LOGIN = re.compile(r"(?i)\b(https?://|[a-z][a-z+]*://(?=[^/\s:@]*:))[^/\s]*@")
 _HOSTED = re.compile(
     r"(?i)(?:(https?://[\w.:-]+)/|(?:ssh|git)://(?:[^/@]+@)?([\w.-]+)(?::\d+)?/|\w+@([\w.-]+):)"
     r"([\w.~/-]+?)(?:\.git)?/?"
@@ -30,7 +30,7 @@ def located(location: str, folder: Path) -> str:
 
 
 def without_logins(text: str) -> str:
-    """Less the name and password, or the token, of each web address in it."""
+    """Less the name and password, or the token, of each address in it. git@ stays."""
     return _LOGIN.sub(r"\1", text)
 
 

@@ -1,7 +1,11 @@
 """Errors that are the user's to fix, shown as a message with no traceback."""
 
 import difflib
+import errno
+import os
 from collections.abc import Iterable
+
+FREE_SOME_ROOM = "Free some room and run it again. What was stored is whole."
 
 
 class KernregError(Exception):
@@ -15,6 +19,16 @@ class InstallError(KernregError):
         super().__init__(message)
         self.log = log
         """What its build printed."""
+
+
+def is_full_disk(message: str) -> bool:
+    return any(os.strerror(code) in message for code in (errno.ENOSPC, errno.EDQUOT))
+
+
+def explained(error: KernregError | OSError) -> str:
+    if isinstance(error, OSError) and is_full_disk(str(error)):
+        return f"{error}. {FREE_SOME_ROOM}"
+    return str(error)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -1,12 +1,16 @@
 """Reading files that people edit, and writing files that must never be half written."""
 
+import fcntl
 import hashlib
 import os
-from collections.abc import Container, Iterator
+import threading
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from kernreg.errors import KernregError
+
+_held: set[tuple[int, Path]] = set()
 
 
 def read_text(path: Path) -> str:
@@ -29,9 +33,42 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+def write_text(path: Path, text: str, *, durable: bool = False) -> None:
+    """A `durable` file is whole after a power cut too."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.write(text)
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that a killed process left. Hold the lock under which they are written."""
+    for draft in folder.rglob(".*.tmp"):
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path, waiting: Callable[[], None] | None = None) -> Iterator[None]:
+    """Locks the folder itself, which leaves no lock file. A thread may lock it again."""
+    key = threading.get_ident(), folder
+    if key in _held:
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if waiting:
+                waiting()
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        _held.add(key)
+        yield
+    finally:
+        _held.discard(key)
+        os.close(descriptor)
 
 
 def digest(*parts: object) -> str:

@@ -1,9 +1,9 @@
 """A tracked library: its folder under `benchmarks/`, and the `library.toml` in it."""
 
 import os
-import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,12 +11,11 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from kernreg.addresses import is_web_address, located
+from kernreg.addresses import is_web_address, located, without_logins
 from kernreg.errors import KernregError
-from kernreg.files import read_text, require_format
 from kernreg.recipe import Recipe, Repo
 from kernreg.records import Build
-from kernreg.schema import Schema, check_types
+from kernreg.schema import Schema, check_types, read_toml
 
 FILE_NAME = "library.toml"
 FORMAT = 1
@@ -81,42 +80,40 @@ class Library:
 
     @classmethod
     def load(cls, folder: Path) -> "Library":
-        path = folder / FILE_NAME
-        try:
-            table = tomllib.loads(read_text(path))
-            require_format(table.get("format"), FORMAT, path)
-            check_types(table, _SCHEMA)
-            source = Recipe.parse(table["source"], folder.resolve()) if "source" in table else None
-            build = _build(table.get("build", Build.WHEEL), source, of_commits=False)
-
-            def by_release(key: str, parse: Callable[[Any], _Value]) -> dict[SpecifierSet, _Value]:
-                return {SpecifierSet(spec): parse(v) for spec, v in table.get(key, {}).items()}
-
-            library = cls(
-                folder=folder.resolve(),
-                has_releases=table.get("releases", True),
-                distribution=_name(table.get("distribution", folder.name)),
-                distribution_for=by_release("distribution_for", _name),
-                first=Version(table.get("first", "0")),
-                requires=_requirements(table.get("requires", [])),
-                requires_for=by_release("requires_for", _requirements),
-                requires_alone=_requirements(table.get("requires_alone", [])),
-                torch_for=by_release("torch_for", _torch),
-                wheel_url_for=by_release("wheel_url_for", _wheel_url),
-                build=build,
-                usual_build=build,
-                source=source,
-                repo=Repo.parse(table.get("repo", {}), folder),
-                env=table.get("env", {}),
-                record_env=tuple(table.get("record_env", [])),
-                params=table.get("params", {}),
-                bundle_omits=tuple(table.get("bundle_omits", [])),
-                release_url=_link(table.get("release_url", ""), ("version",)),
-                diff_url=_link(table.get("diff_url", ""), ("before", "after")),
-            )
-        except ValueError as error:
-            raise KernregError(f"Fix {path}: {error}") from None
+        library = read_toml(folder / FILE_NAME, FORMAT, partial(cls._parse, folder))
         return library if library.has_releases else library.commits()
+
+    @classmethod
+    def _parse(cls, folder: Path, table: Mapping[str, Any]) -> "Library":
+        check_types(table, _SCHEMA)
+        source = Recipe.parse(table["source"], folder.resolve()) if "source" in table else None
+        build = _build(table.get("build", Build.WHEEL), source, of_commits=False)
+
+        def by_release(key: str, parse: Callable[[Any], _Value]) -> dict[SpecifierSet, _Value]:
+            return {SpecifierSet(spec): parse(v) for spec, v in table.get(key, {}).items()}
+
+        return cls(
+            folder=folder.resolve(),
+            has_releases=table.get("releases", True),
+            distribution=_name(table.get("distribution", folder.name)),
+            distribution_for=by_release("distribution_for", _name),
+            first=Version(table.get("first", "0")),
+            requires=_requirements(table.get("requires", [])),
+            requires_for=by_release("requires_for", _requirements),
+            requires_alone=_requirements(table.get("requires_alone", [])),
+            torch_for=by_release("torch_for", _torch),
+            wheel_url_for=by_release("wheel_url_for", _wheel_url),
+            build=build,
+            usual_build=build,
+            source=source,
+            repo=Repo.parse(table.get("repo", {}), folder),
+            env=table.get("env", {}),
+            record_env=tuple(table.get("record_env", [])),
+            params=table.get("params", {}),
+            bundle_omits=tuple(table.get("bundle_omits", [])),
+            release_url=_link(table.get("release_url", ""), ("version",)),
+            diff_url=_link(table.get("diff_url", ""), ("before", "after")),
+        )
 
     @classmethod
     def of_config(cls, suite: Path, repo: str, folder: Path) -> "Library":
@@ -239,7 +236,7 @@ def _wheel_url(text: str) -> str:
 def _link(text: str, fields: Sequence[str]) -> str:
     if text and not is_web_address(text):
         raise ValueError(f"{text} must start with https:// or http://.")
-    return _template(text, fields)
+    return _template(without_logins(text), fields)
 
 
 def _build(name: str, source: Recipe | None, of_commits: bool) -> Build:

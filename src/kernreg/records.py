@@ -144,7 +144,7 @@ class Measurement:
     disturbances: tuple[Disturbance, ...] = ()
     """What was seen around some of the samples, and outlasted their retakes."""
     provisional: bool = False
-    """A quick look, or a failure before the first call: taken again, and replaces no other."""
+    """A quick look, or a failure that may be the machine's: taken again, and replaces no other."""
 
     @property
     def value(self) -> float:

@@ -1,12 +1,54 @@
-"""Checking the keys of a TOML table, and the types of their values."""
+"""Reading a TOML file that people edit, and naming the line of a mistake in it."""
 
-from collections.abc import Mapping
-from typing import Any
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
 
-from kernreg.errors import did_you_mean
+from kernreg.errors import KernregError, did_you_mean
+from kernreg.files import read_text, require_format
 
+_Parsed = TypeVar("_Parsed")
 # Each key's type, as a container and what it holds.
 Schema = Mapping[str, tuple[type, type | None]]
+
+
+def read_toml(path: Path, known: int, parse: Callable[[dict[str, Any]], _Parsed]) -> _Parsed:
+    """`known` is the file's format. `parse` raises ValueError for a mistake."""
+    text = read_text(path)
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise KernregError(f"Fix {path}: {error}") from None
+    require_format(table.get("format"), known, path)
+    try:
+        return parse(table)
+    except ValueError as error:
+        raise KernregError(f"Fix {path}, line {_blame(text, parse, error)}: {error}") from None
+
+
+def _blame(text: str, parse: Callable[[dict[str, Any]], object], error: ValueError) -> int:
+    """The line that starts the statement from which on the file has this mistake."""
+    lines, start, blamed = text.split("\n"), 1, 0
+    for count in range(1, len(lines) + 1):
+        try:
+            parse(tomllib.loads("\n".join(lines[:count])))
+            blamed = 0
+        except tomllib.TOMLDecodeError:
+            continue  # in the middle of a statement
+        except ValueError as other:
+            blamed = (blamed or start) if str(other) == str(error) else 0
+        start = count + 1
+    return blamed
+
+
+def line_of(path: Path, key: str) -> int:
+    """The last that sets this key."""
+    sets = re.compile(rf"[^#]*\b{re.escape(key)}[\"']?\s*=").match
+    return max(
+        (n for n, line in enumerate(read_text(path).split("\n"), 1) if sets(line)), default=1
+    )
 
 
 def check_types(table: Mapping[str, Any], schema: Schema) -> None:

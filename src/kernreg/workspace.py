@@ -1,6 +1,7 @@
 """The folder that holds `benchmarks/`, `results/` and `html/`."""
 
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,11 +70,12 @@ class Workspace:
     def libraries(self) -> list[Library]:
         return [self.library(name) for name in self.library_names()]
 
-    def histories(self, library: Library) -> list[Library]:
-        """The library, and then its commits if any have results."""
-        commits = library.commits()
-        measured = not library.of_commits and self.results_of(commits).is_dir()
-        return [library, commits] if measured else [library]
+    def histories(self, libraries: Iterable[Library]) -> Iterator[Library]:
+        """Each library, and then its commits if any have results."""
+        for library in libraries:
+            yield library
+            if not library.of_commits and self.results_of(library.commits()).is_dir():
+                yield library.commits()
 
     def results_of(self, library: Library) -> Path:
         return self.results / library.name

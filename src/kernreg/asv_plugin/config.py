@@ -11,6 +11,7 @@ from kernreg.addresses import is_web_address
 from kernreg.asv_plugin.messages import user_errors
 from kernreg.history.repository import Repository
 from kernreg.library import Library
+from kernreg.results.store import Store
 from kernreg.workspace import Workspace
 
 _MEASURING = ("Run", "Continuous", "Find")
@@ -24,6 +25,7 @@ def complete_for(command: Any) -> None:
         if conf.environment_type == "kernreg" and not hasattr(conf, "library"):
             fetch = command.__name__ in _MEASURING and not getattr(args, "no_pull", False)
             _complete(conf, fetch)
+            conf.saves = not (getattr(args, "dry_run", False) or getattr(args, "skip_save", False))
         return stock(conf, args, **options)
 
     command.run_from_conf_args = run
@@ -47,3 +49,4 @@ def _complete(conf: Any, fetch: bool) -> None:
         if not is_web_address(conf.show_commit_url or "") and repository.home:
             conf.show_commit_url = f"{repository.home}/commit/"
     conf.library = library
+    Store(Path(conf.results_dir), library.name).mend()

@@ -2,7 +2,7 @@
 
 import json
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,11 @@ from asv.util import UserError
 
 from kernreg.asv_plugin.messages import log_progress, user_errors
 from kernreg.environment.machine import Machine
-from kernreg.history.ranges import History
+from kernreg.history.ranges import Edition, History
 from kernreg.history.repository import Repository
-from kernreg.measure.session import Session
+from kernreg.measure.session import Measurements, Session
 from kernreg.results.definitions import definitions_of
-from kernreg.results.record import Series
+from kernreg.results.record import Record, Series
 from kernreg.results.store import Store
 from kernreg.workspace import Workspace
 
@@ -43,7 +43,8 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         library = conf.library.built_from()
         cache = Workspace.of(library).cache
         self.session = Session(library, Machine.detect(), cache, log_progress)
-        self._store = Store(Path(conf.results_dir))
+        self._store = Store(Path(conf.results_dir), library.name)
+        self._saves = conf.saves
         self.history: History | Repository = (
             Repository(library, cache)
             if library.of_commits
@@ -76,6 +77,27 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         series = Series.of(self.session)
         editions = map(self.history.resolve, commits)
         self.session.expect(e for e in editions if not self._store.path(e, series).exists())
+
+    @user_errors()
+    def define(self) -> None:
+        """Takes the place of `Benchmarks.save`, which a kill would leave half done."""
+        self._store.define(self.session.catalog)
+
+    def keeper(
+        self, edition: Edition, series: Series, *, append: bool
+    ) -> Callable[[Measurements], None]:
+        """What stores each case as it is measured. asv would wait for the commit's last."""
+        if not self._saves:
+            return lambda _: None
+        self.define()
+        if isinstance(self.history, Repository):
+            self._store.follow(self.history)
+        earlier = self._store.get(edition, series) if append else Record(edition, series, {})
+
+        def keep(measurements: Measurements) -> None:
+            self._store.add(Record(edition, series, measurements).appended_to(earlier))
+
+        return keep
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
         """The session installs a commit as it measures it, and stores why if it cannot."""

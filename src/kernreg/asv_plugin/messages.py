@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from asv.console import log
 from asv.util import UserError
 
-from kernreg.errors import KernregError
+from kernreg.errors import KernregError, explained
 
 
 @contextmanager
@@ -15,7 +15,7 @@ def user_errors() -> Iterator[None]:
     try:
         yield
     except (KernregError, OSError) as error:
-        raise UserError(str(error)) from None
+        raise UserError(explained(error)) from None
     except KeyboardInterrupt:
         raise UserError("Interrupted.") from None
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakSet
 
 from asv import runner
 from asv.benchmarks import Benchmarks
@@ -14,16 +14,14 @@ from asv.util import UserError
 
 from kernreg.asv_plugin.environment import KernregEnvironment
 from kernreg.asv_plugin.messages import user_errors
-from kernreg.history.ranges import History
-from kernreg.history.repository import Repository
 from kernreg.records import Case, Measurement, Outcome
 from kernreg.report.summary import problems
 from kernreg.results.codec import asv_value
 from kernreg.results.record import Record, Series
 from kernreg.results.store import Store, read_record
 
-# What each of asv's Results objects was filled from, until asv saves it.
-_unsaved: WeakKeyDictionary[Any, tuple[Record, bool, History | Repository]] = WeakKeyDictionary()
+# Of asv's Results objects, those that were stored as they were measured.
+_measured: WeakSet[Any] = WeakSet()
 
 
 class AnnouncingBenchmarks(Benchmarks):  # type: ignore[misc]
@@ -32,9 +30,10 @@ class AnnouncingBenchmarks(Benchmarks):  # type: ignore[misc]
     @classmethod
     def discover(cls, conf: Any, repo: Any, envs: Any, commits: list[str], **options: Any) -> Any:
         for env in envs:
-            if isinstance(env, KernregEnvironment):
-                env.expect(commits)
-        return Benchmarks.discover(conf, repo, envs, commits, **options)
+            _ours(env).expect(commits)
+        benchmarks = Benchmarks.discover(conf, repo, envs, commits, **options)
+        benchmarks.save = envs[0].define
+        return benchmarks
 
 
 @user_errors()
@@ -50,13 +49,11 @@ def run_benchmarks(
     **_: Any,
 ) -> Any:
     """Takes the place of asv's function, which would start a process for every case."""
-    if not isinstance(env, KernregEnvironment):
-        raise UserError("Workloads run only in kernreg's environment. Drop -E and --python.")
     if profile or extra_params:
         raise UserError(
             "kernreg's workers take no --profile or --attribute. Set attributes on the workload."
         )
-    session = env.session
+    session = _ours(env).session
     session.quick = quick
     cases = [
         case
@@ -68,32 +65,34 @@ def run_benchmarks(
 
     edition = env.history.resolve(results.commit_hash)
     machine = replace(session.machine, name=results.params["machine"])
+    series = Series.of(session, machine)
     with log.indent():
-        record = Record(edition, Series.of(session, machine), session.measure(edition, cases))
+        keep = env.keeper(edition, series, append=append_samples)
+        record = Record(edition, series, session.measure(edition, cases, keep))
         for name in sorted(benchmarks):
             _show(results, benchmarks[name], record.measurements)
         for problem in problems([record]):
             log.warning(problem)
-    _unsaved[results] = record, append_samples, env.history
+    _measured.add(results)
     return results
 
 
 @user_errors()
 def save(results: Any, result_dir: str) -> None:
     """Takes the place of `Results.save`, which would drop the samples and kernreg's notes."""
-    store = Store(Path(result_dir))
-    if results in _unsaved:
-        record, append, history = _unsaved.pop(results)
-        if isinstance(history, Repository):
-            store.follow(history)
-        store.add(
-            record.appended_to(store.get(record.edition, record.series)) if append else record
-        )
+    if results in _measured:
         return
     # `asv rm` has taken some benchmarks out.
+    store = Store(Path(result_dir))
     record = read_record(store.folder / results._filename)
     kept = results.get_all_result_keys()
     store.replace(record.only(case for case in record.measurements if case.benchmark in kept))
+
+
+def _ours(env: Any) -> KernregEnvironment:
+    if not isinstance(env, KernregEnvironment):
+        raise UserError("Workloads run only in kernreg's environment. Drop -E and --python.")
+    return env
 
 
 def _grid(benchmark: Mapping[str, Any]) -> list[Case]:

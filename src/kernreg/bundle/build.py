@@ -2,11 +2,11 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernreg import janitor
 from kernreg.bundle import archive, wheels
 from kernreg.bundle.run import FORMAT, MANIFEST
 from kernreg.errors import InstallError, KernregError
@@ -36,8 +36,7 @@ def build_bundle(
     if folder.exists() and any(folder.iterdir()):
         raise KernregError(f"{folder} is not empty. Delete it, or name another folder with -o.")
     library = order.library
-    with tempfile.TemporaryDirectory(prefix="kernreg-bundle-") as name:
-        scratch = Path(name)
+    with janitor.scratch() as scratch:
         packed = _download_releases(order, scratch / "releases", tracker)
         tracker("downloading what the releases import, asv and the rest of kernreg's needs")
         versions = [release.version for release in packed]

@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
@@ -12,8 +11,8 @@ from kernreg.errors import KernregError
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
 from kernreg.library import COMMITS, Library
+from kernreg.progress import remark
 from kernreg.records import Build
-from kernreg.text import printable
 from kernreg.workspace import Workspace
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -63,10 +62,6 @@ def add_rounds(parser: argparse.ArgumentParser, meaning: str, default: int | Non
 
 def here() -> Workspace:
     return Workspace.find(Path.cwd())
-
-
-def remark(text: str) -> None:
-    print(f"note: {printable(text)}", file=sys.stderr)
 
 
 def selection(workspace: Workspace, args: argparse.Namespace) -> tuple[Library, str]:

@@ -16,7 +16,6 @@ from kernreg.cli.arguments import (
     chosen_library,
     here,
     open_history,
-    remark,
 )
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
@@ -26,6 +25,7 @@ from kernreg.history.ranges import Edition, History
 from kernreg.history.repository import Repository
 from kernreg.library import ACKNOWLEDGED
 from kernreg.measure.session import Session
+from kernreg.progress import remark
 from kernreg.report.findings import Report
 from kernreg.report.formats.table import print_table
 from kernreg.report.terminal import Tracker, console

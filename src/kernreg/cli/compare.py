@@ -14,7 +14,6 @@ from kernreg.cli.arguments import (
     chosen_library,
     here,
     open_history,
-    remark,
 )
 from kernreg.cli.verdicts import add_report_options, finish, on_machine
 from kernreg.environment.installs import Environments
@@ -26,6 +25,7 @@ from kernreg.history.repository import Repository
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog, matcher
 from kernreg.measure.session import Session
+from kernreg.progress import remark
 from kernreg.records import Case, Outcome
 from kernreg.report.findings import Report
 from kernreg.report.terminal import Tracker
@@ -111,7 +111,7 @@ def _measured(
 def _stored(
     workspace: Workspace, library: Library, editions: Sequence[Edition], args: argparse.Namespace
 ) -> _Judged:
-    store, wanted = Store(workspace.results_of(library)), matcher(args.bench)
+    store, wanted = Store.of(workspace, library), matcher(args.bench)
     words = [library.name, ",".join(each.label for each in editions), *repo_option(library)]
     run = f"`kernreg run {shlex.join(words)}`"
     timelines = stored_timelines(library, store)

@@ -1,12 +1,12 @@
 """`kernreg doctor`."""
 
 import argparse
-import tempfile
-from pathlib import Path
 
+from kernreg import janitor
 from kernreg.cli.arguments import Commands, add_command, here
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
+from kernreg.environment.turns import turn
 from kernreg.errors import KernregError
 from kernreg.measure.checkup import check_up
 from kernreg.report.terminal import Tracker, print_observations
@@ -18,12 +18,13 @@ def register(commands: Commands) -> None:
 
 
 def doctor(args: argparse.Namespace) -> int:
-    with tempfile.TemporaryDirectory(prefix="kernreg-") as scratch, Tracker() as tracker:
+    with janitor.scratch() as scratch, Tracker() as tracker:
         try:
             workspace = here()
         except KernregError:
-            workspace = Workspace(Path(scratch))
-        environments = Environments(workspace.cache, tracker)
-        observations = list(check_up(Machine.detect(), environments, tracker))
+            workspace = Workspace(scratch)
+        machine, environments = Machine.detect(), Environments(workspace.cache, tracker)
+        with turn(machine, tracker, scratch):
+            observations = list(check_up(machine, environments, tracker))
     print_observations(observations)
     return int(any(observation.remedy for observation in observations))

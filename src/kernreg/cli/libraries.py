@@ -33,9 +33,9 @@ def list_workloads(args: argparse.Namespace) -> int:
     print(f"This machine: {machine.name}{'' if machine.gpu else ', no GPU'}")
     for library in libraries:
         print(f"\n{library.name}: {_extent(library)}")
-        for each in workspace.histories(library):
+        for each in workspace.histories([library]):
             kind = " of its commits" * (each is not library)
-            for series, records in by_series(Store(workspace.results_of(each)).records()).items():
+            for series, records in by_series(Store.of(workspace, each).records()).items():
                 print(f"  {len(records)}{kind} measured on {series}")
         for spec in Catalog.discover(library, machine.gpu, environments).workloads.values():
             state = f"cannot run: {spec.obstacle}" if spec.obstacle else "can run"

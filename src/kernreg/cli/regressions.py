@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernreg.cli.arguments import Commands, add_command, here, named_or_all, remark
+from kernreg.cli.arguments import Commands, add_command, here, named_or_all
 from kernreg.cli.verdicts import add_report_options, finish, on_machine
 from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.library import ACKNOWLEDGED, Library
 from kernreg.measure.catalog import Catalog, matcher
+from kernreg.progress import remark
 from kernreg.report.findings import Report
 from kernreg.report.terminal import Tracker
 from kernreg.results.stock import Project, stock_timelines
@@ -48,8 +49,7 @@ def regressions(args: argparse.Namespace) -> int:
         sources = [_of_config(args.config)]
     else:
         workspace = here()
-        libraries = named_or_all(workspace, args.library)
-        histories = (each for library in libraries for each in workspace.histories(library))
+        histories = workspace.histories(named_or_all(workspace, args.library))
         sources = [_of_library(each, workspace.results_of(each)) for each in histories]
     stored = [timeline for source in sources for timeline in source.timelines]
     if not stored:
@@ -89,7 +89,7 @@ def _of_config(config: Path) -> _Source:
 
 
 def _of_library(library: Library, results: Path) -> _Source:
-    store, kind = Store(results), library.of_commits if library.has_releases else None
+    store, kind = Store(results, library.name), library.of_commits if library.has_releases else None
     timelines = [each for each in stored_timelines(library, store) if each.tracks]
     if library.of_commits and (strays := store.strays()):
         remark(

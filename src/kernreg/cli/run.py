@@ -1,7 +1,8 @@
 """`kernreg run`."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from kernreg.cli.arguments import (
     DEFAULT_RANGE,
@@ -11,26 +12,30 @@ from kernreg.cli.arguments import (
     add_source,
     here,
     open_history,
-    remark,
     selection,
 )
 from kernreg.cli.site import build_site
-from kernreg.environment.machine import Machine
+from kernreg.environment.installs import Environments
+from kernreg.environment.machine import Machine, check_name
 from kernreg.errors import KernregError
 from kernreg.history.commits import Commit
 from kernreg.history.ranges import Edition, History
 from kernreg.history.repository import Repository
 from kernreg.measure.catalog import Catalog
 from kernreg.measure.session import Session
+from kernreg.progress import remark
 from kernreg.records import Case
 from kernreg.report.findings import Report
 from kernreg.report.formats.table import print_table
 from kernreg.report.summary import problems
 from kernreg.report.terminal import Tracker, print_results
-from kernreg.results.peaks import add_peaks, read_peaks
 from kernreg.results.record import Record, Series
 from kernreg.results.store import Store
 from kernreg.results.timeline import stored_timelines
+from kernreg.sweep.cluster import LOCAL, Cluster
+from kernreg.sweep.ledger import StoreLedger
+from kernreg.sweep.local import missing, sweep
+from kernreg.sweep.node import Order
 from kernreg.text import counted
 from kernreg.verdict.acknowledgements import read_acknowledgements
 from kernreg.verdict.causes import reason_of
@@ -46,81 +51,110 @@ def register(commands: Commands) -> None:
     add_source(parser)
     parser.add_argument("--force", action="store_true", help="measure stored cases again")
     parser.add_argument("--machine", help="store under this name (default: the GPU's or CPU's)")
+    parser.add_argument(
+        "--ray",
+        metavar="ADDRESS",
+        help=f"share the workloads among the GPUs of a Ray cluster; {LOCAL} for this machine's",
+    )
+
+
+@dataclass(frozen=True)
+class _Job:
+    history: History | Repository
+    named: Sequence[Edition]
+    """Empty for all that is new."""
+    store: Store
+    ledger: StoreLedger
+
+    def begin(
+        self, catalog: Catalog, cases: Sequence[Case], counts: Callable[[Series], bool]
+    ) -> Sequence[Edition]:
+        """Ready the store, and say what to measure. NEW goes by the series that `counts`."""
+        self.store.define(catalog)
+        if isinstance(self.history, Repository):
+            self.store.follow(self.history)
+
+        def ran(record: Record) -> bool:
+            some = len(missing(record, cases, catalog)) < len(cases)
+            return some and counts(record.series) and not record.only(cases).broken
+
+        return self.named or self._since_last(ran)
+
+    def _since_last(self, ran: Callable[[Record], bool]) -> Sequence[Edition]:
+        """The last that ran, and all after it. Where none has, the default range."""
+        history = self.history
+        tip = history.branch if isinstance(history, Repository) else "HEAD"
+        line = history.line(tip) if isinstance(history, Repository) else history.editions
+        for at in reversed(range(len(line))):
+            if any(map(ran, self.store.all_of(line[at]))):
+                return line[at:]
+        return history.select(DEFAULT_RANGE.replace("HEAD", tip))
 
 
 def run(args: argparse.Namespace) -> int:
     workspace = here()
     library, spec = selection(workspace, args)
-    history = open_history(workspace, library)
-    named = [] if spec.upper() == _NEW else history.select(spec)
-    store = Store(workspace.results_of(library))
+    if args.machine is not None:
+        check_name(args.machine)
+    history, store = open_history(workspace, library), Store.of(workspace, library)
+    ledger = StoreLedger(store, workspace.peaks, force=args.force)
+    job = _Job(history, [] if spec.upper() == _NEW else history.select(spec), store, ledger)
     acknowledgements = read_acknowledgements(library.acknowledged)
-    peaks = read_peaks(workspace.peaks)
+
     with Tracker() as tracker:
-        session = Session(library, Machine.detect(args.machine), workspace.cache, tracker)
-        cases = session.catalog.select(args.bench)
-        if not session.machine.gpu:  # of a GPU it is worth storing that it will not do
-            session.catalog.require_runnable(cases)
-        series = Series.of(session)
-        editions = named or _new(history, store, series, cases, session.catalog)
+        if args.ray:
+            catalog = Catalog.discover(library, None, Environments(workspace.cache, tracker))
+            cases = catalog.select(args.bench)
+            editions, failures = _on_cluster(job, catalog, cases, args, tracker)
+        else:
+            session = Session(library, Machine.detect(args.machine), workspace.cache, tracker)
+            catalog, cases = session.catalog, session.catalog.select(args.bench)
+            editions, failures = _on_this_machine(job, session, cases, tracker)
 
-        plan = {}
-        for edition in editions:
-            stored = Record(edition, series, {}) if args.force else store.get(edition, series)
-            if missing := _missing(stored, cases, session.catalog):
-                plan[edition] = missing
-        store.define(session.catalog)
-        if isinstance(history, Repository):
-            store.follow(history)
-        total = counted(len(editions), "commit" if library.of_commits else "release")
-        tracker.say(f"{library.name} on {series}: {len(plan)} of {total} to measure")
-        tracker.expect(len(plan))
-        session.expect(plan)
-        fresh = {}
-        for edition, missing in plan.items():
-            with tracker.item(str(edition)):
-                fresh[edition] = session.measure(edition, missing)
-                store.add(Record(edition, series, fresh[edition]))
-        unrated = session.machine.gpu and series.machine_name not in peaks
-        if unrated and session.catalog.can_run_any(cases) and (peak := session.peak_bandwidth()):
-            add_peaks(workspace.peaks, {series.machine_name: peak})
-
-    # A provisional failure replaces no stored result, but this run must still report it.
-    asked = [store.get(e, series).with_failures(fresh.get(e, {})).only(cases) for e in editions]
     line = _line_to(history, store, editions) if isinstance(history, Repository) else None
     timelines = [
         timeline.only(set(cases).__contains__)
         for timeline in stored_timelines(library, store, line)
-        if timeline.series == series
+        if timeline.series in ledger.series
     ]
-    findings = findings_in(timelines, session.catalog.workloads, acknowledgements)
+    findings = findings_in(timelines, catalog.workloads, acknowledgements)
     findings = [finding for finding in findings if _concerns(finding, editions)]
-    print_results(asked, problems(asked, told={reason_of(each.lead) for each in findings}))
+    told, broken = {reason_of(each.lead) for each in findings}, []
+    for series in ledger.series:
+        asked = [ledger.outcome(edition, series).only(cases) for edition in editions]
+        print_results(asked, problems(asked, told))
+        broken += [str(record.edition) for record in asked if record.broken]
     build_site(workspace, required=False)
     print_table(Report(timelines, findings))
-    session.catalog.require_runnable(cases)
-    if broken := [str(record.edition) for record in asked if record.broken]:
-        raise KernregError(
-            f"Nothing could be measured of {', '.join(broken)}, for the reasons above."
-        )
+    if broken:
+        failures.append(f"Nothing could be measured of {', '.join(broken)}, for the reasons above.")
+    if failures:
+        raise KernregError("\n".join(failures))
     return 0
 
 
-def _new(
-    history: History | Repository,
-    store: Store,
-    series: Series,
-    cases: Sequence[Case],
-    catalog: Catalog,
-) -> list[Edition]:
-    """The last that ran here, and all after it. Where none has, the default range."""
-    tip = history.branch if isinstance(history, Repository) else "HEAD"
-    line = history.line(tip) if isinstance(history, Repository) else history.editions
-    for at in reversed(range(len(line))):
-        stored = store.get(line[at], series).only(cases)
-        if not stored.broken and len(_missing(stored, cases, catalog)) < len(cases):
-            return list(line[at:])
-    return history.select(DEFAULT_RANGE.replace("HEAD", tip))
+def _on_this_machine(
+    job: _Job, session: Session, cases: Sequence[Case], tracker: Tracker
+) -> tuple[Sequence[Edition], list[str]]:
+    """What was asked for, and why any of it could not be done."""
+    if not session.machine.gpu:  # of a GPU it is worth storing that it will not do
+        session.catalog.require_runnable(cases)
+    own = Series.of(session)
+    editions = job.begin(session.catalog, cases, lambda series: series == own)
+    sweep(session, editions, cases, job.ledger, tracker)
+    return editions, list(filter(None, [session.catalog.refusal(cases)]))
+
+
+def _on_cluster(
+    job: _Job, catalog: Catalog, cases: Sequence[Case], args: argparse.Namespace, tracker: Tracker
+) -> tuple[Sequence[Edition], list[str]]:
+    library = catalog.library
+    with Cluster.connect(args.ray) as cluster:
+        if not cluster.has_gpus:
+            catalog.require_runnable(cases)
+        editions = job.begin(catalog, cases, lambda series: series.build is library.build)
+        order = Order.of(library, editions, args.machine, local=args.ray == LOCAL)
+        return editions, cluster.sweep(order, cases, job.ledger, tracker.say)
 
 
 def _line_to(repository: Repository, store: Store, commits: Sequence[Edition]) -> list[Commit]:
@@ -142,11 +176,3 @@ def _concerns(finding: Finding, editions: Sequence[Edition]) -> bool:
     earlier = names[-1] not in order[: order.index(lead.after.name)]
     went = lead.fixed_in and lead.fixed_in.name
     return lead.after.name in names or went in names or (finding.fails and earlier)
-
-
-def _missing(stored: Record, cases: Sequence[Case], catalog: Catalog) -> list[Case]:
-    def done(case: Case) -> bool:
-        each, spec = stored.measurements.get(case), catalog.workloads[case.workload]
-        return each is not None and not each.provisional and spec.made(case, each)
-
-    return [case for case in cases if not done(case)]

@@ -33,7 +33,7 @@ def show(args: argparse.Namespace) -> int:
     chosen = dict.fromkeys(case.workload for case in catalog.select(args.bench))
     records = [
         record
-        for record in Store(workspace.results_of(library)).records()
+        for record in Store.of(workspace, library).records()
         if any(case.workload in chosen for case in record.measurements)
         if args.machine in (None, record.series.machine_name)
     ]

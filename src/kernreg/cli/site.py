@@ -11,14 +11,16 @@ from pathlib import Path
 
 from kernreg.asv_plugin import commands as asv
 from kernreg.asv_plugin import pages as asv_pages
-from kernreg.cli.arguments import Commands, add_command, here, remark
+from kernreg.cli.arguments import Commands, add_command, here
 from kernreg.environment.installation import Installation
 from kernreg.errors import KernregError
+from kernreg.files import locked
 from kernreg.library import Library
 from kernreg.measure.catalog import describe, suite_of
+from kernreg.progress import remark
 from kernreg.report.shelf import Shelf, Workloads
 from kernreg.results import stock
-from kernreg.results.store import history_file, stored_history
+from kernreg.results.store import Store, history_file, stored_history
 from kernreg.site.build import write_site
 from kernreg.site.project import FOLDER, Project
 from kernreg.site.sources import library_project, stock_project
@@ -55,8 +57,13 @@ def publish(args: argparse.Namespace) -> int:
 
 def build_site(workspace: Workspace, *, required: bool = True) -> None:
     """With no results to show, it raises if a site is `required`."""
+    with locked(workspace.html):
+        _build(workspace, required)
+
+
+def _build(workspace: Workspace, required: bool) -> None:
     shelf = Shelf(workspace, _workloads)
-    histories = (each for own in workspace.libraries() for each in workspace.histories(own))
+    histories = workspace.histories(workspace.libraries())
     projects = {each.name: library_project(shelf, each) for each in histories}
     if not (measured := [name for name, project in projects.items() if project.timelines]):
         if not required:
@@ -76,6 +83,7 @@ def build_site(workspace: Workspace, *, required: bool = True) -> None:
 def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes]) -> Project:
     """If asv refuses one library, the rest of the site is still worth having."""
     library, folder = workspace.library(project.name), workspace.html / project.name
+    Store.of(workspace, library).mend()
     try:
         asv.publish(
             library, history_file(workspace, library), workspace.results_of(library), folder

@@ -5,13 +5,11 @@ import os
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
-from kernreg.files import replacing
+from kernreg.files import locked, replacing
 from kernreg.history.git import git
 
 _PLAIN, _EXECUTABLE, _LINK = "100644", "100755", "120000"
@@ -39,14 +37,12 @@ class Blobs:
             )
         hashed = hashlib.sha1(b"blob %d\0" % len(content) + content)
         blob = Blob(mode, hashed.hexdigest(), file.parent)
-        if not self._path(blob).exists():
-            with self._lock():
-                self._keep(blob, content)
+        self.adopt({blob: content})
         return blob
 
     def write(self, files: Mapping[str, Blob], folder: Path, *, linked: bool) -> None:
         """Linked files take no room, and must never be written to."""
-        with self._lock():
+        with locked(self._folder):
             self._fetch(files.values())
         # Symbolic links come last, so that nothing is written through one.
         for path, blob in sorted(files.items(), key=lambda pair: pair[1].mode == _LINK):
@@ -60,11 +56,18 @@ class Blobs:
 
     def target(self, blob: Blob) -> str:
         """Of a symbolic link. Empty for a file."""
-        if blob.mode != _LINK:
-            return ""
-        with self._lock():
-            self._fetch([blob])
-        return os.fsdecode(self._path(blob).read_bytes())
+        return os.fsdecode(self.read([blob])[blob]) if blob.mode == _LINK else ""
+
+    def read(self, blobs: Collection[Blob]) -> dict[Blob, bytes]:
+        with locked(self._folder):
+            self._fetch(blobs)
+        return {blob: self._path(blob).read_bytes() for blob in blobs}
+
+    def adopt(self, contents: Mapping[Blob, bytes]) -> None:
+        with locked(self._folder):
+            for blob, content in contents.items():
+                if not self._path(blob).exists():
+                    self._keep(blob, content)
 
     def _fetch(self, wanted: Iterable[Blob]) -> None:
         by_repository = defaultdict(list)
@@ -90,10 +93,6 @@ class Blobs:
 
     def _path(self, blob: Blob) -> Path:
         return self._folder / blob.hash[:2] / f"{blob.hash[2:]}.{blob.mode}"
-
-    def _lock(self) -> FileLock:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self._folder / ".lock")
 
 
 def _link(kept: Path, file: Path) -> bool:

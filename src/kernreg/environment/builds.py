@@ -2,7 +2,6 @@
 
 import platform
 import sys
-import tempfile
 import tomllib
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from kernreg import janitor
 from kernreg.environment.cache import once
 from kernreg.environment.host import TORCH_STACK, Host, nvcc_version
 from kernreg.environment.installation import Installation
@@ -34,12 +34,17 @@ _UNVERSIONED = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0.0.0"}
 
 class Builder:
     def __init__(
-        self, cache: Path, progress: Progress, virtualenvs: Virtualenvs, gpu: Gpu | None
+        self,
+        cache: Path,
+        progress: Progress,
+        virtualenvs: Virtualenvs,
+        trees: Trees,
+        gpu: Gpu | None,
     ) -> None:
         self._folder = cache / "builds"
         self._progress = progress
         self._virtualenvs = virtualenvs
-        self._trees = Trees(cache)
+        self._trees = trees
         capability = gpu and gpu.capability
         self._target = {"TORCH_CUDA_ARCH_LIST": "{}.{}".format(*capability)} if capability else {}
         self._failed: dict[str, InstallError] = {}
@@ -74,8 +79,8 @@ class Builder:
 
         def build(site: Path) -> None:
             self._progress(f"building {edition} {'from source' if recipe else 'in full'}")
-            with tempfile.TemporaryDirectory(prefix="scratch-", dir=self._folder) as scratch:
-                source = self._fetch(library, edition, Path(scratch))
+            with janitor.scratch(self._folder) as scratch:
+                source = self._fetch(library, edition, scratch)
                 site.mkdir()
                 if recipe is None:
                     self._in_full(source, site, host, bare)

@@ -5,17 +5,18 @@ commit is a folder of its own, installed without dependencies, so any two can ru
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from functools import partial
 from itertools import compress
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from kernreg import janitor
 from kernreg.environment.builds import Builder
 from kernreg.environment.host import Host, nvcc_version
 from kernreg.environment.installation import Installation
+from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
 from kernreg.errors import InstallError, KernregError
 from kernreg.files import digest
@@ -28,11 +29,13 @@ from kernreg.records import Gpu
 
 
 class Environments:
-    def __init__(self, cache: Path, progress: Progress, gpu: Gpu | None = None) -> None:
+    def __init__(
+        self, cache: Path, progress: Progress, gpu: Gpu | None = None, trees: Trees | None = None
+    ) -> None:
         """Builds from source are for `gpu`."""
         self._cache = cache
         self._virtualenvs = Virtualenvs(cache, progress)
-        self.builder = Builder(cache, progress, self._virtualenvs, gpu)
+        self.builder = Builder(cache, progress, self._virtualenvs, trees or Trees(cache), gpu)
 
     @property
     def host(self) -> Host:
@@ -55,7 +58,12 @@ class Environments:
         # What they share comes first. A thread that waited for it would carry on after Ctrl-C.
         ready = [edition for edition in editions if works(self._python_for, edition)]
         with ThreadPoolExecutor(len(editions)) as threads:
-            return list(compress(ready, threads.map(partial(works, self.install), ready)))
+            installs = [threads.submit(works, self.install, edition) for edition in ready]
+            try:
+                return list(compress(ready, [each.result() for each in installs]))
+            finally:
+                while wait(installs, timeout=0.1).not_done:  # after Ctrl-C, or an error
+                    janitor.kill_all()
 
     def install(self, library: Library, edition: Edition) -> Installation:
         host = self._host_for(library, edition)

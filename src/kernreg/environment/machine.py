@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kernreg.environment.nvml import Card
 from kernreg.errors import KernregError
+from kernreg.files import digest
 from kernreg.records import Gpu
 
 _AMD_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
@@ -29,6 +30,12 @@ class Machine:
         gpu = card.gpu if card else amd_gpu(_AMD_TOPOLOGY)
         words = re.findall(r"[A-Za-z0-9.]+", gpu.name if gpu else cpu)
         return cls(name or "-".join(words), cpu, gpu, card)
+
+    @property
+    def card_id(self) -> str:
+        """It tells one GPU from the others of its model."""
+        visible = _first_visible("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+        return digest((self.card and self.card.uuid()) or visible)[:8]
 
     def asv_fields(self) -> dict[str, str]:
         """asv starts a new series when any of these changes, so only the lasting ones are given."""

@@ -73,6 +73,10 @@ class Card:
         )
         return cls(gpu, device, board)
 
+    def uuid(self) -> str | None:
+        uuid: str | None = _optional(pynvml.nvmlDeviceGetUUID, self.device)
+        return uuid
+
     def throttles(self) -> set[Disturbance] | None:
         """What holds the clock down at this moment."""
         bits = _optional(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self.board)

@@ -1,9 +1,9 @@
 """Running pip, and telling an unreachable index from a package that cannot be had."""
 
-import subprocess
 import sys
 from pathlib import Path
 
+from kernreg import janitor
 from kernreg.errors import InstallError
 from kernreg.history.index import Index
 
@@ -18,17 +18,17 @@ def pip(*arguments: str | Path, python: Path | str | None = None, wanted: str) -
     """
     target = ("--python", python) if python else ()
     command = [sys.executable, "-m", "pip", *target, *arguments, *_QUIET]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if done.returncode == 0:
+    status, said = janitor.run(command)
+    if status == 0:
         return
     index = Index.configured()
     if not index.disabled and index.url.startswith("http"):
         index.page("pip")
-    raise InstallError(f"Cannot install {wanted}: {_cause(done.stderr)}")
+    raise InstallError(f"Cannot install {wanted}: {_cause(said)}")
 
 
-def _cause(stderr: str) -> str:
-    lines = [line.strip() for line in stderr.splitlines() if line.strip()]
+def _cause(said: str) -> str:
+    lines = [line.strip() for line in said.splitlines() if line.strip()]
     errors = [
         line.removeprefix("ERROR: ")
         for line in lines

@@ -2,11 +2,10 @@
 
 import os
 import re
-import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from kernreg import janitor
 from kernreg.errors import InstallError
 from kernreg.files import contents, digest
 from kernreg.library import ACKNOWLEDGED, ASV_CONFIG, FILE_NAME, RELEASE_LIST, Library
@@ -40,9 +39,9 @@ def run_script(
 ) -> None:
     """Have it fill `site` with what a worker will import."""
     # The folder that holds `common` stays off the path, where it would hide the libraries.
-    with tempfile.TemporaryDirectory(prefix="kernreg-") as path:
-        Path(path, common.name).symlink_to(common)
-        env = {**env, "PYTHONPATH": path}
+    with janitor.scratch() as path:
+        (path / common.name).symlink_to(common)
+        env = {**env, "PYTHONPATH": str(path)}
         run_build([python, "-P", script, source, site], source, site, env)
 
 
@@ -52,9 +51,7 @@ def run_build(
     """Its output is kept beside `site`."""
     log = Path(f"{site}.log")
     with log.open("wb") as output:
-        status = subprocess.call(
-            command, env=env, cwd=source, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        )
+        status = janitor.run(command, env=env, cwd=source, stdout=output)[0]
     if status:
         said = log.read_text(errors="replace").replace(f"{source}{os.sep}", "").strip()
         said = said or f"status {status}"

@@ -3,10 +3,10 @@
 import fnmatch
 import shutil
 import tarfile
-import tempfile
 import zlib
 from pathlib import Path, PurePosixPath
 
+from kernreg import janitor
 from kernreg.errors import InstallError
 from kernreg.history.index import Index
 from kernreg.history.releases import Release
@@ -16,9 +16,9 @@ from kernreg.library import Library
 def fetch_source(library: Library, release: Release, folder: Path) -> None:
     """Unpack the files that the recipe names. pip would run the release's setup.py to get them."""
     assert library.recipe
-    with tempfile.TemporaryDirectory(prefix="kernreg-source-") as scratch:
+    with janitor.scratch() as scratch:
         distribution = library.distribution_of(release.version)
-        archive = Index.configured().source_archive(distribution, release.version, Path(scratch))
+        archive = Index.configured().source_archive(distribution, release.version, scratch)
         if archive is None:
             raise InstallError("it has no source distribution")
         try:

@@ -36,6 +36,14 @@ class Tree:
         return digest(self.subfolder, sorted((p, b.mode, b.hash) for p, b in self.files.items()))
 
 
+@dataclass(frozen=True)
+class Shipment:
+    """The files of some commits, for a machine that lacks their repository."""
+
+    trees: Mapping[str, Tree | InstallError]
+    contents: Mapping[Blob, bytes]
+
+
 class _Wanted:
     """Patterns of paths."""
 
@@ -48,17 +56,32 @@ class _Wanted:
 
 
 class Trees:
-    def __init__(self, cache: Path) -> None:
+    def __init__(self, cache: Path, shipment: Shipment | None = None) -> None:
         self._cache = cache
         self._blobs = Blobs(cache / "blobs")
-        self._worktree: Tree | None = None
+        self._known = dict(shipment.trees) if shipment else {}
+        if shipment:
+            self._blobs.adopt(shipment.contents)
 
     def of(self, library: Library, commit: Commit) -> Tree:
         """A working tree is read once, so that a later edit changes no measurement."""
-        if commit.commit != WORKTREE:
-            return self._read(library, commit)
-        self._worktree = self._worktree or self._read(library, commit)
-        return self._worktree
+        tree = self._known.get(commit.commit) or self._read(library, commit)
+        if isinstance(tree, InstallError):
+            raise tree
+        if commit.commit == WORKTREE:
+            self._known[WORKTREE] = tree
+        return tree
+
+    def ship(self, library: Library, commits: Sequence[Commit]) -> Shipment:
+        trees: dict[str, Tree | InstallError] = {}
+        blobs: set[Blob] = set()
+        for commit in commits:
+            try:
+                trees[commit.commit] = tree = self.of(library, commit)
+                blobs.update(tree.files.values())
+            except InstallError as error:
+                trees[commit.commit] = error
+        return Shipment(trees, self._blobs.read(blobs) if blobs else {})
 
     def write(self, tree: Tree, folder: Path, *, linked: bool) -> None:
         self._blobs.write(tree.files, folder, linked=linked)

@@ -1,7 +1,6 @@
 """Virtualenvs over a host's torch, and a host of kernreg's own where none will do."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
+from kernreg import janitor
 from kernreg.environment.cache import once
 from kernreg.environment.host import Host, find_host
 from kernreg.environment.pip import pip
@@ -79,7 +79,7 @@ class Virtualenvs:
 
 def _create_virtualenv(folder: Path, base: str) -> Path:
     command = [sys.executable, "-m", "virtualenv", "--no-seed", "--python", base, str(folder)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        raise KernregError(f"virtualenv cannot create {folder}: {done.stdout}{done.stderr}")
+    status, said = janitor.run(command)
+    if status:
+        raise KernregError(f"virtualenv cannot create {folder}: {said}")
     return folder / "bin" / "python"

@@ -75,7 +75,7 @@ def write_commits(path: Path, commits: Sequence[Commit]) -> None:
     if home := next((each.home for each in reversed(commits) if each.home), ""):
         lines.append(f"home {home}")
     lines += (f"{c.commit} {c.date:%Y-%m-%dT%H:%M:%SZ} {c.subject}".rstrip() for c in commits)
-    write_text(path, "\n".join(lines) + "\n")
+    write_text(path, "\n".join(lines) + "\n", durable=True)
 
 
 def spliced(listed: Sequence[Commit], seen: Sequence[Commit]) -> list[Commit]:

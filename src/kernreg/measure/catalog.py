@@ -13,6 +13,7 @@ from kernreg.errors import KernregError, did_you_mean
 from kernreg.library import Library
 from kernreg.measure.process import Worker
 from kernreg.records import Case, Gpu, Metric
+from kernreg.schema import line_of
 from kernreg.worker.messages import Describe, Problem, Suite, WorkloadSpec
 
 _TIMEOUT = 300
@@ -36,8 +37,8 @@ class Catalog:
         known = {name for spec in answer for name in spec.param_names}
         for name in library.params.keys() - known:
             raise KernregError(
-                f"The library.toml of {library.name} sets the parameter {name!r}, which no "
-                f"workload has.{did_you_mean(name, known)}"
+                f"Fix {library.settings}, line {line_of(library.settings, name)}: it sets the "
+                f"parameter {name!r}, which no workload has.{did_you_mean(name, known)}"
             )
         return cls(library, {spec.name: spec for spec in answer})
 
@@ -66,14 +67,20 @@ class Catalog:
     def can_run_any(self, cases: Iterable[Case]) -> bool:
         return not all(map(self.obstacle, cases))
 
+    def refusal(self, cases: Sequence[Case]) -> str:
+        """Empty if this machine can run any."""
+        if self.can_run_any(cases):
+            return ""
+        reasons = dict.fromkeys(f"{case.workload} {self.obstacle(case)}" for case in cases)
+        return (
+            f"Nothing that was asked of {self.library.name} can run on this machine: "
+            f"{'; '.join(reasons)}. Run it on a suitable GPU; "
+            f"`kernreg bundle {self.library.name}` packs it for an offline one."
+        )
+
     def require_runnable(self, cases: Sequence[Case]) -> None:
-        if not self.can_run_any(cases):
-            reasons = dict.fromkeys(f"{case.workload} {self.obstacle(case)}" for case in cases)
-            raise KernregError(
-                f"Nothing that was asked of {self.library.name} can run on this machine: "
-                f"{'; '.join(reasons)}. Run it on a suitable GPU; "
-                f"`kernreg bundle {self.library.name}` packs it for an offline one."
-            )
+        if refusal := self.refusal(cases):
+            raise KernregError(refusal)
 
 
 def matcher(patterns: Sequence[str]) -> Callable[[Case], bool]:

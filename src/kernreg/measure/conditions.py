@@ -2,18 +2,16 @@
 
 import fnmatch
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from kernreg.addresses import without_logins
 from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.recipes import recipe_key
 from kernreg.environment.wheels import omitted_by_bundle
 from kernreg.library import Library
+from kernreg.privacy import impersonal, is_secret
 from kernreg.records import Build, Conditions
-from kernreg.text import printable
 
 # Every cache of compiled code that torch, triton, tvm-ffi and the driver keep.
 _JIT_CACHES = {
@@ -42,7 +40,6 @@ _RECORDED = (
     "TRITON_INTERPRET",
 )
 _LONGEST_REASON, _LONGEST_LOG = 600, 24_000
-_FOLDERS = re.compile(r"(?:(?<![\w:/.])|(?<=-[IL]))/(?:[\w.+@-]+/)+")
 
 
 def worker_env(own: Mapping[str, str], jit: Path) -> dict[str, str]:
@@ -58,29 +55,22 @@ def conditions(
     env = {**os.environ, **library.env}
     patterns = (*_RECORDED, *library.record_env)
     recorded = {name for pattern in patterns for name in fnmatch.filter(env, pattern)}
-    tools = {"driver": machine.gpu.driver, "nvcc": nvcc_version()} if machine.gpu else {}
-    tools["recipe"] = recipe_key(library)
+    tools = {"recipe": recipe_key(library)}
+    if machine.gpu:
+        tools |= {"driver": machine.gpu.driver, "nvcc": nvcc_version(), "card": machine.card_id}
     omitted = omitted_by_bundle() if library.build is Build.WHEEL else []
     return Conditions(
         build=f"wheel without {', '.join(omitted)}" if omitted else library.build,
         versions={**versions, **{name: version for name, version in tools.items() if version}},
-        env={name: env[name] for name in sorted(recorded)},
+        env={name: impersonal(env[name], env) for name in sorted(recorded) if not is_secret(name)},
         cpu=machine.cpu,
-        build_log=_portable_log(build_log),
+        build_log=_cut(impersonal(build_log, env), _LONGEST_LOG),
     )
 
 
-def portable(reason: str) -> str:
-    """A reason as it is stored: one line of bounded length, with file names but not folders."""
-    return _cut(" ".join(_impersonal(reason).split()), _LONGEST_REASON)
-
-
-def _portable_log(log: str) -> str:
-    return "\n".join(map(_impersonal, _cut(log, _LONGEST_LOG).splitlines()))
-
-
-def _impersonal(line: str) -> str:
-    return printable(_FOLDERS.sub("", without_logins(line)))
+def portable(reason: str, env: Mapping[str, str] | None = None) -> str:
+    """A reason as it is stored: one line of bounded length."""
+    return _cut(" ".join(impersonal(reason, env).split()), _LONGEST_REASON)
 
 
 def _cut(text: str, length: int) -> str:

@@ -72,7 +72,7 @@ class Pool:
             self._workers[seat] = Worker(seat.installation, seat.env)
         for seat, answer in self._exchange({s: s.start for s in started}, _START_TIMEOUT).items():
             if isinstance(answer, Problem):
-                self._cannot_start[seat] = replace(answer, before_call=True)
+                self._cannot_start[seat] = replace(answer, provisional=True)
             else:
                 self.versions[seat.installation] = answer
         self._close([seat for seat in self._workers if seat in self._cannot_start])

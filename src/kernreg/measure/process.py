@@ -1,40 +1,40 @@
 """One worker process, seen from the outside."""
 
 import contextlib
-import os
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Mapping
 from multiprocessing import Pipe
-from pathlib import Path
 from typing import Any, Self
 
+from kernreg import janitor
 from kernreg.environment.installation import Installation
 from kernreg.records import Outcome
 from kernreg.worker.messages import Problem, Request
+
+# No kernel raises these. A batch system sends them to every process of a job that it ends.
+_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 
 
 class Worker:
     """A crash or a hang is answered with a fatal Problem, like any other failure."""
 
     def __init__(self, installation: Installation, env: Mapping[str, str]) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="kernreg-", ignore_cleanup_errors=True)
-        self._log = Path(self._scratch.name, "log")
+        self._leftovers = contextlib.ExitStack()
+        scratch = self._leftovers.enter_context(janitor.scratch())
+        self._log = scratch / "log"
         self._log_read = 0
         self._timeout = self._deadline = 0.0
         self._connection, theirs = Pipe()
         with theirs, self._log.open("wb") as log:
-            self._process = subprocess.Popen(
+            self._process = janitor.start(
                 [installation.python, "-P", "-m", "kernreg.worker", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                cwd=self._scratch.name,
+                cwd=scratch,
                 env=installation.environ(env),
-                start_new_session=True,
             )
 
     @property
@@ -51,10 +51,11 @@ class Worker:
         try:
             if self._connection.poll(max(0, self._deadline - time.monotonic())):
                 return self._connection.recv()
-            reason = f"timed out after {self._timeout:g} s"
         except (EOFError, OSError):
             reason = self._cause_of_death()
-        return Problem(Outcome.FAILED, reason, fatal=True)
+            from_outside = -(self._process.returncode or 0) in _FROM_OUTSIDE
+            return Problem(Outcome.FAILED, reason, fatal=True, provisional=from_outside)
+        return Problem(Outcome.FAILED, f"timed out after {self._timeout:g} s", fatal=True)
 
     def ask(self, request: Request, timeout: float) -> Any:
         self.send(request, timeout)
@@ -62,19 +63,12 @@ class Worker:
 
     def kill(self) -> None:
         """End it and any compiler that it started, without waiting."""
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.pid, signal.SIGKILL)
-        # ninja gives each compiler a group of its own, but leaves it in the worker's session.
-        for pid in (int(path.name) for path in Path("/proc").glob("[0-9]*")):
-            with contextlib.suppress(OSError):
-                if os.getsid(pid) == self.pid:
-                    os.killpg(os.getpgid(pid), signal.SIGKILL)
+        janitor.kill(self.pid)
 
     def close(self) -> None:
-        self.kill()
-        self._process.wait()
+        janitor.end(self._process)
         self._connection.close()
-        self._scratch.cleanup()
+        self._leftovers.close()
 
     def __enter__(self) -> Self:
         return self
@@ -88,6 +82,8 @@ class Worker:
         except subprocess.TimeoutExpired:
             return "the worker stopped answering"
         how = f"died ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
+        if code == -signal.SIGKILL:
+            how += ", as when the host runs out of memory"
         said = self._log.read_bytes()[self._log_read :].decode(errors="replace")
         # faulthandler prints the innermost frame first; a traceback prints its error last.
         _, crashed, stack = said.partition("(most recent call first):")

@@ -4,11 +4,12 @@ import itertools
 import math
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from kernreg import janitor
 from kernreg.environment.installation import Installation
 from kernreg.environment.machine import usable_cores
 from kernreg.measure.conditions import worker_env
@@ -54,6 +55,8 @@ class Sampler:
     progress: Progress
     quick: bool = False
     """Take one sample of each case."""
+    on_finish: Callable[[Shape, Mapping[str, str]], None] | None = None
+    """Told of a shape whenever more of its metrics are finished, with its packages' versions."""
 
     def compile(
         self, subjects: Sequence[Subject], shapes: Sequence[Shape]
@@ -74,7 +77,7 @@ class Sampler:
         """
         steady: dict[Shape, Sequence[Seat]] = {}
         fresh: dict[Shape, Sequence[Seat]] = {}
-        with tempfile.TemporaryDirectory(prefix="kernreg-jit-") as empty:
+        with janitor.scratch() as empty:
             for subject, shapes in sides:
                 seats = [subject.seat(shapes) for _ in range(max(map(self._processes, shapes)))]
                 steady |= dict.fromkeys(shapes, seats)
@@ -108,6 +111,16 @@ class Sampler:
         firsts = _leading(shapes, 1)
         for wrong in self._check_together(pool, seats, firsts).values():
             give_up_each(firsts, wrong)
+        for shape in shapes:
+            if not shape.open_metrics:
+                self._finish(pool, shape, seats, [])
+
+    def _finish(
+        self, pool: Pool, shape: Shape, seats: Sequence[Seat], metrics: Sequence[str]
+    ) -> None:
+        shape.finish(metrics)
+        if self.on_finish:
+            self.on_finish(shape, pool.versions.get(seats[0].installation, {}))
 
     def _check_together(
         self, pool: Pool, seats: Sequence[Seat], shapes: Sequence[Shape]
@@ -170,6 +183,8 @@ class Sampler:
                 given_up.add(shape)
             else:
                 shape.add(answer, disturbances)
+        for shape, seats in heat.items():
+            self._finish(pool, shape, seats, metrics)
 
     def _request(self, seat: Seat, shape: Shape, metrics: Sequence[str], *, check: bool) -> Take:
         suite = seat.start.suite

@@ -1,13 +1,18 @@
 """Measuring releases or commits of one library on this machine."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from kernreg.environment.installs import Environments, requirements
 from kernreg.environment.machine import Machine, usable_cores
-from kernreg.errors import InstallError
+from kernreg.environment.trees import Trees
+from kernreg.environment.turns import turn
+from kernreg.errors import FREE_SOME_ROOM, InstallError, KernregError, is_full_disk
 from kernreg.history.ranges import Edition
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog, suite_of
@@ -20,6 +25,12 @@ from kernreg.measure.timer import choose_timer
 from kernreg.progress import Progress
 from kernreg.records import Case, Measurement, Outcome, Timer, doubtful
 from kernreg.worker.messages import Problem
+from kernreg.workspace import Workspace
+
+# In bytes. With less, a failure may be the disk's.
+_LEAST_ROOM = 1 << 20
+
+Measurements = dict[Case, Measurement]
 
 
 class Session:
@@ -31,13 +42,15 @@ class Session:
         progress: Progress,
         *,
         quick: bool = False,
+        trees: Trees | None = None,
     ) -> None:
         self.library = library
         self.machine = machine
         self.quick = quick
         """Take one sample of each case."""
+        self._cache = cache
         self._progress = progress
-        self._environments = Environments(cache, progress, machine.gpu)
+        self._environments = Environments(cache, progress, machine.gpu, trees)
         self._guard = Guard(machine.card)
         self._unprepared: list[Edition] = []
         self._wrong_as_compiled: dict[Edition, Mapping[str, Problem]] = {}
@@ -52,7 +65,8 @@ class Session:
 
     @cached_property
     def timer(self) -> Timer:
-        timer, obstacle = choose_timer(self.machine.gpu, self._environments)
+        with self.turn():
+            timer, obstacle = choose_timer(self.machine.gpu, self._environments)
         if obstacle:
             self._progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
         return timer
@@ -61,36 +75,57 @@ class Session:
         """Say which releases will be measured, so that several can be prepared at once."""
         self._unprepared = list(editions)
 
-    def measure(self, edition: Edition, cases: Iterable[Case]) -> dict[Case, Measurement]:
-        """An outcome for every case. Raises only if no other release would fare better."""
+    def turn(self) -> AbstractContextManager[None]:
+        """While it lasts, no other run measures here."""
+        return turn(self.machine, self._progress, Workspace.of(self.library).root)
+
+    def measure(
+        self,
+        edition: Edition,
+        cases: Iterable[Case],
+        keep: Callable[[Measurements], None] = lambda _: None,
+    ) -> Measurements:
+        """An outcome for every case, each also given to `keep` as soon as there is one.
+
+        Raises only if no other release would fare better.
+        """
+
+        def finished(shape: Shape, versions: Mapping[str, str]) -> None:
+            if measured := self._measurements([shape], versions):
+                keep(measured)
+
         shapes = Shape.group(cases, self.catalog)
-        sampler = Sampler(self.timer, self._guard, self._progress, self.quick)
+        sampler = Sampler(self.timer, self._guard, self._progress, self.quick, finished)
         versions: Mapping[str, str] = {}
         log = ""
         try:
             if runnable := still_open(shapes):
-                self._prepare_from(edition, sampler, runnable)
-                give_up_each(runnable, self._wrong_as_compiled.pop(edition, {}))
-                (versions,) = sampler.sample([(self.subject(edition), runnable)])
+                with self.turn():
+                    self._prepare_from(edition, sampler, runnable)
+                    give_up_each(runnable, self._wrong_as_compiled.pop(edition, {}))
+                    (versions,) = sampler.sample([(self.subject(edition), runnable)])
         except InstallError as error:
             log = error.log
             for shape in shapes:
-                shape.give_up(shape.metrics, Problem(Outcome.FAILED, str(error), before_call=True))
-        return self._measurements(shapes, versions, log)
+                shape.give_up(shape.metrics, Problem(Outcome.FAILED, str(error), provisional=True))
+        keep(measured := self._measurements(shapes, versions, log))
+        return measured
 
-    def interleave(
-        self, editions: Sequence[Edition], cases: Sequence[Case]
-    ) -> list[dict[Case, Measurement]]:
+    def interleave(self, editions: Sequence[Edition], cases: Sequence[Case]) -> list[Measurements]:
         """Measure the releases side by side, in new processes. Raises if one does not install."""
         sampler = Sampler(self.timer, self._guard, self._progress)
         groups = [Shape.group(cases, self.catalog) for _ in editions]
         sides = [(self.subject(r), still_open(g)) for r, g in zip(editions, groups, strict=True)]
-        return list(map(self._measurements, groups, sampler.sample(sides)))
+        with self.turn():
+            return list(map(self._measurements, groups, sampler.sample(sides)))
 
     def peak_bandwidth(self) -> float | None:
         """In bytes a second. None if the copy did not run, or shared the GPU."""
         self._progress("measuring the GPU's peak bandwidth")
-        probes = run_probes([COPY], self.machine, self._environments, self.timer, self._progress)
+        with self.turn():
+            probes = run_probes(
+                [COPY], self.machine, self._environments, self.timer, self._progress
+            )
         copy = probes[COPY]
         return bandwidth(copy) if copy.samples and not doubtful(copy.disturbances) else None
 
@@ -115,9 +150,21 @@ class Session:
 
     def _measurements(
         self, shapes: Iterable[Shape], versions: Mapping[str, str], log: str = ""
-    ) -> dict[Case, Measurement]:
+    ) -> Measurements:
         seen = conditions(self.library, self.machine, versions, log)
-        return {case: each for shape in shapes for case, each in shape.measurements(seen).items()}
+        env = self.library.env
+        measured = {c: each for s in shapes for c, each in s.measurements(seen, env).items()}
+        if reasons := [m.reason for m in measured.values() if m.outcome is Outcome.FAILED]:
+            self._require_room([*reasons, log])
+        return measured
+
+    def _require_room(self, complaints: Sequence[str]) -> None:
+        """A failure on a full disk says nothing of the library, so it is not stored."""
+        folders = (self._cache, Path(tempfile.gettempdir()))
+        full = [f for f in folders if f.exists() and shutil.disk_usage(f).free < _LEAST_ROOM]
+        if full or any(map(is_full_disk, complaints)):
+            where = " or ".join(map(str, full or folders))
+            raise KernregError(f"The disk of {where} is full. {FREE_SOME_ROOM}")
 
     def _prepare_from(self, edition: Edition, sampler: Sampler, shapes: Sequence[Shape]) -> None:
         """Install and compile this release and the next few. All of it ends before any sample."""

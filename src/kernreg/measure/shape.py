@@ -28,6 +28,7 @@ class Shape:
     _kernels: list[tuple[Kernel, ...]] = field(default_factory=list)
     _percentiles: list[tuple[float, ...]] = field(default_factory=list)
     _facts: Mapping[str, float] = field(default_factory=dict)
+    _finished: dict[str, datetime] = field(default_factory=dict)
 
     @classmethod
     def group(cls, cases: Iterable[Case], catalog: Catalog) -> list["Shape"]:
@@ -68,27 +69,34 @@ class Shape:
         """These metrics get no value, even if earlier processes gave samples."""
         for metric in metrics:
             self._problems.setdefault(metric, problem)
+            self.finish([metric])
 
-    def measurements(self, conditions: Conditions) -> dict[Case, Measurement]:
-        now = datetime.now(UTC)
+    def finish(self, metrics: Iterable[str]) -> None:
+        """These have all the samples that they will get."""
+        self._finished = dict.fromkeys(metrics, datetime.now(UTC)) | self._finished
+
+    def measurements(
+        self, conditions: Conditions, env: Mapping[str, str] | None = None
+    ) -> dict[Case, Measurement]:
+        """Of the finished metrics. `env` may hold secrets to keep out of their reasons."""
         percentiles = tuple(map(median, zip(*self._percentiles, strict=True)))
         measurements = {}
-        for metric in self.metrics:
+        for metric in filter(self._finished.__contains__, self.metrics):
             problem = self._problems.get(metric)
             traced = metric == Metric.GPU_TIME and not problem
             measurements[Case(f"{self.spec.name}.{metric}", self.params)] = Measurement(
                 outcome=problem.outcome if problem else Outcome.OK,
                 version=self.spec.version,
-                taken=now,
+                taken=self._finished[metric],
                 samples=() if problem else tuple(self._samples[metric]),
-                reason=portable(problem.reason) if problem else "",
+                reason=portable(problem.reason, env) if problem else "",
                 kernels=typical_kernels(self._kernels) if traced else (),
                 percentiles=percentiles if traced else (),
                 facts={} if problem else self._facts,
                 conditions=conditions,
                 disturbances=() if problem else tuple(sorted(self._disturbances[metric])),
                 provisional=(
-                    problem.before_call
+                    problem.provisional
                     if problem
                     else len(self._samples[metric]) < self.full_count(metric)
                 ),

@@ -64,8 +64,8 @@ class Shelf:
         return max(ran, key=lambda each: _age(each.revision), default=None)
 
     def _timelines(self, name: str) -> list[Timeline]:
-        store = Store(self.workspace.results / name)
-        stored = stored_timelines(self.workspace.library(name), store)
+        library = self.workspace.library(name)
+        stored = stored_timelines(library, Store.of(self.workspace, library))
         return [timeline for timeline in stored if timeline.tracks]
 
 

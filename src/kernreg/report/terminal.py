@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO
 
@@ -88,8 +88,10 @@ def print_observations(observations: Sequence[Observation]) -> None:
 class Tracker:
     """Progress through a list of items: a live bar on a terminal, and plain lines in a log."""
 
-    def __init__(self) -> None:
+    def __init__(self, write: Callable[[str], None] | None = None) -> None:
+        """Its lines go to `write`, or else to standard error."""
         self._console = console(stderr=True)
+        self._write = write or self._console.print
         self._bar = Progress(
             BarColumn(bar_width=20),
             TextColumn("{task.description}", markup=False),
@@ -135,7 +137,7 @@ class Tracker:
 
     def say(self, line: str) -> None:
         self._last_line = time.monotonic()
-        self._console.print(line)
+        self._write(line)
 
     def _left(self, done: float) -> str:
         behind = self._finished + done

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from asv_runner.statistics import compute_stats
@@ -100,7 +101,7 @@ def _conditions(conditions: Conditions) -> Json:
 
 def _row(axes: list[list[str]], cells: list[Measurement | None]) -> list[Any]:
     samples = [list(cell.samples) if cell and cell.samples else None for cell in cells]
-    stats: list[Json] = [compute_stats(each, 1)[1] if each else {} for each in samples]
+    stats: list[Json] = [_stats(tuple(each)) if each else {} for each in samples]
     newest = max(filter(None, cells), key=lambda cell: cell.taken)
     return [
         [asv_value(cell) for cell in cells],
@@ -111,6 +112,12 @@ def _row(axes: list[list[str]], cells: list[Measurement | None]) -> list[Any]:
         *([each.get(name) for each in stats] for name in _STATS),
         samples,
     ]
+
+
+@lru_cache(4096)
+def _stats(samples: tuple[float, ...]) -> Json:
+    """Cached, because a run writes a file again after each shape."""
+    return dict(compute_stats(list(samples), 1)[1])
 
 
 def _note(measurement: Measurement, conditions: list[Conditions]) -> Json:
@@ -133,6 +140,8 @@ def _note(measurement: Measurement, conditions: list[Conditions]) -> Json:
 def decode(document: Json, source: object) -> Record:
     """Raises LookupError, TypeError or ValueError if the document is not one of these."""
     ours = document["kernreg"]
+    if not isinstance(ours["format"], int) or ours["format"] < FORMAT:
+        raise ValueError("there is no such format")
     require_format(ours["format"], FORMAT, source)
     conditions = [Conditions(**each) for each in ours["conditions"]]
     measurements = {}
@@ -165,12 +174,14 @@ def _measurement(
     outcome = Outcome(note["outcome"])
     if (outcome is Outcome.OK) != bool(samples):
         raise ValueError("only an outcome of ok has samples")
+    if not all(map(math.isfinite, samples)):
+        raise ValueError("a sample is a finite number")
     return Measurement(
         outcome=outcome,
         version=version,
         taken=datetime.fromisoformat(note["taken"]).astimezone(UTC),
         samples=tuple(map(float, samples)),
-        reason=note.get("reason", ""),
+        reason=str(note.get("reason", "")),
         kernels=tuple(Kernel(**kernel) for kernel in note.get("kernels", ())),
         percentiles=tuple(map(float, note.get("percentiles", ()))),
         facts=note.get("facts", {}),

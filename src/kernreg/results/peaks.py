@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kernreg.errors import KernregError
-from kernreg.files import read_text, require_format, write_text
+from kernreg.files import locked, read_text, require_format, write_text
 
 FORMAT = 1
 
@@ -34,7 +34,11 @@ def parse_peaks(table: Any) -> dict[str, float]:
 
 def add_peaks(path: Path, peaks: Mapping[str, float]) -> None:
     """Of two values for one machine, the higher is kept."""
-    stored = read_peaks(path)
-    if higher := {name: value for name, value in peaks.items() if value > stored.get(name, 0)}:
-        document = {"format": FORMAT, "bytes_per_second": dict(sorted((stored | higher).items()))}
-        write_text(path, json.dumps(document, indent=2) + "\n")
+    with locked(path.parent):
+        stored = read_peaks(path)
+        if higher := {name: value for name, value in peaks.items() if value > stored.get(name, 0)}:
+            document = {
+                "format": FORMAT,
+                "bytes_per_second": dict(sorted((stored | higher).items())),
+            }
+            write_text(path, json.dumps(document, indent=2) + "\n", durable=True)

@@ -1,16 +1,15 @@
 """One library's folder of results, laid out as asv expects it."""
 
-import fcntl
+import itertools
 import json
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from kernreg.errors import KernregError
-from kernreg.files import write_text
+from kernreg.files import locked, remove_drafts, write_text
 from kernreg.history import commits
 from kernreg.history.commits import Commit, read_commits, spliced, write_commits
 from kernreg.history.ranges import Edition, History
@@ -18,6 +17,7 @@ from kernreg.history.releases import Release
 from kernreg.history.repository import Repository
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
+from kernreg.progress import remark
 from kernreg.results.codec import decode, encode
 from kernreg.results.definitions import (
     Definition,
@@ -28,31 +28,70 @@ from kernreg.results.definitions import (
 from kernreg.results.record import Record, Series
 from kernreg.workspace import Workspace
 
-_DEFINITIONS = "benchmarks.json"
+_DEFINITIONS, _MACHINE = "benchmarks.json", "machine.json"
+_ASIDE = ".damaged"
+
+
+class Unreadable(KernregError):
+    pass
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, library: str = "") -> None:
+        """With the name of its history, it takes another's results for foreign."""
         self.folder = folder
+        self._library = library
         self.commit_list = folder / commits.FILE_NAME
+
+    @classmethod
+    def of(cls, workspace: Workspace, library: Library) -> "Store":
+        return cls(workspace.results_of(library), library.name)
 
     def path(self, edition: Edition, series: Series) -> Path:
         return self.folder / series.machine_name / f"{edition.commit[:8]}-{series.env_name}.json"
 
     def paths(self) -> list[Path]:
         found = self.folder.glob("*/*.json")
-        return sorted(path for path in found if path.name != "machine.json")
+        return sorted(path for path in found if path.name != _MACHINE)
+
+    def read(self, path: Path) -> Record | None:
+        """None if the file is gone, or is no record of this history. It is then set aside."""
+        with suppress(FileNotFoundError):
+            content = path.read_bytes()
+            try:
+                record = parse(content, path)
+                if self._library in ("", owner := record.edition.library):
+                    return record
+                if owner == self.folder.name:
+                    raise KernregError(f"{self.folder} is not {self._library}'s. Fix results_dir.")
+                fault = f"{path} holds results of {owner}"
+            except Unreadable as error:
+                fault = str(error)
+            with locked(self.folder):
+                if path.read_bytes() == content:  # or another run has mended it
+                    _set_aside(path, fault)
+        return None
+
+    def each(self) -> Iterator[tuple[Path, Record]]:
+        """All records. It also names the files that were set aside before."""
+        if aside := sorted(self.folder.glob(f"*/*{_ASIDE}")):
+            remark(f"Set aside, and left out: {', '.join(map(str, aside))}. Mend or delete each.")
+        return ((path, record) for path in self.paths() if (record := self.read(path)))
 
     def records(self) -> list[Record]:
         """Oldest first."""
         rank = ranking(self.line())
-        return sorted(map(read_record, self.paths()), key=lambda record: rank(record.edition))
+        return sorted((r for _, r in self.each()), key=lambda record: rank(record.edition))
+
+    def all_of(self, edition: Edition) -> list[Record]:
+        """In every series."""
+        paths = sorted(self.folder.glob(f"*/{edition.commit[:8]}-*.json"))
+        return [r for r in map(self.read, paths) if r and r.edition.commit == edition.commit]
 
     def get(self, edition: Edition, series: Series) -> Record:
         """The stored record, or an empty one."""
-        if not (path := self.path(edition, series)).exists():
+        if not (record := self.read(path := self.path(edition, series))):
             return Record(edition, series, {})
-        record = read_record(path)
         if record.edition.commit != edition.commit:
             raise KernregError(
                 f"{path} is of {record.edition.commit}, whose hash starts like that of "
@@ -60,9 +99,16 @@ class Store:
             )
         return replace(record, edition=edition)
 
+    def mend(self) -> None:
+        """Leave only what asv can read, for it would pass over the rest or stop at it."""
+        machines = {path.with_name(_MACHINE): record.series for path, record in self.each()}
+        for path, series in machines.items():
+            with locked(self.folder), suppress(OSError):  # results may be read-only
+                _describe(path, series)
+
     def line(self) -> list[Commit]:
         """The commits of the tracked branch, measured or not. Empty for releases."""
-        return read_commits(self.commit_list, self.folder.name)
+        return read_commits(self.commit_list, self._library or self.folder.name)
 
     def follow(self, repository: Repository) -> None:
         """Bring the list of commits up to date."""
@@ -83,7 +129,7 @@ class Store:
             )
 
     def extend_line(self, seen: Sequence[Commit]) -> None:
-        with self._lock():
+        with locked(self.folder):
             write_commits(self.commit_list, spliced(self.line(), seen))
 
     def strays(self) -> list[str]:
@@ -93,7 +139,7 @@ class Store:
 
     def add(self, record: Record) -> bool:
         """Merge a record with what is stored. True if that changed anything."""
-        with self._lock():
+        with locked(self.folder):
             stored = self.get(record.edition, record.series)
             merged = stored.merged(record)
             if merged != stored:
@@ -102,8 +148,9 @@ class Store:
 
     def replace(self, record: Record) -> None:
         path = self.path(record.edition, record.series)
-        _write(path.with_name("machine.json"), {**record.series.machine, "version": 1})
-        write_text(path, json.dumps(encode(record)) + "\n")
+        with locked(self.folder):
+            _describe(path.with_name(_MACHINE), record.series)
+            write_text(path, json.dumps(encode(record)) + "\n", durable=True)
 
     def definitions(self) -> dict[str, Definition]:
         return read_definitions(self.folder / _DEFINITIONS)
@@ -122,23 +169,14 @@ class Store:
     def define(self, catalog: Catalog) -> None:
         """Write asv's list of benchmarks."""
         self.check(catalog)
-        _write(self.folder / _DEFINITIONS, {**definitions_of(catalog), "version": 2})
-
-    @contextmanager
-    def _lock(self) -> Iterator[None]:
-        """Locks the folder itself, which leaves no lock file among committed results."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(self.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+        with locked(self.folder):
+            remove_drafts(self.folder)
+            _write(self.folder / _DEFINITIONS, {**definitions_of(catalog), "version": 2})
 
 
 def history_file(workspace: Workspace, library: Library) -> Path:
     if library.of_commits:
-        return Store(workspace.results_of(library)).commit_list
+        return Store.of(workspace, library).commit_list
     return library.release_list
 
 
@@ -156,16 +194,38 @@ def ranking(line: Sequence[Commit]) -> Callable[[Edition], Any]:
 def parse(text: str | bytes, source: object) -> Record:
     try:
         return decode(json.loads(text), source)
-    except (LookupError, TypeError, ValueError):
-        raise KernregError(
-            f"{source} is damaged, or is not a results file of kernreg. Restore it or move it away."
-        ) from None
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        OSError,
+        RecursionError,
+    ):
+        raise Unreadable(f"{source} is damaged, or is not a results file of kernreg") from None
 
 
 def read_record(path: Path) -> Record:
     return parse(path.read_bytes(), path)
 
 
+def _set_aside(path: Path, fault: str) -> None:
+    names = (f"{path.name}{f'.{n}' if n else ''}{_ASIDE}" for n in itertools.count())
+    aside = next(each for each in map(path.with_name, names) if not each.exists())
+    try:
+        path.rename(aside)
+        remark(f"{fault}. It is set aside as {aside.name}, and a run measures its cases again.")
+    except OSError as error:
+        remark(f"{fault}. It is left out, and cannot be set aside: {error.strerror}.")
+
+
+def _describe(path: Path, series: Series) -> None:
+    _write(path, {**series.machine, "version": 1})
+
+
 def _write(path: Path, document: Mapping[str, Any]) -> None:
-    """In asv's own layout, so that a file is the same whichever of the two wrote it."""
-    write_text(path, json.dumps(document, indent=4, sort_keys=True))
+    """In asv's own layout, and only if that changes the file."""
+    text = json.dumps(document, indent=4, sort_keys=True)
+    if not (path.exists() and path.read_bytes() == text.encode()):
+        write_text(path, text, durable=True)

@@ -158,8 +158,7 @@ def stored_timelines(
     listed = {each.commit: each for each in line}
     tracks: dict[Series, Tracks] = defaultdict(lambda: defaultdict(list))
     editions, details = {}, lru_cache(_MOST_DETAILS)(_measurements)
-    for path in paths:
-        record = read_record(path)
+    for path, record in store.each():
         if isinstance(record.edition, Commit) is not library.of_commits:
             raise KernregError(
                 f"{path} is of {record.edition}, and releases and commits need a folder each. "

@@ -9,14 +9,13 @@ from pathlib import Path
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import check_name
 from kernreg.errors import KernregError
-from kernreg.files import require_format
+from kernreg.files import replacing, require_format
 from kernreg.history import commits
 from kernreg.history.commits import Commit, parse_commits
-from kernreg.library import COMMITS
 from kernreg.measure.catalog import Catalog
 from kernreg.results.peaks import add_peaks, parse_peaks, read_peaks
 from kernreg.results.record import Record
-from kernreg.results.store import Store, parse
+from kernreg.results.store import Store, Unreadable, parse
 from kernreg.workspace import Workspace
 
 FORMAT = 1
@@ -36,15 +35,16 @@ class Merged:
 
 def export_results(workspace: Workspace, target: Path) -> int:
     """Write all results to a zip file. Returns the number of records in it."""
-    folders = (name + suffix for name in workspace.library_names() for suffix in ("", COMMITS))
-    stores = [Store(workspace.results / folder) for folder in folders]
-    paths = [path for store in stores for path in store.paths()]
+    stores = [Store.of(workspace, each) for each in workspace.histories(workspace.libraries())]
+    paths = [path for store in stores for path, _ in store.each()]
     lists = [store.commit_list for store in stores if store.commit_list.exists()]
     if not paths:
         raise KernregError("There are no results to export. `kernreg run` measures some.")
     manifest = {"format": FORMAT, "peaks": read_peaks(workspace.peaks)}
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+    with (
+        replacing(target) as draft,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+    ):
         archive.writestr(_MANIFEST, json.dumps(manifest))
         for path in paths + lists:
             archive.write(path, path.relative_to(workspace.results))
@@ -69,7 +69,7 @@ def merge_results(
                 f"{source} has {record.edition}, but that name has the other kind of history "
                 "here. Give its library.toml the same `releases` in both workspaces."
             )
-    stores = {name: Store(workspace.results_of(c.library)) for name, c in catalogs.items()}
+    stores = {name: Store.of(workspace, c.library) for name, c in catalogs.items()}
     for name in lines.keys() & stores.keys():
         stores[name].require_related(lines[name], source)
     for name, catalog in catalogs.items():
@@ -103,6 +103,8 @@ def _read_archive(source: Path) -> tuple[list[Record], dict[str, list[Commit]], 
             records, lines = [], {}
             for name in (name for name in archive.namelist() if name != _MANIFEST):
                 content, place = archive.read(name), f"{name} in {source}"
+                if name.startswith("/") or ".." in name.split("/"):
+                    raise KernregError(f"{source} is refused, for {name!r} leaves its folder.")
                 library, _, rest = name.partition("/")
                 if rest == commits.FILE_NAME:
                     lines[library] = parse_commits(content.decode(), library, place)
@@ -111,7 +113,15 @@ def _read_archive(source: Path) -> tuple[list[Record], dict[str, list[Commit]], 
         for record in records:  # these become paths
             check_name(record.series.machine_name)
             check_name(record.series.env_name)
-    except (zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError):
+    except (
+        Unreadable,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+        LookupError,
+        TypeError,
+        ValueError,
+    ):
         raise KernregError(
             f"{source} is damaged, or was not written by a bundle or `kernreg export`. "
             "Copy it from the GPU host again."

@@ -1,7 +1,6 @@
 """`acknowledged.toml`: findings that stay in sight, but no longer fail the exit status."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 
 from packaging.version import InvalidVersion, Version
 
-from kernreg.errors import KernregError, did_you_mean
-from kernreg.files import read_text, require_format
+from kernreg.errors import did_you_mean
 from kernreg.history.commits import WORKTREE
+from kernreg.schema import read_toml
 from kernreg.verdict.changes import Change, Verdict
 
 FORMAT = 1
@@ -66,27 +65,14 @@ def acknowledged(
 
 def read_acknowledgements(path: Path) -> list[Acknowledgement]:
     """Empty if there is no such file."""
-    if not path.exists():
-        return []
-    text = read_text(path)
-    try:
-        table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise KernregError(f"Fix {path}: {error}") from None
-    require_format(table.pop("format", None), FORMAT, path)
-    entries = table.pop("finding", [])
-    if table or not isinstance(entries, list):
-        raise KernregError(f"Fix {path}: after `format`, it takes only [[finding]] tables.")
+    return read_toml(path, FORMAT, _findings) if path.exists() else []
 
-    lines = [n for n, line in enumerate(text.split("\n"), 1) if line.lstrip().startswith("[[")]
-    acknowledgements = []
-    for at, entry in enumerate(entries):
-        try:
-            acknowledgements.append(_parse(entry))
-        except (ValueError, re.error) as error:
-            place = f"line {lines[at]}" if at < len(lines) else f"finding {at + 1}"
-            raise KernregError(f"Fix {path}, {place}: {error}") from None
-    return acknowledgements
+
+def _findings(table: dict[str, Any]) -> list[Acknowledgement]:
+    entries = table.get("finding", [])
+    if table.keys() - {"format", "finding"} or not isinstance(entries, list):
+        raise ValueError("after `format`, it takes only [[finding]] tables.")
+    return list(map(_parse, entries))
 
 
 def _parse(entry: Any) -> Acknowledgement:
@@ -98,14 +84,18 @@ def _parse(entry: Any) -> Acknowledgement:
         if not isinstance(value, str):
             raise ValueError(f"put the value of `{key}` in quotes.")
     fields = {key: value.strip() for key, value in entry.items()}
-    if missing := [key for key in _REQUIRED if not fields.get(key)]:
-        raise ValueError(f"this finding needs `{missing[0]}`.")
     verdict, bad = fields.get("verdict", "").lower(), [each for each in Verdict if each.bad]
     if verdict and verdict not in bad:
         raise ValueError(f"`verdict` must be one of {', '.join(bad)}.")
+    try:
+        bench = re.compile(fields.get("bench", ""), re.IGNORECASE)
+    except re.error as error:
+        raise ValueError(f"`bench` is no regular expression: {error}.") from None
+    if not all(map(fields.get, _REQUIRED)):
+        raise ValueError("this finding needs `after`, `bench` and `note`.")
     return Acknowledgement(
         fields["after"],
-        re.compile(fields["bench"], re.IGNORECASE),
+        bench,
         fields["note"],
         fields.get("machine", ""),
         Verdict(verdict) if verdict else None,

@@ -105,8 +105,8 @@ class Problem:
     reason: str
     fatal: bool = False
     """The worker is of no further use."""
-    before_call: bool = False
-    """No kernel of the library ran, so the cause may lie with the machine or its packages."""
+    provisional: bool = False
+    """The cause may lie with the machine: no kernel ran, or the worker was ended from outside."""
     missing_module: bool = False
 
 

@@ -38,14 +38,14 @@ def answer(request: Probe | Start | Take) -> object:
         _release_memory()
 
 
-def _problem(error: Exception, *, before_call: bool = False) -> Problem:
+def _problem(error: Exception, *, provisional: bool = False) -> Problem:
     if isinstance(error, Skip):
         return Problem(Outcome.SKIPPED, str(error))
     if isinstance(error, WrongOutput):
         return Problem(Outcome.WRONG, str(error))
     reason = f"{type(error).__name__}: {error}"
-    before_call = before_call or _of_a_compiler(error)
-    return Problem(Outcome.FAILED, reason, fatal=not _healthy(), before_call=before_call)
+    provisional = provisional or _of_a_compiler(error)
+    return Problem(Outcome.FAILED, reason, fatal=not _healthy(), provisional=provisional)
 
 
 def _of_a_compiler(error: BaseException | None) -> bool:
@@ -96,7 +96,7 @@ def _take(request: Take) -> Sample | Problem:
     try:
         trial = Trial(workload(), params, request.timer, kept)
     except Exception as error:
-        return _problem(error, before_call=True)
+        return _problem(error, provisional=True)
     facts = {}
     if request.check:
         trial.check()

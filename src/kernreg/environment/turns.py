@@ -1,0 +1,28 @@
+"""Taking turns on a GPU, so that two runs never time on it at once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from kernreg.environment.machine import Machine
+from kernreg.files import locked
+from kernreg.progress import Progress
+
+# Not TMPDIR, of which a batch system gives each job its own.
+_FOR_ALL_USERS = Path("/tmp")
+
+
+@contextmanager
+def turn(machine: Machine, progress: Progress, workspace: Path) -> Iterator[None]:
+    """A GPU is one run's among all on this host. With none, the runs of a workspace take turns."""
+    folder = workspace
+    if machine.gpu:
+        folder = _FOR_ALL_USERS / f"kernreg-gpu-{machine.card_id}"
+        with suppress(FileExistsError):
+            folder.mkdir()
+            folder.chmod(0o755)
+    with locked(
+        folder, waiting=partial(progress, f"waiting for another run on the {machine.name}")
+    ):
+        yield

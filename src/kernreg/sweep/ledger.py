@@ -1,0 +1,60 @@
+"""What a sweep may take as done, and where its results go."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Protocol
+
+from kernreg.history.ranges import Edition
+from kernreg.records import Case, Measurement
+from kernreg.results.peaks import add_peaks, read_peaks
+from kernreg.results.record import Record, Series
+from kernreg.results.store import Store
+
+
+class Ledger(Protocol):
+    rated: set[str]
+    """The machines whose peak bandwidth is known."""
+
+    def begin(self, series: Series) -> None: ...
+
+    def done(self, edition: Edition, series: Series) -> Record: ...
+
+    def add(self, record: Record) -> None: ...
+
+    def rate(self, machine: str, peak: float) -> None: ...
+
+
+class StoreLedger:
+    def __init__(self, store: Store, peaks: Path, *, force: bool) -> None:
+        """With `force`, only what this sweep has measured counts as done."""
+        self._store, self._peaks, self._force = store, peaks, force
+        self._fresh: dict[tuple[Edition, Series], dict[Case, Measurement]] = defaultdict(dict)
+        self.rated = set(read_peaks(peaks))
+        self.series: list[Series] = []
+        """Those that the sweep has worked on."""
+
+    def begin(self, series: Series) -> None:
+        if series not in self.series:
+            self.series.append(series)
+
+    def done(self, edition: Edition, series: Series) -> Record:
+        if self._force:
+            return Record(edition, series, self._fresh.get((edition, series), {}))
+        return self._store.get(edition, series)
+
+    def done_anywhere(self, editions: Iterable[Edition]) -> list[Record]:
+        return [self.done(e, stored.series) for e in editions for stored in self._store.all_of(e)]
+
+    def add(self, record: Record) -> None:
+        self._store.add(record)
+        self._fresh[record.edition, record.series] |= record.measurements
+
+    def rate(self, machine: str, peak: float) -> None:
+        add_peaks(self._peaks, {machine: peak})
+        self.rated.add(machine)
+
+    def outcome(self, edition: Edition, series: Series) -> Record:
+        """A provisional failure replaces no stored result, but its sweep must still report it."""
+        fresh = self._fresh.get((edition, series), {})
+        return self._store.get(edition, series).with_failures(fresh)

@@ -1,0 +1,142 @@
+"""One workload's sweep on a node that shares no files with the driver. Ray is not imported here."""
+
+import os
+import queue
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from kernreg.environment.cache import once
+from kernreg.environment.machine import Machine
+from kernreg.environment.trees import Shipment, Trees
+from kernreg.errors import KernregError, explained
+from kernreg.files import contents, digest
+from kernreg.history.commits import Commit
+from kernreg.history.ranges import Edition
+from kernreg.library import Library
+from kernreg.measure.session import Session
+from kernreg.records import Build, Case
+from kernreg.report.terminal import Tracker
+from kernreg.results.record import Record, Series
+from kernreg.sweep.local import sweep
+from kernreg.workspace import PACKAGE, Workspace
+
+# These are the driver's. Ray would set the first by the task's share of the CPUs.
+_FORWARDED = ("OMP_NUM_THREADS", "KERNREG_TIMER")
+
+
+@dataclass(frozen=True)
+class Peak:
+    machine: str
+    bytes_per_second: float
+
+
+# For the driver: a line of progress, what it would put in its ledger, or why the work has ended.
+Message = str | Series | Record | Peak | KernregError
+
+
+@dataclass(frozen=True)
+class Order:
+    """What all the tasks of a sweep have in common."""
+
+    kernreg: str
+    """A digest of the driver's code."""
+    library: str
+    build: Build
+    files: Mapping[str, bytes]
+    """The library's part of the workspace."""
+    editions: Sequence[Edition]
+    commits: Shipment
+    machine: str | None
+    env: Mapping[str, str | None]
+    cache: Path | None
+    """The driver's, if the nodes are on its machine."""
+
+    @classmethod
+    def of(
+        cls, library: Library, editions: Sequence[Edition], machine: str | None, *, local: bool
+    ) -> "Order":
+        cache = Workspace.of(library).cache
+        files = {
+            f"benchmarks/{folder.name}/{path}": content
+            for folder in (library.folder, library.common)
+            for path, content in contents(folder)
+        }
+        commits = Trees(cache).ship(library, [e for e in editions if isinstance(e, Commit)])
+        env = {name: os.environ.get(name) for name in _FORWARDED}
+        how = (machine, env, cache if local else None)
+        return cls(_own_code(), library.name, library.build, files, editions, commits, *how)
+
+
+def work(
+    order: Order, cases: Sequence[Case], done: Sequence[Record], rated: set[str]
+) -> Iterator[Message]:
+    """The sweep runs in a thread, so that its results can be yielded as they come."""
+    messages: queue.SimpleQueue[Message | Exception | None] = queue.SimpleQueue()
+
+    def run() -> None:
+        try:
+            session, tracker = _session(order, messages.put)
+            sweep(session, order.editions, cases, _Relay(done, rated, messages.put), tracker)
+        except Exception as error:
+            messages.put(error)
+        finally:
+            messages.put(None)
+
+    threading.Thread(target=run, daemon=True).start()
+    while (message := messages.get()) is not None:
+        if isinstance(message, KernregError | OSError):
+            yield KernregError(explained(message))
+        elif isinstance(message, Exception):
+            raise message
+        else:
+            yield message
+
+
+def _session(order: Order, send: Callable[[Message], None]) -> tuple[Session, Tracker]:
+    if order.kernreg != _own_code():
+        raise KernregError("This node has another kernreg than the driver. Install the same one.")
+    for name, value in order.env.items():
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+    own = os.environ.get("KERNREG_CACHE") or Path.home() / ".cache" / "kernreg"
+    cache = order.cache or Path(own).resolve()
+    root = once(cache / "workspaces" / digest(order.files), partial(_unpack, order.files))
+    library = Workspace(root).library(order.library).built_from(order.build)
+    tracker, trees = Tracker(send), Trees(cache, order.commits)
+    return Session(library, Machine.detect(order.machine), cache, tracker, trees=trees), tracker
+
+
+def _unpack(files: Mapping[str, bytes], root: Path) -> None:
+    for path, content in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(content)
+
+
+def _own_code() -> str:
+    return digest([each for each in contents(PACKAGE, but=["starter"]) if each[0].endswith(".py")])
+
+
+class _Relay:
+    """A ledger that knows what the driver's knew, and sends it all that is new."""
+
+    def __init__(
+        self, done: Sequence[Record], rated: set[str], send: Callable[[Message], None]
+    ) -> None:
+        self._done = {(record.edition, record.series): record for record in done}
+        self._send = send
+        self.rated = rated
+
+    def begin(self, series: Series) -> None:
+        self._send(series)
+
+    def done(self, edition: Edition, series: Series) -> Record:
+        return self._done.get((edition, series)) or Record(edition, series, {})
+
+    def add(self, record: Record) -> None:
+        self._send(record)
+
+    def rate(self, machine: str, peak: float) -> None:
+        self._send(Peak(machine, peak))

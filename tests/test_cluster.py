@@ -1,0 +1,154 @@
+"""`kernreg run --ray`, on a real cluster of two nodes on loopback."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from kernreg.environment.machine import Machine
+from repos import Repo, kernel
+from support import LEAN_TORCH, Bench, wait_until
+
+WORKLOADS = """
+    import os, time
+    from pathlib import Path
+
+    import torch
+    from kernreg import Workload, import_first
+
+    class A(Workload):
+        params, param_names = [1, 2, 3], ["n"]
+        device = os.environ.get("DEVICE", "cpu")
+        processes, first_calls = 1, 0
+
+        def setup(self, n):
+            node = os.environ.get("NODE")
+            with open(os.environ["LOG"], "a") as log:
+                print(node, type(self).__name__, n, file=log)
+            if (node, n) == ("doomed", 2):
+                time.sleep(1000)
+            self.double = import_first("toy.ops").double
+            self.x = torch.ones(n, device=self.device)
+
+        def time_call(self, n):
+            return self.double(self.x)
+
+        def reference(self, n):
+            return self.x + self.x
+
+    class B(A):
+        def setup(self, n):
+            super().setup(n)
+            self.x[0] = 0 if n == 3 else 1
+
+        def reference(self, n):
+            return torch.full((n,), 2.0, device=self.device)
+"""
+SETTINGS = '[source.copy]\ntoy = "toy"\n"lean.py" = "sitecustomize.py"'
+RAY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback alone
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
+    # A lost node is noticed within seconds, and not half a minute.
+    "RAY_health_check_period_ms": "1000",
+    "RAY_health_check_initial_delay_ms": "0",
+}
+
+
+@pytest.fixture
+def project(tmp_path):
+    repo = Repo.create(tmp_path / "repo")
+    repo.commit("Before the package", {"README": ""})
+    lean = "" if Machine.detect().gpu else LEAN_TORCH
+    repo.commit("The kernel", {"toy/__init__.py": "", "toy/ops.py": kernel(), "lean.py": lean})
+    bench = Bench.with_toy(tmp_path / "workspace", WORKLOADS, {}, SETTINGS)
+    bench.env["LOG"] = str(tmp_path / "log")
+    return bench, ("kernreg", "run", "toy", "--repo", repo.root)
+
+
+def kill_node(log, name):
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            if {f"NODE={name}", f"LOG={log}"} <= set(os.fsdecode(path.read_bytes()).split("\0")):
+                os.kill(int(path.parent.name), signal.SIGKILL)
+
+
+@pytest.fixture
+def address(project, tmp_path):
+    """Each node has a home of its own, and is told no path of the workspace."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    sockets = tempfile.mkdtemp()  # their paths must be short
+    head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={sockets}"]
+    nodes = {"head": head, "doomed": [f"--address=127.0.0.1:{port}"]}
+    common = ["--node-ip-address=127.0.0.1", "--num-cpus=1", "--num-gpus=0"]
+    common += ["--object-store-memory=100000000", "--disable-usage-stats"]
+    try:
+        for name, options in nodes.items():
+            (tmp_path / name).mkdir()
+            node = Bench(tmp_path / name, {**project[0].env, **RAY, "NODE": name})
+            node("ray", "start", *options, *common, CUDA_VISIBLE_DEVICES="")
+        yield f"127.0.0.1:{port}"
+    finally:
+        for name in nodes:
+            kill_node(tmp_path / "log", name)
+        shutil.rmtree(sockets, ignore_errors=True)
+
+
+def outcomes(bench):
+    return {
+        (label, record.series.env_name, case): (
+            each.outcome,
+            len(each.samples),
+            each.conditions.env,
+        )
+        for label, record in bench.records("toy-commits").items()
+        for case, each in record.measurements.items()
+    }
+
+
+def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, address, tmp_path):
+    (bench, command), log = project, tmp_path / "log"
+    bench.env["CUDA_VISIBLE_DEVICES"] = ""
+    run = bench.start(*command, "--ray", address, **RAY)
+    wait_until(lambda: log.exists() and any(f"doomed {w} 2" in log.read_text() for w in "AB"))
+    first = {("ops.A.time_call", ("1",), "ok"), ("ops.B.time_call", ("1",), "ok")}
+    wait_until(
+        lambda: first <= {(k[2].benchmark, k[2].params, v[0]) for k, v in outcomes(bench).items()}
+    )
+    kill_node(log, "doomed")
+    output = run.communicate(timeout=120)[0]
+    assert "has lost its node" in output
+    assert "Nothing could be measured of toy-commits" in output.splitlines()[-1]
+
+    visits = [line.split() for line in log.read_text().splitlines()]
+    moved = next(workload for node, workload, _ in visits if node == "doomed")
+    path = [(node, n) for node, workload, n in visits if workload == moved]
+    assert path == [("doomed", "1"), ("doomed", "2"), ("head", "2"), ("head", "3")]
+    assert not (bench.root / ".kernreg/builds").exists()
+
+    on_cluster = outcomes(bench)
+    assert {state[0] for state in on_cluster.values()} == {"ok", "skipped", "wrong", "failed"}
+    shutil.rmtree(bench.root / "results")
+    bench(*command, status=2)
+    assert outcomes(bench) == on_cluster
+
+
+@pytest.mark.gpu
+def test_a_task_gets_a_whole_gpu(project):
+    bench, command = project
+    output = bench(*command, "HEAD", "--ray", "local", DEVICE="cuda")
+    print(output)
+    (record,) = bench.records("toy-commits").values()
+    assert record.series.machine_name == Machine.detect().name
+    times = [m for case, m in record.measurements.items() if case.metric == "track_gpu_time"]
+    assert sorted(each.outcome for each in times) == ["ok"] * 5 + ["wrong"]
+    assert not any(each.disturbances for each in times)
+    assert (bench.root / "results/peaks.json").exists()

@@ -1,0 +1,211 @@
+"""Faults, each injected for real: in a kernel, a signal, a disk and a second run."""
+
+import itertools
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from evaluation import kills
+from kernreg.records import Outcome
+from support import Bench, measured, wait_until
+
+FAULTS = """
+    import os, signal, subprocess, time
+    from pathlib import Path
+
+    import torch
+    from kernreg import Workload
+
+    class Faulty(Workload):
+        params = ["crash", "hang", "raise", "memory", "killed", "unfit", "fine"]
+        param_names = ["fault"]
+        device = "cpu"
+        processes = 2
+        timeout = int(os.environ.get("PATIENCE", 3))
+
+        def setup(self, fault):
+            print("chatter on stdout does not disturb the worker")
+            if fault == "unfit":
+                raise NotImplementedError("not for this release")
+
+        def time_call(self, fault):
+            if fault == "crash":
+                os.kill(os.getpid(), signal.SIGSEGV)
+            if fault == "memory":
+                torch.empty(1 << 60, dtype=torch.uint8)
+            if fault == "killed":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if fault == "hang":
+                compiler = subprocess.Popen(["sleep", "1000"], process_group=0)
+                Path(os.environ["HOME"], "pids").write_text(f"{os.getpid()} {compiler.pid}")
+                time.sleep(1000)
+            if fault == "raise":
+                raise ValueError("<script>[bold]x[/bold]\\x1b[0m in /home/someone/lib/a.py")
+            return torch.ones(2)
+
+        def reference(self, fault):
+            return torch.ones(2)
+
+        def track_pid(self, fault):
+            return os.getpid()
+
+        def track_typo(self, fault):
+            return {}["typo"]
+"""
+
+
+def test_a_fault_costs_one_case_and_samples_come_from_different_processes(tmp_path):
+    bench = Bench.with_toy(tmp_path, FAULTS, {"1": {"toy.py": ""}})
+    output = bench("kernreg", "run", "-b", "time_call|pid|typo")
+    record = bench.records()["1"]
+    crash, hang, error, unfit = (
+        measured(record, "Faulty.time_call", fault) for fault in ("crash", "hang", "raise", "unfit")
+    )
+    assert {crash.outcome, hang.outcome, error.outcome} == {Outcome.FAILED}
+    assert crash.reason.startswith('the worker died (Segmentation fault): File "ops.py", line')
+    assert hang.reason == "timed out after 3 s"
+    assert error.reason == "ValueError: <script>[bold]x[/bold] [0m in a.py"
+    assert "can't allocate memory" in measured(record, "Faulty.time_call", "memory").reason
+    killed = measured(record, "Faulty.time_call", "killed")
+    assert "out of memory" in killed.reason
+    assert killed.provisional
+    assert (unfit.outcome, unfit.reason) == (Outcome.SKIPPED, "not for this release")
+    assert len(set(measured(record, "Faulty.track_pid", "fine").samples)) == 2
+    assert measured(record, "Faulty.track_typo", "fine").reason == "track_typo: KeyError: 'typo'"
+    assert error.reason in output
+    assert "cases failed: the worker died" in (bench.root / "html/index.html").read_text()
+
+
+def are_gone(pids):
+    lines = [Path("/proc", pid, "cmdline") for pid in pids]
+    return not any(line.exists() and line.read_text() for line in lines)
+
+
+@pytest.mark.parametrize(("program", "how"), [("kernreg", signal.SIGINT), ("asv", signal.SIGKILL)])
+def test_a_killed_run_keeps_its_cases_and_leaves_nothing_behind(tmp_path, program, how):
+    workloads = FAULTS.replace('"crash", "hang"', '"first", "hang"').replace("es = 2", "es = 1")
+    bench = Bench.with_toy(tmp_path, workloads, {"1": {"toy.py": ""}})
+    (tmp_path / "tmp").mkdir()
+    env = {"PATIENCE": "100", "TMPDIR": str(tmp_path / "tmp")}
+    run = bench.start(program, "run", "-b", "time_call.*(first|hang)", **env)
+    note = bench.root / "home/pids"
+    wait_until(lambda: note.exists() and note.read_text())
+    run.send_signal(how)
+    assert "Traceback" not in run.communicate()[0]
+    wait_until(lambda: are_gone(note.read_text().split()) and not any(tmp_path.glob("tmp/*")))
+    assert [case.params for case in bench.records()["1"].measurements] == [("'first'",)]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_builds_end_with_their_run(planted, how):
+    bench, repo = planted
+    script = "import os, time\nopen(os.environ['HOME'] + f'/{os.getpid()}', 'w')\ntime.sleep(1000)"
+    (bench.root / "benchmarks/toy/build.py").write_text(script)
+    run = bench.start("kernreg", "run", "toy", "HEAD~2..HEAD", "--repo", repo.root)
+    wait_until(lambda: len(list(bench.root.glob("home/[0-9]*"))) == 2)
+    run.send_signal(how)
+    run.communicate(timeout=20)
+    wait_until(lambda: are_gone(path.name for path in bench.root.glob("home/[0-9]*")))
+    assert not bench.records("toy-commits")
+
+
+def test_seeded_kills_lose_only_the_case_in_flight(tmp_path):
+    by_way, faults = kills.evaluate(tmp_path, points=3, seed=1)
+    assert list(by_way.values()) == [1, 1, 1]
+    assert not faults
+
+
+SPY = """
+    import os, time
+    from pathlib import Path
+
+    import torch
+    from kernreg import Workload
+
+    class Spy(Workload):
+        params, param_names = [1, 2, 3], ["n"]
+        device = os.environ.get("DEVICE", "cpu")
+        processes, first_calls = 1, 0
+
+        def setup(self, n):
+            self.began = time.time()
+            if n == 2 and (place := os.environ.get("FILL")):
+                try:
+                    Path(place, "filler").write_bytes(bytes(1 << 20))
+                except OSError:
+                    if "jit" in place:
+                        raise
+
+        def time_call(self, n):
+            return torch.ones(2, device=self.device)
+
+        def reference(self, n):
+            return torch.ones(2, device=self.device)
+
+        def track_visit(self, n):
+            time.sleep(0.2)
+            with open(os.environ["VISITS"], "a") as log:
+                print(self.began, time.time(), os.getppid(), n, file=log)
+            return 1
+"""
+RUN = "kernreg run -b visit"
+
+
+def visits(path):
+    return sorted(tuple(map(float, line.split())) for line in path.read_text().splitlines())
+
+
+def can_mount():
+    command = ["unshare", "--map-root-user", "--mount", "mount", "-t", "tmpfs", "small", "/mnt"]
+    return shutil.which("unshare") and not subprocess.run(command, capture_output=True).returncode
+
+
+@pytest.mark.skipif(not can_mount(), reason="needs the right to mount a small disk")
+@pytest.mark.parametrize("folder", ["results", ".kernreg/jit"])
+def test_a_full_disk_blames_no_kernel_and_tears_no_file(tmp_path, folder):
+    bench = Bench.with_toy(tmp_path, SPY, {"1": {"toy.py": ""}})
+    script = f"""
+        mkdir -p {folder} && mount -t tmpfs -o size=64k small {folder}
+        FILL=$PWD/{folder} {RUN}; echo "status $?"
+        rm {folder}/filler && {RUN} && cp -r results kept
+    """
+    command = ("unshare", "--map-root-user", "--mount", "sh", "-c", script)
+    output = bench(*command, VISITS=str(tmp_path / "visits"))
+    assert "Free some room and run it again. What was stored is whole.\nstatus 2" in output
+    assert [n for *_, n in visits(tmp_path / "visits")].count(1) == 1
+    shutil.copytree(tmp_path / "kept", tmp_path / "results", dirs_exist_ok=True)
+    assert [each.outcome for each in bench.records()["1"].measurements.values()] == ["ok"] * 3
+
+
+def assert_turns(path, count):
+    seen = visits(path)
+    assert (len(seen), len({run for _, _, run, _ in seen})) == (count, 2)
+    assert all(one[1] <= other[0] for one, other in itertools.pairwise(seen))
+
+
+def test_two_runs_take_turns_and_measure_nothing_twice(tmp_path):
+    bench = Bench.with_toy(tmp_path, SPY, {"1": {"toy.py": ""}})
+    commands = (("kernreg", "run", "-b", rf"visit\([{shapes}]") for shapes in ("12", "23"))
+    runs = [bench.start(*command, VISITS=str(tmp_path / "visits")) for command in commands]
+    output = "".join(run.communicate()[0] for run in runs)
+    assert [run.returncode for run in runs] == [0, 0], output
+    assert_turns(tmp_path / "visits", 3)
+    assert len(bench.records()["1"].measurements) == 3
+    assert (tmp_path / "html/toy/index.json").exists()
+
+
+@pytest.mark.gpu
+def test_two_workspaces_never_time_on_one_gpu_at_once(tmp_path):
+    benches = [Bench.with_toy(tmp_path / name, SPY, {"1": {"toy.py": ""}}) for name in "ab"]
+    env = {"VISITS": str(tmp_path / "visits"), "DEVICE": "cuda"}
+    runs = [
+        bench.start(program, "run", "-b", "visit|gpu_time", **env)
+        for bench, program in zip(benches, ("kernreg", "asv"), strict=True)
+    ]
+    assert "aiting for another run" in "".join(run.communicate()[0] for run in runs)
+    assert_turns(tmp_path / "visits", 6)
+    for bench in benches:
+        assert not any(each.disturbances for each in bench.records()["1"].measurements.values())
