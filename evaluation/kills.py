@@ -54,15 +54,15 @@ class Double(Workload):
     def track_gpu_time(self, n):
         return note("track_gpu_time", n) * super().track_gpu_time(n)
 """
-COMMITS, SHAPES = 2, 8
+SHAPES = 8
 WAYS = ("kill -9", "kill -9 of all its processes", "Ctrl-C")
 
 
 class Workspace:
-    def __init__(self, root):
-        self.root, self.log = root, root / "log"
+    def __init__(self, root, commits):
+        self.commits, self.root, self.log = commits, root, root / "log"
         self.on_gpu = bool(Machine.detect().gpu)
-        self.notes = COMMITS * SHAPES * 2 * (1 + self.on_gpu)
+        self.notes = commits * SHAPES * 2 * (1 + self.on_gpu)
         suite = root / "benchmarks/toy/workloads"
         suite.mkdir(parents=True)
         (suite / "__init__.py").touch()
@@ -73,7 +73,7 @@ class Workspace:
         git = ["git", "-C", root / "repo", "-c", "user.name=kernreg", "-c", "user.email="]
         (root / "repo").mkdir()
         subprocess.run([*git, "init", "-q"], check=True, capture_output=True)
-        for number in range(COMMITS):
+        for number in range(commits):
             (root / "repo/toy.py").write_text(f"NUMBER = {number}\ndouble = lambda x: 2 * x\n")
             subprocess.run([*git, "add", "."], check=True)
             subprocess.run([*git, "commit", "-qm", str(number)], check=True)
@@ -144,17 +144,20 @@ def faults(workspace, before, run):
         yield "more than the case in flight was lost"
     if any(each.outcome not in ("ok", "skipped") for each in now.values()):
         yield "the kill was stored as a failure"
-    if run.returncode == 0 and sum(key[1] == "time_call" for key in now) != COMMITS * SHAPES:
+    if (
+        run.returncode == 0
+        and sum(key[1] == "time_call" for key in now) != workspace.commits * SHAPES
+    ):
         yield "a finished run lacks cases"
     if run.returncode == 0 and list(workspace.root.glob("results/**/.*")):
         yield "a draft is left"
 
 
-def evaluate(folder, points, seed):
+def evaluate(folder, points, seed, commits=2):
     """The kills by their way, and every fault. The last workspace is run to its end."""
     draw, kills, found = random.Random(seed), Counter(), []
     while kills.total() < points:
-        workspace, ended = Workspace(Path(tempfile.mkdtemp(dir=folder))), False
+        workspace, ended = Workspace(Path(tempfile.mkdtemp(dir=folder)), commits), False
         while not ended:
             before, way = workspace.stored(), WAYS[kills.total() % len(WAYS)]
             run = workspace.start()

@@ -21,6 +21,7 @@ from support import ROOT, Bench, make_wheel, measured
 @pytest.fixture(scope="module")
 def packed(tmp_path_factory):
     toy = make_toy(tmp_path_factory.mktemp("home"))
+    toy.declare("processes = 1")
     download = [sys.executable, "-m", "pip", "download", "-q", "-d", toy.root / "wheels"]
     subprocess.run([*download, *map(str, own_requirements())], check=True)
     options = ("-b", "time_call", "--part-size", "3MB")

@@ -4,10 +4,7 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import tempfile
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -51,7 +48,22 @@ WORKLOADS = """
             return torch.full((n,), 2.0, device=self.device)
 """
 SETTINGS = '[source.copy]\ntoy = "toy"\n"lean.py" = "sitecustomize.py"'
+NODES = """
+import os, signal
+from ray.cluster_utils import Cluster
+
+cluster = Cluster()
+for name in ("head", "doomed"):
+    os.environ |= {"NODE": name, "HOME": os.path.abspath(name)}
+    node = cluster.add_node(num_cpus=1, object_store_memory=10**8, include_dashboard=False)
+print(cluster.address, node.all_processes["raylet"][0].process.pid, flush=True)
+try:
+    signal.pause()
+finally:
+    cluster.shutdown()
+"""
 RAY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback alone
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(),
@@ -72,33 +84,22 @@ def project(tmp_path):
     return bench, ("kernreg", "run", "toy", "--repo", repo.root)
 
 
-def kill_node(log, name):
-    for path in Path("/proc").glob("[0-9]*/environ"):
-        with suppress(OSError):
-            if {f"NODE={name}", f"LOG={log}"} <= set(os.fsdecode(path.read_bytes()).split("\0")):
-                os.kill(int(path.parent.name), signal.SIGKILL)
-
-
 @pytest.fixture
-def address(project, tmp_path):
-    """Each node has a home of its own, and is told no path of the workspace."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+def cluster(project, tmp_path):
+    """Its address, and what kills a node. Each node has a home of its own, and no workspace."""
     sockets = tempfile.mkdtemp()  # their paths must be short
-    head = ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={sockets}"]
-    nodes = {"head": head, "doomed": [f"--address=127.0.0.1:{port}"]}
-    common = ["--node-ip-address=127.0.0.1", "--num-cpus=1", "--num-gpus=0"]
-    common += ["--object-store-memory=100000000", "--disable-usage-stats"]
+    (tmp_path / "nodes").mkdir()
+    nodes = Bench(tmp_path / "nodes", {**project[0].env, **RAY, "CUDA_VISIBLE_DEVICES": ""})
+    with (tmp_path / "errors").open("w") as errors:
+        keeper = nodes.start("python", "-c", NODES, stderr=errors, RAY_TMPDIR=sockets)
     try:
-        for name, options in nodes.items():
-            (tmp_path / name).mkdir()
-            node = Bench(tmp_path / name, {**project[0].env, **RAY, "NODE": name})
-            node("ray", "start", *options, *common, CUDA_VISIBLE_DEVICES="")
-        yield f"127.0.0.1:{port}"
+        started = keeper.stdout.readline()
+        assert started, (tmp_path / "errors").read_text()
+        address, raylet = started.split()
+        yield address, lambda: os.kill(int(raylet), signal.SIGKILL)
     finally:
-        for name in nodes:
-            kill_node(tmp_path / "log", name)
+        keeper.send_signal(signal.SIGINT)
+        keeper.wait()
         shutil.rmtree(sockets, ignore_errors=True)
 
 
@@ -114,8 +115,8 @@ def outcomes(bench):
     }
 
 
-def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, address, tmp_path):
-    (bench, command), log = project, tmp_path / "log"
+def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, cluster, tmp_path):
+    (bench, command), (address, kill_node), log = project, cluster, tmp_path / "log"
     bench.env["CUDA_VISIBLE_DEVICES"] = ""
     run = bench.start(*command, "--ray", address, **RAY)
     wait_until(lambda: log.exists() and any(f"doomed {w} 2" in log.read_text() for w in "AB"))
@@ -123,7 +124,7 @@ def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, addre
     wait_until(
         lambda: first <= {(k[2].benchmark, k[2].params, v[0]) for k, v in outcomes(bench).items()}
     )
-    kill_node(log, "doomed")
+    kill_node()
     output = run.communicate(timeout=120)[0]
     assert "has lost its node" in output
     assert "Nothing could be measured of toy-commits" in output.splitlines()[-1]
@@ -133,6 +134,7 @@ def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, addre
     path = [(node, n) for node, workload, n in visits if workload == moved]
     assert path == [("doomed", "1"), ("doomed", "2"), ("head", "2"), ("head", "3")]
     assert not (bench.root / ".kernreg/builds").exists()
+    assert len(list(tmp_path.glob("nodes/*/.cache/kernreg/builds"))) == 2
 
     on_cluster = outcomes(bench)
     assert {state[0] for state in on_cluster.values()} == {"ok", "skipped", "wrong", "failed"}

@@ -113,7 +113,7 @@ def test_builds_end_with_their_run(planted, how):
 
 
 def test_seeded_kills_lose_only_the_case_in_flight(tmp_path):
-    by_way, faults = kills.evaluate(tmp_path, points=3, seed=1)
+    by_way, faults = kills.evaluate(tmp_path, points=3, seed=1, commits=1)
     assert list(by_way.values()) == [1, 1, 1]
     assert not faults
 

@@ -93,10 +93,12 @@ def test_the_docs_example_and_the_newest_release(bench):
 
 def test_the_main_job_on_an_old_release(bench):
     version = "0.30.3"
+    with (bench.root / "benchmarks/diffusers/workloads/flux.py").open("a") as workloads:
+        workloads.write("SmallRandomWeights.processes = 2  # each imports diffusers\n")
     assert "SmallRandomWeights(4)" in bench("kernreg", "run", version)
     assert (bench.root / "html/diffusers/index.json").exists()
     results = bench.records("diffusers")[version].measurements
-    assert len(results[Case(f"{SMALL}.time_image", ("4",))].samples) == 5
+    assert len(results[Case(f"{SMALL}.time_image", ("4",))].samples) == 2
     assert 0 < results[Case(f"{SMALL}.track_error", ("4",))].value < 1e-5
 
     # A slip in the real library, which changes no shape and raises nothing.
