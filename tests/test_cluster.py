@@ -56,8 +56,10 @@ cluster = Cluster()
 for name in ("head", "doomed"):
     os.environ |= {"NODE": name, "HOME": os.path.abspath(name)}
     node = cluster.add_node(num_cpus=1, object_store_memory=10**8, include_dashboard=False)
-print(cluster.address, node.all_processes["raylet"][0].process.pid, flush=True)
+raylet = node.all_processes["raylet"][0].process
+print(cluster.address, raylet.pid, flush=True)
 try:
+    raylet.wait()  # its workers take a zombie for alive
     signal.pause()
 finally:
     cluster.shutdown()
