@@ -30,6 +30,8 @@ WORKLOADS = """
                 print(node, type(self).__name__, n, file=log)
             if (node, n) == ("doomed", 2):
                 time.sleep(1000)
+            if (node, n) == ("killer", 2):
+                os.kill(os.getppid(), 9)
             self.double = import_first("toy.ops").double
             self.x = torch.ones(n, device=self.device)
 
@@ -56,10 +58,8 @@ cluster = Cluster()
 for name in ("head", "doomed"):
     os.environ |= {"NODE": name, "HOME": os.path.abspath(name)}
     node = cluster.add_node(num_cpus=1, object_store_memory=10**8, include_dashboard=False)
-raylet = node.all_processes["raylet"][0].process
-print(cluster.address, raylet.pid, flush=True)
+print(cluster.address, node.all_processes["raylet"][0].process.pid, flush=True)
 try:
-    raylet.wait()  # its workers take a zombie for alive
     signal.pause()
 finally:
     cluster.shutdown()
@@ -88,7 +88,10 @@ def project(tmp_path):
 
 @pytest.fixture
 def cluster(project, tmp_path):
-    """Its address, and what kills a node. Each node has a home of its own, and no workspace."""
+    """Its address, and what kills a node. Each node has a home of its own, and no workspace.
+
+    The task on the killed node stays connected and silent, as after a power cut.
+    """
     sockets = tempfile.mkdtemp()  # their paths must be short
     (tmp_path / "nodes").mkdir()
     nodes = Bench(tmp_path / "nodes", {**project[0].env, **RAY, "CUDA_VISIBLE_DEVICES": ""})
@@ -143,6 +146,21 @@ def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, clust
     shutil.rmtree(bench.root / "results")
     bench(*command, status=2)
     assert outcomes(bench) == on_cluster
+
+
+def test_a_workload_that_kills_its_task_is_tried_three_times(project, tmp_path):
+    bench, command = project
+    bench.env |= {"CUDA_VISIBLE_DEVICES": "", "NODE": "killer"}
+    output = bench(*command, "HEAD", "-b", "A.time", "--ray", "local", status=2)
+    assert output.endswith("error: ops.A: It has lost its node 3 times.\n")
+    assert [line[-1] for line in (tmp_path / "log").read_text().splitlines()] == list("1222")
+    assert [case.params for _, _, case in outcomes(bench)] == [("1",)]
+
+
+def test_no_ray_is_an_error_that_names_the_extra(project, tmp_path):
+    bench, command = project
+    (tmp_path / "ray.py").write_text("raise ImportError")
+    assert "'.[ray]'" in bench(*command, "--ray", "local", PYTHONPATH=str(tmp_path), status=2)
 
 
 @pytest.mark.gpu

@@ -102,7 +102,7 @@ def run(args: argparse.Namespace) -> int:
     acknowledgements = read_acknowledgements(library.acknowledged)
 
     with Tracker() as tracker:
-        if args.ray:
+        if args.ray is not None:
             catalog = Catalog.discover(library, None, Environments(workspace.cache, tracker))
             cases = catalog.select(args.bench)
             editions, failures = _on_cluster(job, catalog, cases, args, tracker)

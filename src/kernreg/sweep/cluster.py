@@ -16,33 +16,46 @@ from kernreg.sweep.node import Message, Order, Peak, work
 from kernreg.text import printable
 
 LOCAL = "local"
+_LOCAL_SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, keeps Ray to loopback on Linux
+    "RAY_worker_niceness": "0",  # by default any other process would interrupt a timing
+}
 # Of one workload. A fault that takes its node down would otherwise take them all.
 _ATTEMPTS = 3
-_POLL_SECONDS = 10
+_POLL_SECONDS = 2
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Task:
     workload: str
     cases: Sequence[Case]
     attempt: int = 1
+    node: str | None = None
+    """Known once it has started."""
+
+
+@dataclass(frozen=True)
+class _Started:
+    node: str
 
 
 class Cluster:
     def __init__(self, ray: Any) -> None:
         self._ray = ray
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        nodes = _nodes(ray).values()
         self.has_gpus = any(node.get("GPU") for node in nodes)
         cores = min((node["CPU"] for node in nodes if node.get("CPU")), default=1)
         # With no GPUs, a task has a whole node.
-        self._share = {"GPU": 1} if self.has_gpus else {"CPU": cores}
+        self._share = {"GPU": 1.0} if self.has_gpus else {"CPU": cores}
 
     @classmethod
     @contextmanager
     def connect(cls, address: str) -> Iterator["Cluster"]:
+        if not address.strip():
+            raise KernregError(f"--ray is empty. Give a cluster's address, auto or {LOCAL}.")
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-        if address == LOCAL:  # despite its name, this is what keeps Ray to loopback on Linux too
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        if address == LOCAL:
+            os.environ |= _LOCAL_SETTINGS
         try:
             import ray
         except ImportError:
@@ -66,57 +79,103 @@ class Cluster:
         self, order: Order, cases: Sequence[Case], ledger: StoreLedger, say: Callable[[str], None]
     ) -> list[str]:
         """Returns a sentence for each workload that could not be finished."""
-        ray, shared = self._ray, self._ray.put(order)
-        resources = {"num_cpus": self._share.get("CPU", 0), "num_gpus": self._share.get("GPU", 0)}
+        return _Sweep(self._ray, self._share, order, ledger, say).run(cases)
+
+
+class _Sweep:
+    def __init__(
+        self,
+        ray: Any,
+        share: dict[str, float],
+        order: Order,
+        ledger: StoreLedger,
+        say: Callable[[str], None],
+    ) -> None:
+        self._ray, self._share, self._ledger, self._say = ray, share, ledger, say
+        self._editions, self._order = order.editions, ray.put(order)
+        resources = {"num_cpus": share.get("CPU", 0), "num_gpus": share.get("GPU", 0)}
         # Ray's own retry would start from the first case again.
-        remote = ray.remote(max_retries=0, max_calls=1, **resources)(work)
-        running: dict[Any, _Task] = {}
-        unfinished: list[str] = []
+        self._remote = ray.remote(max_retries=0, max_calls=1, **resources)(_on_node)
+        self._running: dict[Any, _Task] = {}
+        self._unfinished: list[str] = []
 
-        def submit(task: _Task) -> None:
-            done = [record.only(task.cases) for record in ledger.done_anywhere(order.editions)]
-            running[remote.remote(shared, task.cases, done, ledger.rated)] = task
-
+    def run(self, cases: Sequence[Case]) -> list[str]:
         for workload, own in _by_workload(cases).items():
-            submit(_Task(workload, own))
-        while running:
-            ready, _ = ray.wait(list(running), timeout=_POLL_SECONDS)
-            if not ready and not ray.cluster_resources().keys() >= self._share.keys():
-                return [*unfinished, *(f"{t.workload}: no node is left." for t in running.values())]
-            for stream in ready:
-                task = running[stream]
-                try:
-                    message = ray.get(next(stream))
-                except StopIteration:
-                    del running[stream]
-                except ray.exceptions.RayError as error:
-                    del running[stream]
-                    lost = not isinstance(error, ray.exceptions.RayTaskError)
-                    if lost and task.attempt < _ATTEMPTS:
-                        say(f"{task.workload} has lost its node. What is left goes to another.")
-                        submit(_Task(task.workload, task.cases, task.attempt + 1))
-                    else:
-                        unfinished.append(f"{task.workload}: {_last_line(error)}")
-                else:
-                    unfinished += _deliver(message, task, ledger, say)
-        return unfinished
+            self._submit(_Task(workload, own))
+        while self._running:
+            ready, _ = self._ray.wait(list(self._running), timeout=_POLL_SECONDS)
+            if ready:
+                self._read(*ready)
+            else:
+                self._call_the_roll()
+        return self._unfinished
+
+    def _submit(self, task: _Task) -> None:
+        done = [record.only(task.cases) for record in self._ledger.done_anywhere(self._editions)]
+        self._running[self._remote.remote(self._order, task.cases, done, self._ledger.rated)] = task
+
+    def _read(self, stream: Any) -> None:
+        try:
+            message = self._ray.get(next(stream))
+        except StopIteration:
+            del self._running[stream]
+        except self._ray.exceptions.RayTaskError as error:
+            self._give_up(stream, _last_line(error))
+        except self._ray.exceptions.RayError:
+            self._retry(stream)
+        else:
+            self._deliver(message, self._running[stream])
+
+    def _deliver(self, message: Message | _Started, task: _Task) -> None:
+        match message:
+            case _Started():
+                task.node = message.node
+            case str():
+                self._say(f"{task.workload}: {message}")
+            case Series():
+                self._ledger.begin(message)
+            case Record():
+                self._ledger.add(message)
+            case Peak():
+                self._ledger.rate(message.machine, message.bytes_per_second)
+            case KernregError():
+                self._unfinished.append(f"{task.workload}: {message}")
+
+    def _call_the_roll(self) -> None:
+        """Ray marks a node that has gone silent as dead, but goes on waiting for its tasks."""
+        alive = _nodes(self._ray)
+        usable = any(node.keys() >= self._share.keys() for node in alive.values())
+        for stream, task in list(self._running.items()):
+            if not usable:
+                self._give_up(stream, "No node is left to run it.")
+            elif task.node and task.node not in alive:
+                self._retry(stream)
+
+    def _retry(self, stream: Any) -> None:
+        task = self._running[stream]
+        if task.attempt == _ATTEMPTS:
+            self._give_up(stream, f"It has lost its node {_ATTEMPTS} times.")
+            return
+        del self._running[stream]
+        self._say(f"{task.workload} has lost its node. What is left of it starts anew.")
+        self._submit(_Task(task.workload, task.cases, task.attempt + 1))
+
+    def _give_up(self, stream: Any, why: str) -> None:
+        self._unfinished.append(f"{self._running.pop(stream).workload}: {why}")
 
 
-def _deliver(
-    message: Message, task: _Task, ledger: StoreLedger, say: Callable[[str], None]
-) -> list[str]:
-    match message:
-        case str():
-            say(f"{task.workload}: {message}")
-        case Series():
-            ledger.begin(message)
-        case Record():
-            ledger.add(message)
-        case Peak():
-            ledger.rate(message.machine, message.bytes_per_second)
-        case KernregError():
-            return [f"{task.workload}: {message}"]
-    return []
+def _on_node(
+    order: Order, cases: Sequence[Case], done: Sequence[Record], rated: set[str]
+) -> Iterator[Message | _Started]:
+    import ray
+
+    yield _Started(ray.get_runtime_context().get_node_id())
+    yield from work(order, cases, done, rated)
+
+
+def _nodes(ray: Any) -> dict[str, dict[str, float]]:
+    """The resources of each that is alive."""
+    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
 def _by_workload(cases: Sequence[Case]) -> dict[str, list[Case]]:
