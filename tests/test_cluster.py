@@ -31,6 +31,8 @@ WORKLOADS = """
             if (node, n) == ("doomed", 2):
                 time.sleep(1000)
             if (node, n) == ("killer", 2):
+                while not any(Path(os.environ["LOG"]).parent.glob("*/results/*/*/*py3*")):
+                    time.sleep(0.05)  # the first case is on its way to the driver
                 os.kill(os.getppid(), 9)
             self.double = import_first("toy.ops").double
             self.x = torch.ones(n, device=self.device)

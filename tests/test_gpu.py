@@ -44,6 +44,10 @@ KERNELS = """
         scratch[:] = scratch or [torch.empty_like(x)]
         return scale(x, out).add_(scratch[0] * 0)
 
+    def hoards_memory(x, out, hoard=[]):
+        while True:
+            hoard.append(torch.empty(1 << 30, dtype=torch.uint8, device=x.device))
+
     CALLS = {
         "writes_nothing": lambda x, out: scale(x, out, limit=0),
         "wrong_values": lambda x, out: scale(x, out, factor=2.5),
@@ -51,6 +55,7 @@ KERNELS = """
         "stale_allocation": stale_allocation,
         "reads_scratch": reads_scratch,
         "illegal_access": lambda x, out: scale(x, out, stride=1 << 28),
+        "hoards_memory": hoards_memory,
         "right": scale,
         "behind_python": behind_python,
         "on_side_stream": on_side_stream,
@@ -64,7 +69,7 @@ WORKLOADS = f"""
     from kernreg import Workload
 
     class Scale(Workload):
-        params = {[*RIGHT[:1], *WRONG, "illegal_access", *RIGHT[1:]]}
+        params = {[*RIGHT[:1], *WRONG, "illegal_access", "hoards_memory", *RIGHT[1:]]}
         param_names = ["kind"]
         processes = 2
 
@@ -124,6 +129,13 @@ def test_an_illegal_access_costs_one_case(traced):
     # Which fault it is depends on where the stray address happens to land.
     assert "illegal" in failure.reason or "address space" in failure.reason
     assert value(traced, "track_error", "behind_python") == 0
+
+
+def test_running_out_of_memory_costs_one_case(traced):
+    failure = measured(traced, "Scale.time_call", "hoards_memory")
+    assert failure.outcome is Outcome.FAILED
+    assert "out of memory" in failure.reason
+    assert value(traced, "track_peak_memory", "behind_python") == 2 * BYTES
 
 
 def test_python_shows_in_host_time_and_not_in_device_time(traced):
