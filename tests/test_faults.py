@@ -20,7 +20,7 @@ FAULTS = """
     from kernreg import Workload
 
     class Faulty(Workload):
-        params = ["crash", "hang", "raise", "memory", "killed", "unfit", "fine"]
+        params = ["crash", "hang", "raise", "killed", "memory", "unfit", "fine"]
         param_names = ["fault"]
         device = "cpu"
         processes = 2
@@ -34,7 +34,9 @@ FAULTS = """
         def time_call(self, fault):
             if fault == "crash":
                 os.kill(os.getpid(), signal.SIGSEGV)
+            assert not hasattr(torch, "hoard")
             if fault == "memory":
+                torch.hoard = torch.empty(1 << 20)
                 torch.empty(1 << 60, dtype=torch.uint8)
             if fault == "killed":
                 os.kill(os.getpid(), signal.SIGKILL)

@@ -8,6 +8,7 @@ import math
 import platform
 import re
 import subprocess
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
@@ -44,17 +45,29 @@ def _problem(error: Exception, *, provisional: bool = False) -> Problem:
     if isinstance(error, WrongOutput):
         return Problem(Outcome.WRONG, str(error))
     reason = f"{type(error).__name__}: {error}"
-    provisional = provisional or _of_a_compiler(error)
-    return Problem(Outcome.FAILED, reason, fatal=not _healthy(), provisional=provisional)
+    causes = list(_causes(error))
+    provisional = provisional or any(map(_of_a_compiler, causes))
+    # What took the memory may still hold it.
+    fatal = any(map(_of_memory, causes)) or not _healthy()
+    return Problem(Outcome.FAILED, reason, fatal=fatal, provisional=provisional)
 
 
-def _of_a_compiler(error: BaseException | None) -> bool:
-    """A JIT that cannot build may only lack a tool. Each library wraps that error its own way."""
-    return error is not None and (
-        isinstance(error, subprocess.CalledProcessError)
-        or bool(re.search(r"(?i)\b(nvcc|ninja|C compiler)\b", str(error)))
-        or _of_a_compiler(error.__cause__ or error.__context__)
-    )
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Each library wraps an error its own way."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _of_a_compiler(error: BaseException) -> bool:
+    """A JIT that cannot build may only lack a tool."""
+    named = re.search(r"(?i)\b(nvcc|ninja|C compiler)\b", str(error))
+    return isinstance(error, subprocess.CalledProcessError) or bool(named)
+
+
+def _of_memory(error: BaseException) -> bool:
+    named = re.search(r"(?i)out.of.memory|allocate memory|ALLOC_FAILED|bad_alloc", str(error))
+    return isinstance(error, MemoryError) or bool(named)
 
 
 def _probe(timer: Timer) -> None:
