@@ -20,7 +20,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernreg.environment.machine import Machine
-from kernreg.results.store import Store, read_record
+from kernreg.results.codec import read_record
+from kernreg.results.store import Store
 
 SETTINGS = """format = 1
 releases = false

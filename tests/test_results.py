@@ -13,9 +13,9 @@ from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
 from kernreg.results import transfer
-from kernreg.results.codec import encode
+from kernreg.results.codec import encode, parse
 from kernreg.results.peaks import add_peaks, read_peaks
-from kernreg.results.store import Store, parse
+from kernreg.results.store import Store
 from kernreg.workspace import Workspace
 from stored import DEVICE
 from support import EPOCH, SERIES, ok, record, release

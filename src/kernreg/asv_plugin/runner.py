@@ -16,9 +16,9 @@ from kernreg.asv_plugin.environment import KernregEnvironment
 from kernreg.asv_plugin.messages import user_errors
 from kernreg.records import Case, Measurement, Outcome
 from kernreg.report.summary import problems
-from kernreg.results.codec import asv_value
+from kernreg.results.codec import asv_value, read_record
 from kernreg.results.record import Record, Series
-from kernreg.results.store import Store, read_record
+from kernreg.results.store import Store
 
 # Of asv's Results objects, those that were stored as they were measured.
 _measured: WeakSet[Any] = WeakSet()

@@ -40,9 +40,8 @@ def build_bundle(
         packed = _download_releases(order, scratch / "releases", tracker)
         tracker("downloading what the releases import, asv and the rest of kernreg's needs")
         versions = [release.version for release in packed]
-        for needs in dict.fromkeys(map(library.requirements, versions)) or [
-            library.requirements(None)
-        ]:
+        lists = dict.fromkeys(map(library.requirements, versions))
+        for needs in lists or [library.requirements(None)]:
             needs += library.build_tools
             wheels.download_requirements(needs, order.host_has, order.target, scratch / "needs")
         for need in map(str, library.requires_alone):

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from kernreg.asv_plugin.commands import project_name
 from kernreg.errors import KernregError
-from kernreg.history.ranges import History
+from kernreg.history.ranges import DEFAULT_RANGE, History
 from kernreg.history.repository import Repository
 from kernreg.library import COMMITS, Library
 from kernreg.progress import remark
@@ -16,7 +16,6 @@ from kernreg.records import Build
 from kernreg.workspace import Workspace
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-DEFAULT_RANGE = "HEAD~4..HEAD"
 ROUNDS = 3
 
 

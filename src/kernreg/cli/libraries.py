@@ -15,6 +15,7 @@ from kernreg.measure.catalog import Catalog
 from kernreg.report.summary import by_series
 from kernreg.report.terminal import Tracker
 from kernreg.results.store import Store
+from kernreg.text import counted
 from kernreg.verdict.budgets import budgets_on
 
 
@@ -40,7 +41,7 @@ def list_workloads(args: argparse.Namespace) -> int:
         for spec in Catalog.discover(library, machine.gpu, environments).workloads.values():
             state = f"cannot run: {spec.obstacle}" if spec.obstacle else "can run"
             shapes = math.prod(map(len, spec.params))
-            print(f"  {spec.name}, {shapes} shape{'s' * (shapes > 1)}, {state}")
+            print(f"  {spec.name}, {counted(shapes, 'shape')}, {state}")
             if spec.summary:
                 print(f"    {spec.summary}")
             if models := ", ".join(dict.fromkeys(budget.gpu for budget in spec.budgets)):

@@ -16,6 +16,7 @@ from kernreg.history.releases import Release
 from kernreg.measure.catalog import Catalog
 from kernreg.report.terminal import Tracker
 from kernreg.results.transfer import export_results, merge_results
+from kernreg.text import counted
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _SMALLEST_PART = 100_000
@@ -84,7 +85,7 @@ def bundle(args: argparse.Namespace) -> int:
         command = f" kernreg run {library.name} {shlex.quote(spec)} --repo PATH_OF_A_CLONE"
     print(
         f"Packed {what} into {args.output}: "
-        f"{sum(sizes) / 1e6:.1f} MB in {len(sizes)} part{'s' * (len(sizes) > 1)}.\n"
+        f"{sum(sizes) / 1e6:.1f} MB in {counted(len(sizes), 'part')}.\n"
         f"Copy that folder to the host, and there run: python{args.python} run.py{command}\n"
         "Bring results.zip back, and here run: kernreg merge results.zip"
     )

@@ -14,7 +14,7 @@ from kernreg.measure.catalog import Catalog, matcher
 from kernreg.progress import remark
 from kernreg.report.findings import Report
 from kernreg.report.terminal import Tracker
-from kernreg.results.stock import Project, stock_timelines
+from kernreg.results.stock import AsvProject, stock_timelines
 from kernreg.results.store import Store
 from kernreg.results.timeline import Timeline, stored_timelines
 from kernreg.verdict.acknowledgements import read_acknowledgements
@@ -82,7 +82,7 @@ def _findings(source: _Source, timelines: Sequence[Timeline], *, whole: bool) ->
 
 
 def _of_config(config: Path) -> _Source:
-    project = Project.load(config)
+    project = AsvProject.load(config)
     if project.library:
         return _of_library(project.library, project.results)
     return _Source(stock_timelines(project, remark), config.with_name(ACKNOWLEDGED))

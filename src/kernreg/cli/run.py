@@ -1,11 +1,9 @@
 """`kernreg run`."""
 
 import argparse
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from kernreg.cli.arguments import (
-    DEFAULT_RANGE,
     Commands,
     add_command,
     add_selection,
@@ -19,7 +17,7 @@ from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, check_name
 from kernreg.errors import KernregError
 from kernreg.history.commits import Commit
-from kernreg.history.ranges import Edition, History
+from kernreg.history.ranges import Edition
 from kernreg.history.repository import Repository
 from kernreg.measure.catalog import Catalog
 from kernreg.measure.session import Session
@@ -29,17 +27,18 @@ from kernreg.report.findings import Report
 from kernreg.report.formats.table import print_table
 from kernreg.report.summary import problems
 from kernreg.report.terminal import Tracker, print_results
-from kernreg.results.record import Record, Series
+from kernreg.results.record import Series
 from kernreg.results.store import Store
 from kernreg.results.timeline import stored_timelines
 from kernreg.sweep.cluster import LOCAL, Cluster
+from kernreg.sweep.job import Job
 from kernreg.sweep.ledger import StoreLedger
-from kernreg.sweep.local import missing, sweep
+from kernreg.sweep.local import sweep
 from kernreg.sweep.node import Order
 from kernreg.text import counted
 from kernreg.verdict.acknowledgements import read_acknowledgements
 from kernreg.verdict.causes import reason_of
-from kernreg.verdict.findings import Finding, findings_in
+from kernreg.verdict.findings import findings_in
 
 _NEW = "NEW"
 
@@ -58,39 +57,6 @@ def register(commands: Commands) -> None:
     )
 
 
-@dataclass(frozen=True)
-class _Job:
-    history: History | Repository
-    named: Sequence[Edition]
-    """Empty for all that is new."""
-    store: Store
-    ledger: StoreLedger
-
-    def begin(
-        self, catalog: Catalog, cases: Sequence[Case], counts: Callable[[Series], bool]
-    ) -> Sequence[Edition]:
-        """Ready the store, and say what to measure. NEW goes by the series that `counts`."""
-        self.store.define(catalog)
-        if isinstance(self.history, Repository):
-            self.store.follow(self.history)
-
-        def ran(record: Record) -> bool:
-            some = len(missing(record, cases, catalog)) < len(cases)
-            return some and counts(record.series) and not record.only(cases).broken
-
-        return self.named or self._since_last(ran)
-
-    def _since_last(self, ran: Callable[[Record], bool]) -> Sequence[Edition]:
-        """The last that ran, and all after it. Where none has, the default range."""
-        history = self.history
-        tip = history.branch if isinstance(history, Repository) else "HEAD"
-        line = history.line(tip) if isinstance(history, Repository) else history.editions
-        for at in reversed(range(len(line))):
-            if any(map(ran, self.store.all_of(line[at]))):
-                return line[at:]
-        return history.select(DEFAULT_RANGE.replace("HEAD", tip))
-
-
 def run(args: argparse.Namespace) -> int:
     workspace = here()
     library, spec = selection(workspace, args)
@@ -98,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
         check_name(args.machine)
     history, store = open_history(workspace, library), Store.of(workspace, library)
     ledger = StoreLedger(store, workspace.peaks, force=args.force)
-    job = _Job(history, [] if spec.upper() == _NEW else history.select(spec), store, ledger)
+    job = Job(history, [] if spec.upper() == _NEW else history.select(spec), store, ledger)
     acknowledgements = read_acknowledgements(library.acknowledged)
 
     with Tracker() as tracker:
@@ -118,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
         if timeline.series in ledger.series
     ]
     findings = findings_in(timelines, catalog.workloads, acknowledgements)
-    findings = [finding for finding in findings if _concerns(finding, editions)]
+    findings = [finding for finding in findings if finding.concerns(editions)]
     told, broken = {reason_of(each.lead) for each in findings}, []
     for series in ledger.series:
         asked = [ledger.outcome(edition, series).only(cases) for edition in editions]
@@ -134,7 +100,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _on_this_machine(
-    job: _Job, session: Session, cases: Sequence[Case], tracker: Tracker
+    job: Job, session: Session, cases: Sequence[Case], tracker: Tracker
 ) -> tuple[Sequence[Edition], list[str]]:
     """What was asked for, and why any of it could not be done."""
     if not session.machine.gpu:  # of a GPU it is worth storing that it will not do
@@ -146,7 +112,7 @@ def _on_this_machine(
 
 
 def _on_cluster(
-    job: _Job, catalog: Catalog, cases: Sequence[Case], args: argparse.Namespace, tracker: Tracker
+    job: Job, catalog: Catalog, cases: Sequence[Case], args: argparse.Namespace, tracker: Tracker
 ) -> tuple[Sequence[Edition], list[str]]:
     library = catalog.library
     with Cluster.connect(args.ray) as cluster:
@@ -167,12 +133,3 @@ def _line_to(repository: Repository, store: Store, commits: Sequence[Edition]) -
             f"{counted(len(strays), 'commit')} of this run. `kernreg compare` takes any."
         )
     return repository.line(strays[-1].commit) if strays else tracked
-
-
-def _concerns(finding: Finding, editions: Sequence[Edition]) -> bool:
-    """It came or went with one of these, or is still open at the last of them."""
-    lead, names = finding.lead, [each.name for each in editions]
-    order = [revision.name for revision in finding.timeline.revisions]
-    earlier = names[-1] not in order[: order.index(lead.after.name)]
-    went = lead.fixed_in and lead.fixed_in.name
-    return lead.after.name in names or went in names or (finding.fails and earlier)

@@ -1,15 +1,18 @@
 """`kernreg show`."""
 
 import argparse
+from collections.abc import Sequence
 
 from kernreg.cli.arguments import Commands, add_bench, add_command, here
 from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
+from kernreg.history.ranges import Edition
 from kernreg.measure.catalog import Catalog
 from kernreg.records import Outcome
 from kernreg.report import details, summary
 from kernreg.report.shelf import Shelf
 from kernreg.report.terminal import Tracker, print_sheets
+from kernreg.results.record import Record
 from kernreg.results.store import Store, stored_history
 from kernreg.results.timeline import Revision
 
@@ -38,17 +41,8 @@ def show(args: argparse.Namespace) -> int:
         if args.machine in (None, record.series.machine_name)
     ]
     if args.version:
-        # A commit may be off the tracked branch.
-        hashed = [
-            r
-            for r in records
-            if len(args.version) > 6 and r.edition.commit.startswith(args.version)
-        ]
-        edition = (
-            hashed[0].edition
-            if hashed
-            else stored_history(workspace, library).resolve(args.version)
-        )
+        edition = _hashed(args.version, records)
+        edition = edition or stored_history(workspace, library).resolve(args.version)
         records = [record for record in records if record.edition.commit == edition.commit]
     newest = {record.series: record for record in records}
     if not newest:
@@ -72,3 +66,9 @@ def show(args: argparse.Namespace) -> int:
         outcomes = {each.outcome for each in record.measurements.values()}
         failed |= bool(over or outcomes & {Outcome.WRONG, Outcome.FAILED})
     return int(failed)
+
+
+def _hashed(name: str, records: Sequence[Record]) -> Edition | None:
+    """A commit may be off the tracked branch, and so in no list."""
+    editions = (record.edition for record in records if len(name) > 6)
+    return next((each for each in editions if each.commit.startswith(name)), None)

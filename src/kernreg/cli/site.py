@@ -44,7 +44,7 @@ def register(commands: Commands) -> None:
 
 
 def publish(args: argparse.Namespace) -> int:
-    config = args.config and stock.Project.load(args.config)
+    config = args.config and stock.AsvProject.load(args.config)
     if not config:
         build_site(here())
     elif config.library:

@@ -15,6 +15,7 @@ from kernreg.history.releases import Release, read_releases
 # One state of a library. Each has a `commit` (asv's hash), a `date`, a `name` and a short `label`.
 Edition: TypeAlias = Release | Commit
 
+DEFAULT_RANGE = "HEAD~4..HEAD"
 STEPPED = re.compile(r"(?P<base>[^~^]+)(?P<steps>(?:\^|~\d{0,9})*)")
 _FORMS = "Write a version or a hash, HEAD, HEAD~3, or a range such as HEAD~10..HEAD."
 

@@ -1,17 +1,20 @@
 """A record as JSON: asv's format 2, with one more key, "kernreg", which asv passes over."""
 
 import itertools
+import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from asv_runner.statistics import compute_stats
 from packaging.version import Version
 
+from kernreg.errors import KernregError
 from kernreg.files import require_format
 from kernreg.history.commits import HASH, Commit
 from kernreg.history.ranges import Edition
@@ -38,6 +41,10 @@ _COLUMNS = (
 )
 
 Json = dict[str, Any]
+
+
+class Unreadable(KernregError):
+    """A file is no record. One of a later format is another error."""
 
 
 def encode(record: Record) -> Json:
@@ -135,6 +142,25 @@ def _note(measurement: Measurement, conditions: list[Conditions]) -> Json:
         "conditions": conditions.index(measurement.conditions),
         **{key: value for key, value in optional.items() if value},
     }
+
+
+def parse(text: str | bytes, source: object) -> Record:
+    try:
+        return decode(json.loads(text), source)
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        OSError,
+        RecursionError,
+    ):
+        raise Unreadable(f"{source} is damaged, or is not a results file of kernreg") from None
+
+
+def read_record(path: Path) -> Record:
+    return parse(path.read_bytes(), path)
 
 
 def decode(document: Json, source: object) -> Record:

@@ -25,7 +25,7 @@ from kernreg.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Project:
+class AsvProject:
     """What an asv config says, with its paths taken from the config's folder as asv takes them."""
 
     config: Path
@@ -39,7 +39,7 @@ class Project:
     """With a hash after it, the address of a commit's page."""
 
     @classmethod
-    def load(cls, config: Path) -> "Project":
+    def load(cls, config: Path) -> "AsvProject":
         if not config.is_file():
             raise KernregError(f"{config} is not a file. Name an asv.conf.json.")
         try:
@@ -87,7 +87,7 @@ class _Setting:
         return ", ".join([self.environment, *map(" ".join, sorted(self.fields - shared))])
 
 
-def stock_timelines(project: Project, remark: Callable[[str], None]) -> list[Timeline]:
+def stock_timelines(project: AsvProject, remark: Callable[[str], None]) -> list[Timeline]:
     """One for each machine, environment and branch."""
     store = Store(project.results)
     paths, definitions = store.paths(), store.definitions()
@@ -194,7 +194,7 @@ def _point(
 
 
 def _orders(
-    project: Project, by_date: list[Revision], remark: Callable[[str], None]
+    project: AsvProject, by_date: list[Revision], remark: Callable[[str], None]
 ) -> dict[str, list[Revision]]:
     """The revisions of each branch, by what the branch adds to an environment's name."""
     orders = {}

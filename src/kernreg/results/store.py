@@ -18,7 +18,7 @@ from kernreg.history.repository import Repository
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
 from kernreg.progress import remark
-from kernreg.results.codec import decode, encode
+from kernreg.results.codec import Unreadable, encode, parse
 from kernreg.results.definitions import (
     Definition,
     definitions_of,
@@ -30,10 +30,6 @@ from kernreg.workspace import Workspace
 
 _DEFINITIONS, _MACHINE = "benchmarks.json", "machine.json"
 _ASIDE = ".damaged"
-
-
-class Unreadable(KernregError):
-    pass
 
 
 class Store:
@@ -189,25 +185,6 @@ def ranking(line: Sequence[Commit]) -> Callable[[Edition], Any]:
     """A key to sort by. Commits that are not on the line come first."""
     ranks = {each.commit: rank for rank, each in enumerate(line)}
     return lambda each: each.version if isinstance(each, Release) else ranks.get(each.commit, -1)
-
-
-def parse(text: str | bytes, source: object) -> Record:
-    try:
-        return decode(json.loads(text), source)
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        OSError,
-        RecursionError,
-    ):
-        raise Unreadable(f"{source} is damaged, or is not a results file of kernreg") from None
-
-
-def read_record(path: Path) -> Record:
-    return parse(path.read_bytes(), path)
 
 
 def _set_aside(path: Path, fault: str) -> None:

@@ -14,9 +14,10 @@ from kernreg.history.commits import Commit
 from kernreg.history.ranges import Edition
 from kernreg.library import Library
 from kernreg.records import Case, Disturbance, Measurement, Outcome
+from kernreg.results.codec import read_record
 from kernreg.results.definitions import Definition
 from kernreg.results.record import Record, Series
-from kernreg.results.store import Store, ranking, read_record
+from kernreg.results.store import Store, ranking
 
 # Of how many results files the details stay in memory.
 _MOST_DETAILS = 64

@@ -13,9 +13,10 @@ from kernreg.files import replacing, require_format
 from kernreg.history import commits
 from kernreg.history.commits import Commit, parse_commits
 from kernreg.measure.catalog import Catalog
+from kernreg.results.codec import Unreadable, parse
 from kernreg.results.peaks import add_peaks, parse_peaks, read_peaks
 from kernreg.results.record import Record
-from kernreg.results.store import Store, Unreadable, parse
+from kernreg.results.store import Store
 from kernreg.workspace import Workspace
 
 FORMAT = 1

@@ -1,17 +1,17 @@
 """Writing the pages."""
 
 import json
-import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 import jinja2
 
-from kernreg.files import digest
+from kernreg.files import digest, locked
 from kernreg.records import Case
 from kernreg.report.findings import told
 from kernreg.report.sheet import Sheet
@@ -36,16 +36,16 @@ def write_site(
     peaks: Mapping[str, float] | None = None,
 ) -> Path:
     """Returns the front page. The old pages stay until the new ones are whole."""
-    draft = html / f".draft-{os.getpid()}"
-    try:
+    draft = html / ".draft"
+    with locked(html), ExitStack() as cleanup:
+        shutil.rmtree(draft, ignore_errors=True)  # that of a killed process
+        cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
         shutil.copytree(_STATIC, draft / FOLDER / "static", copy_function=shutil.copyfile)
         site = _Site(draft, projects, tables, peaks or {})
         site.write()
         shutil.rmtree(html / FOLDER, ignore_errors=True)
         for name in (FOLDER, "index.html"):
             (draft / name).replace(html / name)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
     return html / "index.html"
 
 

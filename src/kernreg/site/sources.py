@@ -40,7 +40,7 @@ def library_project(shelf: Shelf, library: Library) -> Project:
     )
 
 
-def stock_project(config: stock.Project, remark: Callable[[str], None]) -> Project:
+def stock_project(config: stock.AsvProject, remark: Callable[[str], None]) -> Project:
     if not (timelines := stock.stock_timelines(config, remark)):
         raise KernregError(
             f"{config.config} has no results of its current benchmarks. `asv run` measures some."

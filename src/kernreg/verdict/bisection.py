@@ -93,9 +93,8 @@ def next_place(steps: Mapping[int, Step]) -> int | None:
     """The middle. If that is skipped, ever further from it, since broken commits come in runs."""
     low, high = bounds(steps)
     middle = (low + high) // 2
-    leaps = [
-        middle + (-2) ** power for power in range((high - low).bit_length())
-    ]  # +1, -2, +4, -8…
+    powers = range((high - low).bit_length())
+    leaps = [middle + (-2) ** power for power in powers]  # +1, -2, +4, -8…
     nearest = sorted(range(low, high), key=lambda at: abs(at - middle))
     return next(
         (at for at in (middle, *leaps, *nearest) if low < at < high and at not in steps), None

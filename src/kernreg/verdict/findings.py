@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from kernreg.history.ranges import Edition
 from kernreg.records import Metric
 from kernreg.results.timeline import Timeline
 from kernreg.verdict.acknowledgements import Acknowledgement, acknowledged
@@ -26,6 +27,14 @@ class Finding:
     @property
     def fails(self) -> bool:
         return self.lead.open and not self.lead.note
+
+    def concerns(self, editions: Sequence[Edition]) -> bool:
+        """It came or went with one of these, or is still open at the last of them."""
+        lead, names = self.lead, [each.name for each in editions]
+        order = [revision.name for revision in self.timeline.revisions]
+        earlier = names[-1] not in order[: order.index(lead.after.name)]
+        went = lead.fixed_in and lead.fixed_in.name
+        return lead.after.name in names or went in names or (self.fails and earlier)
 
 
 def findings_in(

@@ -8,7 +8,6 @@ import math
 import platform
 import re
 import subprocess
-from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
@@ -45,18 +44,20 @@ def _problem(error: Exception, *, provisional: bool = False) -> Problem:
     if isinstance(error, WrongOutput):
         return Problem(Outcome.WRONG, str(error))
     reason = f"{type(error).__name__}: {error}"
-    causes = list(_causes(error))
+    causes = _causes(error)
     provisional = provisional or any(map(_of_a_compiler, causes))
     # What took the memory may still hold it.
     fatal = any(map(_of_memory, causes)) or not _healthy()
     return Problem(Outcome.FAILED, reason, fatal=fatal, provisional=provisional)
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def _causes(error: BaseException | None) -> list[BaseException]:
     """Each library wraps an error its own way."""
-    while error is not None:
-        yield error
+    causes = []
+    while error is not None and error not in causes:
+        causes.append(error)
         error = error.__cause__ or error.__context__
+    return causes
 
 
 def _of_a_compiler(error: BaseException) -> bool:

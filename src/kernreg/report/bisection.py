@@ -1,0 +1,79 @@
+"""A bisection's steps and its answer, in words."""
+
+import math
+import re
+import shlex
+from collections.abc import Iterator
+
+from kernreg.history.commits import Commit
+from kernreg.history.ranges import Edition, History
+from kernreg.history.repository import Repository
+from kernreg.report.units import factor
+from kernreg.results.timeline import Timeline
+from kernreg.text import counted, printable
+from kernreg.verdict.bisection import Mark, Step, Symptom, bounds
+from kernreg.verdict.journal import Journal
+from kernreg.verdict.search import Answer
+
+_MOST_CANDIDATES = 40
+# A commit explains a slowdown unless it surely brings less than this share of it.
+_MOST = 0.8
+
+
+def opening(symptom: Symptom, bad: Edition) -> str:
+    amount = f" by {_factor(symptom.size)}" if symptom.size else ""
+    return f"{symptom.case} is {symptom.verdict}{amount} in {bad}"
+
+
+def progress(journal: Journal, edition: Edition, step: Step) -> str:
+    low, high = bounds(journal.steps)
+    detail = step.why or (_factor(step.size) if step.reach else "")
+    said = f"{edition} is {step.mark} ({detail})" if detail else f"{edition} is {step.mark}"
+    return printable(f"Step {journal.measured}: {said}; {high - low} left")
+
+
+def remarks(symptom: Symptom, answer: Answer) -> Iterator[str]:
+    for case in {case.workload: case for case in reversed(answer.unexplained)}.values():
+        pattern = shlex.quote(f"^{re.escape(str(case))}$")
+        yield f"{case} went bad elsewhere between the ends. To bisect that, give -b {pattern}"
+    shift = answer.confirmed and answer.confirmed.shift
+    if shift and shift.size + shift.reach < _MOST * symptom.size:
+        part, whole = _factor(shift.size), _factor(symptom.size)
+        yield f"This is {part} of the {whole} between the ends. Bisect either side for the rest."
+
+
+def conclusion(
+    history: History | Repository, timeline: Timeline, steps: int, answer: Answer
+) -> Iterator[str]:
+    (first, _), *others = answer.candidates
+    kind = "commit" if isinstance(first, Commit) else "release"
+    if answer.confirmed and not others:
+        parents = history.parents(first) if isinstance(history, Repository) else []
+        for merged in parents[1:]:
+            words = ["kernreg", "bisect", first.library, parents[0].label, merged.label]
+            command = shlex.join([*words, *timeline.options])
+            yield f"It is a merge. To search the branch that it brings in: {command}"
+        yield f"Found in {counted(steps, 'step')}."
+        yield f"First bad {kind}: {_named(first)}"
+        return
+
+    if answer.confirmed:
+        yield f"After {counted(steps, 'step')}, the first bad {kind} is one of these:"
+    else:
+        yield (
+            f"After {counted(steps, 'step')}, no single {kind} shows the change when it is "
+            "measured again. It comes and goes, or builds up over these:"
+        )
+    for edition, step in answer.candidates[:_MOST_CANDIDATES]:
+        why = f" ({step.why})" if step and step.mark is Mark.SKIPPED else ""
+        yield f"  {_named(edition)}{why}"
+    if rest := answer.candidates[_MOST_CANDIDATES:]:
+        yield f"  and {len(rest)} more, up to {_named(rest[-1][0])}"
+
+
+def _factor(size: float) -> str:
+    return factor(math.exp(size))
+
+
+def _named(edition: Edition) -> str:
+    return f"{edition.name} {edition.subject}" if isinstance(edition, Commit) else edition.name
