@@ -5,12 +5,25 @@ import secrets
 import shutil
 import signal
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
-from kernreg.environment.machine import Machine
+from kernreg.environment.cores import share_of_cores
+from kernreg.environment.installs import Environments
+from kernreg.environment.machine import Machine, usable_cores
+from kernreg.errors import KernregError
+from kernreg.history.ranges import History
+from kernreg.measure.catalog import Catalog
+from kernreg.records import Case
+from kernreg.results.store import Store
+from kernreg.sweep.cluster import Cluster
+from kernreg.sweep.job import Job
+from kernreg.workspace import Workspace
 from repos import Repo, kernel
-from support import LEAN_TORCH, Bench, wait_until
+from support import LEAN_TORCH, Bench, ok, record, wait_until
 
 WORKLOADS = """
     import os, time
@@ -153,10 +166,53 @@ def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, clust
 def test_a_workload_that_kills_its_task_is_tried_three_times(project, tmp_path):
     bench, command = project
     bench.env |= {"CUDA_VISIBLE_DEVICES": "", "NODE": "killer"}
+    # All that a node cannot reach by itself: a repository, and a folder behind a link.
+    own = 'format = 1\nreleases = false\nrepo.url = "../../../repo"\n'
+    (bench.root / "benchmarks/toy/library.toml").write_text(own + SETTINGS)
+    suite = (bench.root / "benchmarks/toy/workloads").rename(tmp_path / "elsewhere")
+    (suite / "__init__.py").write_text("import toy")
+    (bench.root / "benchmarks/toy/workloads").symlink_to(suite)
     output = bench(*command, "HEAD", "-b", "A.time", "--ray", "local", status=2)
     assert output.endswith("error: ops.A: It has lost its node 3 times.\n")
     assert [line[-1] for line in (tmp_path / "log").read_text().splitlines()] == list("1222")
-    assert [case.params for _, _, case in outcomes(bench)] == [("1",)]
+    (record,) = bench.records().values()
+    assert [case.params for case in record.measurements] == [("1",)]
+
+
+def test_new_goes_back_to_the_workload_that_is_furthest_behind(tmp_path):
+    bench = Bench.with_toy(tmp_path, WORKLOADS, dict.fromkeys("123456"))
+    library, store = Workspace(tmp_path).library("toy"), Store(tmp_path / "results/toy")
+    for workload, versions in (("A", "12345"), ("B", "123")):
+        for version in versions:
+            store.add(record(version, {Case(f"ops.{workload}.time_call", ("1",)): ok(1.0)}))
+    catalog = Catalog.discover(library, None, Environments(bench.root, print))
+    job = Job(History.read(library.release_list, "toy"), [], store, None)
+    for pattern, due in (("time_call", "3456"), ("A.time", "56")):
+        editions = job.begin(catalog, catalog.select([pattern]), lambda series: True)
+        assert [each.name for each in editions] == list(due)
+
+
+def test_a_cluster_of_unlike_gpus_is_refused():
+    resources = ({"GPU": 8, f"accelerator_type:{model}": 1} for model in ("H100", "A100"))
+    nodes = [{"NodeID": n, "Alive": True, "Resources": each} for n, each in enumerate(resources)]
+    with pytest.raises(KernregError, match="A100, H100"):
+        Cluster(SimpleNamespace(nodes=lambda: nodes))
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
+def test_the_tasks_of_a_node_have_cores_of_their_own():
+    together = threading.Barrier(3)
+
+    def task(_):
+        with share_of_cores(2, preferred=1):
+            together.wait()
+            return os.sched_getaffinity(0)
+
+    with ThreadPoolExecutor(3) as threads:
+        one, other, unplaced = sorted(threads.map(task, range(3)), key=len)
+    assert len(one) == len(other) == usable_cores() // 2
+    assert not one & other
+    assert unplaced == os.sched_getaffinity(0)
 
 
 def test_no_ray_is_an_error_that_names_the_extra(project, tmp_path):

@@ -60,6 +60,7 @@ def test_a_bom_crlf_blank_lines_and_a_v_change_nothing(stored):
         ('">=3"', '"3"', 7),
         ('"1"', "1", 9),
         ('"1"', "", 9),
+        ("A =", '"A=B" =', 9),
     ],
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, old, new, line):
@@ -73,3 +74,20 @@ def test_a_mistake_in_a_config_is_named_with_its_line(stored):
     path.write_text(path.read_text().replace('"toy",', '"toy"'))
     for command in (["run"], ["regressions", "--config", "asv.conf.json"]):
         assert re.search(r"asv\.conf\.json.*\b4\b", stored(*command, status=2))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        '"regressions_thresholds": 0.1',
+        '"regressions_thresholds": {"(": 0.1}',
+        '"regressions_thresholds": {".": "5%"}',
+        '"branches": "main"',
+    ],
+)
+def test_a_setting_that_asv_would_crash_on_is_named_with_its_line(stored, setting):
+    path = stored.bench.root / "asv.conf.json"
+    path.write_text(path.read_text().replace("{", f"{{\n{setting},", 1))
+    assert "asv.conf.json, line 2: " in stored("run", status=2)
+    if "(" in setting:
+        assert "asv.conf.json, line 2: " in stored.bench("asv", "publish", status=1)

@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from evaluation import kills
+from kernreg.files import write_text
+from kernreg.measure.pool import Pool, Seat
 from kernreg.records import Outcome
 from support import Bench, measured, wait_until
 
@@ -17,10 +19,11 @@ FAULTS = """
     from pathlib import Path
 
     import torch
+    from torch.utils.file_baton import FileBaton
     from kernreg import Workload
 
     class Faulty(Workload):
-        params = ["crash", "hang", "raise", "killed", "memory", "unfit", "fine"]
+        params = ["crash", "hang", "raise", "shm", "killed", "memory", "unfit", "fine"]
         param_names = ["fault"]
         device = "cpu"
         processes = 2
@@ -28,6 +31,10 @@ FAULTS = """
 
         def setup(self, fault):
             print("chatter on stdout does not disturb the worker")
+            lock = Path(os.environ["TORCH_EXTENSIONS_DIR"], "extension", "lock")
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            self.baton = FileBaton(lock)
+            self.baton.wait()
             if fault == "unfit":
                 raise NotImplementedError("not for this release")
 
@@ -40,7 +47,10 @@ FAULTS = """
                 torch.empty(1 << 60, dtype=torch.uint8)
             if fault == "killed":
                 os.kill(os.getpid(), signal.SIGKILL)
+            if fault == "shm":
+                Path("/dev/full").write_text("a disk that kernreg does not use")
             if fault == "hang":
+                self.baton.try_acquire()
                 compiler = subprocess.Popen(["sleep", "1000"], process_group=0)
                 Path(os.environ["HOME"], "pids").write_text(f"{os.getpid()} {compiler.pid}")
                 time.sleep(1000)
@@ -74,11 +84,21 @@ def test_a_fault_costs_one_case_and_samples_come_from_different_processes(tmp_pa
     killed = measured(record, "Faulty.time_call", "killed")
     assert "out of memory" in killed.reason
     assert killed.provisional
+    assert measured(record, "Faulty.time_call", "shm").provisional
     assert (unfit.outcome, unfit.reason) == (Outcome.SKIPPED, "not for this release")
     assert len(set(measured(record, "Faulty.track_pid", "fine").samples)) == 2
     assert measured(record, "Faulty.track_typo", "fine").reason == "track_typo: KeyError: 'typo'"
     assert error.reason in output
     assert "cases failed: the worker died" in (bench.root / "html/index.html").read_text()
+
+
+def test_a_lock_that_a_killed_run_left_is_removed_and_one_in_use_is_not(tmp_path):
+    stale, held = (tmp_path / name / "lock" for name in "ab")
+    for path in (stale, held):
+        write_text(path, "")
+    with held.open():
+        Pool([Seat(None, {"TORCH_EXTENSIONS_DIR": str(tmp_path)}, None, on_gpu=False)], room=1)
+    assert (stale.exists(), held.exists()) == (False, True)
 
 
 def are_gone(pids):

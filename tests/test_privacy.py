@@ -23,7 +23,7 @@ LEAKS = """
 """
 SETTINGS = """
     record_env = ["HF_*", "TOY_*"]
-    release_url = "https://me:hunter2@example.invalid/{version}"
+    release_url = "https://me:hunter2@example.invalid/?tag={version}&private_token=hunter2"
     env = { TOY_API_KEY = "hunter2-of-the-library" }
 """
 
@@ -37,7 +37,15 @@ def test_no_token_login_or_home_is_stored_or_published(tmp_path):
         "PIP_EXTRA_INDEX_URL": "https://me:hunter2@example.invalid/simple",
         "UNLISTED": "hunter2",
     }
+    config = bench.root / "benchmarks/toy/asv.conf.json"
+    links = dict.fromkeys(("project_url", "show_commit_url"), "https://me:hunter2@example.invalid/")
+    config.write_text(json.dumps(json.loads(config.read_text()) | links))
     bench("kernreg", "run", status=2, **env)
+    bench("asv", "publish", "--config", config, "--html-dir", bench.root / "html/stock", **env)
+    assert (
+        "example.invalid/?tag={version}"
+        in (bench.root / "html/kernreg/toy/compare.html").read_text()
+    )
     result = measured(bench.records()["1"], "Leaky.time_call")
     assert result.reason.startswith("RuntimeError: home … … https://example.invalid/simple")
     assert result.conditions.env["HF_HOME"] == "hub"

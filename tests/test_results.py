@@ -1,5 +1,7 @@
+import itertools
 import json
 import zipfile
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 
 from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
+from kernreg.files import write_text
 from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
 from kernreg.results import transfer
 from kernreg.results.codec import encode, parse
@@ -93,6 +96,8 @@ def test_asv_reads_values_statistics_and_samples(tmp_path):
         lambda text: "[" * 100_000,
         lambda text: text.replace('"kernreg"', '"other"'),
         lambda text: text.replace('"library": "toy"', '"library": "other"'),
+        lambda text: text.replace('"release": "2"', '"release": "1"'),
+        lambda text: text.replace('"machine": "box", ', ""),
     ],
 )
 def test_a_damaged_or_foreign_file_is_named_and_set_aside(stored, edit):
@@ -113,6 +118,24 @@ def test_stock_asv_drops_no_file_in_silence(stored):
     path.write_text("{")
     assert f"{path.name} is damaged" in stored.bench("asv", "publish")
     assert "box" in json.loads((stored.bench.root / "html/toy/index.json").read_text())["machines"]
+
+
+def test_a_damaged_machine_file_with_no_results_is_set_aside(tmp_path):
+    write_text(tmp_path / "box/machine.json", "{")
+    Store(tmp_path, "toy").mend()
+    assert [path.name for path in tmp_path.glob("box/*")] == ["machine.json.damaged"]
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_a_machines_name_stands_for_one_kind_of_hardware(toy, version):
+    store = Store(toy.root / "results/toy")
+    store.add(first := record("1.0", {A: ok(1.0)}))
+    other = record(version, {B: ok(2.0)}, replace(SERIES, machine={**SERIES.machine, "gpu": "Jar"}))
+    with pytest.raises(KernregError, match=r"Box.*Jar.*--machine"):
+        store.add(other)
+    with pytest.raises(KernregError, match=r"Box.*Jar.*--machine"):
+        merge(toy, archive(toy.root / "results.zip", record("1.2", {A: ok(1.0)}), other))
+    assert store.records() == [first]
 
 
 def test_a_config_that_names_another_librarys_results_moves_none(stored):
@@ -138,7 +161,7 @@ def merge(toy, file):
 
 def archive(path, *records):
     with zipfile.ZipFile(path, "w") as file:
-        file.writestr("manifest.json", json.dumps({"format": 1}))
+        file.writestr("manifest.json", json.dumps({"format": 1, "files": len(records)}))
         for number, each in enumerate(records):
             file.writestr(f"{number}.json", json.dumps(encode(each)))
     return path
@@ -167,6 +190,15 @@ def test_a_merge_refuses_a_path_that_leaves_its_folder(toy, name):
         more.writestr(name, json.dumps(encode(record("1.0", {A: ok(1.0)}))))
     with pytest.raises(KernregError, match="leaves its folder"):
         merge(toy, file)
+
+
+def test_no_flipped_bit_of_an_export_is_a_crash(tmp_path):
+    whole = archive(tmp_path / "results.zip", record("1.0", {A: ok(1.0)})).read_bytes()
+    intact = transfer._read_archive(tmp_path / "results.zip")
+    for at, bit in itertools.product(range(whole.index(b"PK\1\2"), len(whole)), (1, 32)):
+        (tmp_path / "bad.zip").write_bytes(whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :])
+        with suppress(KernregError):
+            assert transfer._read_archive(tmp_path / "bad.zip") == intact, at
 
 
 @given(st.data())

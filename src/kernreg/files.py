@@ -1,6 +1,7 @@
 """Reading files that people edit, and writing files that must never be half written."""
 
 import fcntl
+import glob
 import hashlib
 import os
 import threading
@@ -76,10 +77,15 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
+def files_in(folder: Path) -> list[Path]:
+    """As seen from the folder, through its symbolic links too, and less bytecode."""
+    paths = map(Path, glob.glob("**", root_dir=folder, recursive=True, include_hidden=True))  # noqa: PTH207
+    return sorted(p for p in paths if (folder / p).is_file() and "__pycache__" not in p.parts)
+
+
 def contents(folder: Path, but: Container[str] = ()) -> list[tuple[str, bytes]]:
-    """The files in and below a folder, less bytecode and those under the names left out."""
-    paths = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    kept = (path for path in paths if path.parts[0] not in but and "__pycache__" not in path.parts)
+    """Of the files in a folder, less those under the names left out."""
+    kept = (path for path in files_in(folder) if path.parts[0] not in but)
     return [(str(path), (folder / path).read_bytes()) for path in kept]
 
 

@@ -11,8 +11,9 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from kernreg.addresses import is_web_address, located, without_logins
+from kernreg.addresses import is_web_address, located
 from kernreg.errors import KernregError
+from kernreg.privacy import public_link
 from kernreg.recipe import Recipe, Repo
 from kernreg.records import Build
 from kernreg.schema import Schema, check_types, read_toml
@@ -107,7 +108,7 @@ class Library:
             usual_build=build,
             source=source,
             repo=Repo.parse(table.get("repo", {}), folder),
-            env=table.get("env", {}),
+            env=_variables(table.get("env", {})),
             record_env=tuple(table.get("record_env", [])),
             params=table.get("params", {}),
             bundle_omits=tuple(table.get("bundle_omits", [])),
@@ -213,6 +214,13 @@ def _requirements(texts: list[Any]) -> tuple[Requirement, ...]:
     return tuple(Requirement(str(text)) for text in texts)
 
 
+def _variables(table: dict[str, str]) -> dict[str, str]:
+    for name, value in table.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise ValueError(f"{name!r} cannot be set: a variable's name has no '=', and no NUL.")
+    return table
+
+
 def _torch(text: str) -> Requirement:
     if _name(text) != "torch":
         raise ValueError(f"torch_for takes requirements such as 'torch==2.11.*', not {text!r}.")
@@ -236,7 +244,7 @@ def _wheel_url(text: str) -> str:
 def _link(text: str, fields: Sequence[str]) -> str:
     if text and not is_web_address(text):
         raise ValueError(f"{text} must start with https:// or http://.")
-    return _template(without_logins(text), fields)
+    return _template(public_link(text), fields)
 
 
 def _build(name: str, source: Recipe | None, of_commits: bool) -> Build:

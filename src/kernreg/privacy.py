@@ -8,7 +8,7 @@ from kernreg.addresses import without_logins
 from kernreg.text import printable
 
 _SECRET_NAME = re.compile(
-    r"(?i)(^|_)(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|(API)?KEY)($|_)"
+    r"(?i)(^|[_-])(TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH|(API)?KEY|SIGNATURE)($|[_-])"
 )
 # A shorter value, such as "true", is no secret, and would be struck from everything.
 _SHORTEST_SECRET = 8
@@ -19,6 +19,14 @@ _FOLDERS = re.compile(r"(?:(?<![\w:/.])|(?<=-[IL])|(?<=file://)|(?<=\w:)(?!//))/
 
 def is_secret(variable: str) -> bool:
     return bool(_SECRET_NAME.search(variable))
+
+
+def public_link(address: str) -> str:
+    """Less its login, and each parameter of its query that holds a secret."""
+    page, _, query = without_logins(address).partition("?")
+    pairs = (pair for pair in query.split("&") if not _TOKENS.search(pair))
+    kept = "&".join(pair for pair in pairs if not is_secret(pair.partition("=")[0]))
+    return f"{page}?{kept}" if kept else page
 
 
 def impersonal(text: str, env: Mapping[str, str] | None = None) -> str:

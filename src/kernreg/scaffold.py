@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kernreg.errors import KernregError
-from kernreg.files import write_text
+from kernreg.files import files_in, write_text
 from kernreg.library import ASV_CONFIG, COMMITS, FILE_NAME
 from kernreg.workspace import PACKAGE, Workspace
 
@@ -102,12 +102,8 @@ def write(root: Path, files: Mapping[str, str]) -> None:
 
 
 def _read(folder: str, place: str) -> Files:
-    paths = (path for path in sorted((_STARTER / folder).rglob("*")) if path.is_file())
-    return {
-        f"{place}/{path.relative_to(_STARTER / folder)}": _text(path)
-        for path in paths
-        if "__pycache__" not in path.parts
-    }
+    paths = files_in(_STARTER / folder)
+    return {f"{place}/{path}": _text(_STARTER / folder / path) for path in paths}
 
 
 def _text(path: Path) -> str:

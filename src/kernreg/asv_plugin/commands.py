@@ -6,6 +6,7 @@ from asv.commands.publish import Publish
 from asv.config import Config
 from asv.util import UserError
 
+from kernreg.asv_plugin.config import vet
 from kernreg.errors import KernregError
 from kernreg.library import Library
 
@@ -28,6 +29,8 @@ def publish(library: Library, history: Path, results: Path, html: Path) -> None:
 
 def _load(config: Path) -> Config:
     try:
-        return Config.load(str(config))
+        conf = Config.load(str(config))
     except (UserError, ValueError, TypeError) as error:
         raise KernregError(f"Fix {config}: {error}") from None
+    vet(conf, config)
+    return conf

@@ -1,5 +1,6 @@
 """Completing a config, so that a git repository as its `repo` is all that commits take."""
 
+import re
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +10,22 @@ from asv.console import log
 
 from kernreg.addresses import is_web_address
 from kernreg.asv_plugin.messages import user_errors
+from kernreg.errors import KernregError
 from kernreg.history.repository import Repository
-from kernreg.library import Library
+from kernreg.library import ASV_CONFIG, Library
+from kernreg.privacy import public_link
 from kernreg.results.store import Store
+from kernreg.schema import line_of
 from kernreg.workspace import Workspace
 
 _MEASURING = ("Run", "Continuous", "Find")
+_KINDS: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(("project", "repo", "benchmark_dir", "results_dir", "html_dir"), (str, "text")),
+    **dict.fromkeys(("project_url", "show_commit_url"), (str | None, "text")),
+    **dict.fromkeys(("regressions_thresholds", "regressions_first_commits"), (dict, "an object")),
+    "branches": (list, "a list"),
+}
+_BY_PATTERN = {"regressions_thresholds": int | float, "regressions_first_commits": str | None}
 
 
 def complete_for(command: Any) -> None:
@@ -24,15 +35,38 @@ def complete_for(command: Any) -> None:
     def run(conf: Any, args: Namespace, **options: Any) -> Any:
         if conf.environment_type == "kernreg" and not hasattr(conf, "library"):
             fetch = command.__name__ in _MEASURING and not getattr(args, "no_pull", False)
-            _complete(conf, fetch)
+            _complete(conf, Path(args.config or ASV_CONFIG), fetch)
             conf.saves = not (getattr(args, "dry_run", False) or getattr(args, "skip_save", False))
         return stock(conf, args, **options)
 
     command.run_from_conf_args = run
 
 
+def vet(conf: Any, path: Path) -> None:
+    """Refuse what asv would crash on, and keep the secrets of its links off its site."""
+
+    def mistake(key: str, why: str) -> KernregError:
+        line = f", line {line_of(path, key)}" if path.exists() else ""
+        return KernregError(f"Fix {path}{line}: {key} {why}.")
+
+    for key, (kind, wanted) in _KINDS.items():
+        if not isinstance(getattr(conf, key), kind):
+            raise mistake(key, f"must be {wanted}")
+    for key, kind in _BY_PATTERN.items():
+        for pattern, value in getattr(conf, key).items():
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise mistake(key, f"has {pattern!r}, no regular expression: {error}") from None
+            if not isinstance(value, kind):
+                raise mistake(key, f"cannot have {value!r}")
+    for key in ("project_url", "show_commit_url"):
+        setattr(conf, key, public_link(getattr(conf, key) or ""))
+
+
 @user_errors()
-def _complete(conf: Any, fetch: bool) -> None:
+def _complete(conf: Any, path: Path, fetch: bool) -> None:
+    vet(conf, path)
     library = Library.of_config(Path(conf.benchmark_dir), conf.repo, Path())
     if library.of_commits:
         if branch := conf.branches[0]:
@@ -46,7 +80,7 @@ def _complete(conf: Any, fetch: bool) -> None:
         conf.branches = [repository.branch, *conf.branches[1:]]
         conf.results_dir = str(workspace.apart(library, Path(conf.results_dir)))
         conf.html_dir = str(workspace.apart(library, Path(conf.html_dir)))
-        if not is_web_address(conf.show_commit_url or "") and repository.home:
+        if not is_web_address(conf.show_commit_url) and repository.home:
             conf.show_commit_url = f"{repository.home}/commit/"
     conf.library = library
     Store(Path(conf.results_dir), library.name).mend()

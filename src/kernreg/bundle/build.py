@@ -10,7 +10,7 @@ from kernreg import janitor
 from kernreg.bundle import archive, wheels
 from kernreg.bundle.run import FORMAT, MANIFEST
 from kernreg.errors import InstallError, KernregError
-from kernreg.files import write_text
+from kernreg.files import files_in, write_text
 from kernreg.history.releases import Release
 from kernreg.library import Library
 from kernreg.report.terminal import Tracker
@@ -108,9 +108,6 @@ def _files(workspace: Workspace, library: Library) -> dict[str, Path]:
     """The library's part of the workspace. Its results go too, so none is measured twice."""
     names = (f"benchmarks/{library.folder.name}", f"benchmarks/{library.common.name}")
     folders = (*(workspace.root / name for name in names), workspace.results / library.name)
-    paths = [path for folder in folders for path in sorted(folder.rglob("*"))] + [workspace.peaks]
-    return {
-        f"workspace/{path.relative_to(workspace.root)}": path
-        for path in paths
-        if path.is_file() and "__pycache__" not in path.parts
-    }
+    paths = [folder / path for folder in folders for path in files_in(folder)]
+    paths += [workspace.peaks] * workspace.peaks.exists()
+    return {f"workspace/{path.relative_to(workspace.root)}": path for path in paths}

@@ -15,6 +15,7 @@ from kernreg.environment.pip import pip
 from kernreg.environment.sources import fetch_source
 from kernreg.environment.wheels import wheel_for
 from kernreg.errors import InstallError
+from kernreg.files import contents
 from kernreg.history.releases import Release
 from kernreg.library import Library
 from kernreg.workspace import PACKAGE
@@ -77,11 +78,7 @@ def write_own_wheel(folder: Path) -> None:
     """The running kernreg as a wheel. Its source may be gone, and PyPI's kernreg is another."""
     installed = importlib.metadata.distribution("kernreg")
     info = f"kernreg-{installed.version}.dist-info"
-    files = {
-        str(path.relative_to(PACKAGE.parent)): path.read_bytes()
-        for path in sorted(PACKAGE.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.parts
-    }
+    files = {f"kernreg/{path}": content for path, content in contents(PACKAGE)}
     for name in ("METADATA", "WHEEL", "entry_points.txt"):
         files[f"{info}/{name}"] = (installed.read_text(name) or "").encode()
     files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"]).encode()

@@ -91,11 +91,8 @@ def _of_config(config: Path) -> _Source:
 def _of_library(library: Library, results: Path) -> _Source:
     store, kind = Store(results, library.name), library.of_commits if library.has_releases else None
     timelines = [each for each in stored_timelines(library, store) if each.tracks]
-    if library.of_commits and (strays := store.strays()):
-        remark(
-            f"Left out of {library.name}, for not being on its tracked branch: {len(strays)} of "
-            f"the measured commits, such as {strays[0]}."
-        )
+    if library.of_commits:
+        store.name_strays()
     if not timelines:
         return _Source([], library.acknowledged, {}, kind)
     environments = Environments(Workspace.of(library).cache, Tracker())

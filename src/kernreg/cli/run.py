@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from kernreg.cli.arguments import (
     Commands,
@@ -15,10 +16,12 @@ from kernreg.cli.arguments import (
 from kernreg.cli.site import build_site
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, check_name
+from kernreg.environment.turns import turn
 from kernreg.errors import KernregError
 from kernreg.history.commits import Commit
 from kernreg.history.ranges import Edition
 from kernreg.history.repository import Repository
+from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
 from kernreg.measure.session import Session
 from kernreg.progress import remark
@@ -39,8 +42,11 @@ from kernreg.text import counted
 from kernreg.verdict.acknowledgements import read_acknowledgements
 from kernreg.verdict.causes import reason_of
 from kernreg.verdict.findings import findings_in
+from kernreg.workspace import Workspace
 
 _NEW = "NEW"
+# The workloads, the editions that were asked for, and why any of them could not be done.
+_Swept = tuple[Catalog, Sequence[Edition], list[str]]
 
 
 def register(commands: Commands) -> None:
@@ -68,14 +74,10 @@ def run(args: argparse.Namespace) -> int:
     acknowledgements = read_acknowledgements(library.acknowledged)
 
     with Tracker() as tracker:
-        if args.ray is not None:
-            catalog = Catalog.discover(library, None, Environments(workspace.cache, tracker))
-            cases = catalog.select(args.bench)
-            editions, failures = _on_cluster(job, catalog, cases, args, tracker)
-        else:
-            session = Session(library, Machine.detect(args.machine), workspace.cache, tracker)
-            catalog, cases = session.catalog, session.catalog.select(args.bench)
-            editions, failures = _on_this_machine(job, session, cases, tracker)
+        how = _on_this_machine if args.ray is None else _on_cluster
+        catalog, editions, failures = how(job, library, args, tracker)
+    cases = catalog.select(args.bench)
+    failures += filter(None, [catalog.refusal(cases)])
 
     line = _line_to(history, store, editions) if isinstance(history, Repository) else None
     timelines = [
@@ -100,27 +102,38 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _on_this_machine(
-    job: Job, session: Session, cases: Sequence[Case], tracker: Tracker
-) -> tuple[Sequence[Edition], list[str]]:
-    """What was asked for, and why any of it could not be done."""
-    if not session.machine.gpu:  # of a GPU it is worth storing that it will not do
-        session.catalog.require_runnable(cases)
+    job: Job, library: Library, args: argparse.Namespace, tracker: Tracker
+) -> _Swept:
+    session = Session(library, Machine.detect(args.machine), Workspace.of(library).cache, tracker)
+    cases = _cases(session.catalog, session.machine, args.bench)
     own = Series.of(session)
     editions = job.begin(session.catalog, cases, lambda series: series == own)
     sweep(session, editions, cases, job.ledger, tracker)
-    return editions, list(filter(None, [session.catalog.refusal(cases)]))
+    return session.catalog, editions, []
 
 
-def _on_cluster(
-    job: Job, catalog: Catalog, cases: Sequence[Case], args: argparse.Namespace, tracker: Tracker
-) -> tuple[Sequence[Edition], list[str]]:
-    library = catalog.library
+def _on_cluster(job: Job, library: Library, args: argparse.Namespace, tracker: Tracker) -> _Swept:
+    def counts(series: Series) -> bool:
+        return (series.machine, series.build) == (machine.asv_fields(), library.build)
+
+    workspace, local = Workspace.of(library), args.ray == LOCAL
     with Cluster.connect(args.ray) as cluster:
-        if not cluster.has_gpus:
-            catalog.require_runnable(cases)
-        editions = job.begin(catalog, cases, lambda series: series.build is library.build)
-        order = Order.of(library, editions, args.machine, local=args.ray == LOCAL)
-        return editions, cluster.sweep(order, cases, job.ledger, tracker.say)
+        tracker("waiting for a node")
+        machine = cluster.machine(args.machine)
+        catalog = Catalog.discover(library, machine.gpu, Environments(workspace.cache, tracker))
+        cases = _cases(catalog, machine, args.bench)
+        # A task takes its turn on a GPU. It knows nothing of the workspace, where CPUs take turns.
+        with turn(machine, tracker, workspace.root) if local and not machine.gpu else nullcontext():
+            editions = job.begin(catalog, cases, counts)
+            order = Order.of(library, editions, args.machine, local=local)
+            return catalog, editions, cluster.sweep(order, cases, job.ledger, tracker.say)
+
+
+def _cases(catalog: Catalog, machine: Machine, patterns: Sequence[str]) -> list[Case]:
+    cases = catalog.select(patterns)
+    if not machine.gpu:  # of a GPU it is worth storing that it will not do
+        catalog.require_runnable(cases)
+    return cases
 
 
 def _line_to(repository: Repository, store: Store, commits: Sequence[Edition]) -> list[Commit]:

@@ -63,7 +63,10 @@ def build_site(workspace: Workspace, *, required: bool = True) -> None:
 
 def _build(workspace: Workspace, required: bool) -> None:
     shelf = Shelf(workspace, _workloads)
-    histories = workspace.histories(workspace.libraries())
+    histories = list(workspace.histories(workspace.libraries()))
+    for each in histories:
+        if required and each.of_commits:
+            Store.of(workspace, each).name_strays()
     projects = {each.name: library_project(shelf, each) for each in histories}
     if not (measured := [name for name, project in projects.items() if project.timelines]):
         if not required:

@@ -22,7 +22,6 @@ from kernreg.errors import InstallError, KernregError
 from kernreg.files import digest
 from kernreg.history.ranges import Edition, History
 from kernreg.history.releases import Release
-from kernreg.history.repository import Repository
 from kernreg.library import Library
 from kernreg.progress import Progress
 from kernreg.records import Gpu
@@ -35,7 +34,8 @@ class Environments:
         """Builds from source are for `gpu`."""
         self._cache = cache
         self._virtualenvs = Virtualenvs(cache, progress)
-        self.builder = Builder(cache, progress, self._virtualenvs, trees or Trees(cache), gpu)
+        self._trees = trees or Trees(cache)
+        self.builder = Builder(cache, progress, self._virtualenvs, self._trees, gpu)
 
     @property
     def host(self) -> Host:
@@ -73,7 +73,7 @@ class Environments:
     def install_newest(self, library: Library) -> Installation:
         """A release if there are any, which takes no repository."""
         if not library.has_releases:
-            return self.install(library, Repository(library, self._cache).resolve("HEAD"))
+            return self.install(library, self._trees.head(library))
         if library.of_commits:
             library = Library.load(library.folder)
         history = History.read(library.release_list, library.name)

@@ -42,6 +42,8 @@ class Shipment:
 
     trees: Mapping[str, Tree | InstallError]
     contents: Mapping[Blob, bytes]
+    head: Commit | None
+    """Of a library with no releases, whose workloads may need it to be listed."""
 
 
 class _Wanted:
@@ -60,6 +62,7 @@ class Trees:
         self._cache = cache
         self._blobs = Blobs(cache / "blobs")
         self._known = dict(shipment.trees) if shipment else {}
+        self._head = shipment and shipment.head
         if shipment:
             self._blobs.adopt(shipment.contents)
 
@@ -72,16 +75,20 @@ class Trees:
             self._known[WORKTREE] = tree
         return tree
 
+    def head(self, library: Library) -> Commit:
+        return self._head or Repository(library, self._cache).resolve("HEAD")
+
     def ship(self, library: Library, commits: Sequence[Commit]) -> Shipment:
         trees: dict[str, Tree | InstallError] = {}
         blobs: set[Blob] = set()
-        for commit in commits:
+        head = None if library.has_releases else self.head(library)
+        for commit in filter(None, [*commits, head]):
             try:
                 trees[commit.commit] = tree = self.of(library, commit)
                 blobs.update(tree.files.values())
             except InstallError as error:
                 trees[commit.commit] = error
-        return Shipment(trees, self._blobs.read(blobs) if blobs else {})
+        return Shipment(trees, self._blobs.read(blobs) if blobs else {}, head)
 
     def write(self, tree: Tree, folder: Path, *, linked: bool) -> None:
         self._blobs.write(tree.files, folder, linked=linked)

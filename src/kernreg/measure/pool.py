@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Self
 
 from kernreg.environment.installation import Installation
+from kernreg.measure import batons
 from kernreg.measure.process import Worker
 from kernreg.worker.messages import Problem, Request, Start
 
@@ -31,6 +33,7 @@ class Pool:
         self._cannot_start: dict[Seat, Problem] = {}
         self.versions: dict[Installation, Mapping[str, str]] = {}
         """Of the packages that the workers run on."""
+        _unlock(seats)
 
     def __enter__(self) -> Self:
         return self
@@ -89,3 +92,9 @@ class Pool:
             self._workers[seat].kill()
         for seat in seats:
             self._workers.pop(seat).close()
+        _unlock(seats)
+
+
+def _unlock(seats: Sequence[Seat]) -> None:
+    for folder in {seat.env["TORCH_EXTENSIONS_DIR"] for seat in seats}:
+        batons.remove_stale(Path(folder))

@@ -12,7 +12,7 @@ from kernreg.environment.installs import Environments, requirements
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.trees import Trees
 from kernreg.environment.turns import turn
-from kernreg.errors import FREE_SOME_ROOM, InstallError, KernregError, is_full_disk
+from kernreg.errors import FREE_SOME_ROOM, InstallError, KernregError
 from kernreg.history.ranges import Edition
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog, suite_of
@@ -154,17 +154,15 @@ class Session:
         seen = conditions(self.library, self.machine, versions, log)
         env = self.library.env
         measured = {c: each for s in shapes for c, each in s.measurements(seen, env).items()}
-        if reasons := [m.reason for m in measured.values() if m.outcome is Outcome.FAILED]:
-            self._require_room([*reasons, log])
+        if any(each.outcome is Outcome.FAILED for each in measured.values()):
+            self._require_room()
         return measured
 
-    def _require_room(self, complaints: Sequence[str]) -> None:
+    def _require_room(self) -> None:
         """A failure on a full disk says nothing of the library, so it is not stored."""
-        folders = (self._cache, Path(tempfile.gettempdir()))
-        full = [f for f in folders if f.exists() and shutil.disk_usage(f).free < _LEAST_ROOM]
-        if full or any(map(is_full_disk, complaints)):
-            where = " or ".join(map(str, full or folders))
-            raise KernregError(f"The disk of {where} is full. {FREE_SOME_ROOM}")
+        for folder in (self._cache, self._cache / "jit", Path(tempfile.gettempdir())):
+            if folder.exists() and shutil.disk_usage(folder).free < _LEAST_ROOM:
+                raise KernregError(f"The disk of {folder} is full. {FREE_SOME_ROOM}")
 
     def _prepare_from(self, edition: Edition, sampler: Sampler, shapes: Sequence[Shape]) -> None:
         """Install and compile this release and the next few. All of it ends before any sample."""

@@ -182,6 +182,8 @@ def decode(document: Json, source: object) -> Record:
     machine = dict(document["params"])
     timer, build = Timer(machine.pop("timer")), Build(machine.pop("build", Build.WHEEL))
     series = Series(machine, machine.pop("python"), timer, build)
+    if not all(isinstance(each, str) for each in (series.machine_name, *machine.values())):
+        raise TypeError("a machine's fields are text")
     return Record(_edition(document), series, measurements)
 
 

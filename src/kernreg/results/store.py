@@ -56,11 +56,12 @@ class Store:
             content = path.read_bytes()
             try:
                 record = parse(content, path)
-                if self._library in ("", owner := record.edition.library):
+                owner, due = record.edition.library, self.path(record.edition, record.series)
+                if self._library in ("", owner) and path.name == due.name:
                     return record
-                if owner == self.folder.name:
+                if self._library not in ("", owner) and owner == self.folder.name:
                     raise KernregError(f"{self.folder} is not {self._library}'s. Fix results_dir.")
-                fault = f"{path} holds results of {owner}"
+                fault = f"{path} holds results of {record.edition} on {record.series}"
             except Unreadable as error:
                 fault = str(error)
             with locked(self.folder):
@@ -101,6 +102,11 @@ class Store:
         for path, series in machines.items():
             with locked(self.folder), suppress(OSError):  # results may be read-only
                 _describe(path, series)
+        for path in set(self.folder.glob(f"*/{_MACHINE}")) - machines.keys():
+            try:
+                json.loads(path.read_bytes())
+            except ValueError:
+                _set_aside(path, f"{path} is damaged")
 
     def line(self) -> list[Commit]:
         """The commits of the tracked branch, measured or not. Empty for releases."""
@@ -128,15 +134,32 @@ class Store:
         with locked(self.folder):
             write_commits(self.commit_list, spliced(self.line(), seen))
 
-    def strays(self) -> list[str]:
-        """The short hashes of the measured commits that are not on the tracked branch."""
+    def name_strays(self) -> None:
+        """Say which measured commits a history leaves out."""
         listed = {commit.label for commit in self.line()}
-        return sorted({path.name[:8] for path in self.paths()} - listed)
+        if strays := {path.name[:8] for path in self.paths()} - listed:
+            remark(
+                f"Left out of {self._library}, for not being on its tracked branch: {len(strays)} "
+                f"of the measured commits, such as {min(strays)}. Each run lists that branch anew."
+            )
+
+    def admit(self, series: Series) -> None:
+        """Refuse a machine whose name the results of other hardware have."""
+        paths = (path for path in self.paths() if path.parent.name == series.machine_name)
+        stored = next(filter(None, map(self.read, paths)), None)
+        if stored and stored.series.machine != series.machine:
+            then, now = (_hardware(each) for each in (stored.series, series))
+            raise KernregError(
+                f"{self.folder / series.machine_name} has results of {then}, and cannot take "
+                f"those of {now}. Measure them under another name, with --machine."
+            )
 
     def add(self, record: Record) -> bool:
         """Merge a record with what is stored. True if that changed anything."""
         with locked(self.folder):
             stored = self.get(record.edition, record.series)
+            if not stored.measurements or stored.series != record.series:
+                self.admit(record.series)
             merged = stored.merged(record)
             if merged != stored:
                 self.replace(merged)
@@ -195,6 +218,10 @@ def _set_aside(path: Path, fault: str) -> None:
         remark(f"{fault}. It is set aside as {aside.name}, and a run measures its cases again.")
     except OSError as error:
         remark(f"{fault}. It is left out, and cannot be set aside: {error.strerror}.")
+
+
+def _hardware(series: Series) -> str:
+    return ", ".join(value for key, value in series.machine.items() if key != "machine")
 
 
 def _describe(path: Path, series: Series) -> None:

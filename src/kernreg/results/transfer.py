@@ -41,7 +41,7 @@ def export_results(workspace: Workspace, target: Path) -> int:
     lists = [store.commit_list for store in stores if store.commit_list.exists()]
     if not paths:
         raise KernregError("There are no results to export. `kernreg run` measures some.")
-    manifest = {"format": FORMAT, "peaks": read_peaks(workspace.peaks)}
+    manifest = {"format": FORMAT, "files": len(paths + lists), "peaks": read_peaks(workspace.peaks)}
     with (
         replacing(target) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
@@ -73,6 +73,8 @@ def merge_results(
     stores = {name: Store.of(workspace, c.library) for name, c in catalogs.items()}
     for name in lines.keys() & stores.keys():
         stores[name].require_related(lines[name], source)
+    for name, series in {(record.edition.library, record.series) for record in records}:
+        stores[name].admit(series)
     for name, catalog in catalogs.items():
         stores[name].define(catalog)
         if line := lines.get(name):
@@ -94,8 +96,9 @@ def merge_results(
 
 
 def _read_archive(source: Path) -> tuple[list[Record], dict[str, list[Commit]], dict[str, float]]:
+    file = source.open("rb")  # an error here is not damage
     try:
-        with zipfile.ZipFile(source) as archive:
+        with file, zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise KernregError(f"{source} unpacks to over 1 GiB. Copy results/ itself instead.")
             manifest = json.loads(archive.read(_MANIFEST))
@@ -111,6 +114,8 @@ def _read_archive(source: Path) -> tuple[list[Record], dict[str, list[Commit]], 
                     lines[library] = parse_commits(content.decode(), library, place)
                 else:
                     records.append(parse(content, place))
+        if len(records) + len(lines) != manifest["files"]:
+            raise ValueError("no checksum covers a zip's list of files")
         for record in records:  # these become paths
             check_name(record.series.machine_name)
             check_name(record.series.env_name)
@@ -120,6 +125,8 @@ def _read_archive(source: Path) -> tuple[list[Record], dict[str, list[Commit]], 
         zipfile.BadZipFile,
         zlib.error,
         LookupError,
+        OSError,
+        RuntimeError,  # a flipped bit may claim a password, or an unknown compression
         TypeError,
         ValueError,
     ):

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from kernreg.addresses import is_web_address, without_logins
+from kernreg.addresses import is_web_address
 from kernreg.errors import KernregError
 from kernreg.history.commits import Commit
 from kernreg.history.ranges import Edition
 from kernreg.library import ACKNOWLEDGED, Library
+from kernreg.privacy import public_link
 from kernreg.report.shelf import Shelf
 from kernreg.results import stock
 from kernreg.results.store import stored_history
@@ -67,6 +68,6 @@ def _commit_links(prefix: str) -> tuple[str, str]:
     """To a commit, and to a comparison: GitHub and GitLab have those side by side."""
     if not is_web_address(prefix):
         return "", ""
-    prefix = without_logins(prefix)
+    prefix = public_link(prefix)
     beside = prefix.endswith("/commit/") and prefix.removesuffix("commit/")
     return f"{prefix}{{version}}", f"{beside}compare/{{before}}...{{after}}" if beside else ""

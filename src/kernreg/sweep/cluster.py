@@ -1,52 +1,42 @@
-"""A sweep on Ray: one task for each workload, so that a series stays on one card."""
+"""Joining a Ray cluster, or starting one on this machine."""
 
 import logging
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
+from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
 from kernreg.records import Case
-from kernreg.results.record import Record, Series
 from kernreg.sweep.ledger import StoreLedger
-from kernreg.sweep.node import Message, Order, Peak, work
-from kernreg.text import printable
+from kernreg.sweep.node import Order, identify
+from kernreg.sweep.tasks import Tasks, as_task, last_line, live_nodes
 
 LOCAL = "local"
 _LOCAL_SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, keeps Ray to loopback on Linux
     "RAY_worker_niceness": "0",  # by default any other process would interrupt a timing
+    "RAY_memory_monitor_refresh_ms": "0",  # it would end a whole task for the fault of one case
 }
-# Of one workload. A fault that takes its node down would otherwise take them all.
-_ATTEMPTS = 3
-_POLL_SECONDS = 2
-
-
-@dataclass
-class _Task:
-    workload: str
-    cases: Sequence[Case]
-    attempt: int = 1
-    node: str | None = None
-    """Known once it has started."""
-
-
-@dataclass(frozen=True)
-class _Started:
-    node: str
+_MODEL = "accelerator_type:"
 
 
 class Cluster:
     def __init__(self, ray: Any) -> None:
         self._ray = ray
-        nodes = _nodes(ray).values()
-        self.has_gpus = any(node.get("GPU") for node in nodes)
+        nodes = live_nodes(ray).values()
+        with_gpus = [node for node in nodes if node.get("GPU")]
+        keys = (key for node in with_gpus for key in node if key.startswith(_MODEL))
+        models = {key.removeprefix(_MODEL) for key in keys}
+        if len(models) > 1:
+            raise KernregError(
+                f"The cluster has several models of GPU: {', '.join(sorted(models))}. A workload "
+                "would land on any of them. Start a cluster for each."
+            )
         cores = min((node["CPU"] for node in nodes if node.get("CPU")), default=1)
         # With no GPUs, a task has a whole node.
-        self._share = {"GPU": 1.0} if self.has_gpus else {"CPU": cores}
+        self._share = {"GPU": 1.0} if with_gpus else {"CPU": cores}
 
     @classmethod
     @contextmanager
@@ -67,7 +57,7 @@ class Cluster:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             raise KernregError(
-                f"Cannot join the Ray cluster at {address}: {_last_line(error)} Run this on one of "
+                f"Cannot join the Ray cluster at {address}: {last_line(error)} Run this on one of "
                 f"its nodes, or give --ray {LOCAL} for this machine's GPUs."
             ) from None
         try:
@@ -75,115 +65,21 @@ class Cluster:
         finally:
             ray.shutdown()
 
+    def machine(self, name: str | None) -> Machine:
+        """As a task finds it."""
+        try:
+            machine: Machine = self._ray.get(
+                as_task(self._ray, self._share, identify, retries=2).remote(name)
+            )
+        except self._ray.exceptions.RayError as error:
+            raise KernregError(
+                f"A node cannot measure: {last_line(error)} Each needs this kernreg, and must "
+                "pass `kernreg doctor`."
+            ) from None
+        return machine
+
     def sweep(
         self, order: Order, cases: Sequence[Case], ledger: StoreLedger, say: Callable[[str], None]
     ) -> list[str]:
         """Returns a sentence for each workload that could not be finished."""
-        return _Sweep(self._ray, self._share, order, ledger, say).run(cases)
-
-
-class _Sweep:
-    def __init__(
-        self,
-        ray: Any,
-        share: dict[str, float],
-        order: Order,
-        ledger: StoreLedger,
-        say: Callable[[str], None],
-    ) -> None:
-        self._ray, self._share, self._ledger, self._say = ray, share, ledger, say
-        self._editions, self._order = order.editions, ray.put(order)
-        resources = {"num_cpus": share.get("CPU", 0), "num_gpus": share.get("GPU", 0)}
-        # Ray's own retry would start from the first case again.
-        self._remote = ray.remote(max_retries=0, max_calls=1, **resources)(_on_node)
-        self._running: dict[Any, _Task] = {}
-        self._unfinished: list[str] = []
-
-    def run(self, cases: Sequence[Case]) -> list[str]:
-        for workload, own in _by_workload(cases).items():
-            self._submit(_Task(workload, own))
-        while self._running:
-            ready, _ = self._ray.wait(list(self._running), timeout=_POLL_SECONDS)
-            if ready:
-                self._read(*ready)
-            else:
-                self._call_the_roll()
-        return self._unfinished
-
-    def _submit(self, task: _Task) -> None:
-        done = [record.only(task.cases) for record in self._ledger.done_anywhere(self._editions)]
-        self._running[self._remote.remote(self._order, task.cases, done, self._ledger.rated)] = task
-
-    def _read(self, stream: Any) -> None:
-        try:
-            message = self._ray.get(next(stream))
-        except StopIteration:
-            del self._running[stream]
-        except self._ray.exceptions.RayTaskError as error:
-            self._give_up(stream, _last_line(error))
-        except self._ray.exceptions.RayError:
-            self._retry(stream)
-        else:
-            self._deliver(message, self._running[stream])
-
-    def _deliver(self, message: Message | _Started, task: _Task) -> None:
-        match message:
-            case _Started():
-                task.node = message.node
-            case str():
-                self._say(f"{task.workload}: {message}")
-            case Series():
-                self._ledger.begin(message)
-            case Record():
-                self._ledger.add(message)
-            case Peak():
-                self._ledger.rate(message.machine, message.bytes_per_second)
-            case KernregError():
-                self._unfinished.append(f"{task.workload}: {message}")
-
-    def _call_the_roll(self) -> None:
-        """Ray marks a node that has gone silent as dead, but goes on waiting for its tasks."""
-        alive = _nodes(self._ray)
-        usable = any(node.keys() >= self._share.keys() for node in alive.values())
-        for stream, task in list(self._running.items()):
-            if not usable:
-                self._give_up(stream, "No node is left to run it.")
-            elif task.node and task.node not in alive:
-                self._retry(stream)
-
-    def _retry(self, stream: Any) -> None:
-        task = self._running[stream]
-        if task.attempt == _ATTEMPTS:
-            self._give_up(stream, f"It has lost its node {_ATTEMPTS} times.")
-            return
-        del self._running[stream]
-        self._say(f"{task.workload} has lost its node. What is left of it starts anew.")
-        self._submit(_Task(task.workload, task.cases, task.attempt + 1))
-
-    def _give_up(self, stream: Any, why: str) -> None:
-        self._unfinished.append(f"{self._running.pop(stream).workload}: {why}")
-
-
-def _on_node(
-    order: Order, cases: Sequence[Case], done: Sequence[Record], rated: set[str]
-) -> Iterator[Message | _Started]:
-    import ray
-
-    yield _Started(ray.get_runtime_context().get_node_id())
-    yield from work(order, cases, done, rated)
-
-
-def _nodes(ray: Any) -> dict[str, dict[str, float]]:
-    """The resources of each that is alive."""
-    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-
-
-def _by_workload(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    grouped = defaultdict(list)
-    for case in cases:
-        grouped[case.workload].append(case)
-    return grouped
-
-
-def _last_line(error: Exception) -> str:
-    return printable((str(error).strip().splitlines() or [type(error).__name__])[-1])
+        return Tasks(self._ray, self._share, order, ledger, say).run(cases)

@@ -1,5 +1,6 @@
 """Which releases or commits a run is to measure."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from kernreg.history.ranges import DEFAULT_RANGE, Edition, History
 from kernreg.history.repository import Repository
 from kernreg.measure.catalog import Catalog
 from kernreg.records import Case
-from kernreg.results.record import Record, Series
+from kernreg.results.record import Series
 from kernreg.results.store import Store
 from kernreg.sweep.ledger import StoreLedger
 from kernreg.sweep.local import missing
@@ -28,19 +29,27 @@ class Job:
         self.store.define(catalog)
         if isinstance(self.history, Repository):
             self.store.follow(self.history)
+        return self.named or self._since_last(catalog, cases, counts)
 
-        def ran(record: Record) -> bool:
-            some = len(missing(record, cases, catalog)) < len(cases)
-            return some and counts(record.series) and not record.only(cases).broken
+    def _since_last(
+        self, catalog: Catalog, cases: Sequence[Case], counts: Callable[[Series], bool]
+    ) -> Sequence[Edition]:
+        """The last that ran, and all after it. Where none has, the default range.
 
-        return self.named or self._since_last(ran)
-
-    def _since_last(self, ran: Callable[[Record], bool]) -> Sequence[Edition]:
-        """The last that ran, and all after it. Where none has, the default range."""
+        An interrupted cluster leaves some workloads behind others, so the hindmost counts.
+        """
         history = self.history
         tip = history.branch if isinstance(history, Repository) else "HEAD"
         line = history.line(tip) if isinstance(history, Repository) else history.editions
-        for at in reversed(range(len(line))):
-            if any(map(ran, self.store.all_of(line[at]))):
-                return line[at:]
-        return history.select(DEFAULT_RANGE.replace("HEAD", tip))
+        places = {edition.commit: at for at, edition in enumerate(line)}
+        ran, tried = [], defaultdict(list)
+        for _, record in self.store.each():
+            if (at := places.get(record.edition.commit)) is not None and counts(record.series):
+                asked = record.only(cases)
+                for workload in {case.workload for case in asked.measurements}:
+                    tried[workload].append(at)
+                if len(missing(asked, cases, catalog)) < len(cases) and not asked.broken:
+                    ran.append(at)
+        if not ran:
+            return history.select(DEFAULT_RANGE.replace("HEAD", tip))
+        return line[min(map(max, [ran, *tried.values()])) :]

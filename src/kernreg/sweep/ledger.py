@@ -36,6 +36,7 @@ class StoreLedger:
 
     def begin(self, series: Series) -> None:
         if series not in self.series:
+            self._store.admit(series)
             self.series.append(series)
 
     def done(self, edition: Edition, series: Series) -> Record:

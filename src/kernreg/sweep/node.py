@@ -4,11 +4,12 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from kernreg.environment.cache import once
+from kernreg.environment.cores import share_of_cores
 from kernreg.environment.machine import Machine
 from kernreg.environment.trees import Shipment, Trees
 from kernreg.errors import KernregError, explained
@@ -70,16 +71,23 @@ class Order:
         return cls(_own_code(), library.name, library.build, files, editions, commits, *how)
 
 
+def identify(name: str | None) -> Machine:
+    """Less the GPU's sensors, which cannot travel."""
+    return replace(Machine.detect(name), card=None)
+
+
 def work(
-    order: Order, cases: Sequence[Case], done: Sequence[Record], rated: set[str]
+    order: Order, cases: Sequence[Case], done: Sequence[Record], rated: set[str], gpus: int
 ) -> Iterator[Message]:
-    """The sweep runs in a thread, so that its results can be yielded as they come."""
+    """On a node with that many GPUs. It runs in a thread, so that results are sent as they come."""
+    gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     messages: queue.SimpleQueue[Message | Exception | None] = queue.SimpleQueue()
 
     def run() -> None:
         try:
-            session, tracker = _session(order, messages.put)
-            sweep(session, order.editions, cases, _Relay(done, rated, messages.put), tracker)
+            with share_of_cores(gpus, int(gpu) if gpu.isdecimal() else 0):
+                session, tracker = _session(order, messages.put)
+                sweep(session, order.editions, cases, _Relay(done, rated, messages.put), tracker)
         except Exception as error:
             messages.put(error)
         finally:

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 import torch
 
+from kernreg.errors import is_full_disk
 from kernreg.records import Metric, Outcome, Timer
 from kernreg.worker.messages import Probe, Problem, Sample, Start, Take
 from kernreg.worker.references import reference_file
@@ -45,7 +46,7 @@ def _problem(error: Exception, *, provisional: bool = False) -> Problem:
         return Problem(Outcome.WRONG, str(error))
     reason = f"{type(error).__name__}: {error}"
     causes = _causes(error)
-    provisional = provisional or any(map(_of_a_compiler, causes))
+    provisional = provisional or any(_of_a_compiler(e) or is_full_disk(str(e)) for e in causes)
     # What took the memory may still hold it.
     fatal = any(map(_of_memory, causes)) or not _healthy()
     return Problem(Outcome.FAILED, reason, fatal=fatal, provisional=provisional)
