@@ -1,6 +1,8 @@
 # `make run ARGS="sglang HEAD~10..HEAD"` passes arguments on; so does `make test`.
 PYTHON ?= python3
 ARGS ?=
+# Bytecode is written as modules are first imported, which spares compiling all of torch and Ray.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test
 
@@ -19,5 +21,5 @@ test: .venv-dev/installed
 .venv-dev/installed: EXTRAS = [dev]
 .venv/installed .venv-dev/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --editable '.$(EXTRAS)'
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable '.$(EXTRAS)'
 	touch $@

@@ -34,11 +34,12 @@ needs_numpy_bench = pytest.mark.skipif(not NUMPY_BENCH.is_dir(), reason="needs $
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 SERIES = Series({"machine": "box", "arch": "x86_64", "gpu": "Box"}, "3.12", Timer.TRACE)
 
-# Workers are most of the tests' time. A third of torch's import registers kernels for its
-# compiler, which no toy on a CPU uses.
+# Workers are most of the tests' time. Much of torch's import is for parts that no CPU toy uses.
 LEAN_TORCH = """
 import sys, types
-sys.modules["torch._meta_registrations"] = types.ModuleType("torch._meta_registrations")
+unused = "_meta_registrations _native distributions export masked quantization nn.intrinsic nn.qat"
+for name in f"{unused} nn.quantizable nn.quantized".split():
+    sys.modules[f"torch.{name}"] = types.ModuleType(f"torch.{name}")
 """
 
 

@@ -52,6 +52,7 @@ def test_show_and_check_work_from_the_librarys_config(measured_toy):
 
 
 def test_continuous_fails_on_a_slowdown(toy):
+    toy.declare("processes = 1")
     output = toy("asv", "continuous", "1.0", "HEAD", "-b", r"time_call\(8", status=1)
     assert "PERFORMANCE DECREASED" in output
 
@@ -98,10 +99,11 @@ def test_options_that_shape_what_is_stored(measured_toy):
 
 
 def test_a_quick_result_is_measured_again_in_full(toy):
+    toy.declare("processes = 2")
     toy("asv", "run", "1.0", "-b", "time_call", "--quick")
     assert len(measured(toy.records()["1.0"], "Double.time_call", 8).samples) == 1
     toy("kernreg", "run", "1.0", "-b", "time_call")
-    assert len(measured(toy.records()["1.0"], "Double.time_call", 8).samples) == 3
+    assert len(measured(toy.records()["1.0"], "Double.time_call", 8).samples) == 2
 
 
 def test_rm_keeps_the_notes_of_other_benchmarks(measured_toy):

@@ -40,8 +40,8 @@ def installed(folder, package):
     ignored = shutil.ignore_patterns(".*", "html", "kernreg-bundle")
     shutil.copytree(ROOT, source, ignore=ignored)
     run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
-    python = folder / "venv/bin/python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "-q", package(source))
+    python, quick = folder / "venv/bin/python", ("--quiet", "--no-compile")
+    run(sys.executable, "-m", "pip", "--python", python, "install", *quick, package(source))
     shutil.rmtree(source)
     Bench(folder)(python.with_name("kernreg"), "init", "workspace")
     path = os.pathsep.join(map(str, [python.parent, BIN, os.environ["PATH"]]))

@@ -40,6 +40,7 @@ def test_the_releases_take_turns_and_nothing_is_stored(toy):
 
 
 def test_a_wrong_head_is_a_verdict_and_one_that_does_not_install_is_an_error(measured_toy):
+    measured_toy.declare("processes = 1")
     command = ("kernreg", "compare", "toy", "--measure", "-b", r"time_call\(8\)")
     said = measured_toy(*command, "1.0", "1.2", status=1)
     assert "wrong  ops.Double(8)  1.0 → 1.2" in said

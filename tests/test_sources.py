@@ -46,6 +46,7 @@ def test_a_source_build_is_a_series_beside_the_wheels(measured_toy, library):
     toy = measured_toy
     make_sdist(toy, "1.0", {"csrc/ops.py": KERNEL})
     make_sdist(toy, "1.1", {"csrc/ops.py": "def double("})
+    toy.declare("processes = 1")
     from_wheel = toy.records()["1.0"]
     said = toy("kernreg", "run", "1.0,1.1,1.2", "--build", "Source", "-b", "time_call", status=2)
     assert "Cannot build toy 1.1: SyntaxError" in said

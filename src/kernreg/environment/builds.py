@@ -67,7 +67,9 @@ class Builder:
         def install(site: Path) -> None:
             self._progress(f"installing {edition}")
             options = ("--no-deps", "--no-compile", "--only-binary=:all:", "--target", site)
-            pip("install", *options, wheel, python=bare.python, wanted=str(edition))
+            # pip would start a second time for another Python, though only its wheel tags count.
+            python = None if bare.python.samefile(sys.executable) else bare.python
+            pip("install", *options, wheel, python=python, wanted=str(edition))
 
         # A bundle's wheel may lack files, so it never stands in for the whole one.
         return self._once(library, edition, [wheel, host.python, omitted_by_bundle()], install)
