@@ -93,16 +93,35 @@ def make_toy(root):
     return bench
 
 
+@pytest.fixture(scope="session")
+def virtualenvs(tmp_path_factory):
+    return tmp_path_factory.mktemp("virtualenvs")
+
+
+def sharing(virtualenvs, bench):
+    """Making them anew would take each test over a second."""
+    (bench.root / ".kernreg").mkdir()
+    (bench.root / ".kernreg/envs").symlink_to(virtualenvs)
+    return bench
+
+
 @pytest.fixture
-def toy(tmp_path):
-    """A library with an absent kernel, a good one, no wheel, a wrong one and a slow, moved one."""
+def bare_toy(tmp_path):
+    """The toy with no cache at all."""
     return make_toy(tmp_path / "my workspace")
 
 
 @pytest.fixture
-def planted(tmp_path):
+def toy(tmp_path, virtualenvs):
+    """A library with an absent kernel, a good one, no wheel, a wrong one and a slow, moved one."""
+    return sharing(virtualenvs, make_toy(tmp_path / "my workspace"))
+
+
+@pytest.fixture
+def planted(tmp_path, virtualenvs):
     """A workspace, and beside it a repository of the toy with three faults among 32 commits."""
-    return plant(tmp_path)
+    bench, repo = plant(tmp_path)
+    return sharing(virtualenvs, bench), repo
 
 
 @pytest.fixture

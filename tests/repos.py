@@ -6,7 +6,9 @@ import subprocess
 import tarfile
 import textwrap
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from support import LEAN_TORCH, Bench
 
@@ -35,7 +37,8 @@ class Repo:
         return repo
 
     def git(self, *arguments):
-        command = ["git", "-c", "protocol.file.allow=always", *map(str, arguments)]
+        settings = ("-c", "protocol.file.allow=always", "-c", "maintenance.auto=false")
+        command = ["git", *settings, *map(str, arguments)]
         env = {**os.environ, **GIT_ENV}
         done = subprocess.run(command, cwd=self.root, env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
@@ -123,14 +126,22 @@ def kernel(number=0, *, seconds=0.002, factor=2):
     """
 
 
-def plant(folder):
+@cache
+def _planted():
     """Each commit changes the kernel's file. The slowdown stays, and the other two are mended."""
-    repo = Repo.create(folder / "toy repo")
+    folder = TemporaryDirectory()  # lasts for as long as the cache holds it
+    repo = Repo.create(Path(folder.name))
     for number in range(32):
         seconds, factor = 0.04 if number >= SLOW else 0.002, 2 + (WRONG <= number < MENDED)
         text = "double(" if number == BROKEN else kernel(number, seconds=seconds, factor=factor)
         files = {"python/toy/__init__.py": "", "python/toy/ops.py": text}
         repo.commit(SUBJECTS.get(number, f"Change {number}"), files)
+    return repo, folder
+
+
+def plant(folder):
+    original, _ = _planted()
+    repo = Repo(shutil.copytree(original.root, folder / "toy repo"), list(original.hashes))
     bench = Bench.with_toy(folder / "workspace", WORKLOADS, {"1.0": None}, SETTINGS)
     (bench.root / "benchmarks/toy/build.py").write_text(SCRIPT)
     bench.env["CUDA_VISIBLE_DEVICES"] = ""

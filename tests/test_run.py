@@ -128,21 +128,24 @@ def test_a_mistake_gets_one_message_and_stores_nothing(toy, arguments, message):
 
 
 @pytest.mark.parametrize("command", ["run", "refresh", "bundle"])
-def test_an_unreachable_index_gets_one_message_and_blames_no_release(toy, command):
+def test_an_unreachable_index_gets_one_message_and_blames_no_release(bare_toy, command):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unheard.getsockname()[1]}/simple"
-        toy.env = {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": f"http://me:secret@{address}"}
-        output = toy("kernreg", command, status=2)
+        bare_toy.env = {
+            "PIP_CONFIG_FILE": os.devnull,
+            "PIP_INDEX_URL": f"http://me:secret@{address}",
+        }
+        output = bare_toy("kernreg", command, status=2)
     assert output.count(f"Cannot reach the package index at http://{address}") == 1
     assert "secret" not in output
-    assert not toy.records()
+    assert not bare_toy.records()
 
 
-def test_a_missing_requirement_stops_the_run_once(toy):
-    (toy.root / "wheels/helper-3.0-py3-none-any.whl").unlink()
-    assert toy("kernreg", "run", status=2).count("Cannot install helper") == 1
-    assert not toy.records()
+def test_a_missing_requirement_stops_the_run_once(bare_toy):
+    (bare_toy.root / "wheels/helper-3.0-py3-none-any.whl").unlink()
+    assert bare_toy("kernreg", "run", status=2).count("Cannot install helper") == 1
+    assert not bare_toy.records()
 
 
 def test_a_missing_gpu_is_said_before_anything_is_installed(tmp_path):
