@@ -45,6 +45,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         self.session = Session(library, Machine.detect(), cache, log_progress)
         self._store = Store(Path(conf.results_dir), library.name)
         self._saves = conf.saves
+        self._prepared = False
         self.history: History | Repository = (
             Repository(library, cache)
             if library.of_commits
@@ -89,9 +90,9 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         """What stores each case as it is measured. asv would wait for the commit's last."""
         if not self._saves:
             return lambda _: None
-        self.define()
-        if isinstance(self.history, Repository):
-            self._store.follow(self.history)
+        if not self._prepared:
+            self._store.prepare(self.session.catalog, self.history)
+            self._prepared = True
         earlier = self._store.get(edition, series) if append else Record(edition, series, {})
 
         def keep(measurements: Measurements) -> None:

@@ -56,10 +56,10 @@ class Store:
             content = path.read_bytes()
             try:
                 record = parse(content, path)
-                owner, due = record.edition.library, self.path(record.edition, record.series)
-                if self._library in ("", owner) and path.name == due.name:
-                    return record
-                if self._library not in ("", owner) and owner == self.folder.name:
+                if self._library in ("", owner := record.edition.library):
+                    if path.name == self.path(record.edition, record.series).name:
+                        return record
+                elif owner == self.folder.name:
                     raise KernregError(f"{self.folder} is not {self._library}'s. Fix results_dir.")
                 fault = f"{path} holds results of {record.edition} on {record.series}"
             except Unreadable as error:
@@ -111,6 +111,12 @@ class Store:
     def line(self) -> list[Commit]:
         """The commits of the tracked branch, measured or not. Empty for releases."""
         return read_commits(self.commit_list, self._library or self.folder.name)
+
+    def prepare(self, catalog: Catalog, history: History | Repository) -> None:
+        """Before a run: write what its results will need to be read."""
+        self.define(catalog)
+        if isinstance(history, Repository):
+            self.follow(history)
 
     def follow(self, repository: Repository) -> None:
         """Bring the list of commits up to date."""

@@ -4,7 +4,6 @@ import json
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
@@ -37,15 +36,16 @@ def write_site(
 ) -> Path:
     """Returns the front page. The old pages stay until the new ones are whole."""
     draft = html / ".draft"
-    with locked(html), ExitStack() as cleanup:
+    with locked(html):
         shutil.rmtree(draft, ignore_errors=True)  # that of a killed process
-        cleanup.callback(shutil.rmtree, draft, ignore_errors=True)
-        shutil.copytree(_STATIC, draft / FOLDER / "static", copy_function=shutil.copyfile)
-        site = _Site(draft, projects, tables, peaks or {})
-        site.write()
-        shutil.rmtree(html / FOLDER, ignore_errors=True)
-        for name in (FOLDER, "index.html"):
-            (draft / name).replace(html / name)
+        try:
+            shutil.copytree(_STATIC, draft / FOLDER / "static", copy_function=shutil.copyfile)
+            _Site(draft, projects, tables, peaks or {}).write()
+            shutil.rmtree(html / FOLDER, ignore_errors=True)
+            for name in (FOLDER, "index.html"):
+                (draft / name).replace(html / name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
     return html / "index.html"
 
 

@@ -26,9 +26,7 @@ class Job:
         self, catalog: Catalog, cases: Sequence[Case], counts: Callable[[Series], bool]
     ) -> Sequence[Edition]:
         """Ready the store, and say what to measure. NEW goes by the series that `counts`."""
-        self.store.define(catalog)
-        if isinstance(self.history, Repository):
-            self.store.follow(self.history)
+        self.store.prepare(catalog, self.history)
         return self.named or self._since_last(catalog, cases, counts)
 
     def _since_last(

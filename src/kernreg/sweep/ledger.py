@@ -45,7 +45,8 @@ class StoreLedger:
         return self._store.get(edition, series)
 
     def done_anywhere(self, editions: Iterable[Edition]) -> list[Record]:
-        return [self.done(e, stored.series) for e in editions for stored in self._store.all_of(e)]
+        stored = [record for edition in editions for record in self._store.all_of(edition)]
+        return [self.done(r.edition, r.series) for r in stored] if self._force else stored
 
     def add(self, record: Record) -> None:
         self._store.add(record)

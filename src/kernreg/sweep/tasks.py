@@ -53,8 +53,7 @@ class Tasks:
 
     def run(self, cases: Sequence[Case]) -> list[str]:
         """Returns a sentence for each workload that could not be finished."""
-        for workload, own in _by_workload(cases).items():
-            self._submit(_Task(workload, own))
+        self._submit(*(_Task(workload, own) for workload, own in _by_workload(cases).items()))
         while self._running:
             ready, _ = self._ray.wait(list(self._running), timeout=_POLL_SECONDS)
             if ready:
@@ -63,9 +62,11 @@ class Tasks:
                 self._call_the_roll()
         return self._unfinished
 
-    def _submit(self, task: _Task) -> None:
-        done = [record.only(task.cases) for record in self._ledger.done_anywhere(self._editions)]
-        self._running[self._remote.remote(self._order, task.cases, done, self._ledger.rated)] = task
+    def _submit(self, *tasks: _Task) -> None:
+        stored, rated = self._ledger.done_anywhere(self._editions), self._ledger.rated
+        for task in tasks:
+            done = [record.only(task.cases) for record in stored]
+            self._running[self._remote.remote(self._order, task.cases, done, rated)] = task
 
     def _read(self, stream: Any) -> None:
         try:
