@@ -3,8 +3,14 @@ import json
 import os
 import pickle
 import shutil
+import signal
+import sys
+import tempfile
+import textwrap
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from types import ModuleType
 from urllib.parse import unquote
 
 import pytest
@@ -13,12 +19,17 @@ from hypothesis import settings
 
 from evaluation.browser import CHROMIUM, chromium
 from kernreg.environment.machine import Machine
+from kernreg.files import write_text
+from kernreg.records import Timer
+from kernreg.worker.messages import Suite, Take
 from repos import plant
 from stored import Stored
 from support import Bench, make_wheel
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None)
 settings.load_profile("seeded")
+# A script's background job ignores Ctrl-C, and so would the servers that tests stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Only the tests that ask for them fetch the scripts of asv's site.
 os.environ["NPM_CONFIG_OFFLINE"] = "true"
 
@@ -122,6 +133,29 @@ def planted(tmp_path, virtualenvs):
     """A workspace, and beside it a repository of the toy with three faults among 32 commits."""
     bench, repo = plant(tmp_path)
     return sharing(virtualenvs, bench), repo
+
+
+@pytest.fixture
+def take(tmp_path, monkeypatch):
+    """Has this process answer as a worker does, of a file of workloads and one of a library."""
+    from kernreg.worker import serve
+
+    monkeypatch.setattr(serve, "_release_memory", lambda: None)  # it would search all of pytest
+
+    def take(workloads, library="", name="W", shape=(), metrics=("time_call", "track_error")):
+        for module in ("suite", "suite.ops"):
+            sys.modules.pop(module, None)
+        folder = Path(tempfile.mkdtemp(dir=tmp_path), "suite")
+        write_text(folder / "__init__.py", "")
+        write_text(folder / "ops.py", textwrap.dedent(workloads))
+        sys.modules["lib"] = lib = ModuleType("lib")
+        exec(compile(textwrap.dedent(library), "/site/lib.py", "exec"), vars(lib))
+        request = Take(Suite(folder, {}), f"ops.{name}", shape, metrics, Timer.CPU, check=True)
+        return serve.answer(request)
+
+    yield take
+    for module in ("suite", "suite.ops", "lib"):
+        sys.modules.pop(module, None)
 
 
 @pytest.fixture

@@ -25,6 +25,9 @@ WORKLOADS = """
         def setup(self, n): ...
         def time_call(self, n): ...
         def reference(self, n): ...
+
+    class _Named(str):
+        __repr__ = str.__str__
 """
 
 
@@ -79,6 +82,16 @@ class Stored:
                 "version": "1",
             }
         path.write_text(json.dumps({**definitions, "version": 2}))
+        self._claim(tracks)
+
+    def _claim(self, cases):
+        """Give the workloads these cases."""
+        names = [name for case in cases if (name := case.params[0]) not in ("8", "64")]
+        lines = [f"W.params += sorted({{*map(_Named, {names})}} - {{*W.params}})"]
+        others = {case.workload.removeprefix("ops.") for case in cases} - {"W"}
+        lines += [f"class {name}(W): budgets = ()" for name in sorted(others)]
+        with (self.bench.root / "benchmarks/toy/workloads/ops.py").open("a") as workloads:
+            workloads.writelines(f"{line}\n" for line in lines)
 
     def __call__(self, *arguments, status):
         """All that the command printed."""

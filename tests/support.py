@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -99,12 +100,14 @@ class Bench:
         with (self.root / "benchmarks" / library / "library.toml").open("a") as settings:
             settings.writelines(f"{name} = {json.dumps(each)}\n" for name, each in params.items())
 
+    def edit(self, old, new, name="workloads/ops.py"):
+        path = self.root / "benchmarks/toy" / name
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
     def declare(self, attribute):
         """Set an attribute of the toy's workload."""
-        path = self.root / "benchmarks/toy/workloads/ops.py"
-        path.write_text(
-            path.read_text().replace("first_calls = 1", f"{attribute}; first_calls = 1")
-        )
+        self.edit("first_calls = 1", f"{attribute}; first_calls = 1")
 
     def environ(self, **extra):
         (self.root / "home").mkdir(exist_ok=True)
@@ -144,6 +147,17 @@ class Bench:
         record = self.records(library)[version]
         path = Store(self.root / "results" / library).path(record.edition, record.series)
         return json.loads(path.read_text())
+
+
+def documented_checks():
+    """The workloads of docs/checks.md, as one file."""
+    return "\n".join(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/checks.md").read_text(), re.S)
+    )
+
+
+def contents_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def wait_until(condition):

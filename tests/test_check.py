@@ -1,18 +1,22 @@
 """The output check, on the CPU. test_gpu.py has its counterpart."""
 
 import math
-import re
-import subprocess
+from contextlib import nullcontext
+from dataclasses import make_dataclass
 
 import pytest
 import torch
 
-from kernreg import Skip, Workload, import_first
-from kernreg.measure.conditions import portable
+from kernreg import Skip, Workload, WrongOutput, import_first
 from kernreg.records import Timer
-from kernreg.worker.check import WrongOutput, verify
-from kernreg.worker.serve import _problem
+from kernreg.worker import check
+from kernreg.worker.faults import Mistake
+from kernreg.worker.outputs import parts_of
 from kernreg.worker.trial import Trial
+
+
+def verify(output, expected, tolerance=None):
+    return check.verify(parts_of(output), parts_of(expected), check.Tolerance(tolerance))
 
 
 def error_of(kernel, dtype=torch.float32, file=None, **attributes):
@@ -92,18 +96,8 @@ def test_a_kept_reference_can_pass_an_output_but_not_fail_it(tmp_path):
         check(4, right=3)
 
 
-def test_a_failed_compilation_keeps_its_cause_and_is_tried_again():
-    wrapped = RuntimeError(f"Build failed: {'-Dflag ' * 999} cannot find -lcudart")
-    wrapped.__cause__ = subprocess.CalledProcessError(1, "make")
-    stored = portable(_problem(wrapped).reason)
-    assert len(stored) == 600
-    assert re.fullmatch("RuntimeError: Build failed.*….*cannot find -lcudart", stored)
-    errors = [wrapped, RuntimeError("Could not find nvcc"), ValueError("head_dim is odd")]
-    assert [_problem(error).provisional for error in errors] == [True, True, False]
-
-
 def test_a_call_that_returns_nothing_is_told_what_to_return():
-    with pytest.raises(TypeError, match="must return a tensor"):
+    with pytest.raises(Mistake, match="must return a tensor"):
         error_of(lambda x, out: None)
 
 
@@ -128,8 +122,67 @@ def test_special_values():
     assert verify(masked, [masked], 0) == verify(torch.zeros(3), [torch.zeros(3)], 0) == 0
     with pytest.raises(WrongOutput):
         verify(-masked, [masked], 100)
-    with pytest.raises(ValueError, match="the reference holds NaN"):
-        verify(masked, [masked * 0], 1)
+    with pytest.raises(Mistake, match="the reference holds NaN"):
+        error_of(lambda x, out: x, reference=lambda self: masked * 0)
+
+
+def test_token_ids_must_be_equal_unless_the_workload_sets_a_tolerance():
+    logits = torch.randn(8, 128_256, generator=torch.Generator().manual_seed(0))
+
+    def off_by_100(x, out):
+        return logits.argmax(-1) + 100
+
+    right = {"reference": lambda self: logits.argmax(-1)}
+    with pytest.raises(WrongOutput, match="8 of 8 output values differ"):
+        error_of(off_by_100, **right)
+    assert 0 < error_of(off_by_100, **right, tolerance=0.01) < 0.01
+
+
+IDS, WEIGHTS = torch.arange(1000, 2000), torch.ones(1000)
+CODES, MASK = torch.full([1000], 100, dtype=torch.int8), torch.ones(100_000, dtype=torch.bool)
+
+
+@pytest.mark.parametrize(
+    ("output", "expected", "tolerance", "right"),
+    [
+        (IDS.int(), IDS, None, True),
+        (IDS.int() + 1, IDS, None, False),
+        (IDS + 1, IDS.double(), None, False),
+        (IDS + 1.0, IDS, None, False),
+        (MASK.index_fill(0, IDS[:1], False), MASK, None, False),
+        ((WEIGHTS * 1.001, IDS), (WEIGHTS, IDS), None, True),
+        ((WEIGHTS, IDS + 1), (WEIGHTS, IDS), 0.01, False),
+        ((WEIGHTS, IDS + 1), (WEIGHTS, IDS), (0, 0.01), True),
+        ((WEIGHTS * 1.001, IDS), (WEIGHTS, IDS), (0, 0.01), False),
+        ((WEIGHTS, CODES + 1), (WEIGHTS, CODES), 0.02, True),
+        ((WEIGHTS, CODES + 1), (WEIGHTS, CODES), None, False),
+        ({"a": [WEIGHTS * 1.1], "b": IDS}, {"b": IDS, "a": (WEIGHTS,)}, {"a": 0.2}, True),
+        ({"a": [WEIGHTS * 1.1], "b": IDS}, {"a": [WEIGHTS], "b": IDS}, {"b": 0.2}, False),
+        ({"a": WEIGHTS}, {"b": WEIGHTS}, None, False),
+        ((WEIGHTS, None), (WEIGHTS, None), None, True),
+        ((WEIGHTS, None), (WEIGHTS, WEIGHTS), None, False),
+        ((WEIGHTS, WEIGHTS), (WEIGHTS, None), None, False),
+        ((WEIGHTS.numpy(), 3, 0.5, "fa3"), (WEIGHTS, 3, 0.501, "fa3"), None, True),
+        ((WEIGHTS, 1001), (WEIGHTS, 1000), None, False),
+        ((WEIGHTS, "fa3"), (WEIGHTS, "fa2"), None, False),
+        (make_dataclass("Out", ["lse"])(WEIGHTS), {"lse": WEIGHTS}, None, True),
+        (make_dataclass("Out", ["lse"])(WEIGHTS * 2), {"lse": WEIGHTS}, None, False),
+    ],
+)
+def test_each_part_of_an_output_is_checked_by_its_own_rule(output, expected, tolerance, right):
+    with nullcontext() if right else pytest.raises(WrongOutput):
+        assert verify(output, expected, tolerance) < 0.2
+
+
+def test_every_tensor_of_a_nested_output_is_poisoned():
+    def nested(self):
+        return {"new": self.x * 2, "rest": (None, [self.x * 2] * 2)}
+
+    for dtype in (torch.float32, torch.int32):
+        with pytest.raises(WrongOutput, match=r"poisoned, in part \['rest'\]\[1\]\[0\]"):
+            error_of(
+                lambda x, out: {"new": x * 2, "rest": (None, [out, out])}, dtype, reference=nested
+            )
 
 
 def test_only_an_absent_module_is_a_skip(tmp_path, monkeypatch):

@@ -71,25 +71,27 @@ FAULTS = """
 
 def test_a_fault_costs_one_case_and_samples_come_from_different_processes(tmp_path):
     bench = Bench.with_toy(tmp_path, FAULTS, {"1": {"toy.py": ""}})
-    output = bench("kernreg", "run", "-b", "time_call|pid|typo")
+    output = bench("kernreg", "run", "-b", "time_call|pid|typo", status=2)
     record = bench.records()["1"]
     crash, hang, error, unfit = (
         measured(record, "Faulty.time_call", fault) for fault in ("crash", "hang", "raise", "unfit")
     )
     assert {crash.outcome, hang.outcome, error.outcome} == {Outcome.FAILED}
     assert crash.reason.startswith('the worker died (Segmentation fault): File "ops.py", line')
-    assert hang.reason == "timed out after 3 s"
-    assert error.reason == "ValueError: <script>[bold]x[/bold] [0m in a.py"
+    assert hang.reason.startswith("timed out after 3 s, in time_call (ops.py, line")
+    assert error.reason.startswith("ValueError: <script>[bold]x[/bold] [0m in a.py, in time_call")
+    assert {crash.fault, hang.fault, error.fault} == {"library"}
     assert "can't allocate memory" in measured(record, "Faulty.time_call", "memory").reason
     killed = measured(record, "Faulty.time_call", "killed")
     assert "out of memory" in killed.reason
-    assert killed.provisional
+    assert (killed.provisional, killed.fault) == (True, "machine")
     assert measured(record, "Faulty.time_call", "shm").provisional
     assert (unfit.outcome, unfit.reason) == (Outcome.SKIPPED, "not for this release")
     assert len(set(measured(record, "Faulty.track_pid", "fine").samples)) == 2
-    assert measured(record, "Faulty.track_typo", "fine").reason == "track_typo: KeyError: 'typo'"
+    typo = measured(record, "Faulty.track_typo", "fine").reason
+    assert typo == "the workload's mistake in track_typo (ops.py, line 52): KeyError: 'typo'"
     assert error.reason in output
-    assert "cases failed: the worker died" in (bench.root / "html/index.html").read_text()
+    assert "fails</b> from 1 on: the worker died" in (bench.root / "html/index.html").read_text()
 
 
 def test_a_lock_that_a_killed_run_left_is_removed_and_one_in_use_is_not(tmp_path):

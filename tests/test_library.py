@@ -57,15 +57,26 @@ def test_a_mistake_in_the_settings_is_named(tmp_path, text, message):
         ("[8, 64]", "[8, 8]", "distinct"),
         ("processes = 3", "processes = three", "ops.py, line 13: name 'three' is not defined"),
         ("processes = 3", "processes = = 3", "ops.py, line 13"),
+        (
+            "processes = 3",
+            "inplace = True",
+            "line 13: ops.Double sets inplace, which nothing reads",
+        ),
+        ("processes = 3", "tolerence = 0", "Did you mean tolerance?"),
+        ("def facts", "def tear_down", "Did you mean teardown?"),
+        ("processes = 3", "tolerance = float('nan')", "line 13: ops.Double.tolerance must be"),
+        ("processes = 3", "in_place = 'no'", "in_place must be True or False"),
+        ("processes = 3", "processes = 1000", "must be 1 to 100"),
+        ("processes = 3", "former_names = 'Old'", "must be a list of names"),
         ("processes = 3", "budgets = [1.5]", "must be a kernreg.Budget"),
         ("processes = 3", "budgets = [Budget('H200', 1, 'time')]", "none of its metrics"),
         ("processes = 3", "budgets = [Budget('H200', 1, where={'m': 8})]", "no such parameter"),
     ],
 )
 def test_a_mistake_in_a_workload_is_named_once(toy, old, new, message):
-    path = toy.root / "benchmarks/toy/workloads/ops.py"
-    path.write_text(path.read_text().replace(old, new))
-    assert toy("asv", "check", status=1).count(message) == 1
+    toy.edit(old, new)
+    said = toy("asv", "check", status=1)
+    assert said.count(message) == said.count("ops.py, line") == 1
 
 
 def test_a_mistyped_parameter_is_named(toy):

@@ -47,7 +47,7 @@ def test_no_token_login_or_home_is_stored_or_published(tmp_path):
         in (bench.root / "html/kernreg/toy/compare.html").read_text()
     )
     result = measured(bench.records()["1"], "Leaky.time_call")
-    assert result.reason.startswith("RuntimeError: home … … https://example.invalid/simple")
+    assert "10): RuntimeError: home … … https://example.invalid/simple" in result.reason
     assert result.conditions.env["HF_HOME"] == "hub"
     files = [path for top in ("results", "html") for path in (bench.root / top).rglob("*.*")]
     assert len(files) > 20

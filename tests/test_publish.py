@@ -50,9 +50,10 @@ def text_of(stored, page="index.html"):
         (DEVICE, [1e-4, SKIP], "no longer runs in 2: a reason"),
         (MEMORY, [0.0, 4096], "ops.W higher (peak memory) in 2"),
         (HOST, [0.99, 1.0], "over budget in 2 worse · host time 1.00 s, with a budget of 1.00 s"),
-        (DEVICE, [FAIL, FAIL], "2 1 case failed: a reason"),
+        (DEVICE, [FAIL, FAIL], "ops.W fails from 1 on: a reason"),
         (DEVICE, [SKIP, 1e-4], "One version is measured"),
-        (DEVICE, [1e-4, 1e-4], "No open regression Not measured: 18 newer releases"),
+        (DEVICE, [1e-4, 1e-4], "in what is measured Covers 1 shape of ops.W, on 2 of 20 releases."),
+        (DEVICE, [1e-4, 1e-4], "Not measured: 18 newer releases"),
     ],
 )
 def test_the_front_page_says_no_more_than_was_measured(stored, case, track, sentence):
@@ -84,7 +85,7 @@ def test_what_another_case_measured_is_not_claimed_for_this_one(stored):
     gappy = [1e-4, 2e-4, None, None, 1e-4, None]
     stored.add({DEVICE: gappy, MEMORY: [4096] * 6, other: [1e-4] * 6})
     said = text_of(stored, "kernreg/toy/index.html")
-    assert "No open regression Not measured on 6: 1 of 2 times" in said
+    assert "Not measured on 6: 1 of 2 times" in said
     assert "ops.W Not timed on 6" in said
     assert "slower in 2, fixed by 5" in said
 

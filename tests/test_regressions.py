@@ -33,6 +33,7 @@ OTHER = replace(SERIES, machine={**SERIES.machine, "machine": "other"})
         ([T, FAILED, SKIPPED], 1, [("failed", "1", "2", None), ("lost", "1", "3", None)]),
         ([SKIPPED, FAILED], 1, [("failed", "1", "2", None)]),
         ([FAILED, SKIPPED, T], 0, []),
+        ([FAILED, FAILED], 1, [("failed", None, "1", None)]),
         ([sampled(T, version="0"), 2 * T], 0, []),
         ([T, sampled(2 * T, disturbances=(Disturbance.SHARED,))], 0, [("unsure", "1", "2", None)]),
         (

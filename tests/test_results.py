@@ -4,7 +4,6 @@ import zipfile
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 from asv.results import Results
@@ -13,7 +12,6 @@ from hypothesis import strategies as st
 
 from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
-from kernreg.files import write_text
 from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
 from kernreg.results import transfer
 from kernreg.results.codec import encode, parse
@@ -51,6 +49,17 @@ def test_a_record_reads_back_whole(stored):
     assert parse(json.dumps(encode(stored)), "test") == stored
 
 
+@given(st.lists(st.tuples(records, st.sampled_from("123")), min_size=1, max_size=3))
+def test_merging_keeps_every_version_of_every_case(versions):
+    merged, wanted = record("1.0", {}), set()
+    for each, version in versions:
+        measured = {case: replace(m, version=version) for case, m in each.measurements.items()}
+        merged = merged.merged(record("1.0", measured))
+        wanted |= {(case, version) for case in measured}
+    assert {(case, each.version) for case, each in merged.results} == wanted
+    assert parse(json.dumps(encode(merged)), "test") == merged
+
+
 @given(records, records)
 def test_merging_loses_no_case_and_is_idempotent(one, other):
     merged = one.merged(other)
@@ -73,7 +82,7 @@ def test_a_shape_found_wrong_keeps_no_time_from_another_run():
 def test_a_workloads_versions_are_never_mixed():
     old = record("1.0", {A: ok(1.0), B: ok(1.0)})
     new = record("1.0", {A: ok(2.0, day=1, version="2")})
-    assert old.merged(new) == new.merged(old) == new
+    assert old.merged(new) == new.merged(old) == replace(new, superseded=(*old.results,))
 
 
 def test_asv_reads_values_statistics_and_samples(tmp_path):
@@ -86,44 +95,6 @@ def test_asv_reads_values_statistics_and_samples(tmp_path):
     assert loaded.get_result_samples(*at_a) == [[1.0, 2.0, 4.0]]
     assert loaded.get_result_stats(*at_a)[0]["q_75"] == 3.0
     assert loaded.get_result_value(B.benchmark, [["2"], ["'y'"]]) == [5.0]
-
-
-@pytest.mark.parametrize(
-    "edit",
-    [
-        lambda text: text[:100],
-        lambda text: "",
-        lambda text: "[" * 100_000,
-        lambda text: text.replace('"kernreg"', '"other"'),
-        lambda text: text.replace('"library": "toy"', '"library": "other"'),
-        lambda text: text.replace('"release": "2"', '"release": "1"'),
-        lambda text: text.replace('"machine": "box", ', ""),
-    ],
-)
-def test_a_damaged_or_foreign_file_is_named_and_set_aside(stored, edit):
-    stored.add({DEVICE: [1e-4, 1e-4, 1e-4]})
-    path = Store(stored.bench.root / "results/toy").path(release("2"), SERIES)
-    for aside in (".damaged", ".1.damaged"):
-        stored.add({DEVICE: [1e-4]}, first=2)
-        path.write_text(text := edit(path.read_text()))
-        assert f"It is set aside as {path.name}{aside}" in stored("regressions", status=0)
-        assert Path(f"{path}{aside}").read_text() == text
-    assert f"{path}.damaged" in stored("publish", status=0)
-
-
-def test_stock_asv_drops_no_file_in_silence(stored):
-    stored.add({DEVICE: [1e-4, 1e-4]})
-    (stored.bench.root / "results/toy/box/machine.json").write_text("{")
-    path = Store(stored.bench.root / "results/toy").path(release("2"), SERIES)
-    path.write_text("{")
-    assert f"{path.name} is damaged" in stored.bench("asv", "publish")
-    assert "box" in json.loads((stored.bench.root / "html/toy/index.json").read_text())["machines"]
-
-
-def test_a_damaged_machine_file_with_no_results_is_set_aside(tmp_path):
-    write_text(tmp_path / "box/machine.json", "{")
-    Store(tmp_path, "toy").mend()
-    assert [path.name for path in tmp_path.glob("box/*")] == ["machine.json.damaged"]
 
 
 @pytest.mark.parametrize("version", ["1.0", "1.1"])
@@ -141,7 +112,7 @@ def test_a_machines_name_stands_for_one_kind_of_hardware(toy, version):
 def test_a_config_that_names_another_librarys_results_moves_none(stored):
     stored.add({DEVICE: [1e-4]})
     with pytest.raises(KernregError, match="Fix results_dir"):
-        Store(stored.bench.root / "results/toy", "other").mend()
+        Store(stored.bench.root / "results/toy", "other").require_whole()
     assert stored.bench.records()
 
 
@@ -221,12 +192,12 @@ def test_any_damage_to_a_file_is_told_and_never_a_crash(data):
     assert hash(read.series)
 
 
-def test_a_merge_leaves_out_another_version_of_a_workload(toy):
+def test_a_merge_keeps_and_does_not_judge_another_version_of_a_workload(toy):
     case = Case("ops.Double.time_call", ("8",))
     merge(toy, archive(toy.root / "a.zip", current := record("1.0", {case: ok(1.0)})))
     outdated = record("1.0", {case: ok(2.0, day=1, version="0")})
-    assert merge(toy, archive(toy.root / "b.zip", outdated)) == {"toy": transfer.Merged(0, 1)}
-    assert toy.records() == {"1.0": current}
+    assert merge(toy, archive(toy.root / "b.zip", outdated)) == {"toy": transfer.Merged(1, 1)}
+    assert toy.records() == {"1.0": replace(current, superseded=(*outdated.results,))}
 
 
 def test_merge_has_a_size_limit(toy, monkeypatch):

@@ -87,8 +87,13 @@ def test_the_front_page_is_small_and_gives_each_librarys_state(page, site):
     assert len(page.content()) + (site / "kernreg/static/site.css").stat().st_size < 100_000
     states = {name: cells[:2] for name, *cells in rows_of(page.locator(".states"))[1:]}
     assert len(states) == 7
-    assert states["vllm"] == ["0.35.0", "No open regression"]
-    assert states["sglang"] == ["1.0.1", "2 open regressions: up to 1.12× slower than 0.5.16"]
+    assert states["vllm"][0] == "0.35.0"
+    verdict, coverage = states["vllm"][1].splitlines()
+    assert verdict == "No open regression in what is measured"
+    assert all(words in coverage for words in ("CUDA AWQ", "on 8 of 21 releases"))
+    assert states["sglang"][1].startswith("2 open regressions: up to 1.12× slower than 0.5.16")
+    for name, (_, state) in states.items():
+        assert re.search(f"Nothing (else )?of {name} is measured", state)
     assert states["nunchaku"][1].startswith("Not run: needs compute capability")
     assert "newer releases" in states["sgl-kernel"][1]
 

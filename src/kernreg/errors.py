@@ -5,6 +5,9 @@ import errno
 import os
 from collections.abc import Iterable
 
+from kernreg.records import Fault
+from kernreg.text import inert
+
 FREE_SOME_ROOM = "Free some room and run it again. What was stored is whole."
 
 
@@ -12,13 +15,25 @@ class KernregError(Exception):
     """The command cannot do its job. The message names the cause and the remedy."""
 
 
+class Unreadable(KernregError):
+    """A file is damaged or foreign. One of a later format is another error."""
+
+
 class InstallError(KernregError):
     """One release or commit cannot be installed. Others may be fine."""
 
-    def __init__(self, message: str, log: str = "") -> None:
+    def __init__(self, message: str, log: str = "", fault: Fault = Fault.LIBRARY) -> None:
         super().__init__(message)
         self.log = log
         """What its build printed."""
+        self.fault = fault
+
+
+class Unavailable(InstallError):
+    """This machine cannot get its files, which says nothing against its code."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, fault=Fault.MACHINE)
 
 
 def is_full_disk(message: str) -> bool:
@@ -27,8 +42,8 @@ def is_full_disk(message: str) -> bool:
 
 def explained(error: KernregError | OSError) -> str:
     if isinstance(error, OSError) and is_full_disk(str(error)):
-        return f"{error}. {FREE_SOME_ROOM}"
-    return str(error)
+        return inert(f"{error}. {FREE_SOME_ROOM}")
+    return inert(str(error))
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -9,17 +9,27 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from kernreg.errors import KernregError
+from kernreg import limits
+from kernreg.errors import KernregError, Unreadable
+from kernreg.text import clipped
 
 _held: set[tuple[int, Path]] = set()
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = limits.EDITED_FILE) -> str:
     """The file's text, less any byte-order mark and carriage returns."""
+    if path.stat().st_size > limit:
+        raise Unreadable(f"{path} is over the limit of {limit >> 20} MiB. Shorten or restore it.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise KernregError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise Unreadable(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if (at := f"\n{text}".find("\n<<<<<<< ")) >= 0:
+        line = text.count("\n", 0, at) + 1
+        raise Unreadable(
+            f"{path}, line {line}: it has git's conflict markers. Resolve the conflict."
+        )
+    return text
 
 
 @contextmanager
@@ -94,4 +104,6 @@ def require_format(found: object, known: int, source: object) -> None:
     if isinstance(found, int) and found > known:
         raise KernregError(f"{source} has format {found}, which needs a newer kernreg. Upgrade it.")
     if found != known:
-        raise KernregError(f"{source} must state format {known}, but states {found!r}.")
+        raise KernregError(
+            f"{source} must state format {known}, but states {clipped(repr(found))}."
+        )

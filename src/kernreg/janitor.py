@@ -17,6 +17,9 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
+# No kernel or compiler raises these. A batch system sends them to all of a job that it ends.
+FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+
 _sessions: set[int] = set()
 _telling = threading.Lock()
 
@@ -36,14 +39,19 @@ def end(process: "subprocess.Popen[bytes]") -> None:
     _tell(process.pid, False)
 
 
-def run(command: Sequence[str | Path], **options: Any) -> tuple[int, str]:
-    """Its status, and what it printed unless `stdout` takes that."""
-    process = start(command, **{"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **options})
-    try:
-        output = process.communicate()[0] or b""
-    finally:
-        end(process)
-    return process.returncode, output.decode(errors="replace")
+def run(
+    command: Sequence[str | Path], timeout: float | None = None, **options: Any
+) -> tuple[int, str]:
+    """Its status, and what it printed unless `stdout` takes that. Raises TimeoutExpired."""
+    # A pipe would stay open for as long as any process that it leaves behind.
+    with tempfile.TemporaryFile() as output:
+        process = start(command, **{"stdout": output, "stderr": subprocess.STDOUT, **options})
+        try:
+            process.wait(timeout)
+        finally:
+            end(process)
+        output.seek(0)
+        return process.returncode, output.read().decode(errors="replace")
 
 
 def kill(session: int) -> None:

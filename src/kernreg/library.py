@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from kernreg import limits
 from kernreg.addresses import is_web_address, located
 from kernreg.errors import KernregError
 from kernreg.privacy import public_link
@@ -40,6 +41,7 @@ _SCHEMA: Schema = {
     "torch_for": (dict, str),
     "wheel_url_for": (dict, str),
     "build": (str, None),
+    "build_timeout": (int, None),
     "source": (dict, None),
     "repo": (dict, None),
     "env": (dict, str),
@@ -67,6 +69,8 @@ class Library:
     wheel_url_for: Mapping[SpecifierSet, str]
     build: Build
     usual_build: Build
+    build_timeout: int | None
+    """In seconds."""
     source: Recipe | None
     repo: Repo
     env: Mapping[str, str]
@@ -106,6 +110,7 @@ class Library:
             wheel_url_for=by_release("wheel_url_for", _wheel_url),
             build=build,
             usual_build=build,
+            build_timeout=_seconds(table.get("build_timeout")),
             source=source,
             repo=Repo.parse(table.get("repo", {}), folder),
             env=_variables(table.get("env", {})),
@@ -214,6 +219,12 @@ def _requirements(texts: list[Any]) -> tuple[Requirement, ...]:
     return tuple(Requirement(str(text)) for text in texts)
 
 
+def _seconds(count: int | None) -> int | None:
+    if count is not None and not 0 < count < limits.LONGEST_TIMEOUT:
+        raise ValueError("build_timeout must be a number of seconds, under a week.")
+    return count
+
+
 def _variables(table: dict[str, str]) -> dict[str, str]:
     for name, value in table.items():
         if not name or "=" in name or "\0" in name + value:
@@ -230,7 +241,7 @@ def _torch(text: str) -> Requirement:
 def _template(text: str, fields: Sequence[str]) -> str:
     try:
         text.format(**dict.fromkeys(fields, ""))
-    except (LookupError, AttributeError, ValueError):
+    except (LookupError, AttributeError, TypeError, ValueError):
         raise ValueError(f"{text} may have only these in braces: {', '.join(fields)}.") from None
     return text
 

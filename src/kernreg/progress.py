@@ -1,9 +1,10 @@
 """How long work tells whoever is watching where it stands."""
 
+import os
 import sys
-from typing import Protocol
+from typing import IO, Protocol
 
-from kernreg.text import printable
+from kernreg.text import inert, printable
 
 
 class Progress(Protocol):
@@ -12,4 +13,20 @@ class Progress(Protocol):
 
 
 def remark(text: str) -> None:
-    print(f"note: {printable(text)}", file=sys.stderr)
+    _tell(f"note: {printable(text)}")
+
+
+def complain(text: str) -> None:
+    _tell(f"error: {inert(text)}")
+
+
+def discard(stream: IO[str]) -> None:
+    """For when its reader has gone, as `head` does."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _tell(line: str) -> None:
+    try:
+        print(line, file=sys.stderr)
+    except BrokenPipeError:  # which must not change the exit status
+        discard(sys.stderr)

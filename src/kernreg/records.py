@@ -6,6 +6,11 @@ from datetime import datetime
 from enum import StrEnum
 from statistics import median
 
+# The packages beneath every library. Results on other versions of them are kept apart.
+STACK = ("torch", "triton")
+# The keys of a stored record that this kernreg does not know. They are written back as they were.
+Extra = Mapping[str, object]
+
 
 class Metric(StrEnum):
     """The `track_` methods that every workload inherits."""
@@ -22,6 +27,15 @@ class Outcome(StrEnum):
     SKIPPED = "skipped"
     FAILED = "failed"
     WRONG = "wrong"
+
+
+class Fault(StrEnum):
+    """Whose a failure is."""
+
+    LIBRARY = "library"
+    WORKLOAD = "workload"
+    MACHINE = "machine"
+    """Or kernreg's own."""
 
 
 class Disturbance(StrEnum):
@@ -81,7 +95,7 @@ class Budget:
 
 @dataclass(frozen=True, order=True)
 class Case:
-    """One asv benchmark with one combination of parameters, each as its `repr`."""
+    """One asv benchmark with one combination of parameters, each by its lasting `repr`."""
 
     benchmark: str
     params: tuple[str, ...] = ()
@@ -110,6 +124,7 @@ class Kernel:
     name: str
     launches: int
     seconds: float
+    extra: Extra = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -122,6 +137,12 @@ class Conditions:
     cpu: str = ""
     build_log: str = ""
     """Of a build that failed."""
+    extra: Extra = field(default_factory=dict)
+
+    @property
+    def stack(self) -> tuple[str | None, ...]:
+        """The versions of STACK, or nothing if no worker started."""
+        return tuple(map(self.versions.get, STACK)) if "torch" in self.versions else ()
 
 
 @dataclass(frozen=True)
@@ -145,6 +166,9 @@ class Measurement:
     """What was seen around some of the samples, and outlasted their retakes."""
     provisional: bool = False
     """A quick look, or a failure that may be the machine's: taken again, and replaces no other."""
+    fault: Fault = Fault.LIBRARY
+    """Of a failure."""
+    extra: Extra = field(default_factory=dict)
 
     @property
     def value(self) -> float:

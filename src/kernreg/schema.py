@@ -3,13 +3,19 @@
 import re
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from kernreg import limits
+from kernreg.documents import parse_edited
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.files import read_text, require_format
+from kernreg.text import clipped
 
 _Parsed = TypeVar("_Parsed")
+# The search for a mistake's line parses the file once for each line.
+_SEARCH_SECONDS = 2
 # Each key's type, as a container and what it holds.
 Schema = Mapping[str, tuple[type, type | None]]
 
@@ -17,15 +23,19 @@ Schema = Mapping[str, tuple[type, type | None]]
 def read_toml(path: Path, known: int, parse: Callable[[dict[str, Any]], _Parsed]) -> _Parsed:
     """`known` is the file's format. `parse` raises ValueError for a mistake."""
     text = read_text(path)
-    try:
-        table = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise KernregError(f"Fix {path}: {error}") from None
+    table = parse_edited(text, path, tomllib.loads)
     require_format(table.get("format"), known, path)
     try:
         return parse(table)
+    except RecursionError:
+        raise KernregError(f"Fix {path}: a requirement in it is nested too deep.") from None
     except ValueError as error:
-        raise KernregError(f"Fix {path}, line {_blame(text, parse, error)}: {error}") from None
+        line = ""
+        with suppress(TimeoutError), limits.cpu_limit(_SEARCH_SECONDS):
+            line = f", line {_blame(text, parse, error)}"
+        # packaging goes on to draw an arrow under the mistake.
+        cause = clipped(" ".join(str(error).rstrip(" ~^\n").split()), 400)
+        raise KernregError(f"Fix {path}{line}: {cause}") from None
 
 
 def _blame(text: str, parse: Callable[[dict[str, Any]], object], error: ValueError) -> int:

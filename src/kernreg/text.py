@@ -1,11 +1,30 @@
 """Putting names, notes, errors and counts into a sentence."""
 
 import textwrap
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
     """With a space for each line end or terminal escape."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def inert(text: str) -> str:
+    """Printable, in as many lines as it has."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def clipped(text: str, length: int = 200) -> str:
+    """Without its middle, if it is long. An error starts with its place and ends with its cause."""
+    head = length // 3
+    return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    first, rest = (names := list(names))[:most], names[most:]
+    return ", ".join(first) + f" and {len(rest):,} more" * bool(rest)
 
 
 def shortened(text: str, length: int) -> str:

@@ -92,7 +92,7 @@ jobs:
           fi
       - name: Pass or fail
         run: |
-          if [ -z "$VERDICT" ]; then
+          if [ -z "$VERDICT" ] || [ "$STATUS" = 2 ]; then
             echo "::error title=No verdict::kernreg could not measure this pull request."
             exit 2
           elif [ "$STATUS" != 0 ]; then

@@ -7,8 +7,10 @@ from asv.config import Config
 from asv.util import UserError
 
 from kernreg.asv_plugin.config import vet
+from kernreg.documents import MISSHAPEN
 from kernreg.errors import KernregError
 from kernreg.library import Library
+from kernreg.results.stock import read_config
 
 
 def project_name(config: Path) -> str:
@@ -28,9 +30,10 @@ def publish(library: Library, history: Path, results: Path, html: Path) -> None:
 
 
 def _load(config: Path) -> Config:
+    read_config(config)  # within the limits, of which asv has none
     try:
         conf = Config.load(str(config))
-    except (UserError, ValueError, TypeError) as error:
+    except (UserError, *MISSHAPEN) as error:
         raise KernregError(f"Fix {config}: {error}") from None
     vet(conf, config)
     return conf

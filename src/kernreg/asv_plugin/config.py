@@ -1,6 +1,5 @@
 """Completing a config, so that a git repository as its `repo` is all that commits take."""
 
-import re
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -13,9 +12,12 @@ from kernreg.asv_plugin.messages import user_errors
 from kernreg.errors import KernregError
 from kernreg.history.repository import Repository
 from kernreg.library import ASV_CONFIG, Library
+from kernreg.patterns import Pattern, matcher
 from kernreg.privacy import public_link
+from kernreg.records import Case
 from kernreg.results.store import Store
 from kernreg.schema import line_of
+from kernreg.text import clipped
 from kernreg.workspace import Workspace
 
 _MEASURING = ("Run", "Continuous", "Find")
@@ -25,6 +27,8 @@ _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("regressions_thresholds", "regressions_first_commits"), (dict, "an object")),
     "branches": (list, "a list"),
 }
+# asv matches patterns with no time limit, so each is first tried on this.
+_TYPICAL = Case("verify_attention.Extend.track_gpu_time", ("1024", "4", "16", "2", "256"))
 _BY_PATTERN = {"regressions_thresholds": int | float, "regressions_first_commits": str | None}
 
 
@@ -34,8 +38,7 @@ def complete_for(command: Any) -> None:
 
     def run(conf: Any, args: Namespace, **options: Any) -> Any:
         if conf.environment_type == "kernreg" and not hasattr(conf, "library"):
-            fetch = command.__name__ in _MEASURING and not getattr(args, "no_pull", False)
-            _complete(conf, Path(args.config or ASV_CONFIG), fetch)
+            _complete(conf, args, measures=command.__name__ in _MEASURING)
             conf.saves = not (getattr(args, "dry_run", False) or getattr(args, "skip_save", False))
         return stock(conf, args, **options)
 
@@ -55,9 +58,9 @@ def vet(conf: Any, path: Path) -> None:
     for key, kind in _BY_PATTERN.items():
         for pattern, value in getattr(conf, key).items():
             try:
-                re.compile(pattern)
-            except re.error as error:
-                raise mistake(key, f"has {pattern!r}, no regular expression: {error}") from None
+                Pattern(pattern, f"{key} in {path}").matches(str(_TYPICAL))
+            except ValueError as error:
+                raise mistake(key, f"has {clipped(pattern)!r}, which {error}") from None
             if not isinstance(value, kind):
                 raise mistake(key, f"cannot have {value!r}")
     for key in ("project_url", "show_commit_url"):
@@ -65,15 +68,18 @@ def vet(conf: Any, path: Path) -> None:
 
 
 @user_errors()
-def _complete(conf: Any, path: Path, fetch: bool) -> None:
-    vet(conf, path)
+def _complete(conf: Any, args: Namespace, *, measures: bool) -> None:
+    vet(conf, Path(args.config or ASV_CONFIG))
+    bench = getattr(args, "bench", None) or []
+    for pattern in [bench] if isinstance(bench, str) else bench:
+        matcher([pattern])(_TYPICAL)
     library = Library.of_config(Path(conf.benchmark_dir), conf.repo, Path())
     if library.of_commits:
         if branch := conf.branches[0]:
             library = replace(library, repo=replace(library.repo, branch=branch))
         workspace = Workspace.of(library)
         repository = Repository(library, workspace.cache, log.info)
-        if fetch:
+        if measures and not getattr(args, "no_pull", False):
             repository.fetch(log.warning)
         # asv would clone beside the config, and take master for the branch.
         conf.dvcs, conf.repo = "git", str(repository.folder)
@@ -83,4 +89,7 @@ def _complete(conf: Any, path: Path, fetch: bool) -> None:
         if not is_web_address(conf.show_commit_url) and repository.home:
             conf.show_commit_url = f"{repository.home}/commit/"
     conf.library = library
-    Store(Path(conf.results_dir), library.name).mend()
+    store = Store(Path(conf.results_dir), library.name)
+    if measures:
+        store.describe_machines()
+    store.require_whole()

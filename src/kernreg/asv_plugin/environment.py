@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from asv.console import log
 from asv.environment import Environment
 from asv.util import UserError
 
@@ -15,8 +16,9 @@ from kernreg.environment.machine import Machine
 from kernreg.history.ranges import Edition, History
 from kernreg.history.repository import Repository
 from kernreg.measure.session import Measurements, Session
+from kernreg.report.summary import other_stack
 from kernreg.results.definitions import definitions_of
-from kernreg.results.record import Record, Series
+from kernreg.results.record import Record, Series, Stacks
 from kernreg.results.store import Store
 from kernreg.workspace import Workspace
 
@@ -60,12 +62,22 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
     @user_errors()
     def name(self) -> str:
         self.session.catalog.require_runnable(list(self.session.catalog.cases()))
-        return Series.of(self.session).env_name
+        series = self.series()
+        if series.stack:
+            log.info(other_stack(self.session.stack, series, self._stacks[Series.of(self.session)]))
+        return series.env_name
+
+    def series(self, machine: Machine | None = None) -> Series:
+        return Series.of(self.session, machine).on(self.session.stack, self._stacks)
+
+    @cached_property
+    def _stacks(self) -> Stacks:
+        return self._store.stacks(self.session.library)
 
     @user_errors()
     def create(self) -> None:
         """Reports a mistake in the workloads once. asv's discovery would, for every commit."""
-        self._store.check(self.session.catalog)
+        self._store.check(self.session.catalog.workloads)
         if isinstance(self.history, Repository):
             self._store.line_of(self.history)
 
@@ -75,14 +87,14 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         catalog = self.session.catalog
         if not catalog.can_run_any(catalog.cases()):
             return  # the run will be refused, and naming the series might install torch
-        series = Series.of(self.session)
+        series = self.series()
         editions = map(self.history.resolve, commits)
         self.session.expect(e for e in editions if not self._store.path(e, series).exists())
 
     @user_errors()
     def define(self) -> None:
         """Takes the place of `Benchmarks.save`, which a kill would leave half done."""
-        self._store.define(self.session.catalog)
+        self._store.define(self.session.catalog.workloads)
 
     def keeper(
         self, edition: Edition, series: Series, *, append: bool
@@ -91,7 +103,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         if not self._saves:
             return lambda _: None
         if not self._prepared:
-            self._store.prepare(self.session.catalog, self.history)
+            self._store.prepare(self.session.catalog.workloads, self.history)
             self._prepared = True
         earlier = self._store.get(edition, series) if append else Record(edition, series, {})
 
@@ -107,7 +119,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         """Answer the requests that asv would start its benchmark script for."""
         match args[1:]:
             case ["discover", _, result_file]:
-                definitions = definitions_of(self.session.catalog)
+                definitions = definitions_of(self.session.catalog.workloads)
                 Path(result_file).write_text(json.dumps(list(definitions.values())))
                 return ""
             case ["check", _]:

@@ -7,6 +7,7 @@ from asv.console import log
 from asv.util import UserError
 
 from kernreg.errors import KernregError, explained
+from kernreg.text import printable
 
 
 @contextmanager
@@ -21,4 +22,4 @@ def user_errors() -> Iterator[None]:
 
 
 def log_progress(activity: str, done: float = 0.0) -> None:
-    log.info(activity[0].upper() + activity[1:])
+    log.info(printable(activity[0].upper() + activity[1:]))

@@ -17,8 +17,9 @@ from kernreg.asv_plugin.messages import user_errors
 from kernreg.records import Case, Measurement, Outcome
 from kernreg.report.summary import problems
 from kernreg.results.codec import asv_value, read_record
-from kernreg.results.record import Record, Series
+from kernreg.results.record import Record
 from kernreg.results.store import Store
+from kernreg.text import printable
 
 # Of asv's Results objects, those that were stored as they were measured.
 _measured: WeakSet[Any] = WeakSet()
@@ -65,14 +66,14 @@ def run_benchmarks(
 
     edition = env.history.resolve(results.commit_hash)
     machine = replace(session.machine, name=results.params["machine"])
-    series = Series.of(session, machine)
+    series = env.series(machine)
     with log.indent():
         keep = env.keeper(edition, series, append=append_samples)
         record = Record(edition, series, session.measure(edition, cases, keep))
         for name in sorted(benchmarks):
             _show(results, benchmarks[name], record.measurements)
         for problem in problems([record]):
-            log.warning(problem)
+            log.warning(printable(problem))
     _measured.add(results)
     return results
 
@@ -85,8 +86,10 @@ def save(results: Any, result_dir: str) -> None:
     # `asv rm` has taken some benchmarks out.
     store = Store(Path(result_dir))
     record = read_record(store.folder / results._filename)
-    kept = results.get_all_result_keys()
-    store.replace(record.only(case for case in record.measurements if case.benchmark in kept))
+    kept = set(results.get_all_result_keys())
+    superseded = tuple(each for each in record.superseded if each[0].benchmark in kept)
+    record = record.only(case for case in record.measurements if case.benchmark in kept)
+    store.replace(replace(record, superseded=superseded))
 
 
 def _ours(env: Any) -> KernregEnvironment:

@@ -30,9 +30,10 @@ class BundleError(Exception):
 def main(folder: Path, command: "list[str]") -> int:
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
+        stated = manifest["format"]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
         raise BundleError(f"{folder / MANIFEST} is missing or damaged. Copy it again.") from None
-    if manifest.get("format") != FORMAT:
+    if stated != FORMAT:
         raise BundleError(f"run.py and {MANIFEST} are of different bundles. Copy both again.")
     python = "{}.{}".format(*sys.version_info)
     if python != manifest["python"]:

@@ -13,6 +13,7 @@ from kernreg.history.repository import Repository
 from kernreg.library import COMMITS, Library
 from kernreg.progress import remark
 from kernreg.records import Build
+from kernreg.results.caveats import Caveats
 from kernreg.workspace import Workspace
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -86,8 +87,15 @@ def open_history(workspace: Workspace, library: Library) -> History | Repository
     return repository
 
 
-def named_or_all(workspace: Workspace, name: str | None) -> list[Library]:
-    return [workspace.library(name)] if name else workspace.libraries()
+def named_or_all(workspace: Workspace, name: str | None, caveats: Caveats) -> list[Library]:
+    """Of all, one whose settings cannot be read becomes a doubt."""
+    if name:
+        return [workspace.library(name)]
+    libraries = []
+    for each in workspace.library_names():
+        with caveats.going_on():
+            libraries.append(workspace.library(each))
+    return libraries
 
 
 def _is_range(word: str) -> bool:

@@ -90,6 +90,8 @@ def _line(history: History | Repository, good_name: str, bad_name: str) -> list[
 
 def _nothing_to_do(report: Report, line: Sequence[Edition]) -> int:
     print_table(report)
+    if report.status:
+        raise KernregError("The ends could not be measured, for the reasons above.")
     said = f"\nNothing is surely worse in {line[-1]}, so there is nothing to bisect."
     if any(each.lead.verdict is Verdict.UNSURE for each in report.findings):
         said += " A higher --rounds may settle the unsure cases."

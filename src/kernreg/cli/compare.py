@@ -2,7 +2,7 @@
 
 import argparse
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from kernreg.addresses import is_remote
 from kernreg.cli.arguments import (
@@ -23,15 +23,19 @@ from kernreg.history.commits import WORKTREE
 from kernreg.history.ranges import Edition
 from kernreg.history.repository import Repository
 from kernreg.library import Library
-from kernreg.measure.catalog import Catalog, matcher
+from kernreg.measure.catalog import Catalog
 from kernreg.measure.session import Session
+from kernreg.patterns import matcher
 from kernreg.progress import remark
 from kernreg.records import Case, Outcome
+from kernreg.report import coverage
 from kernreg.report.findings import Report
 from kernreg.report.terminal import Tracker
+from kernreg.results.caveats import Caveats
+from kernreg.results.histories import stored_timelines
 from kernreg.results.record import Record
 from kernreg.results.store import Store, stored_history
-from kernreg.results.timeline import Timeline, repo_option, stored_timelines
+from kernreg.results.timeline import Timeline, repo_option
 from kernreg.verdict.acknowledgements import read_acknowledgements
 from kernreg.verdict.changes import Change
 from kernreg.verdict.compare import Judge
@@ -63,17 +67,23 @@ def compare(args: argparse.Namespace) -> int:
     editions = _editions(workspace, library, args)
     acknowledgements = read_acknowledgements(library.acknowledged)
 
-    judged = (_measured if args.measure else _stored)(workspace, library, editions, args)
+    caveats = Caveats()
+    if args.measure:
+        judged = _measured(workspace, library, editions, args)
+    else:
+        judged = _stored(workspace, library, editions, args, caveats)
     findings = worst_first(
         finding
         for timeline, changes in judged.items()
         for finding in group(timeline, changes, acknowledgements)
     )
-    if not findings and not args.measure:
-        raise KernregError(
-            f"No case ran on both {editions[0]} and {editions[1]}. Name other versions or cases."
-        )
-    return finish(Report(list(judged), findings, compares=True), args.format, every_case=args.all)
+    if not (args.measure or caveats.doubts or any(not each.lead.retired for each in findings)):
+        both = f"both {editions[0]} and {editions[1]}"
+        if not findings:
+            raise KernregError(f"No case ran on {both}. Name other versions or cases.")
+        caveats.doubts.append(f"Only retired shapes are stored for {both}. Add --measure.")
+    report = Report(list(judged), findings, compares=True, caveats=caveats)
+    return finish(report, args.format, every_case=args.all)
 
 
 def _editions(workspace: Workspace, library: Library, args: argparse.Namespace) -> list[Edition]:
@@ -109,28 +119,41 @@ def _measured(
 
 
 def _stored(
-    workspace: Workspace, library: Library, editions: Sequence[Edition], args: argparse.Namespace
+    workspace: Workspace,
+    library: Library,
+    editions: Sequence[Edition],
+    args: argparse.Namespace,
+    caveats: Caveats,
 ) -> _Judged:
-    store, wanted = Store.of(workspace, library), matcher(args.bench)
+    catalog = Catalog.discover(library, None, Environments(workspace.cache, Tracker()))
+    store, wanted = Store.of(workspace, library, catalog.workloads), matcher(args.bench)
     words = [library.name, ",".join(each.label for each in editions), *repo_option(library)]
     run = f"`kernreg run {shlex.join(words)}`"
     timelines = stored_timelines(library, store)
+    caveats.add(store.caveats())
     pairs, places = {}, []
     for timeline in on_machine(timelines, args.machine) if timelines else ():
-        if timeline.series and (not args.build or timeline.series.build is library.build):
-            base, head = (_matching(store.get(e, timeline.series), wanted) for e in editions)
+        series = timeline.series
+        if timeline.unclaimed:
+            caveats.notes += coverage.unclaimed(timeline.only(wanted))
+        elif series and (not args.build or series.build is library.build):
+            if not all(store.is_whole(each, series.machine_name) for each in editions):
+                continue
+            base, head = (_matching(store.get(each, series), wanted) for each in editions)
             places += [f"{r.edition.label} on {r.series}" for r in (base, head) if r.measurements]
             if base.measurements.keys() & head.measurements.keys():
-                pairs[timeline] = _comparable(timeline, base, head, run)
-    if not pairs:
+                pairs[timeline] = shared = _comparable(timeline, base, head, run)
+                caveats.notes += _left_out(timeline, base, head, shared[1], wanted, run)
+    if not (pairs or caveats.doubts):
         raise KernregError(
-            f"No case is stored for both {editions[0]} and {editions[1]} with one machine, timer "
-            f"and build, and kernreg does not compare across those. Stored: "
+            f"No case is stored for both {editions[0]} and {editions[1]} with one machine, timer, "
+            f"build and stack, and kernreg does not compare across those. Stored: "
             f"{'; '.join(places) or 'neither'}. Add --measure, or run {run}."
         )
 
-    catalog = Catalog.discover(library, None, Environments(workspace.cache, Tracker()))
     tests = sum(len(head.measurements) for _, head in pairs.values())
+    if pairs and not (tests or caveats.doubts):
+        raise KernregError(" ".join([*caveats.notes, "Nothing is left to compare. Add --measure."]))
     return {t: Judge(t, catalog.workloads, tests).changes(*pair) for t, pair in pairs.items()}
 
 
@@ -139,27 +162,39 @@ def _matching(record: Record, wanted: Callable[[Case], bool]) -> Record:
 
 
 def _comparable(timeline: Timeline, base: Record, head: Record, run: str) -> tuple[Record, Record]:
-    """Just the cases that both have."""
+    """Just the cases that both have, and that a workload claims."""
     then, now = base.measurements, head.measurements
-    definitions = timeline.definitions
-    shared = [
-        case
-        for case in now
-        if case in then and case.benchmark in definitions
-        if definitions[case.benchmark].covers(case.params, version=None)
-    ]
-    for case in shared:
-        if then[case].version != now[case].version:
+    shared = []
+    for case in filter(then.__contains__, now):
+        definition = timeline.definitions.get(case.benchmark)
+        sides = (then[case].version, now[case].version)
+        claimed = [bool(definition and definition.covers(case.params, each)) for each in sides]
+        if all(claimed):
+            shared.append(case)
+        elif any(claimed):
             raise KernregError(
                 f"{base.edition} and {head.edition} were measured with versions "
-                f"{then[case].version} and {now[case].version} of {case.workload} on "
-                f"{base.series}, which cannot be compared. Add --measure, run {run}, or leave it "
-                "out with -b."
+                f"{' and '.join(sides)} of {case.workload} on {base.series}, which cannot be "
+                f"compared. Add --measure, run {run}, or leave it out with -b."
             )
-    if lone := len(then.keys() ^ now.keys()):
-        remark(f"Cases on {base.series} stored for one version only: {lone}. {run} adds them.")
-    outcomes = [(then[case].outcome, now[case].outcome) for case in shared]
-    if new := outcomes.count((Outcome.SKIPPED, Outcome.OK)):
-        remark(f"Cases on {base.series} that are new in {head.edition}, with no verdict: {new}.")
     require_sound(base.only(shared))
     return base.only(shared), head.only(shared)
+
+
+def _left_out(
+    timeline: Timeline,
+    base: Record,
+    head: Record,
+    shared: Record,
+    wanted: Callable[[Case], bool],
+    run: str,
+) -> Iterator[str]:
+    then, now, cases = base.measurements, head.measurements, shared.measurements
+    if lone := len(then.keys() ^ now.keys()):
+        yield f"Cases on {base.series} stored for one version only: {lone}. {run} adds them."
+    outcomes = [(then[case].outcome, now[case].outcome) for case in cases]
+    if new := outcomes.count((Outcome.SKIPPED, Outcome.OK)):
+        yield f"Cases on {base.series} that are new in {head.edition}, with no verdict: {new}."
+    yield from coverage.retired(timeline, cases)
+    if names := coverage.unmeasured(timeline, cases, wanted):
+        yield f"Not measured on both versions of {timeline}: {names}. {run} adds them."

@@ -9,6 +9,7 @@ from kernreg.cli.arguments import Commands, add_command
 from kernreg.errors import KernregError
 from kernreg.history.git import ask
 from kernreg.library import ASV_CONFIG, FILE_NAME
+from kernreg.report.terminal import say
 
 
 def register(commands: Commands) -> None:
@@ -39,9 +40,9 @@ def init(args: argparse.Namespace) -> int:
     enter = f"cd {shlex.quote(str(args.dir))} && " * (root != Path.cwd())
     if not name:
         scaffold.write(root, scaffold.all_built_in())
-        print(f"Made a workspace with {', '.join(scaffold.built_in_names())}. Next:")
-        print(f"  {enter}kernreg run")
-        print("For kernels of your own, run `kernreg init --library NAME` in their repository.")
+        say(f"Made a workspace with {', '.join(scaffold.built_in_names())}. Next:")
+        say(f"  {enter}kernreg run")
+        say("For kernels of your own, run `kernreg init --library NAME` in their repository.")
         return 0
 
     built_in = name.lower() in scaffold.built_in_names()
@@ -59,11 +60,11 @@ def init(args: argparse.Namespace) -> int:
     start = enter if top else f"{enter}git init && "
     if files and not built_in:
         taken = ", ".join(map(str, modules)) or "the example alone, for no package was found"
-        print(f"From each commit it takes {taken}. benchmarks/{name}/{FILE_NAME} sets that.")
-    print(f"benchmarks/{name} tracks the commits of {name}. Next, on a GPU:")
-    print(f"  {start}git add . && git commit -m 'Track the kernels with kernreg'")
-    print(f"  kernreg run {name} HEAD{repo}")
-    print(f"Then change a kernel, and run: kernreg compare {name} HEAD --measure{repo}")
+        say(f"From each commit it takes {taken}. benchmarks/{name}/{FILE_NAME} sets that.")
+    say(f"benchmarks/{name} tracks the commits of {name}. Next, on a GPU:")
+    say(f"  {start}git add . && git commit -m 'Track the kernels with kernreg'")
+    say(f"  kernreg run {name} HEAD{repo}")
+    say(f"Then change a kernel, and run: kernreg compare {name} HEAD --measure{repo}")
     if args.github:
-        print("Before you push the workflows, read the comment at the top of each.")
+        say("Before you push the workflows, read the comment at the top of each.")
     return 0

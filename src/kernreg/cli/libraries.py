@@ -13,10 +13,12 @@ from kernreg.history.releases import read_releases, refreshed, write_releases
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
 from kernreg.report.summary import by_series
-from kernreg.report.terminal import Tracker
+from kernreg.report.terminal import Tracker, say
+from kernreg.results.caveats import Caveats
 from kernreg.results.store import Store
 from kernreg.text import counted
 from kernreg.verdict.budgets import budgets_on
+from kernreg.workspace import Workspace
 
 
 def register(commands: Commands) -> None:
@@ -29,25 +31,36 @@ def register(commands: Commands) -> None:
 
 def list_workloads(args: argparse.Namespace) -> int:
     workspace, machine = here(), Machine.detect()
-    libraries = named_or_all(workspace, args.library)
+    libraries = named_or_all(workspace, args.library, caveats := Caveats())
     environments = Environments(workspace.cache, Tracker())
-    print(f"This machine: {machine.name}{'' if machine.gpu else ', no GPU'}")
+    say(f"This machine: {machine.name}{'' if machine.gpu else ', no GPU'}")
     for library in libraries:
-        print(f"\n{library.name}: {_extent(library)}")
-        for each in workspace.histories([library]):
-            kind = " of its commits" * (each is not library)
-            for series, records in by_series(Store.of(workspace, each).records()).items():
-                print(f"  {len(records)}{kind} measured on {series}")
-        for spec in Catalog.discover(library, machine.gpu, environments).workloads.values():
-            state = f"cannot run: {spec.obstacle}" if spec.obstacle else "can run"
-            shapes = math.prod(map(len, spec.params))
-            print(f"  {spec.name}, {counted(shapes, 'shape')}, {state}")
-            if spec.summary:
-                print(f"    {spec.summary}")
-            if models := ", ".join(dict.fromkeys(budget.gpu for budget in spec.budgets)):
-                applies = "includes" if budgets_on(machine.asv_fields(), spec) else "leaves out"
-                print(f"    It has budgets for {models}, which {applies} this machine.")
+        with caveats.going_on():
+            say(f"\n{library.name}: {_extent(library)}")
+            _list_results(workspace, library, caveats)
+            _list_workloads(Catalog.discover(library, machine.gpu, environments), machine)
+    caveats.require_none()
     return 0
+
+
+def _list_results(workspace: Workspace, library: Library, caveats: Caveats) -> None:
+    for each in workspace.histories([library]):
+        store, kind = Store.of(workspace, each), " of its commits" * (each is not library)
+        for series, records in by_series(store.records()).items():
+            say(f"  {len(records)}{kind} measured on {series}")
+        caveats.add(store.caveats())
+
+
+def _list_workloads(catalog: Catalog, machine: Machine) -> None:
+    for spec in catalog.workloads.values():
+        state = f"cannot run: {spec.obstacle}" if spec.obstacle else "can run"
+        shapes = math.prod(map(len, spec.params))
+        say(f"  {spec.name}, {counted(shapes, 'shape')}, {state}")
+        if spec.summary:
+            say(f"    {spec.summary}")
+        if models := ", ".join(dict.fromkeys(budget.gpu for budget in spec.budgets)):
+            applies = "includes" if budgets_on(machine.asv_fields(), spec) else "leaves out"
+            say(f"    It has budgets for {models}, which {applies} this machine.")
 
 
 def _extent(library: Library) -> str:
@@ -58,19 +71,18 @@ def _extent(library: Library) -> str:
 
 
 def refresh(args: argparse.Namespace) -> int:
-    index = Index.configured()
-    for library in named_or_all(here(), args.library):
+    index, caveats = Index.configured(), Caveats()
+    for library in named_or_all(here(), args.library, caveats):
         path = library.release_list
         if library.of_commits:
-            print(f"{library.name}: each run reads its commits from git.")
+            say(f"{library.name}: each run reads its commits from git.")
             continue
         if library.wheel_url_for:
-            print(f"{library.name}: its releases are on no index. Add new ones to {path}.")
+            say(f"{library.name}: its releases are on no index. Add new ones to {path}.")
             continue
         listed = read_releases(path, library.name) if path.exists() else []
         releases = refreshed(listed, index.releases(library))
         write_releases(path, releases)
-        print(
-            f"{library.name}: {len(releases)} releases, {len(releases) - len(listed)} of them new"
-        )
+        say(f"{library.name}: {len(releases)} releases, {len(releases) - len(listed)} of them new")
+    caveats.require_none()
     return 0

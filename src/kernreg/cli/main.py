@@ -20,6 +20,7 @@ from kernreg.cli import (
     site,
 )
 from kernreg.errors import KernregError, explained
+from kernreg.progress import complain
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(args.command(args))
     except (KernregError, OSError) as error:
-        print(f"error: {explained(error)}", file=sys.stderr)
+        complain(explained(error))
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

@@ -14,7 +14,8 @@ from kernreg.environment.installs import Environments
 from kernreg.history.ranges import History
 from kernreg.history.releases import Release
 from kernreg.measure.catalog import Catalog
-from kernreg.report.terminal import Tracker
+from kernreg.report.terminal import Tracker, say
+from kernreg.results.caveats import Caveats
 from kernreg.results.transfer import export_results, merge_results
 from kernreg.text import counted
 
@@ -83,7 +84,7 @@ def bundle(args: argparse.Namespace) -> int:
     if library.of_commits:
         what = f"what {library.name} needs, less its repository,"
         command = f" kernreg run {library.name} {shlex.quote(spec)} --repo PATH_OF_A_CLONE"
-    print(
+    say(
         f"Packed {what} into {args.output}: "
         f"{sum(sizes) / 1e6:.1f} MB in {counted(len(sizes), 'part')}.\n"
         f"Copy that folder to the host, and there run: python{args.python} run.py{command}\n"
@@ -93,8 +94,9 @@ def bundle(args: argparse.Namespace) -> int:
 
 
 def export(args: argparse.Namespace) -> int:
-    count = export_results(here(), args.file)
-    print(f"Wrote {count} records to {args.file}. `kernreg merge` adds them to a workspace.")
+    count = export_results(here(), args.file, caveats := Caveats())
+    say(f"Wrote {count} records to {args.file}. `kernreg merge` adds them to a workspace.")
+    caveats.require_none()
     return 0
 
 
@@ -103,10 +105,10 @@ def merge(args: argparse.Namespace) -> int:
     environments = Environments(workspace.cache, Tracker())
     for file in args.files:
         for library, merged in merge_results(workspace, file, environments).items():
-            print(f"{file}: {merged.changed} new or changed records of {library}")
+            say(f"{file}: {merged.changed} new or changed records of {library}")
             if merged.outdated:
-                print(f"  left out: {merged.outdated} cases of another version of their workload")
-    print("`kernreg publish` rebuilds the site.")
+                say(f"  kept, and not judged: {merged.outdated} cases of another workload version")
+    say("`kernreg publish` rebuilds the site.")
     return 0
 
 

@@ -10,13 +10,18 @@ from kernreg.cli.verdicts import add_report_options, finish, on_machine
 from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.library import ACKNOWLEDGED, Library
-from kernreg.measure.catalog import Catalog, matcher
+from kernreg.measure.catalog import Catalog
+from kernreg.patterns import matcher
 from kernreg.progress import remark
+from kernreg.records import Outcome
+from kernreg.report.coverage import notes_on
 from kernreg.report.findings import Report
 from kernreg.report.terminal import Tracker
+from kernreg.results.caveats import Caveats
+from kernreg.results.histories import stored_timelines
 from kernreg.results.stock import AsvProject, stock_timelines
 from kernreg.results.store import Store
-from kernreg.results.timeline import Timeline, stored_timelines
+from kernreg.results.timeline import Timeline
 from kernreg.verdict.acknowledgements import read_acknowledgements
 from kernreg.verdict.findings import Finding, findings_in, worst_first
 from kernreg.worker.messages import WorkloadSpec
@@ -44,57 +49,72 @@ class _Source:
 def regressions(args: argparse.Namespace) -> int:
     if args.config and args.library:
         raise KernregError("Name a library or give --config, and not both.")
-    wanted = matcher(args.bench)
-    if args.config:
-        sources = [_of_config(args.config)]
-    else:
-        workspace = here()
-        histories = workspace.histories(named_or_all(workspace, args.library))
-        sources = [_of_library(each, workspace.results_of(each)) for each in histories]
+    wanted, caveats = matcher(args.bench), Caveats()
+    sources = _sources(args, caveats)
     stored = [timeline for source in sources for timeline in source.timelines]
-    if not stored:
+    if not (stored or caveats.doubts):
         raise KernregError(
             f"{args.config or args.library or 'This workspace'} has no results of its current "
             f"benchmarks. `{'asv' if args.config else 'kernreg'} run` measures some."
         )
 
-    chosen = on_machine(stored, args.machine)
+    chosen = stored if caveats.doubts and not stored else on_machine(stored, args.machine)
     timelines, findings = [], []
     for source in sources:
         own = [t.only(wanted) for t in source.timelines if t in chosen]
         timelines += [timeline for timeline in own if timeline.tracks]
-        findings += _findings(source, own, whole=not (args.bench or args.machine))
-    if not timelines:
+        with caveats.going_on():
+            findings += _findings(source, own, caveats, whole=not (args.bench or args.machine))
+    if not (timelines or caveats.doubts):
         raise KernregError(f"No stored case matches {' or '.join(args.bench)}. Widen -b.")
-    return finish(Report(timelines, worst_first(findings)), args.format)
+    caveats.notes += notes_on(timelines, wanted)
+    if not (caveats.doubts or any(map(_has_run, timelines))):
+        caveats.doubts.append(
+            "Nothing is known, for each of these cases was skipped or is retired. Measure what "
+            "the workloads have now, on a machine that can run them."
+        )
+    return finish(Report(timelines, worst_first(findings), caveats=caveats), args.format)
 
 
-def _findings(source: _Source, timelines: Sequence[Timeline], *, whole: bool) -> list[Finding]:
+def _has_run(timeline: Timeline) -> bool:
+    tracks = (track for case, track in timeline.tracks.items() if not timeline.retires(case))
+    return any(point.outcome is not Outcome.SKIPPED for track in tracks for point in track)
+
+
+def _findings(
+    source: _Source, timelines: Sequence[Timeline], caveats: Caveats, *, whole: bool
+) -> list[Finding]:
     acknowledgements = read_acknowledgements(source.acknowledged)
     findings = findings_in(timelines, source.workloads, acknowledgements)
     for each in acknowledgements if whole else ():
         used = any(each.covers(c, f.timeline.machine) for f in findings for c in f.changes)
         if not used and source.of_commits in (None, each.is_commit):
-            remark(
-                f"{source.acknowledged}: no finding at {each.after} matches {each.bench.pattern}"
-            )
+            remark(f"{source.acknowledged}: no finding at {each.after} matches {each.bench.text}")
     return findings
 
 
-def _of_config(config: Path) -> _Source:
-    project = AsvProject.load(config)
-    if project.library:
-        return _of_library(project.library, project.results)
-    return _Source(stock_timelines(project, remark), config.with_name(ACKNOWLEDGED))
+def _sources(args: argparse.Namespace, caveats: Caveats) -> list[_Source]:
+    if not args.config:
+        workspace = here()
+        libraries = workspace.histories(named_or_all(workspace, args.library, caveats))
+        histories = [(each, workspace.results_of(each)) for each in libraries]
+    elif (project := AsvProject.load(args.config)).library:
+        histories = [(project.library, project.results)]
+    else:
+        return [_Source(stock_timelines(project, caveats), args.config.with_name(ACKNOWLEDGED))]
+    sources = []
+    for library, results in histories:
+        with caveats.going_on():
+            sources.append(_of_library(library, results, caveats))
+    return sources
 
 
-def _of_library(library: Library, results: Path) -> _Source:
+def _of_library(library: Library, results: Path, caveats: Caveats) -> _Source:
     store, kind = Store(results, library.name), library.of_commits if library.has_releases else None
+    if store.paths():
+        environments = Environments(Workspace.of(library).cache, Tracker())
+        store.workloads = Catalog.discover(library, None, environments).workloads
     timelines = [each for each in stored_timelines(library, store) if each.tracks]
-    if library.of_commits:
-        store.name_strays()
-    if not timelines:
-        return _Source([], library.acknowledged, {}, kind)
-    environments = Environments(Workspace.of(library).cache, Tracker())
-    workloads = Catalog.discover(library, None, environments).workloads
-    return _Source(timelines, library.acknowledged, workloads, kind)
+    caveats.add(store.caveats())
+    caveats.notes += store.strays() if library.of_commits else []
+    return _Source(timelines, library.acknowledged, store.workloads, kind)

@@ -1,7 +1,8 @@
 """`kernreg run`."""
 
 import argparse
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 from kernreg.cli.arguments import (
@@ -17,22 +18,24 @@ from kernreg.cli.site import build_site
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, check_name
 from kernreg.environment.turns import turn
-from kernreg.errors import KernregError
 from kernreg.history.commits import Commit
 from kernreg.history.ranges import Edition
 from kernreg.history.repository import Repository
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
 from kernreg.measure.session import Session
+from kernreg.patterns import matcher
 from kernreg.progress import remark
-from kernreg.records import Case
+from kernreg.records import Case, Fault
+from kernreg.report.coverage import notes_on
 from kernreg.report.findings import Report
 from kernreg.report.formats.table import print_table
 from kernreg.report.summary import problems
 from kernreg.report.terminal import Tracker, print_results
-from kernreg.results.record import Series
+from kernreg.results.caveats import Caveats
+from kernreg.results.histories import stored_timelines
+from kernreg.results.record import Record, Series
 from kernreg.results.store import Store
-from kernreg.results.timeline import stored_timelines
 from kernreg.sweep.cluster import LOCAL, Cluster
 from kernreg.sweep.job import Job
 from kernreg.sweep.ledger import StoreLedger
@@ -69,36 +72,55 @@ def run(args: argparse.Namespace) -> int:
     if args.machine is not None:
         check_name(args.machine)
     history, store = open_history(workspace, library), Store.of(workspace, library)
-    ledger = StoreLedger(store, workspace.peaks, force=args.force)
-    job = Job(history, [] if spec.upper() == _NEW else history.select(spec), store, ledger)
+    named = [] if spec.upper() == _NEW else history.select(spec)
+    job = Job(history, named, store, StoreLedger(store, library, force=args.force))
     acknowledgements = read_acknowledgements(library.acknowledged)
 
     with Tracker() as tracker:
         how = _on_this_machine if args.ray is None else _on_cluster
         catalog, editions, failures = how(job, library, args, tracker)
-    cases = catalog.select(args.bench)
+    cases, caveats = catalog.select(args.bench), Caveats()
     failures += filter(None, [catalog.refusal(cases)])
 
     line = _line_to(history, store, editions) if isinstance(history, Repository) else None
+    wanted = matcher(args.bench)
     timelines = [
-        timeline.only(set(cases).__contains__)
+        timeline.only(wanted)
         for timeline in stored_timelines(library, store, line)
-        if timeline.series in ledger.series
+        if timeline.series in job.ledger.series
     ]
     findings = findings_in(timelines, catalog.workloads, acknowledgements)
     findings = [finding for finding in findings if finding.concerns(editions)]
-    told, broken = {reason_of(each.lead) for each in findings}, []
-    for series in ledger.series:
-        asked = [ledger.outcome(edition, series).only(cases) for edition in editions]
+    told = {reason_of(each.lead) for each in findings}
+    for series in job.ledger.series:
+        whole = job.open_to(series.machine_name, editions)
+        asked = [job.ledger.outcome(edition, series).only(cases) for edition in whole]
         print_results(asked, problems(asked, told))
-        broken += [str(record.edition) for record in asked if record.broken]
-    build_site(workspace, required=False)
-    print_table(Report(timelines, findings))
-    if broken:
-        failures.append(f"Nothing could be measured of {', '.join(broken)}, for the reasons above.")
-    if failures:
-        raise KernregError("\n".join(failures))
-    return 0
+        failures += _not_done(asked)
+    caveats.add(store.caveats())
+    caveats.notes += notes_on(timelines, wanted)
+    print_table(Report(timelines, findings, caveats=caveats))
+
+    ending = Caveats(failures)
+    with ending.going_on():
+        ending.doubts += [
+            d for d in build_site(workspace, required=False) if d not in caveats.doubts
+        ]
+    ending.require_none()
+    return 2 if caveats.doubts else 0
+
+
+def _not_done(asked: Sequence[Record]) -> Iterator[str]:
+    """A failure of the library's is a result, unless nothing else came of its release."""
+    if broken := [str(record.edition) for record in asked if record.broken]:
+        yield f"Nothing could be measured of {', '.join(broken)}, for the reasons above."
+    faults = Counter(
+        each.fault for record in asked if not record.broken for each in record.measurements.values()
+    )
+    for fault in (Fault.WORKLOAD, Fault.MACHINE):
+        if faults[fault]:
+            count = counted(faults[fault], "case")
+            yield f"{count} went unmeasured, by the {fault}'s fault. The next run tries again."
 
 
 def _on_this_machine(
@@ -106,9 +128,9 @@ def _on_this_machine(
 ) -> _Swept:
     session = Session(library, Machine.detect(args.machine), Workspace.of(library).cache, tracker)
     cases = _cases(session.catalog, session.machine, args.bench)
-    own = Series.of(session)
+    own = Series.of(session).on(session.stack, job.ledger.stacks)
     editions = job.begin(session.catalog, cases, lambda series: series == own)
-    sweep(session, editions, cases, job.ledger, tracker)
+    sweep(session, job.open_to(own.machine_name, editions), cases, job.ledger, tracker)
     return session.catalog, editions, []
 
 
@@ -125,7 +147,9 @@ def _on_cluster(job: Job, library: Library, args: argparse.Namespace, tracker: T
         # A task takes its turn on a GPU. It knows nothing of the workspace, where CPUs take turns.
         with turn(machine, tracker, workspace.root) if local and not machine.gpu else nullcontext():
             editions = job.begin(catalog, cases, counts)
-            order = Order.of(library, editions, args.machine, local=local)
+            order = Order.of(
+                library, job.open_to(machine.name, editions), args.machine, local=local
+            )
             return catalog, editions, cluster.sweep(order, cases, job.ledger, tracker.say)
 
 

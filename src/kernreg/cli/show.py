@@ -8,10 +8,12 @@ from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.history.ranges import Edition
 from kernreg.measure.catalog import Catalog
-from kernreg.records import Outcome
+from kernreg.progress import remark
+from kernreg.records import Fault, Outcome
 from kernreg.report import details, summary
 from kernreg.report.shelf import Shelf
 from kernreg.report.terminal import Tracker, print_sheets
+from kernreg.results.caveats import Caveats
 from kernreg.results.record import Record
 from kernreg.results.store import Store, stored_history
 from kernreg.results.timeline import Revision
@@ -34,26 +36,39 @@ def show(args: argparse.Namespace) -> int:
     library = workspace.library(args.library)
     catalog = Catalog(library, dict(shelf.workloads(library.name)))
     chosen = dict.fromkeys(case.workload for case in catalog.select(args.bench))
-    records = [
-        record
-        for record in Store.of(workspace, library).records()
-        if any(case.workload in chosen for case in record.measurements)
-        if args.machine in (None, record.series.machine_name)
-    ]
+    store, caveats = Store.of(workspace, library, catalog.workloads), shelf.caveats[library.name]
+
+    def claimed(record: Record) -> Record:
+        results = record.measurements.items()
+        made = (
+            c
+            for c, m in results
+            if c.workload in chosen and catalog.workloads[c.workload].made(c, m)
+        )
+        return record.only(made)
+
+    stored = [r for r in store.records() if args.machine in (None, r.series.machine_name)]
+    records = [record for record in stored if claimed(record).measurements]
+    if stored:
+        shelf.timelines(library.name)  # for what it says of results that no workload claims
+    caveats.add(store.caveats())
+    for note in caveats.notes:
+        remark(note)
     if args.version:
         edition = _hashed(args.version, records)
         edition = edition or stored_history(workspace, library).resolve(args.version)
         records = [record for record in records if record.edition.commit == edition.commit]
     newest = {record.series: record for record in records}
     if not newest:
+        caveats.require_none()
         raise KernregError(
             f"No such results of {library.name} are stored. `kernreg list {library.name}` shows "
             f"the machines that have any, and `kernreg run {library.name}` measures some."
         )
 
-    failed = False
+    faults = set()
     for series, whole in newest.items():
-        record = whole.only(case for case in whole.measurements if case.workload in chosen)
+        record = claimed(whole)
         sheets = []
         for name in chosen:
             spec = catalog.workloads[name]
@@ -63,9 +78,15 @@ def show(args: argparse.Namespace) -> int:
         print_sheets(
             str(series), sheets, [*summary.build_logs(record), *summary.problems([record]), *over]
         )
-        outcomes = {each.outcome for each in record.measurements.values()}
-        failed |= bool(over or outcomes & {Outcome.WRONG, Outcome.FAILED})
-    return int(failed)
+        faults |= {Fault.LIBRARY} if over else set()
+        faults |= {
+            each.fault
+            for case, each in record.measurements.items()
+            if each.outcome in (Outcome.WRONG, Outcome.FAILED)
+            if catalog.workloads[case.workload].has(case.params)
+        }
+    Caveats([doubt for each in shelf.caveats.values() for doubt in each.doubts]).require_none()
+    return 1 if Fault.LIBRARY in faults else 2 if faults else 0
 
 
 def _hashed(name: str, records: Sequence[Record]) -> Edition | None:

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import shutil
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -18,8 +19,11 @@ from kernreg.files import locked
 from kernreg.library import Library
 from kernreg.measure.catalog import describe, suite_of
 from kernreg.progress import remark
-from kernreg.report.shelf import Shelf, Workloads
+from kernreg.report.shelf import Shelf
+from kernreg.report.terminal import say
 from kernreg.results import stock
+from kernreg.results.caveats import Caveats
+from kernreg.results.definitions import Workloads
 from kernreg.results.store import Store, history_file, stored_history
 from kernreg.site.build import write_site
 from kernreg.site.project import FOLDER, Project
@@ -45,33 +49,39 @@ def register(commands: Commands) -> None:
 
 def publish(args: argparse.Namespace) -> int:
     config = args.config and stock.AsvProject.load(args.config)
-    if not config:
-        build_site(here())
-    elif config.library:
-        build_site(Workspace.of(config.library))
+    if config and not config.library:
+        project = stock_project(config)
+        for note in project.caveats.notes:
+            remark(note)
+        say(f"The site is at {write_site(args.config.with_name(_STOCK_HTML), [project])}.")
+        doubts = project.caveats.doubts
     else:
-        page = write_site(args.config.with_name(_STOCK_HTML), [stock_project(config, remark)])
-        print(f"The site is at {page}.")
+        doubts = build_site(Workspace.of(config.library) if config and config.library else here())
+    Caveats(doubts).require_none()
     return 0
 
 
-def build_site(workspace: Workspace, *, required: bool = True) -> None:
-    """With no results to show, it raises if a site is `required`."""
+def build_site(workspace: Workspace, *, required: bool = True) -> list[str]:
+    """Returns the doubts that its pages state. With no results, it raises if `required`."""
     with locked(workspace.html):
-        _build(workspace, required)
+        return _build(workspace, required)
 
 
-def _build(workspace: Workspace, required: bool) -> None:
+def _build(workspace: Workspace, required: bool) -> list[str]:
     shelf = Shelf(workspace, _workloads)
-    histories = list(workspace.histories(workspace.libraries()))
-    for each in histories:
-        if required and each.of_commits:
-            Store.of(workspace, each).name_strays()
-    projects = {each.name: library_project(shelf, each) for each in histories}
-    if not (measured := [name for name, project in projects.items() if project.timelines]):
-        if not required:
-            return
-        raise KernregError("There are no results to publish. `kernreg run` measures some.")
+    projects = {each.name: each for each in _projects(shelf)}
+    whole = Caveats()
+    for project in projects.values():
+        whole.add(project.caveats)
+    for note in whole.notes if required else ():
+        remark(note)
+    measured = [name for name, project in projects.items() if project.timelines]
+    # The last site must not stay to vouch for results that can no longer be read.
+    if not (measured or ((whole.doubts or whole.notes) and (workspace.html / FOLDER).exists())):
+        if required:
+            whole.require_none()
+            raise KernregError("There are no results to publish. `kernreg run` measures some.")
+        return whole.doubts
     if FOLDER in projects:
         raise KernregError(f"The site needs the name {FOLDER}. Rename benchmarks/{FOLDER}.")
 
@@ -80,20 +90,38 @@ def _build(workspace: Workspace, required: bool) -> None:
         projects[name] = _with_graphs(workspace, projects[name], assets)
     tables = side_by_side(shelf, list(projects.values()))
     page = write_site(workspace.html, list(projects.values()), tables, shelf.peaks)
-    print(f"\nThe site is at {page}. Open it, or serve it with `kernreg preview`.")
+    say(f"\nThe site is at {page}. Open it, or serve it with `kernreg preview`.")
+    return whole.doubts
+
+
+def _projects(shelf: Shelf) -> Iterator[Project]:
+    """A library that cannot be read gets a row that says so, and costs no other its pages."""
+    workspace = shelf.workspace
+    for folder in workspace.library_names():
+        names = [folder]
+        with shelf.caveats[folder].going_on():
+            names = [each.name for each in workspace.histories([workspace.library(folder)])]
+        for name in names:
+            project = Project(name, [], [], {})
+            with shelf.caveats[name].going_on():
+                project = library_project(shelf, library := workspace.library(name))
+                if library.of_commits:
+                    shelf.caveats[name].notes += Store.of(workspace, library).strays()
+            yield replace(project, caveats=shelf.caveats[name])
 
 
 def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes]) -> Project:
     """If asv refuses one library, the rest of the site is still worth having."""
     library, folder = workspace.library(project.name), workspace.html / project.name
-    Store.of(workspace, library).mend()
     try:
+        Store.of(workspace, library).require_whole()
         asv.publish(
             library, history_file(workspace, library), workspace.results_of(library), folder
         )
     except KernregError as error:
         shutil.rmtree(folder, ignore_errors=True)
-        remark(f"asv's graphs of {project.name} are left out. {error}")
+        cause = "They would pass over what cannot be read." if project.caveats.doubts else error
+        remark(f"asv's graphs of {project.name} are left out. {cause}")
         return project
     asv_pages.adapt(folder, project, stored_history(workspace, library), assets)
     return replace(project, has_graphs=True)
@@ -125,7 +153,8 @@ def _assets(cache: Path) -> dict[str, bytes]:
 def preview(args: argparse.Namespace) -> int:
     workspace = here()
     if not (workspace.html / "index.html").exists():
-        build_site(workspace)
+        for doubt in build_site(workspace):
+            remark(doubt)
     handler = functools.partial(SimpleHTTPRequestHandler, directory=str(workspace.html))
     try:
         server = ThreadingHTTPServer(("127.0.0.1", args.port), handler)

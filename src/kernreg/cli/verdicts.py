@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from kernreg.cli.arguments import add_bench
 from kernreg.errors import KernregError
+from kernreg.progress import complain, discard, remark
 from kernreg.report.findings import Report
 from kernreg.report.formats.as_json import as_json
 from kernreg.report.formats.markdown import markdown
 from kernreg.report.formats.table import print_table
-from kernreg.report.terminal import discard
 from kernreg.results.timeline import Timeline
 
 
@@ -44,4 +44,9 @@ def finish(report: Report, style: str, *, every_case: bool = False) -> int:
                 print_table(report, every_case=every_case)
     except BrokenPipeError:
         discard(sys.stdout)
-    return int(report.fails)
+    if style != "table":  # which has them all, and goes where they would
+        for note in report.caveats.notes:
+            remark(note)
+        for doubt in report.caveats.doubts:
+            complain(doubt)
+    return report.status

@@ -61,7 +61,7 @@ class Builder:
             if isinstance(edition, Commit) or library.recipe:
                 return self._from_source(library, edition, host, bare)
         except InstallError as error:
-            raise InstallError(f"Cannot build {edition}: {error}", error.log) from None
+            raise InstallError(f"Cannot build {edition}: {error}", error.log, error.fault) from None
         wheel = wheel_for(library, edition, host.python, host.torch, platform.machine())
 
         def install(site: Path) -> None:
@@ -85,9 +85,9 @@ class Builder:
                 source = self._fetch(library, edition, scratch)
                 site.mkdir()
                 if recipe is None:
-                    self._in_full(source, site, host, bare)
+                    self._in_full(library, source, site, host, bare)
                 elif recipe.script:
-                    run_script(recipe.script, library.common, source, site, bare.python, env)
+                    run_script(library, source, site, bare.python, env)
                 else:
                     move_into_place(recipe.copy, source, site)
 
@@ -106,7 +106,9 @@ class Builder:
         self._trees.write(tree, folder, linked=bool(library.recipe and library.recipe.copy))
         return folder / tree.subfolder
 
-    def _in_full(self, source: Path, site: Path, host: Host, bare: Installation) -> None:
+    def _in_full(
+        self, library: Library, source: Path, site: Path, host: Host, bare: Installation
+    ) -> None:
         """Against the host's torch, and not the one that pip would fetch for the build alone."""
         python = self._virtualenvs.python(host, _build_requirements(source))
         options = ("--no-deps", "--no-build-isolation", "--no-compile", "--no-input", "--verbose")
@@ -120,7 +122,7 @@ class Builder:
             *options,
         ]
         env = Installation(python, None, bare.bytecode).environ({**_UNVERSIONED, **self._target})
-        run_build([*command, "--target", site, source], source, site, env)
+        run_build(library, [*command, "--target", site, source], source, site, env)
 
     def _once(
         self, library: Library, edition: Edition, key: object, build: Callable[[Path], None]
@@ -149,5 +151,5 @@ def _build_requirements(source: Path) -> list[Requirement]:
             table = tomllib.loads(path.read_text("utf-8-sig")).get("build-system", {})
         needs = map(Requirement, table.get("requires", ["setuptools"]))
         return [need for need in needs if need.name.lower() not in TORCH_STACK]
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InstallError(f"its pyproject.toml cannot be read: {error}") from None

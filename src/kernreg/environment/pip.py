@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from kernreg import janitor
-from kernreg.errors import InstallError
+from kernreg.errors import Unavailable
 from kernreg.history.index import Index
 
 _QUIET = ("--disable-pip-version-check", "--no-input", "--quiet", "--retries", "2")
@@ -13,7 +13,7 @@ _QUIET = ("--disable-pip-version-check", "--no-input", "--quiet", "--retries", "
 def pip(*arguments: str | Path, python: Path | str | None = None, wanted: str) -> None:
     """Run a pip command, for another interpreter if one is given.
 
-    Raises InstallError if what is `wanted` cannot be had, and a plain KernregError if nothing
+    Raises Unavailable if what is `wanted` cannot be had, and a plain KernregError if nothing
     could be, because the index is unreachable.
     """
     target = ("--python", python) if python else ()
@@ -24,7 +24,7 @@ def pip(*arguments: str | Path, python: Path | str | None = None, wanted: str) -
     index = Index.configured()
     if not index.disabled and index.url.startswith("http"):
         index.page("pip")
-    raise InstallError(f"Cannot install {wanted}: {_cause(said)}")
+    raise Unavailable(f"Cannot install {wanted}: {_cause(said)}")
 
 
 def _cause(said: str) -> str:

@@ -2,13 +2,15 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernreg import janitor
+from kernreg import janitor, limits
 from kernreg.errors import InstallError
 from kernreg.files import contents, digest
 from kernreg.library import ACKNOWLEDGED, ASV_CONFIG, FILE_NAME, RELEASE_LIST, Library
+from kernreg.records import Fault
 
 _AN_ERROR = re.compile(r"(?i)error:")
 
@@ -35,26 +37,42 @@ def move_into_place(places: Mapping[str, str], source: Path, site: Path) -> None
 
 
 def run_script(
-    script: Path, common: Path, source: Path, site: Path, python: Path, env: Mapping[str, str]
+    library: Library, source: Path, site: Path, python: Path, env: Mapping[str, str]
 ) -> None:
     """Have it fill `site` with what a worker will import."""
+    assert library.recipe
+    assert library.recipe.script
     # The folder that holds `common` stays off the path, where it would hide the libraries.
     with janitor.scratch() as path:
-        (path / common.name).symlink_to(common)
+        (path / library.common.name).symlink_to(library.common)
         env = {**env, "PYTHONPATH": str(path)}
-        run_build([python, "-P", script, source, site], source, site, env)
+        run_build(library, [python, "-P", library.recipe.script, source, site], source, site, env)
 
 
 def run_build(
-    command: Sequence[str | Path], source: Path, site: Path, env: Mapping[str, str]
+    library: Library,
+    command: Sequence[str | Path],
+    source: Path,
+    site: Path,
+    env: Mapping[str, str],
 ) -> None:
     """Its output is kept beside `site`."""
-    log = Path(f"{site}.log")
+    log, script = Path(f"{site}.log"), library.recipe and library.recipe.script
+    seconds = library.build_timeout or (limits.SCRIPT_BUILD if script else limits.FULL_BUILD)
+    cause = ""
     with log.open("wb") as output:
-        status = janitor.run(command, env=env, cwd=source, stdout=output)[0]
+        try:
+            status = janitor.run(command, seconds, env=env, cwd=source, stdout=output)[0]
+        except subprocess.TimeoutExpired:
+            status = 1
+            cause = (
+                f"{script or 'pip'} did not end within {seconds} s, which `build_timeout` in "
+                f"{library.settings} can raise"
+            )
     if status:
         said = log.read_text(errors="replace").replace(f"{source}{os.sep}", "").strip()
-        said = said or f"status {status}"
+        said = said or cause or f"status {status}"
         lines = said.splitlines()
-        cause = next(filter(_AN_ERROR.search, lines), lines[-1])
-        raise InstallError(f"{cause.strip()} (the output is in {log})", said)
+        cause = cause or next(filter(_AN_ERROR.search, lines), lines[-1])
+        fault = Fault.MACHINE if -status in janitor.FROM_OUTSIDE else Fault.LIBRARY
+        raise InstallError(f"{cause.strip()} (the output is in {log})", said, fault)

@@ -7,7 +7,7 @@ import zlib
 from pathlib import Path, PurePosixPath
 
 from kernreg import janitor
-from kernreg.errors import InstallError
+from kernreg.errors import Unavailable
 from kernreg.history.index import Index
 from kernreg.history.releases import Release
 from kernreg.library import Library
@@ -20,7 +20,7 @@ def fetch_source(library: Library, release: Release, folder: Path) -> None:
         distribution = library.distribution_of(release.version)
         archive = Index.configured().source_archive(distribution, release.version, scratch)
         if archive is None:
-            raise InstallError("it has no source distribution")
+            raise Unavailable("it has no source distribution")
         try:
             with tarfile.open(archive, "r|gz") as tar:
                 for member in tar:
@@ -33,5 +33,5 @@ def fetch_source(library: Library, release: Release, folder: Path) -> None:
                         with (folder / path).open("wb") as copy:
                             shutil.copyfileobj(content, copy)
         except (tarfile.TarError, zlib.error, EOFError):
-            raise InstallError(f"{archive.name} is damaged") from None
+            raise Unavailable(f"{archive.name} is damaged") from None
     folder.mkdir(parents=True, exist_ok=True)

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from kernreg.environment.blobs import Blob, Blobs
-from kernreg.errors import InstallError, KernregError
+from kernreg.errors import InstallError, KernregError, Unavailable
 from kernreg.files import digest
 from kernreg.history.commits import WORKTREE, Commit
 from kernreg.history.git import GitError, ask, git, is_repository
@@ -177,7 +177,7 @@ class Trees:
                     mirror.fetch(f"{pinned}:refs/kernreg/{pinned}")
             except KernregError as error:
                 cause = error.__context__ or error
-                raise InstallError(
+                raise Unavailable(
                     f"its submodule {prefix[:-1]} cannot be had from {mirror.address}: {cause}"
                 ) from None
             place = mirror.folder

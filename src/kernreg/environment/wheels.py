@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from packaging.utils import parse_wheel_filename
 
-from kernreg.errors import InstallError
+from kernreg.errors import Unavailable
 from kernreg.history.index import Index
 from kernreg.history.releases import Release
 from kernreg.library import Library
@@ -21,7 +21,7 @@ def wheel_for(library: Library, release: Release, python: str, torch: str, arch:
 
     built = re.match(r"(\d+\.\d+)[^+]*(?:\+cu(\d+)(\d))?", torch)
     if not built or ("{cuda}" in template and not built[2]):
-        raise InstallError(
+        raise Unavailable(
             f"Cannot install {release}: its wheels are each for one CUDA build of torch, such as "
             f"2.9.1+cu128, and this is {torch or 'not known (`kernreg bundle` takes --torch)'}"
         )

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
+from kernreg import limits
 from kernreg.addresses import is_web_address
+from kernreg.documents import parse_date
 from kernreg.errors import KernregError
 from kernreg.files import read_text, require_format, write_text
 
@@ -45,7 +47,9 @@ class Commit:
 
 def read_commits(path: Path, library: str) -> list[Commit]:
     """Oldest first. Empty if there is no such file."""
-    return parse_commits(read_text(path), library, path) if path.exists() else []
+    if not path.exists():
+        return []
+    return parse_commits(read_text(path, limits.STORED_FILE), library, path)
 
 
 def parse_commits(text: str, library: str, source: object) -> list[Commit]:
@@ -58,11 +62,11 @@ def parse_commits(text: str, library: str, source: object) -> list[Commit]:
             elif first == "home" and is_web_address(second):
                 home = second
             elif HASH.fullmatch(first):
-                date = datetime.fromisoformat(second).astimezone(UTC)
+                date = parse_date(second)
                 commits.append(Commit(library, first, date, subject, home))
             elif first and not first.startswith("#"):
                 raise ValueError(line)
-        except (ValueError, OverflowError):
+        except ValueError:
             raise KernregError(
                 f"{source}, line {number}: expected a hash, a date and a subject. Restore the "
                 f"file, or delete it and have `kernreg run {library}` write it again."

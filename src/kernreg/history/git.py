@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
+from kernreg import limits
 from kernreg.addresses import without_logins
 from kernreg.errors import KernregError
 from kernreg.text import printable
@@ -16,6 +18,10 @@ _OF_A_HOOK = (
 )
 # Reading never refreshes the user's index, and nothing waits for a password.
 _QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+# A server that stalls would be waited for without end.
+_PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
+# git takes any number for a commit's time.
+_END_OF_DATES = datetime(limits.YEARS.stop, 1, 1, tzinfo=UTC).timestamp()
 
 
 class GitError(KernregError):
@@ -28,7 +34,7 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", into: IO[bytes] | Non
     try:
         done = subprocess.run(
             ["git", "-C", folder, *arguments],
-            env=env | _QUIET,
+            env=_PATIENCE | env | _QUIET,
             input=stdin,
             stdout=into or subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -60,4 +66,7 @@ def first_parents(folder: Path, *names: str) -> list[tuple[str, int, str]]:
     options = ("--first-parent", "--reverse", "--timestamp", "--format=oneline", "--encoding=UTF-8")
     listing = git(folder, "rev-list", *options, "--end-of-options", *names, "--")
     rows = (f"{line} ".split(" ", 2) for line in listing.split("\n") if line)
-    return [(commit, int(time), printable(subject).strip()) for time, commit, subject in rows]
+    return [
+        (commit, int(time) if int(time) < _END_OF_DATES else 0, printable(subject).strip())
+        for time, commit, subject in rows
+    ]

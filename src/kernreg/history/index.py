@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from http.client import HTTPException
 from pathlib import Path
 from typing import IO, Any
@@ -23,7 +23,8 @@ from urllib.parse import unquote, urljoin, urlsplit
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from kernreg.errors import InstallError, KernregError
+from kernreg.documents import MISSHAPEN, parse_date
+from kernreg.errors import KernregError, Unavailable
 from kernreg.history.releases import Release
 from kernreg.library import Library
 
@@ -95,7 +96,7 @@ class Index:
                     if version >= library.first and not version.is_prerelease
                     if library.distribution_of(version) == name
                 ]
-            except (ValueError, KeyError, TypeError):
+            except MISSHAPEN:
                 raise KernregError(
                     f"{self} does not give upload times as JSON (PEP 700). Set PIP_INDEX_URL to an "
                     f"index that does, or edit {library.release_list} by hand."
@@ -114,7 +115,7 @@ class Index:
             url, wanted = urljoin(self._address(distribution), file["url"]), file["hashes"]
         except StopIteration:
             return None
-        except (ValueError, KeyError, TypeError):
+        except MISSHAPEN:
             raise KernregError(
                 f"{self} does not list files as JSON (PEP 691). Download {distribution}'s source "
                 "distributions into a folder, and name that in PIP_FIND_LINKS."
@@ -130,7 +131,7 @@ class Index:
             copy.seek(0)
             found = hashlib.file_digest(copy, "sha256").hexdigest()
         if found != wanted.get("sha256", found):
-            raise InstallError(f"The download of {path.name} is damaged. Run the command again")
+            raise Unavailable(f"The download of {path.name} is damaged. Run the command again")
         return path
 
     def _address(self, distribution: str) -> str:
@@ -167,7 +168,7 @@ def _is_source(file_name: str, distribution: str, version: Version) -> bool:
 
 
 def _upload_time(file: dict[str, Any]) -> datetime:
-    return datetime.fromisoformat(file["upload-time"]).astimezone(UTC).replace(microsecond=0)
+    return parse_date(file["upload-time"]).replace(microsecond=0)
 
 
 def _by_version(files: list[dict[str, Any]]) -> dict[Version, list[dict[str, Any]]]:

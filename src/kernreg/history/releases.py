@@ -4,13 +4,15 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from packaging.version import Version
 
+from kernreg.documents import parse_date
 from kernreg.errors import KernregError
 from kernreg.files import read_text, require_format, write_text
+from kernreg.text import clipped
 
 FORMAT = 1
 
@@ -52,8 +54,8 @@ def read_releases(path: Path, library: str) -> list[Release]:
                 release = _parse(library, words)
             except ValueError:
                 raise KernregError(
-                    f"{path}, line {number}: expected a version and a date, such as "
-                    f"'0.5.3 2025-10-06', but found {line.strip()!r}."
+                    f"{path}, line {number}: expected a version and a date from 1970 on, such as "
+                    f"'0.5.3 2025-10-06', but found {clipped(line.strip(), 80)!r}."
                 ) from None
             if releases.setdefault(release.version, release) != release:
                 raise KernregError(
@@ -66,9 +68,7 @@ def _parse(library: str, words: list[str]) -> Release:
     version, date, *flags = words
     if [flag.lower() for flag in flags] not in ([], ["yanked"]):
         raise ValueError(flags)
-    uploaded = datetime.fromisoformat(date.upper())
-    uploaded = uploaded.astimezone(UTC) if uploaded.tzinfo else uploaded.replace(tzinfo=UTC)
-    return Release(library, Version(version), uploaded, yanked=bool(flags))
+    return Release(library, Version(version), parse_date(date), yanked=bool(flags))
 
 
 def write_releases(path: Path, releases: Iterable[Release]) -> None:

@@ -1,22 +1,25 @@
 """A library's workloads and cases, as far as they are known without running them."""
 
 import itertools
-import re
+import math
+import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kernreg import limits
 from kernreg.environment.installation import Installation
 from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.library import Library
 from kernreg.measure.process import Worker
+from kernreg.patterns import matcher
 from kernreg.records import Case, Gpu, Metric
 from kernreg.schema import line_of
 from kernreg.worker.messages import Describe, Problem, Suite, WorkloadSpec
 
-_TIMEOUT = 300
+_IMPORT_TIMEOUT = "KERNREG_IMPORT_TIMEOUT"
 _DEVICE_METRICS = (Metric.GPU_TIME, Metric.HOST_TIME, Metric.PEAK_MEMORY)
 
 
@@ -26,11 +29,19 @@ class Catalog:
     workloads: dict[str, WorkloadSpec]
 
     @classmethod
-    def discover(cls, library: Library, gpu: Gpu | None, environments: Environments) -> "Catalog":
-        """Needs nothing installed, unless a module of workloads imports more than torch."""
-        answer = describe(suite_of(library), gpu, Installation(Path(sys.executable)))
+    def discover(
+        cls, library: Library, gpu: Gpu | None, environments: Environments, *, twice: bool = False
+    ) -> "Catalog":
+        """Needs nothing installed, unless a module of workloads imports more than torch.
+
+        With `twice`, a second process must give the shapes the same names.
+        """
+        suite, installation = suite_of(library), Installation(Path(sys.executable))
+        answer = describe(suite, gpu, installation)
         if isinstance(answer, Problem) and answer.missing_module:
-            answer = describe(suite_of(library), gpu, environments.install_newest(library))
+            answer = describe(suite, gpu, installation := environments.install_newest(library))
+        if twice and not isinstance(answer, Problem):
+            answer = describe(suite, gpu, installation, earlier=answer)
         if isinstance(answer, Problem):
             raise KernregError(f"Fix the workloads of {library.name}: {answer.reason}")
 
@@ -83,21 +94,34 @@ class Catalog:
             raise KernregError(refusal)
 
 
-def matcher(patterns: Sequence[str]) -> Callable[[Case], bool]:
-    """Whether a case matches any of the regular expressions. With none, all do."""
-    try:
-        compiled = [re.compile(pattern) for pattern in patterns or [""]]
-    except re.error as error:
-        raise KernregError(f"-b {error.pattern!r} is no regular expression: {error}.") from None
-    return lambda case: any(each.search(str(case)) for each in compiled)
+_Described = tuple[WorkloadSpec, ...] | Problem
 
 
 def describe(
-    suite: Suite, gpu: Gpu | None, installation: Installation
-) -> tuple[WorkloadSpec, ...] | Problem:
-    with Worker(installation, {}) as worker:
-        answer: tuple[WorkloadSpec, ...] | Problem = worker.ask(Describe(suite, gpu), _TIMEOUT)
+    suite: Suite,
+    gpu: Gpu | None,
+    installation: Installation,
+    earlier: tuple[WorkloadSpec, ...] = (),
+) -> _Described:
+    """The fixed seed gives values that come out of a set the same order in every run."""
+    seconds = _import_seconds()
+    with Worker(installation, {"PYTHONHASHSEED": "1" if earlier else "0"}) as worker:
+        answer: _Described = worker.ask(Describe(suite, gpu, earlier), seconds)
+    if isinstance(answer, Problem) and answer.timed_out:
+        remedy = f"Move slow work into `load` or `setup`, or raise {_IMPORT_TIMEOUT}."
+        return replace(answer, reason=f"{answer.reason}. {remedy}")
     return answer
+
+
+def _import_seconds() -> float:
+    text = os.environ.get(_IMPORT_TIMEOUT) or str(limits.IMPORT)
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise KernregError(f"{_IMPORT_TIMEOUT} is {text!r}. Set it to a number of seconds.")
+    return seconds
 
 
 def suite_of(library: Library) -> Suite:

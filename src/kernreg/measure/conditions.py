@@ -12,6 +12,7 @@ from kernreg.environment.wheels import omitted_by_bundle
 from kernreg.library import Library
 from kernreg.privacy import impersonal, is_secret
 from kernreg.records import Build, Conditions
+from kernreg.text import clipped
 
 # Every cache of compiled code that torch, triton, tvm-ffi and the driver keep.
 _JIT_CACHES = {
@@ -64,16 +65,10 @@ def conditions(
         versions={**versions, **{name: version for name, version in tools.items() if version}},
         env={name: impersonal(env[name], env) for name in sorted(recorded) if not is_secret(name)},
         cpu=machine.cpu,
-        build_log=_cut(impersonal(build_log, env), _LONGEST_LOG),
+        build_log=clipped(impersonal(build_log, env), _LONGEST_LOG),
     )
 
 
 def portable(reason: str, env: Mapping[str, str] | None = None) -> str:
     """A reason as it is stored: one line of bounded length."""
-    return _cut(" ".join(impersonal(reason, env).split()), _LONGEST_REASON)
-
-
-def _cut(text: str, length: int) -> str:
-    """A compiler's output starts with its command line, and ends with the cause."""
-    head = length // 3
-    return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"
+    return clipped(" ".join(impersonal(reason, env).split()), _LONGEST_REASON)

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from kernreg.environment.nvml import Card
-from kernreg.records import Disturbance
+from kernreg.records import Disturbance, Fault
+from kernreg.worker.faults import Scene
 from kernreg.worker.messages import Problem, Sample
 
 # Before each retake. A throttle lifts within a second or so of the load that caused it.
@@ -33,7 +35,7 @@ class Guard:
             began = time.monotonic()
             answer = take()
             if isinstance(answer, Problem):
-                return answer, set()
+                return _of_a_stranger(answer) if Disturbance.SHARED in seen else answer, set()
             seen |= self._disturbances(own())
             own_doing = seen == {Disturbance.POWER} and time.monotonic() - began > LONG_TURN
             if own_doing or not repeatable:
@@ -48,6 +50,14 @@ class Guard:
             return set()
         shared = strangers(self._card.processes() or [], own) > 0
         return (self._card.throttles() or set()) | ({Disturbance.SHARED} if shared else set())
+
+
+def _of_a_stranger(problem: Problem) -> Problem:
+    """Memory that runs out beside another process may be in that one's hands."""
+    if not problem.out_of_memory or problem.fault is not Fault.LIBRARY:
+        return problem
+    cause = f"{Disturbance.SHARED} holds memory: {problem.reason}"
+    return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
 
 
 def strangers(listed: Collection[int], own: Collection[int]) -> int:

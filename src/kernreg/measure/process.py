@@ -1,20 +1,26 @@
 """One worker process, seen from the outside."""
 
 import contextlib
+import re
 import signal
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from multiprocessing import Pipe
+from pathlib import Path
 from typing import Any, Self
 
 from kernreg import janitor
 from kernreg.environment.installation import Installation
-from kernreg.records import Outcome
-from kernreg.worker.messages import Problem, Request
+from kernreg.records import Fault
+from kernreg.worker.faults import Frame, Scene
+from kernreg.worker.messages import WHERE_ARE_YOU, Probe, Problem, Request, Take
 
-# No kernel raises these. A batch system sends them to every process of a job that it ends.
-_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+# A process that the call has forked keeps the socket open, so the worker itself is watched too.
+_WATCH_SECONDS = 0.2
+_STACK_SECONDS = 3
+_FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 
 
 class Worker:
@@ -26,6 +32,7 @@ class Worker:
         self._log = scratch / "log"
         self._log_read = 0
         self._timeout = self._deadline = 0.0
+        self._request: Request | None = None
         self._connection, theirs = Pipe()
         with theirs, self._log.open("wb") as log:
             self._process = janitor.start(
@@ -43,19 +50,19 @@ class Worker:
 
     def send(self, request: Request, timeout: float) -> None:
         self._timeout, self._deadline = timeout, time.monotonic() + timeout
-        self._log_read = self._log.stat().st_size
+        self._request, self._log_read = request, self._log.stat().st_size
         with contextlib.suppress(OSError):  # it has died, and `receive` will say how
             self._connection.send(request)
 
     def receive(self) -> Any:
-        try:
-            if self._connection.poll(max(0, self._deadline - time.monotonic())):
-                return self._connection.recv()
-        except (EOFError, OSError):
-            reason = self._cause_of_death()
-            from_outside = -(self._process.returncode or 0) in _FROM_OUTSIDE
-            return Problem(Outcome.FAILED, reason, fatal=True, provisional=from_outside)
-        return Problem(Outcome.FAILED, f"timed out after {self._timeout:g} s", fatal=True)
+        with contextlib.suppress(EOFError, OSError):
+            while not self._connection.poll(_WATCH_SECONDS):
+                if self._process.poll() is not None:
+                    return self._death()
+                if time.monotonic() > self._deadline:
+                    return self._hang()
+            return self._connection.recv()
+        return self._death()
 
     def ask(self, request: Request, timeout: float) -> Any:
         self.send(request, timeout)
@@ -76,16 +83,45 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _cause_of_death(self) -> str:
+    def _hang(self) -> Problem:
+        self._process.send_signal(WHERE_ARE_YOU)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STACK_SECONDS)
+        problem = self._failure(f"timed out after {self._timeout:g} s", _stack(self._said()))
+        return replace(problem, timed_out=True)
+
+    def _death(self) -> Problem:
         try:
             code = self._process.wait(timeout=30)
         except subprocess.TimeoutExpired:
-            return "the worker stopped answering"
+            return self._failure("the worker stopped answering", [])
         how = f"died ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
         if code == -signal.SIGKILL:
             how += ", as when the host runs out of memory"
-        said = self._log.read_bytes()[self._log_read :].decode(errors="replace")
-        # faulthandler prints the innermost frame first; a traceback prints its error last.
-        _, crashed, stack = said.partition("(most recent call first):")
-        lines = stack.strip().splitlines()[:1] if crashed else said.strip().splitlines()[-1:]
-        return ": ".join([f"the worker {how}", *lines])
+        said = self._said()
+        stack = _stack(said)
+        last = [f'File "{file}", line {line} in {name}' for file, line, name in stack[-1:]]
+        cause = ": ".join([f"the worker {how}", *(last or said.strip().splitlines()[-1:])])
+        if -code in janitor.FROM_OUTSIDE:
+            return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
+        return self._failure(cause, stack)
+
+    def _failure(self, cause: str, stack: Sequence[Frame]) -> Problem:
+        request = self._request
+        folders: list[Path] = [] if isinstance(request, Probe | None) else request.suite.folders
+        scene = Scene.of(stack, folders)
+        fault = scene.fault
+        # A kernel that hangs or faults takes down whichever line next waits for it.
+        if fault is Fault.MACHINE and isinstance(request, Take | Probe):
+            fault = Fault.LIBRARY
+        return replace(scene.failure(cause, fault), fatal=True)
+
+    def _said(self) -> str:
+        return self._log.read_bytes()[self._log_read :].decode(errors="replace")
+
+
+def _stack(said: str) -> list[Frame]:
+    """The main thread's, outermost first. faulthandler prints it last, and innermost first."""
+    _, dumped, stack = said.rpartition("(most recent call first):")
+    frames = [Frame(file, int(line), name) for file, line, name in _FRAME.findall(stack)]
+    return frames[::-1] if dumped else []

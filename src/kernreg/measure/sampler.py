@@ -188,7 +188,7 @@ class Sampler:
 
     def _request(self, seat: Seat, shape: Shape, metrics: Sequence[str], *, check: bool) -> Take:
         suite = seat.start.suite
-        return Take(suite, shape.spec.name, shape.index, tuple(metrics), self.timer, check)
+        return Take(suite, shape.spec.name, shape.params, tuple(metrics), self.timer, check)
 
     def _processes(self, shape: Shape) -> int:
         return 1 if self.quick else shape.spec.processes

@@ -2,12 +2,13 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from kernreg.environment.cache import built_at
 from kernreg.environment.installs import Environments, requirements
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.trees import Trees
@@ -23,7 +24,7 @@ from kernreg.measure.sampler import MOST_WORKERS, Sampler, Subject
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.measure.timer import choose_timer
 from kernreg.progress import Progress
-from kernreg.records import Case, Measurement, Outcome, Timer, doubtful
+from kernreg.records import STACK, Case, Measurement, Outcome, Timer, doubtful
 from kernreg.worker.messages import Problem
 from kernreg.workspace import Workspace
 
@@ -53,15 +54,25 @@ class Session:
         self._environments = Environments(cache, progress, machine.gpu, trees)
         self._guard = Guard(machine.card)
         self._unprepared: list[Edition] = []
+        self._in_use: dict[Path, int | None] = {}
+        """The folders of the cache that workers run from, each with when it was built."""
         self._wrong_as_compiled: dict[Edition, Mapping[str, Problem]] = {}
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog.discover(self.library, self.machine.gpu, self._environments)
+        return Catalog.discover(self.library, self.machine.gpu, self._environments, twice=True)
 
     @property
     def python(self) -> str:
         return self._environments.host.python
+
+    @property
+    def stack(self) -> dict[str, str | None]:
+        """The host's torch and triton, less one that it leaves to the library's requirements."""
+        host, needs = self._environments.host, self.library.requirements(None)
+        versions = {name: host.packages.get(name) for name in STACK} | {"torch": host.torch or None}
+        added = {"torch", *(need.name for need in needs)}
+        return {name: each for name, each in versions.items() if each or name not in added}
 
     @cached_property
     def timer(self) -> Timer:
@@ -100,14 +111,15 @@ class Session:
         log = ""
         try:
             if runnable := still_open(shapes):
-                with self.turn():
+                with self.turn(), self._watching_the_cache():
                     self._prepare_from(edition, sampler, runnable)
                     give_up_each(runnable, self._wrong_as_compiled.pop(edition, {}))
                     (versions,) = sampler.sample([(self.subject(edition), runnable)])
         except InstallError as error:
             log = error.log
+            problem = Problem(Outcome.FAILED, str(error), provisional=True, fault=error.fault)
             for shape in shapes:
-                shape.give_up(shape.metrics, Problem(Outcome.FAILED, str(error), provisional=True))
+                shape.give_up(shape.metrics, problem)
         keep(measured := self._measurements(shapes, versions, log))
         return measured
 
@@ -115,8 +127,10 @@ class Session:
         """Measure the releases side by side, in new processes. Raises if one does not install."""
         sampler = Sampler(self.timer, self._guard, self._progress)
         groups = [Shape.group(cases, self.catalog) for _ in editions]
-        sides = [(self.subject(r), still_open(g)) for r, g in zip(editions, groups, strict=True)]
-        with self.turn():
+        with self.turn(), self._watching_the_cache():
+            sides = [
+                (self.subject(e), still_open(g)) for e, g in zip(editions, groups, strict=True)
+            ]
             return list(map(self._measurements, groups, sampler.sample(sides)))
 
     def peak_bandwidth(self) -> float | None:
@@ -136,6 +150,8 @@ class Session:
         needs = (*requirements(library, edition), *library.requires_alone)
         installation = environments.install(library, edition)
         assert installation.site
+        for folder in (installation.site, installation.python.parents[1]):
+            self._in_use.setdefault(folder, built_at(folder))
         return Subject(
             replace(suite_of(library), references=references),
             installation,
@@ -151,12 +167,33 @@ class Session:
     def _measurements(
         self, shapes: Iterable[Shape], versions: Mapping[str, str], log: str = ""
     ) -> Measurements:
+        self._require_cache()
         seen = conditions(self.library, self.machine, versions, log)
         env = self.library.env
         measured = {c: each for s in shapes for c, each in s.measurements(seen, env).items()}
         if any(each.outcome is Outcome.FAILED for each in measured.values()):
             self._require_room()
         return measured
+
+    @contextmanager
+    def _watching_the_cache(self) -> Iterator[None]:
+        """What is deleted between two measurements is simply installed again."""
+        self._in_use.clear()
+        try:
+            yield
+        except (OSError, InstallError):
+            self._require_cache()
+            raise
+        finally:
+            self._in_use.clear()
+
+    def _require_cache(self) -> None:
+        """Without its files a release would fail, be skipped, or give way to the host's copy."""
+        if any(built_at(folder) != then for folder, then in self._in_use.items()):
+            raise KernregError(
+                f"{self._cache} was deleted during the run, and what was measured since is not "
+                "stored. Run it again."
+            )
 
     def _require_room(self) -> None:
         """A failure on a full disk says nothing of the library, so it is not stored."""

@@ -1,6 +1,5 @@
 """One shape of a workload while it is being measured: what is wanted, and what has come in."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
@@ -9,7 +8,16 @@ from statistics import median
 
 from kernreg.measure.catalog import Catalog
 from kernreg.measure.conditions import portable
-from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, Metric, Outcome
+from kernreg.records import (
+    Case,
+    Conditions,
+    Disturbance,
+    Fault,
+    Kernel,
+    Measurement,
+    Metric,
+    Outcome,
+)
 from kernreg.worker.messages import Problem, Sample, WorkloadSpec
 from kernreg.worker.timeline import typical_kernels
 
@@ -40,10 +48,6 @@ class Shape:
             if obstacle := catalog.obstacle(case):
                 shape.give_up([case.metric], Problem(Outcome.SKIPPED, obstacle))
         return list(shapes.values())
-
-    @property
-    def index(self) -> int:
-        return list(itertools.product(*self.spec.params)).index(self.params)
 
     @property
     def open_metrics(self) -> list[str]:
@@ -94,6 +98,7 @@ class Shape:
                 percentiles=percentiles if traced else (),
                 facts={} if problem else self._facts,
                 conditions=conditions,
+                fault=problem.fault if problem else Fault.LIBRARY,
                 disturbances=() if problem else tuple(sorted(self._disturbances[metric])),
                 provisional=(
                     problem.provisional

@@ -147,6 +147,8 @@ def _own_cells(results: Results, shape: _Shape) -> Row:
         row["error"] = Cell.of(error, "")
         if error.samples:
             row["error"] = Cell(f"{error.value:.2g}" if error.value else "exact", {"": error.value})
+    if not spec.has(shape):
+        row["state"] = Cell("retired")
     for metric in spec.metrics:
         limit = limit_of(Case(f"{spec.name}.{metric.name}", shape), spec, results.series)
         if limit is not None:

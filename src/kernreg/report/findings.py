@@ -4,12 +4,14 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from kernreg.records import Case, Kernel, Metric
+from kernreg.records import Case, Fault, Kernel, Metric
+from kernreg.report.coverage import covered, with_values
 from kernreg.report.units import direction, duration, factor, quantity
+from kernreg.results.caveats import Caveats
 from kernreg.results.timeline import Timeline
-from kernreg.text import printable
+from kernreg.text import printable, some
 from kernreg.verdict.causes import Cause, KernelChange, cause_of, reason_of, short_name
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.findings import Finding
@@ -32,17 +34,30 @@ class Report:
     """Worst first."""
     compares: bool = False
     """It has a verdict on every case, and not only on those that changed."""
+    caveats: Caveats = field(default_factory=Caveats)
 
     @property
-    def fails(self) -> bool:
-        return any(finding.fails for finding in self.findings)
+    def status(self) -> int:
+        """A failure that is not the library's leaves its cases unknown, which is never a 0."""
+        faults = {finding.lead.fault for finding in self.findings if finding.fails}
+        if Fault.LIBRARY in faults and not self.caveats.doubts:
+            return 1
+        return 2 if faults or self.caveats.doubts else 0
 
     def sections(self) -> dict[Timeline, list[Finding]]:
         """The findings of each series. That with the worst comes first."""
         sections = defaultdict(list)
         for finding in self.findings:
             sections[finding.timeline].append(finding)
-        return {**sections, **{each: [] for each in self.timelines if each not in sections}}
+        return {
+            **sections,
+            **{t: [] for t in self.timelines if t not in sections and not t.unclaimed},
+        }
+
+    def scope(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
+        judged = [change.case for finding in findings for change in finding.changes]
+        cases = covered(timeline, judged if self.compares else with_values(timeline))
+        return f"Measured: {cases}, and nothing else." if cases else ""
 
     def tally(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         """Of cases in a comparison, and of findings in a history."""
@@ -87,12 +102,15 @@ class Entry:
         fixes = dict.fromkeys(str(each.fixed_in) for each in finding.changes if each.fixed_in)
         unsure = [c.case.workload for c in finding.changes if c.verdict is Verdict.UNSURE]
         state = "acknowledged" if lead.note else "open"
+        if lead.fault is not Fault.LIBRARY:
+            state += f", the {lead.fault}'s fault"
+        state = "retired" if lead.retired else state if lead.open else ""
         return cls(
             lead.verdict,
             subject,
             _extent(finding),
             f"{lead.before} → {lead.after}" if lead.before else f"from {lead.after} on",
-            f"fixed in {_some(fixes)}" if fixes else state if lead.open else "",
+            f"fixed in {some(fixes)}" if fixes else state,
             [printable(line) for line in why + [f"Acknowledged: {lead.note}"] * bool(lead.note)],
             reproduce(timeline, lead, unsure),
         )
@@ -113,7 +131,7 @@ def case_row(timeline: Timeline, change: Change) -> tuple[str, str, str, str, st
     before = quantity(shift.before, unit) if shift else ""
     after = shift.after if shift else change.over_budget[0] if change.over_budget else None
     return (
-        change.verdict,
+        change.verdict + " (retired)" * change.retired,
         printable(str(change.case)),
         printable(before),
         "" if after is None else printable(quantity(after, unit)),
@@ -129,6 +147,8 @@ def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
     lines = [reason_of(change)]
     if change.over_budget:
         lines.append(f"Its budget is {quantity(change.over_budget[1], unit)}.")
+    if change.retired:
+        lines.append("No workload has this case now, so it fails no report.")
     if change.standing:
         lines.append(f"It was so in {change.before} too.")
     if change.shift and change.verdict is not Verdict.UNSURE:
@@ -162,6 +182,8 @@ def measuring(timeline: Timeline, before: str, after: str, names: Iterable[str])
 
 
 def _standing(change: Change) -> str:
+    if change.retired and not change.fixed_in:
+        return "retired"
     if change.verdict.bad and (change.fixed_in or change.note):
         return "fixed" if change.fixed_in else "acknowledged"
     return change.verdict
@@ -172,7 +194,7 @@ def _subject(finding: Finding) -> str:
     names = dict.fromkeys(map(finding.timeline.subject_of, cases))
     shapes = {(case.workload, case.params) for case in cases}
     if len(names) > 1:
-        return printable(_some(names))
+        return printable(some(names))
     (name,) = names
     one = str(Case(name, cases[0].params))
     return printable(one if len(shapes) == 1 else f"{name}, {len(shapes)} shapes")
@@ -183,19 +205,19 @@ def _extent(finding: Finding) -> str:
     timeline, lead = finding.timeline, finding.lead
     metrics = list(dict.fromkeys(metric_name(timeline, change.case) for change in finding.changes))
     if lead.over_budget:
-        return f"{_some(metrics)} over budget"
+        return f"{some(metrics)} over budget"
     if not lead.shift:
         return "runs again" if lead.verdict is Verdict.BETTER else ""
     if lead.verdict is Verdict.UNSURE:
         count = len(finding.changes)
-        return _some(metrics) + f", {count} cases" * (count > 1)
+        return some(metrics) + f", {count} cases" * (count > 1)
 
     rose = lead.shift.size > 0
     way = direction(timeline.definitions[lead.case.benchmark].unit, rose=rose)
     shifts = (c.shift for c in finding.changes if c.case.benchmark == lead.case.benchmark)
     factors = sorted(s.ratio if rose else 1 / s.ratio for s in shifts if s and s.ratio)
     span = " to ".join(dict.fromkeys(map(factor, factors[:1] + factors[-1:])))
-    others = f"; also {_some(metrics[1:])}" if metrics[1:] else ""
+    others = f"; also {some(metrics[1:])}" if metrics[1:] else ""
     return " ".join(filter(None, (metrics[0], span, way))) + others
 
 
@@ -228,8 +250,3 @@ def _kernel(change: KernelChange) -> str:
     return (
         f"Kernel {short_name(kernel.name)} {'vanished' if before else 'appeared'}: {cost(kernel)}."
     )
-
-
-def _some(names: Iterable[str]) -> str:
-    first, rest = (names := list(names))[:_MOST_NAMES], names[_MOST_NAMES:]
-    return ", ".join(first) + f" and {len(rest)} more" * bool(rest)

@@ -1,6 +1,7 @@
 """A workspace's workloads and results, each read when it is first needed."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -9,15 +10,17 @@ from packaging.version import Version
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.library import Library
 from kernreg.records import Outcome
+from kernreg.report.coverage import unclaimed
 from kernreg.report.details import Results
+from kernreg.results.caveats import Caveats
+from kernreg.results.definitions import Workloads
+from kernreg.results.histories import stored_timelines
 from kernreg.results.peaks import read_peaks
 from kernreg.results.record import Series
 from kernreg.results.store import Store
-from kernreg.results.timeline import Revision, Timeline, stored_timelines
+from kernreg.results.timeline import Revision, Timeline
 from kernreg.worker.messages import WorkloadSpec
 from kernreg.workspace import Workspace
-
-Workloads = Mapping[str, WorkloadSpec]
 
 
 class Shelf:
@@ -26,6 +29,8 @@ class Shelf:
         self.peaks = read_peaks(workspace.peaks)
         self.workloads = cache(lambda library: describe(workspace.library(library)))
         self.timelines = cache(self._timelines)
+        self.caveats: dict[str, Caveats] = defaultdict(Caveats)
+        """Of each library that was read."""
 
     def results(self, spec: WorkloadSpec, library: str, series: Series, at: Revision) -> Results:
         return Results(spec, library, series, at, self.peaks.get(series.machine_name))
@@ -46,7 +51,12 @@ class Shelf:
         library, _, name = results.spec.baseline.rpartition(":")
         if not name or (library and library not in self.workspace.library_names()):
             return None
-        if not (workloads := self.workloads(library or results.library)):
+        workloads: Workloads = {}
+        timelines: list[Timeline] = []
+        with self.caveats[library or results.library].going_on():
+            workloads = self.workloads(library or results.library)
+            timelines = self.timelines(library) if library else []
+        if not workloads:
             return None
         if name not in workloads:
             raise KernregError(
@@ -57,7 +67,7 @@ class Shelf:
             return replace(results, spec=workloads[name])
         found = (
             self.newest(workloads[name], timeline)
-            for timeline in self.timelines(library)
+            for timeline in timelines
             if timeline.series and timeline.series.times_like(results.series)
         )
         ran = (each for each in found if each and each.shapes)
@@ -65,8 +75,13 @@ class Shelf:
 
     def _timelines(self, name: str) -> list[Timeline]:
         library = self.workspace.library(name)
-        stored = stored_timelines(library, Store.of(self.workspace, library))
-        return [timeline for timeline in stored if timeline.tracks]
+        store = Store.of(self.workspace, library)
+        store.workloads = self.workloads(name) if store.paths() else {}
+        stored = stored_timelines(library, store)
+        notes = [note for each in stored if each.unclaimed for note in unclaimed(each)]
+        self.caveats[name].add(store.caveats())
+        self.caveats[name].add(Caveats(notes=notes))
+        return [timeline for timeline in stored if timeline.tracks and not timeline.unclaimed]
 
 
 def _age(revision: Revision) -> Version:

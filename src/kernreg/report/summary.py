@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kernreg.records import Case, Measurement, Metric, Outcome
 from kernreg.report.units import duration, quantity
-from kernreg.results.record import Record, Series
+from kernreg.results.record import Record, Series, Stack
 from kernreg.verdict.budgets import breaches
 from kernreg.worker.messages import WorkloadSpec
 
@@ -73,6 +73,18 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
         for (outcome, reason), (names, versions) in where.items()
         if reason not in told
     ]
+
+
+def other_stack(stack: Stack, series: Series, stored: Iterable[Stack]) -> str:
+    def named(versions: Stack) -> str:
+        return " and ".join(
+            f"{name} {each}" if each else f"no {name}" for name, each in versions.items()
+        )
+
+    return (
+        f"The stack differs: this host has {named(stack)}, and the stored results had "
+        f"{' or '.join(map(named, stored))}. Both are kept, the new ones as {series.env_name}."
+    )
 
 
 def build_logs(record: Record) -> list[str]:

@@ -1,20 +1,22 @@
 """Tables and progress in the terminal."""
 
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Table
+from rich.text import Text
 
 from kernreg.measure.checkup import Observation
+from kernreg.progress import discard
 from kernreg.report import summary
 from kernreg.report.sheet import Sheet
 from kernreg.results.record import Record
+from kernreg.text import inert
 
 _COLUMN_WIDTH = 17
 _QUIET_SECONDS = 30
@@ -26,10 +28,9 @@ class _Console(Console):
         self.quiet = True
         discard(self.file)
 
-
-def discard(stream: IO[str]) -> None:
-    """For when its reader has gone, as `head` does."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    def render_str(self, text: str, **options: Any) -> Text:
+        """All that is printed comes through here, the cells of tables too."""
+        return super().render_str(inert(text), **options)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -38,6 +39,10 @@ def console(*, stderr: bool = False) -> Console:
     if not plain.is_terminal:
         plain.width = 120
     return plain
+
+
+def say(text: str) -> None:
+    console().print(text)
 
 
 def print_results(asked: Sequence[Record], problems: Sequence[str]) -> None:
@@ -130,7 +135,7 @@ class Tracker:
     def __call__(self, activity: str, done: float = 0.0) -> None:
         text = f"{self._item}{activity}{self._left(done)}"
         share = (self._finished + done) / (self._total or 1)
-        self._bar.update(self._task, description=text, completed=share, refresh=True)
+        self._bar.update(self._task, description=inert(text), completed=share, refresh=True)
         quiet = time.monotonic() - self._last_line > _QUIET_SECONDS
         if not self._console.is_terminal and (quiet or not done):
             self.say(text)

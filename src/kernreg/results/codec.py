@@ -1,11 +1,8 @@
 """A record as JSON: asv's format 2, with one more key, "kernreg", which asv passes over."""
 
 import itertools
-import json
 import math
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -14,22 +11,25 @@ from typing import Any
 from asv_runner.statistics import compute_stats
 from packaging.version import Version
 
-from kernreg.errors import KernregError
-from kernreg.files import require_format
+from kernreg import limits
+from kernreg.documents import MISSHAPEN, REMEDY, parse_stored
+from kernreg.errors import Unreadable
+from kernreg.files import read_text, require_format
 from kernreg.history.commits import HASH, Commit
 from kernreg.history.ranges import Edition
 from kernreg.history.releases import Release
-from kernreg.records import (
-    Build,
-    Case,
-    Conditions,
-    Disturbance,
-    Kernel,
-    Measurement,
-    Outcome,
-    Timer,
+from kernreg.records import Build, Case, Conditions, Measurement, Outcome, Timer
+from kernreg.results.notes import (
+    Json,
+    conditions_from,
+    conditions_json,
+    measurement_from,
+    note_json,
+    text,
+    unknown,
 )
-from kernreg.results.record import Record, Series
+from kernreg.results.record import Record, Result, Series
+from kernreg.text import clipped
 
 FORMAT = 1
 ASV_FORMAT = 2
@@ -39,30 +39,39 @@ _COLUMNS = (
     *(f"stats_{name}" for name in _STATS),
     "samples",
 )
-
-Json = dict[str, Any]
-
-
-class Unreadable(KernregError):
-    """A file is no record. One of a later format is another error."""
+_OF_ASV = (
+    *("version", "commit_hash", "date", "env_name", "params", "python"),
+    *("result_columns", "results", "kernreg"),
+)
+_OURS = ("format", "library", "release", "subject", "conditions", "notes", "superseded")
+_OF_SUPERSEDED = ("benchmark", "params", "version", "samples")
 
 
 def encode(record: Record) -> Json:
     by_benchmark: dict[str, dict[tuple[str, ...], Measurement]] = defaultdict(dict)
-    conditions: list[Conditions] = []
     for case, each in record.measurements.items():
         by_benchmark[case.benchmark][case.params] = each
+    conditions: list[Conditions] = []
+    for _, each in (*record.measurements.items(), *record.superseded):
         if each.conditions not in conditions:
             conditions.append(each.conditions)
+    extra: Json = dict(record.extra)
+    columns = extra.pop("results", {})
+    names = list(dict.fromkeys(name for row in columns.values() for name in row))
 
     rows, notes = {}, {}
     for benchmark, measured in sorted(by_benchmark.items()):
         # asv stores a full grid. Combinations that were never measured are holes in it.
         axes = [list(dict.fromkeys(values)) for values in zip(*measured, strict=True)]
         cells = [measured.get(params) for params in itertools.product(*axes)]
-        rows[benchmark] = _row(axes, cells)
-        notes[benchmark] = [cell and _note(cell, conditions) for cell in cells]
+        rows[benchmark] = _row(axes, cells) + list(map(columns.get(benchmark, {}).get, names))
+        notes[benchmark] = [cell and note_json(cell, conditions) for cell in cells]
 
+    superseded = [
+        {"benchmark": case.benchmark, "params": case.params, "version": each.version}
+        | {"samples": each.samples, **note_json(each, conditions)}
+        for case, each in record.superseded
+    ]
     edition, series = record.edition, record.series
     return {
         "version": ASV_FORMAT,
@@ -73,14 +82,17 @@ def encode(record: Record) -> Json:
         "python": series.python,
         "requirements": {},
         "env_vars": {},
-        "result_columns": _COLUMNS,
+        **extra,
+        "result_columns": [*_COLUMNS, *names],
         "results": rows,
         "kernreg": {
             "format": FORMAT,
             "library": edition.library,
             **_identity(edition),
-            "conditions": list(map(_conditions, conditions)),
+            "conditions": list(map(conditions_json, conditions)),
             "notes": notes,
+            **({"superseded": superseded} if superseded else {}),
+            **extra.get("kernreg", {}),
         },
     }
 
@@ -100,10 +112,6 @@ def _identity(edition: Edition) -> Json:
     if isinstance(edition, Release):
         return {"release": edition.name}
     return {"subject": edition.subject}
-
-
-def _conditions(conditions: Conditions) -> Json:
-    return {key: value for key, value in asdict(conditions).items() if value or key != "build_log"}
 
 
 def _row(axes: list[list[str]], cells: list[Measurement | None]) -> list[Any]:
@@ -127,93 +135,71 @@ def _stats(samples: tuple[float, ...]) -> Json:
     return dict(compute_stats(list(samples), 1)[1])
 
 
-def _note(measurement: Measurement, conditions: list[Conditions]) -> Json:
-    optional = {
-        "reason": measurement.reason,
-        "kernels": [asdict(kernel) for kernel in measurement.kernels],
-        "percentiles": list(measurement.percentiles),
-        "facts": dict(measurement.facts),
-        "disturbances": [each.name.lower() for each in measurement.disturbances],
-        "provisional": measurement.provisional,
-    }
-    return {
-        "outcome": measurement.outcome,
-        "taken": measurement.taken.isoformat(),
-        "conditions": conditions.index(measurement.conditions),
-        **{key: value for key, value in optional.items() if value},
-    }
-
-
-def parse(text: str | bytes, source: object) -> Record:
+def parse(content: str, source: object) -> Record:
+    document = parse_stored(content, source)
     try:
-        return decode(json.loads(text), source)
-    except (
-        LookupError,
-        TypeError,
-        ValueError,
-        AttributeError,
-        ArithmeticError,
-        OSError,
-        RecursionError,
-    ):
-        raise Unreadable(f"{source} is damaged, or is not a results file of kernreg") from None
+        return _decode(document, source)
+    except (*MISSHAPEN, OSError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise Unreadable(
+            f"{source} is damaged, or is not a results file of kernreg ({clipped(cause)}). {REMEDY}"
+        ) from None
 
 
 def read_record(path: Path) -> Record:
-    return parse(path.read_bytes(), path)
+    return parse(read_text(path, limits.STORED_FILE), path)
 
 
-def decode(document: Json, source: object) -> Record:
-    """Raises LookupError, TypeError or ValueError if the document is not one of these."""
+def _decode(document: Json, source: object) -> Record:
     ours = document["kernreg"]
     if not isinstance(ours["format"], int) or ours["format"] < FORMAT:
         raise ValueError("there is no such format")
     require_format(ours["format"], FORMAT, source)
-    conditions = [Conditions(**each) for each in ours["conditions"]]
-    measurements = {}
+    if document["version"] != ASV_FORMAT or document["results"].keys() != ours["notes"].keys():
+        raise ValueError("asv's part does not match kernreg's")
+    conditions = list(map(conditions_from, ours["conditions"]))
+    measurements, columns = {}, {}
     for benchmark, notes in ours["notes"].items():
         row = dict(zip(document["result_columns"], document["results"][benchmark], strict=True))
-        grid = itertools.product(*row["params"])
+        grid, version = itertools.product(*map(_names, row["params"])), text(row["version"])
         for params, note, samples in zip(grid, notes, row["samples"], strict=True):
-            if note:
-                measurement = _measurement(note, row["version"], samples or (), conditions)
+            if note is not None or samples:
+                measurement = measurement_from(note, version, samples or (), conditions)
                 measurements[Case(benchmark, params)] = measurement
+        if others := unknown(row, _COLUMNS):
+            columns[benchmark] = others
 
-    machine = dict(document["params"])
+    machine = {name: text(value) for name, value in document["params"].items()}
     timer, build = Timer(machine.pop("timer")), Build(machine.pop("build", Build.WHEEL))
-    series = Series(machine, machine.pop("python"), timer, build)
-    if not all(isinstance(each, str) for each in (series.machine_name, *machine.values())):
-        raise TypeError("a machine's fields are text")
-    return Record(_edition(document), series, measurements)
+    python, stack = machine.pop("python"), machine.pop("stack", "")
+    series = Series(machine, python, timer, build, stack)
+    if not series.machine_name:
+        raise ValueError("a machine has a name")
+    superseded = tuple(_superseded(each, conditions) for each in ours.get("superseded", ()))
+    inner = {"kernreg": unknown(ours, _OURS), "results": columns}
+    extra = {
+        key: value
+        for key, value in (unknown(document, _OF_ASV) | inner).items()
+        if value != {} or key not in ("requirements", "env_vars", *inner)
+    }
+    return Record(_edition(document), series, measurements, superseded, extra)
+
+
+def _superseded(entry: Json, conditions: list[Conditions]) -> Result:
+    note = {key: value for key, value in entry.items() if key not in _OF_SUPERSEDED}
+    case = Case(text(entry["benchmark"]), _names(entry["params"]))
+    return case, measurement_from(note, text(entry["version"]), entry["samples"], conditions)
+
+
+def _names(values: list[Any]) -> tuple[str, ...]:
+    return tuple(map(text, values))
 
 
 def _edition(document: Json) -> Edition:
     ours, date = document["kernreg"], datetime.fromtimestamp(document["date"] / 1000, UTC)
+    library, commit = text(ours["library"]), document["commit_hash"]
     if "release" in ours:
-        return Release(ours["library"], Version(ours["release"]), date)
-    if not HASH.fullmatch(document["commit_hash"]):
+        return Release(library, Version(ours["release"]), date)
+    if not HASH.fullmatch(commit):
         raise ValueError("a commit goes by its hash")
-    return Commit(ours["library"], document["commit_hash"], date, str(ours["subject"]))
-
-
-def _measurement(
-    note: Mapping[str, Any], version: str, samples: Any, conditions: list[Conditions]
-) -> Measurement:
-    outcome = Outcome(note["outcome"])
-    if (outcome is Outcome.OK) != bool(samples):
-        raise ValueError("only an outcome of ok has samples")
-    if not all(map(math.isfinite, samples)):
-        raise ValueError("a sample is a finite number")
-    return Measurement(
-        outcome=outcome,
-        version=version,
-        taken=datetime.fromisoformat(note["taken"]).astimezone(UTC),
-        samples=tuple(map(float, samples)),
-        reason=str(note.get("reason", "")),
-        kernels=tuple(Kernel(**kernel) for kernel in note.get("kernels", ())),
-        percentiles=tuple(map(float, note.get("percentiles", ()))),
-        facts=note.get("facts", {}),
-        conditions=conditions[note["conditions"]],
-        disturbances=tuple(Disturbance[name.upper()] for name in note.get("disturbances", ())),
-        provisional=note.get("provisional", False),
-    )
+    return Commit(library, commit, date, text(ours["subject"]))

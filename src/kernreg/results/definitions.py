@@ -1,15 +1,18 @@
 """asv's list of benchmarks, `benchmarks.json`, which says what stored numbers mean."""
 
-import json
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from kernreg.documents import MISSHAPEN, REMEDY, read_stored
 from kernreg.errors import KernregError
-from kernreg.files import read_text
-from kernreg.measure.catalog import Catalog, axes_of
+from kernreg.measure.catalog import axes_of
+from kernreg.records import Case
+from kernreg.worker.messages import WorkloadSpec
+
+Workloads = Mapping[str, WorkloadSpec]
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,23 @@ class Definition:
         return same and len(params) == len(self.param_names)
 
     def still_has(self, params: Sequence[str]) -> bool:
-        return all(map(operator.contains, self.params, params))
+        return all(each in values for values, each in zip(self._values, params, strict=False))
+
+    @cached_property
+    def _values(self) -> list[set[str]]:
+        return list(map(set, self.params))
 
 
-def definitions_of(catalog: Catalog) -> dict[str, dict[str, Any]]:
+def present_name(case: Case, workloads: Workloads) -> Case:
+    """Under the workload that lists the case's among its former names."""
+    for spec in workloads.values():
+        if spec.former_names and case.workload in spec.former_names:
+            metric = spec.metrics[0].name if case.is_wall_time else case.metric
+            return Case(f"{spec.name}.{metric}", case.params)
+    return case
+
+
+def definitions_of(workloads: Workloads) -> dict[str, dict[str, Any]]:
     """As asv writes them."""
     return {
         f"{spec.name}.{metric.name}": {
@@ -41,8 +57,9 @@ def definitions_of(catalog: Catalog) -> dict[str, dict[str, Any]]:
             "type": metric.name.partition("_")[0],
             "unit": metric.unit,
             "version": spec.version,
+            **({"former_names": list(spec.former_names)} if spec.former_names else {}),
         }
-        for spec in catalog.workloads.values()
+        for spec in workloads.values()
         for metric in spec.metrics
     }
 
@@ -52,7 +69,7 @@ def parse_definitions(document: Mapping[str, Any]) -> dict[str, Definition]:
         name: Definition(
             tuple(map(str, each.get("param_names", ()))),
             str(each.get("unit", "")),
-            each.get("version"),
+            None if each.get("version") is None else str(each["version"]),
             tuple(tuple(map(str, values)) for values in each.get("params", ())),
         )
         for name, each in document.items()
@@ -63,6 +80,6 @@ def parse_definitions(document: Mapping[str, Any]) -> dict[str, Definition]:
 def read_definitions(path: Path) -> dict[str, Definition]:
     """Empty if there is no such file."""
     try:
-        return parse_definitions(json.loads(read_text(path))) if path.exists() else {}
-    except (ValueError, TypeError, AttributeError):
-        raise KernregError(f"{path} is damaged. Restore it, or delete it and run again.") from None
+        return parse_definitions(read_stored(path)) if path.exists() else {}
+    except MISSHAPEN:
+        raise KernregError(f"{path} is damaged. {REMEDY}") from None

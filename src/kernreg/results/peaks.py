@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from kernreg.documents import MISSHAPEN, REMEDY, read_stored
 from kernreg.errors import KernregError
-from kernreg.files import locked, read_text, require_format, write_text
+from kernreg.files import locked, require_format, write_text
 
 FORMAT = 1
 
@@ -17,11 +18,11 @@ def read_peaks(path: Path) -> dict[str, float]:
     if not path.exists():
         return {}
     try:
-        document = json.loads(read_text(path))
+        document = read_stored(path)
         require_format(document["format"], FORMAT, path)
         return parse_peaks(document["bytes_per_second"])
-    except (LookupError, TypeError, ValueError):
-        raise KernregError(f"{path} is damaged. Restore it, or delete it and run again.") from None
+    except MISSHAPEN:
+        raise KernregError(f"{path} is damaged. {REMEDY}") from None
 
 
 def parse_peaks(table: Any) -> dict[str, float]:

@@ -1,12 +1,22 @@
 """All that one machine has measured of one release or commit."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from kernreg.environment.machine import Machine
 from kernreg.history.ranges import Edition
+from kernreg.history.releases import Release
+from kernreg.library import Library
 from kernreg.measure.session import Session
-from kernreg.records import Build, Case, Measurement, Outcome, Timer
+from kernreg.records import STACK, Build, Case, Extra, Measurement, Outcome, Timer
+from kernreg.results.definitions import Workloads, present_name
+
+Result = tuple[Case, Measurement]
+# The versions of some of STACK. None stands for a package that is absent.
+Stack = Mapping[str, str | None]
+# For each series, the stacks that its results were measured on.
+Stacks = Mapping["Series", Collection[Stack]]
 
 
 @dataclass(frozen=True)
@@ -18,11 +28,21 @@ class Series:
     python: str
     timer: Timer
     build: Build = Build.WHEEL
+    stack: str = ""
+    """Its torch and triton, unless they are those that this machine was first measured with."""
 
     @classmethod
     def of(cls, session: Session, machine: Machine | None = None) -> "Series":
         fields = (machine or session.machine).asv_fields()
         return cls(fields, session.python, session.timer, session.library.build)
+
+    def on(self, stack: Stack, stored: Stacks) -> "Series":
+        """The series that takes results of this stack."""
+        known = stored.get(self, ())
+        if self.stack or not known or any(stack.items() <= each.items() for each in known):
+            return self
+        name = "-".join(f"{package}{version}" for package, version in stack.items() if version)
+        return replace(self, stack=re.sub(r"[^\w.+-]", "_", name)[:70])
 
     @property
     def machine_name(self) -> str:
@@ -36,11 +56,13 @@ class Series:
     @property
     def settings(self) -> dict[str, str]:
         """A wheel is the usual build, and goes without saying."""
-        return {"timer": self.timer} | ({} if self.build is Build.WHEEL else {"build": self.build})
+        build = "" if self.build is Build.WHEEL else self.build
+        settings = {"timer": self.timer, "build": build, "stack": self.stack}
+        return {name: value for name, value in settings.items() if value}
 
     def times_like(self, other: "Series") -> bool:
         """Whether the two can be shown side by side."""
-        return (self.machine, self.timer) == (other.machine, other.timer)
+        return (self.machine, self.timer, self.stack) == (other.machine, other.timer, other.stack)
 
     def __str__(self) -> str:
         return f"{self.machine_name} ({self.env_name})"
@@ -51,6 +73,20 @@ class Record:
     edition: Edition
     series: Series
     measurements: Mapping[Case, Measurement]
+    superseded: tuple[Result, ...] = ()
+    """Those of another version of their workload or another stack, and a wrong shape's times."""
+    extra: Extra = field(default_factory=dict)
+
+    @property
+    def results(self) -> list[Result]:
+        return [*self.superseded, *self.measurements.items()]
+
+    def host_stacks(self, library: Library) -> list[Stack]:
+        """Those that it was measured on. None, of a release that brings a torch of its own."""
+        if isinstance(self.edition, Release) and library.torch(self.edition.version):
+            return []
+        stacks = dict.fromkeys(each.conditions.stack for each in self.measurements.values())
+        return [dict(zip(STACK, each, strict=True)) for each in stacks if each]
 
     @property
     def broken(self) -> bool:
@@ -69,14 +105,38 @@ class Record:
 
     def merged(self, other: "Record") -> "Record":
         """The later measurement of each case, unless it is provisional and the earlier is not."""
-        pairs = [*self.measurements.items(), *other.measurements.items()]
-        pairs.sort(key=lambda pair: pair[1].taken)
-        # asv holds one version of a benchmark, with one list of parameters: the latest.
-        forms = {case.benchmark: (each.version, len(case.params)) for case, each in pairs}
-        pairs = [
-            (c, each) for c, each in pairs if (each.version, len(c.params)) == forms[c.benchmark]
-        ]
-        current = dict(sorted(pairs, key=lambda pair: not pair[1].provisional))
+        whole = replace(self, extra={**other.extra, **self.extra})
+        return whole._holding(
+            [*self.results, *other.results], {}, [*self.measurements, *other.measurements]
+        )
+
+    def claimed_by(self, workloads: Workloads) -> "Record":
+        """With each result under its workload's present name, and the present version in front."""
+        heirs = {name: spec for name, spec in workloads.items() if spec.former_names}
+        if not (heirs or (workloads and self.superseded)):
+            return self
+        results = [(present_name(case, heirs), each) for case, each in self.results]
+        return self._holding(
+            results, workloads, (present_name(c, heirs) for c in self.measurements)
+        )
+
+    def _holding(
+        self, results: list[Result], workloads: Workloads, order: Iterable[Case]
+    ) -> "Record":
+        """Only a later result of the same version, on the same stack, does away with one."""
+
+        def form(case: Case, each: Measurement) -> tuple[str, int]:
+            return each.version, len(case.params)
+
+        def is_present(result: Result) -> bool:
+            return (spec := workloads.get(result[0].workload)) is not None and spec.made(*result)
+
+        results = sorted(results, key=lambda result: result[1].taken)
+        # asv holds one version of a benchmark, with one list of parameters.
+        forms = {c.benchmark: form(c, each) for c, each in sorted(results, key=is_present)}
+        results.sort(key=lambda result: not result[1].provisional)
+        best = {(case, each.version): each for case, each in results}
+        current = {c: each for (c, _), each in best.items() if form(c, each) == forms[c.benchmark]}
 
         # A shape that one run found wrong keeps no time from another.
         wrong = {
@@ -87,15 +147,25 @@ class Record:
         for case, each in current.items():
             if each.outcome is Outcome.OK:
                 current[case] = wrong.get((case.workload, case.params, each.version), each)
+
+        def kind(case: Case, each: Measurement) -> object:
+            return case, each.version, each.conditions.stack, each.outcome is Outcome.WRONG
+
+        kept = {
+            kind(c, m): (c, m) for c, m in results if not m.provisional or m is best[c, m.version]
+        }
+        for result in current.items():
+            kept.pop(kind(*result), None)
         # The order in which cases were first stored is the order of asv's columns.
-        return replace(self, measurements=current).only([*self.measurements, *other.measurements])
+        superseded = tuple(sorted(kept.values(), key=lambda result: (result[0], result[1].taken)))
+        return replace(self, measurements=current, superseded=superseded).only([*order, *current])
 
     def appended_to(self, earlier: "Record") -> "Record":
         """This record, with the earlier one's samples put before its own."""
         measurements = dict(self.measurements)
         for case, now in self.measurements.items():
             then = earlier.measurements.get(case)
-            if then and now.samples and then.version == now.version:
+            if then and now.samples and then.version == now.version and _on_one_stack(then, now):
                 measurements[case] = replace(
                     now,
                     samples=then.samples + now.samples,
@@ -103,3 +173,7 @@ class Record:
                     provisional=then.provisional and now.provisional,
                 )
         return replace(self, measurements=measurements)
+
+
+def _on_one_stack(one: Measurement, other: Measurement) -> bool:
+    return one.conditions.stack == other.conditions.stack

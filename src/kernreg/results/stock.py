@@ -1,7 +1,6 @@
 """The results of any asv project, read without running its plugins or fetching its repository."""
 
 import itertools
-import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,16 +11,23 @@ from typing import Any
 
 import json5
 
+from kernreg.documents import MISSHAPEN, parse_edited, read_stored
 from kernreg.errors import KernregError
 from kernreg.files import read_text
 from kernreg.history.git import GitError, ask, first_parents, is_repository
 from kernreg.library import Library
 from kernreg.records import Case, Metric, Outcome
+from kernreg.results.caveats import Caveats
 from kernreg.results.codec import ASV_FORMAT
 from kernreg.results.definitions import Definition
 from kernreg.results.store import Store
 from kernreg.results.timeline import Point, Revision, Timeline, Tracks
+from kernreg.text import some
 from kernreg.workspace import Workspace
+
+
+def read_config(path: Path) -> Any:
+    return parse_edited(read_text(path), path, json5.loads)
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,8 @@ class AsvProject:
     def load(cls, config: Path) -> "AsvProject":
         if not config.is_file():
             raise KernregError(f"{config} is not a file. Name an asv.conf.json.")
+        table = read_config(config)
         try:
-            table = json5.loads(read_text(config))
             name = str(table.get("project", "project"))
             local = config.parent / Path(table.get("repo") or name).expanduser()
             results, library = config.parent / table.get("results_dir", "results"), None
@@ -87,7 +93,7 @@ class _Setting:
         return ", ".join([self.environment, *map(" ".join, sorted(self.fields - shared))])
 
 
-def stock_timelines(project: AsvProject, remark: Callable[[str], None]) -> list[Timeline]:
+def stock_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]:
     """One for each machine, environment and branch."""
     store = Store(project.results)
     paths, definitions = store.paths(), store.definitions()
@@ -97,24 +103,36 @@ def stock_timelines(project: AsvProject, remark: Callable[[str], None]) -> list[
         )
     tracks: dict[_Setting, Tracks] = defaultdict(lambda: defaultdict(list))
     dates: dict[Revision, tuple[float, float]] = {}
+    unclaimed: set[str] = set()
     for path in paths:
-        try:
-            document = json.loads(read_text(path))
-            if document["version"] != ASV_FORMAT:
+        with caveats.going_on():
+            document = read_stored(path)
+            try:
+                if document["version"] != ASV_FORMAT:
+                    raise KernregError(
+                        f"{path} is not in asv's format {ASV_FORMAT}. If older, run `asv update`."
+                    )
+                revision, setting = Revision(str(document["commit_hash"])), _setting(document, path)
+                points = list(_points(document, revision, definitions, unclaimed))
+                dates[revision] = float(document.get("date") or 0), _started(document)
+            except MISSHAPEN:
                 raise KernregError(
-                    f"{path} is not in asv's format {ASV_FORMAT}. If older, run `asv update`."
-                )
-            revision = Revision(str(document["commit_hash"]))
-            dates[revision] = float(document.get("date") or 0), _started(document)
-            own = tracks[_setting(document, path)]
-            for case, point in _points(document, revision, definitions):
-                own[case].append(point)
-        except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
-            raise KernregError(
-                f"{path} is damaged, or is not a results file of asv. Restore it or move it away."
-            ) from None
+                    f"{path} is damaged, or is not a results file of asv. Restore it or move it "
+                    "away."
+                ) from None
+            for case, point in points:
+                tracks[setting][case].append(point)
+    if unclaimed:
+        caveats.notes.append(
+            "Left out, as asv does: results of a name, version or parameter value that "
+            f"benchmarks.json no longer has, in {some(sorted(unclaimed))}."
+        )
 
-    orders = _orders(project, sorted(dates, key=dates.__getitem__), remark) if dates else {}
+    orders = (
+        _orders(project, sorted(dates, key=dates.__getitem__), caveats.notes.append)
+        if dates
+        else {}
+    )
     options = ("--config", str(project.config))
     timelines = (
         Timeline(
@@ -157,14 +175,19 @@ def _started(document: Mapping[str, Any]) -> float:
 
 
 def _points(
-    document: Mapping[str, Any], revision: Revision, definitions: Mapping[str, Definition]
+    document: Mapping[str, Any],
+    revision: Revision,
+    definitions: Mapping[str, Definition],
+    unclaimed: set[str],
 ) -> Iterator[tuple[Case, Point]]:
+    """`unclaimed` gains the benchmarks of which something is left out."""
     for benchmark, cells in document["results"].items():
         # asv leaves out the empty columns at the end of a row.
         row = dict(zip(document["result_columns"], cells or (), strict=False))
         axes = row.get("params") or []
         definition = definitions.get(benchmark)
         if not definition or not definition.covers(axes, row.get("version")):
+            unclaimed.add(benchmark)
             continue
         # Only kernreg's device timer is known to give one sample from each process.
         samples = row.get("samples") if benchmark.endswith(f".{Metric.GPU_TIME}") else None
@@ -172,9 +195,10 @@ def _points(
         filled = [column or itertools.repeat(None) for column in columns]
         for params, *cell in zip(itertools.product(*axes), *filled, strict=False):
             params = tuple(map(str, params))
-            # As on asv's site, values that the benchmark no longer has are left out.
             if definition.still_has(params):
                 yield Case(benchmark, params), _point(revision, *cell)
+            else:
+                unclaimed.add(benchmark)
 
 
 def _point(

@@ -1,14 +1,14 @@
 """One library's folder of results, laid out as asv expects it."""
 
-import itertools
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernreg.errors import KernregError
+from kernreg.documents import read_stored
+from kernreg.errors import KernregError, Unreadable
 from kernreg.files import locked, remove_drafts, write_text
 from kernreg.history import commits
 from kernreg.history.commits import Commit, read_commits, spliced, write_commits
@@ -16,32 +16,42 @@ from kernreg.history.ranges import Edition, History
 from kernreg.history.releases import Release
 from kernreg.history.repository import Repository
 from kernreg.library import Library
-from kernreg.measure.catalog import Catalog
-from kernreg.progress import remark
-from kernreg.results.codec import Unreadable, encode, parse
+from kernreg.records import Case
+from kernreg.results.caveats import Caveats
+from kernreg.results.codec import encode, read_record
 from kernreg.results.definitions import (
     Definition,
+    Workloads,
     definitions_of,
     parse_definitions,
+    present_name,
     read_definitions,
 )
-from kernreg.results.record import Record, Series
+from kernreg.results.record import Record, Series, Stack, Stacks
 from kernreg.workspace import Workspace
 
 _DEFINITIONS, _MACHINE = "benchmarks.json", "machine.json"
+# Earlier versions gave this ending to a file that they could not read.
 _ASIDE = ".damaged"
 
 
 class Store:
-    def __init__(self, folder: Path, library: str = "") -> None:
+    """Reading changes no file."""
+
+    def __init__(self, folder: Path, library: str = "", workloads: Workloads | None = None) -> None:
         """With the name of its history, it takes another's results for foreign."""
         self.folder = folder
         self._library = library
+        self.workloads = workloads or {}
+        """Where they are known, they say what a result is named and which version counts."""
         self.commit_list = folder / commits.FILE_NAME
+        self._damaged: dict[Path, str] = {}
 
     @classmethod
-    def of(cls, workspace: Workspace, library: Library) -> "Store":
-        return cls(workspace.results_of(library), library.name)
+    def of(
+        cls, workspace: Workspace, library: Library, workloads: Workloads | None = None
+    ) -> "Store":
+        return cls(workspace.results_of(library), library.name, workloads)
 
     def path(self, edition: Edition, series: Series) -> Path:
         return self.folder / series.machine_name / f"{edition.commit[:8]}-{series.env_name}.json"
@@ -51,29 +61,39 @@ class Store:
         return sorted(path for path in found if path.name != _MACHINE)
 
     def read(self, path: Path) -> Record | None:
-        """None if the file is gone, or is no record of this history. It is then set aside."""
-        with suppress(FileNotFoundError):
-            content = path.read_bytes()
-            try:
-                record = parse(content, path)
-                if self._library in ("", owner := record.edition.library):
-                    if path.name == self.path(record.edition, record.series).name:
-                        return record
-                elif owner == self.folder.name:
-                    raise KernregError(f"{self.folder} is not {self._library}'s. Fix results_dir.")
-                fault = f"{path} holds results of {record.edition} on {record.series}"
-            except Unreadable as error:
-                fault = str(error)
-            with locked(self.folder):
-                if path.read_bytes() == content:  # or another run has mended it
-                    _set_aside(path, fault)
-        return None
+        """None if the file is gone, or is no record of this history. `caveats` then names it."""
+        try:
+            return self._as_stored(path).claimed_by(self.workloads)
+        except FileNotFoundError:
+            return None
+        except (Unreadable, OSError) as error:
+            self._damaged[path] = str(error)
+            return None
 
     def each(self) -> Iterator[tuple[Path, Record]]:
-        """All records. It also names the files that were set aside before."""
-        if aside := sorted(self.folder.glob(f"*/*{_ASIDE}")):
-            remark(f"Set aside, and left out: {', '.join(map(str, aside))}. Mend or delete each.")
         return ((path, record) for path in self.paths() if (record := self.read(path)))
+
+    def caveats(self) -> Caveats:
+        """Of the files that were read so far."""
+        caveats = Caveats(list(self._damaged.values()))
+        for path in sorted(self.folder.glob(f"*/*.json*{_ASIDE}")):
+            own = path.with_name(f"{path.name.partition('.json')[0]}.json")
+            if own.exists():
+                caveats.notes.append(f"{path} is left out, for {own.name} has taken its place.")
+            elif own.name != _MACHINE:
+                caveats.doubts.append(f"{path} is left out. Rename it to {own.name}, or delete it.")
+        return caveats
+
+    def is_whole(self, edition: Edition, machine: str) -> bool:
+        """Whether its files can be read, and so added to."""
+        return all(map(self.read, (self.folder / machine).glob(f"{edition.commit[:8]}-*.json")))
+
+    def stacks(self, library: Library) -> Stacks:
+        stacks: dict[Series, list[Stack]] = defaultdict(list)
+        for _, record in self.each():
+            known = stacks[record.series]
+            known += [each for each in record.host_stacks(library) if each not in known]
+        return dict(stacks)
 
     def records(self) -> list[Record]:
         """Oldest first."""
@@ -86,9 +106,10 @@ class Store:
         return [r for r in map(self.read, paths) if r and r.edition.commit == edition.commit]
 
     def get(self, edition: Edition, series: Series) -> Record:
-        """The stored record, or an empty one."""
-        if not (record := self.read(path := self.path(edition, series))):
+        """The stored record, or an empty one. Raises Unreadable."""
+        if not (path := self.path(edition, series)).exists():
             return Record(edition, series, {})
+        record = self._as_stored(path).claimed_by(self.workloads)
         if record.edition.commit != edition.commit:
             raise KernregError(
                 f"{path} is of {record.edition.commit}, whose hash starts like that of "
@@ -96,25 +117,32 @@ class Store:
             )
         return replace(record, edition=edition)
 
-    def mend(self) -> None:
-        """Leave only what asv can read, for it would pass over the rest or stop at it."""
-        machines = {path.with_name(_MACHINE): record.series for path, record in self.each()}
-        for path, series in machines.items():
-            with locked(self.folder), suppress(OSError):  # results may be read-only
-                _describe(path, series)
-        for path in set(self.folder.glob(f"*/{_MACHINE}")) - machines.keys():
+    def require_whole(self) -> None:
+        """Before asv reads the folder, for it would pass over what it cannot read."""
+        for path in {path.with_name(_MACHINE) for path, _ in self.each()}:
             try:
-                json.loads(path.read_bytes())
-            except ValueError:
-                _set_aside(path, f"{path} is damaged")
+                named = isinstance(read_stored(path)["machine"], str)
+            except (Unreadable, OSError, LookupError, TypeError):
+                named = False
+            if not named:
+                self._damaged[path] = f"{path} is missing or damaged. Any run writes it again."
+        self.caveats().require_none()
+
+    def describe_machines(self) -> None:
+        """Write each `machine.json` that does not say what its results do."""
+        for folder in {path.parent for path in self.paths()}:
+            records = map(self.read, (path for path in self.paths() if path.parent == folder))
+            if record := next(filter(None, records), None):
+                with locked(self.folder):
+                    _describe(folder / _MACHINE, record.series)
 
     def line(self) -> list[Commit]:
         """The commits of the tracked branch, measured or not. Empty for releases."""
         return read_commits(self.commit_list, self._library or self.folder.name)
 
-    def prepare(self, catalog: Catalog, history: History | Repository) -> None:
+    def prepare(self, workloads: Workloads, history: History | Repository) -> None:
         """Before a run: write what its results will need to be read."""
-        self.define(catalog)
+        self.define(workloads)
         if isinstance(history, Repository):
             self.follow(history)
 
@@ -140,14 +168,15 @@ class Store:
         with locked(self.folder):
             write_commits(self.commit_list, spliced(self.line(), seen))
 
-    def name_strays(self) -> None:
-        """Say which measured commits a history leaves out."""
+    def strays(self) -> list[str]:
+        """A note on the measured commits that a history leaves out, if there are any."""
         listed = {commit.label for commit in self.line()}
         if strays := {path.name[:8] for path in self.paths()} - listed:
-            remark(
+            return [
                 f"Left out of {self._library}, for not being on its tracked branch: {len(strays)} "
                 f"of the measured commits, such as {min(strays)}. Each run lists that branch anew."
-            )
+            ]
+        return []
 
     def admit(self, series: Series) -> None:
         """Refuse a machine whose name the results of other hardware have."""
@@ -166,7 +195,7 @@ class Store:
             stored = self.get(record.edition, record.series)
             if not stored.measurements or stored.series != record.series:
                 self.admit(record.series)
-            merged = stored.merged(record)
+            merged = stored.merged(record).claimed_by(self.workloads)
             if merged != stored:
                 self.replace(merged)
         return merged != stored
@@ -178,25 +207,59 @@ class Store:
             write_text(path, json.dumps(encode(record)) + "\n", durable=True)
 
     def definitions(self) -> dict[str, Definition]:
+        """As the last run wrote them."""
         return read_definitions(self.folder / _DEFINITIONS)
 
-    def check(self, catalog: Catalog) -> None:
-        """Refuse a workload whose parameters no longer mean what the stored ones do."""
+    def present_definitions(self) -> dict[str, Definition]:
+        """As the workloads are now, but that a stored value keeps the parameter that it had."""
         stored = self.definitions()
-        for name, now in parse_definitions(definitions_of(catalog)).items():
-            then = stored.get(name, now)
-            if then.version == now.version and then.param_names != now.param_names:
-                raise KernregError(
-                    f"{name.rpartition('.')[0]} has other param_names than its stored results. "
-                    "Raise its `version`."
-                )
+        if not self.workloads:
+            return stored
+        present = parse_definitions(definitions_of(self.workloads))
+        return present | self._clashing(self.workloads)
 
-    def define(self, catalog: Catalog) -> None:
-        """Write asv's list of benchmarks."""
-        self.check(catalog)
+    def check(self, workloads: Workloads) -> None:
+        """Refuse a workload whose parameters no longer mean what the stored ones do."""
+        for name in self._clashing(workloads):
+            raise KernregError(
+                f"{Case(name).workload} has other param_names than its stored results. "
+                "Raise its `version`."
+            )
+
+    def define(self, workloads: Workloads) -> None:
+        """Write asv's list of benchmarks, and give asv's columns the results that go with it."""
+        self.check(workloads)
+        self.workloads, path = workloads, self.folder / _DEFINITIONS
+        document = {**definitions_of(workloads), "version": 2}
         with locked(self.folder):
             remove_drafts(self.folder)
-            _write(self.folder / _DEFINITIONS, {**definitions_of(catalog), "version": 2})
+            self.describe_machines()
+            if not path.exists() or read_stored(path) != document:
+                for file, record in self.each():
+                    if record != self._as_stored(file):
+                        self.replace(record)
+                _write(path, document)
+
+    def _clashing(self, workloads: Workloads) -> dict[str, Definition]:
+        """The stored definitions of a present version, whose parameters had other names."""
+        clashing = {}
+        for name, then in self.definitions().items():
+            case = present_name(Case(name), workloads)
+            spec = workloads.get(case.workload)
+            if spec and then.version == spec.version and then.param_names != spec.param_names:
+                clashing[case.benchmark] = then
+        return clashing
+
+    def _as_stored(self, path: Path) -> Record:
+        record = read_record(path)
+        if self._library in ("", owner := record.edition.library):
+            if path.name == self.path(record.edition, record.series).name:
+                return record
+        elif owner == self.folder.name:
+            raise KernregError(f"{self.folder} is not {self._library}'s. Fix results_dir.")
+        raise Unreadable(
+            f"{path} holds results of {record.edition} on {record.series}. Move it away."
+        )
 
 
 def history_file(workspace: Workspace, library: Library) -> Path:
@@ -214,16 +277,6 @@ def ranking(line: Sequence[Commit]) -> Callable[[Edition], Any]:
     """A key to sort by. Commits that are not on the line come first."""
     ranks = {each.commit: rank for rank, each in enumerate(line)}
     return lambda each: each.version if isinstance(each, Release) else ranks.get(each.commit, -1)
-
-
-def _set_aside(path: Path, fault: str) -> None:
-    names = (f"{path.name}{f'.{n}' if n else ''}{_ASIDE}" for n in itertools.count())
-    aside = next(each for each in map(path.with_name, names) if not each.exists())
-    try:
-        path.rename(aside)
-        remark(f"{fault}. It is set aside as {aside.name}, and a run measures its cases again.")
-    except OSError as error:
-        remark(f"{fault}. It is left out, and cannot be set aside: {error.strerror}.")
 
 
 def _hardware(series: Series) -> str:

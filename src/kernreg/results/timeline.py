@@ -1,26 +1,17 @@
 """A series of results case by case, small enough to hold for thousands of commits."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from kernreg.addresses import home_page, is_remote, without_logins
-from kernreg.errors import KernregError
 from kernreg.history.commits import Commit
 from kernreg.history.ranges import Edition
 from kernreg.library import Library
-from kernreg.records import Case, Disturbance, Measurement, Outcome
-from kernreg.results.codec import read_record
+from kernreg.records import Case, Disturbance, Fault, Measurement, Outcome
 from kernreg.results.definitions import Definition
 from kernreg.results.record import Record, Series
-from kernreg.results.store import Store, ranking
-
-# Of how many results files the details stay in memory.
-_MOST_DETAILS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +54,14 @@ class Point(NamedTuple):
     width: float = 0.0
     """Of the 99% interval that stock asv gives its one value."""
     reason: str = ""
+    fault: Fault = Fault.LIBRARY
 
     @classmethod
     def of(cls, revision: Revision, measurement: Measurement) -> "Point":
         outcome, samples, reason = measurement.outcome, measurement.samples, measurement.reason
-        return cls(revision, outcome, samples, measurement.disturbances, reason=reason)
+        return cls(
+            revision, outcome, samples, measurement.disturbances, 0.0, reason, measurement.fault
+        )
 
     @property
     def value(self) -> float:
@@ -95,6 +89,8 @@ class Timeline:
     """What a command needs to measure it again."""
     revisions: Sequence[Revision] = ()
     """Those that have any point, oldest first."""
+    unclaimed: str = ""
+    """The name and version of the one workload that it holds, if none has those now."""
 
     @classmethod
     def of(
@@ -113,6 +109,10 @@ class Timeline:
 
     def params_of(self, case: Case) -> dict[str, str]:
         return dict(zip(self.definitions[case.benchmark].param_names, case.params, strict=True))
+
+    def retires(self, case: Case) -> bool:
+        """Whether no run would measure the case again."""
+        return bool(self.unclaimed) or not self.definitions[case.benchmark].still_has(case.params)
 
     def subject_of(self, case: Case) -> str:
         """The metrics of a workload are of one call. The methods of a stock asv class are not."""
@@ -136,51 +136,11 @@ class Timeline:
         return replace(self, tracks={c: track for c, track in self.tracks.items() if wanted(c)})
 
     def __str__(self) -> str:
-        return f"{self.project} on {self.machine} ({self.environment})"
+        series = f"{self.project} on {self.machine} ({self.environment})"
+        return f"{series}, {self.unclaimed}" if self.unclaimed else series
 
 
 Tracks = dict[Case, list[Point]]
-
-
-def stored_timelines(
-    library: Library, store: Store, line: Sequence[Commit] | None = None
-) -> list[Timeline]:
-    """One for each series, of the releases, or of the commits on a line: by default the stored.
-
-    A file is read again if its details are asked for.
-    """
-    paths, definitions = store.paths(), store.definitions()
-    if paths and not definitions:
-        raise KernregError(
-            f"{store.folder} has no benchmarks.json. Restore it, or have "
-            f"`kernreg run {library.name}` write it."
-        )
-    line = store.line() if line is None else line
-    listed = {each.commit: each for each in line}
-    tracks: dict[Series, Tracks] = defaultdict(lambda: defaultdict(list))
-    editions, details = {}, lru_cache(_MOST_DETAILS)(_measurements)
-    for path, record in store.each():
-        if isinstance(record.edition, Commit) is not library.of_commits:
-            raise KernregError(
-                f"{path} is of {record.edition}, and releases and commits need a folder each. "
-                "Move it away."
-            )
-        edition = listed.get(record.edition.commit, record.edition)
-        revision = Revision.at(edition, partial(details, path))
-        if edition.commit in listed or not library.of_commits:
-            editions[revision] = edition
-        own = tracks[record.series]
-        for case, each in record.measurements.items():
-            definition = definitions.get(case.benchmark)
-            if definition and definition.covers(case.params, each.version):
-                own[case].append(Point.of(revision, each))
-
-    rank, home = ranking(line), line[-1].home if line else ""
-    order = sorted(editions, key=lambda revision: rank(editions[revision]))
-    return [
-        Timeline.of(library, series, definitions, home).holding(own, order)
-        for series, own in sorted(tracks.items(), key=lambda pair: str(pair[0]))
-    ]
 
 
 def repo_option(library: Library, home: str = "") -> tuple[str, ...]:
@@ -190,7 +150,3 @@ def repo_option(library: Library, home: str = "") -> tuple[str, ...]:
         return "--repo", without_logins(library.location)
     local = own and not is_remote(own)
     return ("--repo", home) if home and home != home_page(own) and not local else ()
-
-
-def _measurements(path: Path) -> Mapping[Case, Measurement]:
-    return read_record(path).measurements

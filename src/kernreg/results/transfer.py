@@ -3,19 +3,22 @@
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kernreg.documents import MISSHAPEN
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import check_name
-from kernreg.errors import KernregError
+from kernreg.errors import KernregError, Unreadable
 from kernreg.files import replacing, require_format
 from kernreg.history import commits
 from kernreg.history.commits import Commit, parse_commits
+from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
-from kernreg.results.codec import Unreadable, parse
+from kernreg.results.caveats import Caveats
+from kernreg.results.codec import parse
 from kernreg.results.peaks import add_peaks, parse_peaks, read_peaks
-from kernreg.results.record import Record
+from kernreg.results.record import Record, Stacks
 from kernreg.results.store import Store
 from kernreg.workspace import Workspace
 
@@ -31,15 +34,18 @@ class Merged:
     changed: int = 0
     """Records."""
     outdated: int = 0
-    """Cases left out, because they are of another version of their workload."""
+    """Cases of another version of their workload, which are kept and not judged."""
 
 
-def export_results(workspace: Workspace, target: Path) -> int:
+def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
     """Write all results to a zip file. Returns the number of records in it."""
     stores = [Store.of(workspace, each) for each in workspace.histories(workspace.libraries())]
     paths = [path for store in stores for path, _ in store.each()]
     lists = [store.commit_list for store in stores if store.commit_list.exists()]
+    for store in stores:
+        caveats.add(store.caveats())
     if not paths:
+        caveats.require_none()
         raise KernregError("There are no results to export. `kernreg run` measures some.")
     manifest = {"format": FORMAT, "files": len(paths + lists), "peaks": read_peaks(workspace.peaks)}
     with (
@@ -70,13 +76,21 @@ def merge_results(
                 f"{source} has {record.edition}, but that name has the other kind of history "
                 "here. Give its library.toml the same `releases` in both workspaces."
             )
-    stores = {name: Store.of(workspace, c.library) for name, c in catalogs.items()}
+    stores = {name: Store.of(workspace, c.library, c.workloads) for name, c in catalogs.items()}
     for name in lines.keys() & stores.keys():
         stores[name].require_related(lines[name], source)
+    stacks = {name: stores[name].stacks(catalog.library) for name, catalog in catalogs.items()}
+    records = [
+        _placed(r, catalogs[r.edition.library].library, stacks[r.edition.library]) for r in records
+    ]
+    for record in records:
+        stores[record.edition.library].get(record.edition, record.series)  # which must be whole
     for name, series in {(record.edition.library, record.series) for record in records}:
         stores[name].admit(series)
     for name, catalog in catalogs.items():
-        stores[name].define(catalog)
+        stores[name].check(catalog.workloads)
+    for name, catalog in catalogs.items():
+        stores[name].define(catalog.workloads)
         if line := lines.get(name):
             stores[name].extend_line(line)
     add_peaks(workspace.peaks, peaks)
@@ -85,14 +99,18 @@ def merge_results(
     for record in records:
         name = record.edition.library
         versions = {spec.name: spec.version for spec in catalogs[name].workloads.values()}
-        current = record.only(
-            case
+        merged[name].changed += stores[name].add(record)
+        merged[name].outdated += sum(
+            versions.get(case.workload, each.version) != each.version
             for case, each in record.measurements.items()
-            if versions.get(case.workload, each.version) == each.version
         )
-        merged[name].changed += stores[name].add(current)
-        merged[name].outdated += len(record.measurements) - len(current.measurements)
     return merged
+
+
+def _placed(record: Record, library: Library, stored: Stacks) -> Record:
+    """Another workspace may have begun with another torch or triton."""
+    stacks = record.host_stacks(library)
+    return replace(record, series=record.series.on(stacks[0], stored)) if stacks else record
 
 
 def _read_archive(source: Path) -> tuple[list[Record], dict[str, list[Commit]], dict[str, float]]:
@@ -111,9 +129,9 @@ def _read_archive(source: Path) -> tuple[list[Record], dict[str, list[Commit]], 
                     raise KernregError(f"{source} is refused, for {name!r} leaves its folder.")
                 library, _, rest = name.partition("/")
                 if rest == commits.FILE_NAME:
-                    lines[library] = parse_commits(content.decode(), library, place)
+                    lines[library] = parse_commits(content.decode("utf-8-sig"), library, place)
                 else:
-                    records.append(parse(content, place))
+                    records.append(parse(content.decode("utf-8-sig"), place))
         if len(records) + len(lines) != manifest["files"]:
             raise ValueError("no checksum covers a zip's list of files")
         for record in records:  # these become paths
@@ -124,11 +142,9 @@ def _read_archive(source: Path) -> tuple[list[Record], dict[str, list[Commit]], 
         EOFError,
         zipfile.BadZipFile,
         zlib.error,
-        LookupError,
+        *MISSHAPEN,
         OSError,
         RuntimeError,  # a flipped bit may claim a password, or an unknown compression
-        TypeError,
-        ValueError,
     ):
         raise KernregError(
             f"{source} is damaged, or was not written by a bundle or `kernreg export`. "

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 import jinja2
 
 from kernreg.files import digest, locked
+from kernreg.privacy import impersonal
 from kernreg.records import Case
 from kernreg.report.findings import told
 from kernreg.report.sheet import Sheet
@@ -65,7 +66,7 @@ class _Site:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.filters.update(counted=counted, key=key_of)
+        self._templates.filters.update(counted=counted, key=key_of, impersonal=impersonal)
         self._templates.filters["csv"] = self._sheet_file
         self._templates.globals.update(
             static=f"{FOLDER}/static", tables_page=_TABLES if tables else "", peaks=peaks

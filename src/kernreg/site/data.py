@@ -39,6 +39,7 @@ class SeriesData:
                 "shape": label,
                 "unit": self._timeline.definitions[case.benchmark].unit,
                 "budget": self._budget(case),
+                "retired": self._timeline.retires(case),
                 "page": self._project.case_page(self._timeline, case),
             }
             for cases in self._benchmarks.values()
@@ -174,7 +175,12 @@ def _entry(point: Point, footing: Footing | None, detail: Measurement | None) ->
     """A value is a list, which is shorter, and any other outcome an object."""
     if not footing:
         untried = point.outcome is Outcome.FAILED and bool(detail and detail.provisional)
-        return {"outcome": point.outcome, "reason": point.reason, "untried": untried}
+        return {
+            "outcome": point.outcome,
+            "reason": point.reason,
+            "fault": point.fault,
+            "untried": untried,
+        }
     position, *rest = footing
     kernels = by_short_name(detail.kernels) if detail else {}
     return [

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import itemgetter
 
-from kernreg.records import Case, Metric
+from kernreg.records import Case, Fault, Metric
 from kernreg.report.details import labelled
 from kernreg.report.findings import metric_name
 from kernreg.report.units import direction, factor, quantity
@@ -33,6 +33,8 @@ class Headline:
     @property
     def tone(self) -> str:
         lead = self.finding.lead
+        if lead.retired and not lead.fixed_in:
+            return "retired"
         if lead.verdict.bad and not self.finding.fails:
             return "fixed" if lead.fixed_in else "acknowledged"
         return lead.verdict
@@ -111,6 +113,8 @@ def extent(finding: Finding) -> str:
     timeline, lead = finding.timeline, finding.lead
     if lead.over_budget:
         return "over budget"
+    if lead.fault is not Fault.LIBRARY:
+        return f"is not measured, by the {lead.fault}'s fault"
     if not lead.shift:
         return _BROKEN.get(lead.verdict, "changes")
     siblings = sum(change.case.benchmark == lead.case.benchmark for change in finding.changes)

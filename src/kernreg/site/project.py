@@ -11,6 +11,7 @@ from kernreg.files import digest
 from kernreg.records import Case
 from kernreg.report.findings import metric_name
 from kernreg.report.sheet import Sheet
+from kernreg.results.caveats import Caveats
 from kernreg.results.timeline import Revision, Timeline
 from kernreg.verdict.changes import Change
 from kernreg.verdict.findings import Finding
@@ -39,6 +40,7 @@ class Project:
     """With `{before}` and `{after}` in it."""
     has_graphs: bool = False
     """asv's own site for it is published too."""
+    caveats: Caveats = field(default_factory=Caveats)
 
     @cached_property
     def pages(self) -> dict[str, list[Timeline]]:

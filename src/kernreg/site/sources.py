@@ -1,6 +1,5 @@
 """A library of the workspace, or a plain asv project, as the site takes it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from kernreg.addresses import is_web_address
@@ -11,6 +10,7 @@ from kernreg.library import ACKNOWLEDGED, Library
 from kernreg.privacy import public_link
 from kernreg.report.shelf import Shelf
 from kernreg.results import stock
+from kernreg.results.caveats import Caveats
 from kernreg.results.store import stored_history
 from kernreg.site.project import Project
 from kernreg.site.tables import workload_sheets
@@ -41,8 +41,9 @@ def library_project(shelf: Shelf, library: Library) -> Project:
     )
 
 
-def stock_project(config: stock.AsvProject, remark: Callable[[str], None]) -> Project:
-    if not (timelines := stock.stock_timelines(config, remark)):
+def stock_project(config: stock.AsvProject) -> Project:
+    if not (timelines := stock.stock_timelines(config, caveats := Caveats())):
+        caveats.require_none()
         raise KernregError(
             f"{config.config} has no results of its current benchmarks. `asv run` measures some."
         )
@@ -57,6 +58,7 @@ def stock_project(config: stock.AsvProject, remark: Callable[[str], None]) -> Pr
         config.subjects(),
         revision_url=revision_url,
         diff_url=diff_url,
+        caveats=caveats,
     )
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kernreg.records import Case, Outcome
+from kernreg.records import Case, Fault, Outcome
+from kernreg.report import coverage
 from kernreg.results.timeline import Timeline
 from kernreg.site.headlines import extent, in_words, is_call_time, still
 from kernreg.site.project import Project, workload_of
 from kernreg.text import counted, shortened
+from kernreg.verdict.causes import reason_of
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 
@@ -18,6 +20,7 @@ class State:
     tone: str
     words: str
     caveats: list[str]
+    """The first says what it covers."""
 
     @classmethod
     def of(cls, project: Project, timeline: Timeline, workload: str | None = None) -> "State":
@@ -31,7 +34,15 @@ class State:
         ]
         caveats = list(_caveats(project, own, whole=workload is None))
         failing = [finding for finding in findings if finding.fails]
-        tone, words = _worst(project, failing) if failing else _standing(own, findings)
+        tone: str
+        if regressions := [each for each in failing if each.lead.fault is Fault.LIBRARY]:
+            tone, words = _worst(project, regressions)
+        elif project.caveats.doubts:
+            tone, words = Verdict.UNSURE, "Not known, for some results cannot be read"
+        elif failing:
+            tone, words = Verdict.UNSURE, _because("Not known", reason_of(failing[0].lead))
+        else:
+            tone, words = _standing(own.only(lambda case: not own.retires(case)), findings)
         return cls(timeline, tone, words, caveats)
 
     @property
@@ -73,11 +84,8 @@ def _worst(project: Project, failing: Sequence[Finding]) -> tuple[str, str]:
 
 def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str]:
     """Of one with no failing finding."""
-    # A case that has always failed is no finding.
-    told = {change.case for finding in findings for change in finding.changes}
-    last = [track[-1] for case, track in timeline.tracks.items() if case not in told]
-    if failed := [point for point in last if point.outcome is Outcome.FAILED]:
-        return Verdict.FAILED, _because(f"{counted(len(failed), 'case')} failed", failed[0].reason)
+    if not timeline.tracks:
+        return Outcome.SKIPPED, "Only retired shapes are measured"
     if known := sum(finding.lead.open for finding in findings):
         return "acknowledged", counted(known, "acknowledged regression")
     if doubts := sum(finding.lead.verdict is Verdict.UNSURE for finding in findings):
@@ -85,12 +93,12 @@ def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str
 
     values = max(sum(bool(point.samples) for point in track) for track in timeline.tracks.values())
     if not values:
-        return Outcome.SKIPPED, _because("Not run", last[0].reason if last else "")
+        return Outcome.SKIPPED, _because("Not run", next(iter(timeline.tracks.values()))[-1].reason)
     if values == 1:
         return Outcome.SKIPPED, "One version is measured, so there is nothing to compare"
     if (timed := _timed(timeline)) and not any(timed.values()):
         return Outcome.SKIPPED, f"Not timed on {timeline.revisions[-1]}; no open regression before"
-    return Verdict.SAME, "No open regression"
+    return Verdict.SAME, "No open regression in what is measured"
 
 
 def _timed(timeline: Timeline) -> dict[Case, bool]:
@@ -99,16 +107,32 @@ def _timed(timeline: Timeline) -> dict[Case, bool]:
         case: track[-1].revision is timeline.revisions[-1]
         for case, track in timeline.tracks.items()
         if (timeline.plain or is_call_time(case)) and any(point.samples for point in track)
-        if timeline.definitions[case.benchmark].still_has(case.params)
+        if not timeline.retires(case)
     }
 
 
 def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[str]:
     newest, timed = timeline.revisions[-1], _timed(timeline)
+    kind = "commit" if newest.is_commit else "release"
+    cases = coverage.with_values(timeline)
+    if covered := coverage.covered(timeline, cases, project.title):
+        ran = {p.revision for case in cases for p in timeline.tracks[case] if p.samples}
+        among = counted(max(len(project.known), len(ran)), kind)
+        rest = f" Nothing else of {project.name} is measured." * whole
+        yield f"Covers {covered}, on {len(ran)} of {among}.{rest}"
+    elif whole:
+        yield f"Nothing of {project.name} is measured."
+    if not timeline.plain:
+        own = {case.workload for case in timeline.tracks}
+        if names := coverage.unmeasured(
+            timeline, timeline.tracks, lambda c: whole or c.workload in own
+        ):
+            yield f"Never measured: {names}"
+    if dropped := {(c.workload, c.params) for c in timeline.tracks if timeline.retires(c)}:
+        yield f"Retired: results of {counted(len(dropped), 'shape')}"
     if any(timed.values()) and (behind := list(timed.values()).count(False)):
         yield f"Not measured on {newest}: {behind} of {len(timed)} times"
     if whole and (later := project.later_than(newest)):
-        kind = "commit" if newest.is_commit else "release"
         yield f"Not measured: {counted(later, f'newer {kind}')}"
     if whole and not (timeline.plain or project.workloads):
         yield "No budget was checked, for the workloads did not import"

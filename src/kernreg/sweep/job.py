@@ -26,8 +26,12 @@ class Job:
         self, catalog: Catalog, cases: Sequence[Case], counts: Callable[[Series], bool]
     ) -> Sequence[Edition]:
         """Ready the store, and say what to measure. NEW goes by the series that `counts`."""
-        self.store.prepare(catalog, self.history)
+        self.store.prepare(catalog.workloads, self.history)
         return self.named or self._since_last(catalog, cases, counts)
+
+    def open_to(self, machine: str, editions: Sequence[Edition]) -> list[Edition]:
+        """A file that cannot be read is left as it is, and so its edition is left out."""
+        return [edition for edition in editions if self.store.is_whole(edition, machine)]
 
     def _since_last(
         self, catalog: Catalog, cases: Sequence[Case], counts: Callable[[Series], bool]

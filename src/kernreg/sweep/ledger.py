@@ -2,19 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Protocol
 
 from kernreg.history.ranges import Edition
+from kernreg.library import Library
 from kernreg.records import Case, Measurement
 from kernreg.results.peaks import add_peaks, read_peaks
-from kernreg.results.record import Record, Series
+from kernreg.results.record import Record, Series, Stacks
 from kernreg.results.store import Store
+from kernreg.workspace import Workspace
 
 
 class Ledger(Protocol):
     rated: set[str]
     """The machines whose peak bandwidth is known."""
+    stacks: Stacks
 
     def begin(self, series: Series) -> None: ...
 
@@ -26,11 +28,12 @@ class Ledger(Protocol):
 
 
 class StoreLedger:
-    def __init__(self, store: Store, peaks: Path, *, force: bool) -> None:
+    def __init__(self, store: Store, library: Library, *, force: bool) -> None:
         """With `force`, only what this sweep has measured counts as done."""
-        self._store, self._peaks, self._force = store, peaks, force
+        self._store, self._peaks, self._force = store, Workspace.of(library).peaks, force
         self._fresh: dict[tuple[Edition, Series], dict[Case, Measurement]] = defaultdict(dict)
-        self.rated = set(read_peaks(peaks))
+        self.rated = set(read_peaks(self._peaks))
+        self.stacks = store.stacks(library)
         self.series: list[Series] = []
         """Those that the sweep has worked on."""
 

@@ -7,6 +7,7 @@ from kernreg.history.ranges import Edition
 from kernreg.measure.catalog import Catalog
 from kernreg.measure.session import Session
 from kernreg.records import Case, Measurement
+from kernreg.report.summary import other_stack
 from kernreg.report.terminal import Tracker
 from kernreg.results.record import Record, Series
 from kernreg.sweep.ledger import Ledger
@@ -21,7 +22,8 @@ def sweep(
     tracker: Tracker,
 ) -> None:
     """Each case is stored as soon as it is measured."""
-    library, catalog, series = session.library, session.catalog, Series.of(session)
+    library, catalog, usual = session.library, session.catalog, Series.of(session)
+    series = usual.on(session.stack, ledger.stacks)
 
     def to_do(edition: Edition) -> list[Case]:
         return missing(ledger.done(edition, series), cases, catalog)
@@ -30,6 +32,8 @@ def sweep(
         ledger.add(Record(edition, series, measurements))
 
     ledger.begin(series)
+    if series != usual:
+        tracker.say(other_stack(session.stack, series, ledger.stacks[usual]))
     plan = list(filter(to_do, editions))
     total = counted(len(editions), "commit" if library.of_commits else "release")
     tracker.say(f"{library.name} on {series}: {len(plan)} of {total} to measure")

@@ -20,7 +20,7 @@ from kernreg.library import Library
 from kernreg.measure.session import Session
 from kernreg.records import Build, Case
 from kernreg.report.terminal import Tracker
-from kernreg.results.record import Record, Series
+from kernreg.results.record import Record, Series, Stacks
 from kernreg.sweep.local import sweep
 from kernreg.workspace import PACKAGE, Workspace
 
@@ -32,6 +32,15 @@ _FORWARDED = ("OMP_NUM_THREADS", "KERNREG_TIMER")
 class Peak:
     machine: str
     bytes_per_second: float
+
+
+@dataclass(frozen=True)
+class Known:
+    """What the driver's ledger held when a task was submitted."""
+
+    done: Sequence[Record]
+    rated: set[str]
+    stacks: Stacks
 
 
 # For the driver: a line of progress, what it would put in its ledger, or why the work has ended.
@@ -76,9 +85,7 @@ def identify(name: str | None) -> Machine:
     return replace(Machine.detect(name), card=None)
 
 
-def work(
-    order: Order, cases: Sequence[Case], done: Sequence[Record], rated: set[str], gpus: int
-) -> Iterator[Message]:
+def work(order: Order, cases: Sequence[Case], known: Known, gpus: int) -> Iterator[Message]:
     """On a node with that many GPUs. It runs in a thread, so that results are sent as they come."""
     gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     messages: queue.SimpleQueue[Message | Exception | None] = queue.SimpleQueue()
@@ -87,7 +94,7 @@ def work(
         try:
             with share_of_cores(gpus, int(gpu) if gpu.isdecimal() else 0):
                 session, tracker = _session(order, messages.put)
-                sweep(session, order.editions, cases, _Relay(done, rated, messages.put), tracker)
+                sweep(session, order.editions, cases, _Relay(known, messages.put), tracker)
         except Exception as error:
             messages.put(error)
         finally:
@@ -130,12 +137,10 @@ def _own_code() -> str:
 class _Relay:
     """A ledger that knows what the driver's knew, and sends it all that is new."""
 
-    def __init__(
-        self, done: Sequence[Record], rated: set[str], send: Callable[[Message], None]
-    ) -> None:
-        self._done = {(record.edition, record.series): record for record in done}
+    def __init__(self, known: Known, send: Callable[[Message], None]) -> None:
+        self._done = {(record.edition, record.series): record for record in known.done}
         self._send = send
-        self.rated = rated
+        self.rated, self.stacks = known.rated, known.stacks
 
     def begin(self, series: Series) -> None:
         self._send(series)

@@ -9,7 +9,7 @@ from kernreg.errors import KernregError
 from kernreg.records import Case
 from kernreg.results.record import Record, Series
 from kernreg.sweep.ledger import StoreLedger
-from kernreg.sweep.node import Message, Order, Peak, work
+from kernreg.sweep.node import Known, Message, Order, Peak, work
 from kernreg.text import printable
 
 # Of one workload. A fault that takes its node down would otherwise take them all.
@@ -63,10 +63,10 @@ class Tasks:
         return self._unfinished
 
     def _submit(self, *tasks: _Task) -> None:
-        stored, rated = self._ledger.done_anywhere(self._editions), self._ledger.rated
+        stored, ledger = self._ledger.done_anywhere(self._editions), self._ledger
         for task in tasks:
-            done = [record.only(task.cases) for record in stored]
-            self._running[self._remote.remote(self._order, task.cases, done, rated)] = task
+            known = Known([each.only(task.cases) for each in stored], ledger.rated, ledger.stacks)
+            self._running[self._remote.remote(self._order, task.cases, known)] = task
 
     def _read(self, stream: Any) -> None:
         try:
@@ -120,13 +120,11 @@ class Tasks:
         self._unfinished.append(f"{self._running.pop(stream).workload}: {why}")
 
 
-def _on_node(
-    order: Order, cases: Sequence[Case], done: Sequence[Record], rated: set[str]
-) -> Iterator[Message | _Started]:
+def _on_node(order: Order, cases: Sequence[Case], known: Known) -> Iterator[Message | _Started]:
     import ray
 
     yield _Started(node := ray.get_runtime_context().get_node_id())
-    yield from work(order, cases, done, rated, gpus=int(live_nodes(ray)[node].get("GPU", 1)))
+    yield from work(order, cases, known, gpus=int(live_nodes(ray)[node].get("GPU", 1)))
 
 
 def as_task(ray: Any, share: dict[str, float], function: Any, retries: int) -> Any:

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from kernreg.errors import did_you_mean
 from kernreg.history.commits import WORKTREE
+from kernreg.patterns import Pattern
 from kernreg.schema import read_toml
 from kernreg.verdict.changes import Change, Verdict
 
@@ -22,7 +24,7 @@ _HASH = re.compile(r"(?i)[0-9a-f]{7,64}")
 class Acknowledgement:
     after: str
     """The version or commit that brought the change."""
-    bench: re.Pattern[str]
+    bench: Pattern
     note: str
     machine: str = ""
     verdict: Verdict | None = None
@@ -33,7 +35,7 @@ class Acknowledgement:
             change.verdict.bad
             and self.verdict in (None, change.verdict)
             and self.machine.lower() in ("", machine.lower())
-            and (self.bench.pattern == name or bool(self.bench.search(name)))
+            and (self.bench.text == name or self.bench.matches(name))
             and self._is_at(change)
         )
 
@@ -48,7 +50,7 @@ class Acknowledgement:
         try:
             own, after = Version(self.after), Version(change.after.name)
             before = Version(change.before.name) if change.before else after
-        except InvalidVersion:
+        except ValueError:
             return False
         # A breakage is the same one for as long as it lasts. A slowdown may have grown since.
         lasting = change.over_budget or change.verdict is not Verdict.WORSE
@@ -65,17 +67,17 @@ def acknowledged(
 
 def read_acknowledgements(path: Path) -> list[Acknowledgement]:
     """Empty if there is no such file."""
-    return read_toml(path, FORMAT, _findings) if path.exists() else []
+    return read_toml(path, FORMAT, partial(_findings, path)) if path.exists() else []
 
 
-def _findings(table: dict[str, Any]) -> list[Acknowledgement]:
+def _findings(path: Path, table: dict[str, Any]) -> list[Acknowledgement]:
     entries = table.get("finding", [])
     if table.keys() - {"format", "finding"} or not isinstance(entries, list):
         raise ValueError("after `format`, it takes only [[finding]] tables.")
-    return list(map(_parse, entries))
+    return [_parse(each, f"`bench` of finding {n} in {path}") for n, each in enumerate(entries, 1)]
 
 
-def _parse(entry: Any) -> Acknowledgement:
+def _parse(entry: Any, source: str) -> Acknowledgement:
     if not isinstance(entry, dict):
         raise ValueError("each finding must be a [[finding]] table.")
     for key, value in entry.items():
@@ -88,9 +90,9 @@ def _parse(entry: Any) -> Acknowledgement:
     if verdict and verdict not in bad:
         raise ValueError(f"`verdict` must be one of {', '.join(bad)}.")
     try:
-        bench = re.compile(fields.get("bench", ""), re.IGNORECASE)
-    except re.error as error:
-        raise ValueError(f"`bench` is no regular expression: {error}.") from None
+        bench = Pattern(fields.get("bench", ""), source, re.IGNORECASE)
+    except ValueError as error:
+        raise ValueError(f"`bench` {error}.") from None
     if not all(map(fields.get, _REQUIRED)):
         raise ValueError("this finding needs `after`, `bench` and `note`.")
     return Acknowledgement(

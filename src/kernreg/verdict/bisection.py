@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kernreg.records import Case, Measurement, Outcome, doubtful
+from kernreg.records import Case, Fault, Measurement, Outcome, doubtful
 from kernreg.verdict.changes import OF_OUTCOME, Change, Verdict
 from kernreg.verdict.findings import Finding
 
@@ -76,7 +76,9 @@ class Symptom:
 
 
 def _failure(measured: Measurement) -> str:
-    """Its build, or the first word of its reason, such as an exception's name."""
+    """Whose it is, its build, or the first word of its reason, such as an exception's name."""
+    if measured.fault is not Fault.LIBRARY:
+        return measured.fault
     if measured.conditions.build_log:
         return "build"
     word = re.match(r"\w*", measured.reason if measured.outcome is Outcome.FAILED else "")

@@ -40,7 +40,12 @@ def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> float | None:
 def limit_in(timeline: Timeline, case: Case, workloads: Mapping[str, WorkloadSpec]) -> float | None:
     """None too if the stored results are of another version of the workload."""
     spec, stored = workloads.get(case.workload), timeline.definitions[case.benchmark]
-    if timeline.series and spec and stored.covers(spec.param_names, spec.version):
+    if (
+        timeline.series
+        and spec
+        and not timeline.unclaimed
+        and stored.covers(spec.param_names, spec.version)
+    ):
         return limit_of(case, spec, timeline.series)
     return None
 
@@ -48,7 +53,7 @@ def limit_in(timeline: Timeline, case: Case, workloads: Mapping[str, WorkloadSpe
 def breaches(record: Record, workloads: Mapping[str, WorkloadSpec]) -> Iterator[Breach]:
     for case, each in record.measurements.items():
         spec = workloads.get(case.workload)
-        if spec and spec.made(case, each) and each.outcome is Outcome.OK:
+        if spec and spec.made(case, each) and spec.has(case.params) and each.outcome is Outcome.OK:
             limit = limit_of(case, spec, record.series)
             if limit is not None and each.value >= limit:
                 unit = next(metric.unit for metric in spec.metrics if metric.name == case.metric)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from kernreg.records import Case, Disturbance, Metric, Outcome, doubtful
+from kernreg.records import Case, Disturbance, Fault, Metric, Outcome, doubtful
 from kernreg.results.timeline import Point, Revision, Timeline
 from kernreg.verdict.noise import Noise, noise_of
 
@@ -75,10 +75,14 @@ class Change:
     """What would settle it, if it is unsure."""
     note: str = ""
     """Of its acknowledgement."""
+    fault: Fault = Fault.LIBRARY
+    """Of a failure."""
+    retired: bool = False
+    """No workload has its case any longer, so nothing can fix it."""
 
     @property
     def open(self) -> bool:
-        return self.verdict.bad and not self.fixed_in
+        return self.verdict.bad and not (self.fixed_in or self.retired)
 
     @property
     def size(self) -> float:

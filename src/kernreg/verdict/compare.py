@@ -51,9 +51,9 @@ class Judge:
         if now.outcome is Outcome.SKIPPED and then.outcome is not Outcome.OK:
             return None
         if now.outcome is not Outcome.OK:
-            return replace(
-                change, verdict=OF_OUTCOME[now.outcome], standing=then.outcome is now.outcome
-            )
+            standing = (then.outcome, then.fault) == (now.outcome, now.fault)
+            verdict = OF_OUTCOME[now.outcome]
+            return replace(change, verdict=verdict, standing=standing, fault=now.fault)
         if then.outcome is Outcome.OK:
             change = self._weigh(change, then, now)
         elif then.outcome is Outcome.FAILED and then.revision.details()[case].provisional:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernreg.history.ranges import Edition
 from kernreg.records import Metric
@@ -28,13 +28,23 @@ class Finding:
     def fails(self) -> bool:
         return self.lead.open and not self.lead.note
 
+    @property
+    def set_aside(self) -> bool:
+        """It would fail, if its cases were not retired."""
+        lead = self.lead
+        return lead.retired and lead.verdict.bad and not (lead.fixed_in or lead.note)
+
     def concerns(self, editions: Sequence[Edition]) -> bool:
         """It came or went with one of these, or is still open at the last of them."""
         lead, names = self.lead, [each.name for each in editions]
         order = [revision.name for revision in self.timeline.revisions]
         earlier = names[-1] not in order[: order.index(lead.after.name)]
         went = lead.fixed_in and lead.fixed_in.name
-        return lead.after.name in names or went in names or (self.fails and earlier)
+        return (
+            lead.after.name in names
+            or went in names
+            or ((self.fails or self.set_aside) and earlier)
+        )
 
 
 def findings_in(
@@ -42,10 +52,12 @@ def findings_in(
     workloads: Mapping[str, WorkloadSpec],
     acknowledgements: Sequence[Acknowledgement],
 ) -> list[Finding]:
+    """Of results that no workload claims, only those that were open."""
     return worst_first(
         finding
         for timeline in timelines
         for finding in group(timeline, changes_in(timeline, workloads), acknowledgements)
+        if finding.set_aside or not timeline.unclaimed
     )
 
 
@@ -54,8 +66,11 @@ def group(
 ) -> list[Finding]:
     groups: dict[object, list[Change]] = defaultdict(list)
     for change in acknowledged(changes, timeline.machine, acknowledgements):
-        state = (change.open, change.note, bool(change.over_budget), change.restores)
-        groups[change.after, change.verdict, state, _kin(timeline, change)].append(change)
+        if timeline.retires(change.case):
+            change = replace(change, retired=True)
+        state = (bool(change.fixed_in), change.retired, change.note, change.restores)
+        kind = (change.verdict, change.fault, bool(change.over_budget))
+        groups[change.after, kind, state, _kin(timeline, change)].append(change)
     return [Finding(timeline, _most_telling_first(each)) for each in groups.values()]
 
 

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from kernreg.documents import MISSHAPEN
 from kernreg.files import write_text
 from kernreg.records import Case
 from kernreg.verdict.bisection import Mark, Step, Symptom
@@ -26,7 +27,7 @@ class Journal:
         """By their places, from 0 for the good end."""
         self.measured = 0
         """How many steps took a build or a measurement."""
-        with suppress(OSError, LookupError, TypeError, ValueError):
+        with suppress(OSError, *MISSHAPEN):
             self._restore(json.loads(path.read_bytes()))
 
     def start(self, symptom: Symptom, others: Sequence[Case], last: int) -> None:

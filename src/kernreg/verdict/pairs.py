@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from kernreg.errors import InstallError, KernregError
 from kernreg.history.ranges import Edition
 from kernreg.measure.session import Session
-from kernreg.records import Case, Outcome
+from kernreg.records import Case, Fault, Outcome
 from kernreg.results.definitions import definitions_of, parse_definitions
 from kernreg.results.record import Record, Series
 from kernreg.results.timeline import Timeline
@@ -25,7 +25,7 @@ class Pairs:
         catalog.require_runnable(asked)
         self.cases = [case for case in asked if not catalog.obstacle(case)]
         self._series = Series.of(session)
-        definitions = parse_definitions(definitions_of(catalog))
+        definitions = parse_definitions(definitions_of(catalog.workloads))
         self.timeline = Timeline.of(session.library, self._series, definitions)
 
     def judge(
@@ -41,7 +41,7 @@ class Pairs:
         editions = (base, head)
         self.session.subject(base)
         if error := self.install_error(head):
-            if not error.log:
+            if not error.log or error.fault is not Fault.LIBRARY:
                 raise error
             apart = [Record(e, self._series, self.session.measure(e, cases)) for e in editions]
             require_sound(apart[0])

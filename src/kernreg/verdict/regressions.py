@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import median
 
-from kernreg.records import Case, Outcome
+from kernreg.records import Case, Fault, Outcome
 from kernreg.results.timeline import Point, Revision, Timeline
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, doubts, noise_in
@@ -72,21 +72,25 @@ def _value(points: Sequence[Point]) -> float:
 
 
 def _breakages(case: Case, track: Sequence[Point]) -> Iterator[Change]:
-    """A case is not lost if it never ran, nor failed anew if it failed from the start."""
+    """A case is not lost if it never ran. Failing from the start counts for as long as it lasts."""
     sound: Revision | None = None
     """Where it last ran."""
-    seen: set[Outcome] = set()
+    seen: set[tuple[Outcome, Fault]] = set()
     """Since then."""
-    for at, (revision, outcome, *_) in enumerate(track):
+    never_ran = track[-1].outcome is Outcome.FAILED and not any(point.samples for point in track)
+    for at, point in enumerate(track):
+        outcome, fault = point.outcome, point.fault
         if outcome is Outcome.OK:
-            sound, seen = revision, set()
+            sound, seen = point.revision, set()
             continue
         before = sound or (track[at - 1].revision if at else None)
-        news = sound or outcome is Outcome.WRONG or (outcome is Outcome.FAILED and before)
-        if news and outcome not in seen:
+        failed = outcome is Outcome.FAILED and (before or never_ran)
+        if (sound or outcome is Outcome.WRONG or failed) and (outcome, fault) not in seen:
             fix = next((p.revision for p in track[at:] if p.outcome is Outcome.OK), None)
-            yield Change(case, OF_OUTCOME[outcome], before, revision, fixed_in=fix)
-        seen.add(outcome)
+            yield Change(
+                case, OF_OUTCOME[outcome], before, point.revision, fixed_in=fix, fault=fault
+            )
+        seen.add((outcome, fault))
 
 
 def _breaches(case: Case, points: Sequence[Point], limit: float) -> Iterator[Change]:

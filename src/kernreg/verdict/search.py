@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kernreg.errors import InstallError, KernregError
 from kernreg.history.ranges import Edition
-from kernreg.records import Case
+from kernreg.records import Case, Fault
 from kernreg.results.record import Record
 from kernreg.verdict.bisection import Mark, Step, Symptom, bounds, next_place, sure_bounds
 from kernreg.verdict.changes import Change, Verdict
@@ -118,7 +118,8 @@ class Search:
 
 
 def _is_news(change: Change) -> bool:
-    return change.verdict.bad and not change.standing
+    """A workload that is at fault on one side alone has met a change in the library."""
+    return change.verdict.bad and not change.standing and change.fault is not Fault.MACHINE
 
 
 def _until_one_is_bad(changes: Sequence[Change], base: Record) -> list[Case]:

@@ -1,43 +1,87 @@
 """Comparing an output with its reference."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from kernreg.worker.workload import WrongOutput
+from kernreg.text import clipped, some
+from kernreg.worker.outputs import Parts, is_random, leaves
+from kernreg.worker.workload import Workload, WrongOutput
 
 # Compared in pieces, because a float64 copy of a large output would not fit beside it.
 _PIECE = 1 << 24
 # One bad element barely moves the norm of a large tensor, so each has a limit of its own:
 # this many tolerances of the reference's largest value.
 _ELEMENT_TOLERANCES = 10
+# Integers of up to this many bytes hold quantised values. Wider ones are indices and counts.
+_QUANTISED_BYTES = 2
 
 
-def as_tensors(value: object) -> list[torch.Tensor]:
-    items: list[Any] = list(value) if isinstance(value, tuple | list) else [value]
-    if not items or not all(isinstance(item, torch.Tensor) for item in items):
-        raise TypeError(
-            "the time_ method and reference must return a tensor or a tuple of tensors, "
-            f"not {type(value).__name__}"
+@dataclass(frozen=True)
+class Tolerance:
+    stated: Any = None
+    """What the workload sets: a number, numbers that are nested as the output is, or nothing."""
+    allclose: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, workload: Workload) -> "Tolerance":
+        owners = (workload, *(each for each in type(workload).__mro__ if each is not Workload))
+        stated = workload.allclose or any("tolerance" in vars(each) for each in owners)
+        return cls(workload.tolerance if stated else None, workload.allclose)
+
+    def at(self, path: str, dtype: torch.dtype, *, beside_floats: bool) -> float:
+        """For one part of an output."""
+        stated = self.stated
+        if hasattr(stated, "__float__"):
+            index = dtype is torch.bool or dtype.itemsize > _QUANTISED_BYTES
+            # The error of token ids is no rounding, so a number meant for floats is not theirs.
+            return 0 if index and beside_floats and not dtype.is_floating_point else float(stated)
+        for start, own in leaves(stated or ()).items():
+            if path.startswith(start):
+                return float(own)
+        usual: Any = Workload.tolerance
+        return usual if dtype.is_floating_point else 0
+
+
+def verify(output: Parts, expected: Parts, tolerance: Tolerance) -> float | None:
+    """The largest relative error, ‖output − reference‖ / ‖reference‖, among the tensors.
+
+    Random parts are left to `distribution.verify`, and if all are, there is no error.
+    """
+    if output.keys() != expected.keys():
+        raise WrongOutput(
+            f"the output has parts {some(output)}, and the reference {some(expected)}"
         )
-    return [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in items]
+    beside_floats = any(_dtype(output[at], expected[at]).is_floating_point for at in output)
+    errors = []
+    for path, want in expected.items():
+        got, of_part = output[path], f"in part {path}, " * (len(expected) > 1)
+        tensors = isinstance(got, torch.Tensor), isinstance(want, torch.Tensor) or is_random(want)
+        if not all(tensors):
+            if any(tensors) or got != want:
+                raise WrongOutput(
+                    f"{of_part}the output is {_shown(got)}, and the reference {_shown(want)}"
+                )
+            errors.append(0.0)
+        elif not is_random(want):
+            allowed = tolerance.at(path, _dtype(got, want), beside_floats=beside_floats)
+            try:
+                errors.append(_verify_one(got, want, allowed, tolerance.allclose))
+            except WrongOutput as wrong:
+                raise WrongOutput(f"{of_part}{wrong}") from None
+    return max(errors, default=None)
 
 
-def verify(
-    output: object,
-    expected: Sequence[torch.Tensor],
-    tolerance: float,
-    allclose: tuple[float, float] | None = None,
-) -> float:
-    """The largest relative error, ‖output − reference‖ / ‖reference‖, among the tensors."""
-    tensors, expected = as_tensors(output), as_tensors(expected)
-    shapes, wanted = ([tuple(tensor.shape) for tensor in each] for each in (tensors, expected))
-    if shapes != wanted:
-        raise WrongOutput(f"the output has shapes {shapes}, and the reference {wanted}")
-    pairs = zip(tensors, expected, strict=True)
-    return max(_verify_one(*pair, tolerance, allclose) for pair in pairs)
+def _dtype(*sides: Any) -> torch.dtype:
+    """It counts as an integer if either side has it so."""
+    dtypes = (side.dtype if isinstance(side, torch.Tensor) else torch.int64 for side in sides)
+    return min(dtypes, key=lambda dtype: dtype.is_floating_point)
+
+
+def _shown(part: object) -> str:
+    return "a tensor" if isinstance(part, torch.Tensor) else clipped(repr(part), 60)
 
 
 def _verify_one(
@@ -46,14 +90,23 @@ def _verify_one(
     tolerance: float,
     allclose: tuple[float, float] | None,
 ) -> float:
+    if output.shape != expected.shape:
+        shapes = (tuple(each.shape) for each in (output, expected))
+        raise WrongOutput("the output has shape {}, and the reference {}".format(*shapes))
     if not output.numel() or _equal(output, expected):
+        return 0.0
+    # float64 rounds large integers, so equality is asked of them as they are.
+    if not (tolerance or output.is_floating_point() or expected.is_floating_point()):
+        if differing := int((output.long() != expected.to(output.device).long()).sum()):
+            raise WrongOutput(
+                f"{differing} of {output.numel()} output values differ from the reference, and "
+                "integers must be equal unless the workload sets a tolerance for them"
+            )
         return 0.0
     error_squares = reference_squares = worst = largest = 0.0
     not_finite = not_close = 0
     for got, want in zip(*(t.flatten().split(_PIECE) for t in (output, expected)), strict=True):
         got, want = got.double(), want.to(got.device).double()
-        if want.isnan().any():
-            raise ValueError("the reference holds NaN")
         difference = torch.where(got == want, 0.0, got - want).abs()  # equal infinities agree
         finite = want.nan_to_num(posinf=0.0, neginf=0.0).abs()
         not_finite += int((~difference.isfinite()).sum())
@@ -77,9 +130,6 @@ def _verify_one(
             f"{not_close} of {output.numel()} output values are beyond "
             f"rtol {allclose[0]:g} and atol {allclose[1]:g}"
         )
-    # float64 rounds large integers, so equality is asked of them as they are.
-    if tolerance == 0 and not output.is_floating_point() and output.dtype == expected.dtype:
-        raise WrongOutput("the output differs from the reference")
     return error
 
 

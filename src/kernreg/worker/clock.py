@@ -16,11 +16,15 @@ class ClockTimes:
 
 
 def time_calls(
-    call: Callable[[], object], synchronize: Callable[[], None], sampling: Sampling
+    ready: Callable[[], Callable[[], object]], synchronize: Callable[[], None], sampling: Sampling
 ) -> ClockTimes:
-    """Each call starts on an idle device, so a full launch queue never counts as host time."""
+    """Each call starts on an idle device, so a full launch queue never counts as host time.
+
+    `ready` is not timed, and gives the call.
+    """
 
     def once() -> ClockTimes:
+        call = ready()
         start = time.perf_counter()
         call()
         returned = time.perf_counter()

@@ -6,14 +6,18 @@ import sys
 import textwrap
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from kernreg.records import Budget, Gpu, Metric
+from kernreg.text import printable
+from kernreg.worker.attributes import vet
+from kernreg.worker.faults import Mistake
 from kernreg.worker.messages import Describe, MetricSpec, Suite, WorkloadSpec
-from kernreg.worker.sampling import Sampling
-from kernreg.worker.suite import axes, load_workloads
-from kernreg.worker.workload import Workload, wall_metric
+from kernreg.worker.shapes import UNSTEADY, axes, name_of
+from kernreg.worker.suite import load_workloads
+from kernreg.worker.workload import Workload
 
 
 class _DeferredModule(ModuleType):
@@ -30,45 +34,50 @@ class _DeferredModule(ModuleType):
 def describe(request: Describe) -> tuple[WorkloadSpec, ...]:
     sys.modules.setdefault("torch", _DeferredModule("torch"))
     workloads = load_workloads(request.suite)
-    return tuple(_spec(name, workloads[name], request.suite, request.gpu) for name in workloads)
+    specs = tuple(_spec(name, workloads[name], request.suite, request.gpu) for name in workloads)
+    owners = {name: name for name in workloads}
+    for spec in specs:
+        for former in spec.former_names:
+            if (owner := owners.setdefault(former, spec.name)) != spec.name:
+                said = f"{spec.name} cannot take the results of {former}, which are {owner}'s."
+                raise Mistake(said, workloads[spec.name], "former_names")
+    earlier = {spec.name: list(map(set, spec.params)) for spec in request.earlier}
+    for spec in specs if earlier else ():
+        if list(map(set, spec.params)) != earlier.get(spec.name):
+            raise Mistake(f"{spec.name} {UNSTEADY}", workloads[spec.name], "params")
+    return request.earlier or specs
 
 
 def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) -> WorkloadSpec:
-    if inspect.isabstract(workload):
-        raise TypeError(f"{name} must define {' and '.join(sorted(workload.__abstractmethods__))}.")
-    if workload.device not in ("cpu", "cuda"):
-        raise TypeError(f"{name}.device must be 'cuda' or 'cpu'.")
-    if workload.processes < 1 or workload.first_calls < 0:
-        raise TypeError(f"{name}.processes must be 1 or more, and first_calls 0 or more.")
-    if not all(
-        isinstance(each, Sampling) for each in (workload.sampling, workload.device_sampling)
-    ):
-        raise TypeError(f"{name}.sampling and device_sampling must each be a kernreg.Sampling.")
-    params = {axis: tuple(map(repr, values)) for axis, values in axes(workload, suite).items()}
-    for axis, values in params.items():
-        if not values or len(set(values)) < len(values) or any(" at 0x" in v for v in values):
-            raise TypeError(f"{name} needs values for {axis} that have distinct, lasting reprs.")
+    vet(name, workload, suite.folders)
+    params = {axis: tuple(values) for axis, values in axes(workload, suite).items()}
 
-    wall = wall_metric(workload)
+    timed = [member for member in dir(workload) if member.startswith("time_")]
+    if len(timed) != 1:
+        said = f"{name} has {len(timed)} time_ methods. Give each call its own class."
+        raise Mistake(said, workload)
     tracked = [member for member in dir(workload) if member.startswith("track_")]
     if not workload.first_calls:
         tracked.remove(Metric.FIRST_CALL)
-    for method in ("setup", "reference", "facts", wall, *tracked):
+    metrics = [*timed, *tracked]
+    hooks = filter(partial(hasattr, workload), ("before_call", "teardown"))
+    for method in ("setup", "reference", "facts", *hooks, *metrics):
+        bound = isinstance(inspect.getattr_static(workload, method), staticmethod | classmethod)
         try:
-            inspect.signature(getattr(workload, method)).bind("self", *params)
+            inspect.signature(getattr(workload, method)).bind(*["self"] * (not bound), *params)
         except TypeError:
-            raise TypeError(
-                f"{name}.{method} must take ({', '.join(['self', *params])})."
-            ) from None
+            said = f"{name}.{method} must take ({', '.join(['self', *params])})."
+            raise Mistake(said, workload, method) from None
 
+    module = name[: name.rfind(".") + 1]
     on_gpu = workload.device == "cuda"
     obstacle = None
     if on_gpu:
         obstacle = workload.unsupported(gpu) if gpu else "needs a GPU, and none is visible here"
     return WorkloadSpec(
         name=name,
-        title=str(vars(workload).get("title") or name),
-        summary=(workload.__doc__ or "").strip().partition("\n")[0],
+        title=printable(str(vars(workload).get("title") or name)),
+        summary=printable((workload.__doc__ or "").strip().partition("\n")[0]),
         version=str(workload.version),
         on_gpu=on_gpu,
         processes=workload.processes,
@@ -77,27 +86,35 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         timeout=workload.timeout,
         param_names=tuple(params),
         params=tuple(params.values()),
-        metrics=tuple(_metric(workload, metric) for metric in (wall, *tracked)),
-        budgets=tuple(_budget(name, each, [wall, *tracked], params) for each in workload.budgets),
+        metrics=tuple(_metric(workload, metric) for metric in metrics),
+        budgets=tuple(_budget(workload, each, metrics, params) for each in workload.budgets),
         baseline=workload.baseline,
         traffic=workload.traffic,
         obstacle=obstacle,
+        former_names=tuple(
+            each if "." in each else module + each for each in workload.former_names
+        ),
     )
 
 
-def _budget(name: str, budget: Budget, metrics: Sequence[str], params: Collection[str]) -> Budget:
+def _budget(
+    workload: type[Workload], budget: Budget, metrics: Sequence[str], params: Collection[str]
+) -> Budget:
+    def mistake(words: str) -> Mistake:
+        return Mistake(f"A budget of {workload.__name__} {words}.", workload, "budgets")
+
     if not isinstance(budget, Budget) or not (budget.gpu.strip() and budget.limit > 0):
-        raise TypeError(f"Each of {name}.budgets must be a kernreg.Budget with a GPU and a limit.")
+        raise mistake("must be a kernreg.Budget with a GPU and a limit")
     metric = budget.metric or metrics[0]
     if metric not in metrics:
-        raise TypeError(f"{name} has a budget for {metric}, which is none of its metrics.")
+        raise mistake(f"is for {metric}, which is none of its metrics")
     for param in budget.where.keys() - params:
-        raise TypeError(f"{name} has a budget where {param} is set, but no such parameter.")
-    return replace(budget, metric=metric, where={k: repr(v) for k, v in budget.where.items()})
+        raise mistake(f"holds where {param} is set, but it has no such parameter")
+    return replace(budget, metric=metric, where={k: name_of(v) for k, v in budget.where.items()})
 
 
 def _metric(workload: type[Workload], name: str) -> MetricSpec:
     method = getattr(workload, name)
     inherited = getattr(getattr(Workload, name, None), "unit", "unit")
     unit = "seconds" if name.startswith("time_") else getattr(method, "unit", inherited)
-    return MetricSpec(name, unit, textwrap.dedent(inspect.getsource(method)))
+    return MetricSpec(name, printable(str(unit)), textwrap.dedent(inspect.getsource(method)))

@@ -21,9 +21,10 @@ def device_time(calls: Iterator[Callable[[], object]], sampling: Sampling) -> De
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     cycles = _FIRST_CYCLES
 
-    def once(call: Callable[[], object]) -> float:
+    def once() -> float:
         nonlocal cycles
         while True:
+            call = next(calls)
             flush_l2()
             torch.cuda._sleep(cycles)
             start.record()
@@ -35,5 +36,5 @@ def device_time(calls: Iterator[Callable[[], object]], sampling: Sampling) -> De
                 return float(start.elapsed_time(end)) / 1e3
             cycles *= 4
 
-    times = collect(lambda turns: [once(next(calls)) for _ in turns], [float], sampling)
+    times = collect(lambda turns: [once() for _ in turns], [float], sampling)
     return DeviceTime(sampling.average(times), percentiles=percentiles(times))

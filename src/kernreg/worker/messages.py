@@ -1,11 +1,16 @@
 """What the controlling process and a worker say to each other."""
 
-from collections.abc import Mapping
+import operator
+import signal
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernreg.records import Budget, Case, Gpu, Kernel, Measurement, Outcome, Timer
+from kernreg.records import Budget, Case, Fault, Gpu, Kernel, Measurement, Outcome, Timer
+
+# On this signal a worker prints its stack, and ends.
+WHERE_ARE_YOU = signal.SIGUSR2
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Describe:
 
     suite: Suite
     gpu: Gpu | None
+    earlier: tuple["WorkloadSpec", ...] = ()
+    """Another process's answer, which stands if this one has the same shapes."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +69,13 @@ class WorkloadSpec:
     traffic: str
     obstacle: str | None
     """Why it cannot run on this machine."""
+    former_names: tuple[str, ...] = ()
+
+    def has(self, shape: Sequence[str]) -> bool:
+        return len(shape) == len(self.params) and all(map(operator.contains, self.params, shape))
 
     def made(self, case: Case, measurement: Measurement) -> bool:
-        """Whether a stored result is of this workload as it is now."""
+        """Whether a stored result is of this version of the workload, whatever its shape."""
         stored = (case.workload, measurement.version, len(case.params))
         return stored == (self.name, self.version, len(self.param_names))
 
@@ -91,7 +102,8 @@ class Take:
 
     suite: Suite
     workload: str
-    shape: int
+    shape: tuple[str, ...]
+    """The names of its values."""
     metrics: tuple[str, ...]
     timer: Timer
     check: bool
@@ -106,8 +118,11 @@ class Problem:
     fatal: bool = False
     """The worker is of no further use."""
     provisional: bool = False
-    """The cause may lie with the machine: no kernel ran, or the worker was ended from outside."""
+    """The cause may not be the library's, so the next run tries again."""
+    fault: Fault = Fault.LIBRARY
     missing_module: bool = False
+    out_of_memory: bool = False
+    timed_out: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,26 +6,34 @@ from contextlib import contextmanager
 
 import torch
 
+from kernreg.worker.allocator import fill_free_memory
+
 # All ones is NaN in float32, float16, bfloat16 and the usual float8 types, and -1 in integers.
 _POISON_BYTE = 0xFF
-# The allocator has separate pools for blocks up to 1 MiB and for larger ones.
-_SPARE_BLOCKS = (*[1 << 20] * 16, 256 << 20)
 
 
 def poison_tensors(tensors: Iterable[torch.Tensor]) -> None:
     with torch.inference_mode():  # the only mode in which an inference tensor can be written
-        for tensor in tensors:
-            if tensor.is_floating_point():
-                tensor.fill_(math.nan)
+        # Two outputs may be one tensor, so no value is flipped before all are read.
+        views = [_without_repeats(tensor.detach()) for tensor in tensors]
+        flipped = [None if v.is_floating_point() or v.is_complex() else ~v for v in views]
+        for view, values in zip(views, flipped, strict=True):
+            if values is None:
+                view.fill_(math.nan)
             else:
-                tensor.bitwise_not_()
+                view.copy_(values)
+
+
+def _without_repeats(tensor: torch.Tensor) -> torch.Tensor:
+    """An expanded tensor, such as the gradient of a sum, cannot be written as it is."""
+    return tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())]
 
 
 @contextmanager
 def poisoned_allocations(device: str) -> Iterator[None]:
     """Memory that the body allocates starts out poisoned."""
     if device == "cuda":
-        _poison_free_blocks()
+        fill_free_memory(_POISON_BYTE)
         yield
         return
     # In this mode torch.empty fills what it returns. On a GPU it would also change the kernels.
@@ -35,34 +43,3 @@ def poisoned_allocations(device: str) -> Iterator[None]:
         yield
     finally:
         torch.set_deterministic_debug_mode(mode)
-
-
-class _RawBytes:
-    def __init__(self, address: int, size: int) -> None:
-        self.__cuda_array_interface__ = {
-            "data": (address, False),
-            "shape": (size,),
-            "typestr": "|u1",
-            "version": 2,
-        }
-
-
-def _poison_free_blocks() -> None:
-    """Poison the caching allocator's free memory, which also reaches allocations made in C++.
-
-    The spare blocks serve a first call. A second call finds all the blocks of the first.
-    """
-    spare = [torch.empty(size, dtype=torch.uint8, device="cuda") for size in _SPARE_BLOCKS]
-    del spare
-    torch.cuda.synchronize()
-    for segment in torch.cuda.memory_snapshot():
-        if tuple(segment["segment_pool_id"]) != (0, 0):
-            continue  # a CUDA graph's own pool
-        address = segment["address"]
-        for block in segment["blocks"]:
-            if block["state"] == "inactive":
-                torch.as_tensor(_RawBytes(address, block["size"]), device="cuda").fill_(
-                    _POISON_BYTE
-                )
-            address += block["size"]
-    torch.cuda.synchronize()

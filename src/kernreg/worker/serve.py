@@ -6,21 +6,27 @@ import importlib.metadata
 import itertools
 import math
 import platform
-import re
-import subprocess
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import torch
 
-from kernreg.errors import is_full_disk
 from kernreg.records import Metric, Outcome, Timer
+from kernreg.worker.call import uses_autograd
+from kernreg.worker.faults import Mistake, problem_of
 from kernreg.worker.messages import Probe, Problem, Sample, Start, Take
 from kernreg.worker.references import reference_file
 from kernreg.worker.sampling import Sampling
-from kernreg.worker.suite import load_workloads, shapes
+from kernreg.worker.shapes import values_of
+from kernreg.worker.suite import load_workloads
 from kernreg.worker.timeline import DeviceTime
 from kernreg.worker.trial import DEVICE_TIMERS, Trial
-from kernreg.worker.workload import Skip, WrongOutput
+from kernreg.worker.workload import Workload, wall_metric
+
+# Under cudaMallocAsync, freeing memory in a spoilt context aborts the process before it has
+# answered. The error that spoilt it is kept, and its frames keep the tensors.
+_spoilt_by: list[Exception] = []
 
 
 def answer(request: Probe | Start | Take) -> object:
@@ -34,42 +40,18 @@ def answer(request: Probe | Start | Take) -> object:
             case Take():
                 return _take(request)
     except Exception as error:
-        return _problem(error)
+        return _problem(error, request)
     finally:
-        _release_memory()
+        if not _spoilt_by:
+            _release_memory()
 
 
-def _problem(error: Exception, *, provisional: bool = False) -> Problem:
-    if isinstance(error, Skip):
-        return Problem(Outcome.SKIPPED, str(error))
-    if isinstance(error, WrongOutput):
-        return Problem(Outcome.WRONG, str(error))
-    reason = f"{type(error).__name__}: {error}"
-    causes = _causes(error)
-    provisional = provisional or any(_of_a_compiler(e) or is_full_disk(str(e)) for e in causes)
-    # What took the memory may still hold it.
-    fatal = any(map(_of_memory, causes)) or not _healthy()
-    return Problem(Outcome.FAILED, reason, fatal=fatal, provisional=provisional)
-
-
-def _causes(error: BaseException | None) -> list[BaseException]:
-    """Each library wraps an error its own way."""
-    causes = []
-    while error is not None and error not in causes:
-        causes.append(error)
-        error = error.__cause__ or error.__context__
-    return causes
-
-
-def _of_a_compiler(error: BaseException) -> bool:
-    """A JIT that cannot build may only lack a tool."""
-    named = re.search(r"(?i)\b(nvcc|ninja|C compiler)\b", str(error))
-    return isinstance(error, subprocess.CalledProcessError) or bool(named)
-
-
-def _of_memory(error: BaseException) -> bool:
-    named = re.search(r"(?i)out.of.memory|allocate memory|ALLOC_FAILED|bad_alloc", str(error))
-    return isinstance(error, MemoryError) or bool(named)
+def _problem(error: Exception, request: Probe | Start | Take) -> Problem:
+    if not (healthy := _healthy()):
+        _spoilt_by.append(error)
+    if isinstance(request, Probe):
+        return Problem(Outcome.FAILED, f"{type(error).__name__}: {error}", fatal=not healthy)
+    return problem_of(error, request.suite.folders, healthy=healthy)
 
 
 def _probe(timer: Timer) -> None:
@@ -103,38 +85,53 @@ def _start(request: Start) -> dict[str, str]:
 
 
 def _take(request: Take) -> Sample | Problem:
-    workload = load_workloads(request.suite)[request.workload]
-    params = shapes(workload, request.suite)[request.shape]
-    kept = (
-        reference_file(request.suite, request.workload, params) if workload.keep_reference else None
-    )
-    try:
+    suite, name = request.suite, request.workload
+    workload = load_workloads(suite)[name]
+    params = values_of(request.shape, workload, suite)
+    kept = reference_file(suite, name, request.shape) if workload.keep_reference else None
+    with torch.set_grad_enabled(uses_autograd(workload)):
         trial = Trial(workload(), params, request.timer, kept)
-    except Exception as error:
-        return _problem(error, provisional=True)
-    facts = {}
+        try:
+            taken = _sample(trial, params, request)
+        except Exception as error:
+            taken = _problem(error, request)
+        try:
+            if not _spoilt_by:
+                trial.tear_down()
+        except Exception:
+            if isinstance(taken, Sample):  # or it would hide the first problem
+                raise
+    return taken
+
+
+def _sample(trial: Trial, params: tuple[Any, ...], request: Take) -> Sample | Problem:
+    workload, facts = type(trial.workload), {}
     if request.check:
-        trial.check()
-        facts = {name: _finite(name, x) for name, x in trial.workload.facts(*params).items()}
+        trial.check(timed=bool({wall_metric(workload), Metric.HOST_TIME} & {*request.metrics}))
+        stated = trial.workload.facts(*params)
+        if not isinstance(stated, Mapping):
+            raise Mistake("it must return a dict of numbers.", workload, "facts")
+        facts = {str(name): _finite(value, workload, "facts") for name, value in stated.items()}
 
     values, problems = {}, {}
     for metric in request.metrics:
         try:
-            values[metric] = _finite(metric, trial.measure(metric))
+            values[metric] = _finite(trial.measure(metric), workload, metric)
         except Exception as error:
-            problem = _problem(error)
-            if problem.fatal:
+            problem = _problem(error, request)
+            if problem.fatal or problem.outcome is Outcome.WRONG:
                 return problem
-            problems[metric] = replace(problem, reason=f"{metric}: {problem.reason}")
+            named = problem.reason if metric in problem.reason else f"{metric}: {problem.reason}"
+            problems[metric] = replace(problem, reason=named)
     device = trial.device_time if Metric.GPU_TIME in values else DeviceTime(0)
-    trial.tear_down()
     return Sample(values, device.kernels, device.percentiles, facts, problems)
 
 
-def _finite(name: str, value: float) -> float:
-    if not math.isfinite(value):
-        raise ValueError(f"{name} is {value}")
-    return float(value)
+def _finite(value: Any, workload: type[Workload], method: str) -> float:
+    with contextlib.suppress(TypeError, ValueError, OverflowError, RuntimeError):
+        if math.isfinite(float(value)):
+            return float(value)
+    raise Mistake(f"it gives {value!r:.60}, which is no finite number.", workload, method)
 
 
 def _healthy() -> bool:

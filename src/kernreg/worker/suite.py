@@ -3,14 +3,13 @@
 import importlib
 import importlib.util
 import inspect
-import itertools
 import pkgutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
+from kernreg.worker.faults import Mistake
 from kernreg.worker.messages import Suite
 from kernreg.worker.workload import Workload
 
@@ -27,9 +26,10 @@ def load_workloads(suite: Suite) -> dict[str, type[Workload]]:
             if inspect.isclass(member) and issubclass(member, Workload):
                 workloads[".".join([*module.__name__.split(".")[1:], name])] = member
             elif any(each.startswith(_ASV_PREFIXES) for each in [name, *dir(member)]):
-                raise TypeError(
+                raise Mistake(
                     f"{name} is a plain asv benchmark, whose output nothing would check. "
-                    "Make it a subclass of kernreg.Workload."
+                    "Make it a subclass of kernreg.Workload.",
+                    member,
                 )
     return workloads
 
@@ -51,20 +51,3 @@ def _package(folder: Path) -> ModuleType:
         sys.modules[folder.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[folder.name])
     return sys.modules[folder.name]
-
-
-def axes(workload: type[Workload], suite: Suite) -> dict[str, list[Any]]:
-    """Each parameter's values. As in asv, a flat list is a single parameter."""
-    params = list(workload.params)
-    if params and not isinstance(params[0], list | tuple):
-        params = [params]
-    if len(params) != len(workload.param_names):
-        raise TypeError(f"{workload.__name__} needs one entry in param_names for each parameter.")
-    return {
-        name: list(suite.params.get(name, values))
-        for name, values in zip(workload.param_names, params, strict=True)
-    }
-
-
-def shapes(workload: type[Workload], suite: Suite) -> list[tuple[Any, ...]]:
-    return list(itertools.product(*axes(workload, suite).values()))

@@ -9,6 +9,7 @@ from functools import partial
 import torch
 from torch._C._autograd import DeviceType
 
+from kernreg.worker.faults import NothingLaunched
 from kernreg.worker.l2 import flush_l2
 from kernreg.worker.sampling import Sampling, collect
 from kernreg.worker.timeline import DeviceTime, Span, busy_seconds, split_calls, summarise
@@ -43,7 +44,7 @@ def device_time(calls: Iterator[Callable[[], object]], sampling: Sampling) -> De
         with contextlib.suppress(_RecordsLost):
             traced = collect(partial(_trace, calls, margin), [busy_seconds], sampling)
             if not any(traced):
-                raise RuntimeError("the call runs nothing on the device")
+                raise NothingLaunched("the call runs nothing on the device")
             return summarise(traced, sampling.average)
     raise RuntimeError("the trace lost its markers")
 

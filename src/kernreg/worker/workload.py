@@ -38,7 +38,8 @@ class Workload(ABC):
     """An asv benchmark class whose output is checked before it is timed.
 
     A subclass has `setup`, `reference`, and one `time_` method that makes the call and returns
-    its output: a tensor, or a tuple of tensors. Each takes the parameters as arguments.
+    its output: a tensor, or tuples, lists, dicts and dataclasses of them. It may also have
+    `before_call`, which is never timed, and `teardown`. Each takes the parameters as arguments.
     """
 
     params: ClassVar[Sequence[Any]] = ()
@@ -47,15 +48,24 @@ class Workload(ABC):
     """A few words that stand for it in a sentence. A subclass does not inherit it."""
     version: ClassVar[str] = "1"
     """Raise it when a change makes old results incomparable."""
+    former_names: ClassVar[Sequence[str]] = ()
+    """Results that are stored under these names, each `module.Class` or `Class`, are its own."""
     device: ClassVar[str] = "cuda"
-    tolerance: float = 1e-2
-    """The largest relative error that is still right. 0 asks for equality. `setup` may set it."""
+    tolerance: float | Sequence[Any] | Mapping[Any, Any] = 1e-2
+    """The largest relative error that is still right. 0 asks for equality. `setup` may set it.
+
+    Integers and booleans must be equal unless it is set. It may be nested as the output is.
+    """
     allclose: ClassVar[tuple[float, float] | None] = None
     """An rtol and an atol that each value must meet as well."""
     keep_reference: ClassVar[bool] = False
     """The reference is slow and the same for every release, so it is kept on disk."""
     in_place: ClassVar[bool] = False
-    """The call returns or overwrites an input, so that only the first call can be checked."""
+    """The call returns or overwrites an input, so the inputs are restored between calls."""
+    autograd: ClassVar[bool | None] = None
+    """Whether gradients are on. By default they are if a method names `backward` or `autograd`."""
+    draws: ClassVar[int] = 20_000
+    """How many values of a random output are held against their distribution."""
     processes: ClassVar[int] = 5
     first_calls: ClassVar[int] = 3
     """Each costs a process and a full compilation. 0 leaves the metric out."""
@@ -91,7 +101,10 @@ class Workload(ABC):
 
     @abstractmethod
     def reference(self, *params: Any) -> Any:
-        """The right output, computed without the library."""
+        """The right output, computed without the library.
+
+        For a part that is random, it gives one of `torch.distributions`.
+        """
 
     def interpret(self, output: Any) -> Any:
         """The output in the reference's terms, if it is packed or encoded. This is never timed.
@@ -140,12 +153,7 @@ class Workload(ABC):
 
 def wall_metric(workload: type[Workload]) -> str:
     """The name of the workload's one `time_` method."""
-    names = [name for name in dir(workload) if name.startswith("time_")]
-    if len(names) != 1:
-        raise TypeError(
-            f"{workload.__name__} has {len(names)} time_ methods. Give each call its own class."
-        )
-    return names[0]
+    return next(name for name in dir(workload) if name.startswith("time_"))
 
 
 def import_first(*modules: str) -> ModuleType:

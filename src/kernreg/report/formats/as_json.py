@@ -1,10 +1,10 @@
 """A report as JSON: one object for each case. docs/verdicts.md lists the keys."""
 
 import json
-from dataclasses import asdict
 from typing import Any
 
 from kernreg.report.findings import Report, explain, reproduce
+from kernreg.results.notes import kernel_json
 from kernreg.results.timeline import Timeline
 from kernreg.verdict.causes import Cause, cause_of, reason_of
 from kernreg.verdict.changes import Change, Verdict
@@ -18,7 +18,7 @@ def as_json(report: Report) -> str:
         for number, finding in enumerate(report.findings, 1)
         for change in finding.changes
     ]
-    return json.dumps(rows, indent=1, allow_nan=False)
+    return json.dumps([*map(_doubt, report.caveats.doubts), *rows], indent=1, allow_nan=False)
 
 
 def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
@@ -48,9 +48,38 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "reason": reason_of(change) or None,
         "remedy": change.remedy or None,
         "place": cause.place,
-        "kernels": [asdict(each) for each in cause.kernels],
+        "kernels": [
+            {
+                "before": k.before and kernel_json(k.before),
+                "after": k.after and kernel_json(k.after),
+            }
+            for k in cause.kernels
+        ],
         "conditions": cause.conditions,
         "why": explain(timeline, change, cause),
         "reproduce": reproduce(timeline, change),
+        "fault": change.fault if change.verdict is Verdict.FAILED else None,
+        "retired": change.retired,
+        "doubt": None,
+        "format": FORMAT,
+    }
+
+
+def _doubt(text: str) -> dict[str, Any]:
+    """With the keys of a case, each of its usual type, so that no reader of those trips on it."""
+    return {
+        **dict.fromkeys(("benchmark", "machine", "after", "unit", "library", "environment"), ""),
+        **dict.fromkeys(("before", "ratio", "fixed_in", "subject", "link", "interval", "budget")),
+        **dict.fromkeys(("finding", "acknowledged", "remedy", "place", "fault")),
+        "params": {},
+        "values": [None, None],
+        "kernels": [],
+        "conditions": {},
+        "reproduce": "",
+        "verdict": Verdict.UNSURE,
+        "reason": text,
+        "why": [text],
+        "retired": False,
+        "doubt": text,
         "format": FORMAT,
     }

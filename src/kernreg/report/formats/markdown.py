@@ -17,9 +17,12 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
     findings = told(report.findings)
     failing = sum(finding.fails for finding in findings)
     verdict = f"{failing} open finding{'s' * (failing > 1)}" if failing else "nothing is worse"
-    page = _Page(f"### kernreg: {verdict}\n\n")
+    page = _Page(f"### kernreg: {'no verdict' if report.status == 2 else verdict}\n\n")
+    page.add((f"- **Error:** {_text(each)}\n" for each in report.caveats.doubts), LIMIT // 12)
     sections = report.sections().items()
-    page.add((f"- {_text(str(t))}: {report.tally(t, own)}\n" for t, own in sections), LIMIT // 6)
+    tallies = (f"{t}: {report.tally(t, own)} {report.scope(t, own)}" for t, own in sections)
+    page.add((f"- {_text(each.rstrip())}\n" for each in tallies), LIMIT // 6)
+    page.add((f"- Note: {_text(each)}\n" for each in report.caveats.notes), LIMIT // 4)
 
     entries = [(finding.timeline, Entry.of(finding)) for finding in findings]
     rows = (

@@ -27,13 +27,22 @@ def print_table(report: Report, *, every_case: bool = False) -> None:
             for detail in (*entry.why, f"$ {entry.command}"):
                 out.print(f"    {detail}")
         out.print("\n" * bool(findings) + report.tally(timeline, findings))
+        if scope := report.scope(timeline, findings):
+            out.print(scope)
+    caveats = report.caveats
+    for kind, lines, style in (
+        ("note", caveats.notes, None),
+        ("error", caveats.doubts, "bold red"),
+    ):
+        if lines:
+            out.print("".join(f"\n{kind}: {printable(line)}" for line in lines), style=style)
 
 
 def _cases(findings: Sequence[Finding], every_case: bool) -> Iterator[str]:
     rows = [case_row(each.timeline, change) for each in findings for change in each.changes]
     shown = rows
     if not every_case and len(rows) > _SCREENFUL:
-        shown = [row for row in rows if row[0] not in (Verdict.SAME, Verdict.UNSURE)]
+        shown = [row for row in rows if not row[0].startswith((Verdict.SAME, Verdict.UNSURE))]
     if shown:
         yield from _aligned([CASE_HEADINGS, *shown])
     if hidden := len(rows) - len(shown):

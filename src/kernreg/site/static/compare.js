@@ -7,16 +7,20 @@ const GROUPS = {
   failed: ["failed", "failed"],
   lost: ["lost", "no longer run"],
   worse: ["worse", "worse"],
+  unknown: ["failed", "not measured, by the workload's or the machine's fault"],
   doubtful: ["unsure", "in doubt"],
   better: ["better", "better"],
   unsure: ["unsure", "too noisy to call"],
   same: ["same", "the same"],
+  retired: ["skipped", "retired"],
 };
 const BAD = ["wrong", "failed", "lost", "worse"];
 const UNMEASURED = { outcome: "skipped", unmeasured: true };
 
 /** An unsure slowdown is worth a look if a disturbance is all that speaks against it, or it is large. */
-function groupOf({ verdict, then, now, size, doubts }) {
+function groupOf({ verdict, then, now, size, doubts, retired }) {
+  if (verdict && retired) return "retired";
+  if (verdict === "failed" && now.fault !== "library") return "unknown";
   const notable = now?.value > then.value && (doubts?.length || size >= Math.LN2);
   return verdict === "unsure" && notable ? "doubtful" : verdict;
 }
@@ -81,7 +85,9 @@ function drawPair(cases, series, base, head) {
   const groups = Object.keys(GROUPS).filter((name) => grouped.has(name));
   const tally = groups.map((name) => `${grouped.get(name).length} ${GROUPS[name][1]}`);
   const fresh = cases.filter(({ verdict, now }) => !verdict && now?.outcome === "ok").length;
-  const missing = cases.filter(({ then, now }) => !now && then.outcome !== "skipped").length;
+  const missing = cases.filter(
+    ({ then, now, retired }) => !now && !retired && then.outcome !== "skipped",
+  ).length;
   if (fresh) tally.push(`${fresh} new in ${head.label}`);
   if (missing) tally.push(`${missing} not measured on ${head.label}`);
   const abouts = [base, head]
@@ -90,7 +96,7 @@ function drawPair(cases, series, base, head) {
   show(
     "answer",
     html("h2", {}, badge(...answer(cases, groups, missing, base.label, head.label))),
-    tally.length && html("p", {}, `Cases, each one metric of one shape: ${tally.join(", ")}.`),
+    tally.length && html("p", {}, `Cases, each one metric of one shape: ${tally.join(", ")}. Nothing else is measured.`),
     html("p", { class: "remark" }, abouts.join(" · ")),
     html("p", { class: "links" }, upstreamLinks(base, head)),
     command(series.commands, base, head),
@@ -103,15 +109,18 @@ function drawPair(cases, series, base, head) {
 
 /** Its tone and its words. */
 function answer(cases, groups, missing, base, head) {
-  const bad = cases.filter(({ verdict }) => BAD.includes(verdict));
+  const bad = cases.filter((each) => BAD.includes(groupOf(each)));
   const newly = bad.filter(({ standing }) => !standing).length;
   const unshown = `Nothing is shown to be worse in ${head} than in ${base}`;
   if (newly) return [groups[0], `${head} is worse than ${base} in ${counted(newly, "case")}`];
   if (bad.length)
     return [groups[0], `${head} has ${counted(bad.length, "fault")} that ${base} had too`];
   if (!groups.length) return ["skipped", `No case ran on both ${base} and ${head}`];
+  if (groups[0] === "retired") return ["skipped", `Only retired cases ran on ${base} and ${head}`];
   if (groups.includes("doubtful")) return ["unsure", `${head} may be worse than ${base}`];
-  if (missing) return ["unsure", `${unshown}, but ${head} is only partly measured`];
+  if (document.querySelector(".doubt")) return ["unsure", `${unshown}, but see the errors above`];
+  if (missing || groups.includes("unknown"))
+    return ["unsure", `${unshown}, but ${head} is only partly measured`];
   return [
     "same",
     groups.includes("unsure") ? unshown : `Nothing is worse in ${head} than in ${base}`,
@@ -129,7 +138,7 @@ function section(name, cases, base, head) {
     headings,
     sorted.map((each) => row(each, base, head)),
   );
-  const folded = name === "same" || name === "unsure";
+  const folded = ["same", "unsure", "retired"].includes(name);
   return html(
     "section",
     { "data-verdict": tone },

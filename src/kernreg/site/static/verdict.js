@@ -5,7 +5,10 @@
 /** Null if there is nothing to say, as for a case that both versions skip. */
 function judge(then, now, budget) {
   if (now.outcome === "skipped") return then.outcome === "ok" ? { verdict: "lost" } : null;
-  if (now.outcome !== "ok") return { verdict: now.outcome, standing: then.outcome === now.outcome };
+  if (now.outcome !== "ok") {
+    const standing = then.outcome === now.outcome && then.fault === now.fault;
+    return { verdict: now.outcome, standing };
+  }
   const change =
     then.outcome === "ok" ? weigh(then, now) : { verdict: then.untried ? "unsure" : "better" };
   if (budget != null && now.value >= budget) {

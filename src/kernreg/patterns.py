@@ -1,0 +1,50 @@
+"""Regular expressions from users, which cannot crash a command or hold it up."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+
+from kernreg import limits
+from kernreg.errors import KernregError
+from kernreg.records import Case
+from kernreg.text import clipped
+
+
+class Pattern:
+    def __init__(self, text: str, source: str, flags: int = 0) -> None:
+        """`source` says where it was given. Raises ValueError if it is no regular expression."""
+        self.text, self._source = text, source
+        self._found: dict[str, bool] = {}
+        self._seconds_left: float = limits.MATCHING
+        try:
+            self._search = re.compile(text, flags).search
+        except RecursionError:
+            raise ValueError("is no regular expression: it is nested too deep") from None
+        except (re.error, OverflowError, ValueError) as error:
+            raise ValueError(f"is no regular expression: {error}") from None
+
+    def matches(self, name: str) -> bool:
+        """Any part of the name."""
+        if name not in self._found:
+            try:
+                with limits.cpu_limit(self._seconds_left):
+                    began = time.thread_time()
+                    self._found[name] = bool(self._search(name))
+                    self._seconds_left -= time.thread_time() - began
+            except TimeoutError:
+                raise KernregError(
+                    f"Fix {self._source}: matching {clipped(self.text)!r} takes over "
+                    f"{limits.MATCHING} s. Take out any repeat within a repeat, as in (.*)*."
+                ) from None
+        return self._found[name]
+
+
+def matcher(texts: Sequence[str]) -> Callable[[Case], bool]:
+    """Whether a case matches any that `-b` gives. With none, all do."""
+    patterns = []
+    for text in texts:
+        try:
+            patterns.append(Pattern(text, "-b"))
+        except ValueError as error:
+            raise KernregError(f"-b {clipped(text)!r} {error}.") from None
+    return lambda case: not patterns or any(each.matches(str(case)) for each in patterns)

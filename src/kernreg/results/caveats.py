@@ -1,0 +1,32 @@
+"""What a report must say besides its findings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from kernreg.errors import KernregError, explained
+
+
+@dataclass
+class Caveats:
+    doubts: list[str] = field(default_factory=list)
+    """Why its findings may be wrong or incomplete. With any, the exit status is 2."""
+    notes: list[str] = field(default_factory=list)
+    """What it does not cover."""
+
+    def add(self, other: "Caveats") -> None:
+        self.doubts += [each for each in other.doubts if each not in self.doubts]
+        self.notes += [each for each in other.notes if each not in self.notes]
+
+    @contextmanager
+    def going_on(self) -> Iterator[None]:
+        """An error in the body becomes a doubt, so that one library's does not cost the rest."""
+        try:
+            yield
+        except (KernregError, OSError) as error:
+            self.add(Caveats([explained(error)]))
+
+    def require_none(self) -> None:
+        """For the end of a command that has no report to hold them."""
+        if self.doubts:
+            raise KernregError("\n".join(self.doubts))

@@ -1,0 +1,94 @@
+"""A workload's call on one set of inputs, which are made alike again before each call."""
+
+import gc
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from types import FunctionType, ModuleType
+from typing import Any
+
+import torch
+
+from kernreg.worker.workload import Workload, wall_metric
+
+
+class Call:
+    def __init__(self, workload: Workload, params: tuple[Any, ...]) -> None:
+        """Of a workload that has just been set up."""
+        self.workload, self.params = workload, params
+        self._run = partial(getattr(workload, wall_metric(type(workload))), *params)
+        self._before = getattr(workload, "before_call", None)
+
+        in_place = workload.in_place
+        tensors = list(_tensors_of(workload)) if in_place or torch.is_grad_enabled() else []
+        self._gradients = [(t, t.grad) for t in tensors if t.requires_grad and t.is_leaf]
+        gradients = [gradient for _, gradient in self._gradients if gradient is not None]
+        self._copies = [(each, each.clone()) for each in _bytes_of(gradients + tensors * in_place)]
+        attributes = vars(workload).items() if in_place else ()
+        self._attributes = {name: t for name, t in attributes if isinstance(t, torch.Tensor)}
+
+    def ready(self) -> Callable[[], Any]:
+        """Restore the inputs, which is not to be timed, and return the call, which is."""
+        if self._copies or self._gradients or self._attributes or self._before:
+            self.restore()
+            if self._before:
+                self._before(*self.params)
+            self.synchronize()
+        return self._run
+
+    def restore(self) -> None:
+        vars(self.workload).update(self._attributes)
+        for tensor, gradient in self._gradients:
+            tensor.grad = gradient
+        for memory, copy in self._copies:
+            memory.copy_(copy)
+
+    def forget_unchanged(self) -> None:
+        """After a call: what that left alone, such as weights, need not be restored."""
+        self._copies = [(memory, copy) for memory, copy in self._copies if not memory.equal(copy)]
+
+    def synchronize(self) -> None:
+        if self.workload.device == "cuda":
+            torch.cuda.synchronize()
+
+
+def uses_autograd(workload: type[Workload], *, in_reference: bool = False) -> bool:
+    """A reference may take gradients by autograd, to check a call that does without."""
+    if workload.autograd is not None and not in_reference:
+        return workload.autograd
+    members = (pair for each in workload.__mro__ for pair in vars(each).items())
+    methods = (
+        inspect.unwrap(m)
+        for name, m in members
+        if inspect.isfunction(m) and (in_reference or name != "reference")
+    )
+    names = {
+        name for each in methods if inspect.isfunction(each) for name in each.__code__.co_names
+    }
+    return bool(workload.autograd or names & {"backward", "autograd"})
+
+
+def _tensors_of(workload: Workload) -> Iterator[torch.Tensor]:
+    """Through containers, objects and closures, but not the globals of any module or class."""
+    waiting: list[Any] = [value for name, value in vars(workload).items() if name != "_trial"]
+    seen: dict[int, object] = {id(workload): workload}
+    while waiting:
+        value = waiting.pop()
+        kind = type(value)  # isinstance would wake a lazy proxy
+        if id(value) in seen or issubclass(kind, type | ModuleType):
+            continue
+        seen[id(value)] = value
+        if issubclass(kind, torch.Tensor):
+            yield value
+        elif kind is FunctionType:
+            waiting += [value.__closure__, value.__defaults__, value.__kwdefaults__]
+        else:
+            waiting += gc.get_referents(value)
+
+
+def _bytes_of(tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:
+    """Each storage once. As plain bytes it can be written without autograd's notice."""
+    dense = (each for each in tensors if each.layout is torch.strided and not each.is_meta)
+    storages = (each.untyped_storage() for each in dense if each.data_ptr())
+    distinct = {(each.data_ptr(), each.nbytes()): each for each in storages}.values()
+    return [torch.empty(0, dtype=torch.uint8, device=each.device).set_(each) for each in distinct]

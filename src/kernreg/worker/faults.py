@@ -1,0 +1,188 @@
+"""Whose a failure is, by the stack at the moment of an exception, a crash or a timeout."""
+
+import errno
+import inspect
+import re
+import subprocess
+import traceback
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kernreg.errors import is_full_disk
+from kernreg.records import Fault, Outcome
+from kernreg.worker.messages import Problem
+from kernreg.worker.workload import Skip, Workload, WrongOutput
+
+_STAGE = re.compile(
+    r"<module>|load|setup|before_call|reference|interpret|facts|teardown|(time|track)_\w+"
+)
+_HARNESS = re.compile(r"/kernreg/worker/(?!workload\.py)\w+\.py$")
+# Workloads and libraries both call these, so their frames tell on neither.
+_NEUTRAL = re.compile(
+    r"^<|/kernreg/worker/workload\.py$|-packages/(torch|numpy)/"
+    r"|/lib(64)?/python3[\d.t]*/(?!\w+-packages/)"
+)
+
+_OUT_OF_MEMORY = re.compile(r"(?i)out.of.memory|allocate memory|ALLOC_FAILED|bad_alloc")
+_COMPILER = re.compile(r"(?i)\b(nvcc|ninja|C compiler)\b")
+_BROKEN_MACHINE = re.compile(
+    r"(?i)(not|to) find (nvcc|ninja|C compiler)|\b(nvcc|ninja)\W+(is required|not found)"
+    r"|No such file or directory: '[^']*\b(nvcc|ninja)'"
+    r"|driver version is insufficient|No CUDA GPUs|busy or unavailable|uncorrectable ECC"
+)
+_BROKEN_DISK = (errno.EIO, errno.ENFILE, errno.EROFS, errno.ESTALE)
+_OTHER_SIGNATURE = re.compile(r"keyword argument|positional argument|multiple values for")
+_AUTOGRAD_REMEDIES = {
+    "does not require grad": "Set `autograd = True`, and requires_grad on the inputs.",
+    "through the graph a second time": "Or make the forward pass anew in `before_call`.",
+}
+
+
+class Mistake(Exception):
+    """One that kernreg finds in a workload's class or function, or in that member of it."""
+
+    def __init__(self, message: str, where: Any, member: str = "") -> None:
+        super().__init__(message)
+        self.place = _definition(where, member)
+        self.stage = member if _STAGE.fullmatch(member) else ""
+
+
+class NothingLaunched(Exception):
+    """Only kernreg can tell, but it is the call that has left the device idle."""
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What kernreg had last called, when the failure came."""
+
+    stage: str = ""
+    """The workload's method."""
+    place: str = ""
+    """The innermost line of the workload's files."""
+    in_library: bool = False
+    """The library's Python was running, and not the workload's."""
+
+    @classmethod
+    def of(cls, frames: Sequence[Frame], folders: Iterable[Path]) -> "Scene":
+        """The outermost frame comes first."""
+        own = tuple(f"{folder}/" for folder in folders)
+        stage, place, in_library = "", "", False
+        for file, line, function in frames:
+            if file.startswith(own):
+                stage = stage or (function if _STAGE.fullmatch(function) else "")
+                place, in_library = f"{file}, line {line}", False
+            elif _HARNESS.search(file):
+                stage, place, in_library = "", "", False
+            elif not _NEUTRAL.search(file):
+                in_library = True
+        return cls(stage, place, in_library)
+
+    @classmethod
+    def of_error(cls, error: BaseException, folders: Iterable[Path]) -> "Scene":
+        if isinstance(error, Mistake):
+            return cls(error.stage, error.place)
+        walk = traceback.walk_tb(error.__traceback__)
+        frames = [Frame(f.f_code.co_filename, line, f.f_code.co_name) for f, line in walk]
+        return cls.of(frames, folders)
+
+    @property
+    def fault(self) -> Fault:
+        """Compiled code leaves no frame, so the call and the import count as the library's."""
+        if not (self.place or self.in_library):
+            return Fault.MACHINE
+        calls = self.stage in ("", "load") or self.stage.startswith("time_")
+        ours = self.stage == "reference" or not (self.in_library or calls)
+        return Fault.WORKLOAD if ours else Fault.LIBRARY
+
+    def failure(self, cause: str, fault: Fault, *, provisional: bool = False) -> Problem:
+        stage = self.stage.replace("<module>", "its import")
+        where = f"in {stage} ({self.place})" if stage else f"({self.place})" * bool(self.place)
+        if fault is Fault.WORKLOAD:
+            cause = f"the workload's mistake {where}".rstrip() + f": {cause}"
+        elif fault is Fault.MACHINE:
+            cause = f"a fault of the machine or of kernreg: {cause}"
+        elif self.place and not self.in_library and self.place.partition(",")[0] not in cause:
+            cause = f"{cause}, {where}"
+        provisional = provisional or fault is not Fault.LIBRARY
+        return Problem(Outcome.FAILED, cause, provisional=provisional, fault=fault)
+
+
+def problem_of(error: Exception, folders: Iterable[Path], *, healthy: bool = True) -> Problem:
+    """`healthy` is false if the error has spoilt the CUDA context."""
+    if isinstance(error, Skip | WrongOutput):
+        outcome = Outcome.SKIPPED if isinstance(error, Skip) else Outcome.WRONG
+        return Problem(outcome, str(error), fatal=not healthy)
+
+    scene, causes = Scene.of_error(error, folders), _causes(error)
+    said, fault = f"{type(error).__name__}: {error}", scene.fault
+    memory = any(isinstance(e, MemoryError) or _OUT_OF_MEMORY.search(str(e)) for e in causes)
+    remedy = next((words for sign, words in _AUTOGRAD_REMEDIES.items() if sign in said), "")
+    if isinstance(error, Mistake):
+        said, fault = str(error), Fault.WORKLOAD
+    elif isinstance(error, NothingLaunched):
+        said, fault = str(error), Fault.LIBRARY
+    elif any(map(_of_the_machine, causes)) or (memory and fault is not Fault.LIBRARY):
+        fault = Fault.MACHINE
+    elif scene.place and not scene.in_library and (remedy or _is_a_slip(error)):
+        said, fault = f"{said} {remedy}".rstrip(), Fault.WORKLOAD
+    elif scene.stage != "reference" and (not healthy or (scene.place and _of_an_interface(error))):
+        fault = Fault.LIBRARY  # a kernel's fault surfaces at whichever line next waits for it
+
+    # A JIT that cannot build, or an import that fails, may only lack something that can be added.
+    early = scene.stage in ("<module>", "load", "setup")
+    problem = scene.failure(said, fault, provisional=early or any(map(_of_a_compiler, causes)))
+    # What took the memory may still hold it.
+    return replace(problem, fatal=memory or not healthy, out_of_memory=memory)
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    """Each library wraps an error its own way."""
+    causes = []
+    while error is not None and error not in causes:
+        causes.append(error)
+        error = error.__cause__ or error.__context__
+    return causes
+
+
+def _of_the_machine(error: BaseException) -> bool:
+    disk = is_full_disk(str(error)) or (isinstance(error, OSError) and error.errno in _BROKEN_DISK)
+    return disk or bool(_BROKEN_MACHINE.search(str(error)))
+
+
+def _of_a_compiler(error: BaseException) -> bool:
+    return isinstance(error, subprocess.CalledProcessError) or bool(_COMPILER.search(str(error)))
+
+
+def _is_a_slip(error: Exception) -> bool:
+    """No release could cause it."""
+    if isinstance(error, AttributeError):
+        return isinstance(error.obj, Workload) or getattr(error.obj, "__name__", "") == "torch"
+    return isinstance(error, NameError)
+
+
+def _of_an_interface(error: Exception) -> bool:
+    """A release has dropped or changed what the workload uses."""
+    if isinstance(error, TypeError):
+        return bool(_OTHER_SIGNATURE.search(str(error)))
+    return isinstance(error, ImportError | AttributeError)
+
+
+def _definition(where: Any, member: str) -> str:
+    """The file and line of a class or function, or of the member that it has or inherits."""
+    owners = (each for each in getattr(where, "__mro__", ()) if each is not Workload)
+    owner = next((each for each in owners if member in vars(each)), where)
+    try:
+        lines, first = inspect.getsourcelines(owner)
+    except (OSError, TypeError):  # it was made at run time
+        return ""
+    sets = re.compile(rf"[^#]*\b{member}\b(\(|[^(#]*=)").match
+    offset = next((at for at, line in enumerate(lines) if member and sets(line)), 0)
+    return f"{inspect.getsourcefile(owner)}, line {first + offset}"

@@ -1,0 +1,164 @@
+"""Calls that change their inputs, take gradients or draw at random. test_gpu_calls.py has more."""
+
+import math
+
+import pytest
+import torch
+
+from kernreg import WrongOutput
+from kernreg.records import Fault, Outcome
+from kernreg.worker import distribution
+from kernreg.worker.messages import Sample
+from support import Bench, documented_checks, make_wheel
+
+EXAMPLES = ["Router", "SiluInPlace", "SoftmaxBackward", "TopKSampling"]
+WORKLOAD = """
+    import time, types, torch, lib
+    from kernreg import Workload
+
+    class W(Workload):
+        device = "cpu"
+        {attributes}
+        def setup(self): {setup}
+        def time_call(self): {call}
+        def reference(self): {reference}
+"""
+
+
+def test_the_documented_examples_run(tmp_path):
+    few = "".join(f"\n{name}.processes = {name}.first_calls = 1" for name in EXAMPLES)
+    bench = Bench.with_toy(tmp_path, documented_checks() + few, {"1": None})
+    make_wheel(tmp_path / "wheels", "toy", "1", {"sitecustomize.py": ""})  # with all of torch
+    bench("kernreg", "run", "-b", "time_call|error|Backward.*first_call")
+    outcomes = {str(case): m.outcome for case, m in bench.records()["1"].measurements.items()}
+    assert outcomes.pop("ops.TopKSampling.track_error") == "skipped"
+    assert list(outcomes.values()) == ["ok"] * 8
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "said"),
+    [
+        ("Router", "top.indices,", "top.indices.flip(-1),", "in part ['experts']"),
+        ("Router", "top.values.softmax(-1)", "top.values.softmax(-1) * 1.001", "['weights']"),
+        ("SiluInPlace", "functional.silu", "functional.relu", "relative error"),
+        ("SoftmaxBackward", "backward(self.dy)", "backward(self.dy * 1.01)", "relative error"),
+        ("TopKSampling", "topk(50)", "topk(51)", "probability of zero"),
+        ("TopKSampling", "topk(50)", "topk(40)", "distribution of"),
+        ("TopKSampling", "topk(50)", "topk(1)", "distribution of"),
+        ("TopKSampling", "top.values / 0.7", "top.values / 0.9", "distribution of"),
+        ("TopKSampling", "choice = ", "torch.manual_seed(1); choice = ", "distribution of"),
+        ("TopKSampling", ".squeeze(-1)", ".squeeze(-1).roll(1)", "probability of zero"),
+        ("TopKSampling", ".squeeze(-1)", "", "has shape (256, 1)"),
+    ],
+)
+def test_a_fault_in_a_documented_example_is_wrong(take, name, old, new, said):
+    assert documented_checks().count(old) == 1
+    problem = take(documented_checks().replace(old, new), name=name)
+    assert problem.outcome is Outcome.WRONG
+    assert said in problem.reason
+
+
+@pytest.mark.parametrize(
+    ("setup", "x"),
+    [
+        ("self.x = torch.ones(8)", "self.x"),
+        ("self.all = [{'x': torch.ones(4, 8)[1]}]", "self.all[0]['x']"),
+        ("self.layer = torch.nn.LayerNorm(8)", "self.layer.weight"),
+        ("x = torch.ones(8); self.get = lambda: x", "self.get()"),
+        ("self.x = torch.inference_mode()(torch.ones)(8)", "self.x"),
+    ],
+)
+def test_every_call_finds_the_inputs_as_they_were(take, setup, x):
+    library = """
+        import torch
+        seen = []
+        @torch.inference_mode()
+        def halve(x):
+            seen.append(float(x[0]))
+            return x.mul_(0.5)
+    """
+    fields = {"setup": setup, "call": f"return lib.halve({x})", "reference": f"return {x} / 2"}
+    assert isinstance(
+        take(WORKLOAD.format(attributes="in_place = True", **fields), library), Sample
+    )
+    import lib
+
+    assert len(lib.seen) > 10
+    assert set(lib.seen) == {1}
+
+
+def test_an_input_that_the_call_replaces_is_put_back(take):
+    fields = {"setup": "self.x = torch.ones(8)", "reference": "return self.x / 2"}
+    call = "self.x = self.x / 2; return self.x"
+    assert isinstance(
+        take(WORKLOAD.format(attributes="in_place = True", call=call, **fields)), Sample
+    )
+
+
+def test_restoring_is_not_timed(take):
+    fields = {"setup": "self.x = torch.ones(8)", "reference": "return self.x * 2"}
+    hook = "in_place = True; before_call = lambda self: time.sleep(0.02)"
+    sample = take(WORKLOAD.format(attributes=hook, call="return self.x.mul_(2)", **fields))
+    assert sample.values["time_call"] < 0.02
+
+
+@pytest.mark.parametrize(
+    ("attributes", "setup", "call"),
+    [
+        ("", "", "return torch.autograd.grad((self.x**2).sum(), self.x)"),
+        ("", "", "(self.x**2).sum().backward(); return self.x.grad"),
+        (
+            "",
+            "self.y = (self.x**2).sum()",
+            "self.y.backward(retain_graph=True); return self.x.grad",
+        ),
+        ("", "self.x.grad = torch.zeros(8)", "(self.x**2).sum().backward(); return self.x.grad"),
+        ("autograd = True", "", "return lib.gradient(self.x)"),
+    ],
+)
+def test_a_backward_pass_is_measured_and_its_gradients_do_not_add_up(take, attributes, setup, call):
+    setup = f"self.x = torch.randn(8, requires_grad=True); {setup}"
+    library = "import torch\ngradient = lambda x: torch.autograd.grad((x**2).sum(), x)"
+    workload = WORKLOAD.format(
+        attributes=attributes, setup=setup, call=call, reference="return 2 * self.x"
+    )
+    assert take(workload, library).values["track_error"] == 0
+
+
+def test_gradients_are_on_only_where_they_are_needed(take):
+    workload = WORKLOAD.format(
+        attributes="",
+        setup="self.x = torch.randn(8, requires_grad=True)",
+        call="assert not torch.is_grad_enabled(); return 2 * self.x",
+        reference="return torch.autograd.grad((self.x**2).sum(), self.x)",
+    )
+    assert take(workload).values["track_error"] == 0
+
+
+def test_a_kernel_that_goes_wrong_while_it_is_timed_gets_no_time(take):
+    workload = WORKLOAD.format(
+        attributes="",
+        setup="self.calls = 0",
+        call="self.calls += 1; return torch.ones(2) * (self.calls < 5)",
+        reference="return torch.ones(2)",
+    )
+    problem = take(workload)
+    assert (problem.outcome, problem.fault) == (Outcome.WRONG, Fault.LIBRARY)
+    assert problem.reason.startswith("after it was timed")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_draws_pass_for_their_own_distribution_and_for_no_other(seed):
+    torch.manual_seed(seed)
+    kinds, rows = torch.distributions, 1 + seed**2
+    logits, shift = 2 * torch.randn(rows, 3 + 10 * seed), torch.rand(rows)
+    for right, wrong in [
+        (kinds.Categorical(logits=logits), kinds.Categorical(logits=logits / 2)),
+        (kinds.Bernoulli(shift / 2), kinds.Bernoulli(shift / 2 + 0.1)),
+        (kinds.Normal(shift, 1), kinds.Normal(shift, 1.3)),
+        (kinds.Exponential(1 + shift), kinds.Normal(shift, 1)),
+    ]:
+        calls = [math.ceil(20_000 / rows)]
+        distribution.verify(right.sample(calls), right, 0)
+        with pytest.raises(WrongOutput):
+            distribution.verify(wrong.sample(calls), right, 0)

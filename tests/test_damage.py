@@ -1,0 +1,186 @@
+"""A file that cannot be read is named, is left as it is, and never gives status 0."""
+
+import json
+import random
+
+import pytest
+
+from kernreg.cli.main import main
+from kernreg.measure import catalog
+from kernreg.records import Conditions, Kernel
+from kernreg.results.store import Store
+from stored import DEVICE, WALL, sampled
+from support import SERIES, contents_of, release
+
+READERS = (["regressions"], ["compare", "toy", "1", "3"], ["show", "toy"], ["list"], ["publish"])
+
+
+def conflicted(text):
+    return f"<<<<<<< HEAD\n{text}=======\n{text}>>>>>>> nightly\n"
+
+
+def path_of(stored, version):
+    return Store(stored.bench.root / "results/toy").path(release(version), SERIES)
+
+
+def test_a_conflict_is_named_in_every_format_and_no_reader_changes_a_file(stored):
+    stored.add({DEVICE: [1e-4, 1e-4, 1e-4]})
+    path = path_of(stored, "3")
+    path.write_text(conflicted(path.read_text()))
+    before, cause = contents_of(path.parents[2]), f"{path.name}, line 1: it has git's conflict"
+
+    for command in (*READERS, ["export", "all.zip"]):
+        assert cause in stored(*command, status=2)
+    for command in READERS[:2]:
+        for style in ("table", "markdown", "json"):
+            assert main([*command, "--format", style]) == 2
+            report = stored.capsys.readouterr().out
+            assert cause in report
+            assert "nothing is worse" not in report
+    for command in (["publish"], ["compare", "1", "2"], ["run", "1"]):
+        assert cause in " ".join(stored.bench("asv", *command, status=1).split())
+    for page in ("index", "kernreg/toy/index", "kernreg/toy/compare"):
+        text = (stored.bench.root / f"html/{page}.html").read_text()
+        assert f"{path.name}, line 1" in text
+        assert "No open regression" not in text
+        assert str(stored.bench.root) not in text
+    assert contents_of(path.parents[2]) == before
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text[:100],
+        lambda text: "",
+        lambda text: "[" * 100_000,
+        lambda text: text.replace('"kernreg"', '"other"'),
+        lambda text: text.replace('"library": "toy"', '"library": "other"'),
+        lambda text: text.replace('"release": "2"', '"release": "1"'),
+        lambda text: text.replace('"machine": "box", ', ""),
+        lambda text: text.replace('"results": {', '"results": {"ops.W.time_more": [], '),
+    ],
+)
+def test_the_other_files_are_still_judged_and_a_doubt_has_the_keys_of_a_case(stored, edit):
+    stored.add({DEVICE: [1e-4, 1e-4, 2e-4]})
+    path = path_of(stored, "2")
+    path.write_text(edit(path.read_text()))
+    doubt, case = stored.rows("regressions", status=2)
+    assert path.name in doubt["doubt"]
+    assert (case["verdict"], case["doubt"]) == ("worse", None)
+    assert doubt.keys() == case.keys()
+
+
+def test_a_run_leaves_a_damaged_file_alone_and_goes_on(measured_toy):
+    toy, store = measured_toy, Store(measured_toy.root / "results/toy")
+    toy.declare("processes = 1")
+    damaged, absent = (
+        store.path(r.edition, r.series) for r in map(toy.records().get, ("1.2", "1.3"))
+    )
+    damaged.write_text(text := conflicted(damaged.read_text()))
+    absent.unlink()
+    said = toy("kernreg", "run", "1.2,1.3", "-b", r"time_call\(8", status=2)
+    assert said.count("conflict markers") == 1
+    assert (damaged.read_text(), absent.exists()) == (text, True)
+
+
+def test_a_file_that_was_set_aside_is_a_doubt_until_another_takes_its_place(stored):
+    stored.add({DEVICE: [1e-4, 1e-4, 1e-4]})
+    path = path_of(stored, "3")
+    path.rename(f"{path}.damaged")
+    assert f"Rename it to {path.name}" in stored("regressions", status=2)
+    stored.add({DEVICE: [1e-4]}, first=3)
+    assert f"{path.name}.damaged is left out" in stored("regressions", status=0)
+
+
+def test_asv_reads_nothing_without_a_machines_file_and_a_run_writes_it(measured_toy):
+    (path,) = measured_toy.root.glob("results/toy/*/machine.json")
+    whole = path.read_text()
+    path.write_text("{")
+    assert "machine.json is missing or damaged" in measured_toy("asv", "publish", status=1)
+    assert path.read_text() == "{"
+    measured_toy("kernreg", "run", "1.0")
+    assert path.read_text() == whole
+
+
+def test_unknown_keys_are_read_and_kept(stored):
+    kernels = (Kernel("k", 1, 1e-4),)
+    stored.add({DEVICE: [sampled(1e-4, kernels=kernels), sampled(2e-4, kernels=kernels)]})
+    path = path_of(stored, "2")
+
+    def places(document):
+        ours = document["kernreg"]
+        note = ours["notes"][DEVICE.benchmark][0]
+        return [document, ours, ours["conditions"][0], note, note["kernels"][0]]
+
+    document = json.loads(path.read_text())
+    for number, place in enumerate(places(document)):
+        place["registers"] = [number]
+    document["result_columns"].append("profile")
+    document["results"][DEVICE.benchmark].append("theirs")
+    path.write_text(json.dumps(document))
+
+    stored("list", status=0)
+    assert stored.changes(1) == [("worse", "1", "2", None)]
+    stored.add({WALL: [1e-3]}, first=2)
+    document = json.loads(path.read_text())
+    assert WALL.benchmark in document["results"]
+    assert [place["registers"] for place in places(document)] == [[n] for n in range(5)]
+    assert (document["result_columns"][-1], document["results"][DEVICE.benchmark][-1]) == (
+        "profile",
+        "theirs",
+    )
+
+
+def test_one_librarys_mistake_costs_no_other_its_findings(measured_toy):
+    toy = measured_toy
+    (toy.root / "benchmarks/other").mkdir()
+    (toy.root / "benchmarks/other/library.toml").write_text("format = 1\nfrist = '1'")
+    for command in (["run", "toy", "1.3"], ["regressions"]):
+        said = toy("kernreg", *command, status=2)
+        assert said.index("wall time") < said.index("other/library.toml, line 2")
+    assert "ops.Double, 2 shapes" in toy("kernreg", "list", status=2)
+    page = (toy.root / "html/index.html").read_text()
+    assert all(words in page for words in ("between 1.0 and 1.3", "library.toml, line 2"))
+
+
+ODD = [None, True, "x", "", -1, 0, 1e308, 10**30, [], [[]], {}, {"x": {}}, "0001-01-01T00:00+14:00"]
+
+
+def slots(value):
+    if isinstance(value, dict | list):
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from slots(value[key])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_whatever_reads_from_a_mangled_results_file_can_be_reported(stored, monkeypatch, seed):
+    monkeypatch.setattr(catalog, "describe", remembered(catalog.describe))
+    fields = {"kernels": (Kernel("k", 1, 1e-4),), "percentiles": (1.0, 2.0, 3.0), "facts": {"a": 1}}
+    fields["conditions"] = Conditions("wheel", {"torch": "2"}, {"A": "1"}, "cpu")
+    stored.add({DEVICE: [sampled(each, **fields) for each in (1e-4, 1e-4, 2e-4)]})
+    draw = random.Random(seed)
+    paths = [*[path_of(stored, "3")] * 4, stored.bench.root / "results/toy/benchmarks.json"]
+    for _ in range(100):
+        whole = (path := draw.choice(paths)).read_text()
+        parent, key = draw.choice(list(slots(document := json.loads(whole))))
+        parent[key] = draw.choice(ODD)
+        if draw.random() < 0.2:
+            del parent[key]
+        path.write_text(json.dumps(document))
+        for command in (["regressions", "--format", "json"], *READERS[1:3]):
+            assert main(command) in (0, 1, 2)
+            assert "Traceback" not in (said := stored.capsys.readouterr().err), document
+            assert all(len(line) < 1000 for line in said.splitlines())
+        path.write_text(whole)
+
+
+def remembered(describe):
+    """The workloads stay as they are, so one process can list them for all the commands."""
+    answers = []
+
+    def once(*arguments, **options):
+        answers[:] = answers or [describe(*arguments, **options)]
+        return answers[0]
+
+    return once

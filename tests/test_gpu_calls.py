@@ -1,0 +1,107 @@
+"""Backward passes, restored inputs and sampling on a real GPU, under each of torch's allocators."""
+
+import textwrap
+
+import pytest
+from test_gpu import BYTES, KERNELS, WORKLOADS, WRONG
+
+from kernreg.records import Outcome
+from support import Bench, documented_checks, measured
+
+pytestmark = pytest.mark.gpu
+
+EXAMPLES = ["Router", "SiluInPlace", "SoftmaxBackward", "TopKSampling"]
+MORE = """
+from kernreg import WrongOutput
+
+class Halve(Workload):
+    '''Triton writes behind torch's back.'''
+    in_place = True
+
+    def setup(self):
+        self.x = torch.ones(1 << 20, device=self.device)
+    def before_call(self):
+        if float(self.x[0]) != 1:
+            raise WrongOutput("the input has drifted")
+    def time_call(self):
+        import toy
+        return toy.scale(self.x, self.x, factor=0.5)
+    def reference(self):
+        return self.x / 2
+
+class Forgetful(Halve):
+    in_place = False
+    def before_call(self): ...
+
+class Greedy(TopKSampling):
+    def time_call(self):
+        return self.logits.argmax(-1)
+
+class BadIndex(Router):
+    def reference(self):
+        return self.logits[torch.tensor([1000], device=self.device)]
+
+Scale.params = [kind for kind in Scale.params if kind not in ("illegal_access", "hoards_memory")]
+for _each in (Scale, Halve, Router, SiluInPlace, SoftmaxBackward, TopKSampling):
+    _each.processes, _each.first_calls = 2, int(_each is SoftmaxBackward)
+"""
+SETTINGS = {
+    "native": {},
+    "driver": {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"},
+    "expandable": {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"},
+    "events": {"KERNREG_TIMER": "events"},
+}
+
+
+@pytest.fixture(scope="module", params=SETTINGS)
+def record(request, tmp_path_factory):
+    examples = documented_checks().replace('    device = "cpu"\n', "")
+    workloads = "\n".join([textwrap.dedent(WORKLOADS), examples, MORE])
+    bench = Bench.with_toy(tmp_path_factory.mktemp("gpu"), workloads, {"1": {"toy.py": KERNELS}})
+    said = bench("kernreg", "run", status=2, **SETTINGS[request.param])
+    assert "by the workload's fault" in said
+    assert "machine's fault" not in said
+    return bench.records()["1"]
+
+
+def value(record, benchmark, *params):
+    measurement = measured(record, benchmark, *params)
+    assert measurement.outcome is Outcome.OK, measurement.reason
+    return measurement.value
+
+
+def test_what_is_left_unwritten_shows_and_memory_is_counted(record):
+    for kind in WRONG:
+        assert measured(record, "Scale.time_call", kind).outcome is Outcome.WRONG, kind
+    assert value(record, "Scale.track_peak_memory", "right") == 2 * BYTES
+    assert value(record, "Scale.track_peak_memory", "three_steps") == 3 * BYTES
+
+
+def test_the_documented_examples_are_checked_and_timed(record):
+    for name in EXAMPLES:
+        assert 0 < value(record, f"{name}.track_gpu_time") < 2e-3
+        assert value(record, f"{name}.time_call") > 0
+    assert measured(record, "Greedy.time_call").outcome is Outcome.WRONG
+
+
+def test_a_backward_pass_is_timed_without_its_forward_pass(record):
+    assert value(record, "SoftmaxBackward.track_error") < 1e-4
+    assert value(record, "SoftmaxBackward.track_first_call") > 0
+    names = " ".join(k.name for k in measured(record, "SoftmaxBackward.track_gpu_time").kernels)
+    assert "forward" not in names.lower()
+    assert "backward" in names.lower() or record.series.timer == "events"
+
+
+def test_inputs_are_restored_before_every_call_and_that_is_not_measured(record):
+    assert value(record, "Halve.track_gpu_time") == pytest.approx(
+        value(record, "Scale.track_gpu_time", "right"), rel=0.3
+    )
+    assert [k.name for k in measured(record, "Halve.track_gpu_time").kernels] in ([], ["_scale"])
+    assert value(record, "Halve.track_peak_memory") == BYTES
+
+
+def test_a_workloads_mistake_on_the_device_is_its_own(record):
+    for name, said in (("Forgetful", "in_place = True"), ("BadIndex", "mistake in reference")):
+        failure = measured(record, f"{name}.time_call")
+        assert failure.fault == "workload"
+        assert said in failure.reason
