@@ -45,6 +45,9 @@ def double(x): return x * 2
         ("return self.x + self.x", "self.x + self.x", "reference", 9, "must return a tensor"),
         ("torch.ones(8)", "torch.ones(-8)", "setup", 6, "negative"),
         ("torch.ones(8)", "torch.onse(8)", "setup", 6, "onse"),
+        ("lib.prepare()", "import nunpy", "setup", 6, "nunpy"),
+        ("lib.double(self.x)", "self.x.contigous()", "time_call", 8, "contigous"),
+        ("lib.double(self.x)", "torch.nn.functional.sofmax(self.x)", "time_call", 8, "sofmax"),
         ("lib.prepare()", "self.tolerance = float('nan')", "setup", 5, "tolerance"),
         ("lib.double(self.x)", "lib.double(x)", "time_call", 8, "NameError"),
         ("lib.double(self.x)", "lib.double(self.y)", "time_call", 8, "AttributeError"),
@@ -74,8 +77,6 @@ def test_a_workloads_mistake_is_named_with_its_stage_and_line(take, old, new, st
         ("del double", "library", False),
         ("def double(x): raise RuntimeError('CUDA out of memory')", "library", False),
         ("def prepare(): raise ValueError('head_dim is odd')", "library", True),
-        ("def prepare(config): ...", "library", True),
-        ("del prepare", "library", True),
         ("def double(x): raise subprocess.CalledProcessError(1, 'make')", "library", True),
         ("def double(x): raise RuntimeError('Could not find nvcc')", "machine", True),
         ("def double(x): subprocess.run('/absent/ninja')", "machine", True),
@@ -111,6 +112,25 @@ def test_teardown_is_called_whatever_the_outcome(take, double):
 def test_an_error_in_teardown_hides_no_wrong_output(take):
     found = take(WORKLOAD.replace("lib.ended", "lib.absent"), LIBRARY.replace("x * 2", "x * 3"))
     assert found.outcome is Outcome.WRONG
+
+
+def test_a_workload_that_ran_on_the_release_before_has_met_a_change_in_the_library(tmp_path):
+    workload = WORKLOAD.replace(", lib\n", "\n").replace("lib.prepare()", "global lib; import lib")
+    releases = {"1": LIBRARY, "2": LIBRARY.replace("x * 2", "x.mul_(2)")}
+    bench = Bench.with_toy(
+        tmp_path, f"{workload}    processes = 1", {v: {"lib.py": t} for v, t in releases.items()}
+    )
+    bench("kernreg", "run", "-b", "time_call", status=2)
+    for command in (["regressions"], ["compare", "toy", "1", "2"]):
+        (row,) = bench.json("kernreg", *command, "--format", "json", status=1)
+        assert (row["verdict"], row["fault"]) == ("failed", "library")
+        assert "The same workload ran in 1" in row["why"][1]
+
+    bench.edit("self.x + self.x", "self.x + self.y")
+    bench("kernreg", "run", "2", "-b", "time_call", status=2)
+    assert (
+        bench.json("kernreg", "regressions", "--format", "json", status=2)[0]["fault"] == "workload"
+    )
 
 
 CRASHES = """

@@ -44,9 +44,9 @@ def test_the_documented_examples_run(tmp_path):
         ("SoftmaxBackward", "backward(self.dy)", "backward(self.dy * 1.01)", "relative error"),
         ("TopKSampling", "topk(50)", "topk(51)", "probability of zero"),
         ("TopKSampling", "topk(50)", "topk(40)", "distribution of"),
-        ("TopKSampling", "topk(50)", "topk(1)", "distribution of"),
+        ("TopKSampling", "topk(50)", "topk(1)", "the same values"),
         ("TopKSampling", "top.values / 0.7", "top.values / 0.9", "distribution of"),
-        ("TopKSampling", "choice = ", "torch.manual_seed(1); choice = ", "distribution of"),
+        ("TopKSampling", "choice = ", "torch.manual_seed(1); choice = ", "generator that is stuck"),
         ("TopKSampling", ".squeeze(-1)", ".squeeze(-1).roll(1)", "probability of zero"),
         ("TopKSampling", ".squeeze(-1)", "", "has shape (256, 1)"),
     ],
@@ -113,6 +113,12 @@ def test_restoring_is_not_timed(take):
             "self.y.backward(retain_graph=True); return self.x.grad",
         ),
         ("", "self.x.grad = torch.zeros(8)", "(self.x**2).sum().backward(); return self.x.grad"),
+        ("", "", "return [torch.autograd.grad((x**2).sum(), x)[0] for x in [self.x]]"),
+        (
+            "",
+            "self.x = self.x + 0; self.x.retain_grad()",
+            "(self.x**2).sum().backward(); return self.x.grad",
+        ),
         ("autograd = True", "", "return lib.gradient(self.x)"),
     ],
 )
@@ -133,6 +139,56 @@ def test_gradients_are_on_only_where_they_are_needed(take):
         reference="return torch.autograd.grad((self.x**2).sum(), self.x)",
     )
     assert take(workload).values["track_error"] == 0
+
+
+def test_a_reference_that_calls_backward_still_finds_a_wrong_kernel(take):
+    workload = WORKLOAD.format(
+        attributes="",
+        setup="self.x = torch.randn(8, requires_grad=True)",
+        call="return 3 * self.x",
+        reference="(self.x**2).sum().backward(); return self.x.grad",
+    )
+    assert take(workload).outcome is Outcome.WRONG
+
+
+def test_what_comes_before_a_call_may_be_random(take):
+    workload = WORKLOAD.format(
+        attributes="def before_call(self): self.x = torch.randn(8)",
+        setup="pass",
+        call="return self.x * 2",
+        reference="return self.x + self.x",
+    )
+    assert take(workload).values["track_error"] == 0
+
+
+@pytest.mark.parametrize(("rate", "right"), [(0.5, True), (0.6, False)])
+def test_state_that_no_copy_restores_gets_a_setup_for_each_call(take, rate, right):
+    workload = WORKLOAD.format(
+        attributes="in_place = True",
+        setup=f"self.x = torch.ones(8); self.step = lib.Momentum(self.x, {rate})",
+        call="return self.step()",
+        reference="return self.x / 2",
+    )
+    library = """
+        class Momentum:
+            def __init__(self, x, rate):
+                self.x, self.rate, self.speed = x, rate, 0
+            def __call__(self):
+                self.speed += 1
+                return self.x.sub_(self.rate * self.speed)
+    """
+    taken = take(workload, library)
+    assert taken.renewed if right else taken.outcome is Outcome.WRONG
+
+
+def test_a_buffer_that_is_restored_starts_out_poisoned(take):
+    workload = WORKLOAD.format(
+        attributes="in_place = True",
+        setup="self.out = torch.empty(8)",
+        call="self.out[:4] = 0; return self.out",
+        reference="return torch.zeros(8)",
+    )
+    assert "4 of 8 output values are unwritten" in take(workload).reason
 
 
 def test_a_kernel_that_goes_wrong_while_it_is_timed_gets_no_time(take):
@@ -156,9 +212,11 @@ def test_draws_pass_for_their_own_distribution_and_for_no_other(seed):
         (kinds.Categorical(logits=logits), kinds.Categorical(logits=logits / 2)),
         (kinds.Bernoulli(shift / 2), kinds.Bernoulli(shift / 2 + 0.1)),
         (kinds.Normal(shift, 1), kinds.Normal(shift, 1.3)),
+        (kinds.Cauchy(shift, 1), kinds.Normal(shift, 1)),
         (kinds.Exponential(1 + shift), kinds.Normal(shift, 1)),
     ]:
         calls = [math.ceil(20_000 / rows)]
+        assert distribution.can_test(right)
         distribution.verify(right.sample(calls), right, 0)
         with pytest.raises(WrongOutput):
             distribution.verify(wrong.sample(calls), right, 0)

@@ -148,7 +148,9 @@ CODES, MASK = torch.full([1000], 100, dtype=torch.int8), torch.ones(100_000, dty
         (IDS.int(), IDS, None, True),
         (IDS.int() + 1, IDS, None, False),
         (IDS + 1, IDS.double(), None, False),
-        (IDS + 1.0, IDS, None, False),
+        (IDS.bfloat16(), IDS, None, True),
+        (IDS.to(torch.uint32), IDS, None, True),
+        (WEIGHTS.to_sparse(), WEIGHTS.numpy()[::-1], None, True),
         (MASK.index_fill(0, IDS[:1], False), MASK, None, False),
         ((WEIGHTS * 1.001, IDS), (WEIGHTS, IDS), None, True),
         ((WEIGHTS, IDS + 1), (WEIGHTS, IDS), 0.01, False),
@@ -172,6 +174,27 @@ CODES, MASK = torch.full([1000], 100, dtype=torch.int8), torch.ones(100_000, dty
 def test_each_part_of_an_output_is_checked_by_its_own_rule(output, expected, tolerance, right):
     with nullcontext() if right else pytest.raises(WrongOutput):
         assert verify(output, expected, tolerance) < 0.2
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: x.numpy(),
+        lambda x: x.view(torch.uint32),
+        lambda x: x.view(torch.uint8).view(torch.float4_e2m1fn_x2),
+        lambda x: x.view(torch.uint8).view(torch.float8_e4m3fn),
+    ],
+)
+def test_outputs_of_any_type_are_poisoned(wrap):
+    unwrap = {"interpret": lambda self, x: torch.as_tensor(x).view(torch.uint8).view(torch.float32)}
+    assert error_of(lambda x, out: wrap(torch.add(x, x, out=out)), **unwrap) == 0
+    with pytest.raises(WrongOutput, match="poisoned"):
+        error_of(lambda x, out: wrap(out), **unwrap)
+
+
+def test_a_tolerance_for_no_part_is_refused():
+    with pytest.raises(Mistake, match=r"tolerance for \['values'\], and the parts are \[0\]"):
+        error_of(lambda x, out: x * 2, tolerance={"values": 1e-6})
 
 
 def test_every_tensor_of_a_nested_output_is_poisoned():

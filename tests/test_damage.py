@@ -70,6 +70,20 @@ def test_the_other_files_are_still_judged_and_a_doubt_has_the_keys_of_a_case(sto
     assert doubt.keys() == case.keys()
 
 
+def test_a_link_to_nowhere_and_a_conflict_in_the_list_of_benchmarks_are_doubts(stored):
+    stored.add({DEVICE: [1e-4, 1e-4, 1e-4]})
+    (link := path_of(stored, "2")).unlink()
+    link.symlink_to("gone")
+    for command in READERS:
+        assert link.name in stored(*command, status=2)
+    link.unlink()
+    listed = link.parents[1] / "benchmarks.json"
+    listed.write_text(conflicted(listed.read_text()))
+    for command in READERS:
+        assert "benchmarks.json, line 1" in stored(*command, status=2)
+    assert "benchmarks.json" in stored.rows(*READERS[1], status=2)[0]["doubt"]
+
+
 def test_a_run_leaves_a_damaged_file_alone_and_goes_on(measured_toy):
     toy, store = measured_toy, Store(measured_toy.root / "results/toy")
     toy.declare("processes = 1")
@@ -139,6 +153,7 @@ def test_one_librarys_mistake_costs_no_other_its_findings(measured_toy):
         said = toy("kernreg", *command, status=2)
         assert said.index("wall time") < said.index("other/library.toml, line 2")
     assert "ops.Double, 2 shapes" in toy("kernreg", "list", status=2)
+    assert "Wrote 5 records" in toy("kernreg", "export", "all.zip")
     page = (toy.root / "html/index.html").read_text()
     assert all(words in page for words in ("between 1.0 and 1.3", "library.toml, line 2"))
 

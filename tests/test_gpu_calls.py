@@ -33,6 +33,19 @@ class Forgetful(Halve):
     in_place = False
     def before_call(self): ...
 
+class Momentum(Workload):
+    in_place, processes, first_calls = True, 2, 0
+
+    def setup(self):
+        self.x = torch.randn(1 << 20, device=self.device)
+        self.x.grad = torch.randn_like(self.x)
+        self.optimizer = torch.optim.SGD([self.x], lr=0.5, momentum=0.9)
+    def time_call(self):
+        self.optimizer.step()
+        return self.x
+    def reference(self):
+        return self.x - 0.5 * self.x.grad
+
 class Greedy(TopKSampling):
     def time_call(self):
         return self.logits.argmax(-1)
@@ -98,6 +111,9 @@ def test_inputs_are_restored_before_every_call_and_that_is_not_measured(record):
     )
     assert [k.name for k in measured(record, "Halve.track_gpu_time").kernels] in ([], ["_scale"])
     assert value(record, "Halve.track_peak_memory") == BYTES
+    assert value(record, "Momentum.track_error") < 1e-6
+    assert "normal" not in str(measured(record, "Momentum.track_gpu_time").kernels)
+    assert 0 < value(record, "Momentum.track_gpu_time") < 100e-6
 
 
 def test_a_workloads_mistake_on_the_device_is_its_own(record):

@@ -1,6 +1,7 @@
 """Nothing stored is erased, or left out in silence, when the workloads or the host change."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -22,7 +23,7 @@ def test_results_of_another_version_come_back_with_it(measured_toy):
     said = toy("kernreg", "run", "1.3", "-b", r"time_call\(8")
     assert "No workload claims" in said
     assert measured(toy.records()["1.3"], "Double.time_call", 8).version == "2"
-    assert any(row["retired"] for row in toy.json(*REGRESSIONS))
+    assert any(row["retired"] for row in toy.json(*REGRESSIONS, status=2))
 
     toy.edit("version = '2'; ", "")
     stored = contents_of(toy.root / "results")
@@ -58,10 +59,54 @@ def test_a_renamed_workloads_history_is_named_and_can_be_claimed(stored):
     stored("compare", "toy", "2", "3", status=1)
 
 
+def test_a_new_version_does_not_clear_what_it_has_not_measured(stored):
+    other = Case("ops.Other.time_call", ("8",))
+    stored.add({DEVICE: [1e-4, WRONG, WRONG], other: [1e-3] * 3})
+    stored.bench.edit("budgets = (", "version = '1'; budgets = (")
+    stored.bench.edit("budgets = [", "version = '2'; budgets = [")
+    for command in (["regressions"], ["compare", "toy", "1", "3"], ["show", "toy"]):
+        assert "ops.W was wrong from 2" in stored(*command, status=2)
+    assert "ops.W was wrong" in stored.rows("regressions", status=2)[0]["doubt"]
+    stored("show", "toy", "1", status=0)
+    stored("publish", status=0)
+    assert "No open regression" not in (stored.bench.root / "html/index.html").read_text()
+
+    stored.add({DEVICE: [sampled(1e-4, version="2")]}, first=3)
+    assert "1 retired" in stored("regressions", status=0)
+
+
+def test_a_former_name_displaces_no_result_of_the_present_one(stored):
+    other = Case("ops.Other.track_gpu_time", ("8",))
+    stored.add({DEVICE: [1e-4, WRONG], other: [on_torch("2", day=1)] * 2})
+    stored.bench.edit("class Other", "class _Other")
+    stored.bench.edit("budgets = [", "former_names = ['Other']; budgets = [")
+    before = stored.bench.records()
+    stored("export", "all.zip", status=0)
+    stored("merge", "all.zip", status=0)
+    assert stored.bench.records() == before
+    assert "version 1 of ops.Other" in stored("regressions", status=1)
+
+
+def test_results_that_no_library_claims_are_named(stored, tmp_path):
+    stored.add({DEVICE: [1e-4, 1e-4]})
+    shutil.copytree(tmp_path / "results/toy", tmp_path / "results/former")
+    for command in (["regressions"], ["list"], ["publish"], ["export", "all.zip"]):
+        assert re.search("No library claims .*former", stored(*command, status=0))
+    assert "No library claims" in (tmp_path / "html/index.html").read_text()
+
+
+def test_parameters_that_changed_their_names_are_a_doubt(stored):
+    stored.add({DEVICE: [1e-4, 1e-4]})
+    stored.bench.edit('["n"]', '["rows"]')
+    assert "Raise its `version`" in stored("regressions", status=2)
+
+
 def test_a_run_carries_a_history_over_to_its_new_name(measured_toy):
     toy, before = measured_toy, measured_toy.records()
     toy.edit("class Double(", "class Twice(")
     toy.declare("former_names = ['ops.Double']")
+    toy("asv", "run", "1.0", "--dry-run", "--quick", "-b", r"time_call\(8")
+    assert toy.records() == before
     assert "0 of 1 release" in toy("kernreg", "run", "1.3")
     for version, after in toy.records().items():
         assert {case.workload for case in after.measurements} == {"ops.Twice"}
@@ -146,6 +191,16 @@ def test_a_merge_keeps_another_stack_apart(stored, tmp_path):
     assert {r.series: r.measurements[DEVICE].value for r in records} == {
         SERIES: 1e-4,
         replace(SERIES, stack="torch2.13"): 2e-4,
+    }
+
+    # In the other direction the two series swap their names.
+    stored("export", "both.zip", status=0)
+    shutil.rmtree(tmp_path / "results")
+    stored("merge", "other.zip", "both.zip", status=0)
+    records = Store(tmp_path / "results/toy").records()
+    assert {r.series.stack: r.measurements[DEVICE].value for r in records} == {
+        "": 2e-4,
+        "torch2.11": 1e-4,
     }
 
 

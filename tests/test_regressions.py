@@ -33,6 +33,7 @@ OTHER = replace(SERIES, machine={**SERIES.machine, "machine": "other"})
         ([T, FAILED, SKIPPED], 1, [("failed", "1", "2", None), ("lost", "1", "3", None)]),
         ([SKIPPED, FAILED], 1, [("failed", "1", "2", None)]),
         ([FAILED, SKIPPED, T], 0, []),
+        ([FAILED, SKIPPED], 1, [("failed", None, "1", None)]),
         ([FAILED, FAILED], 1, [("failed", None, "1", None)]),
         ([sampled(T, version="0"), 2 * T], 0, []),
         ([T, sampled(2 * T, disturbances=(Disturbance.SHARED,))], 0, [("unsure", "1", "2", None)]),
@@ -178,6 +179,8 @@ def test_a_mistake_in_an_acknowledgement_is_named(stored, text, said):
     stored.add({DEVICE: [T, T]})
     acknowledge(stored, text)
     assert said in stored("regressions", status=2)
+    stored.add({DEVICE: [2 * T]}, first=3)
+    assert "Findings: 1 worse" in stored("regressions", status=2)
 
 
 def test_with_nothing_to_judge_it_is_an_error(stored):

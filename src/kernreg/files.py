@@ -87,6 +87,10 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
+def code_digest(*folders: Path) -> str:
+    return digest([path.read_bytes() for each in folders for path in sorted(each.rglob("*.py"))])
+
+
 def files_in(folder: Path) -> list[Path]:
     """As seen from the folder, through its symbolic links too, and less bytecode."""
     paths = map(Path, glob.glob("**", root_dir=folder, recursive=True, include_hidden=True))  # noqa: PTH207

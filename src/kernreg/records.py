@@ -137,6 +137,8 @@ class Conditions:
     cpu: str = ""
     build_log: str = ""
     """Of a build that failed."""
+    workloads: str = ""
+    """A digest of their code."""
     extra: Extra = field(default_factory=dict)
 
     @property

@@ -64,7 +64,11 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         self.session.catalog.require_runnable(list(self.session.catalog.cases()))
         series = self.series()
         if series.stack:
-            log.info(other_stack(self.session.stack, series, self._stacks[Series.of(self.session)]))
+            log.info(
+                other_stack(
+                    self.session.stack, series, self._stacks.get(Series.of(self.session), ())
+                )
+            )
         return series.env_name
 
     def series(self, machine: Machine | None = None) -> Series:
@@ -94,7 +98,8 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
     @user_errors()
     def define(self) -> None:
         """Takes the place of `Benchmarks.save`, which a kill would leave half done."""
-        self._store.define(self.session.catalog.workloads)
+        if self._saves:
+            self._store.define(self.session.catalog.workloads)
 
     def keeper(
         self, edition: Edition, series: Series, *, append: bool

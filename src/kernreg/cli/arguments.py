@@ -14,6 +14,7 @@ from kernreg.library import COMMITS, Library
 from kernreg.progress import remark
 from kernreg.records import Build
 from kernreg.results.caveats import Caveats
+from kernreg.results.store import orphans
 from kernreg.workspace import Workspace
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -92,6 +93,7 @@ def named_or_all(workspace: Workspace, name: str | None, caveats: Caveats) -> li
     if name:
         return [workspace.library(name)]
     libraries = []
+    caveats.notes += orphans(workspace).values()
     for each in workspace.library_names():
         with caveats.going_on():
             libraries.append(workspace.library(each))

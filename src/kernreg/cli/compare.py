@@ -18,7 +18,7 @@ from kernreg.cli.arguments import (
 from kernreg.cli.verdicts import add_report_options, finish, on_machine
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
-from kernreg.errors import KernregError
+from kernreg.errors import KernregError, Unreadable
 from kernreg.history.commits import WORKTREE
 from kernreg.history.ranges import Edition
 from kernreg.history.repository import Repository
@@ -68,10 +68,14 @@ def compare(args: argparse.Namespace) -> int:
     acknowledgements = read_acknowledgements(library.acknowledged)
 
     caveats = Caveats()
+    judged: _Judged = {}
     if args.measure:
         judged = _measured(workspace, library, editions, args)
     else:
-        judged = _stored(workspace, library, editions, args, caveats)
+        try:
+            judged = _stored(workspace, library, editions, args, caveats)
+        except Unreadable as error:
+            caveats.doubts.append(str(error))
     findings = worst_first(
         finding
         for timeline, changes in judged.items()
@@ -131,11 +135,11 @@ def _stored(
     run = f"`kernreg run {shlex.join(words)}`"
     timelines = stored_timelines(library, store)
     caveats.add(store.caveats())
-    pairs, places = {}, []
+    pairs, places, acknowledgements = {}, [], read_acknowledgements(library.acknowledged)
     for timeline in on_machine(timelines, args.machine) if timelines else ():
         series = timeline.series
         if timeline.unclaimed:
-            caveats.notes += coverage.unclaimed(timeline.only(wanted))
+            caveats.add(coverage.unclaimed([timeline.only(wanted)], acknowledgements, editions[1]))
         elif series and (not args.build or series.build is library.build):
             if not all(store.is_whole(each, series.machine_name) for each in editions):
                 continue

@@ -12,6 +12,7 @@ from kernreg.history.ranges import History
 from kernreg.history.releases import read_releases, refreshed, write_releases
 from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
+from kernreg.progress import remark
 from kernreg.report.summary import by_series
 from kernreg.report.terminal import Tracker, say
 from kernreg.results.caveats import Caveats
@@ -39,6 +40,8 @@ def list_workloads(args: argparse.Namespace) -> int:
             say(f"\n{library.name}: {_extent(library)}")
             _list_results(workspace, library, caveats)
             _list_workloads(Catalog.discover(library, machine.gpu, environments), machine)
+    for note in caveats.notes:
+        remark(note)
     caveats.require_none()
     return 0
 

@@ -14,6 +14,7 @@ from kernreg.environment.installs import Environments
 from kernreg.history.ranges import History
 from kernreg.history.releases import Release
 from kernreg.measure.catalog import Catalog
+from kernreg.progress import remark
 from kernreg.report.terminal import Tracker, say
 from kernreg.results.caveats import Caveats
 from kernreg.results.transfer import export_results, merge_results
@@ -96,6 +97,8 @@ def bundle(args: argparse.Namespace) -> int:
 def export(args: argparse.Namespace) -> int:
     count = export_results(here(), args.file, caveats := Caveats())
     say(f"Wrote {count} records to {args.file}. `kernreg merge` adds them to a workspace.")
+    for note in caveats.notes:
+        remark(note)
     caveats.require_none()
     return 0
 

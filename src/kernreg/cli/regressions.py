@@ -14,7 +14,7 @@ from kernreg.measure.catalog import Catalog
 from kernreg.patterns import matcher
 from kernreg.progress import remark
 from kernreg.records import Outcome
-from kernreg.report.coverage import notes_on
+from kernreg.report.coverage import notes_on, unclaimed
 from kernreg.report.findings import Report
 from kernreg.report.terminal import Tracker
 from kernreg.results.caveats import Caveats
@@ -62,13 +62,13 @@ def regressions(args: argparse.Namespace) -> int:
     timelines, findings = [], []
     for source in sources:
         own = [t.only(wanted) for t in source.timelines if t in chosen]
-        timelines += [timeline for timeline in own if timeline.tracks]
         with caveats.going_on():
             findings += _findings(source, own, caveats, whole=not (args.bench or args.machine))
+            timelines += [timeline for timeline in own if timeline.tracks]
     if not (timelines or caveats.doubts):
         raise KernregError(f"No stored case matches {' or '.join(args.bench)}. Widen -b.")
     caveats.notes += notes_on(timelines, wanted)
-    if not (caveats.doubts or any(map(_has_run, timelines))):
+    if not (caveats.doubts or caveats.pending or any(map(_has_run, timelines))):
         caveats.doubts.append(
             "Nothing is known, for each of these cases was skipped or is retired. Measure what "
             "the workloads have now, on a machine that can run them."
@@ -84,7 +84,10 @@ def _has_run(timeline: Timeline) -> bool:
 def _findings(
     source: _Source, timelines: Sequence[Timeline], caveats: Caveats, *, whole: bool
 ) -> list[Finding]:
-    acknowledgements = read_acknowledgements(source.acknowledged)
+    acknowledgements = []
+    with caveats.going_on():
+        acknowledgements = read_acknowledgements(source.acknowledged)
+    caveats.add(unclaimed(timelines, acknowledgements))
     findings = findings_in(timelines, source.workloads, acknowledgements)
     for each in acknowledgements if whole else ():
         used = any(each.covers(c, f.timeline.machine) for f in findings for c in f.changes)

@@ -27,7 +27,7 @@ from kernreg.measure.session import Session
 from kernreg.patterns import matcher
 from kernreg.progress import remark
 from kernreg.records import Case, Fault
-from kernreg.report.coverage import notes_on
+from kernreg.report.coverage import notes_on, unclaimed
 from kernreg.report.findings import Report
 from kernreg.report.formats.table import print_table
 from kernreg.report.summary import problems
@@ -98,6 +98,7 @@ def run(args: argparse.Namespace) -> int:
         print_results(asked, problems(asked, told))
         failures += _not_done(asked)
     caveats.add(store.caveats())
+    caveats.add(unclaimed(timelines, acknowledgements))
     caveats.notes += notes_on(timelines, wanted)
     print_table(Report(timelines, findings, caveats=caveats))
 

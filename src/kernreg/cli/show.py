@@ -8,15 +8,18 @@ from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.history.ranges import Edition
 from kernreg.measure.catalog import Catalog
+from kernreg.patterns import matcher
 from kernreg.progress import remark
 from kernreg.records import Fault, Outcome
 from kernreg.report import details, summary
+from kernreg.report.coverage import unclaimed
 from kernreg.report.shelf import Shelf
 from kernreg.report.terminal import Tracker, print_sheets
 from kernreg.results.caveats import Caveats
 from kernreg.results.record import Record
 from kernreg.results.store import Store, stored_history
 from kernreg.results.timeline import Revision
+from kernreg.verdict.acknowledgements import read_acknowledgements
 
 
 def register(commands: Commands) -> None:
@@ -49,15 +52,18 @@ def show(args: argparse.Namespace) -> int:
 
     stored = [r for r in store.records() if args.machine in (None, r.series.machine_name)]
     records = [record for record in stored if claimed(record).measurements]
-    if stored:
-        shelf.timelines(library.name)  # for what it says of results that no workload claims
-    caveats.add(store.caveats())
-    for note in caveats.notes:
-        remark(note)
+    edition = None
     if args.version:
-        edition = _hashed(args.version, records)
+        edition = _hashed(args.version, stored)
         edition = edition or stored_history(workspace, library).resolve(args.version)
         records = [record for record in records if record.edition.commit == edition.commit]
+    wanted, known = matcher(args.bench), read_acknowledgements(library.acknowledged)
+    timelines = [each.only(wanted) for each in shelf.stored(library.name)]
+    caveats.add(
+        unclaimed((t for t in timelines if args.machine in (None, t.machine)), known, edition)
+    )
+    for note in caveats.notes + caveats.pending:
+        remark(note)
     newest = {record.series: record for record in records}
     if not newest:
         caveats.require_none()
@@ -86,7 +92,7 @@ def show(args: argparse.Namespace) -> int:
             if catalog.workloads[case.workload].has(case.params)
         }
     Caveats([doubt for each in shelf.caveats.values() for doubt in each.doubts]).require_none()
-    return 1 if Fault.LIBRARY in faults else 2 if faults else 0
+    return 1 if Fault.LIBRARY in faults else 2 if faults or caveats.pending else 0
 
 
 def _hashed(name: str, records: Sequence[Record]) -> Edition | None:

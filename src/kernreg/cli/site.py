@@ -24,7 +24,7 @@ from kernreg.report.terminal import say
 from kernreg.results import stock
 from kernreg.results.caveats import Caveats
 from kernreg.results.definitions import Workloads
-from kernreg.results.store import Store, history_file, stored_history
+from kernreg.results.store import Store, history_file, orphans, stored_history
 from kernreg.site.build import write_site
 from kernreg.site.project import FOLDER, Project
 from kernreg.site.sources import library_project, stock_project
@@ -73,7 +73,7 @@ def _build(workspace: Workspace, required: bool) -> list[str]:
     whole = Caveats()
     for project in projects.values():
         whole.add(project.caveats)
-    for note in whole.notes if required else ():
+    for note in whole.notes + whole.pending if required else ():
         remark(note)
     measured = [name for name, project in projects.items() if project.timelines]
     # The last site must not stay to vouch for results that can no longer be read.
@@ -108,6 +108,8 @@ def _projects(shelf: Shelf) -> Iterator[Project]:
                 if library.of_commits:
                     shelf.caveats[name].notes += Store.of(workspace, library).strays()
             yield replace(project, caveats=shelf.caveats[name])
+    for name, note in orphans(workspace).items():
+        yield Project(name, [], [], {}, caveats=Caveats(notes=[note]))
 
 
 def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes]) -> Project:

@@ -9,6 +9,7 @@ from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.recipes import recipe_key
 from kernreg.environment.wheels import omitted_by_bundle
+from kernreg.files import code_digest
 from kernreg.library import Library
 from kernreg.privacy import impersonal, is_secret
 from kernreg.records import Build, Conditions
@@ -66,6 +67,7 @@ def conditions(
         env={name: impersonal(env[name], env) for name in sorted(recorded) if not is_secret(name)},
         cpu=machine.cpu,
         build_log=clipped(impersonal(build_log, env), _LONGEST_LOG),
+        workloads=code_digest(library.suite, library.common),
     )
 
 

@@ -187,8 +187,8 @@ class Sampler:
             self._finish(pool, shape, seats, metrics)
 
     def _request(self, seat: Seat, shape: Shape, metrics: Sequence[str], *, check: bool) -> Take:
-        suite = seat.start.suite
-        return Take(suite, shape.spec.name, shape.params, tuple(metrics), self.timer, check)
+        suite, name = seat.start.suite, shape.spec.name
+        return Take(suite, name, shape.params, tuple(metrics), self.timer, check, shape.renews)
 
     def _processes(self, shape: Shape) -> int:
         return 1 if self.quick else shape.spec.processes

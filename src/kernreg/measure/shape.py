@@ -30,6 +30,8 @@ class Shape:
     spec: WorkloadSpec
     params: tuple[str, ...]
     metrics: list[str] = field(default_factory=list)
+    renews: bool = False
+    """Each call needs a `setup` of its own."""
     _samples: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     _problems: dict[str, Problem] = field(default_factory=dict)
     _disturbances: dict[str, set[Disturbance]] = field(default_factory=lambda: defaultdict(set))
@@ -63,6 +65,7 @@ class Shape:
             self._samples[metric].append(value)
             if metric not in _TIMELESS:
                 self._disturbances[metric] |= disturbances
+        self.renews |= sample.renewed
         self._kernels.append(sample.kernels)
         if sample.percentiles:
             self._percentiles.append(sample.percentiles)

@@ -3,9 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from kernreg.history.ranges import Edition
 from kernreg.records import Case
+from kernreg.results.caveats import Caveats
 from kernreg.results.timeline import Timeline
 from kernreg.text import counted, some
+from kernreg.verdict.acknowledgements import Acknowledgement
+from kernreg.verdict.findings import findings_in
 
 _MOST_NAMES = 6
 
@@ -26,24 +30,40 @@ def with_values(timeline: Timeline) -> list[Case]:
 
 
 def notes_on(timelines: Sequence[Timeline], wanted: Callable[[Case], bool]) -> Iterator[str]:
-    """Of a history: what is stored and not judged, and what could be measured and never was."""
+    """Of a history: the shapes that are stored and not listed, or listed and never measured."""
     for timeline in timelines:
-        if timeline.unclaimed:
-            yield from unclaimed(timeline)
-        elif timeline.tracks and not timeline.plain:
+        if timeline.tracks and not (timeline.plain or timeline.unclaimed):
             yield from retired(timeline, timeline.tracks)
             if names := unmeasured(timeline, timeline.tracks, wanted):
                 yield f"Never measured of {timeline}: {names}."
 
 
-def unclaimed(timeline: Timeline) -> Iterator[str]:
-    if count := sum(map(len, timeline.tracks.values())):
-        span = " to ".join(dict.fromkeys(map(str, (timeline.revisions[0], timeline.revisions[-1]))))
-        yield (
-            f"No workload claims {counted(count, 'result')} on {span} of {timeline}. They are "
-            "kept, and count again once a workload has that version and that name, which may be "
-            "one of its `former_names`."
+def unclaimed(
+    timelines: Iterable[Timeline],
+    acknowledgements: Sequence[Acknowledgement],
+    edition: Edition | None = None,
+) -> Caveats:
+    """The results that no workload claims, and what is open in them, by default at their newest."""
+    caveats = Caveats()
+    for timeline in (each for each in timelines if each.unclaimed and each.tracks):
+        count, ends = sum(map(len, timeline.tracks.values())), timeline.revisions
+        span = " to ".join(dict.fromkeys(map(str, (ends[0], ends[-1]))))
+        findings = findings_in([timeline], {}, acknowledgements)
+        findings = [each for each in findings if not edition or each.concerns([edition])]
+        states = dict.fromkeys(f"{f.lead.verdict} from {f.lead.after}" for f in findings)
+        caveats.notes.append(
+            f"No workload claims {counted(count, 'result')} on {span} of {timeline}"
+            f"{', which are ' * bool(states)}{some(states)}. They are kept. To claim them, put "
+            "that version back, and if a name has changed, list that workload in `former_names`."
         )
+        caveats.pending += [
+            f"{finding.lead.case.workload} was {finding.lead.verdict} from {finding.lead.after} on "
+            f"{timeline.series}, and its new version has not measured that. Run it, or "
+            "acknowledge the finding."
+            for finding in findings
+            if any(change.case in timeline.awaited for change in finding.changes)
+        ]
+    return caveats
 
 
 def retired(timeline: Timeline, cases: Iterable[Case]) -> Iterator[str]:

@@ -42,7 +42,7 @@ class Report:
         faults = {finding.lead.fault for finding in self.findings if finding.fails}
         if Fault.LIBRARY in faults and not self.caveats.doubts:
             return 1
-        return 2 if faults or self.caveats.doubts else 0
+        return 2 if faults or self.caveats.doubts or self.caveats.pending else 0
 
     def sections(self) -> dict[Timeline, list[Finding]]:
         """The findings of each series. That with the worst comes first."""
@@ -147,8 +147,13 @@ def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
     lines = [reason_of(change)]
     if change.over_budget:
         lines.append(f"Its budget is {quantity(change.over_budget[1], unit)}.")
+    stored = change.after.details().get(change.case)
+    if change.verdict is Verdict.FAILED and stored and stored.fault is not change.fault:
+        lines.append(
+            f"The same workload ran in {change.before}, so it is the library that changed."
+        )
     if change.retired:
-        lines.append("No workload has this case now, so it fails no report.")
+        lines.append("It is retired, for no workload has this case at this version now.")
     if change.standing:
         lines.append(f"It was so in {change.before} too.")
     if change.shift and change.verdict is not Verdict.UNSURE:

@@ -10,7 +10,6 @@ from packaging.version import Version
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.library import Library
 from kernreg.records import Outcome
-from kernreg.report.coverage import unclaimed
 from kernreg.report.details import Results
 from kernreg.results.caveats import Caveats
 from kernreg.results.definitions import Workloads
@@ -28,7 +27,8 @@ class Shelf:
         self.workspace = workspace
         self.peaks = read_peaks(workspace.peaks)
         self.workloads = cache(lambda library: describe(workspace.library(library)))
-        self.timelines = cache(self._timelines)
+        self.stored = cache(self._stored)
+        """A library's timelines, with those that no workload claims."""
         self.caveats: dict[str, Caveats] = defaultdict(Caveats)
         """Of each library that was read."""
 
@@ -73,15 +73,16 @@ class Shelf:
         ran = (each for each in found if each and each.shapes)
         return max(ran, key=lambda each: _age(each.revision), default=None)
 
-    def _timelines(self, name: str) -> list[Timeline]:
+    def timelines(self, name: str) -> list[Timeline]:
+        return [each for each in self.stored(name) if each.tracks and not each.unclaimed]
+
+    def _stored(self, name: str) -> list[Timeline]:
         library = self.workspace.library(name)
         store = Store.of(self.workspace, library)
         store.workloads = self.workloads(name) if store.paths() else {}
         stored = stored_timelines(library, store)
-        notes = [note for each in stored if each.unclaimed for note in unclaimed(each)]
         self.caveats[name].add(store.caveats())
-        self.caveats[name].add(Caveats(notes=notes))
-        return [timeline for timeline in stored if timeline.tracks and not timeline.unclaimed]
+        return stored
 
 
 def _age(revision: Revision) -> Version:

@@ -83,7 +83,8 @@ def other_stack(stack: Stack, series: Series, stored: Iterable[Stack]) -> str:
 
     return (
         f"The stack differs: this host has {named(stack)}, and the stored results had "
-        f"{' or '.join(map(named, stored))}. Both are kept, the new ones as {series.env_name}."
+        f"{' or '.join(map(named, stored)) or 'another'}. Both are kept, the new ones as "
+        f"{series.env_name}."
     )
 
 

@@ -13,10 +13,13 @@ class Caveats:
     """Why its findings may be wrong or incomplete. With any, the exit status is 2."""
     notes: list[str] = field(default_factory=list)
     """What it does not cover."""
+    pending: list[str] = field(default_factory=list)
+    """Open findings that a new version of their workload has yet to confirm or clear."""
 
     def add(self, other: "Caveats") -> None:
         self.doubts += [each for each in other.doubts if each not in self.doubts]
         self.notes += [each for each in other.notes if each not in self.notes]
+        self.pending += other.pending
 
     @contextmanager
     def going_on(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kernreg.documents import MISSHAPEN, REMEDY, read_stored
-from kernreg.errors import KernregError
+from kernreg.errors import Unreadable
 from kernreg.measure.catalog import axes_of
 from kernreg.records import Case
 from kernreg.worker.messages import WorkloadSpec
@@ -82,4 +82,4 @@ def read_definitions(path: Path) -> dict[str, Definition]:
     try:
         return parse_definitions(read_stored(path)) if path.exists() else {}
     except MISSHAPEN:
-        raise KernregError(f"{path} is damaged. {REMEDY}") from None
+        raise Unreadable(f"{path} is damaged. {REMEDY}") from None

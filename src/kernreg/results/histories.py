@@ -70,13 +70,14 @@ def stored_timelines(
 
     rank, home = ranking(line), line[-1].home if line else ""
     order = sorted(editions, key=lambda revision: rank(editions[revision]))
-    timelines = []
+    places, timelines = {revision.name: at for at, revision in enumerate(order)}, []
     for (series, part), own in tracks.items():
         timeline = Timeline.of(library, series, definitions, home).holding(own, order)
         if part:
             recalled = dict(_recalled(own, part, stored, definitions))
             label = f"version {part.version} of {part.workload}"
-            timeline = replace(timeline, definitions=recalled, unclaimed=label)
+            awaited = frozenset(_awaited(timeline, tracks.get((series, None), {}), places))
+            timeline = replace(timeline, definitions=recalled, unclaimed=label, awaited=awaited)
         timelines.append(timeline)
     return sorted(timelines, key=lambda each: (str(each.series), each.unclaimed))
 
@@ -96,6 +97,19 @@ def _parts(record: Record, definitions: _Definitions) -> _Parts:
             part = _Unclaimed(case.workload, each.version, len(case.params))
             parts.setdefault(part, {})[case] = each
     return parts
+
+
+def _awaited(unclaimed: Timeline, claimed: Tracks, places: Mapping[str, int]) -> Iterator[Case]:
+    """`unclaimed` still has the present definitions."""
+    reached: dict[tuple[str, tuple[str, ...]], int] = defaultdict(lambda: -1)
+    for case, track in claimed.items():
+        newest = max(places.get(point.revision.name, -1) for point in track)
+        reached[case.workload, case.params] = max(reached[case.workload, case.params], newest)
+    for case, points in unclaimed.tracks.items():
+        present = unclaimed.definitions.get(case.benchmark)
+        listed = present and present.covers(case.params, None) and present.still_has(case.params)
+        if listed and reached[case.workload, case.params] < places[points[-1].revision.name]:
+            yield case
 
 
 def _reread(store: Store, definitions: _Definitions, path: Path) -> _Parts:

@@ -21,7 +21,7 @@ _OF_A_NOTE = frozenset(
     )
 )
 _OF_A_KERNEL = frozenset(("name", "launches", "seconds"))
-_OF_CONDITIONS = frozenset(("build", "versions", "env", "cpu", "build_log"))
+_OF_CONDITIONS = frozenset(("build", "versions", "env", "cpu", "build_log", "workloads"))
 
 
 def note_json(measurement: Measurement, conditions: list[Conditions]) -> Json:
@@ -54,6 +54,7 @@ def conditions_json(conditions: Conditions) -> Json:
         "env": conditions.env,
         "cpu": conditions.cpu,
         **({"build_log": conditions.build_log} if conditions.build_log else {}),
+        **({"workloads": conditions.workloads} if conditions.workloads else {}),
         **conditions.extra,
     }
 
@@ -89,8 +90,8 @@ def conditions_from(fields: Json) -> Conditions:
         {name: text(value) for name, value in fields.get(key, {}).items()}
         for key in ("versions", "env")
     )
-    build, cpu, log = (text(fields.get(key, "")) for key in ("build", "cpu", "build_log"))
-    return Conditions(build, versions, env, cpu, log, unknown(fields, _OF_CONDITIONS))
+    texts = {key: text(fields.get(key, "")) for key in ("build", "cpu", "build_log", "workloads")}
+    return Conditions(versions=versions, env=env, extra=unknown(fields, _OF_CONDITIONS), **texts)
 
 
 def unknown(fields: Mapping[str, Any], known: Collection[str]) -> Json:

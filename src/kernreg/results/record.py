@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 
 from kernreg.environment.machine import Machine
 from kernreg.history.ranges import Edition
@@ -38,8 +39,12 @@ class Series:
 
     def on(self, stack: Stack, stored: Stacks) -> "Series":
         """The series that takes results of this stack."""
-        known = stored.get(self, ())
-        if self.stack or not known or any(stack.items() <= each.items() for each in known):
+        usual = replace(self, stack="")
+        for series in sorted(stored, key=lambda each: each.stack):
+            has_it = any(stack.items() <= each.items() for each in stored[series])
+            if has_it and replace(series, stack="") == usual:
+                return series
+        if self.stack or not stored.get(usual):
             return self
         name = "-".join(f"{package}{version}" for package, version in stack.items() if version)
         return replace(self, stack=re.sub(r"[^\w.+-]", "_", name)[:70])
@@ -115,10 +120,15 @@ class Record:
         heirs = {name: spec for name, spec in workloads.items() if spec.former_names}
         if not (heirs or (workloads and self.superseded)):
             return self
-        results = [(present_name(case, heirs), each) for case, each in self.results]
-        return self._holding(
-            results, workloads, (present_name(c, heirs) for c in self.measurements)
-        )
+        # A result keeps its name if the new one is taken, for one of the two would be lost.
+        owners = {(case, each.version): case for case, each in self.results}
+
+        def renamed(case: Case, each: Measurement) -> Case:
+            name = present_name(case, heirs)
+            return name if owners.setdefault((name, each.version), case) == case else case
+
+        results = [(renamed(case, each), each) for case, each in self.results]
+        return self._holding(results, workloads, starmap(renamed, self.measurements.items()))
 
     def _holding(
         self, results: list[Result], workloads: Workloads, order: Iterable[Case]

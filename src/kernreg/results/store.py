@@ -15,7 +15,7 @@ from kernreg.history.commits import Commit, read_commits, spliced, write_commits
 from kernreg.history.ranges import Edition, History
 from kernreg.history.releases import Release
 from kernreg.history.repository import Repository
-from kernreg.library import Library
+from kernreg.library import COMMITS, Library
 from kernreg.records import Case
 from kernreg.results.caveats import Caveats
 from kernreg.results.codec import encode, read_record
@@ -64,10 +64,9 @@ class Store:
         """None if the file is gone, or is no record of this history. `caveats` then names it."""
         try:
             return self._as_stored(path).claimed_by(self.workloads)
-        except FileNotFoundError:
-            return None
         except (Unreadable, OSError) as error:
-            self._damaged[path] = str(error)
+            if path.exists() or path.is_symlink():
+                self._damaged[path] = str(error)
             return None
 
     def each(self) -> Iterator[tuple[Path, Record]]:
@@ -76,6 +75,8 @@ class Store:
     def caveats(self) -> Caveats:
         """Of the files that were read so far."""
         caveats = Caveats(list(self._damaged.values()))
+        with caveats.going_on():
+            self.check(self.workloads)
         for path in sorted(self.folder.glob(f"*/*.json*{_ASIDE}")):
             own = path.with_name(f"{path.name.partition('.json')[0]}.json")
             if own.exists():
@@ -260,6 +261,18 @@ class Store:
         raise Unreadable(
             f"{path} holds results of {record.edition} on {record.series}. Move it away."
         )
+
+
+def orphans(workspace: Workspace) -> dict[str, str]:
+    """A note on each folder of results that no library has, by its name."""
+    own = {name + ending for name in workspace.library_names() for ending in ("", COMMITS)}
+    folders = (path.parent for path in sorted(workspace.results.glob(f"*/{_DEFINITIONS}")))
+    return {
+        folder.name: f"No library claims the results in {folder}. They count again once a folder "
+        "in benchmarks/ has that name."
+        for folder in folders
+        if folder.name not in own and Store(folder).paths()
+    }
 
 
 def history_file(workspace: Workspace, library: Library) -> Path:

@@ -91,6 +91,8 @@ class Timeline:
     """Those that have any point, oldest first."""
     unclaimed: str = ""
     """The name and version of the one workload that it holds, if none has those now."""
+    awaited: frozenset[Case] = frozenset()
+    """Of its cases, those that another version has, and has not measured on anything newer."""
 
     @classmethod
     def of(

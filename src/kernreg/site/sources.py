@@ -8,6 +8,7 @@ from kernreg.history.commits import Commit
 from kernreg.history.ranges import Edition
 from kernreg.library import ACKNOWLEDGED, Library
 from kernreg.privacy import public_link
+from kernreg.report.coverage import unclaimed
 from kernreg.report.shelf import Shelf
 from kernreg.results import stock
 from kernreg.results.caveats import Caveats
@@ -19,6 +20,8 @@ from kernreg.verdict.findings import findings_in
 
 
 def library_project(shelf: Shelf, library: Library) -> Project:
+    acknowledgements = read_acknowledgements(library.acknowledged)
+    shelf.caveats[library.name].add(unclaimed(shelf.stored(library.name), acknowledgements))
     if not (timelines := shelf.timelines(library.name)):
         return Project(library.name, [], [], {})
     workloads = shelf.workloads(library.name)
@@ -29,7 +32,7 @@ def library_project(shelf: Shelf, library: Library) -> Project:
     return Project(
         library.name,
         timelines,
-        findings_in(timelines, workloads, read_acknowledgements(library.acknowledged)),
+        findings_in(timelines, workloads, acknowledgements),
         {each.name: _about(each) for each in editions},
         workloads,
         {

@@ -39,6 +39,8 @@ class State:
             tone, words = _worst(project, regressions)
         elif project.caveats.doubts:
             tone, words = Verdict.UNSURE, "Not known, for some results cannot be read"
+        elif project.caveats.pending:
+            tone, words = Verdict.UNSURE, "Not known, for a changed workload had an open regression"
         elif failing:
             tone, words = Verdict.UNSURE, _because("Not known", reason_of(failing[0].lead))
         else:
@@ -46,8 +48,8 @@ class State:
         return cls(timeline, tone, words, caveats)
 
     @property
-    def bad(self) -> bool:
-        return self.tone in list(Verdict) and Verdict(self.tone).bad
+    def troubled(self) -> bool:
+        return self.tone in list(Verdict) and self.tone != Verdict.SAME
 
 
 def states_of(project: Project) -> list[State]:
@@ -59,7 +61,7 @@ def states_of(project: Project) -> list[State]:
             each.timeline.machine == timeline.machine and each.timeline.revisions[-1].name in names
             for each in states
         )
-        if state.bad or not repeats:
+        if state.troubled or not repeats:
             states.append(state)
     return states
 

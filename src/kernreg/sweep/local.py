@@ -33,7 +33,7 @@ def sweep(
 
     ledger.begin(series)
     if series != usual:
-        tracker.say(other_stack(session.stack, series, ledger.stacks[usual]))
+        tracker.say(other_stack(session.stack, series, ledger.stacks.get(usual, ())))
     plan = list(filter(to_do, editions))
     total = counted(len(editions), "commit" if library.of_commits else "release")
     tracker.say(f"{library.name} on {series}: {len(plan)} of {total} to measure")

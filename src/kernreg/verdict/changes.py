@@ -96,6 +96,14 @@ def noise_in(timeline: Timeline, case: Case) -> Noise:
     return noise_of(case.metric, independent=sampled or not timeline.plain)
 
 
+def fault_of(case: Case, point: Point, sound: Revision | None) -> Fault:
+    """A workload whose very code ran on `sound` has met a change in the library."""
+    if point.fault is not Fault.WORKLOAD or not sound:
+        return point.fault
+    then, now = (each.details()[case].conditions.workloads for each in (sound, point.revision))
+    return Fault.LIBRARY if then and then == now else Fault.WORKLOAD
+
+
 def doubts(point: Point) -> frozenset[Disturbance]:
     return doubtful(point.disturbances)
 

@@ -8,7 +8,16 @@ from kernreg.records import Case, Outcome
 from kernreg.results.record import Record
 from kernreg.results.timeline import Point, Revision, Timeline
 from kernreg.verdict.budgets import limit_in
-from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, doubts, noise_in
+from kernreg.verdict.changes import (
+    OF_OUTCOME,
+    Change,
+    Shift,
+    Verdict,
+    doubted,
+    doubts,
+    fault_of,
+    noise_in,
+)
 from kernreg.verdict.footing import ALONE, FALSE_REPORT, rulers
 from kernreg.verdict.noise import Noise
 from kernreg.verdict.student import critical
@@ -52,8 +61,8 @@ class Judge:
             return None
         if now.outcome is not Outcome.OK:
             standing = (then.outcome, then.fault) == (now.outcome, now.fault)
-            verdict = OF_OUTCOME[now.outcome]
-            return replace(change, verdict=verdict, standing=standing, fault=now.fault)
+            fault = fault_of(case, now, then.revision if then.samples else None)
+            return replace(change, verdict=OF_OUTCOME[now.outcome], standing=standing, fault=fault)
         if then.outcome is Outcome.OK:
             change = self._weigh(change, then, now)
         elif then.outcome is Outcome.FAILED and then.revision.details()[case].provisional:

@@ -9,7 +9,16 @@ from statistics import median
 from kernreg.records import Case, Fault, Outcome
 from kernreg.results.timeline import Point, Revision, Timeline
 from kernreg.verdict.budgets import limit_in
-from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, doubts, noise_in
+from kernreg.verdict.changes import (
+    OF_OUTCOME,
+    Change,
+    Shift,
+    Verdict,
+    doubted,
+    doubts,
+    fault_of,
+    noise_in,
+)
 from kernreg.verdict.levels import Level, Ruler, find_levels
 from kernreg.verdict.noise import Noise
 from kernreg.worker.messages import WorkloadSpec
@@ -72,14 +81,14 @@ def _value(points: Sequence[Point]) -> float:
 
 
 def _breakages(case: Case, track: Sequence[Point]) -> Iterator[Change]:
-    """A case is not lost if it never ran. Failing from the start counts for as long as it lasts."""
+    """A case is not lost if it never ran. Failing from the start counts unless it has run since."""
     sound: Revision | None = None
     """Where it last ran."""
     seen: set[tuple[Outcome, Fault]] = set()
     """Since then."""
-    never_ran = track[-1].outcome is Outcome.FAILED and not any(point.samples for point in track)
+    never_ran = not any(point.samples for point in track)
     for at, point in enumerate(track):
-        outcome, fault = point.outcome, point.fault
+        outcome, fault = point.outcome, fault_of(case, point, sound)
         if outcome is Outcome.OK:
             sound, seen = point.revision, set()
             continue

@@ -118,8 +118,7 @@ class Search:
 
 
 def _is_news(change: Change) -> bool:
-    """A workload that is at fault on one side alone has met a change in the library."""
-    return change.verdict.bad and not change.standing and change.fault is not Fault.MACHINE
+    return change.verdict.bad and not change.standing and change.fault is Fault.LIBRARY
 
 
 def _until_one_is_bad(changes: Sequence[Change], base: Record) -> list[Case]:

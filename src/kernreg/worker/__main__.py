@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 from kernreg.records import Outcome
 from kernreg.worker.describe import describe
-from kernreg.worker.faults import Scene
+from kernreg.worker.faults import Mistake, Scene
 from kernreg.worker.messages import WHERE_ARE_YOU, Describe, Problem, Request
 
 _PR_SET_PDEATHSIG = 1
@@ -23,12 +23,11 @@ def answer(request: Request) -> object:
         return serve.answer(request)
     try:
         return describe(request)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         place = Scene.of_error(error, request.suite.folders).place
-        missing = isinstance(error, ImportError)
-        return Problem(
-            Outcome.FAILED, f"{place}: " * bool(place) + str(error), missing_module=missing
-        )
+        kind = "" if isinstance(error, Mistake | NameError) else type(error).__name__
+        said = ": ".join(filter(None, (place, kind, str(error))))
+        return Problem(Outcome.FAILED, said, missing_module=isinstance(error, ImportError))
 
 
 def main() -> None:

@@ -4,11 +4,12 @@ import ast
 import difflib
 import inspect
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernreg import limits
 from kernreg.worker.faults import Mistake
@@ -16,6 +17,7 @@ from kernreg.worker.sampling import Sampling
 from kernreg.worker.workload import Workload
 
 _KNOWN = [name for name in (*dir(Workload), "before_call", "teardown") if name[0] != "_"]
+_SET_IN_SETUP = ("tolerance", "in_place")
 
 
 def _pair(value: Any) -> bool:
@@ -28,7 +30,11 @@ def _count(value: Any, low: int, high: float = math.inf) -> bool:
 
 def _texts(value: Any) -> bool:
     word = isinstance(value, str) and len(value) > 1  # a tuple of one that lacks its comma
-    return isinstance(value, Collection) and not word and all(isinstance(v, str) for v in value)
+    return (
+        isinstance(value, Collection)
+        and not word
+        and all(isinstance(v, str) and v.isprintable() for v in value)
+    )
 
 
 def is_tolerance(value: Any) -> bool:
@@ -40,7 +46,7 @@ def is_tolerance(value: Any) -> bool:
 _FLAG = (lambda value: value in (True, False, None), "True or False")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "device": (lambda value: value in ("cpu", "cuda"), "'cuda' or 'cpu'"),
-    "params": (lambda value: isinstance(value, Iterable), "a list of values, or of such lists"),
+    "params": (lambda value: isinstance(value, Collection), "a list of values, or of such lists"),
     "tolerance": (is_tolerance, "a number from 0 on, or one for each part of the output"),
     "allclose": (lambda value: not value or _pair(value), "an rtol and an atol"),
     "processes": (lambda value: _count(value, 1, limits.PROCESSES), f"1 to {limits.PROCESSES}"),
@@ -59,7 +65,7 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 
 
-def vet(name: str, workload: type[Workload], folders: Iterable[Path]) -> None:
+def vet(name: str, workload: type[Workload], folders: tuple[Path, ...]) -> None:
     """Raises Mistake. `folders` hold all the code that could read its attributes."""
     if inspect.isabstract(workload):
         missing = " and ".join(sorted(workload.__abstractmethods__))
@@ -71,32 +77,58 @@ def vet(name: str, workload: type[Workload], folders: Iterable[Path]) -> None:
 
     classes = (each for each in workload.__mro__ if each not in Workload.__mro__)
     own = {attribute for each in classes for attribute in vars(each)}
-    unset = {_bare(known): known for known in _KNOWN if known not in own}
+    unset = [known for known in _KNOWN if known not in own]
     for attribute in sorted(own.difference(_KNOWN)):
-        if attribute.startswith(("_", "time_", "track_")):
-            continue
-        close = difflib.get_close_matches(_bare(attribute), unset, n=1, cutoff=0.82)
-        if close and attribute not in _names_read(tuple(folders)):
-            raise Mistake(
-                f"{name} sets {attribute}, which nothing reads. Did you mean {unset[close[0]]}?",
-                workload,
-                attribute,
-            )
+        if not attribute.startswith(("_", "time_", "track_")):
+            _refuse_typo(name, attribute, unset, folders, workload)
+    for attribute, place in _usage(folders).set_on_self.items():
+        if attribute not in _KNOWN and not attribute.startswith("_"):
+            _refuse_typo("A workload", attribute, _SET_IN_SETUP, folders, place)
+
+
+def _refuse_typo(
+    name: str, attribute: str, meant: Iterable[str], folders: tuple[Path, ...], where: object
+) -> None:
+    bare = {_bare(known): known for known in meant}
+    close = difflib.get_close_matches(_bare(attribute), bare, n=1, cutoff=0.82)
+    if close and attribute not in _usage(folders).read:
+        said = f"{name} sets {attribute}, which nothing reads. Did you mean {bare[close[0]]}?"
+        raise Mistake(said, where, attribute)
 
 
 def _bare(name: str) -> str:
     return name.replace("_", "").lower()
 
 
+class _Usage(NamedTuple):
+    read: set[str]
+    """The attributes that any code reads."""
+    set_on_self: dict[str, str]
+    """Each with its file and line."""
+
+
 @cache
-def _names_read(folders: tuple[Path, ...]) -> set[object]:
-    """As variables or attributes, or in strings, as `getattr` takes them."""
-    names: set[object] = set()
+def _usage(folders: tuple[Path, ...]) -> _Usage:
+    usage = _Usage(set(), {})
     for path in (path for folder in folders for path in folder.rglob("*.py")):
-        for node in ast.walk(ast.parse(path.read_bytes(), path)):
-            match node:
-                case ast.Name(name, ast.Load()) | ast.Attribute(_, name, ast.Load()):
-                    names.add(name)
-                case ast.Constant(str(name)):
-                    names.add(name)
-    return names
+        with suppress(OSError, SyntaxError, ValueError):  # in a file that nothing has imported
+            for node in ast.walk(ast.parse(path.read_bytes(), path)):
+                match node:
+                    case ast.Attribute(_, name, ast.Load()):
+                        usage.read.add(name)
+                    case ast.Call(
+                        ast.Name("getattr" | "hasattr"), [_, ast.Constant(str(name)), *_]
+                    ):
+                        usage.read.add(name)
+                    case ast.Attribute(ast.Name("self"), name):
+                        usage.set_on_self[name] = f"{path}, line {node.lineno}"
+                    case ast.ClassDef(body=body):
+                        usage.read.update(_variables_in(body))
+    return usage
+
+
+def _variables_in(body: list[ast.stmt]) -> Iterator[str]:
+    """Those that a class reads outside its methods, where they may be its attributes."""
+    for statement in (each for each in body if not isinstance(each, ast.FunctionDef)):
+        nodes = ast.walk(statement)
+        yield from (n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load))

@@ -3,8 +3,9 @@
 import gc
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from types import FunctionType, ModuleType
+from contextlib import contextmanager
+from functools import cache, partial
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import torch
@@ -13,15 +14,20 @@ from kernreg.worker.workload import Workload, wall_metric
 
 
 class Call:
-    def __init__(self, workload: Workload, params: tuple[Any, ...]) -> None:
-        """Of a workload that has just been set up."""
+    def __init__(
+        self, workload: Workload, params: tuple[Any, ...], renew: Callable[[], None] | None = None
+    ) -> None:
+        """Of a workload that has just been set up. `renew` sets it up anew, in place of copies."""
         self.workload, self.params = workload, params
         self._run = partial(getattr(workload, wall_metric(type(workload))), *params)
         self._before = getattr(workload, "before_call", None)
+        self._renew, self._used = renew, False
 
-        in_place = workload.in_place
-        tensors = list(_tensors_of(workload)) if in_place or torch.is_grad_enabled() else []
-        self._gradients = [(t, t.grad) for t in tensors if t.requires_grad and t.is_leaf]
+        in_place = bool(workload.in_place and not renew)
+        autograd = uses_autograd(type(workload), in_reference=True) and not renew
+        tensors = list(_tensors_of(workload)) if in_place or autograd else []
+        holders = (t for t in tensors if t.requires_grad and (t.is_leaf or t.retains_grad))
+        self._gradients = [(each, each.grad) for each in holders]
         gradients = [gradient for _, gradient in self._gradients if gradient is not None]
         self._copies = [(each, each.clone()) for each in _bytes_of(gradients + tensors * in_place)]
         attributes = vars(workload).items() if in_place else ()
@@ -29,14 +35,19 @@ class Call:
 
     def ready(self) -> Callable[[], Any]:
         """Restore the inputs, which is not to be timed, and return the call, which is."""
-        if self._copies or self._gradients or self._attributes or self._before:
+        if self._renew or self._copies or self._gradients or self._attributes or self._before:
             self.restore()
             if self._before:
-                self._before(*self.params)
+                with seeded():
+                    self._before(*self.params)
             self.synchronize()
+        self._used = True
         return self._run
 
     def restore(self) -> None:
+        if self._renew and self._used:
+            with seeded():
+                self._renew()
         vars(self.workload).update(self._attributes)
         for tensor, gradient in self._gradients:
             tensor.grad = gradient
@@ -52,20 +63,38 @@ class Call:
             torch.cuda.synchronize()
 
 
+@contextmanager
+def seeded() -> Iterator[None]:
+    """The body draws the same numbers each time, and the calls around it go on with their own."""
+    with torch.random.fork_rng(
+        [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    ):
+        torch.manual_seed(0)
+        yield
+
+
+@cache
 def uses_autograd(workload: type[Workload], *, in_reference: bool = False) -> bool:
     """A reference may take gradients by autograd, to check a call that does without."""
     if workload.autograd is not None and not in_reference:
         return workload.autograd
-    members = (pair for each in workload.__mro__ for pair in vars(each).items())
+    members = [pair for each in workload.__mro__ for pair in vars(each).items()]
     methods = (
-        inspect.unwrap(m)
-        for name, m in members
-        if inspect.isfunction(m) and (in_reference or name != "reference")
+        m for name, m in members if inspect.isfunction(m) and (in_reference or name != "reference")
     )
     names = {
-        name for each in methods if inspect.isfunction(each) for name in each.__code__.co_names
+        name
+        for each in methods
+        for name in _names_in(getattr(inspect.unwrap(each), "__code__", each.__code__))
     }
-    return bool(workload.autograd or names & {"backward", "autograd"})
+    return bool(workload.autograd) or "autograd" in names or {"backward", "grad"} <= names
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)
 
 
 def _tensors_of(workload: Workload) -> Iterator[torch.Tensor]:

@@ -31,6 +31,14 @@ class Tolerance:
         stated = workload.allclose or any("tolerance" in vars(each) for each in owners)
         return cls(workload.tolerance if stated else None, workload.allclose)
 
+    @property
+    def _by_path(self) -> dict[str, Any]:
+        return {} if hasattr(self.stated, "__float__") else leaves(self.stated or ())
+
+    def strays(self, parts: Parts) -> list[str]:
+        """The paths that it names, and that no part has."""
+        return [start for start in self._by_path if not any(p.startswith(start) for p in parts)]
+
     def at(self, path: str, dtype: torch.dtype, *, beside_floats: bool) -> float:
         """For one part of an output."""
         stated = self.stated
@@ -38,7 +46,7 @@ class Tolerance:
             index = dtype is torch.bool or dtype.itemsize > _QUANTISED_BYTES
             # The error of token ids is no rounding, so a number meant for floats is not theirs.
             return 0 if index and beside_floats and not dtype.is_floating_point else float(stated)
-        for start, own in leaves(stated or ()).items():
+        for start, own in self._by_path.items():
             if path.startswith(start):
                 return float(own)
         usual: Any = Workload.tolerance
@@ -54,8 +62,7 @@ def verify(output: Parts, expected: Parts, tolerance: Tolerance) -> float | None
         raise WrongOutput(
             f"the output has parts {some(output)}, and the reference {some(expected)}"
         )
-    beside_floats = any(_dtype(output[at], expected[at]).is_floating_point for at in output)
-    errors = []
+    beside_floats, errors = has_floats(output), []
     for path, want in expected.items():
         got, of_part = output[path], f"in part {path}, " * (len(expected) > 1)
         tensors = isinstance(got, torch.Tensor), isinstance(want, torch.Tensor) or is_random(want)
@@ -66,7 +73,7 @@ def verify(output: Parts, expected: Parts, tolerance: Tolerance) -> float | None
                 )
             errors.append(0.0)
         elif not is_random(want):
-            allowed = tolerance.at(path, _dtype(got, want), beside_floats=beside_floats)
+            allowed = tolerance.at(path, got.dtype, beside_floats=beside_floats)
             try:
                 errors.append(_verify_one(got, want, allowed, tolerance.allclose))
             except WrongOutput as wrong:
@@ -74,10 +81,8 @@ def verify(output: Parts, expected: Parts, tolerance: Tolerance) -> float | None
     return max(errors, default=None)
 
 
-def _dtype(*sides: Any) -> torch.dtype:
-    """It counts as an integer if either side has it so."""
-    dtypes = (side.dtype if isinstance(side, torch.Tensor) else torch.int64 for side in sides)
-    return min(dtypes, key=lambda dtype: dtype.is_floating_point)
+def has_floats(output: Parts) -> bool:
+    return any(isinstance(p, torch.Tensor) and p.is_floating_point() for p in output.values())
 
 
 def _shown(part: object) -> str:

@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 
+from kernreg.text import some
 from kernreg.worker import distribution
 from kernreg.worker.attributes import is_tolerance
 from kernreg.worker.call import Call, uses_autograd
-from kernreg.worker.check import Tolerance, verify
+from kernreg.worker.check import Tolerance, has_floats, verify
 from kernreg.worker.faults import Mistake
 from kernreg.worker.outputs import Parts, is_random, leaves, parts_of
 from kernreg.worker.poison import poison_tensors, poisoned_allocations
@@ -25,8 +26,8 @@ _UNREPEATABLE = (
 )
 _NOT_IN_PLACE = "the call changes or returns its inputs. If it is meant to, set `in_place = True`."
 _NOT_RESTORED = (
-    "the call changes inputs that are not tensors on `self`, and so cannot be restored. Keep them "
-    "there, or reset them in `before_call`."
+    "the call changes inputs that `setup` does not make anew. Make them there, or reset them in "
+    "`before_call`."
 )
 
 
@@ -37,6 +38,7 @@ class Checker:
         self._call, self._workload, self._file = call, call.workload, reference_file
         self._tolerance = Tolerance.of(call.workload)
         self._expected: Parts = {}
+        self.right_at_first = False
         if not is_tolerance(call.workload.tolerance):
             raise self._mistake("it sets a tolerance that is no number from 0 on.", "setup")
 
@@ -48,6 +50,11 @@ class Checker:
         """
         kept = load_reference(self._file, self._workload.device)
         self._expected = kept or self._fresh_reference()
+        if stray := self._tolerance.strays(self._expected):
+            said = (
+                f"it has a tolerance for {some(stray)}, and the parts are {some(self._expected)}."
+            )
+            raise self._mistake(said, "tolerance")
         output = self._poisoned_call()
         with self._diagnosing(""):
             parts = self._parts(output)
@@ -60,10 +67,14 @@ class Checker:
                 parts = _copied(parts)
                 self._expected = self._fresh_reference()
                 first = self._verify(parts)
-        poison_tensors(each for each in leaves(output).values() if isinstance(each, torch.Tensor))
+        self.right_at_first = True
+        poison_tensors(leaves(output).values())
         self._call.forget_unchanged()
         del output, parts
-        with self._diagnosing("once its outputs were poisoned, "):
+        hint = "; a call that reads its output's memory needs `in_place`" * (
+            not self._workload.in_place
+        )
+        with self._diagnosing("once its outputs were poisoned, ", hint):
             second = self._verify(self._parts(self._poisoned_call()))
         with self._diagnosing("over many calls, "):
             self._check_draws()
@@ -91,19 +102,19 @@ class Checker:
             raise self._mistake(f"fewer than {_FEWEST_DRAWS} `draws` show nothing.", "draws")
         parts = self._parts(self._output())
         fewest = min(parts[path].numel() for path in draws)
-        for _ in range(math.ceil(self._workload.draws / fewest) if fewest else 0):
+        for _ in range(max(2, math.ceil(self._workload.draws / fewest)) if fewest else 0):
             parts = self._parts(self._output())
             for path, own in draws.items():
                 own.append(parts[path].clone())
         for path, own in draws.items():
             wanted = self._expected[path]
             dtype = torch.float32 if distribution.probabilities(wanted) is None else torch.int64
-            allowed = self._tolerance.at(path, dtype, beside_floats=len(self._expected) > 1)
+            allowed = self._tolerance.at(path, dtype, beside_floats=has_floats(parts))
             if own:
                 distribution.verify(torch.stack(own), wanted, allowed)
 
     @contextmanager
-    def _diagnosing(self, when: str) -> Iterator[None]:
+    def _diagnosing(self, when: str, hint: str = "") -> Iterator[None]:
         """A mismatch is the library's only if the reference still gives what it gave."""
         try:
             yield
@@ -114,7 +125,7 @@ class Checker:
                 if when:  # a first call had its inputs whole, whatever it did to them
                     said = _NOT_RESTORED if self._workload.in_place else _NOT_IN_PLACE
                     raise self._mistake(said, wall_metric(type(self._workload))) from None
-            raise WrongOutput(f"{when}{wrong}") from None
+            raise WrongOutput(f"{when}{wrong}{hint}") from None
 
     def _agree(self, one: Parts, other: Parts) -> bool:
         """Of two references, to within what a second run of one may differ by."""
@@ -144,7 +155,7 @@ class Checker:
     def _fresh_reference(self) -> Parts:
         expected = self._reference()
         for part in expected.values():
-            if isinstance(part, torch.Tensor) and part.isnan().any():
+            if _holds_nan(part):
                 raise self._mistake("the reference holds NaN.", "reference")
             if is_random(part) and not distribution.can_test(part):
                 said = "a distribution must be Categorical or Bernoulli, or have a cdf."
@@ -185,13 +196,16 @@ def _copied(parts: Parts) -> Parts:
     return {path: p.clone() if isinstance(p, torch.Tensor) else p for path, p in parts.items()}
 
 
+def _holds_nan(part: Any) -> bool:
+    return isinstance(part, torch.Tensor) and part.is_floating_point() and bool(part.isnan().any())
+
+
 def _comparable(reference: Parts) -> Parts:
     """With a tensor for each distribution, and with NaN, as of poisoned inputs, equal to itself."""
     parts = {}
     for path, part in reference.items():
         if is_random(part):
             table = distribution.probabilities(part)
-            part = part.mean if table is None else table
-        holds_nan = isinstance(part, torch.Tensor) and part.isnan().any()
-        parts[path] = part.float().nan_to_num() if holds_nan else part
+            part = distribution.example(part) if table is None else table
+        parts[path] = part.float().nan_to_num() if _holds_nan(part) else part
     return parts

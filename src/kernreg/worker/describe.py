@@ -49,7 +49,7 @@ def describe(request: Describe) -> tuple[WorkloadSpec, ...]:
 
 
 def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) -> WorkloadSpec:
-    vet(name, workload, suite.folders)
+    vet(name, workload, tuple(suite.folders))
     params = {axis: tuple(values) for axis, values in axes(workload, suite).items()}
 
     timed = [member for member in dir(workload) if member.startswith("time_")]

@@ -9,10 +9,13 @@ from typing import Any
 
 import torch
 
+from kernreg.worker.call import seeded
 from kernreg.worker.workload import WrongOutput
 
 # The chance that a right kernel is called wrong.
 _FALSE_ALARM = 1e-9
+# The chance of one value of a continuous distribution, once it is rounded.
+_LIKELIEST_FLOAT = 0.5
 
 
 def probabilities(distribution: Any) -> torch.Tensor | None:
@@ -23,21 +26,26 @@ def probabilities(distribution: Any) -> torch.Tensor | None:
     return distribution.probs.detach() if kind == "Categorical" else None
 
 
+def example(distribution: Any) -> torch.Tensor:
+    """The same draw each time."""
+    with seeded():
+        draw: torch.Tensor = distribution.sample()
+    return draw
+
+
 def can_test(distribution: Any) -> bool:
     if probabilities(distribution) is not None:
         return True
     try:
-        distribution.cdf(distribution.mean)
-    except (NotImplementedError, ValueError):
+        distribution.cdf(example(distribution))
+    except NotImplementedError:
         return False
     return not distribution.support.is_discrete
 
 
 def require_shape(output: torch.Tensor, distribution: Any) -> None:
-    """One distribution may stand for many values, as by broadcasting."""
     shape, wanted = tuple(output.shape), tuple(distribution.batch_shape)
-    sizes = zip(reversed(shape), reversed(wanted), strict=False)
-    if len(wanted) > len(shape) or any(want not in (1, size) for size, want in sizes):
+    if shape != wanted:
         raise WrongOutput(f"the output has shape {shape}, and its distribution {wanted}")
 
 
@@ -47,13 +55,16 @@ def verify(draws: torch.Tensor, distribution: Any, tolerance: float) -> None:
     if unwritten := int((~draws.isfinite()).sum()):
         raise WrongOutput(f"{unwritten} of {count} draws are unwritten, NaN or infinite")
     if (table := probabilities(distribution)) is not None:
-        quantiles, possible = _of_outcomes(draws.to(table.device), table.double())
+        quantiles, chances = _of_outcomes(draws.to(table.device), table.double())
     else:
-        draws = draws.to(distribution.mean.device)
-        possible = distribution.support.check(draws)
-        quantiles = distribution.cdf(torch.where(possible, draws, distribution.mean))
-    if (impossible := int((~possible).sum())) > tolerance * count:
+        typical = example(distribution)
+        possible = distribution.support.check(draws := draws.to(typical.device))
+        quantiles = distribution.cdf(torch.where(possible, draws, typical))
+        chances = possible * _LIKELIEST_FLOAT
+    if (impossible := int((chances == 0).sum())) > tolerance * count:
         raise WrongOutput(f"{impossible} of {count} draws have a probability of zero")
+    if draws[0].equal(draws[1]) and chances[0][chances[0] > 0].prod() < _FALSE_ALARM:
+        raise WrongOutput("two calls draw the same values, as with a generator that is stuck")
 
     ordered = quantiles.flatten().sort().values
     uniform = (torch.arange(count, dtype=torch.float64, device=ordered.device) + 0.5) / count
@@ -68,17 +79,16 @@ def verify(draws: torch.Tensor, distribution: Any, tolerance: float) -> None:
 
 
 def _of_outcomes(draws: torch.Tensor, table: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each draw's quantile, and whether it can occur at all.
+    """Each draw's quantile, and its probability.
 
     Outcomes go from the likeliest down, where a wrong temperature or cut-off shows most. A draw
     lands anywhere within its outcome's share, which makes the quantiles continuous.
     """
     chances, order = table.sort(descending=True, stable=True)
     below = torch.empty_like(table).scatter_(-1, order, chances.cumsum(-1) - chances)
-    outcomes = draws.movedim(0, -1)
-    index = outcomes.clamp(0, table.shape[-1] - 1).long()
-    start, chance = (t.expand(*index.shape[:-1], -1).gather(-1, index) for t in (below, table))
+    index = draws.clamp(0, table.shape[-1] - 1).long()
+    start, chance = (t.gather(-1, index.movedim(0, -1)).movedim(-1, 0) for t in (below, table))
     within = torch.rand(
         index.shape, dtype=torch.float64, generator=torch.Generator().manual_seed(1)
     )
-    return start + chance * within.to(table.device), (index == outcomes) & (chance > 0)
+    return start + chance * within.to(table.device), chance * (index == draws)

@@ -25,6 +25,9 @@ _NEUTRAL = re.compile(
     r"|/lib(64)?/python3[\d.t]*/(?!\w+-packages/)"
 )
 
+# Less the places where a library registers its ops.
+_TORCH = re.compile(r"torch\b(?!\._?(ops|classes))")
+
 _OUT_OF_MEMORY = re.compile(r"(?i)out.of.memory|allocate memory|ALLOC_FAILED|bad_alloc")
 _COMPILER = re.compile(r"(?i)\b(nvcc|ninja|C compiler)\b")
 _BROKEN_MACHINE = re.compile(
@@ -33,7 +36,6 @@ _BROKEN_MACHINE = re.compile(
     r"|driver version is insufficient|No CUDA GPUs|busy or unavailable|uncorrectable ECC"
 )
 _BROKEN_DISK = (errno.EIO, errno.ENFILE, errno.EROFS, errno.ESTALE)
-_OTHER_SIGNATURE = re.compile(r"keyword argument|positional argument|multiple values for")
 _AUTOGRAD_REMEDIES = {
     "does not require grad": "Set `autograd = True`, and requires_grad on the inputs.",
     "through the graph a second time": "Or make the forward pass anew in `before_call`.",
@@ -41,7 +43,7 @@ _AUTOGRAD_REMEDIES = {
 
 
 class Mistake(Exception):
-    """One that kernreg finds in a workload's class or function, or in that member of it."""
+    """One that kernreg finds in a workload's class or function, in a member of it, or at a line."""
 
     def __init__(self, message: str, where: Any, member: str = "") -> None:
         super().__init__(message)
@@ -77,7 +79,8 @@ class Scene:
         stage, place, in_library = "", "", False
         for file, line, function in frames:
             if file.startswith(own):
-                stage = stage or (function if _STAGE.fullmatch(function) else "")
+                if function == "load" if stage == "setup" else not stage:
+                    stage = function if _STAGE.fullmatch(function) else ""
                 place, in_library = f"{file}, line {line}", False
             elif _HARNESS.search(file):
                 stage, place, in_library = "", "", False
@@ -131,9 +134,9 @@ def problem_of(error: Exception, folders: Iterable[Path], *, healthy: bool = Tru
         said, fault = str(error), Fault.LIBRARY
     elif any(map(_of_the_machine, causes)) or (memory and fault is not Fault.LIBRARY):
         fault = Fault.MACHINE
-    elif scene.place and not scene.in_library and (remedy or _is_a_slip(error)):
+    elif scene.place and (remedy or (_is_a_slip(error) and not scene.in_library)):
         said, fault = f"{said} {remedy}".rstrip(), Fault.WORKLOAD
-    elif scene.stage != "reference" and (not healthy or (scene.place and _of_an_interface(error))):
+    elif scene.stage != "reference" and not healthy:
         fault = Fault.LIBRARY  # a kernel's fault surfaces at whichever line next waits for it
 
     # A JIT that cannot build, or an import that fails, may only lack something that can be added.
@@ -164,19 +167,15 @@ def _of_a_compiler(error: BaseException) -> bool:
 def _is_a_slip(error: Exception) -> bool:
     """No release could cause it."""
     if isinstance(error, AttributeError):
-        return isinstance(error.obj, Workload) or getattr(error.obj, "__name__", "") == "torch"
+        owner = error.obj.__name__ if inspect.ismodule(error.obj) else type(error.obj).__module__
+        return isinstance(error.obj, Workload) or bool(_TORCH.match(owner))
     return isinstance(error, NameError)
-
-
-def _of_an_interface(error: Exception) -> bool:
-    """A release has dropped or changed what the workload uses."""
-    if isinstance(error, TypeError):
-        return bool(_OTHER_SIGNATURE.search(str(error)))
-    return isinstance(error, ImportError | AttributeError)
 
 
 def _definition(where: Any, member: str) -> str:
     """The file and line of a class or function, or of the member that it has or inherits."""
+    if isinstance(where, str):
+        return where
     owners = (each for each in getattr(where, "__mro__", ()) if each is not Workload)
     owner = next((each for each in owners if member in vars(each)), where)
     try:

@@ -107,6 +107,8 @@ class Take:
     metrics: tuple[str, ...]
     timer: Timer
     check: bool
+    renews: bool = False
+    """Set the workload up anew for each call, as an earlier sample had to."""
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ class Sample:
     facts: Mapping[str, float] = field(default_factory=dict)
     problems: Mapping[str, Problem] = field(default_factory=dict)
     """Of single metrics."""
+    renewed: bool = False
 
 
 Request = Describe | Probe | Start | Take

@@ -1,5 +1,6 @@
 """An output or a reference, taken apart: each tensor or plain value by its path in the whole."""
 
+import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -57,6 +58,9 @@ def _part(leaf: Any) -> Any:
             "the tensors out of it"
         )
     if not isinstance(leaf, torch.Tensor):
-        leaf = torch.as_tensor(leaf, dtype=torch.float64 if isinstance(leaf, float) else None)
-    tensor = leaf.detach()
+        # A copy of an array has no negative stride, which torch would refuse.
+        leaf = torch.as_tensor(
+            copy.copy(leaf), dtype=torch.float64 if isinstance(leaf, float) else None
+        )
+    tensor = leaf.detach().to_dense()
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import torch
 
@@ -10,18 +11,35 @@ from kernreg.worker.allocator import fill_free_memory
 
 # All ones is NaN in float32, float16, bfloat16 and the usual float8 types, and -1 in integers.
 _POISON_BYTE = 0xFF
+_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
-def poison_tensors(tensors: Iterable[torch.Tensor]) -> None:
+def poison_tensors(outputs: Iterable[Any]) -> None:
+    """Of the outputs, those that are dense tensors or arrays."""
     with torch.inference_mode():  # the only mode in which an inference tensor can be written
+        views = [_without_repeats(tensor.detach()) for tensor in _writable(outputs)]
+        floats = [each for each in views if _has_nan(each.dtype)]
+        others = [each for each in views if not _has_nan(each.dtype)]
+        bits = [t if t.dtype is torch.bool else t.view(_INTEGERS[t.itemsize]) for t in others]
         # Two outputs may be one tensor, so no value is flipped before all are read.
-        views = [_without_repeats(tensor.detach()) for tensor in tensors]
-        flipped = [None if v.is_floating_point() or v.is_complex() else ~v for v in views]
-        for view, values in zip(views, flipped, strict=True):
-            if values is None:
-                view.fill_(math.nan)
-            else:
-                view.copy_(values)
+        for view, flipped in [(each, ~each) for each in bits]:
+            view.copy_(flipped)
+        for view in floats:
+            view.fill_(math.nan)
+
+
+def _writable(outputs: Iterable[Any]) -> Iterator[torch.Tensor]:
+    for output in outputs:
+        if isinstance(output, torch.Tensor):
+            if output.layout is torch.strided and not output.is_quantized:
+                yield output
+        elif getattr(getattr(output, "flags", None), "writeable", False):
+            with suppress(TypeError, ValueError):  # text, or a negative stride
+                yield torch.from_numpy(output)
+
+
+def _has_nan(dtype: torch.dtype) -> bool:
+    return (dtype.is_floating_point or dtype.is_complex) and "float4" not in str(dtype)
 
 
 def _without_repeats(tensor: torch.Tensor) -> torch.Tensor:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from kernreg.files import digest, replacing
+from kernreg.files import code_digest, digest, replacing
 from kernreg.worker.messages import Suite
 from kernreg.worker.outputs import Parts
 
@@ -16,7 +16,7 @@ def reference_file(suite: Suite, workload: str, shape: tuple[str, ...]) -> Path 
     """Any edit to the workloads gives another file."""
     if suite.references is None:
         return None
-    code = [path.read_bytes() for each in suite.folders for path in sorted(each.rglob("*.py"))]
+    code = code_digest(*suite.folders)
     return suite.references / f"{workload}-{digest(_LAYOUT, code, shape)}.pt"
 
 

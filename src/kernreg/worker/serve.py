@@ -90,17 +90,28 @@ def _take(request: Take) -> Sample | Problem:
     params = values_of(request.shape, workload, suite)
     kept = reference_file(suite, name, request.shape) if workload.keep_reference else None
     with torch.set_grad_enabled(uses_autograd(workload)):
-        trial = Trial(workload(), params, request.timer, kept)
-        try:
-            taken = _sample(trial, params, request)
-        except Exception as error:
-            taken = _problem(error, request)
-        try:
-            if not _spoilt_by:
-                trial.tear_down()
-        except Exception:
-            if isinstance(taken, Sample):  # or it would hide the first problem
-                raise
+        trial = Trial(workload(), params, request.timer, kept, renews=request.renews)
+        taken = _to_its_end(trial, params, request)
+        later = isinstance(taken, Problem) and trial.right_at_first and not taken.fatal
+        if later and trial.workload.in_place and not request.renews:
+            # The call has state that no copy of its tensors brings back.
+            del trial
+            _release_memory()
+            return _take(replace(request, renews=True))
+    return taken
+
+
+def _to_its_end(trial: Trial, params: tuple[Any, ...], request: Take) -> Sample | Problem:
+    try:
+        taken = _sample(trial, params, request)
+    except Exception as error:
+        taken = _problem(error, request)
+    try:
+        if not _spoilt_by:
+            trial.tear_down()
+    except Exception:
+        if isinstance(taken, Sample):  # or it would hide the first problem
+            raise
     return taken
 
 
@@ -124,7 +135,7 @@ def _sample(trial: Trial, params: tuple[Any, ...], request: Take) -> Sample | Pr
             named = problem.reason if metric in problem.reason else f"{metric}: {problem.reason}"
             problems[metric] = replace(problem, reason=named)
     device = trial.device_time if Metric.GPU_TIME in values else DeviceTime(0)
-    return Sample(values, device.kernels, device.percentiles, facts, problems)
+    return Sample(values, device.kernels, device.percentiles, facts, problems, request.renews)
 
 
 def _finite(value: Any, workload: type[Workload], method: str) -> float:

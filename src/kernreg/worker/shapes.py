@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from kernreg import limits
@@ -29,10 +29,11 @@ def axes(workload: type[Workload], suite: Suite) -> dict[str, dict[str, Any]]:
         params = [params]
     if len(params) != len(names) or len(set(names)) < len(names):
         raise mistake("needs one entry in param_names for each parameter.")
-    lists = [
-        list(itertools.islice(suite.params.get(name, values), limits.SHAPES + 1))
-        for name, values in zip(names, params, strict=True)
-    ]
+    given = [suite.params.get(name, values) for name, values in zip(names, params, strict=True)]
+    # An iterator would be used up by the first shape.
+    if not all(isinstance(each, Collection) for each in given):
+        raise mistake("needs a list of values for each parameter.")
+    lists = [list(itertools.islice(values, limits.SHAPES + 1)) for values in given]
     if math.prod(map(len, lists)) > limits.SHAPES:
         where = "[params] of library.toml" if suite.params.keys() & names else "its params"
         raise mistake(f"has more than {limits.SHAPES:,} shapes. List fewer values in {where}.")

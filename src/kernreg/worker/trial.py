@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from kernreg.worker.allocator import requested_bytes
 from kernreg.worker.call import Call
 from kernreg.worker.checker import Checker
 from kernreg.worker.clock import ClockTimes, time_calls
+from kernreg.worker.poison import poisoned_allocations
 from kernreg.worker.timeline import DeviceTime
 from kernreg.worker.workload import Skip, Workload, wall_metric
 
@@ -38,22 +40,29 @@ class Trial:
         params: tuple[Any, ...],
         timer: Timer,
         reference_file: Path | None = None,
+        *,
+        renews: bool = False,
     ) -> None:
+        """If it `renews`, each call gets a `setup` of its own."""
         self.workload = workload
         self._params = params
         self._timer = timer
         self._reference_file = reference_file
         self._instances: list[Workload] = []
         self._fastest_setup = math.inf
+        self._renews = renews
         workload._trial = self
+        self._blank = dict(vars(workload))
 
         before = requested_bytes("current")
-        self._set_up(workload)
+        # A buffer that is restored cannot be poisoned between calls, so it starts out so.
+        with poisoned_allocations(workload.device) if workload.in_place else nullcontext():
+            self._set_up(workload)
         self._input_memory = requested_bytes("current") - before
 
     def tear_down(self) -> None:
-        for instance in reversed(self._instances):
-            if teardown := getattr(instance, "teardown", None):
+        while self._instances:
+            if teardown := getattr(self._instances.pop(), "teardown", None):
                 teardown(*self._params)
 
     def measure(self, metric: str) -> Any:
@@ -67,6 +76,10 @@ class Trial:
         _ = self._error
         if timed and self.clock.wall < _LONG_CALL:
             self._checker.check_again()
+
+    @property
+    def right_at_first(self) -> bool:
+        return "_checker" in vars(self) and self._checker.right_at_first
 
     @property
     def error(self) -> float:
@@ -104,7 +117,7 @@ class Trial:
 
     @cached_property
     def _call(self) -> Call:
-        return Call(self.workload, self._params)
+        return Call(self.workload, self._params, self._renew if self._renews else None)
 
     @cached_property
     def _checker(self) -> Checker:
@@ -124,6 +137,12 @@ class Trial:
         self._fastest_setup = min(self._fastest_setup, time.perf_counter() - start)
         self._instances.append(instance)
 
+    def _renew(self) -> None:
+        self.tear_down()
+        vars(self.workload).clear()
+        vars(self.workload).update(self._blank)
+        self._set_up(self.workload)
+
     def _placements(self) -> Iterator[Callable[[], Any]]:
         """The call, without end. Earlier inputs are kept, so that new ones land elsewhere."""
         call = self._call
@@ -132,7 +151,7 @@ class Trial:
                 yield call.ready()
             held = len(self._instances)
             quick = self._fastest_setup < _QUICK_SETUP * (_COLD_SETUP if held == 1 else 1)
-            if quick and (held + 1) * self._input_memory <= _ROOM:
+            if quick and not self._renews and (held + 1) * self._input_memory <= _ROOM:
                 self._set_up(instance := type(self.workload)())
                 _warm_up(call := Call(instance, self._params))
 

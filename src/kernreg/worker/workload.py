@@ -63,7 +63,7 @@ class Workload(ABC):
     in_place: ClassVar[bool] = False
     """The call returns or overwrites an input, so the inputs are restored between calls."""
     autograd: ClassVar[bool | None] = None
-    """Whether gradients are on. By default they are if a method names `backward` or `autograd`."""
+    """Whether gradients are on. By default, if it names `autograd`, or `backward` and `grad`."""
     draws: ClassVar[int] = 20_000
     """How many values of a random output are held against their distribution."""
     processes: ClassVar[int] = 5

@@ -18,7 +18,8 @@ def as_json(report: Report) -> str:
         for number, finding in enumerate(report.findings, 1)
         for change in finding.changes
     ]
-    return json.dumps([*map(_doubt, report.caveats.doubts), *rows], indent=1, allow_nan=False)
+    doubts = [*report.caveats.doubts, *report.caveats.pending]
+    return json.dumps([*map(_doubt, doubts), *rows], indent=1, allow_nan=False)
 
 
 def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:

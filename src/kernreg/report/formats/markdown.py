@@ -19,6 +19,7 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
     verdict = f"{failing} open finding{'s' * (failing > 1)}" if failing else "nothing is worse"
     page = _Page(f"### kernreg: {'no verdict' if report.status == 2 else verdict}\n\n")
     page.add((f"- **Error:** {_text(each)}\n" for each in report.caveats.doubts), LIMIT // 12)
+    page.add((f"- **Unknown:** {_text(each)}\n" for each in report.caveats.pending), LIMIT // 8)
     sections = report.sections().items()
     tallies = (f"{t}: {report.tally(t, own)} {report.scope(t, own)}" for t, own in sections)
     page.add((f"- {_text(each.rstrip())}\n" for each in tallies), LIMIT // 6)

@@ -32,6 +32,7 @@ def print_table(report: Report, *, every_case: bool = False) -> None:
     caveats = report.caveats
     for kind, lines, style in (
         ("note", caveats.notes, None),
+        ("unknown", caveats.pending, "bold"),
         ("error", caveats.doubts, "bold red"),
     ):
         if lines:

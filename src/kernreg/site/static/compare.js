@@ -118,7 +118,7 @@ function answer(cases, groups, missing, base, head) {
   if (!groups.length) return ["skipped", `No case ran on both ${base} and ${head}`];
   if (groups[0] === "retired") return ["skipped", `Only retired cases ran on ${base} and ${head}`];
   if (groups.includes("doubtful")) return ["unsure", `${head} may be worse than ${base}`];
-  if (document.querySelector(".doubt")) return ["unsure", `${unshown}, but see the errors above`];
+  if (document.querySelector(".doubt")) return ["unsure", `${unshown}, but see the notice above`];
   if (missing || groups.includes("unknown"))
     return ["unsure", `${unshown}, but ${head} is only partly measured`];
   return [
