@@ -95,6 +95,32 @@ def test_an_input_that_the_call_replaces_is_put_back(take):
     )
 
 
+@pytest.mark.parametrize(
+    ("call", "fault"),
+    [
+        ("self.x.relu_()", "workload"),
+        ("self.x.mul_(self.x > 0)", "workload"),
+        ("self.right", "library"),
+        ("self.right.mul_(0).add_(self.x.relu())", "library"),
+    ],
+)
+def test_a_forgotten_in_place_is_told_from_an_unwritten_buffer(take, call, fault):
+    setup = "self.x = torch.randn(8); self.saved = self.x.clone(); self.right = self.x.relu()"
+    fields = {"setup": setup, "call": f"return {call}", "reference": "return self.saved.relu()"}
+    found = take(WORKLOAD.format(attributes="", **fields))
+    assert (found.fault, found.outcome) == (fault, "wrong" if fault == "library" else "failed")
+
+
+@pytest.mark.parametrize(("size", "right"), [(1000, True), (0, False)])
+def test_one_distribution_may_stand_for_many_values(take, size, right):
+    call, reference = (
+        f"return torch.rand({size}) < 0.3",
+        "return torch.distributions.Bernoulli(0.3)",
+    )
+    taken = take(WORKLOAD.format(attributes="", setup="pass", call=call, reference=reference))
+    assert isinstance(taken, Sample) if right else taken.outcome is Outcome.WRONG
+
+
 def test_restoring_is_not_timed(take):
     fields = {"setup": "self.x = torch.ones(8)", "reference": "return self.x * 2"}
     hook = "in_place = True; before_call = lambda self: time.sleep(0.02)"

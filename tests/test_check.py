@@ -77,7 +77,7 @@ def test_an_encoded_output_is_checked_as_interpreted_and_poisoned_as_it_is():
     decode = {"interpret": lambda self, output: -output}
     assert error_of(lambda x, out: torch.mul(x, -2, out=out), **decode) == 0
     with pytest.raises(WrongOutput, match="poisoned"):
-        error_of(lambda x, out: out.abs_().neg_(), **decode)
+        error_of(lambda x, out: out, interpret=lambda self, output: output.abs())
 
 
 def test_a_kept_reference_can_pass_an_output_but_not_fail_it(tmp_path):

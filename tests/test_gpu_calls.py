@@ -46,6 +46,10 @@ class Momentum(Workload):
     def reference(self):
         return self.x - 0.5 * self.x.grad
 
+class ForgetfulOfACopy(Forgetful):
+    def reference(self):
+        return torch.full_like(self.x, 0.5)
+
 class Greedy(TopKSampling):
     def time_call(self):
         return self.logits.argmax(-1)
@@ -117,7 +121,11 @@ def test_inputs_are_restored_before_every_call_and_that_is_not_measured(record):
 
 
 def test_a_workloads_mistake_on_the_device_is_its_own(record):
-    for name, said in (("Forgetful", "in_place = True"), ("BadIndex", "mistake in reference")):
+    for name, said in (
+        ("Forgetful", "in_place = True"),
+        ("ForgetfulOfACopy", "in_place = True"),
+        ("BadIndex", "mistake in reference"),
+    ):
         failure = measured(record, f"{name}.time_call")
         assert failure.fault == "workload"
         assert said in failure.reason

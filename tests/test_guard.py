@@ -70,6 +70,12 @@ def test_a_long_sample_is_not_retaken_for_the_power_that_it_draws(driver, monkey
     assert watch(Guard(CARD)) == (2, set())
 
 
+def test_memory_that_runs_out_beside_another_process_is_not_the_librarys_fault(driver):
+    short = Problem(Outcome.FAILED, "out of memory", fatal=True, out_of_memory=True)
+    for driver.pids, fault in (([7], "library"), ([7, 8], "machine")):
+        assert Guard(CARD).watch(lambda: short, lambda: [7])[0].fault == fault
+
+
 def test_a_wrong_output_gets_no_second_chance(driver):
     driver.bits, answers = [HOT], iter([Problem(Outcome.WRONG, "no"), Sample({})])
     assert Guard(CARD).watch(lambda: next(answers), lambda: [7])[0].outcome is Outcome.WRONG

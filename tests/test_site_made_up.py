@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from browsing import compared, open_page, rows_of, verdicts
 from evaluation.regressions.project import Project, long_project
-from kernreg.records import Case, Disturbance, Kernel, Outcome
+from kernreg.records import Case, Disturbance, Fault, Kernel, Outcome
 from stored import DEVICE, ERROR, HOST, MEMORY, WALL, noisy, problem, sampled
 from support import SERIES, ok
 
@@ -171,3 +171,16 @@ def test_two_thousand_commits_stay_usable(page, stored, tmp_path):
 
     open_page(page, site, f"kernreg/made-up/compare.html?base={names[0]}&head={names[-1]}")
     assert ("bench.time_0", None, "worse") in compared(page)
+
+
+def test_a_comparison_blames_no_version_for_a_retired_shape_or_a_workloads_mistake(page, stored):
+    mistake = problem(Outcome.FAILED, fault=Fault.WORKLOAD)
+    large = Case(DEVICE.benchmark, ("64",))
+    stored.add(
+        {DEVICE: [1e-4, 2e-4], large: [1e-4, mistake], Case(WALL.benchmark, ("64",)): [1, 1]}
+    )
+    stored.bench.edit("[8, 64]", "[64]")
+    open_page(page, published(stored), "kernreg/toy/compare.html")
+    assert "2 is only partly measured" in page.locator("#answer h2").inner_text()
+    said = page.locator("#answer").inner_text()
+    assert all(words in said for words in ("1 retired", "1 not measured, by the workload's"))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,9 @@ from kernreg.worker.references import load_reference, save_reference
 from kernreg.worker.workload import Workload, WrongOutput, wall_metric
 
 _FEWEST_DRAWS = 100
+# To see whether a call reads its output: what is put there, and how many values are read back.
+_FILLS, _HEAD = (2, -3), 1 << 20
+_FILLABLE = (torch.half, torch.bfloat16, torch.float, torch.double, torch.int, torch.long)
 _UNREPEATABLE = (
     "it gives another answer each time. It must leave the inputs as they are, and give one of "
     "torch.distributions for a random output."
@@ -71,11 +74,15 @@ class Checker:
         poison_tensors(leaves(output).values())
         self._call.forget_unchanged()
         del output, parts
-        hint = "; a call that reads its output's memory needs `in_place`" * (
-            not self._workload.in_place
-        )
-        with self._diagnosing("once its outputs were poisoned, ", hint):
-            second = self._verify(self._parts(self._poisoned_call()))
+        output = self._poisoned_call()
+        try:
+            with self._diagnosing("once its outputs were poisoned, "):
+                second = self._verify(self._parts(output))
+        except WrongOutput:
+            if self._reads(output):
+                raise self._mistake(_NOT_IN_PLACE, wall_metric(type(self._workload))) from None
+            raise
+        del output
         with self._diagnosing("over many calls, "):
             self._check_draws()
         return None if first is None or second is None else max(first, second)
@@ -114,7 +121,7 @@ class Checker:
                 distribution.verify(torch.stack(own), wanted, allowed)
 
     @contextmanager
-    def _diagnosing(self, when: str, hint: str = "") -> Iterator[None]:
+    def _diagnosing(self, when: str) -> Iterator[None]:
         """A mismatch is the library's only if the reference still gives what it gave."""
         try:
             yield
@@ -125,7 +132,25 @@ class Checker:
                 if when:  # a first call had its inputs whole, whatever it did to them
                     said = _NOT_RESTORED if self._workload.in_place else _NOT_IN_PLACE
                     raise self._mistake(said, wall_metric(type(self._workload))) from None
-            raise WrongOutput(f"{when}{wrong}{hint}") from None
+            raise WrongOutput(f"{when}{wrong}") from None
+
+    def _reads(self, output: Any) -> bool:
+        """Whether the values that the call writes there depend on those that it finds."""
+        if self._workload.in_place or any(map(is_random, self._expected.values())):
+            return False
+        buffers = [t for t in leaves(output).values() if isinstance(t, torch.Tensor)]
+        buffers = [each for each in buffers if each.dtype in _FILLABLE]
+        left = []
+        with suppress(RuntimeError, ValueError):
+            for value in _FILLS:
+                with torch.inference_mode():
+                    for each in buffers:
+                        each.fill_(value)
+                self._output()
+                left.append(torch.cat([each.flatten()[:_HEAD].double().cpu() for each in buffers]))
+            written = (left[0] != _FILLS[0]) | (left[1] != _FILLS[1])
+            return bool((written & ~left[0].isclose(left[1], 1e-3, equal_nan=True)).any())
+        return False
 
     def _agree(self, one: Parts, other: Parts) -> bool:
         """Of two references, to within what a second run of one may differ by."""

@@ -45,7 +45,8 @@ def can_test(distribution: Any) -> bool:
 
 def require_shape(output: torch.Tensor, distribution: Any) -> None:
     shape, wanted = tuple(output.shape), tuple(distribution.batch_shape)
-    if shape != wanted:
+    # One distribution may stand for any number of values.
+    if shape != wanted and (wanted or not output.numel()):
         raise WrongOutput(f"the output has shape {shape}, and its distribution {wanted}")
 
 
@@ -87,7 +88,10 @@ def _of_outcomes(draws: torch.Tensor, table: torch.Tensor) -> tuple[torch.Tensor
     chances, order = table.sort(descending=True, stable=True)
     below = torch.empty_like(table).scatter_(-1, order, chances.cumsum(-1) - chances)
     index = draws.clamp(0, table.shape[-1] - 1).long()
-    start, chance = (t.gather(-1, index.movedim(0, -1)).movedim(-1, 0) for t in (below, table))
+    start, chance = (
+        t.expand(*index.shape[1:], -1).gather(-1, index.movedim(0, -1)).movedim(-1, 0)
+        for t in (below, table)
+    )
     within = torch.rand(
         index.shape, dtype=torch.float64, generator=torch.Generator().manual_seed(1)
     )

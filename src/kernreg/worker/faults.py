@@ -135,7 +135,7 @@ def problem_of(error: Exception, folders: Iterable[Path], *, healthy: bool = Tru
     elif any(map(_of_the_machine, causes)) or (memory and fault is not Fault.LIBRARY):
         fault = Fault.MACHINE
     elif scene.place and (remedy or (_is_a_slip(error) and not scene.in_library)):
-        said, fault = f"{said} {remedy}".rstrip(), Fault.WORKLOAD
+        said, fault = f"{said.rstrip('.')}. {remedy}" if remedy else said, Fault.WORKLOAD
     elif scene.stage != "reference" and not healthy:
         fault = Fault.LIBRARY  # a kernel's fault surfaces at whichever line next waits for it
 
