@@ -75,7 +75,8 @@ def test_settable_shapes_need_no_code(tmp_path):
 
 
 def test_no_library_reports_usage_and_only_nunchaku_may_download(tmp_path):
-    envs = {each.name: worker_env(each.env, tmp_path) for each in Workspace(ROOT).libraries()}
+    libraries = map(Workspace(ROOT).library, Workspace(ROOT).library_names())
+    envs = {each.name: worker_env(each.env, tmp_path) for each in libraries}
     assert all(
         env["DO_NOT_TRACK"] == env["HF_HUB_DISABLE_TELEMETRY"] == "1" for env in envs.values()
     )

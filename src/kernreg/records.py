@@ -142,9 +142,9 @@ class Conditions:
     extra: Extra = field(default_factory=dict)
 
     @property
-    def stack(self) -> tuple[str | None, ...]:
-        """The versions of STACK, or nothing if no worker started."""
-        return tuple(map(self.versions.get, STACK)) if "torch" in self.versions else ()
+    def stack(self) -> tuple[tuple[str, str], ...]:
+        """Its versions of STACK. Empty if no worker started."""
+        return tuple((name, self.versions[name]) for name in STACK if name in self.versions)
 
 
 @dataclass(frozen=True)

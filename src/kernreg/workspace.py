@@ -67,9 +67,6 @@ class Workspace:
         library = Library.load(self.root / "benchmarks" / names[own])
         return library if own == name.lower() else library.commits()
 
-    def libraries(self) -> list[Library]:
-        return [self.library(name) for name in self.library_names()]
-
     def histories(self, libraries: Iterable[Library]) -> Iterator[Library]:
         """Each library, and then its commits if any have results."""
         for library in libraries:

@@ -16,6 +16,7 @@ from kernreg.report.coverage import unclaimed
 from kernreg.report.shelf import Shelf
 from kernreg.report.terminal import Tracker, print_sheets
 from kernreg.results.caveats import Caveats
+from kernreg.results.definitions import Workloads
 from kernreg.results.record import Record
 from kernreg.results.store import Store, stored_history
 from kernreg.results.timeline import Revision
@@ -38,33 +39,24 @@ def show(args: argparse.Namespace) -> int:
     shelf = Shelf(workspace, lambda each: Catalog.discover(each, None, environments).workloads)
     library = workspace.library(args.library)
     catalog = Catalog(library, dict(shelf.workloads(library.name)))
-    chosen = dict.fromkeys(case.workload for case in catalog.select(args.bench))
-    store, caveats = Store.of(workspace, library, catalog.workloads), shelf.caveats[library.name]
-
-    def claimed(record: Record) -> Record:
-        results = record.measurements.items()
-        made = (
-            c
-            for c, m in results
-            if c.workload in chosen and catalog.workloads[c.workload].made(c, m)
-        )
-        return record.only(made)
-
-    stored = [r for r in store.records() if args.machine in (None, r.series.machine_name)]
-    records = [record for record in stored if claimed(record).measurements]
+    chosen = {
+        case.workload: catalog.workloads[case.workload] for case in catalog.select(args.bench)
+    }
+    stored = Store.of(workspace, library, catalog.workloads).records()
+    stored = [record for record in stored if args.machine in (None, record.series.machine_name)]
     edition = None
     if args.version:
         edition = _hashed(args.version, stored)
         edition = edition or stored_history(workspace, library).resolve(args.version)
-        records = [record for record in records if record.edition.commit == edition.commit]
-    wanted, known = matcher(args.bench), read_acknowledgements(library.acknowledged)
-    timelines = [each.only(wanted) for each in shelf.stored(library.name)]
-    caveats.add(
-        unclaimed((t for t in timelines if args.machine in (None, t.machine)), known, edition)
-    )
+        stored = [record for record in stored if record.edition.commit == edition.commit]
+    newest = {each.series: each for each in stored if _made_by(chosen, each).measurements}
+
+    timelines = (t for t in shelf.stored(library.name) if args.machine in (None, t.machine))
+    wanted, acknowledgements = matcher(args.bench), read_acknowledgements(library.acknowledged)
+    caveats = shelf.caveats[library.name]
+    caveats.add(unclaimed((each.only(wanted) for each in timelines), acknowledgements, edition))
     for note in caveats.notes + caveats.pending:
         remark(note)
-    newest = {record.series: record for record in records}
     if not newest:
         caveats.require_none()
         raise KernregError(
@@ -74,10 +66,9 @@ def show(args: argparse.Namespace) -> int:
 
     faults = set()
     for series, whole in newest.items():
-        record = claimed(whole)
+        record = _made_by(chosen, whole)
         sheets = []
-        for name in chosen:
-            spec = catalog.workloads[name]
+        for spec in chosen.values():
             results = shelf.results(spec, library.name, series, Revision.of(whole))
             sheets += details.sheets(results, shelf.baseline(results))
         over = summary.over_budget(record, catalog.workloads)
@@ -89,10 +80,15 @@ def show(args: argparse.Namespace) -> int:
             each.fault
             for case, each in record.measurements.items()
             if each.outcome in (Outcome.WRONG, Outcome.FAILED)
-            if catalog.workloads[case.workload].has(case.params)
+            if chosen[case.workload].has(case.params)
         }
     Caveats([doubt for each in shelf.caveats.values() for doubt in each.doubts]).require_none()
     return 1 if Fault.LIBRARY in faults else 2 if faults or caveats.pending else 0
+
+
+def _made_by(workloads: Workloads, record: Record) -> Record:
+    results = (each for each in record.measurements.items() if each[0].workload in workloads)
+    return record.only(case for case, each in results if workloads[case.workload].made(case, each))
 
 
 def _hashed(name: str, records: Sequence[Record]) -> Edition | None:

@@ -67,12 +67,11 @@ class Session:
         return self._environments.host.python
 
     @property
-    def stack(self) -> dict[str, str | None]:
-        """The host's torch and triton, less one that it leaves to the library's requirements."""
-        host, needs = self._environments.host, self.library.requirements(None)
-        versions = {name: host.packages.get(name) for name in STACK} | {"torch": host.torch or None}
-        added = {"torch", *(need.name for need in needs)}
-        return {name: each for name, each in versions.items() if each or name not in added}
+    def stack(self) -> dict[str, str]:
+        """The host's torch and triton. One that it lacks may come with the requirements."""
+        host = self._environments.host
+        versions = {name: host.packages.get(name) for name in STACK} | {"torch": host.torch}
+        return {name: version for name, version in versions.items() if version}
 
     @cached_property
     def timer(self) -> Timer:

@@ -77,9 +77,7 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
 
 def other_stack(stack: Stack, series: Series, stored: Iterable[Stack]) -> str:
     def named(versions: Stack) -> str:
-        return " and ".join(
-            f"{name} {each}" if each else f"no {name}" for name, each in versions.items()
-        )
+        return " and ".join(map(" ".join, versions.items()))
 
     return (
         f"The stack differs: this host has {named(stack)}, and the stored results had "

@@ -10,12 +10,12 @@ from kernreg.history.ranges import Edition
 from kernreg.history.releases import Release
 from kernreg.library import Library
 from kernreg.measure.session import Session
-from kernreg.records import STACK, Build, Case, Extra, Measurement, Outcome, Timer
+from kernreg.records import Build, Case, Extra, Measurement, Outcome, Timer
 from kernreg.results.definitions import Workloads, present_name
 
 Result = tuple[Case, Measurement]
-# The versions of some of STACK. None stands for a package that is absent.
-Stack = Mapping[str, str | None]
+# The version of each package of STACK that there is.
+Stack = Mapping[str, str]
 # For each series, the stacks that its results were measured on.
 Stacks = Mapping["Series", Collection[Stack]]
 
@@ -46,7 +46,7 @@ class Series:
                 return series
         if self.stack or not stored.get(usual):
             return self
-        name = "-".join(f"{package}{version}" for package, version in stack.items() if version)
+        name = "-".join(f"{package}{version}" for package, version in stack.items())
         return replace(self, stack=re.sub(r"[^\w.+-]", "_", name)[:70])
 
     @property
@@ -91,7 +91,7 @@ class Record:
         if isinstance(self.edition, Release) and library.torch(self.edition.version):
             return []
         stacks = dict.fromkeys(each.conditions.stack for each in self.measurements.values())
-        return [dict(zip(STACK, each, strict=True)) for each in stacks if each]
+        return [dict(each) for each in stacks if each]
 
     @property
     def broken(self) -> bool:
@@ -159,7 +159,7 @@ class Record:
                 current[case] = wrong.get((case.workload, case.params, each.version), each)
 
         def kind(case: Case, each: Measurement) -> object:
-            return case, each.version, each.conditions.stack, each.outcome is Outcome.WRONG
+            return case, _origin(each), each.outcome is Outcome.WRONG
 
         kept = {
             kind(c, m): (c, m) for c, m in results if not m.provisional or m is best[c, m.version]
@@ -175,7 +175,7 @@ class Record:
         measurements = dict(self.measurements)
         for case, now in self.measurements.items():
             then = earlier.measurements.get(case)
-            if then and now.samples and then.version == now.version and _on_one_stack(then, now):
+            if then and now.samples and _origin(then) == _origin(now):
                 measurements[case] = replace(
                     now,
                     samples=then.samples + now.samples,
@@ -185,5 +185,6 @@ class Record:
         return replace(self, measurements=measurements)
 
 
-def _on_one_stack(one: Measurement, other: Measurement) -> bool:
-    return one.conditions.stack == other.conditions.stack
+def _origin(measurement: Measurement) -> object:
+    """Results of one case stand in for each other only if this is equal."""
+    return measurement.version, measurement.conditions.stack

@@ -96,7 +96,12 @@ function drawPair(cases, series, base, head) {
   show(
     "answer",
     html("h2", {}, badge(...answer(cases, groups, missing, base.label, head.label))),
-    tally.length && html("p", {}, `Cases, each one metric of one shape: ${tally.join(", ")}. Nothing else is measured.`),
+    tally.length &&
+      html(
+        "p",
+        {},
+        `Cases, each one metric of one shape: ${tally.join(", ")}. Nothing else is measured.`,
+      ),
     html("p", { class: "remark" }, abouts.join(" · ")),
     html("p", { class: "links" }, upstreamLinks(base, head)),
     command(series.commands, base, head),
