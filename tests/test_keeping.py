@@ -160,7 +160,10 @@ def test_another_triton_on_the_host_gets_a_series_of_its_own(measured_toy, tmp_p
     before = {path: path.read_bytes() for path in store.paths()}
     toy.declare("processes = 1")
     make_wheel(tmp_path, "triton", "99.0", {})
-    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "host", "zip")
+    # A CUDA build of torch pins another triton, as this does.
+    make_wheel(tmp_path, "torchaudio", "1.0", {}, requires=["triton==1.0"])
+    for wheel in tmp_path.glob("*.whl"):
+        shutil.unpack_archive(wheel, tmp_path / "host", "zip")
     toy.env["PYTHONPATH"] = str(tmp_path / "host")
     said = toy(program, "run", "1.0", "-b", r"time_call\(8", *["--force"] * (program == "kernreg"))
     assert "The stack differs" in said

@@ -1,6 +1,7 @@
 """Running pip, and telling an unreachable index from a package that cannot be had."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from kernreg import janitor
@@ -10,7 +11,12 @@ from kernreg.history.index import Index
 _QUIET = ("--disable-pip-version-check", "--no-input", "--quiet", "--retries", "2")
 
 
-def pip(*arguments: str | Path, python: Path | str | None = None, wanted: str) -> None:
+def pip(
+    *arguments: str | Path,
+    python: Path | str | None = None,
+    wanted: str,
+    env: Mapping[str, str] | None = None,
+) -> None:
     """Run a pip command, for another interpreter if one is given.
 
     Raises Unavailable if what is `wanted` cannot be had, and a plain KernregError if nothing
@@ -18,7 +24,7 @@ def pip(*arguments: str | Path, python: Path | str | None = None, wanted: str) -
     """
     target = ("--python", python) if python else ()
     command = [sys.executable, "-m", "pip", *target, *arguments, *_QUIET]
-    status, said = janitor.run(command)
+    status, said = janitor.run(command, env=env)
     if status == 0:
         return
     index = Index.configured()

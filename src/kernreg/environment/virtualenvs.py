@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from kernreg.environment.cache import once
 from kernreg.environment.host import Host, find_host
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError, KernregError
-from kernreg.files import digest
+from kernreg.files import digest, write_text
 from kernreg.progress import Progress
 from kernreg.workspace import PACKAGE
 
@@ -69,12 +70,35 @@ class Virtualenvs:
                 if wanted := ", ".join(names):
                     self._progress(f"installing {wanted}")
                     options = ("--only-binary=:all:", "--no-compile", "--no-warn-conflicts")
-                    pip("install", *options, *names, *more, python=python, wanted=wanted)
+                    with _stack_as_it_is(host) as env:
+                        pip(
+                            "install",
+                            *options,
+                            *names,
+                            *more,
+                            python=python,
+                            wanted=wanted,
+                            env=env,
+                        )
 
         key = digest(
             host.executable, host.paths, sorted(host.packages.items()), PACKAGE, needs, lone
         )
         return once(self._cache / "envs" / key, build) / "bin" / "python"
+
+
+@contextmanager
+def _stack_as_it_is(host: Host) -> Iterator[dict[str, str]]:
+    """Variables under which pip finds the host's torch with no requirements.
+
+    It would otherwise refuse any triton but the one that torch pins.
+    """
+    with janitor.scratch() as folder:
+        for name, version in (pin.split("==") for pin in host.pins):
+            metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+            write_text(folder / f"{name}-{version}.dist-info" / "METADATA", metadata)
+        paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
+        yield {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
 
 
 def _create_virtualenv(folder: Path, base: str) -> Path:
