@@ -55,6 +55,10 @@ class Workspace:
     def library_names(self) -> list[str]:
         return sorted(path.parent.name for path in self.root.glob(f"benchmarks/*/{FILE_NAME}"))
 
+    def history_names(self) -> list[str]:
+        """Of each folder of results that a library claims, whether or not it exists."""
+        return [name + ending for name in self.library_names() for ending in ("", COMMITS)]
+
     def library(self, name: str) -> Library:
         """With its commits, if the name ends in `-commits`."""
         names = {known.lower(): known for known in self.library_names()}

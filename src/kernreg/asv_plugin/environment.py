@@ -64,11 +64,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         self.session.catalog.require_runnable(list(self.session.catalog.cases()))
         series = self.series()
         if series.stack:
-            log.info(
-                other_stack(
-                    self.session.stack, series, self._stacks.get(Series.of(self.session), ())
-                )
-            )
+            log.info(other_stack(self.session.stack, series, self._stacks))
         return series.env_name
 
     def series(self, machine: Machine | None = None) -> Series:

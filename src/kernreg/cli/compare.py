@@ -36,7 +36,7 @@ from kernreg.results.histories import stored_timelines
 from kernreg.results.record import Record
 from kernreg.results.store import Store, stored_history
 from kernreg.results.timeline import Timeline, repo_option
-from kernreg.verdict.acknowledgements import read_acknowledgements
+from kernreg.verdict.acknowledgements import Acknowledgement, read_acknowledgements
 from kernreg.verdict.changes import Change
 from kernreg.verdict.compare import Judge
 from kernreg.verdict.findings import group, worst_first
@@ -73,7 +73,7 @@ def compare(args: argparse.Namespace) -> int:
         judged = _measured(workspace, library, editions, args)
     else:
         try:
-            judged = _stored(workspace, library, editions, args, caveats)
+            judged = _stored(workspace, library, editions, acknowledgements, args, caveats)
         except Unreadable as error:
             caveats.doubts.append(str(error))
     findings = worst_first(
@@ -126,6 +126,7 @@ def _stored(
     workspace: Workspace,
     library: Library,
     editions: Sequence[Edition],
+    acknowledgements: Sequence[Acknowledgement],
     args: argparse.Namespace,
     caveats: Caveats,
 ) -> _Judged:
@@ -135,7 +136,7 @@ def _stored(
     run = f"`kernreg run {shlex.join(words)}`"
     timelines = stored_timelines(library, store)
     caveats.add(store.caveats())
-    pairs, places, acknowledgements = {}, [], read_acknowledgements(library.acknowledged)
+    pairs, places = {}, []
     for timeline in on_machine(timelines, args.machine) if timelines else ():
         series = timeline.series
         if timeline.unclaimed:

@@ -58,7 +58,7 @@ def regressions(args: argparse.Namespace) -> int:
             f"benchmarks. `{'asv' if args.config else 'kernreg'} run` measures some."
         )
 
-    chosen = stored if caveats.doubts and not stored else on_machine(stored, args.machine)
+    chosen = on_machine(stored, args.machine) if stored else []
     timelines, findings = [], []
     for source in sources:
         own = [t.only(wanted) for t in source.timelines if t in chosen]

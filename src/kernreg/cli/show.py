@@ -83,7 +83,7 @@ def show(args: argparse.Namespace) -> int:
             if chosen[case.workload].has(case.params)
         }
     Caveats([doubt for each in shelf.caveats.values() for doubt in each.doubts]).require_none()
-    return 1 if Fault.LIBRARY in faults else 2 if faults or caveats.pending else 0
+    return caveats.status(faults)
 
 
 def _made_by(workloads: Workloads, record: Record) -> Record:

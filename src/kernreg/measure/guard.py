@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 from kernreg.environment.nvml import Card
 from kernreg.records import Disturbance, Fault
-from kernreg.worker.faults import Scene
+from kernreg.worker.faults import machine_failure
 from kernreg.worker.messages import Problem, Sample
 
 # Before each retake. A throttle lifts within a second or so of the load that caused it.
@@ -56,8 +55,7 @@ def _of_a_stranger(problem: Problem) -> Problem:
     """Memory that runs out beside another process may be in that one's hands."""
     if not problem.out_of_memory or problem.fault is not Fault.LIBRARY:
         return problem
-    cause = f"{Disturbance.SHARED} holds memory: {problem.reason}"
-    return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
+    return machine_failure(f"{Disturbance.SHARED} holds memory: {problem.reason}")
 
 
 def strangers(listed: Collection[int], own: Collection[int]) -> int:

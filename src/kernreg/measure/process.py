@@ -14,7 +14,7 @@ from typing import Any, Self
 from kernreg import janitor
 from kernreg.environment.installation import Installation
 from kernreg.records import Fault
-from kernreg.worker.faults import Frame, Scene
+from kernreg.worker.faults import Frame, Scene, machine_failure
 from kernreg.worker.messages import WHERE_ARE_YOU, Probe, Problem, Request, Take
 
 # A process that the call has forked keeps the socket open, so the worker itself is watched too.
@@ -103,7 +103,7 @@ class Worker:
         last = [f'File "{file}", line {line} in {name}' for file, line, name in stack[-1:]]
         cause = ": ".join([f"the worker {how}", *(last or said.strip().splitlines()[-1:])])
         if -code in janitor.FROM_OUTSIDE:
-            return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
+            return machine_failure(cause)
         return self._failure(cause, stack)
 
     def _failure(self, cause: str, stack: Sequence[Frame]) -> Problem:

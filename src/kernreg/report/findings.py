@@ -38,11 +38,7 @@ class Report:
 
     @property
     def status(self) -> int:
-        """A failure that is not the library's leaves its cases unknown, which is never a 0."""
-        faults = {finding.lead.fault for finding in self.findings if finding.fails}
-        if Fault.LIBRARY in faults and not self.caveats.doubts:
-            return 1
-        return 2 if faults or self.caveats.doubts or self.caveats.pending else 0
+        return self.caveats.status({each.lead.fault for each in self.findings if each.fails})
 
     def sections(self) -> dict[Timeline, list[Finding]]:
         """The findings of each series. That with the worst comes first."""
@@ -99,18 +95,13 @@ class Entry:
             why.insert(0, ", ".join(filter(None, [f"{name}: {before or '?'} → {after}", ratio])))
         if lead.after.is_commit and lead.after.subject:
             why.append(f"{lead.after} is “{lead.after.subject}” {lead.after.link}".rstrip())
-        fixes = dict.fromkeys(str(each.fixed_in) for each in finding.changes if each.fixed_in)
         unsure = [c.case.workload for c in finding.changes if c.verdict is Verdict.UNSURE]
-        state = "acknowledged" if lead.note else "open"
-        if lead.fault is not Fault.LIBRARY:
-            state += f", the {lead.fault}'s fault"
-        state = "retired" if lead.retired else state if lead.open else ""
         return cls(
             lead.verdict,
             subject,
             _extent(finding),
             f"{lead.before} → {lead.after}" if lead.before else f"from {lead.after} on",
-            f"fixed in {some(fixes)}" if fixes else state,
+            _state(finding),
             [printable(line) for line in why + [f"Acknowledged: {lead.note}"] * bool(lead.note)],
             reproduce(timeline, lead, unsure),
         )
@@ -192,6 +183,16 @@ def _standing(change: Change) -> str:
     if change.verdict.bad and (change.fixed_in or change.note):
         return "fixed" if change.fixed_in else "acknowledged"
     return change.verdict
+
+
+def _state(finding: Finding) -> str:
+    lead = finding.lead
+    if fixes := dict.fromkeys(str(each.fixed_in) for each in finding.changes if each.fixed_in):
+        return f"fixed in {some(fixes)}"
+    if not lead.open:
+        return "retired" if lead.retired else ""
+    state = "acknowledged" if lead.note else "open"
+    return state if lead.fault is Fault.LIBRARY else f"{state}, the {lead.fault}'s fault"
 
 
 def _subject(finding: Finding) -> str:

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernreg.records import Case, Measurement, Metric, Outcome
 from kernreg.report.units import duration, quantity
-from kernreg.results.record import Record, Series, Stack
+from kernreg.results.record import Record, Series, Stack, Stacks
 from kernreg.verdict.budgets import breaches
 from kernreg.worker.messages import WorkloadSpec
 
@@ -75,10 +75,11 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
     ]
 
 
-def other_stack(stack: Stack, series: Series, stored: Iterable[Stack]) -> str:
+def other_stack(stack: Stack, series: Series, stacks: Stacks) -> str:
     def named(versions: Stack) -> str:
         return " and ".join(map(" ".join, versions.items()))
 
+    stored = stacks.get(replace(series, stack=""), ())
     return (
         f"The stack differs: this host has {named(stack)}, and the stored results had "
         f"{' or '.join(map(named, stored)) or 'another'}. Both are kept, the new ones as "

@@ -1,10 +1,11 @@
 """What a report must say besides its findings."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from kernreg.errors import KernregError, explained
+from kernreg.records import Fault
 
 
 @dataclass
@@ -28,6 +29,12 @@ class Caveats:
             yield
         except (KernregError, OSError) as error:
             self.add(Caveats([explained(error)]))
+
+    def status(self, faults: Collection[Fault]) -> int:
+        """The exit status, given whose the open findings are. What is unknown is never a 0."""
+        if Fault.LIBRARY in faults and not self.doubts:
+            return 1
+        return 2 if faults or self.doubts or self.pending else 0
 
     def require_none(self) -> None:
         """For the end of a command that has no report to hold them."""

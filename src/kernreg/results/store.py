@@ -1,5 +1,6 @@
 """One library's folder of results, laid out as asv expects it."""
 
+import itertools
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,7 +16,7 @@ from kernreg.history.commits import Commit, read_commits, spliced, write_commits
 from kernreg.history.ranges import Edition, History
 from kernreg.history.releases import Release
 from kernreg.history.repository import Repository
-from kernreg.library import COMMITS, Library
+from kernreg.library import Library
 from kernreg.records import Case
 from kernreg.results.caveats import Caveats
 from kernreg.results.codec import encode, read_record
@@ -131,9 +132,8 @@ class Store:
 
     def describe_machines(self) -> None:
         """Write each `machine.json` that does not say what its results do."""
-        for folder in {path.parent for path in self.paths()}:
-            records = map(self.read, (path for path in self.paths() if path.parent == folder))
-            if record := next(filter(None, records), None):
+        for folder, paths in itertools.groupby(self.paths(), lambda path: path.parent):
+            if record := next(filter(None, map(self.read, paths)), None):
                 with locked(self.folder):
                     _describe(folder / _MACHINE, record.series)
 
@@ -265,7 +265,7 @@ class Store:
 
 def orphans(workspace: Workspace) -> dict[str, str]:
     """A note on each folder of results that no library has, by its name."""
-    own = {name + ending for name in workspace.library_names() for ending in ("", COMMITS)}
+    own = workspace.history_names()
     folders = (path.parent for path in sorted(workspace.results.glob(f"*/{_DEFINITIONS}")))
     return {
         folder.name: f"No library claims the results in {folder}. They count again once a folder "

@@ -13,7 +13,7 @@ from kernreg.errors import KernregError, Unreadable
 from kernreg.files import replacing, require_format
 from kernreg.history import commits
 from kernreg.history.commits import Commit, parse_commits
-from kernreg.library import COMMITS, Library
+from kernreg.library import Library
 from kernreg.measure.catalog import Catalog
 from kernreg.results.caveats import Caveats
 from kernreg.results.codec import parse
@@ -39,8 +39,7 @@ class Merged:
 
 def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
     """Write all results to a zip file. Returns the number of records in it."""
-    names = [name + ending for name in workspace.library_names() for ending in ("", COMMITS)]
-    stores = [Store(workspace.results / name, name) for name in names]
+    stores = [Store(workspace.results / name, name) for name in workspace.history_names()]
     caveats.notes += orphans(workspace).values()
     paths = [path for store in stores for path, _ in store.each()]
     lists = [store.commit_list for store in stores if store.commit_list.exists()]

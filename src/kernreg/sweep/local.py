@@ -22,8 +22,8 @@ def sweep(
     tracker: Tracker,
 ) -> None:
     """Each case is stored as soon as it is measured."""
-    library, catalog, usual = session.library, session.catalog, Series.of(session)
-    series = usual.on(session.stack, ledger.stacks)
+    library, catalog = session.library, session.catalog
+    series = Series.of(session).on(session.stack, ledger.stacks)
 
     def to_do(edition: Edition) -> list[Case]:
         return missing(ledger.done(edition, series), cases, catalog)
@@ -32,8 +32,8 @@ def sweep(
         ledger.add(Record(edition, series, measurements))
 
     ledger.begin(series)
-    if series != usual:
-        tracker.say(other_stack(session.stack, series, ledger.stacks.get(usual, ())))
+    if series.stack:
+        tracker.say(other_stack(session.stack, series, ledger.stacks))
     plan = list(filter(to_do, editions))
     total = counted(len(editions), "commit" if library.of_commits else "release")
     tracker.say(f"{library.name} on {series}: {len(plan)} of {total} to measure")

@@ -81,6 +81,10 @@ def vet(name: str, workload: type[Workload], folders: tuple[Path, ...]) -> None:
     for attribute in sorted(own.difference(_KNOWN)):
         if not attribute.startswith(("_", "time_", "track_")):
             _refuse_typo(name, attribute, unset, folders, workload)
+
+
+def vet_instances(folders: tuple[Path, ...]) -> None:
+    """Raises Mistake for a mistyped attribute that any code in them sets on `self`."""
     for attribute, place in _usage(folders).set_on_self.items():
         if attribute not in _KNOWN and not attribute.startswith("_"):
             _refuse_typo("A workload", attribute, _SET_IN_SETUP, folders, place)

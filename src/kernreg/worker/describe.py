@@ -12,7 +12,7 @@ from typing import Any
 
 from kernreg.records import Budget, Gpu, Metric
 from kernreg.text import printable
-from kernreg.worker.attributes import vet
+from kernreg.worker.attributes import vet, vet_instances
 from kernreg.worker.faults import Mistake
 from kernreg.worker.messages import Describe, MetricSpec, Suite, WorkloadSpec
 from kernreg.worker.shapes import UNSTEADY, axes, name_of
@@ -35,6 +35,7 @@ def describe(request: Describe) -> tuple[WorkloadSpec, ...]:
     sys.modules.setdefault("torch", _DeferredModule("torch"))
     workloads = load_workloads(request.suite)
     specs = tuple(_spec(name, workloads[name], request.suite, request.gpu) for name in workloads)
+    vet_instances(tuple(request.suite.folders))
     owners = {name: name for name in workloads}
     for spec in specs:
         for former in spec.former_names:

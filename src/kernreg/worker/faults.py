@@ -118,6 +118,11 @@ class Scene:
         return Problem(Outcome.FAILED, cause, provisional=provisional, fault=fault)
 
 
+def machine_failure(cause: str) -> Problem:
+    """No stack tells of it, and it ends the worker."""
+    return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
+
+
 def problem_of(error: Exception, folders: Iterable[Path], *, healthy: bool = True) -> Problem:
     """`healthy` is false if the error has spoilt the CUDA context."""
     if isinstance(error, Skip | WrongOutput):
