@@ -13,6 +13,7 @@ run: .venv/installed
 test: .venv-dev/installed
 	.venv-dev/bin/ruff check .
 	.venv-dev/bin/ruff format --check .
+	.venv-dev/bin/lint-imports --no-cache
 	.venv-dev/bin/mypy
 	.venv-dev/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 

@@ -20,7 +20,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernreg.environment.machine import Machine
-from kernreg.results.codec import read_record
+from kernreg.results import journal
 from kernreg.results.store import Store
 
 SETTINGS = """format = 1
@@ -94,9 +94,9 @@ class Workspace:
         """Each case that counts as done, by commit, metric and shape. Raises for a torn file."""
         for path in self.root.glob("results/**/*.json"):
             json.loads(path.read_text())
-        records = map(read_record, Store(self.root / "results/toy").paths())
+        records = map(journal.read, Store(self.root / "results/toy").paths())
         return {
-            (record.edition.subject, case.metric, *case.params): each
+            (record.revision.subject, case.metric, *case.params): each
             for record in records
             for case, each in record.measurements.items()
             if not each.provisional

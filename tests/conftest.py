@@ -18,13 +18,15 @@ from filelock import FileLock
 from hypothesis import settings
 
 from evaluation.browser import CHROMIUM, chromium
+from in_process import InProcessWorker
 from kernreg.environment.machine import Machine
-from kernreg.files import write_text
-from kernreg.records import Timer
+from kernreg.measure import process
+from kernreg.model.measurement import Timer
+from kernreg.system.files import write_text
 from kernreg.worker.messages import Suite, Take
 from repos import plant
 from stored import Stored
-from support import Bench, make_wheel
+from support import STARTED, Bench, make_wheel
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None)
 settings.load_profile("seeded")
@@ -96,43 +98,53 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
 
 
-def make_toy(root):
+def make_toy(root, *, bare=False):
     settings = 'requires = ["helper"]\nbundle_omits = ["*.bin"]\n'
-    bench = Bench.with_toy(root, WORKLOADS, RELEASES, settings)
+    bench = Bench.with_toy(root, WORKLOADS, RELEASES, settings, bare=bare)
     make_wheel(root / "wheels", "helper", "3.0", {"helper.py": ""})
     bench.env["CUDA_VISIBLE_DEVICES"] = ""
     return bench
 
 
-@pytest.fixture(scope="session")
-def virtualenvs(tmp_path_factory):
-    return tmp_path_factory.mktemp("virtualenvs")
+@pytest.fixture(scope="session", autouse=True)
+def _virtualenvs(tmp_path_factory):
+    Bench.virtualenvs = shared_folder(tmp_path_factory) / "virtualenvs"
+    Bench.virtualenvs.mkdir(exist_ok=True)
 
 
-def sharing(virtualenvs, bench):
-    """Making them anew would take each test over a second."""
-    (bench.root / ".kernreg").mkdir()
-    (bench.root / ".kernreg/envs").symlink_to(virtualenvs)
-    return bench
+@pytest.fixture(autouse=True)
+def _processes(request, monkeypatch):
+    if any(map(request.node.get_closest_marker, ("real", "gpu"))):
+        monkeypatch.setattr(Bench, "real", True)
+    else:
+        monkeypatch.setattr(process, "launch", InProcessWorker)
+    yield
+    while STARTED:
+        STARTED.pop().kill()
+
+
+def shared_folder(tmp_path_factory):
+    """Of all of pytest's processes."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
 
 @pytest.fixture
 def bare_toy(tmp_path):
     """The toy with no cache at all."""
+    return make_toy(tmp_path / "my workspace", bare=True)
+
+
+@pytest.fixture
+def toy(tmp_path):
+    """A library with an absent kernel, a good one, no wheel, a wrong one and a slow, moved one."""
     return make_toy(tmp_path / "my workspace")
 
 
 @pytest.fixture
-def toy(tmp_path, virtualenvs):
-    """A library with an absent kernel, a good one, no wheel, a wrong one and a slow, moved one."""
-    return sharing(virtualenvs, make_toy(tmp_path / "my workspace"))
-
-
-@pytest.fixture
-def planted(tmp_path, virtualenvs):
+def planted(tmp_path):
     """A workspace, and beside it a repository of the toy with three faults among 32 commits."""
-    bench, repo = plant(tmp_path)
-    return sharing(virtualenvs, bench), repo
+    return plant(tmp_path)
 
 
 @pytest.fixture
@@ -196,12 +208,12 @@ def index(toy):
 @pytest.fixture(scope="session")
 def first_run(tmp_path_factory):
     """The toy's first run and its output. It is slow, so pytest's processes share it."""
-    base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    shared = shared_folder(tmp_path_factory)
     saved = shared / "first-run.pickle"
     with FileLock(shared / "first-run.lock"):
         if not saved.exists():
-            bench = make_toy(tmp_path_factory.mktemp("measured"))
+            bench = make_toy(tmp_path_factory.mktemp("measured"), bare=True)
+            bench.real = True
             secrets = {"OMP_NUM_THREADS": "1", "HF_TOKEN": "hf_secret"}
             output = bench("kernreg", "run", "HEAD~10..HEAD", status=2, **secrets)
             saved.write_bytes(pickle.dumps((bench, output)))

@@ -5,7 +5,7 @@ import random
 from dataclasses import dataclass, replace
 
 from kernreg.cli.main import main
-from kernreg.records import Case, Measurement
+from kernreg.model.measurement import Case, Measurement
 from kernreg.results.store import Store
 from support import EPOCH, SERIES, Bench, ok, record
 
@@ -55,7 +55,7 @@ class Stored:
 
     @classmethod
     def create(cls, root, monkeypatch, capsys):
-        bench = Bench.with_toy(root, WORKLOADS, dict.fromkeys(map(str, range(1, 21))))
+        bench = Bench.with_toy(root, WORKLOADS, dict.fromkeys(map(str, range(1, 21))), bare=True)
         monkeypatch.chdir(root)
         return cls(bench, capsys)
 

@@ -15,23 +15,26 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from packaging.version import Version
 
-from kernreg import scaffold
+import in_process
+from kernreg.config import scaffold
+from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
-from kernreg.history.releases import Release
-from kernreg.measure.catalog import suite_of
-from kernreg.records import Case, Measurement, Outcome, Timer
-from kernreg.results.record import Record, Series
+from kernreg.measure.discovery import suite_of
+from kernreg.model.measurement import Case, Measurement, Outcome, Timer
+from kernreg.model.record import Record
+from kernreg.model.revision import Kind, Revision
+from kernreg.model.series import Series
 from kernreg.results.store import Store
 from kernreg.worker.suite import load_workloads
-from kernreg.workspace import Workspace
 
 ROOT = Path(__file__).resolve().parents[1]
 BIN = Path(sys.executable).parent
 # Results of github.com/pv/numpy-bench, which states no licence and so is not in this repository.
 NUMPY_BENCH = Path(os.environ.get("NUMPY_BENCH") or ROOT.parent / "shared/data/numpy-bench")
 needs_numpy_bench = pytest.mark.skipif(not NUMPY_BENCH.is_dir(), reason="needs $NUMPY_BENCH")
+# Whatever is still running when its test ends is killed.
+STARTED = []
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 SERIES = Series({"machine": "box", "arch": "x86_64", "gpu": "Box"}, "3.12", Timer.TRACE)
 
@@ -65,11 +68,16 @@ def make_wheel(folder, name, version, files, requires=()):
 class Bench:
     """A workspace, as a user with no terminal and an empty home would drive it."""
 
+    real = False
+    """Commands and workers are processes of their own, as they always are with `start`."""
+    virtualenvs = None
+    """A folder that the toys share. Making them anew would take each test over a second."""
+
     root: Path
     env: dict = field(default_factory=dict)
 
     @classmethod
-    def with_toy(cls, root, workloads, releases, settings=""):
+    def with_toy(cls, root, workloads, releases, settings="", *, bare=False):
         """`releases` maps a version to its wheel's files, or to None if it has no wheel."""
         folder = root / "benchmarks" / "toy"
         (folder / "workloads").mkdir(parents=True)
@@ -87,6 +95,9 @@ class Bench:
         for version, files in releases.items():
             if files is not None:
                 make_wheel(root / "wheels", "toy", version, files, requires=["never-installed"])
+        if not bare:
+            (root / ".kernreg").mkdir()
+            (root / ".kernreg/envs").symlink_to(cls.virtualenvs)
         return cls(root, {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": (root / "wheels").as_uri()})
 
     @classmethod
@@ -116,7 +127,7 @@ class Bench:
         return {**inherited, "HOME": str(self.root / "home"), "PATH": path, **self.env, **extra}
 
     def start(self, *command, stderr=subprocess.STDOUT, **env):
-        return subprocess.Popen(
+        process = subprocess.Popen(
             list(map(str, command)),
             cwd=self.root,
             env=self.environ(**env),
@@ -125,27 +136,37 @@ class Bench:
             stderr=stderr,
             text=True,
         )
+        STARTED.append(process)
+        return process
 
     def __call__(self, *command, status=0, **env):
-        process = self.start(*command, **env)
-        output = process.communicate()[0]
+        ended, output, _ = self._run(command, env, merged=True)
         assert "Traceback" not in output, output
-        assert process.returncode == status, output
+        assert ended == status, output
         return output
 
     def json(self, *command, status=0, **env):
-        process = self.start(*command, stderr=subprocess.PIPE, **env)
-        output, remarks = process.communicate()
-        assert process.returncode == status, remarks + output
+        ended, output, remarks = self._run(command, env, merged=False)
+        assert ended == status, remarks + output
         return json.loads(output)
+
+    def _run(self, command, env, *, merged):
+        if command[0] in in_process.PROGRAMS and not self.real:
+            words = list(map(str, command))
+            return in_process.run(words, self.root, self.environ(**env), merged=merged)
+        process = self.start(
+            *command, stderr=subprocess.STDOUT if merged else subprocess.PIPE, **env
+        )
+        said = process.communicate()
+        return process.returncode, *said
 
     def records(self, library="toy", build=None):
         records = Store(self.root / "results" / library).records()
-        return {r.edition.label: r for r in records if build in (None, r.series.build)}
+        return {r.revision.label: r for r in records if build in (None, r.series.build)}
 
     def asv_file(self, version, library="toy"):
         record = self.records(library)[version]
-        path = Store(self.root / "results" / library).path(record.edition, record.series)
+        path = Store(self.root / "results" / library).path(record.revision, record.series)
         return json.loads(path.read_text())
 
 
@@ -170,8 +191,9 @@ def wait_until(condition):
 @cache
 def workloads_of(library):
     """A built-in library's classes. Each library's package has the same name, so it is dropped."""
+    suite = suite_of(Workspace(ROOT).library(library))
     try:
-        return load_workloads(suite_of(Workspace(ROOT).library(library)))
+        return load_workloads(suite, suite.modules)
     finally:
         for module in [name for name in sys.modules if name.partition(".")[0] == "workloads"]:
             del sys.modules[module]
@@ -191,7 +213,7 @@ def measured(record, benchmark, *params):
 
 
 def release(version, library="toy", **fields):
-    return Release(library, Version(version), EPOCH, **fields)
+    return Revision(library, Kind.RELEASE, version, EPOCH, **fields)
 
 
 def ok(*samples, day=0, version="1"):

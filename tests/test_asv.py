@@ -10,11 +10,12 @@ from dataclasses import replace
 import pytest
 from asv.runner import BENCHMARK_RUN_SCRIPT
 
-from kernreg.records import Outcome, Timer
+from kernreg.model.measurement import Outcome, Timer
 from kernreg.results.store import Store
 from support import SERIES, make_wheel, measured
 
 
+@pytest.mark.real
 def test_run_needs_no_machine_file_and_goes_on_past_bad_releases(toy):
     toy.declare("processes = 2")
     output = toy("asv", "run", "HEAD~10..HEAD", "-b", "time_call", status=2)
@@ -47,7 +48,7 @@ def test_compare_never_pairs_two_timers(measured_toy):
 def test_show_and_check_work_from_the_librarys_config(measured_toy):
     config = ("--config", "benchmarks/toy/asv.conf.json")
     assert "ops.Double.time_call" in measured_toy("asv", "show", "1.3", *config)
-    assert measured_toy.records()["1.0"].edition.commit[:8] in measured_toy("asv", "show", *config)
+    assert measured_toy.records()["1.0"].revision.commit[:8] in measured_toy("asv", "show", *config)
     assert "No problems found" in measured_toy("asv", "check", *config)
 
 
@@ -68,6 +69,7 @@ def test_find_names_the_slow_release(toy):
     assert re.search(r"Greatest regression found: \w+ <1\.3>", output)
 
 
+@pytest.mark.real
 def test_publish_and_preview(measured_toy):
     measured_toy("asv", "publish")
     server = measured_toy.start("asv", "preview", "--port", "0", PYTHONUNBUFFERED="1")

@@ -7,11 +7,11 @@ from unittest.mock import patch
 import pytest
 
 from kernreg.cli.main import main
+from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
 from kernreg.measure.conditions import worker_env
 from kernreg.measure.session import Session
-from kernreg.records import Gpu, Outcome, Timer
-from kernreg.workspace import Workspace
+from kernreg.model.measurement import Gpu, Outcome, Timer
 from support import ROOT, Bench, make_wheel, workloads_of
 
 LIBRARIES = ["diffusers", "flashinfer", "lmcache", "nunchaku", "sgl-kernel", "sglang", "vllm"]
@@ -33,6 +33,7 @@ def test_each_config_names_its_own_folders(library):
     assert folders == [library, f"../../results/{library}", f"../../html/{library}"]
 
 
+@pytest.mark.real
 def test_without_a_gpu_every_workload_says_why_and_nothing_is_downloaded(tmp_path):
     bench = Bench.with_libraries(tmp_path)
     bench.env = {"CUDA_VISIBLE_DEVICES": "", "PIP_NO_INDEX": "1"}

@@ -3,6 +3,8 @@
 import re
 import signal
 
+import pytest
+
 from repos import BROKEN, SLOW, WRONG, kernel
 
 
@@ -14,6 +16,7 @@ def steps(output):
     return re.findall(r"Step \d+: toy-commits (\w+) is (\w+)", output)
 
 
+@pytest.mark.real
 def test_a_slowdown_is_found_round_a_broken_commit_and_across_an_interruption(planted):
     bench, repo = planted
     first = bench.start(*command(repo, "HEAD~31", "main"))

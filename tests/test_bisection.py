@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernreg.records import Disturbance, Outcome
-from kernreg.results.definitions import Definition
-from kernreg.results.timeline import Timeline
+from kernreg.jobs.checkpoint import Checkpoint
+from kernreg.jobs.search import Search
+from kernreg.model.measurement import Disturbance, Outcome
+from kernreg.model.specs import Definition
+from kernreg.model.timeline import Timeline
 from kernreg.verdict.bisection import Mark, Step, Symptom, bounds, next_place
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.compare import Judge, settle
-from kernreg.verdict.journal import Journal
-from kernreg.verdict.search import Search
 from stored import DEVICE, noisy, problem, sampled
 from support import SERIES, record, release
 
@@ -64,11 +64,11 @@ def search(times, draw, tmp_path, spread=0.002):
     session = SimpleNamespace(content=str)
     pairs = SimpleNamespace(judge=judge, session=session, cases=[DEVICE], timeline=TIMELINE)
     pairs.install_error = lambda _: None
-    journal = Journal(tmp_path / "journal.json")
-    searching = Search(pairs, line, journal, lambda *_: None)
+    checkpoint = Checkpoint(tmp_path / "checkpoint.json")
+    searching = Search(pairs, line, checkpoint, lambda *_: None)
     searching.ends()
-    answer = searching.narrow(journal.symptom)
-    journal.close()
+    answer = searching.narrow(checkpoint.symptom)
+    checkpoint.close()
     return [int(each.name) for each, _ in answer.candidates], bool(answer.confirmed)
 
 
@@ -113,5 +113,5 @@ def test_a_disturbed_step_decides_nothing():
 
 @pytest.mark.parametrize("text", ["", "[]", '{"format": 2}', '{"format": 1, "symptom": 3}'])
 def test_a_damaged_journal_starts_afresh(tmp_path, text):
-    (tmp_path / "journal.json").write_text(text)
-    assert Journal(tmp_path / "journal.json").symptom is None
+    (tmp_path / "checkpoint.json").write_text(text)
+    assert Checkpoint(tmp_path / "checkpoint.json").symptom is None

@@ -6,9 +6,10 @@ import time
 
 import pytest
 
+from kernreg.errors import Fault
 from kernreg.measure.conditions import portable
-from kernreg.records import Fault, Outcome
-from kernreg.worker import poison
+from kernreg.model.measurement import Outcome
+from kernreg.worker.checks import poison
 from stored import DEVICE, WALL, problem
 from support import Bench, measured, wait_until
 
@@ -166,6 +167,7 @@ CRASHES = """
 TOY = {f"toy/{name}.py": "" for name in ("__init__", "forks", "reference", "deleted", "fine")}
 
 
+@pytest.mark.real
 def test_a_crash_is_seen_at_once_and_filed_by_its_stack(tmp_path):
     bench, began = Bench.with_toy(tmp_path, CRASHES, {"1": TOY}), time.monotonic()
     said = bench("kernreg", "run", "-b", r"time_call.*(forks|reference|fine)", status=2)
@@ -179,6 +181,7 @@ def test_a_crash_is_seen_at_once_and_filed_by_its_stack(tmp_path):
     assert "mistake in reference (ops.py, line 28)" in reference.reason
 
 
+@pytest.mark.real
 def test_nothing_is_stored_against_a_release_whose_cache_was_deleted(tmp_path):
     bench = Bench.with_toy(tmp_path, CRASHES, {"1": TOY})
     run = bench.start("kernreg", "run", "-b", "time_call.*(deleted|fine)")

@@ -13,9 +13,11 @@ from conftest import make_toy
 from kernreg.bundle.archive import Wheel, write_archive
 from kernreg.bundle.wheels import own_requirements
 from kernreg.cli.offline import size
-from kernreg.records import Outcome
-from kernreg.workspace import Workspace
+from kernreg.config.workspace import Workspace
+from kernreg.model.measurement import Outcome
 from support import ROOT, Bench, make_wheel, measured
+
+pytestmark = pytest.mark.real
 
 
 @pytest.fixture(scope="module")

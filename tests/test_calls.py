@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from kernreg import WrongOutput
-from kernreg.records import Fault, Outcome
-from kernreg.worker import distribution
+from kernreg.errors import Fault
+from kernreg.model.measurement import Outcome
+from kernreg.worker.checks import distribution
 from kernreg.worker.messages import Sample
 from support import Bench, documented_checks, make_wheel
 

@@ -3,20 +3,22 @@
 import math
 from contextlib import nullcontext
 from dataclasses import make_dataclass
+from functools import partial
 
 import pytest
 import torch
 
 from kernreg import Skip, Workload, WrongOutput, import_first
-from kernreg.records import Timer
-from kernreg.worker import check
+from kernreg.model.measurement import Timer
+from kernreg.worker.checks import tolerance as tolerances
+from kernreg.worker.checks.outputs import parts_of
+from kernreg.worker.checks.reference import ReferenceCheck
 from kernreg.worker.faults import Mistake
-from kernreg.worker.outputs import parts_of
 from kernreg.worker.trial import Trial
 
 
 def verify(output, expected, tolerance=None):
-    return check.verify(parts_of(output), parts_of(expected), check.Tolerance(tolerance))
+    return tolerances.verify(parts_of(output), parts_of(expected), tolerances.Tolerance(tolerance))
 
 
 def error_of(kernel, dtype=torch.float32, file=None, **attributes):
@@ -33,7 +35,12 @@ def error_of(kernel, dtype=torch.float32, file=None, **attributes):
         def reference(self):
             return self.x * 2
 
-    return Trial(type("Doubling", (Doubling,), attributes)(), (), Timer.CPU, file).error
+    return Trial(
+        type("Doubling", (Doubling,), attributes)(),
+        (),
+        Timer.CPU,
+        partial(ReferenceCheck, file=file),
+    ).error
 
 
 def test_right_kernels_pass():

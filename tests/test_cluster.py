@@ -11,19 +11,21 @@ from types import SimpleNamespace
 
 import pytest
 
+from kernreg.config.workspace import Workspace
 from kernreg.environment.cores import share_of_cores
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.errors import KernregError
-from kernreg.history.ranges import History
-from kernreg.measure.catalog import Catalog
-from kernreg.records import Case
+from kernreg.jobs.planner import since_last_run
+from kernreg.jobs.ray.cluster import Cluster
+from kernreg.measure.discovery import discover
+from kernreg.model.measurement import Case
+from kernreg.results.branch import stored_history
 from kernreg.results.store import Store
-from kernreg.sweep.cluster import Cluster
-from kernreg.sweep.job import Job
-from kernreg.workspace import Workspace
 from repos import Repo, kernel
 from support import LEAN_TORCH, Bench, ok, record, wait_until
+
+pytestmark = pytest.mark.real
 
 WORKLOADS = """
     import os, time
@@ -185,11 +187,11 @@ def test_new_goes_back_to_the_workload_that_is_furthest_behind(tmp_path):
     for workload, versions in (("A", "12345"), ("B", "123")):
         for version in versions:
             store.add(record(version, {Case(f"ops.{workload}.time_call", ("1",)): ok(1.0)}))
-    catalog = Catalog.discover(library, None, Environments(bench.root, print))
-    job = Job(History.read(library.release_list, "toy"), [], store, None)
+    catalog = discover(library, None, Environments(bench.root, print))
+    history = stored_history(library)
     for pattern, due in (("time_call", "3456"), ("A.time", "56")):
-        editions = job.begin(catalog, catalog.select([pattern]), lambda series: True)
-        assert [each.name for each in editions] == list(due)
+        revisions = since_last_run(history, store.records(), catalog.select([pattern]), catalog)
+        assert [each.name for each in revisions] == list(due)
 
 
 def test_a_cluster_of_unlike_gpus_is_refused():

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from kernreg.records import Outcome
+from kernreg.model.measurement import Outcome
 from repos import BROKEN, MENDED, SLOW, WRONG, kernel, plant
 from support import LEAN_TORCH, measured
 
@@ -19,7 +19,7 @@ CONFIG = ("--config", "benchmarks/toy/asv.conf.json")
 def first(tmp_path_factory):
     """Only `repo` is changed in the config of the releases."""
     bench, repo = plant(tmp_path_factory.mktemp("commits"))
-    path = bench.root / CONFIG[1]
+    bench.real, path = True, bench.root / CONFIG[1]
     path.write_text(json.dumps({**json.loads(path.read_text()), "repo": "../../../toy repo"}))
     return bench, repo, bench("asv", "run", "HEAD~10..HEAD", *CONFIG, status=2)
 
@@ -39,7 +39,7 @@ def tracked(first, tmp_path):
 
 def calls(bench):
     records = bench.records("toy-commits").values()
-    return {each.edition.commit: measured(each, "Double.time_call") for each in records}
+    return {each.revision.commit: measured(each, "Double.time_call") for each in records}
 
 
 def test_asv_run_measures_the_last_ten_apart_from_the_releases(first):

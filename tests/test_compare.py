@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from kernreg.records import Disturbance, Outcome, Timer
+from kernreg.model.measurement import Disturbance, Outcome, Timer
 from stored import DEVICE, ERROR, HOST, WALL, problem, sampled
 from support import SERIES, ok
 

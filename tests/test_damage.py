@@ -6,8 +6,7 @@ import random
 import pytest
 
 from kernreg.cli.main import main
-from kernreg.measure import catalog
-from kernreg.records import Conditions, Kernel
+from kernreg.model.measurement import Conditions, Kernel
 from kernreg.results.store import Store
 from stored import DEVICE, WALL, sampled
 from support import SERIES, contents_of, release
@@ -88,7 +87,7 @@ def test_a_run_leaves_a_damaged_file_alone_and_goes_on(measured_toy):
     toy, store = measured_toy, Store(measured_toy.root / "results/toy")
     toy.declare("processes = 1")
     damaged, absent = (
-        store.path(r.edition, r.series) for r in map(toy.records().get, ("1.2", "1.3"))
+        store.path(r.revision, r.series) for r in map(toy.records().get, ("1.2", "1.3"))
     )
     damaged.write_text(text := conflicted(damaged.read_text()))
     absent.unlink()
@@ -169,8 +168,7 @@ def slots(value):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_whatever_reads_from_a_mangled_results_file_can_be_reported(stored, monkeypatch, seed):
-    monkeypatch.setattr(catalog, "describe", remembered(catalog.describe))
+def test_whatever_reads_from_a_mangled_results_file_can_be_reported(stored, seed):
     fields = {"kernels": (Kernel("k", 1, 1e-4),), "percentiles": (1.0, 2.0, 3.0), "facts": {"a": 1}}
     fields["conditions"] = Conditions("wheel", {"torch": "2"}, {"A": "1"}, "cpu")
     stored.add({DEVICE: [sampled(each, **fields) for each in (1e-4, 1e-4, 2e-4)]})
@@ -188,14 +186,3 @@ def test_whatever_reads_from_a_mangled_results_file_can_be_reported(stored, monk
             assert "Traceback" not in (said := stored.capsys.readouterr().err), document
             assert all(len(line) < 1000 for line in said.splitlines())
         path.write_text(whole)
-
-
-def remembered(describe):
-    """The workloads stay as they are, so one process can list them for all the commands."""
-    answers = []
-
-    def once(*arguments, **options):
-        answers[:] = answers or [describe(*arguments, **options)]
-        return answers[0]
-
-    return once

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
+from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.library import Library
 from stored import DEVICE
 
 SETTINGS = """format = 1

@@ -1,18 +1,17 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pynvml
 import pytest
 
+from kernreg.config.library import Library
 from kernreg.environment.host import Host, find_host
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, amd_gpu
 from kernreg.errors import InstallError, KernregError
-from kernreg.library import Library
 from kernreg.measure.timer import choose_timer
-from kernreg.records import Gpu
+from kernreg.model.measurement import Gpu
 from support import make_wheel, release
 
 TORCH_VERSION = "__version__ = '0.3.0+cu128'\ncuda = '12.8'\n"
@@ -46,10 +45,11 @@ def test_a_broken_driver_is_not_taken_for_no_gpu(monkeypatch):
         Machine.detect()
 
 
+@pytest.mark.real
 def test_a_torch_that_cannot_use_the_gpu_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with pytest.raises(KernregError, match=r"cannot use the GPU\. Set KERNREG_PYTHON"):
-        choose_timer(Gpu("Card", None, (9, 0), "1"), Environments(tmp_path, print))
+        choose_timer(Gpu("Card", None, (9, 0), "1"), Environments(tmp_path, print).bare)
 
 
 def test_a_named_python_must_have_torch(monkeypatch):
@@ -131,29 +131,3 @@ def test_a_wheel_with_its_own_address_is_never_taken_by_name(no_torch, index, mo
 def test_the_controlling_process_does_not_import_torch():
     code = "import sys, kernreg.cli.main, kernreg.asv_plugin; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-STAGES = [
-    "history",
-    "environment",
-    "worker",
-    "measure",
-    "results",
-    "verdict",
-    "report",
-    "sweep",
-    "site",
-    "bundle",
-    "asv_plugin",
-    "cli",
-]
-
-
-@pytest.mark.parametrize("stage", STAGES)
-def test_no_stage_imports_a_later_one(stage):
-    files = (Path(__file__).parents[1] / "src/kernreg" / stage).rglob("*.py")
-    source = "".join(path.read_text() for path in files)
-    assert source
-    assert not [
-        later for later in STAGES[STAGES.index(stage) + 1 :] if f"m kernreg.{later}" in source
-    ]

@@ -9,26 +9,27 @@ from evaluation.regressions.planted import quiet_histories
 from evaluation.regressions.project import Project, Step
 from evaluation.timer import agreement, costs, tables
 from evaluation.timer.__main__ import attention_only
-from evaluation.timer.rig import Rig
+from evaluation.timer.harness import Harness
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
-from kernreg.library import Library
-from kernreg.measure.catalog import Catalog
-from kernreg.workspace import Workspace
+from kernreg.measure.discovery import discover
 from support import NUMPY_BENCH, ROOT, needs_numpy_bench, release
 
 
+@pytest.mark.real
 def test_the_costs_are_taken_through_real_workers_and_plain_asv(measured_toy, monkeypatch):
     for name, value in measured_toy.environ().items():
         monkeypatch.setenv(name, value)
     library = Library.load(measured_toy.root / "benchmarks/toy")
-    rig = Rig(library, release("1.0"), Path(measured_toy.env["KERNREG_CACHE"]))
-    cases = rig.session.catalog.select(["time_call|error"])
+    harness = Harness(library, release("1.0"), Path(measured_toy.env["KERNREG_CACHE"]))
+    cases = harness.session.catalog.select(["time_call|error"])
     figures = {
-        "release": costs.release_cost(rig, cases),
-        "asv": costs.plain_asv_cost(rig, cases[:2]),
+        "release": costs.release_cost(harness, cases),
+        "asv": costs.plain_asv_cost(harness, cases[:2]),
     }
-    rig.session.quick = True
-    figures["growth"] = costs.growth(rig, cases[:1], cases)
+    harness.session.quick = True
+    figures["growth"] = costs.growth(harness, cases[:1], cases)
     assert (figures["release"]["cases"], figures["release"]["samples"]) == (4, 12)
     phases = figures["release"]["phases"].values()
     assert sum(phases) == pytest.approx(figures["release"]["seconds"], rel=0.1)
@@ -39,7 +40,7 @@ def test_the_costs_are_taken_through_real_workers_and_plain_asv(measured_toy, mo
 
 def test_the_evaluation_takes_only_sglangs_attention(tmp_path):
     library = attention_only(Workspace(ROOT).library("sglang"), tmp_path)
-    workloads = Catalog.discover(library, None, Environments(tmp_path, print)).workloads
+    workloads = discover(library, None, Environments(tmp_path, print)).workloads
     assert list(workloads) == ["verify_attention.Extend", "verify_attention.SplitKV"]
 
 

@@ -9,10 +9,12 @@ from pathlib import Path
 import pytest
 
 from evaluation import kills
-from kernreg.files import write_text
-from kernreg.measure.pool import Pool, Seat
-from kernreg.records import Outcome
+from kernreg.measure.pool import Pool, WorkerSlot
+from kernreg.model.measurement import Outcome
+from kernreg.system.files import write_text
 from support import Bench, measured, wait_until
+
+pytestmark = pytest.mark.real
 
 FAULTS = """
     import os, signal, subprocess, time
@@ -99,7 +101,7 @@ def test_a_lock_that_a_killed_run_left_is_removed_and_one_in_use_is_not(tmp_path
     for path in (stale, held):
         write_text(path, "")
     with held.open():
-        Pool([Seat(None, {"TORCH_EXTENSIONS_DIR": str(tmp_path)}, None, on_gpu=False)], room=1)
+        Pool([WorkerSlot(None, {"TORCH_EXTENSIONS_DIR": str(tmp_path)}, (), None)], room=1)
     assert (stale.exists(), held.exists()) == (False, True)
 
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from kernreg.environment.machine import Machine
-from kernreg.records import Outcome, Timer
+from kernreg.model.measurement import Outcome, Timer
 from kernreg.results.peaks import read_peaks
 from kernreg.results.store import Store
 from support import Bench, measured

@@ -5,7 +5,7 @@ import textwrap
 import pytest
 from test_gpu import BYTES, KERNELS, WORKLOADS, WRONG
 
-from kernreg.records import Outcome
+from kernreg.model.measurement import Outcome
 from support import Bench, documented_checks, measured
 
 pytestmark = pytest.mark.gpu

@@ -3,7 +3,7 @@
 import pytest
 
 from kernreg.environment.machine import Machine
-from kernreg.records import Case, Outcome
+from kernreg.model.measurement import Case, Outcome
 from support import Bench
 
 pytestmark = [pytest.mark.gpu, pytest.mark.index]

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from kernreg.records import Disturbance, Outcome
+from kernreg.model.measurement import Disturbance, Outcome
 from support import Bench, measured
 
 pytestmark = pytest.mark.gpu

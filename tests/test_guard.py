@@ -10,7 +10,7 @@ import pytest
 from kernreg.environment.nvml import Card
 from kernreg.measure import checkup, guard
 from kernreg.measure.guard import Guard, strangers
-from kernreg.records import Disturbance, Gpu, Outcome
+from kernreg.model.measurement import Disturbance, Gpu, Outcome
 from kernreg.worker.messages import Problem, Sample
 from support import Bench, ok
 

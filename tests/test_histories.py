@@ -8,7 +8,7 @@ import pytest
 from packaging.version import Version
 
 from kernreg.cli.main import main
-from kernreg.records import Case, Metric, Outcome
+from kernreg.model.measurement import Case, Metric, Outcome
 from kernreg.results.store import Store
 from support import ROOT
 
@@ -81,7 +81,7 @@ def test_sglang_has_each_kernel_from_the_release_that_brought_it():
         assert len({case.workload for case in record.measurements}) == 8
         for case, each in record.measurements.items():
             first = next((firsts[name] for name in firsts if name in case.workload), "0")
-            exists = record.edition.version >= Version(first)
+            exists = record.revision.version >= Version(first)
             assert each.outcome is (Outcome.OK if exists else Outcome.SKIPPED)
             assert not each.provisional
 

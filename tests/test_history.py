@@ -91,7 +91,7 @@ def test_refresh_lists_final_releases_and_moves_none(toy, index):
         index["toy"].append({"filename": name, "upload-time": uploaded, "yanked": yanked})
     assert "1 of them new" in toy("kernreg", "refresh")
     history = History.read(path, "toy")
-    assert [str(r.version) for r in history.editions] == ["0.9", "1.0.1", "1.1", "1.2", "1.3"]
+    assert [str(r.version) for r in history.revisions] == ["0.9", "1.0.1", "1.1", "1.2", "1.3"]
     assert history.resolve("1.0.1").date.day == 11
     assert all(history.by_commit[old.commit].date == old.date for old in before)
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from kernreg.cli.main import main
-from kernreg.library import Library
+from kernreg.config.library import Library
 from repos import GIT_ENV, WORKLOADS, Repo, kernel
 from support import BIN, LEAN_TORCH, Bench
 

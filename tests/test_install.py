@@ -9,11 +9,11 @@ import sys
 
 import pytest
 
-from kernreg.records import Case, Outcome
+from kernreg.model.measurement import Case, Outcome
 from kernreg.results.store import Store
 from support import BIN, ROOT, Bench
 
-pytestmark = pytest.mark.index
+pytestmark = [pytest.mark.index, pytest.mark.real]
 
 SMALL = "flux.SmallRandomWeights"
 

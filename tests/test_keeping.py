@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from kernreg.records import Case, Conditions, Outcome
+from kernreg.model.measurement import Case, Conditions, Outcome
 from kernreg.results.store import Store
 from stored import DEVICE, WALL, problem, sampled
 from support import SERIES, contents_of, make_wheel, measured, record
@@ -155,6 +155,7 @@ def test_cases_that_never_ran_are_not_called_fine(stored):
 
 
 @pytest.mark.parametrize("program", ["kernreg", "asv"])
+@pytest.mark.real
 def test_another_triton_on_the_host_gets_a_series_of_its_own(measured_toy, tmp_path, program):
     toy, store = measured_toy, Store(measured_toy.root / "results/toy")
     before = {path: path.read_bytes() for path in store.paths()}

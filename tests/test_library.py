@@ -1,10 +1,10 @@
 """What a library's folder may hold, and what its mistakes are told."""
 
 import pytest
-from packaging.version import Version
 
+from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.library import Library
+from support import release
 
 
 def load(folder, text):
@@ -15,8 +15,8 @@ def load(folder, text):
 def test_requirements_follow_the_release(tmp_path):
     text = '\ufeffformat = 1\r\nrequires = ["a"]\r\n[requires_for]\r\n">=2" = ["b>1"] # new\r\n'
     library = load(tmp_path, text)
-    assert list(map(str, library.requirements(Version("1.9")))) == ["a"]
-    assert list(map(str, library.requirements(Version("2.0.post1")))) == ["a", "b>1"]
+    assert list(map(str, library.requirements(release("1.9")))) == ["a"]
+    assert list(map(str, library.requirements(release("2.0.post1")))) == ["a", "b>1"]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,7 @@ def test_a_mistyped_parameter_is_named(toy):
     assert "Did you mean n?" in toy("kernreg", "list", status=2)
 
 
+@pytest.mark.real
 def test_workloads_may_import_more_than_torch_at_the_top(toy):
     path = toy.root / "benchmarks/toy/workloads/ops.py"
     text = path.read_text().replace("import torch", "import helper, torch.nn.functional as F")

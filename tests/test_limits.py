@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 
 from kernreg import limits
 from kernreg.asv_plugin.commands import project_name
+from kernreg.config.acknowledgements import read_acknowledgements
+from kernreg.config.library import Library
 from kernreg.errors import KernregError
 from kernreg.history.commits import read_commits
 from kernreg.history.releases import read_releases
-from kernreg.library import Library
-from kernreg.records import Conditions, Kernel
+from kernreg.model.measurement import Conditions, Kernel
 from kernreg.results.codec import encode, read_record
 from kernreg.results.definitions import read_definitions
 from kernreg.results.peaks import read_peaks
-from kernreg.results.stock import AsvProject
-from kernreg.verdict.acknowledgements import read_acknowledgements
+from kernreg.results.plain_asv import AsvProject
 from stored import DEVICE, sampled
 from support import ROOT, ok, record
 
@@ -80,6 +80,7 @@ def test_a_mistake_in_a_long_file_is_refused_without_its_line(tmp_path):
     assert time.process_time() - began < 60  # finding the line would take half an hour
 
 
+@pytest.mark.real
 def test_workloads_that_sleep_at_import_are_refused_with_their_line(toy):
     toy.edit("import torch", "import time; time.sleep(1000)")
     (line,) = toy("kernreg", "list", "toy", status=2, KERNREG_IMPORT_TIMEOUT="3").splitlines()[-1:]

@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from conftest import ops
 
 from support import make_wheel
@@ -16,6 +17,7 @@ def double(x):
 """
 
 
+@pytest.mark.real
 def test_the_releases_take_turns_and_nothing_is_stored(toy):
     for version, seconds in (("1.0", 0.002), ("1.3", 0.02)):
         files = ops(seconds=seconds)

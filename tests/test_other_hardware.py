@@ -10,11 +10,11 @@ import pytest
 import torch
 
 from kernreg import Gpu, Skip, WrongOutput
+from kernreg.config.workspace import Workspace
 from kernreg.environment.wheels import wheel_for
 from kernreg.errors import InstallError
-from kernreg.records import Timer
+from kernreg.model.measurement import Timer
 from kernreg.worker.trial import Trial
-from kernreg.workspace import Workspace
 from support import ROOT, release, workloads_of
 
 NUNCHAKU = Workspace(ROOT).library("nunchaku")
@@ -180,7 +180,7 @@ def test_nunchakus_wheel_suits_torch_and_python(monkeypatch, version, python, to
         f"https://github.com/nunchaku-tech/nunchaku/releases/download/v{version}/"
         f"nunchaku-{name}-linux_x86_64.whl"
     )
-    assert NUNCHAKU.torch(arguments[1].version).specifier.contains(torch_version.split(".dev")[0])
+    assert NUNCHAKU.torch(arguments[1]).specifier.contains(torch_version.split(".dev")[0])
 
 
 def test_nunchaku_has_no_wheel_for_a_cpu_torch():

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from kernreg.environment.installation import Installation
-from kernreg.measure.catalog import describe
-from kernreg.records import Outcome
+from kernreg.measure.discovery import describe
+from kernreg.model.measurement import Outcome
 from kernreg.worker.messages import Suite
 from support import BIN, Bench, measured
 
@@ -54,6 +54,7 @@ WORKLOADS = """
 
 
 @pytest.mark.parametrize("program", ["kernreg", "asv"])
+@pytest.mark.real
 def test_two_releases_compile_at_once_before_any_is_timed(tmp_path, program):
     releases = {version: {"toy.py": LIBRARY} for version in "12"}
     bench = Bench.with_toy(tmp_path, WORKLOADS, releases, SETTINGS)
@@ -87,6 +88,7 @@ def test_first_calls_are_complete_with_fewer_samples_than_other_metrics(tmp_path
     assert "0 of 1 release " in bench("kernreg", "run")
 
 
+@pytest.mark.real
 def test_a_compiler_in_a_group_of_its_own_ends_with_its_worker(tmp_path):
     (tmp_path / "hung").mkdir()
     (tmp_path / "hung/__init__.py").write_text(
@@ -94,7 +96,7 @@ def test_a_compiler_in_a_group_of_its_own_ends_with_its_worker(tmp_path):
         "compiler = subprocess.Popen(['sleep', '60'], process_group=0)\n"
         "raise ValueError(compiler.pid)\n"
     )
-    problem = describe(Suite(tmp_path / "hung", {}), None, Installation(BIN / "python"))
+    problem = describe(Suite(tmp_path / "hung", {}), None, Installation(BIN / "python"))[1][""]
     status = Path("/proc", problem.reason.split()[-1], "status")
     time.sleep(0.5)
     assert not status.exists() or "zombie" in status.read_text()

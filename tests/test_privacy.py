@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kernreg.privacy import impersonal
+from kernreg.system.privacy import impersonal
 from support import Bench, measured
 
 LEAKS = """
@@ -28,6 +28,7 @@ SETTINGS = """
 """
 
 
+@pytest.mark.real
 def test_no_token_login_or_home_is_stored_or_published(tmp_path):
     bench = Bench.with_toy(tmp_path / "jo doe", LEAKS, {"1": {"toy.py": ""}}, SETTINGS)
     env = {

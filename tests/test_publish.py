@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernreg.records import Case, Conditions, Kernel, Outcome
-from kernreg.report.sheet import Cell, Sheet
+from kernreg.model.measurement import Case, Conditions, Kernel, Outcome
+from kernreg.report.table import Cell, Table
 from kernreg.site.project import slug
-from kernreg.site.spreadsheets import write_sheet
+from kernreg.site.spreadsheets import write_table
 from kernreg.text import printable
 from stored import DEVICE, HOST, MEMORY, problem, sampled
 from support import SERIES
@@ -130,7 +130,7 @@ def test_a_refused_publication_leaves_the_last_one_and_the_next_leaves_nothing_s
 @given(st.text("=+-@;, \t\r\n\"'1.ea"))
 def test_no_cell_is_a_formula_and_no_text_is_lost(text):
     file = io.StringIO()
-    write_sheet(file, Sheet("", [{"name": Cell(text), "time": Cell.amount(-1.5, "s")}]))
+    write_table(file, Table("", [{"name": Cell(text), "time": Cell.amount(-1.5, "s")}]))
     (row,) = csv.DictReader(io.StringIO(file.getvalue().removeprefix("\ufeff")))
     assert (row["time (s)"], row["format"]) == ("-1.5", "1")
     assert row["name"].replace("'", "") == printable(text).replace("'", "")

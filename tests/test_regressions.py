@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from kernreg.records import Case, Conditions, Disturbance, Kernel, Outcome
+from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Outcome
 from stored import DEVICE, ERROR, HOST, MEMORY, WALL, problem, sampled
 from support import SERIES, ok
 

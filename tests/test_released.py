@@ -72,7 +72,7 @@ def test_its_workloads_run_to_the_same_outcomes(bench):
     assert names <= set(kernreg.__all__)
     bench("kernreg", "run", "toy", "1.1,1.2", "--force", "--machine", "here", "--build", "wheel")
     outcomes = {
-        (each.series.machine_name, each.edition.name): {
+        (each.series.machine_name, each.revision.name): {
             c: m.outcome for c, m in each.measurements.items()
         }
         for each in Store(bench.root / "results/toy").records()

@@ -5,10 +5,10 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from kernreg.records import Case, Disturbance, Outcome
+from kernreg.model.kernels import short_name
+from kernreg.model.measurement import Case, Disturbance, Outcome
 from kernreg.report.summary import problems
 from kernreg.report.units import duration
-from kernreg.verdict.causes import short_name
 from stored import DEVICE, problem, sampled
 from support import record
 
@@ -69,6 +69,7 @@ def test_a_kernels_name_is_shortened(name, short):
 
 
 @pytest.mark.parametrize("style", ["table", "markdown"])
+@pytest.mark.real
 def test_the_status_is_the_verdicts_whatever_becomes_of_the_output(stored, style):
     stored.add({DEVICE: [2e-4, 1e-4]})
     command = ("kernreg", "regressions", "--format", style)
@@ -79,7 +80,7 @@ def test_the_status_is_the_verdicts_whatever_becomes_of_the_output(stored, style
 
 
 def test_the_report_outlives_the_reader_of_the_progress(stored):
-    script = "from kernreg.report.terminal import Tracker; Tracker().say('busy'); print('report')"
+    script = "from kernreg.system.terminal import Tracker; Tracker().say('busy'); print('report')"
     with stored.bench.start("python", "-c", script, stderr=subprocess.PIPE) as process:
         process.stderr.close()
         assert process.stdout.read() == "report\n"

@@ -10,15 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernreg.addresses import home_page
+from kernreg.config.library import Library
+from kernreg.config.scaffold import built_in_names
 from kernreg.environment.installs import Environments
 from kernreg.environment.trees import Trees
 from kernreg.errors import InstallError, KernregError
-from kernreg.history.commits import Commit, read_commits, spliced, write_commits
+from kernreg.history.commits import read_commits, spliced, write_commits
 from kernreg.history.repository import Repository
-from kernreg.library import Library
-from kernreg.results.record import Record
+from kernreg.model.record import Record
+from kernreg.model.revision import Kind, Revision
 from kernreg.results.store import Store
-from kernreg.scaffold import built_in_names
 from repos import Repo
 from stored import DEVICE
 from support import EPOCH, ROOT, SERIES, ok
@@ -102,6 +103,10 @@ def test_a_mirror_follows_its_source_and_fetches_a_pull_request(repo, opened):
     assert ["may be behind" in each for each in remarks] == [True]
 
 
+def follow(store, repository):
+    store.branch.extend(store.branch.seen_in(repository))
+
+
 def test_a_login_is_neither_shown_nor_kept(repo, opened, tmp_path, monkeypatch):
     address = "https://me:secret@example.invalid/toy.git"
     rewriting = {"COUNT": "1", "KEY_0": f"url.{repo.root.as_uri()}.insteadOf", "VALUE_0": address}
@@ -109,7 +114,7 @@ def test_a_login_is_neither_shown_nor_kept(repo, opened, tmp_path, monkeypatch):
         monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
     _, mirror = opened(address)
     mirror.fetch(pytest.fail)
-    Store(tmp_path / "cache/results").follow(mirror)
+    follow(Store(tmp_path / "cache/results"), mirror)
     assert mirror.resolve("HEAD").link.startswith("https://example.invalid/toy/commit/")
     files = (path for path in (tmp_path / "cache").rglob("*") if path.is_file())
     assert b"secret" not in b"".join([str(mirror).encode(), *(f.read_bytes() for f in files)])
@@ -118,20 +123,20 @@ def test_a_login_is_neither_shown_nor_kept(repo, opened, tmp_path, monkeypatch):
 def test_only_a_clone_that_reaches_the_stored_commits_extends_their_list(repo, opened, tmp_path):
     store = Store(tmp_path / "results")
     _, whole = opened(repo.root)
-    store.follow(whole)
+    follow(store, whole)
     store.add(Record(whole.resolve("HEAD"), SERIES, {DEVICE: ok(1.0)}))
     other = Repo.create(tmp_path / "other")
     other.commit("Unrelated")
     with pytest.raises(KernregError, match="shares no commit"):
-        store.follow(opened(other.root)[1])
+        follow(store, opened(other.root)[1])
     repo.commit("Five")
     _, shallow = opened(repo.clone(tmp_path / "one", "--depth=1").root)
     with pytest.raises(KernregError, match="git fetch --unshallow"):
-        store.follow(shallow)
+        follow(store, shallow)
     with pytest.raises(KernregError, match="git fetch --unshallow"):
         shallow.select("HEAD~3..HEAD")
-    store.follow(opened(repo.clone(tmp_path / "two", "--depth=2").root)[1])
-    assert hashes(store.line()) == repo.hashes
+    follow(store, opened(repo.clone(tmp_path / "two", "--depth=2").root)[1])
+    assert hashes(store.branch.commits()) == repo.hashes
 
 
 def test_the_tracked_branch_is_the_default_whatever_is_checked_out(repo, opened, tmp_path):
@@ -162,7 +167,7 @@ def test_home_pages(address, page):
 
 
 def line(numbers):
-    return [Commit("toy", f"{n:040x}", EPOCH + timedelta(n), "") for n in numbers]
+    return [Revision("toy", Kind.COMMIT, f"{n:040x}", EPOCH + timedelta(n), "") for n in numbers]
 
 
 @given(st.lists(st.integers(0, 30), min_size=4, max_size=4))
@@ -179,7 +184,10 @@ def test_a_rewritten_branch_loses_its_old_end():
 @given(st.text(st.characters(categories="LNPS"), max_size=20))
 def test_any_subject_survives_the_list(tmp_path_factory, subject):
     path = tmp_path_factory.getbasetemp() / "commits.txt"
-    write_commits(path, [Commit("toy", "a" * 64, EPOCH, f"{subject}  # x", "https://a.invalid/b")])
+    write_commits(
+        path,
+        [Revision("toy", Kind.COMMIT, "a" * 64, EPOCH, f"{subject}  # x", "https://a.invalid/b")],
+    )
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     (commit,) = read_commits(path, "toy")
     assert (commit.subject, commit.date) == (f"{subject}  # x".strip(), EPOCH)

@@ -10,14 +10,15 @@ from asv.results import Results
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
-from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
+from kernreg.jobs.merge import Merged, merge_results
+from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
 from kernreg.results import transfer
 from kernreg.results.codec import encode, parse
 from kernreg.results.peaks import add_peaks, read_peaks
 from kernreg.results.store import Store
-from kernreg.workspace import Workspace
 from stored import DEVICE
 from support import EPOCH, SERIES, ok, record, release
 
@@ -127,7 +128,7 @@ def test_a_file_of_a_later_format_stops_the_run_and_stays(tmp_path):
 
 
 def merge(toy, file):
-    return transfer.merge_results(Workspace(toy.root), file, Environments(toy.root, print))
+    return merge_results(Workspace(toy.root), file, Environments(toy.root, print))
 
 
 def archive(path, *records):
@@ -141,7 +142,7 @@ def archive(path, *records):
 @pytest.mark.parametrize(
     "change",
     [
-        {"edition": release("1.0", library="../up")},
+        {"revision": release("1.0", library="../up")},
         {"series": replace(SERIES, machine={"machine": "../up"})},
         {"series": replace(SERIES, python="3.12/../../up")},
     ],
@@ -165,11 +166,11 @@ def test_a_merge_refuses_a_path_that_leaves_its_folder(toy, name):
 
 def test_no_flipped_bit_of_an_export_is_a_crash(tmp_path):
     whole = archive(tmp_path / "results.zip", record("1.0", {A: ok(1.0)})).read_bytes()
-    intact = transfer._read_archive(tmp_path / "results.zip")
+    intact = transfer.read_archive(tmp_path / "results.zip")
     for at, bit in itertools.product(range(whole.index(b"PK\1\2"), len(whole)), (1, 32)):
         (tmp_path / "bad.zip").write_bytes(whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :])
         with suppress(KernregError):
-            assert transfer._read_archive(tmp_path / "bad.zip") == intact, at
+            assert transfer.read_archive(tmp_path / "bad.zip") == intact, at
 
 
 @given(st.data())
@@ -196,7 +197,7 @@ def test_a_merge_keeps_and_does_not_judge_another_version_of_a_workload(toy):
     case = Case("ops.Double.time_call", ("8",))
     merge(toy, archive(toy.root / "a.zip", current := record("1.0", {case: ok(1.0)})))
     outdated = record("1.0", {case: ok(2.0, day=1, version="0")})
-    assert merge(toy, archive(toy.root / "b.zip", outdated)) == {"toy": transfer.Merged(1, 1)}
+    assert merge(toy, archive(toy.root / "b.zip", outdated)) == {"toy": Merged(1, 1)}
     assert toy.records() == {"1.0": replace(current, superseded=(*outdated.results,))}
 
 

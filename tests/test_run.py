@@ -9,7 +9,7 @@ import urllib.request
 
 import pytest
 
-from kernreg.records import Outcome
+from kernreg.model.measurement import Outcome
 from support import Bench, make_wheel, measured
 
 

@@ -13,9 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernreg import Sampling, Workload
-from kernreg.records import Timer
-from kernreg.worker import sampling, trial
-from kernreg.worker.sampling import collect, standard_error, trimmed_mean, warm_up_length
+from kernreg.model.measurement import Timer
+from kernreg.model.sampling import trimmed_mean
+from kernreg.worker import instances, trial
+from kernreg.worker.timers import sampling
+from kernreg.worker.timers.sampling import collect, standard_error, warm_up_length
 
 
 @pytest.fixture
@@ -121,10 +123,10 @@ def test_device_time_moves_to_new_equal_inputs_only_if_they_are_quick(
     def timer(calls, sampling):
         return [call() for call in itertools.islice(calls, 12)]
 
-    monkeypatch.setattr(trial, "_QUICK_SETUP", 0.05)
+    monkeypatch.setattr(instances, "_QUICK_SETUP", 0.05)
     monkeypatch.setitem(trial.DEVICE_TIMERS, Timer.TRACE, timer)
     one = trial.Trial(Identity(), (), Timer.TRACE)
     assert len(one.device_time) == 12
-    one.tear_down()
+    one.instances.tear_down()
     assert len({x.data_ptr() for x in seen}) == len(ended) == copies
     assert all(x.equal(seen[0]) for x in seen)

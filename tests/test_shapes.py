@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from kernreg.records import Fault
+from kernreg.errors import Fault
 from support import Bench, measured
 
 SIZES = """
@@ -31,6 +31,7 @@ class Flags(str):
     __repr__ = str.__str__
 
 
+@pytest.mark.real
 def test_each_value_is_stored_under_its_own_name_in_every_run(tmp_path):
     bench = Bench.with_toy(tmp_path, SIZES, {"1": {"toy.py": ""}})
     bench("kernreg", "run", "-b", "value", PYTHONHASHSEED="random")
@@ -65,6 +66,7 @@ def test_a_name_is_the_same_in_every_process():
 
 
 @pytest.mark.parametrize("values", ["__import__('random').random()", "__import__('os').getpid()"])
+@pytest.mark.real
 def test_a_value_that_changes_between_processes_is_refused(toy, values):
     toy.edit("[8, 64]", f"[{values}]")
     assert "ops.py, line 10: ops.Double has values whose names differ" in toy(

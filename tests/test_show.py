@@ -2,14 +2,13 @@
 
 import pytest
 
+from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
-from kernreg.measure.catalog import Catalog
-from kernreg.records import Case
-from kernreg.report.details import Results, sheets
-from kernreg.results.record import Series
-from kernreg.results.timeline import Revision
-from kernreg.verdict.budgets import breaches
-from kernreg.workspace import Workspace
+from kernreg.measure.discovery import discover
+from kernreg.model.measurement import Case
+from kernreg.model.series import Series
+from kernreg.report.details import Results, tables
+from kernreg.report.summary import over_budget
 from support import ROOT, SERIES, ok, record
 
 
@@ -42,14 +41,14 @@ def test_a_wrong_output_fails_and_mistakes_are_named(measured_toy):
 def test_results_of_other_parameters_are_neither_shown_nor_judged(nunchaku):
     series = Series({**SERIES.machine, "gpu": "RTX 4090"}, SERIES.python, SERIES.timer)
     old = record("1", {Case("flux.Schnell.time_image", ("30",)): ok(99)}, series)
-    assert not list(breaches(old, nunchaku))
-    assert not sheets(Results(nunchaku["flux.Schnell"], "toy", series, Revision.of(old)), None)
+    assert not list(over_budget(results := Results(nunchaku["flux.Schnell"], old)))
+    assert not tables(results, None)
 
 
 @pytest.fixture(scope="module")
 def nunchaku(tmp_path_factory):
     environments = Environments(tmp_path_factory.mktemp("cache"), print)
-    return Catalog.discover(Workspace(ROOT).library("nunchaku"), None, environments).workloads
+    return discover(Workspace(ROOT).library("nunchaku"), None, environments).workloads
 
 
 @pytest.mark.parametrize(
@@ -68,7 +67,8 @@ def test_nunchakus_budget(nunchaku, gpu, limit):
 
     def over(seconds, metric="time_image", params=("30", "True")):
         results = record("1", {Case(f"flux.Schnell.{metric}", params): ok(seconds)}, series)
-        return [each.limit for each in breaches(results, nunchaku)]
+        results = Results(nunchaku["flux.Schnell"], results)
+        return [limit for _, _, limit in results.budgeted() if any(over_budget(results))]
 
     assert over((limit or 99) * 1.0001) == ([pytest.approx(limit)] if limit else [])
     assert not over((limit or 99) * 0.9999)

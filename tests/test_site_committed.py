@@ -28,6 +28,7 @@ KINDS += ["kernreg/vllm/compare.html", "kernreg/vllm/awq.Cuda.html"]
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
     bench = Bench.with_libraries(tmp_path_factory.mktemp("my site"))
+    bench.real = True
     shutil.copytree(ROOT / "results", bench.root / "results", dirs_exist_ok=True)
     before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
     assert "note:" not in bench("kernreg", "publish", NPM_CONFIG_OFFLINE="false")

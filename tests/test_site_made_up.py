@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 
 from browsing import compared, open_page, rows_of, verdicts
 from evaluation.regressions.project import Project, long_project
-from kernreg.records import Case, Disturbance, Fault, Kernel, Outcome
+from kernreg.errors import Fault
+from kernreg.model.measurement import Case, Disturbance, Kernel, Outcome
 from stored import DEVICE, ERROR, HOST, MEMORY, WALL, noisy, problem, sampled
 from support import SERIES, ok
 

@@ -6,10 +6,10 @@ import tarfile
 
 import pytest
 
+from kernreg.config.library import Library
 from kernreg.environment.sources import fetch_source
 from kernreg.errors import InstallError, KernregError
-from kernreg.library import Library
-from kernreg.records import Outcome
+from kernreg.model.measurement import Outcome
 from support import measured, release
 
 SCRIPT = """

@@ -8,46 +8,48 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernreg.records import Case
-from kernreg.results.definitions import Definition
-from kernreg.results.timeline import Point, Revision, Timeline
+from kernreg.model.measurement import Case
+from kernreg.model.specs import Definition
+from kernreg.model.timeline import Point, Timeline
 from kernreg.verdict import noise
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.compare import Judge, settle
 from kernreg.verdict.levels import find_levels
 from kernreg.verdict.student import critical, tail
 from stored import DEVICE, WALL, noisy
-from support import SERIES, ok, record
+from support import SERIES, ok, record, release
 
-MODELS = [noise.DEVICE, noise.HOST, noise.FIRST_CALL, noise.MEMORY, noise.ERROR, noise.STOCK_ASV]
+MODELS = [noise.DEVICE, noise.HOST, noise.FIRST_CALL, noise.MEMORY, noise.ERROR, noise.PLAIN_ASV]
 
 
 @pytest.mark.parametrize(
-    ("chance", "freedom", "t"),
+    ("chance", "degrees_of_freedom", "t"),
     [(0.05, 1, 12.706), (0.05, 2, 4.303), (0.01, 7, 3.499), (0.001, 12, 4.318), (0.05, 999, 1.984)],
 )
-def test_students_t_is_that_of_the_tables(chance, freedom, t):
-    assert critical(chance, freedom) == pytest.approx(t, abs=1e-3)
+def test_students_t_is_that_of_the_tables(chance, degrees_of_freedom, t):
+    assert critical(chance, degrees_of_freedom) == pytest.approx(t, abs=1e-3)
 
 
 @given(st.floats(1e-9, 0.9), st.integers(2, 100))
-def test_the_critical_value_has_the_tail_that_was_asked_for(chance, freedom):
-    assert tail(critical(chance, freedom), freedom) == pytest.approx(chance, rel=1e-3)
+def test_the_critical_value_has_the_tail_that_was_asked_for(chance, degrees_of_freedom):
+    assert tail(critical(chance, degrees_of_freedom), degrees_of_freedom) == pytest.approx(
+        chance, rel=1e-3
+    )
 
 
 def steps(model, measurements):
-    readings = [model.read(Point.of(Revision(""), each)) for each in measurements]
+    readings = [model.read(Point.of(release("1"), each)) for each in measurements]
     return [level.start for level in find_levels(readings, model)[0][1:]]
 
 
 @given(st.lists(st.floats(-1e30, 1e30), max_size=40), st.sampled_from(MODELS))
 def test_levels_cover_any_history_and_all_differ(values, model):
-    readings = [model.read(Point.of(Revision(""), ok(value))) for value in values]
-    levels, ruler = find_levels(readings, model)
+    readings = [model.read(Point.of(release("1"), ok(value))) for value in values]
+    levels, threshold = find_levels(readings, model)
     assert [at for level in levels for at in range(level.start, level.stop)] == [
         *range(len(values))
     ]
-    assert all(ruler.distance(*pair) >= 1 for pair in itertools.pairwise(levels))
+    assert all(threshold.distance(*pair) >= 1 for pair in itertools.pairwise(levels))
 
 
 @given(st.lists(st.sampled_from([1e-4, 2e-4, 8e-4]), min_size=1, max_size=12))
@@ -64,8 +66,8 @@ def test_clean_steps_in_device_time_are_all_found_however_many(values):
         (noise.DEVICE, 6e-6, 0.004, 0.01),
         (noise.HOST, 2e-5, 0.05, 0.12),
         (noise.HOST, 1e-2, 0.19, 0.15),
-        (noise.STOCK_ASV, 1.0, 0, 0.01),
-        (noise.STOCK_ASV, 1.0, 0, 0.2),
+        (noise.PLAIN_ASV, 1.0, 0, 0.01),
+        (noise.PLAIN_ASV, 1.0, 0, 0.2),
     ],
 )
 def test_noise_alone_is_hardly_ever_a_step(model, value, within, between):
@@ -108,12 +110,12 @@ def test_two_percent_is_a_step_only_where_the_samples_support_it(at, spread, lea
     ],
 )
 def test_stock_asvs_outliers_are_told_from_steps(values, expected):
-    assert steps(noise.STOCK_ASV, map(ok, values)) == expected
+    assert steps(noise.PLAIN_ASV, map(ok, values)) == expected
 
 
 @pytest.mark.parametrize(
     ("model", "growth"),
-    [(noise.DEVICE, 1.005), (noise.DEVICE, 1.02), (noise.HOST, 1.25), (noise.STOCK_ASV, 1.1)],
+    [(noise.DEVICE, 1.005), (noise.DEVICE, 1.02), (noise.HOST, 1.25), (noise.PLAIN_ASV, 1.1)],
 )
 def test_a_history_that_slows_at_every_release_is_not_taken_for_noise(model, growth):
     draw = random.Random(0)

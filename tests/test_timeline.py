@@ -3,8 +3,8 @@ from statistics import median
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernreg.records import Kernel
-from kernreg.worker.timeline import Span, busy_seconds, split_calls, summarise
+from kernreg.model.measurement import Kernel
+from kernreg.worker.timers.spans import Span, busy_seconds, split_calls, summarise
 
 NOW = 1_800_000_000 * 10**9
 

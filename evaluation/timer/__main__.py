@@ -10,14 +10,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
 from kernreg.history.ranges import History
-from kernreg.library import Library
-from kernreg.records import Metric
-from kernreg.workspace import Workspace
+from kernreg.model.measurement import Metric
 
 from . import agreement, costs, tables
-from .rig import Failure, Rig
+from .harness import Failure, Harness
 
 PARTS = ("kernreg", "peers", "ncu", "release", "asv", "growth")
 
@@ -40,7 +40,7 @@ def parts(workspace, scratch, args):
         attention_only(sglang, scratch / "plain"),
         attention_only(sglang, scratch / "extended", Path(__file__).with_name("kernels.py")),
     )
-    plain, extended = (Rig(each, release, workspace.cache) for each in copies)
+    plain, extended = (Harness(each, release, workspace.cache) for each in copies)
 
     cases = list(plain.session.catalog.cases())
     plain.session.catalog.require_runnable(cases)

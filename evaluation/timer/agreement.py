@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from kernreg.environment.pip import pip
-from kernreg.records import Case, Metric
-from kernreg.worker.sampling import trimmed_mean
+from kernreg.model.measurement import Case, Metric
+from kernreg.model.sampling import trimmed_mean
 
-from .rig import Failure
+from .harness import Failure
 
 TINY, BEHIND_PYTHON = "128 KiB multiply", "the same after 150 µs of Python"
 KERNELS = {
@@ -31,7 +31,7 @@ _PEERS = Path(__file__).with_name("peers.py")
 _PLACEMENTS = 10
 
 
-def kernreg_runs(rig, runs):
+def kernreg_runs(harness, runs):
     """For each run and kernel: the stored value, its samples, host time, and a worker's cost."""
     metrics = (Metric.GPU_TIME, Metric.HOST_TIME)
     shapes = {label: (name, tuple(map(repr, params))) for label, (name, params) in KERNELS.items()}
@@ -41,8 +41,8 @@ def kernreg_runs(rig, runs):
     }
     results = []
     for _ in range(runs):
-        measured, _ = rig.measure([case for pair in cases.values() for case in pair])
-        took = rig.activities()
+        measured, _ = harness.measure([case for pair in cases.values() for case in pair])
+        took = harness.activities()
         results.append({})
         for label, (device, host) in cases.items():
             samples = measured[device].samples
@@ -56,14 +56,14 @@ def kernreg_runs(rig, runs):
     return results
 
 
-def peer_runs(rig, runs, nvbench_limit):
+def peer_runs(harness, runs, nvbench_limit):
     """Each run is a process. They load side by side, and then take turns."""
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        python, env = rig.process(scratch / "site")
+        python, env = harness.process(scratch / "site")
         options = ("--no-deps", "--target", scratch / "site")
         pip("install", *options, NVBENCH, python=python, wanted=NVBENCH)
-        command = [python, "-P", _PEERS, _job(rig, scratch, nvbench_limit=nvbench_limit)]
+        command = [python, "-P", _PEERS, _job(harness, scratch, nvbench_limit=nvbench_limit)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         peers = [
             stack.enter_context(subprocess.Popen(command, cwd=scratch, env=env, **pipes))
@@ -80,13 +80,13 @@ def peer_runs(rig, runs, nvbench_limit):
         return results
 
 
-def ncu_times(rig):
+def ncu_times(harness):
     """Its own cache control would also flush between the kernels of one call, so it is off."""
     if not shutil.which("ncu"):
         raise Failure("Put Nsight Compute's ncu on PATH.")
-    python, env = rig.process()
+    python, env = harness.process()
     with tempfile.TemporaryDirectory() as name:
-        log, job = Path(name, "ncu.csv"), _job(rig, Path(name), placements=_PLACEMENTS)
+        log, job = Path(name, "ncu.csv"), _job(harness, Path(name), placements=_PLACEMENTS)
         options = [
             *("--clock-control", "none", "--cache-control", "none", "--profile-from-start", "off"),
             *("--metrics", "gpu__time_duration.sum", "--print-units", "base", "--csv"),
@@ -115,7 +115,9 @@ def ncu_calls(log):
     return calls
 
 
-def _job(rig, folder, **settings):
+def _job(harness, folder, **settings):
     path = folder / "job.json"
-    path.write_text(json.dumps({"suite": str(rig.library.suite), "kernels": KERNELS, **settings}))
+    path.write_text(
+        json.dumps({"suite": str(harness.library.suite), "kernels": KERNELS, **settings})
+    )
     return path

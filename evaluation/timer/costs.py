@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pynvml
 
-from kernreg.records import Outcome
+from kernreg.model.measurement import Outcome
 
-from .rig import Failure
+from .harness import Failure
 
 _PHASES = {
     "starting": "starting workers",
@@ -29,14 +29,14 @@ _ASV_RUNNER = ("asv_runner", "importlib_metadata", "zipp")
 _UNITS = {"ms": 1e-3, "s": 1, "m": 60}
 
 
-def release_cost(rig, cases):
+def release_cost(harness, cases):
     """With a warm JIT cache, which a first pass over the checks makes sure of."""
-    rig.session.quick = True
-    rig.measure([case for case in cases if case.metric == "track_error"])
-    rig.session.quick = False
-    measured, seconds = rig.measure(cases)
+    harness.session.quick = True
+    harness.measure([case for case in cases if case.metric == "track_error"])
+    harness.session.quick = False
+    measured, seconds = harness.measure(cases)
     phases = Counter()
-    for activity, took in rig.activities().items():
+    for activity, took in harness.activities().items():
         phases[_PHASES[activity.split()[0]]] += took
     taken = [each for each in measured.values() if each.outcome is Outcome.OK]
     return {
@@ -47,19 +47,19 @@ def release_cost(rig, cases):
     }
 
 
-def plain_asv_cost(rig, cases):
+def plain_asv_cost(harness, cases):
     """The seconds for each of these `time_` cases, by asv's own count and with its fork server."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "site").mkdir()
         for package in _ASV_RUNNER:
             (folder / "site" / package).symlink_to(Path(find_spec(package).origin).parent)
-        python, env = rig.process(folder / "site")
+        python, env = harness.process(folder / "site")
         config = {
             "version": 1,
             "repo": ".",
             "environment_type": "virtualenv",
-            "benchmark_dir": str(rig.library.suite),
+            "benchmark_dir": str(harness.library.suite),
         }
         (folder / "asv.conf.json").write_text(json.dumps(config))
         chosen = [f"--bench=^{re.escape(str(case))}$" for case in cases]
@@ -85,20 +85,20 @@ def plain_asv_cost(rig, cases):
     }
 
 
-def growth(rig, few, many):
+def growth(harness, few, many):
     """The seconds, and the most memory held between cases, for each of the two lists."""
     results = []
     for cases in (few, many):
         readings = []
-        rig.watcher = lambda readings=readings: readings.append(_memory(rig))
-        _, seconds = rig.measure(cases)
-        rig.watcher = None
+        harness.watcher = lambda readings=readings: readings.append(_memory(harness))
+        _, seconds = harness.measure(cases)
+        harness.watcher = None
         host, device = map(max, zip(*readings, strict=True))
         results.append({"cases": len(cases), "seconds": seconds, "host": host, "device": device})
     return results
 
 
-def _memory(rig):
+def _memory(harness):
     """Bytes that this process and its workers hold, and bytes in use on the GPU."""
     own = str(os.getpid())
     kib = 0
@@ -109,5 +109,5 @@ def _memory(rig):
             continue  # it has just ended
         if own in (status["Pid"], status["PPid"]):
             kib += int(status.get("VmRSS", 0))
-    card = rig.session.machine.card
+    card = harness.session.machine.card
     return kib << 10, pynvml.nvmlDeviceGetMemoryInfo(card.device).used if card else 0

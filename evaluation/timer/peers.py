@@ -12,15 +12,15 @@ from pathlib import Path
 import torch
 from triton.testing import do_bench, do_bench_cudagraph
 
-from kernreg.worker.l2 import flush_l2
 from kernreg.worker.messages import Suite
-from kernreg.worker.suite import load_workloads
+from kernreg.worker.suite import load_workload
+from kernreg.worker.timers.l2 import flush_l2
 
 LOOP_CALLS = 100
 
 
 def call_of(suite, workload, params):
-    instance = load_workloads(suite)[workload]()
+    instance = load_workload(suite, workload)()
     torch.manual_seed(0)
     instance.setup(*params)
     call = partial(instance.time_call, *params)

@@ -3,8 +3,8 @@
 These are the names that a workload needs. Importing them does not import torch.
 """
 
-from kernreg.records import Budget, Gpu
-from kernreg.worker.sampling import Sampling
-from kernreg.worker.workload import Skip, Workload, WrongOutput, import_first
+from kernreg.model.measurement import Budget, Gpu
+from kernreg.model.sampling import Sampling
+from kernreg.workload import Cases, Skip, Workload, WrongOutput, import_first
 
-__all__ = ["Budget", "Gpu", "Sampling", "Skip", "Workload", "WrongOutput", "import_first"]
+__all__ = ["Budget", "Cases", "Gpu", "Sampling", "Skip", "Workload", "WrongOutput", "import_first"]

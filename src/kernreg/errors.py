@@ -4,11 +4,20 @@ import difflib
 import errno
 import os
 from collections.abc import Iterable
+from enum import StrEnum
 
-from kernreg.records import Fault
 from kernreg.text import inert
 
 FREE_SOME_ROOM = "Free some room and run it again. What was stored is whole."
+
+
+class Fault(StrEnum):
+    """Whose a failure is."""
+
+    LIBRARY = "library"
+    WORKLOAD = "workload"
+    MACHINE = "machine"
+    """Or kernreg's own."""
 
 
 class KernregError(Exception):

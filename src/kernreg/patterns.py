@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from kernreg import limits
 from kernreg.errors import KernregError
-from kernreg.records import Case
+from kernreg.model.measurement import Case
 from kernreg.text import clipped
 
 

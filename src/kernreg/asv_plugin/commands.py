@@ -7,10 +7,10 @@ from asv.config import Config
 from asv.util import UserError
 
 from kernreg.asv_plugin.config import vet
-from kernreg.documents import MISSHAPEN
+from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.library import Library
-from kernreg.results.stock import read_config
+from kernreg.results.plain_asv import read_config
+from kernreg.system.documents import MISSHAPEN
 
 
 def project_name(config: Path) -> str:

@@ -6,19 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from asv.console import log
+from asv.util import UserError
 
 from kernreg.addresses import is_web_address
 from kernreg.asv_plugin.messages import user_errors
+from kernreg.config.library import ASV_CONFIG, Library
+from kernreg.config.schema import line_of
+from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
 from kernreg.history.repository import Repository
-from kernreg.library import ASV_CONFIG, Library
+from kernreg.model.measurement import Case
 from kernreg.patterns import Pattern, matcher
-from kernreg.privacy import public_link
-from kernreg.records import Case
 from kernreg.results.store import Store
-from kernreg.schema import line_of
-from kernreg.text import clipped
-from kernreg.workspace import Workspace
+from kernreg.system.privacy import public_link
+from kernreg.text import clipped, inert
 
 _MEASURING = ("Run", "Continuous", "Find")
 _KINDS: dict[str, tuple[Any, str]] = {
@@ -34,13 +35,16 @@ _BY_PATTERN = {"regressions_thresholds": int | float, "regressions_first_commits
 
 def complete_for(command: Any) -> None:
     """Have one of asv's commands complete its config first."""
-    stock = command.run_from_conf_args
+    own = command.run_from_conf_args
 
     def run(conf: Any, args: Namespace, **options: Any) -> Any:
         if conf.environment_type == "kernreg" and not hasattr(conf, "library"):
             _complete(conf, args, measures=command.__name__ in _MEASURING)
             conf.saves = not (getattr(args, "dry_run", False) or getattr(args, "skip_save", False))
-        return stock(conf, args, **options)
+        status = own(conf, args, **options)
+        if doubts := getattr(conf, "doubts", None):
+            raise UserError(inert("\n".join(doubts)))
+        return status
 
     command.run_from_conf_args = run
 
@@ -88,7 +92,7 @@ def _complete(conf: Any, args: Namespace, *, measures: bool) -> None:
         conf.html_dir = str(workspace.apart(library, Path(conf.html_dir)))
         if not is_web_address(conf.show_commit_url) and repository.home:
             conf.show_commit_url = f"{repository.home}/commit/"
-    conf.library = library
+    conf.library, conf.machine = library, args.machine if measures else None
     store = Store(Path(conf.results_dir), library.name)
     if measures:
         store.describe_machines()

@@ -2,7 +2,7 @@
 
 import json
 import sysconfig
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,17 @@ from asv.environment import Environment
 from asv.util import UserError
 
 from kernreg.asv_plugin.messages import log_progress, user_errors
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
-from kernreg.history.ranges import Edition, History
+from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
-from kernreg.measure.session import Measurements, Session
-from kernreg.report.summary import other_stack
+from kernreg.jobs.planner import Planner
+from kernreg.jobs.sink import StoreSink
+from kernreg.measure.session import Session
+from kernreg.model.record import Record
 from kernreg.results.definitions import definitions_of
-from kernreg.results.record import Record, Series, Stacks
 from kernreg.results.store import Store
-from kernreg.workspace import Workspace
 
 
 class KernregEnvironment(Environment):  # type: ignore[misc]
@@ -44,10 +46,10 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         self._tagged_env_vars = tagged_env_vars
         library = conf.library.built_from()
         cache = Workspace.of(library).cache
-        self.session = Session(library, Machine.detect(), cache, log_progress)
-        self._store = Store(Path(conf.results_dir), library.name)
-        self._saves = conf.saves
-        self._prepared = False
+        self.session = Session(library, Machine.detect(conf.machine), cache, log_progress)
+        self.sink = _AsvSink(Store(Path(conf.results_dir), library.name), library, conf)
+        self.planner = Planner(self.session, self.sink, log.info)
+        self._conf, self._prepared = conf, False
         self.history: History | Repository = (
             Repository(library, cache)
             if library.of_commits
@@ -61,57 +63,39 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
     @cached_property
     @user_errors()
     def name(self) -> str:
-        self.session.catalog.require_runnable(list(self.session.catalog.cases()))
-        series = self.series()
-        if series.stack:
-            log.info(other_stack(self.session.stack, series, self._stacks))
-        return series.env_name
-
-    def series(self, machine: Machine | None = None) -> Series:
-        return Series.of(self.session, machine).on(self.session.stack, self._stacks)
-
-    @cached_property
-    def _stacks(self) -> Stacks:
-        return self._store.stacks(self.session.library)
+        if cases := list(self.session.catalog.cases()):
+            self.session.catalog.require_runnable(cases)
+        return self.planner.series.env_name
 
     @user_errors()
     def create(self) -> None:
         """Reports a mistake in the workloads once. asv's discovery would, for every commit."""
-        self._store.check(self.session.catalog.workloads)
+        self.session.catalog = self.sink.store.claim(self.session.catalog)
+        self.sink.store.check()
+        self._conf.doubts = self.session.catalog.doubts
         if isinstance(self.history, Repository):
-            self._store.line_of(self.history)
+            self.sink.store.branch.seen_in(self.history)
 
     @user_errors()
-    def expect(self, commits: Iterable[str]) -> None:
+    def expect(self, commits: Iterable[str], searches: bool) -> None:
         """Of the commits that asv has chosen, it is sure to measure those that have no results."""
-        catalog = self.session.catalog
-        if not catalog.can_run_any(catalog.cases()):
-            return  # the run will be refused, and naming the series might install torch
-        series = self.series()
-        editions = map(self.history.resolve, commits)
-        self.session.expect(e for e in editions if not self._store.path(e, series).exists())
+        revisions = list(map(self.history.resolve, commits))
+        self.create()
+        self.session.list_cases(revisions)
+        self._conf.doubts = (catalog := self.session.catalog).doubts
+        # A run that can measure nothing will be refused, and naming the series might install torch.
+        if not searches and catalog.can_run_any(cases := list(catalog.cases())):
+            series, path = self.planner.series, self.sink.store.path
+            self.planner.plan(
+                (each for each in revisions if not path(each, series).exists()), cases
+            )
 
     @user_errors()
-    def define(self) -> None:
+    def prepare(self) -> None:
         """Takes the place of `Benchmarks.save`, which a kill would leave half done."""
-        if self._saves:
-            self._store.define(self.session.catalog.workloads)
-
-    def keeper(
-        self, edition: Edition, series: Series, *, append: bool
-    ) -> Callable[[Measurements], None]:
-        """What stores each case as it is measured. asv would wait for the commit's last."""
-        if not self._saves:
-            return lambda _: None
-        if not self._prepared:
-            self._store.prepare(self.session.catalog.workloads, self.history)
+        if self._conf.saves and not self._prepared:
+            self.sink.prepare(self.session.catalog, self.history)
             self._prepared = True
-        earlier = self._store.get(edition, series) if append else Record(edition, series, {})
-
-        def keep(measurements: Measurements) -> None:
-            self._store.add(Record(edition, series, measurements).appended_to(earlier))
-
-        return keep
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
         """The session installs a commit as it measures it, and stores why if it cannot."""
@@ -126,3 +110,17 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
             case ["check", _]:
                 return "", "", 0  # the catalog is checked as it is made
         raise UserError(f"kernreg cannot answer asv's request {args[1]!r}.")
+
+
+class _AsvSink(StoreSink):
+    """asv itself says what is done, and whether results are saved or appended."""
+
+    def __init__(self, store: Store, library: Library, conf: Any) -> None:
+        super().__init__(store, library, force=True)
+        self._saves = conf.saves
+        self.earlier: Record | None = None
+        """Whose samples come before the new ones."""
+
+    def add(self, record: Record) -> None:
+        if self._saves:
+            super().add(record.appended_to(self.earlier) if self.earlier else record)

@@ -9,14 +9,14 @@ from asv.commands.compare import Compare
 from kernreg.asv_plugin.messages import user_errors
 from kernreg.environment.machine import Machine
 
-_stock_load = asv_machine.Machine.load
-_stock_compare = Compare.run
+_asv_load = asv_machine.Machine.load
+_asv_compare = Compare.run
 
 
 @user_errors()
 def load(machine_name: str | None = None, **options: Any) -> Any:
     if "force_interactive" in options:  # `asv machine`, which edits the user's file
-        return _stock_load(machine_name=machine_name, **options)
+        return _asv_load(machine_name=machine_name, **options)
     loaded = asv_machine.Machine()
     vars(loaded).update(Machine.detect(machine_name).asv_fields())
     return loaded
@@ -31,4 +31,4 @@ def compare(conf: Any, machine: str | None = None, **options: Any) -> Any:
     here = Machine.detect().name
     if machine is None and Path(conf.results_dir, here).is_dir():
         machine = here
-    return _stock_compare(conf=conf, machine=machine, **options)
+    return _asv_compare(conf=conf, machine=machine, **options)

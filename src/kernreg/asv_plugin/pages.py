@@ -7,10 +7,10 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from kernreg.files import write_text
 from kernreg.history.ranges import History
 from kernreg.site.npm import Package
 from kernreg.site.project import Project
+from kernreg.system.files import write_text
 
 _JQUERY = "Ubldcmxp5np52/ENotGxlLe6aGMvmF4R8S6tZjsP6Knsaxd/xp3Zrh50cG93lR6nPXyUFwzN3ZSOQI0wRJNdGg=="
 _FLOT = "/tEE8J5NjwvStHDaCHkvTJpD7wDS4hE1OEL8xEmhgQfUe0gLUem923PIceNez1mz4yBNx6Hjv7pJcowLNd+nbg=="
@@ -85,9 +85,9 @@ def _stem(name: str) -> str:
 def _adapt_index(path: Path, project: Project, history: History) -> None:
     index = json.loads(path.read_text("utf-8"))
     # A release's hash tells a reader nothing. A click on its point opens kernreg's comparison.
-    editions = {n: history.by_commit[commit] for n, commit in index["revision_to_hash"].items()}
-    index["revision_to_hash"] = {number: each.name for number, each in editions.items()}
-    index["hash_length"] = max(len(each.label) for each in editions.values())
+    revisions = {n: history.by_commit[commit] for n, commit in index["revision_to_hash"].items()}
+    index["revision_to_hash"] = {number: each.name for number, each in revisions.items()}
+    index["hash_length"] = max(len(each.label) for each in revisions.values())
     index["show_commit_url"] = f"../{project.comparison()}?head="
     # What was never measured would only be a blank graph, or a label over another.
     measured = {

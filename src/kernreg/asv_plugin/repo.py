@@ -8,7 +8,6 @@ from asv.repo import Repo
 from kernreg.asv_plugin.messages import user_errors
 from kernreg.errors import KernregError
 from kernreg.history.ranges import History
-from kernreg.history.releases import Release
 from kernreg.results.codec import milliseconds
 
 
@@ -49,7 +48,7 @@ class Releases(Repo):  # type: ignore[misc]
 
     def get_name_from_hash(self, commit: str) -> str | None:
         release = self.history.by_commit.get(commit)
-        return release.name if isinstance(release, Release) else None
+        return release.name if release and not release.is_commit else None
 
     @user_errors()
     def get_date(self, name: str) -> int:
@@ -58,7 +57,7 @@ class Releases(Repo):  # type: ignore[misc]
     get_date_from_name = get_date
 
     def get_tags(self) -> dict[str, str]:
-        return {e.name: e.commit for e in self.history.editions if isinstance(e, Release)}
+        return {e.name: e.commit for e in self.history.revisions if not e.is_commit}
 
     @user_errors()
     def get_branch_commits(self, branch: str | None) -> list[str]:

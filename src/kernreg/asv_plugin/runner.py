@@ -14,10 +14,9 @@ from asv.util import UserError
 
 from kernreg.asv_plugin.environment import KernregEnvironment
 from kernreg.asv_plugin.messages import user_errors
-from kernreg.records import Case, Measurement, Outcome
+from kernreg.model.measurement import Case, Measurement, Outcome
 from kernreg.report.summary import problems
 from kernreg.results.codec import asv_value, read_record
-from kernreg.results.record import Record
 from kernreg.results.store import Store
 from kernreg.text import printable
 
@@ -28,13 +27,21 @@ _measured: WeakSet[Any] = WeakSet()
 class AnnouncingBenchmarks(Benchmarks):  # type: ignore[misc]
     """Discovery is the one step of `asv run` that is given all the commits to come."""
 
+    searches = False
+
     @classmethod
     def discover(cls, conf: Any, repo: Any, envs: Any, commits: list[str], **options: Any) -> Any:
         for env in envs:
-            _ours(env).expect(commits)
+            _ours(env).expect([commits[0], commits[-1]] if cls.searches else commits, cls.searches)
         benchmarks = Benchmarks.discover(conf, repo, envs, commits, **options)
-        benchmarks.save = envs[0].define
+        benchmarks.save = envs[0].prepare
         return benchmarks
+
+
+class SearchedBenchmarks(AnnouncingBenchmarks):
+    """`asv find` measures few of its commits."""
+
+    searches = True
 
 
 @user_errors()
@@ -55,21 +62,24 @@ def run_benchmarks(
             "kernreg's workers take no --profile or --attribute. Set attributes on the workload."
         )
     session = _ours(env).session
-    session.quick = quick
+    session.quick, listed = quick, set(session.catalog.cases())
     cases = [
         case
         for name, benchmark in benchmarks.items()
         for index, case in enumerate(_grid(benchmark))
-        if index in (benchmarks.benchmark_selection[name] or [0])
+        if index in (benchmarks.benchmark_selection[name] or [0]) and case in listed
     ]
+    if not cases:
+        raise UserError("The chosen benchmarks have no such case. Widen --bench.")
     session.catalog.require_runnable(cases)
 
-    edition = env.history.resolve(results.commit_hash)
-    machine = replace(session.machine, name=results.params["machine"])
-    series = env.series(machine)
+    revision = env.history.resolve(results.commit_hash)
+    store = env.sink.store
+    env.prepare()
+    env.sink.earlier = store.get(revision, env.planner.series) if append_samples else None
     with log.indent():
-        keep = env.keeper(edition, series, append=append_samples)
-        record = Record(edition, series, session.measure(edition, cases, keep))
+        record = env.planner.measure(revision, cases)
+        store.settle()
         for name in sorted(benchmarks):
             _show(results, benchmarks[name], record.measurements)
         for problem in problems([record]):

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernreg import janitor
 from kernreg.bundle import archive, wheels
 from kernreg.bundle.run import FORMAT, MANIFEST
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
 from kernreg.errors import InstallError, KernregError
-from kernreg.files import files_in, write_text
-from kernreg.history.releases import Release
-from kernreg.library import Library
-from kernreg.report.terminal import Tracker
-from kernreg.workspace import Workspace
+from kernreg.model.revision import Kind, Revision
+from kernreg.system import cleanup
+from kernreg.system.files import files_in, write_text
+from kernreg.system.terminal import Tracker
 
 
 @dataclass(frozen=True)
 class Order:
     library: Library
-    releases: Sequence[Release]
+    releases: Sequence[Revision]
     """None for a history of commits, whose repository travels by itself."""
     patterns: Sequence[str]
     target: wheels.Target
@@ -31,17 +31,16 @@ class Order:
 
 def build_bundle(
     workspace: Workspace, order: Order, folder: Path, tracker: Tracker
-) -> list[Release]:
+) -> list[Revision]:
     """Write a bundle. Returns the releases in it. Any other is reported as left out."""
     if folder.exists() and any(folder.iterdir()):
         raise KernregError(f"{folder} is not empty. Delete it, or name another folder with -o.")
     library = order.library
-    with janitor.scratch() as scratch:
+    with cleanup.scratch() as scratch:
         packed = _download_releases(order, scratch / "releases", tracker)
         tracker("downloading what the releases import, asv and the rest of kernreg's needs")
-        versions = [release.version for release in packed]
-        lists = dict.fromkeys(map(library.requirements, versions))
-        for needs in lists or [library.requirements(None)]:
+        any_commit = Revision(library.name, Kind.COMMIT, "HEAD")
+        for needs in dict.fromkeys(map(library.requirements, packed or [any_commit])):
             needs += library.build_tools
             wheels.download_requirements(needs, order.host_has, order.target, scratch / "needs")
         for need in map(str, library.requires_alone):
@@ -71,7 +70,7 @@ def build_bundle(
         "build": library.build,
         "omits": order.omits,
         "command": [
-            *("kernreg", "run", library.name, ",".join(map(str, versions)) or "NEW"),
+            *("kernreg", "run", library.name, ",".join(each.name for each in packed) or "NEW"),
             *(f"--bench={pattern}" for pattern in order.patterns),
         ],
         "parts": parts,
@@ -81,7 +80,7 @@ def build_bundle(
     return packed
 
 
-def _download_releases(order: Order, folder: Path, tracker: Tracker) -> list[Release]:
+def _download_releases(order: Order, folder: Path, tracker: Tracker) -> list[Revision]:
     packed = []
     tracker.expect(len(order.releases))
     for release in order.releases:

@@ -10,15 +10,15 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
+from kernreg.config.library import Library
+from kernreg.config.workspace import PACKAGE
 from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.pip import pip
 from kernreg.environment.sources import fetch_source
 from kernreg.environment.wheels import wheel_for
 from kernreg.errors import InstallError
-from kernreg.files import contents
-from kernreg.history.releases import Release
-from kernreg.library import Library
-from kernreg.workspace import PACKAGE
+from kernreg.model.revision import Revision
+from kernreg.system.files import contents
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Target:
         return ["--only-binary=:all:", f"--python-version={self.python}", *platforms]
 
 
-def download_release(library: Library, release: Release, target: Target, folder: Path) -> None:
+def download_release(library: Library, release: Revision, target: Target, folder: Path) -> None:
     """Its wheel, or a source distribution of just the files that its build reads."""
     if not library.recipe:
         wheel = wheel_for(library, release, target.python, target.torch, target.arch)
         download_alone(wheel, target, folder, wanted=str(release))
         return
-    name = f"{library.distribution_of(release.version)}-{release.version}"
+    name = f"{library.distribution_of(release)}-{release.version}"
     try:
         fetch_source(library, release, folder / name)
     except InstallError as error:

@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import TypeAlias
 
 from kernreg.asv_plugin.commands import project_name
+from kernreg.config.library import COMMITS, Library
+from kernreg.config.workspace import Workspace
+from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.history.ranges import DEFAULT_RANGE, History
 from kernreg.history.repository import Repository
-from kernreg.library import COMMITS, Library
-from kernreg.progress import remark
-from kernreg.records import Build
-from kernreg.results.caveats import Caveats
+from kernreg.measure.discovery import discover
+from kernreg.model.catalog import Catalog
+from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Build
 from kernreg.results.store import orphans
-from kernreg.workspace import Workspace
+from kernreg.system.progress import remark
+from kernreg.system.terminal import Tracker
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 ROUNDS = 3
@@ -98,6 +102,21 @@ def named_or_all(workspace: Workspace, name: str | None, caveats: Caveats) -> li
         with caveats.going_on():
             libraries.append(workspace.library(each))
     return libraries
+
+
+def described(library: Library, caveats: Caveats) -> Catalog:
+    """Its workloads, for a command that measures nothing. A module that fails becomes a doubt."""
+    catalog = discover(library, None, Environments(Workspace.of(library).cache, Tracker()))
+    caveats.add(Caveats(catalog.doubts))
+    return catalog
+
+
+def conclude(caveats: Caveats) -> int:
+    """For a command that has no report to hold them."""
+    for note in caveats.notes:
+        remark(note)
+    caveats.require_none()
+    return 0
 
 
 def _is_range(word: str) -> bool:

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 
 from kernreg.cli.arguments import (
     Commands,
@@ -13,24 +14,25 @@ from kernreg.cli.arguments import (
     here,
     open_history,
 )
+from kernreg.config.library import ACKNOWLEDGED
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
-from kernreg.files import contents, digest
-from kernreg.history.commits import WORKTREE
-from kernreg.history.ranges import Edition, History
+from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
-from kernreg.library import ACKNOWLEDGED
+from kernreg.jobs.checkpoint import Checkpoint
+from kernreg.jobs.pairs import Pairs
+from kernreg.jobs.search import Search
 from kernreg.measure.session import Session
-from kernreg.progress import remark
+from kernreg.model.caveats import Caveats
+from kernreg.model.revision import WORKTREE, Revision
 from kernreg.report import bisection as words
-from kernreg.report.findings import Report
-from kernreg.report.formats.table import print_table
-from kernreg.report.terminal import Tracker, console
+from kernreg.report.formats.terminal import print_report
+from kernreg.report.report import Report
+from kernreg.system.files import contents, digest
+from kernreg.system.progress import remark
+from kernreg.system.terminal import Tracker, console
 from kernreg.text import counted, printable
 from kernreg.verdict.changes import Verdict
-from kernreg.verdict.journal import Journal
-from kernreg.verdict.pairs import Pairs
-from kernreg.verdict.search import Search
 
 
 def register(commands: Commands) -> None:
@@ -48,31 +50,36 @@ def bisect(args: argparse.Namespace) -> int:
     workspace = here()
     library = chosen_library(workspace, args.library, args)
     history = open_history(workspace, library)
-    line = _line(history, args.good, args.bad)
+    revisions = _revisions(history, args.good, args.bad)
     with Tracker() as tracker:
         session = Session(library, Machine.detect(), workspace.cache, tracker)
-        pairs = Pairs(session, args.bench, args.rounds, tracker.say)
-        journal = Journal(workspace.cache / "bisections" / f"{_key(pairs, line)}.json")
+        pairs = Pairs(session, (revisions[0], revisions[-1]), args.bench, args.rounds, tracker.say)
+        caveats = Caveats(session.catalog.doubts)
+        report = partial(Report, [pairs.timeline], compares=True, caveats=caveats)
+        checkpoint = Checkpoint(workspace.cache / "bisections" / f"{_key(pairs, revisions)}.json")
         search = Search(
-            pairs, line, journal, lambda *step: tracker.say(words.progress(journal, *step))
+            pairs,
+            revisions,
+            checkpoint,
+            lambda *step: tracker.say(words.progress(checkpoint.measured, checkpoint.steps, *step)),
         )
-        if journal.symptom:
-            tracker.say(f"Resuming after {counted(journal.measured, 'step')}")
-        findings = [] if journal.symptom else search.ends()
-        if not (symptom := journal.symptom):
-            return _nothing_to_do(Report([pairs.timeline], findings, compares=True), line)
-        tracker.say(words.opening(symptom, line[-1]))
+        if checkpoint.symptom:
+            tracker.say(f"Resuming after {counted(checkpoint.measured, 'step')}")
+        findings = [] if checkpoint.symptom else search.ends()
+        if not (symptom := checkpoint.symptom):
+            return _nothing_to_do(report(findings), revisions)
+        tracker.say(words.opening(symptom, revisions[-1]))
         answer = search.narrow(symptom)
 
-    journal.close()
-    print_table(Report([pairs.timeline], answer.findings, compares=True))
+    checkpoint.close()
+    print_report(report(answer.findings))
     lines = ["", *words.remarks(symptom, answer)]
-    lines += words.conclusion(history, pairs.timeline, journal.measured, answer)
+    lines += words.conclusion(history, pairs.timeline, checkpoint.measured, answer)
     console().print("\n".join(map(printable, lines)))
     return 1 if answer.confirmed and len(answer.candidates) == 1 else 2
 
 
-def _line(history: History | Repository, good_name: str, bad_name: str) -> list[Edition]:
+def _revisions(history: History | Repository, good_name: str, bad_name: str) -> list[Revision]:
     good, bad = history.resolve(good_name), history.resolve(bad_name)
     if WORKTREE in (good.commit, bad.commit):
         raise KernregError("A bisection runs between two commits. Commit the changes first.")
@@ -88,19 +95,19 @@ def _line(history: History | Repository, good_name: str, bad_name: str) -> list[
     return [starts[0], *(each for each in after if each != bad), bad]
 
 
-def _nothing_to_do(report: Report, line: Sequence[Edition]) -> int:
-    print_table(report)
+def _nothing_to_do(report: Report, revisions: Sequence[Revision]) -> int:
+    print_report(report)
     if report.status:
         raise KernregError("The ends could not be measured, for the reasons above.")
-    said = f"\nNothing is surely worse in {line[-1]}, so there is nothing to bisect."
+    said = f"\nNothing is surely worse in {revisions[-1]}, so there is nothing to bisect."
     if any(each.lead.verdict is Verdict.UNSURE for each in report.findings):
         said += " A higher --rounds may settle the unsure cases."
     console().print(said)
     return 0
 
 
-def _key(pairs: Pairs, line: Sequence[Edition]) -> str:
+def _key(pairs: Pairs, revisions: Sequence[Revision]) -> str:
     """Of all that a bisection's steps depend on."""
     library = pairs.session.library
     code = [contents(library.folder, but=[ACKNOWLEDGED]), contents(library.common)]
-    return digest(str(pairs.timeline), pairs.cases, code, [each.commit for each in line])
+    return digest(str(pairs.timeline), pairs.cases, code, [each.commit for each in revisions])

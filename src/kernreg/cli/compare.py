@@ -2,7 +2,7 @@
 
 import argparse
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from kernreg.addresses import is_remote
 from kernreg.cli.arguments import (
@@ -12,36 +12,37 @@ from kernreg.cli.arguments import (
     add_rounds,
     add_source,
     chosen_library,
+    described,
     here,
     open_history,
 )
 from kernreg.cli.verdicts import add_report_options, finish, on_machine
-from kernreg.environment.installs import Environments
+from kernreg.config.acknowledgements import read_acknowledgements
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError, Unreadable
-from kernreg.history.commits import WORKTREE
-from kernreg.history.ranges import Edition
 from kernreg.history.repository import Repository
-from kernreg.library import Library
-from kernreg.measure.catalog import Catalog
+from kernreg.jobs.pairs import Pairs
 from kernreg.measure.session import Session
+from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Case
+from kernreg.model.record import Record
+from kernreg.model.revision import WORKTREE, Revision
+from kernreg.model.timeline import Timeline
 from kernreg.patterns import matcher
-from kernreg.progress import remark
-from kernreg.records import Case, Outcome
 from kernreg.report import coverage
-from kernreg.report.findings import Report
-from kernreg.report.terminal import Tracker
-from kernreg.results.caveats import Caveats
-from kernreg.results.histories import stored_timelines
-from kernreg.results.record import Record
-from kernreg.results.store import Store, stored_history
-from kernreg.results.timeline import Timeline, repo_option
-from kernreg.verdict.acknowledgements import Acknowledgement, read_acknowledgements
+from kernreg.report.pairing import comparable, left_out
+from kernreg.report.report import Report
+from kernreg.results.branch import stored_history
+from kernreg.results.store import Store
+from kernreg.results.timelines import repo_option, stored_timelines
+from kernreg.system.progress import remark
+from kernreg.system.terminal import Tracker
+from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.changes import Change
 from kernreg.verdict.compare import Judge
 from kernreg.verdict.findings import group, worst_first
-from kernreg.verdict.pairs import Pairs, require_sound
-from kernreg.workspace import Workspace
 
 _Judged = dict[Timeline, list[Change]]
 
@@ -64,16 +65,16 @@ def compare(args: argparse.Namespace) -> int:
         raise KernregError("--rounds goes with --measure. Add that, or drop it.")
     workspace = here()
     library = chosen_library(workspace, args.library, args)
-    editions = _editions(workspace, library, args)
+    revisions = _revisions(workspace, library, args)
     acknowledgements = read_acknowledgements(library.acknowledged)
 
     caveats = Caveats()
     judged: _Judged = {}
     if args.measure:
-        judged = _measured(workspace, library, editions, args)
+        judged = _measured(library, revisions, args, caveats)
     else:
         try:
-            judged = _stored(workspace, library, editions, acknowledgements, args, caveats)
+            judged = _stored(library, revisions, acknowledgements, args, caveats)
         except Unreadable as error:
             caveats.doubts.append(str(error))
     findings = worst_first(
@@ -82,7 +83,7 @@ def compare(args: argparse.Namespace) -> int:
         for finding in group(timeline, changes, acknowledgements)
     )
     if not (args.measure or caveats.doubts or any(not each.lead.retired for each in findings)):
-        both = f"both {editions[0]} and {editions[1]}"
+        both = f"both {revisions[0]} and {revisions[1]}"
         if not findings:
             raise KernregError(f"No case ran on {both}. Name other versions or cases.")
         caveats.doubts.append(f"Only retired shapes are stored for {both}. Add --measure.")
@@ -90,10 +91,10 @@ def compare(args: argparse.Namespace) -> int:
     return finish(report, args.format, every_case=args.all)
 
 
-def _editions(workspace: Workspace, library: Library, args: argparse.Namespace) -> list[Edition]:
+def _revisions(workspace: Workspace, library: Library, args: argparse.Namespace) -> list[Revision]:
     """Stored commits are compared without their repository, unless that is at hand."""
     at_hand = args.measure or (library.location and not is_remote(library.location)) or args.repo
-    history = open_history(workspace, library) if at_hand else stored_history(workspace, library)
+    history = open_history(workspace, library) if at_hand else stored_history(library)
     if not (args.measure and isinstance(history, Repository) and history.is_checkout):
         if args.head is None or WORKTREE in (args.base.upper(), args.head.upper()):
             raise KernregError(
@@ -108,14 +109,15 @@ def _editions(workspace: Workspace, library: Library, args: argparse.Namespace) 
 
 
 def _measured(
-    workspace: Workspace, library: Library, editions: Sequence[Edition], args: argparse.Namespace
+    library: Library, revisions: Sequence[Revision], args: argparse.Namespace, caveats: Caveats
 ) -> _Judged:
-    machine, (base, head) = Machine.detect(), editions
+    machine, (base, head) = Machine.detect(), revisions
     if args.machine and args.machine.lower() != machine.name.lower():
         raise KernregError(f"--measure runs on this machine, {machine.name}. Drop --machine.")
     with Tracker() as tracker:
-        session = Session(library, machine, workspace.cache, tracker)
-        pairs = Pairs(session, args.bench, args.rounds or ROUNDS, tracker.say)
+        session = Session(library, machine, Workspace.of(library).cache, tracker)
+        pairs = Pairs(session, revisions, args.bench, args.rounds or ROUNDS, tracker.say)
+        caveats.doubts += session.catalog.doubts
         changes = pairs.judge(base, head, pairs.cases, budgets=True)
         if base != head and session.content(base) == session.content(head):
             tracker.say(f"{base} and {head} differ in no file that their build takes.")
@@ -123,16 +125,15 @@ def _measured(
 
 
 def _stored(
-    workspace: Workspace,
     library: Library,
-    editions: Sequence[Edition],
+    revisions: Sequence[Revision],
     acknowledgements: Sequence[Acknowledgement],
     args: argparse.Namespace,
     caveats: Caveats,
 ) -> _Judged:
-    catalog = Catalog.discover(library, None, Environments(workspace.cache, Tracker()))
-    store, wanted = Store.of(workspace, library, catalog.workloads), matcher(args.bench)
-    words = [library.name, ",".join(each.label for each in editions), *repo_option(library)]
+    store, wanted = Store.of(library), matcher(args.bench)
+    catalog = store.claim(described(library, caveats))
+    words = [library.name, ",".join(each.label for each in revisions), *repo_option(library)]
     run = f"`kernreg run {shlex.join(words)}`"
     timelines = stored_timelines(library, store)
     caveats.add(store.caveats())
@@ -140,19 +141,19 @@ def _stored(
     for timeline in on_machine(timelines, args.machine) if timelines else ():
         series = timeline.series
         if timeline.unclaimed:
-            caveats.add(coverage.unclaimed([timeline.only(wanted)], acknowledgements, editions[1]))
+            caveats.add(coverage.unclaimed([timeline.only(wanted)], acknowledgements, revisions[1]))
         elif series and (not args.build or series.build is library.build):
-            if not all(store.is_whole(each, series.machine_name) for each in editions):
+            if not all(store.is_whole(each, series.machine_name) for each in revisions):
                 continue
-            base, head = (_matching(store.get(each, series), wanted) for each in editions)
-            places += [f"{r.edition.label} on {r.series}" for r in (base, head) if r.measurements]
+            base, head = (_matching(store.get(each, series), wanted) for each in revisions)
+            places += [f"{r.revision.label} on {series}" for r in (base, head) if r.measurements]
             if base.measurements.keys() & head.measurements.keys():
-                pairs[timeline] = shared = _comparable(timeline, base, head, run)
-                caveats.notes += _left_out(timeline, base, head, shared[1], wanted, run)
+                pairs[timeline] = shared = comparable(timeline, base, head, run)
+                caveats.notes += left_out(timeline, base, head, shared[1], wanted, run)
     if not (pairs or caveats.doubts):
         raise KernregError(
-            f"No case is stored for both {editions[0]} and {editions[1]} with one machine, timer, "
-            f"build and stack, and kernreg does not compare across those. Stored: "
+            f"No case is stored for both {revisions[0]} and {revisions[1]} with one machine, "
+            f"timer, build and stack, and kernreg does not compare across those. Stored: "
             f"{'; '.join(places) or 'neither'}. Add --measure, or run {run}."
         )
 
@@ -164,42 +165,3 @@ def _stored(
 
 def _matching(record: Record, wanted: Callable[[Case], bool]) -> Record:
     return record.only(filter(wanted, record.measurements))
-
-
-def _comparable(timeline: Timeline, base: Record, head: Record, run: str) -> tuple[Record, Record]:
-    """Just the cases that both have, and that a workload claims."""
-    then, now = base.measurements, head.measurements
-    shared = []
-    for case in filter(then.__contains__, now):
-        definition = timeline.definitions.get(case.benchmark)
-        sides = (then[case].version, now[case].version)
-        claimed = [bool(definition and definition.covers(case.params, each)) for each in sides]
-        if all(claimed):
-            shared.append(case)
-        elif any(claimed):
-            raise KernregError(
-                f"{base.edition} and {head.edition} were measured with versions "
-                f"{' and '.join(sides)} of {case.workload} on {base.series}, which cannot be "
-                f"compared. Add --measure, run {run}, or leave it out with -b."
-            )
-    require_sound(base.only(shared))
-    return base.only(shared), head.only(shared)
-
-
-def _left_out(
-    timeline: Timeline,
-    base: Record,
-    head: Record,
-    shared: Record,
-    wanted: Callable[[Case], bool],
-    run: str,
-) -> Iterator[str]:
-    then, now, cases = base.measurements, head.measurements, shared.measurements
-    if lone := len(then.keys() ^ now.keys()):
-        yield f"Cases on {base.series} stored for one version only: {lone}. {run} adds them."
-    outcomes = [(then[case].outcome, now[case].outcome) for case in cases]
-    if new := outcomes.count((Outcome.SKIPPED, Outcome.OK)):
-        yield f"Cases on {base.series} that are new in {head.edition}, with no verdict: {new}."
-    yield from coverage.retired(timeline, cases)
-    if names := coverage.unmeasured(timeline, cases, wanted):
-        yield f"Not measured on both versions of {timeline}: {names}. {run} adds them."

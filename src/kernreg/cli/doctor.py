@@ -1,16 +1,17 @@
 """`kernreg doctor`."""
 
 import argparse
+from collections.abc import Sequence
 
-from kernreg import janitor
 from kernreg.cli.arguments import Commands, add_command, here
+from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
 from kernreg.environment.turns import turn
 from kernreg.errors import KernregError
-from kernreg.measure.checkup import check_up
-from kernreg.report.terminal import Tracker, print_observations
-from kernreg.workspace import Workspace
+from kernreg.measure.checkup import Observation, check_up
+from kernreg.system import cleanup
+from kernreg.system.terminal import Tracker, console
 
 
 def register(commands: Commands) -> None:
@@ -18,7 +19,7 @@ def register(commands: Commands) -> None:
 
 
 def doctor(args: argparse.Namespace) -> int:
-    with janitor.scratch() as scratch, Tracker() as tracker:
+    with cleanup.scratch() as scratch, Tracker() as tracker:
         try:
             workspace = here()
         except KernregError:
@@ -26,5 +27,16 @@ def doctor(args: argparse.Namespace) -> int:
         machine, environments = Machine.detect(), Environments(workspace.cache, tracker)
         with turn(machine, tracker, scratch):
             observations = list(check_up(machine, environments, tracker))
-    print_observations(observations)
+    _print(observations)
     return int(any(observation.remedy for observation in observations))
+
+
+def _print(observations: Sequence[Observation]) -> None:
+    out, width = console(), max(len(observation.topic) for observation in observations)
+    for observation in observations:
+        mark, style = ("!", "bold") if observation.remedy else (" ", None)
+        out.print(f"{mark} {observation.topic:{width}}  {observation.state}", style=style)
+        if observation.remedy:
+            out.print(f"  {'':{width}}  {observation.remedy}")
+    problems = sum(bool(observation.remedy) for observation in observations)
+    out.print(f"\n{problems or 'No'} problem{'s' * (problems != 1)}.")

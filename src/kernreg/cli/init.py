@@ -4,12 +4,12 @@ import argparse
 import shlex
 from pathlib import Path
 
-from kernreg import scaffold
 from kernreg.cli.arguments import Commands, add_command
+from kernreg.config import scaffold
+from kernreg.config.library import ASV_CONFIG, FILE_NAME
 from kernreg.errors import KernregError
 from kernreg.history.git import ask
-from kernreg.library import ASV_CONFIG, FILE_NAME
-from kernreg.report.terminal import say
+from kernreg.system.terminal import say
 
 
 def register(commands: Commands) -> None:

@@ -1,25 +1,24 @@
 """`kernreg list` and `kernreg refresh`."""
 
 import argparse
-import math
+from collections import Counter
 
 from kernreg.addresses import without_logins
-from kernreg.cli.arguments import Commands, add_command, here, named_or_all
+from kernreg.cli.arguments import Commands, add_command, conclude, here, named_or_all
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
 from kernreg.history.index import Index
 from kernreg.history.ranges import History
 from kernreg.history.releases import read_releases, refreshed, write_releases
-from kernreg.library import Library
-from kernreg.measure.catalog import Catalog
-from kernreg.progress import remark
-from kernreg.report.summary import by_series
-from kernreg.report.terminal import Tracker, say
-from kernreg.results.caveats import Caveats
+from kernreg.measure.discovery import discover
+from kernreg.model.catalog import Catalog
+from kernreg.model.caveats import Caveats
 from kernreg.results.store import Store
+from kernreg.system.terminal import Tracker, say
 from kernreg.text import counted
 from kernreg.verdict.budgets import budgets_on
-from kernreg.workspace import Workspace
 
 
 def register(commands: Commands) -> None:
@@ -39,26 +38,25 @@ def list_workloads(args: argparse.Namespace) -> int:
         with caveats.going_on():
             say(f"\n{library.name}: {_extent(library)}")
             _list_results(workspace, library, caveats)
-            _list_workloads(Catalog.discover(library, machine.gpu, environments), machine)
-    for note in caveats.notes:
-        remark(note)
-    caveats.require_none()
-    return 0
+            catalog = discover(library, machine.gpu, environments)
+            _list_workloads(catalog, machine)
+            caveats.add(Caveats(catalog.doubts))
+    return conclude(caveats)
 
 
 def _list_results(workspace: Workspace, library: Library, caveats: Caveats) -> None:
     for each in workspace.histories([library]):
-        store, kind = Store.of(workspace, each), " of its commits" * (each is not library)
-        for series, records in by_series(store.records()).items():
-            say(f"  {len(records)}{kind} measured on {series}")
+        store, kind = Store.of(each), " of its commits" * (each is not library)
+        for series, count in Counter(record.series for record in store.records()).items():
+            say(f"  {count}{kind} measured on {series}")
         caveats.add(store.caveats())
 
 
 def _list_workloads(catalog: Catalog, machine: Machine) -> None:
     for spec in catalog.workloads.values():
         state = f"cannot run: {spec.obstacle}" if spec.obstacle else "can run"
-        shapes = math.prod(map(len, spec.params))
-        say(f"  {spec.name}, {counted(shapes, 'shape')}, {state}")
+        shapes = "shapes by version" if spec.per_version else counted(len(spec.shapes), "shape")
+        say(f"  {spec.name}, {shapes}, {state}")
         if spec.summary:
             say(f"    {spec.summary}")
         if models := ", ".join(dict.fromkeys(budget.gpu for budget in spec.budgets)):
@@ -69,7 +67,7 @@ def _list_workloads(catalog: Catalog, machine: Machine) -> None:
 def _extent(library: Library) -> str:
     if library.of_commits:
         return f"the commits of {without_logins(library.location) or 'any --repo'}"
-    releases = History.read(library.release_list, library.name).editions
+    releases = History.read(library.release_list, library.name).revisions
     return f"{len(releases)} releases, {releases[0].name} to {releases[-1].name}"
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from kernreg.cli import (
     bisect,
+    clean,
     compare,
     doctor,
     init,
@@ -20,7 +21,9 @@ from kernreg.cli import (
     site,
 )
 from kernreg.errors import KernregError, explained
-from kernreg.progress import complain
+from kernreg.system.progress import complain
+
+_MODULES = (run, compare, regressions, bisect, show, libraries, init, doctor, site, offline, clean)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--version", action="version", version=importlib.metadata.version("kernreg")
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (run, compare, regressions, bisect, show, libraries, init, doctor, site, offline):
+    for module in _MODULES:
         module.register(commands)
     words = list(sys.argv[1:] if argv is None else argv)
     # argparse lets options stand between optional arguments only in a parser with no subcommands.

@@ -9,15 +9,22 @@ from pathlib import Path
 
 from kernreg.bundle.build import Order, build_bundle
 from kernreg.bundle.wheels import Target
-from kernreg.cli.arguments import Commands, add_build, add_command, add_selection, here, selection
+from kernreg.cli.arguments import (
+    Commands,
+    add_build,
+    add_command,
+    add_selection,
+    conclude,
+    described,
+    here,
+    selection,
+)
 from kernreg.environment.installs import Environments
-from kernreg.history.ranges import History
-from kernreg.history.releases import Release
-from kernreg.measure.catalog import Catalog
-from kernreg.progress import remark
-from kernreg.report.terminal import Tracker, say
-from kernreg.results.caveats import Caveats
-from kernreg.results.transfer import export_results, merge_results
+from kernreg.jobs.merge import merge_results
+from kernreg.model.caveats import Caveats
+from kernreg.results.branch import stored_history
+from kernreg.results.transfer import export_results
+from kernreg.system.terminal import Tracker, say
 from kernreg.text import counted
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
@@ -69,16 +76,16 @@ def register(commands: Commands) -> None:
 def bundle(args: argparse.Namespace) -> int:
     workspace = here()
     library, spec = selection(workspace, args)
-    chosen = (
-        [] if library.of_commits else History.read(library.release_list, library.name).select(spec)
-    )
-    releases = [each for each in chosen if isinstance(each, Release)]
+    releases = [] if library.of_commits else stored_history(library).select(spec)
     target = Target(args.python, args.arch, args.glibc, args.torch)
     omits = [*library.bundle_omits, *args.omit]
     order = Order(library, releases, args.bench, target, args.host_has, args.part_size, omits)
+    # A mistake in the workloads or in -b is cheaper to find here than on the host.
+    catalog = described(library, caveats := Caveats())
+    caveats.require_none()
+    if not any(spec.per_version for spec in catalog.workloads.values()):
+        catalog.select(args.bench)
     with Tracker() as tracker:
-        # A mistake in the workloads or in -b is cheaper to find here than on the host.
-        Catalog.discover(library, None, Environments(workspace.cache, tracker)).select(args.bench)
         packed = build_bundle(workspace, order, args.output, tracker)
     sizes = [part.stat().st_size for part in args.output.glob("data.*")]
     what, command = f"{len(packed)} of {len(releases)} releases of {library.name}", ""
@@ -97,10 +104,7 @@ def bundle(args: argparse.Namespace) -> int:
 def export(args: argparse.Namespace) -> int:
     count = export_results(here(), args.file, caveats := Caveats())
     say(f"Wrote {count} records to {args.file}. `kernreg merge` adds them to a workspace.")
-    for note in caveats.notes:
-        remark(note)
-    caveats.require_none()
-    return 0
+    return conclude(caveats)
 
 
 def merge(args: argparse.Namespace) -> int:

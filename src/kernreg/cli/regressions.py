@@ -1,31 +1,27 @@
 """`kernreg regressions`."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernreg.cli.arguments import Commands, add_command, here, named_or_all
+from kernreg.cli.arguments import Commands, add_command, described, here, named_or_all
 from kernreg.cli.verdicts import add_report_options, finish, on_machine
-from kernreg.environment.installs import Environments
+from kernreg.config.acknowledgements import read_acknowledgements
+from kernreg.config.library import ACKNOWLEDGED, Library
 from kernreg.errors import KernregError
-from kernreg.library import ACKNOWLEDGED, Library
-from kernreg.measure.catalog import Catalog
+from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Outcome
+from kernreg.model.specs import Workloads
+from kernreg.model.timeline import Timeline
 from kernreg.patterns import matcher
-from kernreg.progress import remark
-from kernreg.records import Outcome
 from kernreg.report.coverage import notes_on, unclaimed
-from kernreg.report.findings import Report
-from kernreg.report.terminal import Tracker
-from kernreg.results.caveats import Caveats
-from kernreg.results.histories import stored_timelines
-from kernreg.results.stock import AsvProject, stock_timelines
+from kernreg.report.report import Report
+from kernreg.results.plain_asv import AsvProject, plain_asv_timelines
 from kernreg.results.store import Store
-from kernreg.results.timeline import Timeline
-from kernreg.verdict.acknowledgements import read_acknowledgements
+from kernreg.results.timelines import stored_timelines
+from kernreg.system.progress import remark
 from kernreg.verdict.findings import Finding, findings_in, worst_first
-from kernreg.worker.messages import WorkloadSpec
-from kernreg.workspace import Workspace
 
 
 def register(commands: Commands) -> None:
@@ -40,7 +36,7 @@ def register(commands: Commands) -> None:
 class _Source:
     timelines: Sequence[Timeline]
     acknowledged: Path
-    workloads: Mapping[str, WorkloadSpec] = field(default_factory=dict)
+    workloads: Workloads = field(default_factory=dict)
     """For their budgets."""
     of_commits: bool | None = None
     """Which acknowledgements are meant for it, if it shares their file with another history."""
@@ -104,7 +100,7 @@ def _sources(args: argparse.Namespace, caveats: Caveats) -> list[_Source]:
     elif (project := AsvProject.load(args.config)).library:
         histories = [(project.library, project.results)]
     else:
-        return [_Source(stock_timelines(project, caveats), args.config.with_name(ACKNOWLEDGED))]
+        return [_Source(plain_asv_timelines(project, caveats), args.config.with_name(ACKNOWLEDGED))]
     sources = []
     for library, results in histories:
         with caveats.going_on():
@@ -115,9 +111,8 @@ def _sources(args: argparse.Namespace, caveats: Caveats) -> list[_Source]:
 def _of_library(library: Library, results: Path, caveats: Caveats) -> _Source:
     store, kind = Store(results, library.name), library.of_commits if library.has_releases else None
     if store.paths():
-        environments = Environments(Workspace.of(library).cache, Tracker())
-        store.workloads = Catalog.discover(library, None, environments).workloads
+        store.claim(described(library, caveats))
     timelines = [each for each in stored_timelines(library, store) if each.tracks]
     caveats.add(store.caveats())
-    caveats.notes += store.strays() if library.of_commits else []
-    return _Source(timelines, library.acknowledged, store.workloads, kind)
+    caveats.notes += store.branch.strays() if library.of_commits else []
+    return _Source(timelines, library.acknowledged, store.catalog.workloads, kind)

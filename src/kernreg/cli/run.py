@@ -10,54 +10,46 @@ from kernreg.cli.arguments import (
     add_command,
     add_selection,
     add_source,
+    conclude,
     here,
     open_history,
     selection,
 )
-from kernreg.cli.site import build_site
-from kernreg.environment.installs import Environments
-from kernreg.environment.machine import Machine, check_name
-from kernreg.environment.turns import turn
-from kernreg.history.commits import Commit
-from kernreg.history.ranges import Edition
+from kernreg.cli.publishing import build_site
+from kernreg.config.acknowledgements import read_acknowledgements
+from kernreg.environment.machine import Machine
+from kernreg.errors import Fault, KernregError
 from kernreg.history.repository import Repository
-from kernreg.library import Library
-from kernreg.measure.catalog import Catalog
+from kernreg.jobs.ray.cluster import LOCAL, Cluster
+from kernreg.jobs.run import NEW, Run
+from kernreg.jobs.sink import StoreSink
 from kernreg.measure.session import Session
+from kernreg.model.caveats import Caveats
+from kernreg.model.record import Record
+from kernreg.model.revision import Revision
+from kernreg.model.series import check_name
 from kernreg.patterns import matcher
-from kernreg.progress import remark
-from kernreg.records import Case, Fault
 from kernreg.report.coverage import notes_on, unclaimed
-from kernreg.report.findings import Report
-from kernreg.report.formats.table import print_table
+from kernreg.report.formats.terminal import print_report, print_results
+from kernreg.report.report import Report
 from kernreg.report.summary import problems
-from kernreg.report.terminal import Tracker, print_results
-from kernreg.results.caveats import Caveats
-from kernreg.results.histories import stored_timelines
-from kernreg.results.record import Record, Series
 from kernreg.results.store import Store
-from kernreg.sweep.cluster import LOCAL, Cluster
-from kernreg.sweep.job import Job
-from kernreg.sweep.ledger import StoreLedger
-from kernreg.sweep.local import sweep
-from kernreg.sweep.node import Order
-from kernreg.text import counted
-from kernreg.verdict.acknowledgements import read_acknowledgements
-from kernreg.verdict.causes import reason_of
+from kernreg.results.timelines import stored_timelines
+from kernreg.system.progress import remark
+from kernreg.system.terminal import Tracker, say
+from kernreg.text import counted, some
+from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.findings import findings_in
-from kernreg.workspace import Workspace
-
-_NEW = "NEW"
-# The workloads, the editions that were asked for, and why any of them could not be done.
-_Swept = tuple[Catalog, Sequence[Edition], list[str]]
 
 
 def register(commands: Commands) -> None:
     summary = "measure what is not measured yet, print what changed, and publish"
     parser = add_command(commands, "run", run, summary)
-    add_selection(parser, f"such as 0.5.13,0.5.20..HEAD, or {_NEW} for all since the last run")
+    add_selection(parser, f"such as 0.5.13,0.5.20..HEAD, or {NEW} for all since the last run")
     add_source(parser)
     parser.add_argument("--force", action="store_true", help="measure stored cases again")
+    parser.add_argument("--dry-run", action="store_true", help="only say what would be measured")
+    parser.add_argument("--no-publish", action="store_true", help="leave the site as it is")
     parser.add_argument("--machine", help="store under this name (default: the GPU's or CPU's)")
     parser.add_argument(
         "--ray",
@@ -71,49 +63,88 @@ def run(args: argparse.Namespace) -> int:
     library, spec = selection(workspace, args)
     if args.machine is not None:
         check_name(args.machine)
-    history, store = open_history(workspace, library), Store.of(workspace, library)
-    named = [] if spec.upper() == _NEW else history.select(spec)
-    job = Job(history, named, store, StoreLedger(store, library, force=args.force))
+    if args.dry_run and args.ray is not None:
+        raise KernregError("--dry-run plans for this machine. Drop it, or drop --ray.")
+    history = open_history(workspace, library)
+    named = [] if spec.upper() == NEW else history.select(spec)
+    sink = StoreSink(Store.of(library), library, force=args.force)
     acknowledgements = read_acknowledgements(library.acknowledged)
 
-    with Tracker() as tracker:
-        how = _on_this_machine if args.ray is None else _on_cluster
-        catalog, editions, failures = how(job, library, args, tracker)
-    cases, caveats = catalog.select(args.bench), Caveats()
-    failures += filter(None, [catalog.refusal(cases)])
+    joining = nullcontext() if args.ray is None else Cluster.connect(args.ray)
+    with Tracker() as tracker, joining as cluster:
+        machine = (
+            cluster.machine(args.machine, tracker) if cluster else Machine.detect(args.machine)
+        )
+        session = Session(library, machine, workspace.cache, tracker)
+        job = Run(session, history, sink, args.bench, tracker)
+        revisions = named or job.since_last(here=not cluster)
+        if args.dry_run:
+            return _tell_plan(job, revisions)
+        ending = Caveats(job.measure(revisions, cluster))
 
-    line = _line_to(history, store, editions) if isinstance(history, Repository) else None
-    wanted = matcher(args.bench)
-    timelines = [
-        timeline.only(wanted)
-        for timeline in stored_timelines(library, store, line)
-        if timeline.series in job.ledger.series
-    ]
+    doubts = _report(job, revisions, acknowledgements, ending)
+    if not args.no_publish:
+        with ending.going_on():
+            ending.doubts += [d for d in build_site(workspace, after_run=True) if d not in doubts]
+    ending.require_none()
+    return 2 if doubts else 0
+
+
+def _tell_plan(job: Run, revisions: Sequence[Revision]) -> int:
+    library, catalog, due = job.session.library, job.session.catalog, job.due(revisions)
+    total = counted(len(revisions), library.kind)
+    say(f"{library.name} on {job.session.machine.name}: {len(due)} of {total} to measure")
+    for revision, cases in due.items():
+        names = some(dict.fromkeys(case.workload for case in cases))
+        say(f"  {revision.label}: {counted(len(cases), 'case')} of {names or 'no workload yet'}")
+    caveats = job.sink.store.caveats()
+    if names := some(name for name, spec in catalog.workloads.items() if spec.per_version):
+        caveats.notes.append(f"Once installed, each version may list more cases of {names}.")
+    caveats.add(Caveats(catalog.doubts))
+    return conclude(caveats)
+
+
+def _report(
+    job: Run,
+    revisions: Sequence[Revision],
+    acknowledgements: Sequence[Acknowledgement],
+    ending: Caveats,
+) -> list[str]:
+    """Returns the doubts that it has printed. `ending` gains what the run has left undone."""
+    sink, catalog, wanted = job.sink, job.session.catalog, matcher(job.patterns)
+    stored = stored_timelines(job.session.library, sink.store, _commits_to(job, revisions))
+    timelines = [timeline.only(wanted) for timeline in stored if timeline.series in sink.series]
     findings = findings_in(timelines, catalog.workloads, acknowledgements)
-    findings = [finding for finding in findings if finding.concerns(editions)]
-    told = {reason_of(each.lead) for each in findings}
-    for series in job.ledger.series:
-        whole = job.open_to(series.machine_name, editions)
-        asked = [job.ledger.outcome(edition, series).only(cases) for edition in whole]
+    findings = [finding for finding in findings if finding.concerns(revisions)]
+    cases, told = catalog.select(job.patterns), {each.lead.now.reason for each in findings}
+    for series in sink.series:
+        whole = job.open(revisions, series.machine_name)
+        asked = [sink.outcome(revision, series).only(cases) for revision in whole]
         print_results(asked, problems(asked, told))
-        failures += _not_done(asked)
-    caveats.add(store.caveats())
+        ending.doubts += _not_done(asked)
+    caveats = sink.store.caveats()
     caveats.add(unclaimed(timelines, acknowledgements))
     caveats.notes += notes_on(timelines, wanted)
-    print_table(Report(timelines, findings, caveats=caveats))
+    print_report(Report(timelines, findings, caveats=caveats))
+    return caveats.doubts
 
-    ending = Caveats(failures)
-    with ending.going_on():
-        ending.doubts += [
-            d for d in build_site(workspace, required=False) if d not in caveats.doubts
-        ]
-    ending.require_none()
-    return 2 if caveats.doubts else 0
+
+def _commits_to(job: Run, revisions: Sequence[Revision]) -> list[Revision] | None:
+    """None for the tracked branch, unless this run has left it."""
+    listed = set(job.sink.store.branch.commits())
+    strays = [each for each in revisions if each not in listed]
+    if not (strays and isinstance(job.history, Repository)):
+        return None
+    remark(
+        f"The history and the site keep to {job.history.branch}, and leave out "
+        f"{counted(len(strays), 'commit')} of this run. `kernreg compare` takes any."
+    )
+    return job.history.branch_commits(strays[-1].commit)
 
 
 def _not_done(asked: Sequence[Record]) -> Iterator[str]:
     """A failure of the library's is a result, unless nothing else came of its release."""
-    if broken := [str(record.edition) for record in asked if record.broken]:
+    if broken := [str(record.revision) for record in asked if record.broken]:
         yield f"Nothing could be measured of {', '.join(broken)}, for the reasons above."
     faults = Counter(
         each.fault for record in asked if not record.broken for each in record.measurements.values()
@@ -122,52 +153,3 @@ def _not_done(asked: Sequence[Record]) -> Iterator[str]:
         if faults[fault]:
             count = counted(faults[fault], "case")
             yield f"{count} went unmeasured, by the {fault}'s fault. The next run tries again."
-
-
-def _on_this_machine(
-    job: Job, library: Library, args: argparse.Namespace, tracker: Tracker
-) -> _Swept:
-    session = Session(library, Machine.detect(args.machine), Workspace.of(library).cache, tracker)
-    cases = _cases(session.catalog, session.machine, args.bench)
-    own = Series.of(session).on(session.stack, job.ledger.stacks)
-    editions = job.begin(session.catalog, cases, lambda series: series == own)
-    sweep(session, job.open_to(own.machine_name, editions), cases, job.ledger, tracker)
-    return session.catalog, editions, []
-
-
-def _on_cluster(job: Job, library: Library, args: argparse.Namespace, tracker: Tracker) -> _Swept:
-    def counts(series: Series) -> bool:
-        return (series.machine, series.build) == (machine.asv_fields(), library.build)
-
-    workspace, local = Workspace.of(library), args.ray == LOCAL
-    with Cluster.connect(args.ray) as cluster:
-        tracker("waiting for a node")
-        machine = cluster.machine(args.machine)
-        catalog = Catalog.discover(library, machine.gpu, Environments(workspace.cache, tracker))
-        cases = _cases(catalog, machine, args.bench)
-        # A task takes its turn on a GPU. It knows nothing of the workspace, where CPUs take turns.
-        with turn(machine, tracker, workspace.root) if local and not machine.gpu else nullcontext():
-            editions = job.begin(catalog, cases, counts)
-            order = Order.of(
-                library, job.open_to(machine.name, editions), args.machine, local=local
-            )
-            return catalog, editions, cluster.sweep(order, cases, job.ledger, tracker.say)
-
-
-def _cases(catalog: Catalog, machine: Machine, patterns: Sequence[str]) -> list[Case]:
-    cases = catalog.select(patterns)
-    if not machine.gpu:  # of a GPU it is worth storing that it will not do
-        catalog.require_runnable(cases)
-    return cases
-
-
-def _line_to(repository: Repository, store: Store, commits: Sequence[Edition]) -> list[Commit]:
-    """The tracked branch, unless this run has left it."""
-    tracked = store.line()
-    listed = set(tracked)
-    if strays := [each for each in commits if each not in listed]:
-        remark(
-            f"The history and the site keep to {repository.branch}, and leave out "
-            f"{counted(len(strays), 'commit')} of this run. `kernreg compare` takes any."
-        )
-    return repository.line(strays[-1].commit) if strays else tracked

@@ -3,24 +3,21 @@
 import argparse
 from collections.abc import Sequence
 
-from kernreg.cli.arguments import Commands, add_bench, add_command, here
-from kernreg.environment.installs import Environments
-from kernreg.errors import KernregError
-from kernreg.history.ranges import Edition
-from kernreg.measure.catalog import Catalog
+from kernreg.cli.arguments import Commands, add_bench, add_command, described, here
+from kernreg.config.acknowledgements import read_acknowledgements
+from kernreg.errors import Fault, KernregError
+from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Outcome
+from kernreg.model.record import Record
+from kernreg.model.revision import Revision
+from kernreg.model.specs import Workloads
 from kernreg.patterns import matcher
-from kernreg.progress import remark
-from kernreg.records import Fault, Outcome
 from kernreg.report import details, summary
 from kernreg.report.coverage import unclaimed
-from kernreg.report.shelf import Shelf
-from kernreg.report.terminal import Tracker, print_sheets
-from kernreg.results.caveats import Caveats
-from kernreg.results.definitions import Workloads
-from kernreg.results.record import Record
-from kernreg.results.store import Store, stored_history
-from kernreg.results.timeline import Revision
-from kernreg.verdict.acknowledgements import read_acknowledgements
+from kernreg.report.formats.terminal import print_tables
+from kernreg.report.reader import ResultsReader
+from kernreg.results.branch import stored_history
+from kernreg.system.progress import remark
 
 
 def register(commands: Commands) -> None:
@@ -34,31 +31,28 @@ def register(commands: Commands) -> None:
 
 
 def show(args: argparse.Namespace) -> int:
-    workspace = here()
-    environments = Environments(workspace.cache, Tracker())
-    shelf = Shelf(workspace, lambda each: Catalog.discover(each, None, environments).workloads)
-    library = workspace.library(args.library)
-    catalog = Catalog(library, dict(shelf.workloads(library.name)))
-    chosen = {
-        case.workload: catalog.workloads[case.workload] for case in catalog.select(args.bench)
-    }
-    stored = Store.of(workspace, library, catalog.workloads).records()
+    workspace, doubts = here(), Caveats()
+    reader = ResultsReader(workspace, lambda each: described(each, doubts))
+    store = reader.store((library := workspace.library(args.library)).name)
+    workloads = store.catalog.workloads
+    chosen = {case.workload: workloads[case.workload] for case in store.catalog.select(args.bench)}
+    stored = store.records()
     stored = [record for record in stored if args.machine in (None, record.series.machine_name)]
-    edition = None
+    revision = None
     if args.version:
-        edition = _hashed(args.version, stored)
-        edition = edition or stored_history(workspace, library).resolve(args.version)
-        stored = [record for record in stored if record.edition.commit == edition.commit]
+        revision = _hashed(args.version, stored)
+        revision = revision or stored_history(library).resolve(args.version)
+        stored = [record for record in stored if record.revision == revision]
     newest = {each.series: each for each in stored if _made_by(chosen, each).measurements}
 
-    timelines = (t for t in shelf.stored(library.name) if args.machine in (None, t.machine))
+    timelines = (t for t in reader.stored(library.name) if args.machine in (None, t.machine))
     wanted, acknowledgements = matcher(args.bench), read_acknowledgements(library.acknowledged)
-    caveats = shelf.caveats[library.name]
-    caveats.add(unclaimed((each.only(wanted) for each in timelines), acknowledgements, edition))
+    caveats = reader.caveats[library.name]
+    caveats.add(unclaimed((each.only(wanted) for each in timelines), acknowledgements, revision))
     for note in caveats.notes + caveats.pending:
         remark(note)
     if not newest:
-        caveats.require_none()
+        Caveats(doubts.doubts + caveats.doubts).require_none()
         raise KernregError(
             f"No such results of {library.name} are stored. `kernreg list {library.name}` shows "
             f"the machines that have any, and `kernreg run {library.name}` measures some."
@@ -67,14 +61,11 @@ def show(args: argparse.Namespace) -> int:
     faults = set()
     for series, whole in newest.items():
         record = _made_by(chosen, whole)
-        sheets = []
-        for spec in chosen.values():
-            results = shelf.results(spec, library.name, series, Revision.of(whole))
-            sheets += details.sheets(results, shelf.baseline(results))
-        over = summary.over_budget(record, catalog.workloads)
-        print_sheets(
-            str(series), sheets, [*summary.build_logs(record), *summary.problems([record]), *over]
-        )
+        results = [reader.results(spec, whole) for spec in chosen.values()]
+        tables = [t for each in results for t in details.tables(each, reader.baseline(each))]
+        over = [line for each in results for line in summary.over_budget(each)]
+        remarks = [*summary.build_logs(record), *summary.problems([record]), *over]
+        print_tables(str(series), tables, remarks)
         faults |= {Fault.LIBRARY} if over else set()
         faults |= {
             each.fault
@@ -82,7 +73,9 @@ def show(args: argparse.Namespace) -> int:
             if each.outcome in (Outcome.WRONG, Outcome.FAILED)
             if chosen[case.workload].has(case.params)
         }
-    Caveats([doubt for each in shelf.caveats.values() for doubt in each.doubts]).require_none()
+    for each in reader.caveats.values():
+        doubts.add(each)
+    doubts.require_none()
     return caveats.status(faults)
 
 
@@ -91,7 +84,7 @@ def _made_by(workloads: Workloads, record: Record) -> Record:
     return record.only(case for case, each in results if workloads[case.workload].made(case, each))
 
 
-def _hashed(name: str, records: Sequence[Record]) -> Edition | None:
+def _hashed(name: str, records: Sequence[Record]) -> Revision | None:
     """A commit may be off the tracked branch, and so in no list."""
-    editions = (record.edition for record in records if len(name) > 6)
-    return next((each for each in editions if each.commit.startswith(name)), None)
+    revisions = (record.revision for record in records if len(name) > 6)
+    return next((each for each in revisions if each.commit.startswith(name)), None)

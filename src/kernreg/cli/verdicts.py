@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from kernreg.cli.arguments import add_bench
 from kernreg.errors import KernregError
-from kernreg.progress import complain, discard, remark
-from kernreg.report.findings import Report
+from kernreg.model.timeline import Timeline
 from kernreg.report.formats.as_json import as_json
 from kernreg.report.formats.markdown import markdown
-from kernreg.report.formats.table import print_table
-from kernreg.results.timeline import Timeline
+from kernreg.report.formats.terminal import print_report
+from kernreg.report.report import Report
+from kernreg.system.progress import complain, discard, remark
 
 
 def add_report_options(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +41,7 @@ def finish(report: Report, style: str, *, every_case: bool = False) -> int:
             case "markdown":
                 print(markdown(report, every_case=every_case), end="", flush=True)
             case _:
-                print_table(report, every_case=every_case)
+                print_report(report, every_case=every_case)
     except BrokenPipeError:
         discard(sys.stdout)
     if style != "table":  # which has them all, and goes where they would

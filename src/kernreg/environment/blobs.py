@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from kernreg.files import locked, replacing
 from kernreg.history.git import git
+from kernreg.system.files import locked, replacing
 
 _PLAIN, _EXECUTABLE, _LINK = "100644", "100755", "120000"
 

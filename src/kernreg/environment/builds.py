@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from kernreg import janitor
+from kernreg.config.library import Library
 from kernreg.environment.cache import once
 from kernreg.environment.host import TORCH_STACK, Host, nvcc_version
 from kernreg.environment.installation import Installation
@@ -20,13 +20,11 @@ from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
 from kernreg.environment.wheels import omitted_by_bundle, wheel_for
 from kernreg.errors import InstallError
-from kernreg.files import contents, digest
-from kernreg.history.commits import Commit
-from kernreg.history.ranges import Edition
-from kernreg.history.releases import Release
-from kernreg.library import Library
-from kernreg.progress import Progress
-from kernreg.records import Gpu
+from kernreg.model.measurement import Gpu
+from kernreg.model.revision import Revision
+from kernreg.system import cleanup
+from kernreg.system.files import contents, digest
+from kernreg.system.progress import Progress
 
 # A build gets files and no git. One version serves all commits, so equal files build alike.
 _UNVERSIONED = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0.0.0"}
@@ -50,39 +48,39 @@ class Builder:
         self._failed: dict[str, InstallError] = {}
         """A build may fail for want of a tool, so the next command tries it again."""
 
-    def content(self, library: Library, edition: Edition) -> str:
+    def content(self, library: Library, revision: Revision) -> str:
         """Equal for two commits if they differ in no file that their build takes."""
-        if isinstance(edition, Release):
-            return edition.name
-        return self._trees.of(library, edition).key
+        return self._trees.of(library, revision).key if revision.is_commit else revision.name
 
-    def site(self, library: Library, edition: Edition, host: Host, bare: Installation) -> Path:
+    def site(self, library: Library, revision: Revision, host: Host, bare: Installation) -> Path:
         try:
-            if isinstance(edition, Commit) or library.recipe:
-                return self._from_source(library, edition, host, bare)
+            if revision.is_commit or library.recipe:
+                return self._from_source(library, revision, host, bare)
         except InstallError as error:
-            raise InstallError(f"Cannot build {edition}: {error}", error.log, error.fault) from None
-        wheel = wheel_for(library, edition, host.python, host.torch, platform.machine())
+            raise InstallError(
+                f"Cannot build {revision}: {error}", error.log, error.fault
+            ) from None
+        wheel = wheel_for(library, revision, host.python, host.torch, platform.machine())
 
         def install(site: Path) -> None:
-            self._progress(f"installing {edition}")
+            self._progress(f"installing {revision}")
             options = ("--no-deps", "--no-compile", "--only-binary=:all:", "--target", site)
             # pip would start a second time for another Python, though only its wheel tags count.
             python = None if bare.python.samefile(sys.executable) else bare.python
-            pip("install", *options, wheel, python=python, wanted=str(edition))
+            pip("install", *options, wheel, python=python, wanted=str(revision))
 
         # A bundle's wheel may lack files, so it never stands in for the whole one.
-        return self._once(library, edition, [wheel, host.python, omitted_by_bundle()], install)
+        return self._once(library, revision, [wheel, host.python, omitted_by_bundle()], install)
 
     def _from_source(
-        self, library: Library, edition: Edition, host: Host, bare: Installation
+        self, library: Library, revision: Revision, host: Host, bare: Installation
     ) -> Path:
         recipe, env = library.recipe, bare.environ({**_UNVERSIONED, **self._target})
 
         def build(site: Path) -> None:
-            self._progress(f"building {edition} {'from source' if recipe else 'in full'}")
-            with janitor.scratch(self._folder) as scratch:
-                source = self._fetch(library, edition, scratch)
+            self._progress(f"building {revision} {'from source' if recipe else 'in full'}")
+            with cleanup.scratch(self._folder) as scratch:
+                source = self._fetch(library, revision, scratch)
                 site.mkdir()
                 if recipe is None:
                     self._in_full(library, source, site, host, bare)
@@ -95,14 +93,14 @@ class Builder:
         if not (recipe and recipe.copy):
             key += [recipe and contents(library.common), bare.python, nvcc_version()]
             key.append(env.get("TORCH_CUDA_ARCH_LIST"))
-        return self._once(library, edition, key, build)
+        return self._once(library, revision, key, build)
 
-    def _fetch(self, library: Library, edition: Edition, folder: Path) -> Path:
+    def _fetch(self, library: Library, revision: Revision, folder: Path) -> Path:
         """Returns the project's folder."""
-        if isinstance(edition, Release):
-            fetch_source(library, edition, folder)
+        if not revision.is_commit:
+            fetch_source(library, revision, folder)
             return folder
-        tree = self._trees.of(library, edition)
+        tree = self._trees.of(library, revision)
         self._trees.write(tree, folder, linked=bool(library.recipe and library.recipe.copy))
         return folder / tree.subfolder
 
@@ -112,22 +110,14 @@ class Builder:
         """Against the host's torch, and not the one that pip would fetch for the build alone."""
         python = self._virtualenvs.python(host, _build_requirements(source))
         options = ("--no-deps", "--no-build-isolation", "--no-compile", "--no-input", "--verbose")
-        command: list[str | Path] = [
-            sys.executable,
-            "-m",
-            "pip",
-            "--python",
-            python,
-            "install",
-            *options,
-        ]
+        install = (sys.executable, "-m", "pip", "--python", str(python), "install", *options)
         env = Installation(python, None, bare.bytecode).environ({**_UNVERSIONED, **self._target})
-        run_build(library, [*command, "--target", site, source], source, site, env)
+        run_build(library, [*install, "--target", site, source], source, site, env)
 
     def _once(
-        self, library: Library, edition: Edition, key: object, build: Callable[[Path], None]
+        self, library: Library, revision: Revision, key: object, build: Callable[[Path], None]
     ) -> Path:
-        name = f"{library.name}-{self.content(library, edition)}-{digest(key)}"
+        name = f"{library.name}-{self.content(library, revision)}-{digest(key)}"
         return once(self._folder / name, partial(_at_most_once, build, self._failed))
 
 

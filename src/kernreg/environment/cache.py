@@ -8,6 +8,9 @@ from pathlib import Path
 from filelock import FileLock
 
 _COMPLETE = ".complete"
+_KEYED = ("builds", "envs", "jit", "repos", "scratch", "torch", "workspaces")
+# KERNREG_CACHE may hold other files too, so only what is named as kernreg names it is deleted.
+_OURS = (*(f"{name}/*{'[0-9a-f]' * 12}*" for name in _KEYED), "blobs/[0-9a-f][0-9a-f]", "bytecode")
 
 
 def once(folder: Path, build: Callable[[Path], None]) -> Path:
@@ -29,3 +32,21 @@ def built_at(folder: Path) -> int | None:
         return (folder / _COMPLETE).stat().st_mtime_ns
     except FileNotFoundError:
         return None
+
+
+def empty(cache: Path) -> int:
+    """Returns the bytes that it held. A file with several links counts once."""
+    blocks = {}
+    for path in [path for pattern in _OURS for path in cache.glob(pattern)]:
+        if path.suffix == ".lock":
+            continue  # a run may hold it
+        whole = path.is_dir() and not path.is_symlink()
+        for each in [path, *path.rglob("*")] if whole else [path]:
+            state = each.lstat()
+            blocks[state.st_dev, state.st_ino] = state.st_blocks
+        if whole:
+            (path / _COMPLETE).unlink(missing_ok=True)  # so that no part of it passes for all
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    return 512 * sum(blocks.values())

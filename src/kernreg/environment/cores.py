@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kernreg.files import digest
+from kernreg.system.files import digest
 
 
 @contextmanager

@@ -12,6 +12,8 @@ class Installation:
     site: Path | None = None
     bytecode: Path | None = None
     """Where to keep all bytecode, if not beside its source."""
+    host: str = ""
+    """The Python whose torch it has."""
 
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
         """All the variables of such a process."""

@@ -10,21 +10,19 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
-from kernreg import janitor
+from kernreg.config.library import Library
 from kernreg.environment.builds import Builder
 from kernreg.environment.host import Host, nvcc_version
 from kernreg.environment.installation import Installation
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
 from kernreg.errors import InstallError, KernregError
-from kernreg.files import digest
-from kernreg.history.ranges import Edition, History
-from kernreg.history.releases import Release
-from kernreg.library import Library
-from kernreg.progress import Progress
-from kernreg.records import Gpu
+from kernreg.history.ranges import History
+from kernreg.model.measurement import Gpu
+from kernreg.model.revision import Revision
+from kernreg.system import cleanup
+from kernreg.system.files import digest
+from kernreg.system.progress import Progress
 
 
 class Environments:
@@ -45,30 +43,30 @@ class Environments:
         """torch and kernreg, with no tracked library."""
         return self._over(self.host, self._virtualenvs.python(self.host))
 
-    def install_all(self, library: Library, editions: Sequence[Edition]) -> list[Edition]:
+    def install_all(self, library: Library, revisions: Sequence[Revision]) -> list[Revision]:
         """Install these side by side. Returns those that worked; `install` says why one did not."""
 
-        def works(step: Callable[[Library, Edition], object], edition: Edition) -> bool:
+        def works(step: Callable[[Library, Revision], object], revision: Revision) -> bool:
             try:
-                step(library, edition)
+                step(library, revision)
             except InstallError:
                 return False
             return True
 
         # What they share comes first. A thread that waited for it would carry on after Ctrl-C.
-        ready = [edition for edition in editions if works(self._python_for, edition)]
-        with ThreadPoolExecutor(len(editions)) as threads:
-            installs = [threads.submit(works, self.install, edition) for edition in ready]
+        ready = [revision for revision in revisions if works(self._python_for, revision)]
+        with ThreadPoolExecutor(len(revisions)) as threads:
+            installs = [threads.submit(works, self.install, revision) for revision in ready]
             try:
                 return list(compress(ready, [each.result() for each in installs]))
             finally:
                 while wait(installs, timeout=0.1).not_done:  # after Ctrl-C, or an error
-                    janitor.kill_all()
+                    cleanup.kill_all()
 
-    def install(self, library: Library, edition: Edition) -> Installation:
-        host = self._host_for(library, edition)
-        bare = self._over(host, self._python_for(library, edition))
-        return replace(bare, site=self.builder.site(library, edition, host, bare))
+    def install(self, library: Library, revision: Revision) -> Installation:
+        host = self._host_for(library, revision)
+        bare = self._over(host, self._python_for(library, revision))
+        return replace(bare, site=self.builder.site(library, revision, host, bare))
 
     def install_newest(self, library: Library) -> Installation:
         """A release if there are any, which takes no repository."""
@@ -79,9 +77,9 @@ class Environments:
         history = History.read(library.release_list, library.name)
         return self.install(library, history.resolve("HEAD"))
 
-    def jit_cache(self, library: Library, edition: Edition, site: Path) -> Path:
+    def jit_cache(self, library: Library, revision: Revision, site: Path) -> Path:
         """One for each content, because some libraries key compiled code by name alone."""
-        host = self._host_for(library, edition)
+        host = self._host_for(library, revision)
         return self._cache / "jit" / f"{site.name}-{digest(host.python, host.pins, nvcc_version())}"
 
     def scratch(self, name: str) -> Path:
@@ -90,10 +88,11 @@ class Environments:
 
     def _over(self, host: Host, python: Path) -> Installation:
         """Without bytecode every worker would compile torch again, and the host is not ours."""
-        return Installation(python, None, None if host.has_bytecode else self._cache / "bytecode")
+        bytecode = None if host.has_bytecode else self._cache / "bytecode"
+        return Installation(python, None, bytecode, host.executable)
 
-    def _python_for(self, library: Library, edition: Edition) -> Path:
-        host, needs = self._host_for(library, edition), requirements(library, edition)
+    def _python_for(self, library: Library, revision: Revision) -> Path:
+        host, needs = self._host_for(library, revision), library.requirements(revision)
         try:
             return self._virtualenvs.python(
                 host, needs + library.build_tools, library.requires_alone
@@ -107,12 +106,8 @@ class Environments:
                 "pip, or change `requires` in its library.toml."
             ) from None
 
-    def _host_for(self, library: Library, edition: Edition) -> Host:
-        torch = library.torch(edition.version) if isinstance(edition, Release) else None
+    def _host_for(self, library: Library, revision: Revision) -> Host:
+        torch = library.torch(revision)
         if torch is None or self.host.has(torch):
             return self.host
-        return self._virtualenvs.own_host(str(torch), self.host.executable, f"{edition} needs it")
-
-
-def requirements(library: Library, edition: Edition) -> tuple[Requirement, ...]:
-    return library.requirements(edition.version if isinstance(edition, Release) else None)
+        return self._virtualenvs.own_host(str(torch), self.host.executable, f"{revision} needs it")

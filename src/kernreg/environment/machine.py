@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernreg.environment.nvml import Card
-from kernreg.errors import KernregError
-from kernreg.files import digest
-from kernreg.records import Gpu
+from kernreg.model.measurement import Gpu
+from kernreg.model.series import check_name
+from kernreg.system.files import digest
 
 _AMD_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 
@@ -41,13 +41,6 @@ class Machine:
         """asv starts a new series when any of these changes, so only the lasting ones are given."""
         hardware = {"gpu": self.gpu.name} if self.gpu else {"cpu": self.cpu}
         return {"machine": self.name, "arch": platform.machine(), **hardware}
-
-
-def check_name(name: object) -> None:
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]{0,99}", name):
-        raise KernregError(
-            f"{name!r} cannot name a machine's folder. Use letters, digits, '.', '_' and '-'."
-        )
 
 
 def usable_cores() -> int:

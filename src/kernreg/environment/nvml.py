@@ -8,7 +8,7 @@ from typing import Any
 import pynvml
 
 from kernreg.errors import KernregError
-from kernreg.records import Disturbance, Gpu
+from kernreg.model.measurement import Disturbance, Gpu
 
 _NO_SUCH_CARD = (
     pynvml.NVML_ERROR_LIBRARY_NOT_FOUND,

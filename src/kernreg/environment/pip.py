@@ -4,9 +4,9 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from kernreg import janitor
 from kernreg.errors import Unavailable
 from kernreg.history.index import Index
+from kernreg.system import cleanup
 
 _QUIET = ("--disable-pip-version-check", "--no-input", "--quiet", "--retries", "2")
 
@@ -24,7 +24,7 @@ def pip(
     """
     target = ("--python", python) if python else ()
     command = [sys.executable, "-m", "pip", *target, *arguments, *_QUIET]
-    status, said = janitor.run(command, env=env)
+    status, said = cleanup.run(command, env=env)
     if status == 0:
         return
     index = Index.configured()

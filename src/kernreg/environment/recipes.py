@@ -6,11 +6,11 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernreg import janitor, limits
-from kernreg.errors import InstallError
-from kernreg.files import contents, digest
-from kernreg.library import ACKNOWLEDGED, ASV_CONFIG, FILE_NAME, RELEASE_LIST, Library
-from kernreg.records import Fault
+from kernreg import limits
+from kernreg.config.library import ACKNOWLEDGED, ASV_CONFIG, FILE_NAME, RELEASE_LIST, Library
+from kernreg.errors import Fault, InstallError
+from kernreg.system import cleanup
+from kernreg.system.files import contents, digest
 
 _AN_ERROR = re.compile(r"(?i)error:")
 
@@ -43,7 +43,7 @@ def run_script(
     assert library.recipe
     assert library.recipe.script
     # The folder that holds `common` stays off the path, where it would hide the libraries.
-    with janitor.scratch() as path:
+    with cleanup.scratch() as path:
         (path / library.common.name).symlink_to(library.common)
         env = {**env, "PYTHONPATH": str(path)}
         run_build(library, [python, "-P", library.recipe.script, source, site], source, site, env)
@@ -62,7 +62,7 @@ def run_build(
     cause = ""
     with log.open("wb") as output:
         try:
-            status = janitor.run(command, seconds, env=env, cwd=source, stdout=output)[0]
+            status = cleanup.run(command, seconds, env=env, cwd=source, stdout=output)[0]
         except subprocess.TimeoutExpired:
             status = 1
             cause = (
@@ -74,5 +74,5 @@ def run_build(
         said = said or cause or f"status {status}"
         lines = said.splitlines()
         cause = cause or next(filter(_AN_ERROR.search, lines), lines[-1])
-        fault = Fault.MACHINE if -status in janitor.FROM_OUTSIDE else Fault.LIBRARY
+        fault = Fault.MACHINE if -status in cleanup.FROM_OUTSIDE else Fault.LIBRARY
         raise InstallError(f"{cause.strip()} (the output is in {log})", said, fault)

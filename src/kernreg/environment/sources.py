@@ -6,18 +6,18 @@ import tarfile
 import zlib
 from pathlib import Path, PurePosixPath
 
-from kernreg import janitor
+from kernreg.config.library import Library
 from kernreg.errors import Unavailable
 from kernreg.history.index import Index
-from kernreg.history.releases import Release
-from kernreg.library import Library
+from kernreg.model.revision import Revision
+from kernreg.system import cleanup
 
 
-def fetch_source(library: Library, release: Release, folder: Path) -> None:
+def fetch_source(library: Library, release: Revision, folder: Path) -> None:
     """Unpack the files that the recipe names. pip would run the release's setup.py to get them."""
     assert library.recipe
-    with janitor.scratch() as scratch:
-        distribution = library.distribution_of(release.version)
+    with cleanup.scratch() as scratch:
+        distribution = library.distribution_of(release)
         archive = Index.configured().source_archive(distribution, release.version, scratch)
         if archive is None:
             raise Unavailable("it has no source distribution")

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from kernreg.config.library import Library
 from kernreg.environment.blobs import Blob, Blobs
 from kernreg.errors import InstallError, KernregError, Unavailable
-from kernreg.files import digest
-from kernreg.history.commits import WORKTREE, Commit
 from kernreg.history.git import GitError, ask, git, is_repository
 from kernreg.history.mirror import Mirror
 from kernreg.history.repository import Repository
-from kernreg.library import Library
+from kernreg.model.revision import WORKTREE, Revision
+from kernreg.system.files import digest
 
 _SUBMODULE = "160000"
 # In one chain of symbolic links.
@@ -42,7 +42,7 @@ class Shipment:
 
     trees: Mapping[str, Tree | InstallError]
     contents: Mapping[Blob, bytes]
-    head: Commit | None
+    head: Revision | None
     """Of a library with no releases, whose workloads may need it to be listed."""
 
 
@@ -66,7 +66,7 @@ class Trees:
         if shipment:
             self._blobs.adopt(shipment.contents)
 
-    def of(self, library: Library, commit: Commit) -> Tree:
+    def of(self, library: Library, commit: Revision) -> Tree:
         """A working tree is read once, so that a later edit changes no measurement."""
         tree = self._known.get(commit.commit) or self._read(library, commit)
         if isinstance(tree, InstallError):
@@ -75,10 +75,10 @@ class Trees:
             self._known[WORKTREE] = tree
         return tree
 
-    def head(self, library: Library) -> Commit:
+    def head(self, library: Library) -> Revision:
         return self._head or Repository(library, self._cache).resolve("HEAD")
 
-    def ship(self, library: Library, commits: Sequence[Commit]) -> Shipment:
+    def ship(self, library: Library, commits: Sequence[Revision]) -> Shipment:
         trees: dict[str, Tree | InstallError] = {}
         blobs: set[Blob] = set()
         head = None if library.has_releases else self.head(library)
@@ -93,7 +93,7 @@ class Trees:
     def write(self, tree: Tree, folder: Path, *, linked: bool) -> None:
         self._blobs.write(tree.files, folder, linked=linked)
 
-    def _read(self, library: Library, commit: Commit) -> Tree:
+    def _read(self, library: Library, commit: Revision) -> Tree:
         repository = Repository(library, self._cache)
         top, choices = repository.folder, library.repo.subfolders
         present = (each for each in choices if _has(top, commit.commit, each))

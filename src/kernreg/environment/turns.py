@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from kernreg.environment.machine import Machine
-from kernreg.files import locked
-from kernreg.progress import Progress
+from kernreg.system.files import locked
+from kernreg.system.progress import Progress
 
 # Not TMPDIR, of which a batch system gives each job its own.
 _FOR_ALL_USERS = Path("/tmp")

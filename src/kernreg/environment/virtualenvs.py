@@ -9,17 +9,18 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from kernreg import janitor
+from kernreg.config.workspace import PACKAGE
 from kernreg.environment.cache import once
 from kernreg.environment.host import Host, find_host
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError, KernregError
-from kernreg.files import digest, write_text
-from kernreg.progress import Progress
-from kernreg.workspace import PACKAGE
+from kernreg.system import cleanup
+from kernreg.system.files import digest, write_text
+from kernreg.system.progress import Progress
 
 # For a host that has none. It is pinned so that a history stays on one torch.
 DEFAULT_TORCH = "torch==2.13.0"
+_INSTALL = ("install", "--only-binary=:all:", "--no-compile", "--no-warn-conflicts")
 
 
 class Virtualenvs:
@@ -69,17 +70,8 @@ class Virtualenvs:
             for names, more in ((needs, host.pins), (lone, ["--no-deps"])):
                 if wanted := ", ".join(names):
                     self._progress(f"installing {wanted}")
-                    options = ("--only-binary=:all:", "--no-compile", "--no-warn-conflicts")
                     with _stack_as_it_is(host) as env:
-                        pip(
-                            "install",
-                            *options,
-                            *names,
-                            *more,
-                            python=python,
-                            wanted=wanted,
-                            env=env,
-                        )
+                        pip(*_INSTALL, *names, *more, python=python, wanted=wanted, env=env)
 
         key = digest(
             host.executable, host.paths, sorted(host.packages.items()), PACKAGE, needs, lone
@@ -93,7 +85,7 @@ def _stack_as_it_is(host: Host) -> Iterator[dict[str, str]]:
 
     It would otherwise refuse any triton but the one that torch pins.
     """
-    with janitor.scratch() as folder:
+    with cleanup.scratch() as folder:
         for name, version in (pin.split("==") for pin in host.pins):
             metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
             write_text(folder / f"{name}-{version}.dist-info" / "METADATA", metadata)
@@ -103,7 +95,7 @@ def _stack_as_it_is(host: Host) -> Iterator[dict[str, str]]:
 
 def _create_virtualenv(folder: Path, base: str) -> Path:
     command = [sys.executable, "-m", "virtualenv", "--no-seed", "--python", base, str(folder)]
-    status, said = janitor.run(command)
+    status, said = cleanup.run(command)
     if status:
         raise KernregError(f"virtualenv cannot create {folder}: {said}")
     return folder / "bin" / "python"

@@ -7,17 +7,17 @@ from urllib.parse import unquote
 
 from packaging.utils import parse_wheel_filename
 
+from kernreg.config.library import Library
 from kernreg.errors import Unavailable
 from kernreg.history.index import Index
-from kernreg.history.releases import Release
-from kernreg.library import Library
+from kernreg.model.revision import Revision
 
 
-def wheel_for(library: Library, release: Release, python: str, torch: str, arch: str) -> str:
+def wheel_for(library: Library, release: Revision, python: str, torch: str, arch: str) -> str:
     """A pin or a URL. `torch` is its `__version__`, such as 2.9.1+cu128."""
-    template = library.wheel_url(release.version)
+    template = library.wheel_url(release)
     if template is None:
-        return f"{library.distribution_of(release.version)}=={release.version}"
+        return f"{library.distribution_of(release)}=={release.version}"
 
     built = re.match(r"(\d+\.\d+)[^+]*(?:\+cu(\d+)(\d))?", torch)
     if not built or ("{cuda}" in template and not built[2]):

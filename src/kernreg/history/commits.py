@@ -1,58 +1,27 @@
-"""A commit, and the list of a branch's commits that lets stored results do without git."""
+"""The list of a branch's commits, which lets stored results do without git."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 
 from kernreg import limits
 from kernreg.addresses import is_web_address
-from kernreg.documents import parse_date
 from kernreg.errors import KernregError
-from kernreg.files import read_text, require_format, write_text
+from kernreg.model.revision import HASH, Kind, Revision
+from kernreg.system.documents import parse_date
+from kernreg.system.files import read_text, require_format, write_text
 
 FILE_NAME = "commits.txt"
 FORMAT = 1
-# Stands for the hash of a checkout with its uncommitted changes.
-WORKTREE = "WORKTREE"
-HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
-@dataclass(frozen=True)
-class Commit:
-    library: str = field(compare=False)
-    commit: str
-    """Its hash."""
-    date: datetime = field(compare=False)
-    subject: str = field(compare=False)
-    home: str = field(default="", compare=False)
-    """The web page of its repository."""
-
-    @property
-    def name(self) -> str:
-        return self.commit
-
-    @property
-    def label(self) -> str:
-        return self.commit[:8]
-
-    @property
-    def link(self) -> str:
-        return f"{self.home}/commit/{self.commit}" if self.home and self.commit != WORKTREE else ""
-
-    def __str__(self) -> str:
-        return f"{self.library} {self.label}"
-
-
-def read_commits(path: Path, library: str) -> list[Commit]:
+def read_commits(path: Path, library: str) -> list[Revision]:
     """Oldest first. Empty if there is no such file."""
     if not path.exists():
         return []
     return parse_commits(read_text(path, limits.STORED_FILE), library, path)
 
 
-def parse_commits(text: str, library: str, source: object) -> list[Commit]:
+def parse_commits(text: str, library: str, source: object) -> list[Revision]:
     commits, home = [], ""
     for number, line in enumerate(text.split("\n"), start=1):
         first, second, subject = [*line.strip().split(maxsplit=2), "", "", ""][:3]
@@ -63,7 +32,7 @@ def parse_commits(text: str, library: str, source: object) -> list[Commit]:
                 home = second
             elif HASH.fullmatch(first):
                 date = parse_date(second)
-                commits.append(Commit(library, first, date, subject, home))
+                commits.append(Revision(library, Kind.COMMIT, first, date, subject, home))
             elif first and not first.startswith("#"):
                 raise ValueError(line)
         except ValueError:
@@ -74,7 +43,7 @@ def parse_commits(text: str, library: str, source: object) -> list[Commit]:
     return commits
 
 
-def write_commits(path: Path, commits: Sequence[Commit]) -> None:
+def write_commits(path: Path, commits: Sequence[Revision]) -> None:
     lines = ["# The tracked branch, oldest first. Each run rewrites this file.", f"format {FORMAT}"]
     if home := next((each.home for each in reversed(commits) if each.home), ""):
         lines.append(f"home {home}")
@@ -82,7 +51,7 @@ def write_commits(path: Path, commits: Sequence[Commit]) -> None:
     write_text(path, "\n".join(lines) + "\n", durable=True)
 
 
-def spliced(listed: Sequence[Commit], seen: Sequence[Commit]) -> list[Commit]:
+def spliced(listed: Sequence[Revision], seen: Sequence[Revision]) -> list[Revision]:
     """The list after a look at a clone, which may be shallow, behind, or rewritten."""
     places = {commit: at for at, commit in enumerate(listed)}
     before = listed[: places.get(seen[0], 0)]

@@ -13,7 +13,7 @@ import urllib.request
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from http.client import HTTPException
 from pathlib import Path
@@ -23,10 +23,10 @@ from urllib.parse import unquote, urljoin, urlsplit
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
-from kernreg.documents import MISSHAPEN, parse_date
+from kernreg.config.library import Library
 from kernreg.errors import KernregError, Unavailable
-from kernreg.history.releases import Release
-from kernreg.library import Library
+from kernreg.model.revision import Kind, Revision
+from kernreg.system.documents import MISSHAPEN, parse_date
 
 _PIP_DEFAULT = "https://pypi.org/simple"
 _JSON = "application/vnd.pypi.simple.v1+json"
@@ -74,7 +74,7 @@ class Index:
         except _NotFound:
             return None
 
-    def releases(self, library: Library) -> list[Release]:
+    def releases(self, library: Library) -> list[Revision]:
         """The library's final releases from its first supported one on, yanked ones marked."""
         releases = []
         for name in dict.fromkeys([*library.distribution_for.values(), library.distribution]):
@@ -85,17 +85,13 @@ class Index:
                     f"Check `distribution` in the library.toml of {library.name}."
                 )
             try:
-                releases += [
-                    Release(
-                        library.name,
-                        version,
-                        date=min(map(_upload_time, files)),
-                        yanked=all(file.get("yanked", False) is not False for file in files),
-                    )
-                    for version, files in _by_version(json.loads(page)["files"]).items()
-                    if version >= library.first and not version.is_prerelease
-                    if library.distribution_of(version) == name
-                ]
+                for version, files in _by_version(json.loads(page)["files"]).items():
+                    release = Revision(library.name, Kind.RELEASE, str(version))
+                    final = version >= library.first and not version.is_prerelease
+                    if final and library.distribution_of(release) == name:
+                        date = min(map(_upload_time, files))
+                        yanked = all(file.get("yanked", False) is not False for file in files)
+                        releases.append(replace(release, date=date, yanked=yanked))
             except MISSHAPEN:
                 raise KernregError(
                     f"{self} does not give upload times as JSON (PEP 700). Set PIP_INDEX_URL to an "

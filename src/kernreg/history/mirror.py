@@ -7,8 +7,8 @@ from filelock import FileLock
 
 from kernreg.addresses import without_logins
 from kernreg.errors import KernregError
-from kernreg.files import digest
 from kernreg.history.git import GitError, git
+from kernreg.system.files import digest
 
 _BRANCHES_AND_TAGS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 

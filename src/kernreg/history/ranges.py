@@ -3,17 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from packaging.version import Version
 
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.history import commits
-from kernreg.history.commits import Commit, read_commits
-from kernreg.history.releases import Release, read_releases
-
-# One state of a library. Each has a `commit` (asv's hash), a `date`, a `name` and a short `label`.
-Edition: TypeAlias = Release | Commit
+from kernreg.history.commits import read_commits
+from kernreg.history.releases import read_releases
+from kernreg.model.revision import Kind, Revision
 
 DEFAULT_RANGE = "HEAD~4..HEAD"
 STEPPED = re.compile(r"(?P<base>[^~^]+)(?P<steps>(?:\^|~\d{0,9})*)")
@@ -39,14 +36,14 @@ def empty_range(spec: str, kind: str, library: str) -> KernregError:
 class History:
     """A library's releases in version order, or its stored commits. HEAD is the last."""
 
-    def __init__(self, library: str, editions: Sequence[Edition]) -> None:
+    def __init__(self, library: str, revisions: Sequence[Revision]) -> None:
         self.library = library
-        self.editions = tuple(e for e in editions if not (isinstance(e, Release) and e.yanked))
-        self.by_commit = {edition.commit: edition for edition in editions}
-        self.ranks = {edition: rank for rank, edition in enumerate(editions)}
-        if not self.editions:
+        self.revisions = tuple(e for e in revisions if not e.yanked)
+        self.by_commit = {revision.commit: revision for revision in revisions}
+        self.ranks = {revision: rank for rank, revision in enumerate(revisions)}
+        if not self.revisions:
             raise KernregError(f"{library} lists no releases. Run `kernreg refresh {library}`.")
-        self.of_commits = isinstance(editions[0], Commit)
+        self._kind = revisions[0].kind
 
     @classmethod
     def read(cls, path: Path, library: str) -> "History":
@@ -58,18 +55,18 @@ class History:
             )
         return cls(library, listed)
 
-    def resolve(self, name: str) -> Edition:
+    def resolve(self, name: str) -> Revision:
         """The one named by a version, a hash or HEAD, with any `~N` or `^` after it."""
-        edition = self._walk(name)
-        if edition is None:
+        revision = self._walk(name)
+        if revision is None:
             raise KernregError(
-                f"{name} lies before {self.editions[0]}, the first {self._kind}. Name a later one."
+                f"{name} lies before {self.revisions[0]}, the first {self._kind}. Name a later one."
             )
-        return edition
+        return revision
 
-    def select(self, spec: str) -> list[Edition]:
+    def select(self, spec: str) -> list[Revision]:
         """Those that names and ranges, separated by commas or spaces, add up to."""
-        chosen: set[Edition] = set()
+        chosen: set[Revision] = set()
         for start, end in terms(spec):
             last = self.resolve(end)
             # A start before the first is allowed: HEAD~10..HEAD suits a short history too.
@@ -78,15 +75,11 @@ class History:
             raise empty_range(spec, self._kind, self.library)
         return sorted(chosen, key=self.ranks.__getitem__)
 
-    def between(self, after: Edition | None, last: Edition) -> list[Edition]:
+    def between(self, after: Revision | None, last: Revision) -> list[Revision]:
         first = self.ranks[after] if after else -1
-        return [each for each in self.editions if first < self.ranks[each] <= self.ranks[last]]
+        return [each for each in self.revisions if first < self.ranks[each] <= self.ranks[last]]
 
-    @property
-    def _kind(self) -> str:
-        return "commit" if self.of_commits else "release"
-
-    def _walk(self, name: str) -> Edition | None:
+    def _walk(self, name: str) -> Revision | None:
         match = STEPPED.fullmatch(name)
         if not match:
             raise KernregError(f"{name!r} does not name a {self._kind}. {_FORMS}")
@@ -94,23 +87,23 @@ class History:
         steps = sum(int(count or 1) for count in re.findall(r"[~^](\d*)", match["steps"]))
         if not steps:
             return base
-        older = [each for each in self.editions if self.ranks[each] < self.ranks[base]]
+        older = [each for each in self.revisions if self.ranks[each] < self.ranks[base]]
         return older[-steps] if steps <= len(older) else None
 
-    def _base(self, name: str) -> Edition:
+    def _base(self, name: str) -> Revision:
         if name.upper() == "HEAD":
-            return self.editions[-1]
+            return self.revisions[-1]
         version = _as_version(name)
         for commit, each in self.by_commit.items():
             hashed = len(name) >= 6 and commit.startswith(name.lower())
-            if hashed or (isinstance(each, Release) and each.version == version):
+            if hashed or (not each.is_commit and each.version == version):
                 return each
-        if self.of_commits:
+        if self._kind is Kind.COMMIT:
             raise KernregError(
                 f"The stored commits of {self.library} have no {name!r}. Name a hash on the "
                 "tracked branch, or give --repo."
             )
-        names = ["HEAD", *(each.name for each in self.editions)]
+        names = ["HEAD", *(each.name for each in self.revisions)]
         raise KernregError(
             f"{self.library} has no release {name!r}.{did_you_mean(name, names)} The list runs "
             f"from {names[1]} to {names[-1]}; `kernreg refresh {self.library}` adds newer ones, "

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 
 from kernreg.addresses import home_page, is_remote, located, without_logins
+from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.history.commits import HASH, WORKTREE, Commit
 from kernreg.history.git import GitError, ask, first_parents, git
 from kernreg.history.mirror import Mirror
-from kernreg.history.ranges import STEPPED, Edition, empty_range, terms
-from kernreg.library import Library
+from kernreg.history.ranges import STEPPED, empty_range, terms
+from kernreg.model.revision import HASH, WORKTREE, Kind, Revision
 
 _PULL_REQUEST = re.compile(r"(?:refs/)?((?:pull|merge-requests)/\d+/(?:head|merge))")
 
@@ -93,20 +93,22 @@ class Repository:
             )
         return "HEAD"
 
-    def line(self, tip: str) -> list[Commit]:
+    def branch_commits(self, tip: str) -> list[Revision]:
         """A commit and all its first parents, oldest first."""
         return self._commits(self._require(tip))
 
-    def resolve(self, name: str) -> Commit:
+    def resolve(self, name: str) -> Revision:
         if name.upper() != WORKTREE:
             commit = self._require(name)
             return self._commits(commit, f"{commit}^!")[-1]
         if not self.is_checkout:
             raise KernregError(f"{self} has no working tree. Name two commits, or a checkout.")
-        return Commit(self._library.name, WORKTREE, datetime.now(UTC), "uncommitted changes")
+        return Revision(
+            self._library.name, Kind.COMMIT, WORKTREE, datetime.now(UTC), "uncommitted changes"
+        )
 
-    def select(self, spec: str) -> list[Edition]:
-        depths: dict[Edition, int] = {}
+    def select(self, spec: str) -> list[Revision]:
+        depths: dict[Revision, int] = {}
         for start, end in terms(spec):
             last = self._require(end)
             chosen = self._commits(last, *self._excluding(start) if start else [f"{last}^!"])
@@ -116,17 +118,17 @@ class Repository:
             raise empty_range(spec, "commit", self._library.name)
         return sorted(depths, key=depths.__getitem__)
 
-    def between(self, after: Edition, last: Edition) -> list[Edition]:
+    def between(self, after: Revision, last: Revision) -> list[Revision]:
         """Those of `last` and its first parents that `after` does not have in it."""
         return list(self._commits(f"{after.commit}..{last.commit}"))
 
-    def parents(self, commit: Edition) -> list[Commit]:
+    def parents(self, commit: Revision) -> list[Revision]:
         return list(map(self.resolve, git(self.folder, "rev-parse", f"{commit.commit}^@").split()))
 
-    def _commits(self, *names: str) -> list[Commit]:
+    def _commits(self, *names: str) -> list[Revision]:
         name, home = self._library.name, self.home
         return [
-            Commit(name, commit, datetime.fromtimestamp(time, UTC), subject, home)
+            Revision(name, Kind.COMMIT, commit, datetime.fromtimestamp(time, UTC), subject, home)
             for commit, time, subject in first_parents(self.folder, *names)
         ]
 

@@ -12,8 +12,8 @@ from kernreg.environment.nvml import Card
 from kernreg.errors import KernregError
 from kernreg.measure.probes import COPY, DEVICE_NOISE, HOST_NOISE, bandwidth, run_probes
 from kernreg.measure.timer import choose_timer
-from kernreg.progress import Progress
-from kernreg.records import Case, Disturbance, Gpu, Measurement, Outcome
+from kernreg.model.measurement import Case, Disturbance, Gpu, Measurement, Outcome
+from kernreg.system.progress import Progress
 
 _LEAST_BANDWIDTH = 0.6
 _MOST_DEVICE_NOISE = 0.01
@@ -111,7 +111,7 @@ def _measurements(
 ) -> Iterator[Observation]:
     progress("trying the timer")
     try:
-        timer, obstacle = choose_timer(machine.gpu, environments)
+        timer, obstacle = choose_timer(machine.gpu, environments.bare)
     except KernregError as error:
         yield Observation("timer", "none works", str(error))
         return

@@ -5,14 +5,14 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from kernreg.config.library import Library
 from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.recipes import recipe_key
 from kernreg.environment.wheels import omitted_by_bundle
-from kernreg.files import code_digest
-from kernreg.library import Library
-from kernreg.privacy import impersonal, is_secret
-from kernreg.records import Build, Conditions
+from kernreg.model.measurement import Build, Conditions
+from kernreg.system.files import code_digest
+from kernreg.system.privacy import impersonal, is_secret
 from kernreg.text import clipped
 
 # Every cache of compiled code that torch, triton, tvm-ffi and the driver keep.

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Collection
 
 from kernreg.environment.nvml import Card
-from kernreg.records import Disturbance, Fault
+from kernreg.errors import Fault
+from kernreg.model.measurement import Disturbance
 from kernreg.worker.faults import machine_failure
 from kernreg.worker.messages import Problem, Sample
 

@@ -1,39 +1,41 @@
 """Resident workers: started side by side, and then idle until they are asked."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from kernreg.environment.installation import Installation
-from kernreg.measure import batons
-from kernreg.measure.process import Worker
-from kernreg.worker.messages import Problem, Request, Start
+from kernreg.measure import process, stale_locks
+from kernreg.measure.worker import Worker
+from kernreg.worker.messages import Load, Problem, Request, Start, Take
 
 _START_TIMEOUT = 900
 
 
 @dataclass(frozen=True, eq=False)
-class Seat:
+class WorkerSlot:
     """The place of one worker in a pool. A worker that is lost is replaced in it."""
 
     installation: Installation
     env: Mapping[str, str]
+    workloads: tuple[str, ...]
     start: Start
-    on_gpu: bool
 
 
 class Pool:
-    """Fills its seats in order, with at most `room` workers alive at a time."""
+    """Fills its slots in order, with at most `room` workers alive at a time."""
 
-    def __init__(self, seats: Sequence[Seat], room: int) -> None:
-        self._seats = list(seats)
+    def __init__(self, slots: Sequence[WorkerSlot], room: int) -> None:
+        self._slots = list(slots)
         self._room = room
-        self._workers: dict[Seat, Worker] = {}
-        self._cannot_start: dict[Seat, Problem] = {}
+        self._workers: dict[WorkerSlot, Worker] = {}
+        self._cannot_start: dict[WorkerSlot, Problem] = {}
+        self._cannot_load: dict[tuple[WorkerSlot, str], Problem] = {}
         self.versions: dict[Installation, Mapping[str, str]] = {}
         """Of the packages that the workers run on."""
-        _unlock(seats)
+        _unlock(slots)
 
     def __enter__(self) -> Self:
         return self
@@ -42,59 +44,79 @@ class Pool:
         self._close(list(self._workers))
 
     def pids_on_gpu(self) -> list[int]:
-        return [worker.pid for seat, worker in self._workers.items() if seat.on_gpu]
+        return [worker.pid for slot, worker in self._workers.items() if slot.start.on_gpu]
 
-    def ask(self, seat: Seat, request: Request, timeout: float) -> Any:
-        return self.ask_all([seat], request, timeout)[seat]
+    def ask(self, slot: WorkerSlot, request: Request, timeout: float) -> Any:
+        return self.ask_all([slot], request, timeout)[slot]
 
-    def ask_all(self, seats: Sequence[Seat], request: Request, timeout: float) -> dict[Seat, Any]:
+    def ask_all(
+        self, slots: Sequence[WorkerSlot], request: Request, timeout: float
+    ) -> dict[WorkerSlot, Any]:
         """Have them work on it at the same time."""
-        self.fill(seats)
-        asked = [seat for seat in seats if seat in self._workers]
-        answers = {**self._cannot_start, **self._exchange(dict.fromkeys(asked, request), timeout)}
-        return {seat: answers[seat] for seat in seats}
+        self.fill(slots)
+        name = request.workload if isinstance(request, Take) else ""
+        answers = {s: self._cannot_load.get((s, name)) or self._cannot_start.get(s) for s in slots}
+        answers |= self._exchange({slot: request for slot in slots if not answers[slot]}, timeout)
+        return answers
 
-    def dismiss(self, seats: Iterable[Seat]) -> None:
+    def dismiss(self, slots: Iterable[WorkerSlot]) -> None:
         """Their workers idle until the room is needed, since ending one at a time is slow."""
-        dismissed = set(seats)
-        self._seats = [seat for seat in self._seats if seat not in dismissed]
+        dismissed = set(slots)
+        self._slots = [slot for slot in self._slots if slot not in dismissed]
 
-    def fill(self, seats: Sequence[Seat]) -> None:
+    def fill(self, slots: Sequence[WorkerSlot]) -> None:
         """Start these and the next ones, and wait for all, so that no import disturbs a sample."""
-        if all(seat in self._workers or seat in self._cannot_start for seat in seats):
+        if all(slot in self._workers or slot in self._cannot_start for slot in slots):
             return
-        self._close([seat for seat in self._workers if seat not in self._seats])
+        self._close([slot for slot in self._workers if slot not in self._slots])
         empty = [
-            seat
-            for seat in dict.fromkeys([*seats, *self._seats])
-            if seat not in self._workers and seat not in self._cannot_start
+            slot
+            for slot in dict.fromkeys([*slots, *self._slots])
+            if slot not in self._workers and slot not in self._cannot_start
         ]
-        needed = sum(seat in seats for seat in empty)
+        needed = sum(slot in slots for slot in empty)
         started = empty[: max(needed, self._room - len(self._workers))]
-        for seat in started:
-            self._workers[seat] = Worker(seat.installation, seat.env)
-        for seat, answer in self._exchange({s: s.start for s in started}, _START_TIMEOUT).items():
+        while unloaded := [slot for slot in started if slot not in self._workers]:
+            self._load(unloaded)
+        for slot, answer in self._exchange({s: s.start for s in started}, _START_TIMEOUT).items():
             if isinstance(answer, Problem):
-                self._cannot_start[seat] = replace(answer, provisional=True)
+                self._cannot_start[slot] = replace(answer, provisional=True)
             else:
-                self.versions[seat.installation] = answer
-        self._close([seat for seat in self._workers if seat in self._cannot_start])
+                self.versions[slot.installation] = answer
+        self._close([slot for slot in self._workers if slot in self._cannot_start])
 
-    def _exchange(self, requests: Mapping[Seat, Request], timeout: float) -> dict[Seat, Any]:
-        for seat, request in requests.items():
-            self._workers[seat].send(request, timeout)
-        answers = {seat: self._workers[seat].receive() for seat in requests}
+    def _load(self, slots: Sequence[WorkerSlot]) -> None:
+        """A workload that takes its worker down is left out of the next one."""
+        for slot in slots:
+            self._workers[slot] = process.launch(slot.installation, slot.env)
+        for names in itertools.zip_longest(*(slot.workloads for slot in slots)):
+            loads = {
+                slot: Load(slot.start.suite, name)
+                for slot, name in zip(slots, names, strict=True)
+                if name and slot in self._workers and (slot, name) not in self._cannot_load
+            }
+            for slot, problem in self._exchange(loads, _START_TIMEOUT).items():
+                if problem and problem.fatal:  # any other comes again with each of its cases
+                    failure = replace(problem, provisional=True)
+                    self._cannot_load[slot, loads[slot].workload] = failure
+
+    def _exchange(
+        self, requests: Mapping[WorkerSlot, Request], timeout: float
+    ) -> dict[WorkerSlot, Any]:
+        for slot, request in requests.items():
+            self._workers[slot].send(request, timeout)
+        answers = {slot: self._workers[slot].receive() for slot in requests}
         self._close([s for s, each in answers.items() if isinstance(each, Problem) and each.fatal])
         return answers
 
-    def _close(self, seats: Sequence[Seat]) -> None:
-        for seat in seats:
-            self._workers[seat].kill()
-        for seat in seats:
-            self._workers.pop(seat).close()
-        _unlock(seats)
+    def _close(self, slots: Sequence[WorkerSlot]) -> None:
+        for slot in slots:
+            self._workers[slot].kill()
+        for slot in slots:
+            self._workers.pop(slot).close()
+        _unlock(slots)
 
 
-def _unlock(seats: Sequence[Seat]) -> None:
-    for folder in {seat.env["TORCH_EXTENSIONS_DIR"] for seat in seats}:
-        batons.remove_stale(Path(folder))
+def _unlock(slots: Sequence[WorkerSlot]) -> None:
+    for folder in {slot.env["TORCH_EXTENSIONS_DIR"] for slot in slots}:
+        stale_locks.remove_stale(Path(folder))

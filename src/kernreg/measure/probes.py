@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 
+from kernreg.config.workspace import PACKAGE
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
-from kernreg.measure.catalog import describe
+from kernreg.measure.discovery import describe
 from kernreg.measure.guard import Guard
-from kernreg.measure.sampler import Sampler, Subject
+from kernreg.measure.installed import InstalledSuite
+from kernreg.measure.sampler import Sampler
 from kernreg.measure.shape import Shape
-from kernreg.progress import Progress
-from kernreg.records import Case, Conditions, Measurement, Metric, Timer
-from kernreg.worker.messages import Problem, Suite
-from kernreg.workspace import PACKAGE
+from kernreg.model.measurement import Case, Conditions, Measurement, Metric, Timer
+from kernreg.system.progress import Progress
+from kernreg.worker.messages import Suite
 
 _PROBES = Suite(PACKAGE / "worker" / "probes", {})
 COPY = Case(f"Copy.{Metric.GPU_TIME}")
@@ -27,16 +28,16 @@ def run_probes(
     timer: Timer,
     progress: Progress,
 ) -> dict[Case, Measurement]:
-    subject = Subject(_PROBES, environments.bare(), environments.scratch("probes"))
-    specs = describe(_PROBES, machine.gpu, subject.installation)
-    if isinstance(specs, Problem):
-        raise KernregError(f"A worker does not start: {specs.reason}. Reinstall kernreg.")
+    installed = InstalledSuite(_PROBES, environments.bare(), environments.scratch("probes"))
+    specs, problems = describe(_PROBES, machine.gpu, installed.installation)
+    for problem in problems.values():
+        raise KernregError(f"A worker does not start: {problem.reason}. Reinstall kernreg.")
     shapes = [
         Shape(spec, (), metrics)
         for spec in specs
         if (metrics := [case.metric for case in cases if case.workload == spec.name])
     ]
-    Sampler(timer, Guard(machine.card), progress).sample([(subject, shapes)])
+    Sampler(timer, Guard(machine.card), progress).sample([(installed, shapes)])
     return {
         case: each for shape in shapes for case, each in shape.measurements(Conditions()).items()
     }

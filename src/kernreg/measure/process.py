@@ -9,11 +9,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from multiprocessing import Pipe
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from kernreg import janitor
 from kernreg.environment.installation import Installation
-from kernreg.records import Fault
+from kernreg.errors import Fault
+from kernreg.measure.worker import Worker
+from kernreg.system import cleanup
 from kernreg.worker.faults import Frame, Scene, machine_failure
 from kernreg.worker.messages import WHERE_ARE_YOU, Probe, Problem, Request, Take
 
@@ -23,19 +24,22 @@ _STACK_SECONDS = 3
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 
 
-class Worker:
-    """A crash or a hang is answered with a fatal Problem, like any other failure."""
+def launch(installation: Installation, env: Mapping[str, str]) -> Worker:
+    """Every worker comes from here, and must be closed."""
+    return WorkerProcess(installation, env)
 
+
+class WorkerProcess(Worker):
     def __init__(self, installation: Installation, env: Mapping[str, str]) -> None:
         self._leftovers = contextlib.ExitStack()
-        scratch = self._leftovers.enter_context(janitor.scratch())
+        scratch = self._leftovers.enter_context(cleanup.scratch())
         self._log = scratch / "log"
         self._log_read = 0
         self._timeout = self._deadline = 0.0
         self._request: Request | None = None
         self._connection, theirs = Pipe()
         with theirs, self._log.open("wb") as log:
-            self._process = janitor.start(
+            self._process = cleanup.start(
                 [installation.python, "-P", "-m", "kernreg.worker", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 stdout=log,
@@ -43,10 +47,7 @@ class Worker:
                 cwd=scratch,
                 env=installation.environ(env),
             )
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
+        self.pid = self._process.pid
 
     def send(self, request: Request, timeout: float) -> None:
         self._timeout, self._deadline = timeout, time.monotonic() + timeout
@@ -64,24 +65,13 @@ class Worker:
             return self._connection.recv()
         return self._death()
 
-    def ask(self, request: Request, timeout: float) -> Any:
-        self.send(request, timeout)
-        return self.receive()
-
     def kill(self) -> None:
-        """End it and any compiler that it started, without waiting."""
-        janitor.kill(self.pid)
+        cleanup.kill(self.pid)
 
     def close(self) -> None:
-        janitor.end(self._process)
+        cleanup.end(self._process)
         self._connection.close()
         self._leftovers.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _hang(self) -> Problem:
         self._process.send_signal(WHERE_ARE_YOU)
@@ -102,7 +92,7 @@ class Worker:
         stack = _stack(said)
         last = [f'File "{file}", line {line} in {name}' for file, line, name in stack[-1:]]
         cause = ": ".join([f"the worker {how}", *(last or said.strip().splitlines()[-1:])])
-        if -code in janitor.FROM_OUTSIDE:
+        if -code in cleanup.FROM_OUTSIDE:
             return machine_failure(cause)
         return self._failure(cause, stack)
 

@@ -8,30 +8,31 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
 from kernreg.environment.cache import built_at
-from kernreg.environment.installs import Environments, requirements
+from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.trees import Trees
 from kernreg.environment.turns import turn
 from kernreg.errors import FREE_SOME_ROOM, InstallError, KernregError
-from kernreg.history.ranges import Edition
-from kernreg.library import Library
-from kernreg.measure.catalog import Catalog, suite_of
 from kernreg.measure.conditions import conditions
+from kernreg.measure.discovery import discover, suite_of
 from kernreg.measure.guard import Guard
+from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.probes import COPY, bandwidth, run_probes
-from kernreg.measure.sampler import MOST_WORKERS, Sampler, Subject
+from kernreg.measure.sampler import MOST_WORKERS, Sampler
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.measure.timer import choose_timer
-from kernreg.progress import Progress
-from kernreg.records import STACK, Case, Measurement, Outcome, Timer, doubtful
+from kernreg.model.catalog import Catalog
+from kernreg.model.measurement import STACK, Case, Measurements, Outcome, Timer, doubtful
+from kernreg.model.revision import Revision
+from kernreg.model.series import Series
+from kernreg.system.progress import Progress
 from kernreg.worker.messages import Problem
-from kernreg.workspace import Workspace
 
 # In bytes. With less, a failure may be the disk's.
 _LEAST_ROOM = 1 << 20
-
-Measurements = dict[Case, Measurement]
 
 
 class Session:
@@ -53,18 +54,20 @@ class Session:
         self._progress = progress
         self._environments = Environments(cache, progress, machine.gpu, trees)
         self._guard = Guard(machine.card)
-        self._unprepared: list[Edition] = []
+        self._unprepared: list[Revision] = []
         self._in_use: dict[Path, int | None] = {}
         """The folders of the cache that workers run from, each with when it was built."""
-        self._wrong_as_compiled: dict[Edition, Mapping[str, Problem]] = {}
+        self._wrong_as_compiled: dict[Revision, Mapping[str, Problem]] = {}
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog.discover(self.library, self.machine.gpu, self._environments, twice=True)
+        return discover(self.library, self.machine.gpu, self._environments, twice=True)
 
     @property
-    def python(self) -> str:
-        return self._environments.host.python
+    def series(self) -> Series:
+        """Unless the stored results were taken on another stack."""
+        python = self._environments.host.python
+        return Series(self.machine.asv_fields(), python, self.timer, self.library.build)
 
     @property
     def stack(self) -> dict[str, str]:
@@ -76,14 +79,34 @@ class Session:
     @cached_property
     def timer(self) -> Timer:
         with self.turn():
-            timer, obstacle = choose_timer(self.machine.gpu, self._environments)
+            timer, obstacle = choose_timer(self.machine.gpu, self._environments.bare)
         if obstacle:
             self._progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
         return timer
 
-    def expect(self, editions: Iterable[Edition]) -> None:
+    def list_cases(self, revisions: Sequence[Revision]) -> None:
+        """Add to the catalog those that these list, of the workloads that go by version."""
+        specs = self.catalog.workloads.values()
+        for spec in [spec for spec in specs if spec.per_version and not spec.obstacle]:
+            reason = "none of the versions has any"
+            for revision in revisions:
+                self._progress(f"listing the cases of {spec.name} in {revision}")
+                try:
+                    answer = self.installed(revision).shapes_of(spec)
+                except InstallError as error:
+                    answer = Problem(Outcome.FAILED, str(error))
+                if isinstance(answer, Problem):  # which comes again with any case that it gets
+                    reason = answer.reason
+                else:
+                    cases = (Case(f"{spec.name}.{spec.metrics[0].name}", each) for each in answer)
+                    self.catalog = self.catalog.including(cases)
+            if not self.catalog.workloads[spec.name].shapes:
+                said = {spec.name: f"{spec.name} lists no case: {reason}"}
+                self.catalog = replace(self.catalog, broken={**self.catalog.broken, **said})
+
+    def expect(self, revisions: Iterable[Revision]) -> None:
         """Say which releases will be measured, so that several can be prepared at once."""
-        self._unprepared = list(editions)
+        self._unprepared = list(revisions)
 
     def turn(self) -> AbstractContextManager[None]:
         """While it lasts, no other run measures here."""
@@ -91,7 +114,7 @@ class Session:
 
     def measure(
         self,
-        edition: Edition,
+        revision: Revision,
         cases: Iterable[Case],
         keep: Callable[[Measurements], None] = lambda _: None,
     ) -> Measurements:
@@ -111,9 +134,9 @@ class Session:
         try:
             if runnable := still_open(shapes):
                 with self.turn(), self._watching_the_cache():
-                    self._prepare_from(edition, sampler, runnable)
-                    give_up_each(runnable, self._wrong_as_compiled.pop(edition, {}))
-                    (versions,) = sampler.sample([(self.subject(edition), runnable)])
+                    self._prepare_from(revision, sampler, runnable)
+                    give_up_each(runnable, self._wrong_as_compiled.pop(revision, {}))
+                    (versions,) = sampler.sample([(self.installed(revision), runnable)])
         except InstallError as error:
             log = error.log
             problem = Problem(Outcome.FAILED, str(error), provisional=True, fault=error.fault)
@@ -122,13 +145,15 @@ class Session:
         keep(measured := self._measurements(shapes, versions, log))
         return measured
 
-    def interleave(self, editions: Sequence[Edition], cases: Sequence[Case]) -> list[Measurements]:
+    def interleave(
+        self, revisions: Sequence[Revision], cases: Sequence[Case]
+    ) -> list[Measurements]:
         """Measure the releases side by side, in new processes. Raises if one does not install."""
         sampler = Sampler(self.timer, self._guard, self._progress)
-        groups = [Shape.group(cases, self.catalog) for _ in editions]
+        groups = [Shape.group(cases, self.catalog) for _ in revisions]
         with self.turn(), self._watching_the_cache():
             sides = [
-                (self.subject(e), still_open(g)) for e, g in zip(editions, groups, strict=True)
+                (self.installed(e), still_open(g)) for e, g in zip(revisions, groups, strict=True)
             ]
             return list(map(self._measurements, groups, sampler.sample(sides)))
 
@@ -142,26 +167,26 @@ class Session:
         copy = probes[COPY]
         return bandwidth(copy) if copy.samples and not doubtful(copy.disturbances) else None
 
-    def subject(self, edition: Edition) -> Subject:
-        """The edition, installed."""
+    def installed(self, revision: Revision) -> InstalledSuite:
+        """The revision, installed."""
         library, environments = self.library, self._environments
         references = environments.scratch(f"{library.name}-{self.machine.name}")
-        needs = (*requirements(library, edition), *library.requires_alone)
-        installation = environments.install(library, edition)
+        needs = (*library.requirements(revision), *library.requires_alone)
+        installation = environments.install(library, revision)
         assert installation.site
         for folder in (installation.site, installation.python.parents[1]):
             self._in_use.setdefault(folder, built_at(folder))
-        return Subject(
+        return InstalledSuite(
             replace(suite_of(library), references=references),
             installation,
-            environments.jit_cache(library, edition, installation.site),
+            environments.jit_cache(library, revision, installation.site),
             library.env,
             tuple(need.name for need in needs),
         )
 
-    def content(self, edition: Edition) -> str:
+    def content(self, revision: Revision) -> str:
         """Equal for two that would be built from the same files. Raises InstallError."""
-        return self._environments.builder.content(self.library, edition)
+        return self._environments.builder.content(self.library, revision)
 
     def _measurements(
         self, shapes: Iterable[Shape], versions: Mapping[str, str], log: str = ""
@@ -200,16 +225,16 @@ class Session:
             if folder.exists() and shutil.disk_usage(folder).free < _LEAST_ROOM:
                 raise KernregError(f"The disk of {folder} is full. {FREE_SOME_ROOM}")
 
-    def _prepare_from(self, edition: Edition, sampler: Sampler, shapes: Sequence[Shape]) -> None:
+    def _prepare_from(self, revision: Revision, sampler: Sampler, shapes: Sequence[Shape]) -> None:
         """Install and compile this release and the next few. All of it ends before any sample."""
-        if edition not in self._unprepared:
+        if revision not in self._unprepared:
             return
-        self._unprepared.remove(edition)
+        self._unprepared.remove(revision)
         others = min(max(2, usable_cores()), MOST_WORKERS) - 1
-        batch, self._unprepared = [edition, *self._unprepared[:others]], self._unprepared[others:]
+        batch, self._unprepared = [revision, *self._unprepared[:others]], self._unprepared[others:]
         if len(batch) == 1:
             return
         if installed := self._environments.install_all(self.library, batch):
             self._progress(f"compiling {', '.join(each.label for each in installed)}")
-            wrong = sampler.compile([self.subject(each) for each in installed], shapes)
+            wrong = sampler.compile([self.installed(each) for each in installed], shapes)
             self._wrong_as_compiled.update(zip(installed, wrong, strict=True))

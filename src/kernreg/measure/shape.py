@@ -6,20 +6,22 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from statistics import median
 
-from kernreg.measure.catalog import Catalog
+from kernreg.errors import Fault
 from kernreg.measure.conditions import portable
-from kernreg.records import (
+from kernreg.model.catalog import Catalog
+from kernreg.model.kernels import typical
+from kernreg.model.measurement import (
     Case,
     Conditions,
     Disturbance,
-    Fault,
     Kernel,
     Measurement,
     Metric,
     Outcome,
+    Params,
 )
-from kernreg.worker.messages import Problem, Sample, WorkloadSpec
-from kernreg.worker.timeline import typical_kernels
+from kernreg.model.specs import WorkloadSpec
+from kernreg.worker.messages import Problem, Sample
 
 # No load or clock rate changes these.
 _TIMELESS = (Metric.ERROR, Metric.PEAK_MEMORY)
@@ -28,7 +30,7 @@ _TIMELESS = (Metric.ERROR, Metric.PEAK_MEMORY)
 @dataclass(eq=False)
 class Shape:
     spec: WorkloadSpec
-    params: tuple[str, ...]
+    params: Params
     metrics: list[str] = field(default_factory=list)
     renews: bool = False
     """Each call needs a `setup` of its own."""
@@ -42,7 +44,7 @@ class Shape:
 
     @classmethod
     def group(cls, cases: Iterable[Case], catalog: Catalog) -> list["Shape"]:
-        shapes: dict[tuple[str, tuple[str, ...]], Shape] = {}
+        shapes: dict[tuple[str, Params], Shape] = {}
         for case in cases:
             fresh = cls(catalog.workloads[case.workload], case.params)
             shape = shapes.setdefault((case.workload, case.params), fresh)
@@ -97,7 +99,7 @@ class Shape:
                 taken=self._finished[metric],
                 samples=() if problem else tuple(self._samples[metric]),
                 reason=portable(problem.reason, env) if problem else "",
-                kernels=typical_kernels(self._kernels) if traced else (),
+                kernels=typical(self._kernels) if traced else (),
                 percentiles=percentiles if traced else (),
                 facts={} if problem else self._facts,
                 conditions=conditions,

@@ -1,20 +1,22 @@
 """Choosing the timer that works on this machine."""
 
 import os
+from collections.abc import Callable
+from contextlib import closing
 
-from kernreg.environment.installs import Environments
+from kernreg.environment.installation import Installation
 from kernreg.errors import KernregError
-from kernreg.measure.process import Worker
-from kernreg.records import Gpu, Timer
+from kernreg.measure import process
+from kernreg.model.measurement import Gpu, Timer
 from kernreg.worker.messages import Probe, Problem
 
 _TIMEOUT = 300
 
 
-def choose_timer(gpu: Gpu | None, environments: Environments) -> tuple[Timer, str]:
+def choose_timer(gpu: Gpu | None, stack: Callable[[], Installation]) -> tuple[Timer, str]:
     """The timer, and why tracing does not work if that is the case.
 
-    Each is tried in a process of its own: where tracing is denied, it may crash or hang.
+    Each is tried on the torch of `stack`, in a process of its own, for it may crash or hang.
     """
     asked = os.environ.get("KERNREG_TIMER", "").lower()
     if asked not in ("", Timer.TRACE, Timer.EVENTS):
@@ -25,13 +27,13 @@ def choose_timer(gpu: Gpu | None, environments: Environments) -> tuple[Timer, st
     problem: Problem | None = None
     for timer in [Timer(asked)] if asked else [Timer.TRACE, Timer.EVENTS]:
         earlier = problem
-        with Worker(environments.bare(), {}) as worker:
+        with closing(process.launch(stack(), {})) as worker:
             problem = worker.ask(Probe(timer), _TIMEOUT)
         if problem is None:
             return timer, earlier.reason if earlier else ""
     assert problem is not None
     raise KernregError(
-        f"{environments.host.executable} cannot time the {gpu.name} by {timer}: {problem.reason}. "
+        f"{stack().host} cannot time the {gpu.name} by {timer}: {problem.reason}. "
         "Set KERNREG_PYTHON to a Python whose torch can, or hide the GPU with "
         "CUDA_VISIBLE_DEVICES=''."
     )

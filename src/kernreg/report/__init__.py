@@ -1,1 +1,1 @@
-"""Results for people: in the terminal, and as a website."""
+"""Results in words and tables, for the terminal, Markdown, JSON and the site."""

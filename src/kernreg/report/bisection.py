@@ -3,33 +3,31 @@
 import math
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from kernreg.history.commits import Commit
-from kernreg.history.ranges import Edition, History
+from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
+from kernreg.model.revision import Revision
+from kernreg.model.timeline import Timeline
 from kernreg.report.units import factor
-from kernreg.results.timeline import Timeline
 from kernreg.text import counted, printable
-from kernreg.verdict.bisection import Mark, Step, Symptom, bounds
-from kernreg.verdict.journal import Journal
-from kernreg.verdict.search import Answer
+from kernreg.verdict.bisection import Answer, Mark, Step, Symptom, bounds
 
 _MOST_CANDIDATES = 40
 # A commit explains a slowdown unless it surely brings less than this share of it.
 _MOST = 0.8
 
 
-def opening(symptom: Symptom, bad: Edition) -> str:
+def opening(symptom: Symptom, bad: Revision) -> str:
     amount = f" by {_factor(symptom.size)}" if symptom.size else ""
     return f"{symptom.case} is {symptom.verdict}{amount} in {bad}"
 
 
-def progress(journal: Journal, edition: Edition, step: Step) -> str:
-    low, high = bounds(journal.steps)
-    detail = step.why or (_factor(step.size) if step.reach else "")
-    said = f"{edition} is {step.mark} ({detail})" if detail else f"{edition} is {step.mark}"
-    return printable(f"Step {journal.measured}: {said}; {high - low} left")
+def progress(number: int, steps: Mapping[int, Step], revision: Revision, step: Step) -> str:
+    low, high = bounds(steps)
+    detail = step.why or (_factor(step.size) if step.half_width else "")
+    said = f"{revision} is {step.mark} ({detail})" if detail else f"{revision} is {step.mark}"
+    return printable(f"Step {number}: {said}; {high - low} left")
 
 
 def remarks(symptom: Symptom, answer: Answer) -> Iterator[str]:
@@ -37,7 +35,7 @@ def remarks(symptom: Symptom, answer: Answer) -> Iterator[str]:
         pattern = shlex.quote(f"^{re.escape(str(case))}$")
         yield f"{case} went bad elsewhere between the ends. To bisect that, give -b {pattern}"
     shift = answer.confirmed and answer.confirmed.shift
-    if shift and shift.size + shift.reach < _MOST * symptom.size:
+    if shift and shift.size + shift.half_width < _MOST * symptom.size:
         part, whole = _factor(shift.size), _factor(symptom.size)
         yield f"This is {part} of the {whole} between the ends. Bisect either side for the rest."
 
@@ -46,7 +44,7 @@ def conclusion(
     history: History | Repository, timeline: Timeline, steps: int, answer: Answer
 ) -> Iterator[str]:
     (first, _), *others = answer.candidates
-    kind = "commit" if isinstance(first, Commit) else "release"
+    kind = first.kind
     if answer.confirmed and not others:
         parents = history.parents(first) if isinstance(history, Repository) else []
         for merged in parents[1:]:
@@ -64,9 +62,9 @@ def conclusion(
             f"After {counted(steps, 'step')}, no single {kind} shows the change when it is "
             "measured again. It comes and goes, or builds up over these:"
         )
-    for edition, step in answer.candidates[:_MOST_CANDIDATES]:
+    for revision, step in answer.candidates[:_MOST_CANDIDATES]:
         why = f" ({step.why})" if step and step.mark is Mark.SKIPPED else ""
-        yield f"  {_named(edition)}{why}"
+        yield f"  {_named(revision)}{why}"
     if rest := answer.candidates[_MOST_CANDIDATES:]:
         yield f"  and {len(rest)} more, up to {_named(rest[-1][0])}"
 
@@ -75,5 +73,5 @@ def _factor(size: float) -> str:
     return factor(math.exp(size))
 
 
-def _named(edition: Edition) -> str:
-    return f"{edition.name} {edition.subject}" if isinstance(edition, Commit) else edition.name
+def _named(revision: Revision) -> str:
+    return f"{revision.name} {revision.subject}".rstrip()

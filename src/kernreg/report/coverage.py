@@ -1,12 +1,11 @@
 """What a report covers, and what it leaves out."""
 
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from kernreg.history.ranges import Edition
-from kernreg.records import Case
-from kernreg.results.caveats import Caveats
-from kernreg.results.timeline import Timeline
+from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Case
+from kernreg.model.revision import Revision
+from kernreg.model.timeline import Timeline
 from kernreg.text import counted, some
 from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.findings import findings_in
@@ -41,27 +40,27 @@ def notes_on(timelines: Sequence[Timeline], wanted: Callable[[Case], bool]) -> I
 def unclaimed(
     timelines: Iterable[Timeline],
     acknowledgements: Sequence[Acknowledgement],
-    edition: Edition | None = None,
+    revision: Revision | None = None,
 ) -> Caveats:
     """The results that no workload claims, and what is open in them, by default at their newest."""
     caveats = Caveats()
     for timeline in (each for each in timelines if each.unclaimed and each.tracks):
         count, ends = sum(map(len, timeline.tracks.values())), timeline.revisions
-        span = " to ".join(dict.fromkeys(map(str, (ends[0], ends[-1]))))
+        span = " to ".join(dict.fromkeys((ends[0].label, ends[-1].label)))
         findings = findings_in([timeline], {}, acknowledgements)
-        findings = [each for each in findings if not edition or each.concerns([edition])]
-        states = dict.fromkeys(f"{f.lead.verdict} from {f.lead.after}" for f in findings)
+        findings = [each for each in findings if not revision or each.concerns([revision])]
+        states = dict.fromkeys(f"{f.lead.verdict} from {f.lead.after.label}" for f in findings)
         caveats.notes.append(
             f"No workload claims {counted(count, 'result')} on {span} of {timeline}"
             f"{', which are ' * bool(states)}{some(states)}. They are kept. To claim them, put "
             "that version back, and if a name has changed, list that workload in `former_names`."
         )
         caveats.pending += [
-            f"{finding.lead.case.workload} was {finding.lead.verdict} from {finding.lead.after} on "
+            f"{each.lead.case.workload} was {each.lead.verdict} from {each.lead.after.label} on "
             f"{timeline.series}, and its new version has not measured that. Run it, or "
             "acknowledge the finding."
-            for finding in findings
-            if any(change.case in timeline.awaited for change in finding.changes)
+            for each in findings
+            if any(change.case in timeline.awaited for change in each.changes)
         ]
     return caveats
 
@@ -83,7 +82,7 @@ def unmeasured(timeline: Timeline, cases: Iterable[Case], wanted: Callable[[Case
     lacking: dict[str, None] = {}
     for benchmark, definition in timeline.definitions.items():
         workload = Case(benchmark).workload
-        for params in itertools.product(*definition.params):
+        for params in definition.shapes:
             if (shape := Case(workload, params)) not in have and wanted(Case(benchmark, params)):
                 lacking[str(shape) if workload in begun else workload] = None
     return some(lacking, _MOST_NAMES)

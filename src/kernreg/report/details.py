@@ -1,18 +1,16 @@
 """All that one release's results say of a workload, by itself and beside others."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from kernreg.records import Case, Measurement, Metric, Outcome
+from kernreg.model.measurement import Case, Measurement, Metric, Outcome, Params
+from kernreg.model.record import Record
+from kernreg.model.specs import WorkloadSpec
 from kernreg.report import units
-from kernreg.report.sheet import Cell, Row, Sheet
-from kernreg.results.record import Series
-from kernreg.results.timeline import Revision
+from kernreg.report.table import Cell, Row, Table
 from kernreg.verdict.budgets import limit_of
-from kernreg.worker.messages import WorkloadSpec
 
-_Shape = tuple[str, ...]
 _Metrics = Mapping[str, Measurement]
 _PERCENTILES = ("20th percentile", "median", "80th percentile")
 
@@ -22,17 +20,15 @@ class Results:
     """One workload on one release."""
 
     spec: WorkloadSpec
-    library: str
-    series: Series
-    revision: Revision
+    record: Record
     peak: float | None = None
     """The machine's bandwidth, in bytes a second."""
 
     @cached_property
-    def shapes(self) -> dict[_Shape, dict[str, Measurement]]:
+    def shapes(self) -> dict[Params, dict[str, Measurement]]:
         """The measurements by metric, of each shape that has any which was not skipped."""
-        shapes: dict[_Shape, dict[str, Measurement]] = {}
-        for case, each in self.revision.details().items():
+        shapes: dict[Params, dict[str, Measurement]] = {}
+        for case, each in self.record.measurements.items():
             if self.spec.made(case, each) and each.outcome is not Outcome.SKIPPED:
                 shapes.setdefault(case.params, {})[case.metric] = each
         return shapes
@@ -42,7 +38,7 @@ class Results:
         """The metrics of a call's time, by what a heading calls them."""
         return {"device": Metric.GPU_TIME, "wall": self.spec.metrics[0].name}
 
-    def facts(self, shape: _Shape) -> Row:
+    def facts(self, shape: Params) -> Row:
         """Nothing if it has only the one that GB/s comes from."""
         facts = _facts(self.shapes[shape])
         if not facts.keys() - {self.spec.traffic}:
@@ -52,23 +48,31 @@ class Results:
             for name, value in facts.items()
         }
 
+    def budgeted(self) -> Iterator[tuple[Case, Measurement, float]]:
+        """Each result that a budget holds for, with its limit."""
+        for shape, metrics in self.shapes.items():
+            for metric, each in metrics.items():
+                case = Case(f"{self.spec.name}.{metric}", shape)
+                if limit := limit_of(case, self.spec, self.record.series):
+                    yield case, each, limit
+
     def __str__(self) -> str:
-        return f"{self.spec.title} of {self.library} {self.revision}"
+        return f"{self.spec.title} of {self.record.revision}"
 
 
-def sheets(results: Results, baseline: Results | None) -> list[Sheet]:
+def tables(results: Results, baseline: Results | None) -> list[Table]:
     """Those that have any rows."""
     beside = against(results, baseline) if baseline else outputs([results])
-    return [sheet for sheet in (_own_sheet(results), beside) if sheet.rows]
+    return [table for table in (_own_table(results), beside) if table.rows]
 
 
-def _own_sheet(results: Results) -> Sheet:
+def _own_table(results: Results) -> Table:
     labels, fixed = _labels(results.spec, results.shapes)
     rows = [label | _own_cells(results, shape) for shape, label in labels.items()]
-    return Sheet(f"{results} ({results.spec.name})", rows, fixed)
+    return Table(f"{results} ({results.spec.name})", rows, fixed)
 
 
-def outputs(kin: Sequence[Results]) -> Sheet:
+def outputs(kin: Sequence[Results]) -> Table:
     """Workloads with the same shapes and facts: the times of each, and those facts."""
     first = kin[0]
     labels, fixed = _labels(first.spec, filter(first.facts, first.shapes))
@@ -84,15 +88,15 @@ def outputs(kin: Sequence[Results]) -> Sheet:
         for shape, label in labels.items()
     ]
     titles = " and ".join(each.spec.title for each in kin)
-    return Sheet(f"{titles} of {first.library} {first.revision}: time and output", rows, fixed)
+    return Table(f"{titles} of {first.record.revision}: time and output", rows, fixed)
 
 
-def against(results: Results, baseline: Results) -> Sheet:
+def against(results: Results, baseline: Results) -> Table:
     """Both were checked against one reference, so where both have times they agree."""
     labels, fixed = _labels(results.spec, filter(baseline.shapes.__contains__, results.shapes))
     sides = (results, baseline)
-    rivals = results.library != baseline.library
-    names = [side.library if rivals else _class_name(side) for side in sides]
+    rivals = results.record.revision.library != baseline.record.revision.library
+    names = [side.record.revision.library if rivals else _class_name(side) for side in sides]
     if names[0] == names[1]:
         names = [side.spec.name for side in sides]
 
@@ -111,7 +115,7 @@ def against(results: Results, baseline: Results) -> Sheet:
         facts = results.facts(shape)
         facts.pop(results.spec.traffic.replace("_", " "), None)
         rows.append(row | {"outputs": Cell(_agreement(ours, theirs))} | facts)
-    return Sheet(f"{results} against {baseline if rivals else baseline.spec.title}", rows, fixed)
+    return Table(f"{results} against {baseline if rivals else baseline.spec.title}", rows, fixed)
 
 
 def shown(value: str) -> str:
@@ -120,7 +124,7 @@ def shown(value: str) -> str:
     return value[1:-1] if quoted else value
 
 
-def labelled(names: Sequence[str], shapes: Iterable[_Shape]) -> tuple[list[dict[str, str]], str]:
+def labelled(names: Sequence[str], shapes: Iterable[Params]) -> tuple[list[dict[str, str]], str]:
     """Of each shape the parameters that vary, and in words those that all of them share."""
     rows = [dict(zip(names, map(shown, shape), strict=True)) for shape in shapes]
     fixed = {n: v for n, v in (rows[0] if rows else {}).items() if all(r[n] == v for r in rows)}
@@ -128,13 +132,13 @@ def labelled(names: Sequence[str], shapes: Iterable[_Shape]) -> tuple[list[dict[
     return varying, ", ".join(map(" ".join, fixed.items()))
 
 
-def _labels(spec: WorkloadSpec, shapes: Iterable[_Shape]) -> tuple[dict[_Shape, Row], str]:
+def _labels(spec: WorkloadSpec, shapes: Iterable[Params]) -> tuple[dict[Params, Row], str]:
     varying, fixed = labelled(spec.param_names, shapes := list(shapes))
     rows = ({name: Cell(value) for name, value in row.items()} for row in varying)
     return dict(zip(shapes, rows, strict=True)), fixed
 
 
-def _own_cells(results: Results, shape: _Shape) -> Row:
+def _own_cells(results: Results, shape: Params) -> Row:
     spec, measured, row = results.spec, results.shapes[shape], {}
     if device := measured.get(Metric.GPU_TIME):
         row["device"] = Cell.of(device)
@@ -150,7 +154,7 @@ def _own_cells(results: Results, shape: _Shape) -> Row:
     if not spec.has(shape):
         row["state"] = Cell("retired")
     for metric in spec.metrics:
-        limit = limit_of(Case(f"{spec.name}.{metric.name}", shape), spec, results.series)
+        limit = limit_of(Case(f"{spec.name}.{metric.name}", shape), spec, results.record.series)
         if limit is not None:
             row[f"budget of {metric.name}"] = Cell.amount(limit, metric.unit)
     return row

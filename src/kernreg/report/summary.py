@@ -1,34 +1,19 @@
 """What a series' results come to, in words and numbers that any renderer can show."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 
-from kernreg.records import Case, Measurement, Metric, Outcome
+from kernreg.model.measurement import Case, Measurement, Metric, Outcome
+from kernreg.model.record import Record
+from kernreg.model.series import Series, Stack, Stacks
+from kernreg.report.details import Results
+from kernreg.report.table import Cell, Row, Table
 from kernreg.report.units import duration, quantity
-from kernreg.results.record import Record, Series, Stack, Stacks
-from kernreg.verdict.budgets import breaches
-from kernreg.worker.messages import WorkloadSpec
+from kernreg.verdict.budgets import exceeds
 
 
-@dataclass(frozen=True)
-class Grid:
-    """The headline time of each shape (a row) on each release (a column)."""
-
-    title: str
-    labels: list[str]
-    rows: list[tuple[str, list[str]]]
-
-
-def by_series(records: Iterable[Record]) -> dict[Series, list[Record]]:
-    grouped = defaultdict(list)
-    for record in records:
-        grouped[record.series].append(record)
-    return grouped
-
-
-def grids(records: Sequence[Record]) -> list[Grid]:
-    """Device time where a workload has it, and wall time where it does not."""
+def times_by_revision(records: Sequence[Record]) -> list[Table]:
+    """A row for each shape: its device time, or else its wall time."""
     ran = dict.fromkeys(
         case
         for record in records
@@ -38,16 +23,13 @@ def grids(records: Sequence[Record]) -> list[Grid]:
     device = [case for case in ran if case.metric == Metric.GPU_TIME]
     on_device = {case.workload for case in device}
     wall = [case for case in ran if case.is_wall_time and case.workload not in on_device]
-    labels = [record.edition.label for record in records]
+
+    def row(case: Case) -> Row:
+        times = {each.revision.label: Cell(_time(each.measurements.get(case))) for each in records}
+        return {"": Cell(_label(case)), **times}
+
     return [
-        Grid(
-            title,
-            labels,
-            [
-                (_label(case), [_cell(record.measurements.get(case)) for record in records])
-                for case in cases
-            ],
-        )
+        Table(f"{title} on {records[0].series}", list(map(row, cases)))
         for title, cases in (("Device time", device), ("Wall time", wall))
         if cases
     ]
@@ -67,7 +49,7 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
                 causes.append((each.outcome, each.reason))
             for cause in causes:
                 names, versions = where.setdefault(cause, ({}, {}))
-                names[_name(case)] = versions[record.edition.label] = None
+                names[_name(case)] = versions[record.revision.label] = None
     return [
         f"{outcome}: {', '.join(names)} on {', '.join(versions)}: {reason}"
         for (outcome, reason), (names, versions) in where.items()
@@ -89,15 +71,18 @@ def other_stack(stack: Stack, series: Series, stacks: Stacks) -> str:
 
 def build_logs(record: Record) -> list[str]:
     logs = dict.fromkeys(each.conditions.build_log for each in record.measurements.values())
-    return [f"The build of {record.edition} printed:\n{log}\n" for log in logs if log]
+    return [f"The build of {record.revision} printed:\n{log}\n" for log in logs if log]
 
 
-def over_budget(record: Record, workloads: Mapping[str, WorkloadSpec]) -> list[str]:
-    return [
-        f"over budget: {_label(each.case)} on {each.edition.label}: {each.case.metric} is "
-        f"{quantity(each.value, each.unit)}, and must be under {quantity(each.limit, each.unit)}"
-        for each in breaches(record, workloads)
-    ]
+def over_budget(results: Results) -> Iterator[str]:
+    units = {metric.name: metric.unit for metric in results.spec.metrics}
+    for case, each, limit in results.budgeted():
+        if each.samples and results.spec.has(case.params) and exceeds(each.value, limit):
+            value, most = (quantity(amount, units[case.metric]) for amount in (each.value, limit))
+            yield (
+                f"over budget: {_label(case)} on {results.record.revision.label}: {case.metric} "
+                f"is {value}, and must be under {most}"
+            )
 
 
 def _name(case: Case) -> str:
@@ -108,7 +93,7 @@ def _label(case: Case) -> str:
     return str(Case(_name(case), case.params))
 
 
-def _cell(measurement: Measurement | None) -> str:
+def _time(measurement: Measurement | None) -> str:
     if measurement is None:
         return ""
     if measurement.outcome is not Outcome.OK:

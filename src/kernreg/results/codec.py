@@ -4,7 +4,6 @@ import itertools
 import math
 from collections import defaultdict
 from datetime import UTC, datetime
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +11,12 @@ from asv_runner.statistics import compute_stats
 from packaging.version import Version
 
 from kernreg import limits
-from kernreg.documents import MISSHAPEN, REMEDY, parse_stored
 from kernreg.errors import Unreadable
-from kernreg.files import read_text, require_format
-from kernreg.history.commits import HASH, Commit
-from kernreg.history.ranges import Edition
-from kernreg.history.releases import Release
-from kernreg.records import Build, Case, Conditions, Measurement, Outcome, Timer
+from kernreg.model.measurement import Build, Case, Conditions, Measurement, Outcome, Timer
+from kernreg.model.record import Record, Result
+from kernreg.model.revision import HASH, Kind, Revision
+from kernreg.model.series import Series
+from kernreg.model.specs import axes_of
 from kernreg.results.notes import (
     Json,
     conditions_from,
@@ -28,7 +26,8 @@ from kernreg.results.notes import (
     text,
     unknown,
 )
-from kernreg.results.record import Record, Result, Series
+from kernreg.system.documents import MISSHAPEN, REMEDY, parse_stored
+from kernreg.system.files import read_text, require_format
 from kernreg.text import clipped
 
 FORMAT = 1
@@ -62,7 +61,7 @@ def encode(record: Record) -> Json:
     rows, notes = {}, {}
     for benchmark, measured in sorted(by_benchmark.items()):
         # asv stores a full grid. Combinations that were never measured are holes in it.
-        axes = [list(dict.fromkeys(values)) for values in zip(*measured, strict=True)]
+        axes = axes_of(measured)
         cells = [measured.get(params) for params in itertools.product(*axes)]
         rows[benchmark] = _row(axes, cells) + list(map(columns.get(benchmark, {}).get, names))
         notes[benchmark] = [cell and note_json(cell, conditions) for cell in cells]
@@ -72,11 +71,11 @@ def encode(record: Record) -> Json:
         | {"samples": each.samples, **note_json(each, conditions)}
         for case, each in record.superseded
     ]
-    edition, series = record.edition, record.series
+    revision, series = record.revision, record.series
     return {
         "version": ASV_FORMAT,
-        "commit_hash": edition.commit,
-        "date": milliseconds(edition.date),
+        "commit_hash": revision.commit,
+        "date": milliseconds(revision.date),
         "env_name": series.env_name,
         "params": {**series.machine, "python": series.python, **series.settings},
         "python": series.python,
@@ -87,8 +86,8 @@ def encode(record: Record) -> Json:
         "results": rows,
         "kernreg": {
             "format": FORMAT,
-            "library": edition.library,
-            **_identity(edition),
+            "library": revision.library,
+            **({"subject": revision.subject} if revision.is_commit else {"release": revision.name}),
             "conditions": list(map(conditions_json, conditions)),
             "notes": notes,
             **({"superseded": superseded} if superseded else {}),
@@ -108,15 +107,9 @@ def milliseconds(moment: datetime) -> int:
     return round(moment.timestamp() * 1000)
 
 
-def _identity(edition: Edition) -> Json:
-    if isinstance(edition, Release):
-        return {"release": edition.name}
-    return {"subject": edition.subject}
-
-
 def _row(axes: list[list[str]], cells: list[Measurement | None]) -> list[Any]:
     samples = [list(cell.samples) if cell and cell.samples else None for cell in cells]
-    stats: list[Json] = [_stats(tuple(each)) if each else {} for each in samples]
+    stats: list[Json] = [compute_stats(each, 1)[1] if each else {} for each in samples]
     newest = max(filter(None, cells), key=lambda cell: cell.taken)
     return [
         [asv_value(cell) for cell in cells],
@@ -127,12 +120,6 @@ def _row(axes: list[list[str]], cells: list[Measurement | None]) -> list[Any]:
         *([each.get(name) for each in stats] for name in _STATS),
         samples,
     ]
-
-
-@lru_cache(4096)
-def _stats(samples: tuple[float, ...]) -> Json:
-    """Cached, because a run writes a file again after each shape."""
-    return dict(compute_stats(list(samples), 1)[1])
 
 
 def parse(content: str, source: object) -> Record:
@@ -182,7 +169,7 @@ def _decode(document: Json, source: object) -> Record:
         for key, value in (unknown(document, _OF_ASV) | inner).items()
         if value != {} or key not in ("requirements", "env_vars", *inner)
     }
-    return Record(_edition(document), series, measurements, superseded, extra)
+    return Record(_revision(document), series, measurements, superseded, extra)
 
 
 def _superseded(entry: Json, conditions: list[Conditions]) -> Result:
@@ -195,11 +182,11 @@ def _names(values: list[Any]) -> tuple[str, ...]:
     return tuple(map(text, values))
 
 
-def _edition(document: Json) -> Edition:
+def _revision(document: Json) -> Revision:
     ours, date = document["kernreg"], datetime.fromtimestamp(document["date"] / 1000, UTC)
     library, commit = text(ours["library"]), document["commit_hash"]
     if "release" in ours:
-        return Release(library, Version(ours["release"]), date)
+        return Revision(library, Kind.RELEASE, str(Version(ours["release"])), date)
     if not HASH.fullmatch(commit):
         raise ValueError("a commit goes by its hash")
-    return Commit(library, commit, date, text(ours["subject"]))
+    return Revision(library, Kind.COMMIT, commit, date, text(ours["subject"]))

@@ -9,8 +9,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from kernreg import limits
-from kernreg.documents import excess_in, parse_date
-from kernreg.records import Conditions, Disturbance, Fault, Kernel, Measurement, Outcome
+from kernreg.errors import Fault
+from kernreg.model.measurement import Conditions, Disturbance, Kernel, Measurement, Outcome
+from kernreg.system.documents import excess_in, parse_date
 
 Json = dict[str, Any]
 

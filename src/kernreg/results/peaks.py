@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kernreg.documents import MISSHAPEN, REMEDY, read_stored
 from kernreg.errors import KernregError
-from kernreg.files import locked, require_format, write_text
+from kernreg.system.documents import MISSHAPEN, REMEDY, read_stored
+from kernreg.system.files import locked, require_format, write_text
 
 FORMAT = 1
 

@@ -3,33 +3,33 @@
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernreg.documents import read_stored
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError, Unreadable
-from kernreg.files import locked, remove_drafts, write_text
-from kernreg.history import commits
-from kernreg.history.commits import Commit, read_commits, spliced, write_commits
-from kernreg.history.ranges import Edition, History
-from kernreg.history.releases import Release
-from kernreg.history.repository import Repository
-from kernreg.library import Library
-from kernreg.records import Case
-from kernreg.results.caveats import Caveats
-from kernreg.results.codec import encode, read_record
+from kernreg.model.catalog import Catalog
+from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Case
+from kernreg.model.record import Record
+from kernreg.model.revision import Revision
+from kernreg.model.series import Series, Stack, Stacks
+from kernreg.model.specs import Definition
+from kernreg.results import journal
+from kernreg.results.branch import Branch, ranking
+from kernreg.results.codec import encode
 from kernreg.results.definitions import (
-    Definition,
-    Workloads,
-    definitions_of,
+    clashing,
+    document_for,
     parse_definitions,
-    present_name,
     read_definitions,
+    stored_cases,
 )
-from kernreg.results.record import Record, Series, Stack, Stacks
-from kernreg.workspace import Workspace
+from kernreg.system.documents import read_stored
+from kernreg.system.files import locked, remove_drafts, write_text
 
 _DEFINITIONS, _MACHINE = "benchmarks.json", "machine.json"
 # Earlier versions gave this ending to a file that they could not read.
@@ -39,23 +39,26 @@ _ASIDE = ".damaged"
 class Store:
     """Reading changes no file."""
 
-    def __init__(self, folder: Path, library: str = "", workloads: Workloads | None = None) -> None:
+    def __init__(self, folder: Path, library: str = "") -> None:
         """With the name of its history, it takes another's results for foreign."""
-        self.folder = folder
-        self._library = library
-        self.workloads = workloads or {}
-        """Where they are known, they say what a result is named and which version counts."""
-        self.commit_list = folder / commits.FILE_NAME
+        self.folder, self._library = folder, library
+        self.catalog = Catalog(library)
+        self.branch = Branch(folder, library or folder.name)
+        self._definitions = folder / _DEFINITIONS
         self._damaged: dict[Path, str] = {}
+        self._begun: set[Path] = set()
 
     @classmethod
-    def of(
-        cls, workspace: Workspace, library: Library, workloads: Workloads | None = None
-    ) -> "Store":
-        return cls(workspace.results_of(library), library.name, workloads)
+    def of(cls, library: Library) -> "Store":
+        return cls(Workspace.of(library).results_of(library), library.name)
 
-    def path(self, edition: Edition, series: Series) -> Path:
-        return self.folder / series.machine_name / f"{edition.commit[:8]}-{series.env_name}.json"
+    def claim(self, catalog: Catalog) -> Catalog:
+        """Have it say what a result is named, and which version counts. It gains stored shapes."""
+        self.catalog = catalog.including(stored_cases(self._definitions, catalog.workloads))
+        return self.catalog
+
+    def path(self, revision: Revision, series: Series) -> Path:
+        return self.folder / series.machine_name / f"{revision.commit[:8]}-{series.env_name}.json"
 
     def paths(self) -> list[Path]:
         found = self.folder.glob("*/*.json")
@@ -64,7 +67,7 @@ class Store:
     def read(self, path: Path) -> Record | None:
         """None if the file is gone, or is no record of this history. `caveats` then names it."""
         try:
-            return self._as_stored(path).claimed_by(self.workloads)
+            return self._as_stored(path).claimed_by(self.catalog.workloads)
         except (Unreadable, OSError) as error:
             if path.exists() or path.is_symlink():
                 self._damaged[path] = str(error)
@@ -77,7 +80,7 @@ class Store:
         """Of the files that were read so far."""
         caveats = Caveats(list(self._damaged.values()))
         with caveats.going_on():
-            self.check(self.workloads)
+            self.check()
         for path in sorted(self.folder.glob(f"*/*.json*{_ASIDE}")):
             own = path.with_name(f"{path.name.partition('.json')[0]}.json")
             if own.exists():
@@ -86,41 +89,42 @@ class Store:
                 caveats.doubts.append(f"{path} is left out. Rename it to {own.name}, or delete it.")
         return caveats
 
-    def is_whole(self, edition: Edition, machine: str) -> bool:
+    def is_whole(self, revision: Revision, machine: str) -> bool:
         """Whether its files can be read, and so added to."""
-        return all(map(self.read, (self.folder / machine).glob(f"{edition.commit[:8]}-*.json")))
+        return all(map(self.read, (self.folder / machine).glob(f"{revision.commit[:8]}-*.json")))
 
     def stacks(self, library: Library) -> Stacks:
         stacks: dict[Series, list[Stack]] = defaultdict(list)
         for _, record in self.each():
             known = stacks[record.series]
-            known += [each for each in record.host_stacks(library) if each not in known]
+            known += [each for each in host_stacks(record, library) if each not in known]
         return dict(stacks)
 
     def records(self) -> list[Record]:
         """Oldest first."""
-        rank = ranking(self.line())
-        return sorted((r for _, r in self.each()), key=lambda record: rank(record.edition))
+        rank = ranking(self.branch.commits())
+        return sorted((r for _, r in self.each()), key=lambda record: rank(record.revision))
 
-    def all_of(self, edition: Edition) -> list[Record]:
+    def all_of(self, revision: Revision) -> list[Record]:
         """In every series."""
-        paths = sorted(self.folder.glob(f"*/{edition.commit[:8]}-*.json"))
-        return [r for r in map(self.read, paths) if r and r.edition.commit == edition.commit]
+        paths = sorted(self.folder.glob(f"*/{revision.commit[:8]}-*.json"))
+        return [r for r in map(self.read, paths) if r and r.revision.commit == revision.commit]
 
-    def get(self, edition: Edition, series: Series) -> Record:
+    def get(self, revision: Revision, series: Series) -> Record:
         """The stored record, or an empty one. Raises Unreadable."""
-        if not (path := self.path(edition, series)).exists():
-            return Record(edition, series, {})
-        record = self._as_stored(path).claimed_by(self.workloads)
-        if record.edition.commit != edition.commit:
+        if not (path := self.path(revision, series)).exists():
+            return Record(revision, series, {})
+        record = self._as_stored(path).claimed_by(self.catalog.workloads)
+        if record.revision.commit != revision.commit:
             raise KernregError(
-                f"{path} is of {record.edition.commit}, whose hash starts like that of "
-                f"{edition.commit}. Move it away, or leave out the other."
+                f"{path} is of {record.revision.commit}, whose hash starts like that of "
+                f"{revision.commit}. Move it away, or leave out the other."
             )
-        return replace(record, edition=edition)
+        return replace(record, revision=revision)
 
     def require_whole(self) -> None:
         """Before asv reads the folder, for it would pass over what it cannot read."""
+        self.settle()
         for path in {path.with_name(_MACHINE) for path, _ in self.each()}:
             try:
                 named = isinstance(read_stored(path)["machine"], str)
@@ -137,48 +141,6 @@ class Store:
                 with locked(self.folder):
                     _describe(folder / _MACHINE, record.series)
 
-    def line(self) -> list[Commit]:
-        """The commits of the tracked branch, measured or not. Empty for releases."""
-        return read_commits(self.commit_list, self._library or self.folder.name)
-
-    def prepare(self, workloads: Workloads, history: History | Repository) -> None:
-        """Before a run: write what its results will need to be read."""
-        self.define(workloads)
-        if isinstance(history, Repository):
-            self.follow(history)
-
-    def follow(self, repository: Repository) -> None:
-        """Bring the list of commits up to date."""
-        self.extend_line(self.line_of(repository))
-
-    def line_of(self, repository: Repository) -> list[Commit]:
-        seen = repository.line(repository.branch)
-        remedy = "Run `git fetch --unshallow` in it." if repository.is_shallow else ""
-        self.require_related(seen, repository, remedy)
-        return seen
-
-    def require_related(self, seen: Sequence[Commit], source: object, remedy: str = "") -> None:
-        """Another repository's commits would take the place of the stored ones."""
-        if self.paths() and (listed := self.line()) and not {*seen} & {*listed}:
-            raise KernregError(
-                f"{source} shares no commit with the history in {self.folder}. "
-                + (remedy or "Take the repository that was measured, or move that folder away.")
-            )
-
-    def extend_line(self, seen: Sequence[Commit]) -> None:
-        with locked(self.folder):
-            write_commits(self.commit_list, spliced(self.line(), seen))
-
-    def strays(self) -> list[str]:
-        """A note on the measured commits that a history leaves out, if there are any."""
-        listed = {commit.label for commit in self.line()}
-        if strays := {path.name[:8] for path in self.paths()} - listed:
-            return [
-                f"Left out of {self._library}, for not being on its tracked branch: {len(strays)} "
-                f"of the measured commits, such as {min(strays)}. Each run lists that branch anew."
-            ]
-        return []
-
     def admit(self, series: Series) -> None:
         """Refuse a machine whose name the results of other hardware have."""
         paths = (path for path in self.paths() if path.parent.name == series.machine_name)
@@ -193,73 +155,79 @@ class Store:
     def add(self, record: Record) -> bool:
         """Merge a record with what is stored. True if that changed anything."""
         with locked(self.folder):
-            stored = self.get(record.edition, record.series)
+            stored = self.get(record.revision, record.series)
             if not stored.measurements or stored.series != record.series:
                 self.admit(record.series)
-            merged = stored.merged(record).claimed_by(self.workloads)
+            merged = stored.merged(record).claimed_by(self.catalog.workloads)
             if merged != stored:
                 self.replace(merged)
         return merged != stored
 
-    def replace(self, record: Record) -> None:
-        path = self.path(record.edition, record.series)
+    def append(self, record: Record) -> None:
+        """As `add`, at a cost that does not grow with what is stored. `settle` should follow."""
+        path = self.path(record.revision, record.series)
+        with locked(self.folder):
+            # The first one shows that the file can take it.
+            if not (path in self._begun and path.exists() and journal.append(path, record)):
+                self.add(record)
+                self._begun.add(path)
+
+    def settle(self) -> None:
+        """Fold each journal into its file, which is all that asv reads."""
+        for own in sorted(self.folder.glob(f"*/*{journal.SUFFIX}")):
+            with locked(self.folder):
+                if record := self.read(path := own.with_suffix(".json")):
+                    self.replace(record, path)
+
+    def replace(self, record: Record, path: Path | None = None) -> None:
+        path = path or self.path(record.revision, record.series)
         with locked(self.folder):
             _describe(path.with_name(_MACHINE), record.series)
             write_text(path, json.dumps(encode(record)) + "\n", durable=True)
+            path.with_suffix(journal.SUFFIX).unlink(missing_ok=True)
 
     def definitions(self) -> dict[str, Definition]:
         """As the last run wrote them."""
-        return read_definitions(self.folder / _DEFINITIONS)
+        return read_definitions(self._definitions)
 
     def present_definitions(self) -> dict[str, Definition]:
         """As the workloads are now, but that a stored value keeps the parameter that it had."""
-        stored = self.definitions()
-        if not self.workloads:
-            return stored
-        present = parse_definitions(definitions_of(self.workloads))
-        return present | self._clashing(self.workloads)
+        if not self.catalog.workloads:
+            return self.definitions()
+        present = parse_definitions(document_for(self._definitions, self.catalog))
+        return present | clashing(self._definitions, self.catalog.workloads)
 
-    def check(self, workloads: Workloads) -> None:
+    def check(self) -> None:
         """Refuse a workload whose parameters no longer mean what the stored ones do."""
-        for name in self._clashing(workloads):
+        for name in clashing(self._definitions, self.catalog.workloads):
             raise KernregError(
                 f"{Case(name).workload} has other param_names than its stored results. "
                 "Raise its `version`."
             )
 
-    def define(self, workloads: Workloads) -> None:
+    def define(self) -> None:
         """Write asv's list of benchmarks, and give asv's columns the results that go with it."""
-        self.check(workloads)
-        self.workloads, path = workloads, self.folder / _DEFINITIONS
-        document = {**definitions_of(workloads), "version": 2}
+        self.check()
         with locked(self.folder):
             remove_drafts(self.folder)
+            self.settle()
             self.describe_machines()
-            if not path.exists() or read_stored(path) != document:
+            document = {**document_for(self._definitions, self.claim(self.catalog)), "version": 2}
+            if not self._definitions.exists() or read_stored(self._definitions) != document:
                 for file, record in self.each():
                     if record != self._as_stored(file):
                         self.replace(record)
-                _write(path, document)
-
-    def _clashing(self, workloads: Workloads) -> dict[str, Definition]:
-        """The stored definitions of a present version, whose parameters had other names."""
-        clashing = {}
-        for name, then in self.definitions().items():
-            case = present_name(Case(name), workloads)
-            spec = workloads.get(case.workload)
-            if spec and then.version == spec.version and then.param_names != spec.param_names:
-                clashing[case.benchmark] = then
-        return clashing
+                _write(self._definitions, document)
 
     def _as_stored(self, path: Path) -> Record:
-        record = read_record(path)
-        if self._library in ("", owner := record.edition.library):
-            if path.name == self.path(record.edition, record.series).name:
+        record = journal.read(path)
+        if self._library in ("", owner := record.revision.library):
+            if path.name == self.path(record.revision, record.series).name:
                 return record
         elif owner == self.folder.name:
             raise KernregError(f"{self.folder} is not {self._library}'s. Fix results_dir.")
         raise Unreadable(
-            f"{path} holds results of {record.edition} on {record.series}. Move it away."
+            f"{path} holds results of {record.revision} on {record.series}. Move it away."
         )
 
 
@@ -275,21 +243,10 @@ def orphans(workspace: Workspace) -> dict[str, str]:
     }
 
 
-def history_file(workspace: Workspace, library: Library) -> Path:
-    if library.of_commits:
-        return Store.of(workspace, library).commit_list
-    return library.release_list
-
-
-def stored_history(workspace: Workspace, library: Library) -> History:
-    """It needs neither an index nor a repository."""
-    return History.read(history_file(workspace, library), library.name)
-
-
-def ranking(line: Sequence[Commit]) -> Callable[[Edition], Any]:
-    """A key to sort by. Commits that are not on the line come first."""
-    ranks = {each.commit: rank for rank, each in enumerate(line)}
-    return lambda each: each.version if isinstance(each, Release) else ranks.get(each.commit, -1)
+def host_stacks(record: Record, library: Library) -> list[Stack]:
+    """Those that it was measured on. None, of a release that brings a torch of its own."""
+    stacks = dict.fromkeys(each.conditions.stack for each in record.measurements.values())
+    return [] if library.torch(record.revision) else [dict(each) for each in stacks if each]
 
 
 def _hardware(series: Series) -> str:

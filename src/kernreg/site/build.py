@@ -3,25 +3,24 @@
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 import jinja2
 
-from kernreg.files import digest, locked
-from kernreg.privacy import impersonal
-from kernreg.records import Case
-from kernreg.report.findings import told
-from kernreg.report.sheet import Sheet
-from kernreg.results.timeline import Timeline
+from kernreg.model.measurement import Case
+from kernreg.model.timeline import Timeline
+from kernreg.report.report import told
+from kernreg.report.table import Table
 from kernreg.site import spreadsheets
 from kernreg.site.data import SeriesData
 from kernreg.site.headlines import Headline
 from kernreg.site.project import FOLDER, Project, key_of, slug, workload_of
 from kernreg.site.states import State, states_of
-from kernreg.site.tables import Table
+from kernreg.system.files import digest, locked
+from kernreg.system.privacy import impersonal
 from kernreg.text import counted
 from kernreg.verdict.findings import worst_first
 
@@ -34,14 +33,20 @@ def write_site(
     projects: Sequence[Project],
     tables: Sequence[Table] = (),
     peaks: Mapping[str, float] | None = None,
+    kept: Collection[Project] = (),
 ) -> Path:
-    """Returns the front page. The old pages stay until the new ones are whole."""
+    """Returns the front page. The old pages stay until the new ones are whole.
+
+    Those of the `kept` projects are not made again.
+    """
     draft = html / ".draft"
     with locked(html):
         shutil.rmtree(draft, ignore_errors=True)  # that of a killed process
         try:
             shutil.copytree(_STATIC, draft / FOLDER / "static", copy_function=shutil.copyfile)
-            _Site(draft, projects, tables, peaks or {}).write()
+            for project in kept:
+                shutil.copytree(html / project.folder, draft / project.folder)
+            _Site(draft, projects, tables, peaks or {}).write(kept)
             shutil.rmtree(html / FOLDER, ignore_errors=True)
             for name in (FOLDER, "index.html"):
                 (draft / name).replace(html / name)
@@ -67,27 +72,32 @@ class _Site:
             lstrip_blocks=True,
         )
         self._templates.filters.update(counted=counted, key=key_of, impersonal=impersonal)
-        self._templates.filters["csv"] = self._sheet_file
+        self._templates.filters["csv"] = self._table_file
         self._templates.globals.update(
             static=f"{FOLDER}/static", tables_page=_TABLES if tables else "", peaks=peaks
         )
 
-    def write(self) -> None:
+    def write(self, kept: Collection[Project]) -> None:
         owners = {finding.timeline: p for p in self._projects for finding in p.findings}
         # Of equally grave ones, the newest comes first.
         findings = worst_first(told(f for each in self._projects for f in reversed(each.findings)))
-        headlines = [Headline(owners[finding.timeline], finding) for finding in findings]
+        headlines = [Headline.of(owners[finding.timeline], finding) for finding in findings]
         states = {project: states_of(project) for project in self._projects}
         self._page("index.html", "front", states=states, headlines=headlines)
         if self._tables:
             self._page(_TABLES, "tables", tables=self._tables)
         for project in self._projects:
-            if project.timelines:
+            if project in kept:
+                for table in (t for each in project.tables.values() for t in each if t.rows):
+                    self._table_file(table)  # which lies outside its folder
+            elif project.timelines:
                 self._library(project, [each for each in headlines if each.project is project])
 
     def _library(self, project: Project, headlines: Sequence[Headline]) -> None:
         store = partial(self._data_file, project)
         data = {timeline: SeriesData(project, timeline, store) for timeline in project.series}
+        if project.stamp:
+            self._open(f"{project.folder}/{project.stamp}").close()
         links = {"revision": project.revision_url, "diff": project.diff_url}
         self._page(
             project.home,
@@ -135,10 +145,10 @@ class _Site:
             file.write(f"document.currentScript.data = {text};\n")
         return path
 
-    def _sheet_file(self, sheet: Sheet) -> str:
-        path = f"{FOLDER}/tables/{slug(f'{sheet.title} {sheet.remark}')}.csv"
+    def _table_file(self, table: Table) -> str:
+        path = f"{FOLDER}/tables/{slug(f'{table.title} {table.remark}')}.csv"
         with self._open(path) as file:
-            spreadsheets.write_sheet(file, sheet)
+            spreadsheets.write_table(file, table)
         return path
 
     def _open(self, path: str) -> TextIO:

@@ -6,15 +6,18 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from kernreg.records import Case, Measurement, Metric, Outcome
+from kernreg.model.kernels import by_short_name
+from kernreg.model.measurement import Case, Measurement, Metric, Outcome
+from kernreg.model.revision import Revision
+from kernreg.model.timeline import Point, Timeline
+from kernreg.report.changes import explain
+from kernreg.report.commands import measuring
 from kernreg.report.details import labelled
-from kernreg.report.findings import explain, measuring
-from kernreg.results.timeline import Point, Revision, Timeline
 from kernreg.site.project import Project, key_of, metric_of, shape_of, workload_of
 from kernreg.verdict.budgets import limit_in
-from kernreg.verdict.causes import by_short_name, cause_of
+from kernreg.verdict.causes import cause_of
 from kernreg.verdict.changes import Change, doubts, noise_in
-from kernreg.verdict.footing import Footing, footings
+from kernreg.verdict.inputs import ComparisonInputs, comparison_inputs
 
 Json = dict[str, Any]
 
@@ -71,7 +74,7 @@ class SeriesData:
     def _version(self, revision: Revision, snapshot: Sequence[object]) -> Json:
         return {
             "key": revision.name,
-            "label": str(revision),
+            "label": revision.label,
             "about": self._project.known.get(revision.name, ""),
             "snapshot": self._store(snapshot),
         }
@@ -81,20 +84,20 @@ class SeriesData:
         timeline = self._timeline
         columns = list(map(self._column, timeline.tracks))
         for revision, *row in zip(timeline.revisions, *columns, strict=True):
-            details = revision.details()
+            details = timeline.details[revision]()
             cells = zip(timeline.tracks, row, strict=True)
             yield [cell and _entry(cell[0], cell[1], details.get(case)) for case, cell in cells]
 
-    def _column(self, case: Case) -> Iterator[tuple[Point, Footing | None] | None]:
+    def _column(self, case: Case) -> Iterator[tuple[Point, ComparisonInputs | None] | None]:
         """For each revision in turn, so that a long history is never held in this form."""
         track, tests = self._timeline.tracks[case], len(self._timeline.tracks)
-        footed = zip(track, footings(track, noise_in(self._timeline, case), tests), strict=True)
-        coming = next(footed, None)
+        inputs = comparison_inputs(track, noise_in(self._timeline, case), tests)
+        coming = next(pairs := zip(track, inputs, strict=True), None)
         for revision in self._timeline.revisions:
-            here = coming and coming[0].revision is revision
+            here = coming and coming[0].revision == revision
             yield coming if here else None
             if here:
-                coming = next(footed, None)
+                coming = next(pairs, None)
 
     def _history(self, cases: Sequence[Case]) -> Json:
         """Of one benchmark."""
@@ -171,9 +174,11 @@ def _order(case: Case) -> tuple[str, bool, bool]:
     return workload_of(case), case.metric != Metric.GPU_TIME, not case.is_wall_time
 
 
-def _entry(point: Point, footing: Footing | None, detail: Measurement | None) -> Json | list[Any]:
+def _entry(
+    point: Point, inputs: ComparisonInputs | None, detail: Measurement | None
+) -> Json | list[Any]:
     """A value is a list, which is shorter, and any other outcome an object."""
-    if not footing:
+    if not inputs:
         untried = point.outcome is Outcome.FAILED and bool(detail and detail.provisional)
         return {
             "outcome": point.outcome,
@@ -181,7 +186,7 @@ def _entry(point: Point, footing: Footing | None, detail: Measurement | None) ->
             "fault": point.fault,
             "untried": untried,
         }
-    position, *rest = footing
+    position, *rest = inputs
     kernels = by_short_name(detail.kernels) if detail else {}
     return [
         _brief(point.value),

@@ -13,7 +13,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from kernreg.errors import KernregError
-from kernreg.files import read_text, replacing
+from kernreg.system.files import read_text, replacing
 
 _DEFAULT_REGISTRY = "https://registry.npmjs.org"
 _TIMEOUT = 10

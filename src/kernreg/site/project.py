@@ -3,19 +3,21 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
 from urllib.parse import quote, urlencode
 
-from kernreg.files import digest
-from kernreg.records import Case
-from kernreg.report.findings import metric_name
-from kernreg.report.sheet import Sheet
-from kernreg.results.caveats import Caveats
-from kernreg.results.timeline import Revision, Timeline
-from kernreg.verdict.changes import Change
+from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Case
+from kernreg.model.revision import Revision
+from kernreg.model.specs import Workloads
+from kernreg.model.timeline import Timeline
+from kernreg.report.changes import metric_name
+from kernreg.report.table import Table
+from kernreg.system.files import digest
+from kernreg.verdict.changes import Change, Shift, Verdict
 from kernreg.verdict.findings import Finding
-from kernreg.worker.messages import WorkloadSpec
 
 # asv empties html/LIBRARY when it publishes, so all but the front page lies in this folder.
 FOLDER = "kernreg"
@@ -31,8 +33,8 @@ class Project:
     findings: Sequence[Finding]
     known: Mapping[str, str]
     """The releases or commits, measured or not and oldest first, each with a line about it."""
-    workloads: Mapping[str, WorkloadSpec] = field(default_factory=dict)
-    sheets: Mapping[tuple[Timeline, str], Sequence[Sheet]] = field(default_factory=dict)
+    workloads: Workloads = field(default_factory=dict)
+    tables: Mapping[tuple[Timeline, str], Sequence[Table]] = field(default_factory=dict)
     """Of each workload's newest results."""
     revision_url: str = ""
     """With `{version}` in it."""
@@ -41,6 +43,10 @@ class Project:
     has_graphs: bool = False
     """asv's own site for it is published too."""
     caveats: Caveats = field(default_factory=Caveats)
+    described: bool = True
+    """All of its workloads import here."""
+    stamp: str = ""
+    """The name of an empty file among its pages, made from all that they are made from."""
 
     @cached_property
     def pages(self) -> dict[str, list[Timeline]]:
@@ -58,6 +64,16 @@ class Project:
 
     def changes(self, timeline: Timeline, case: Case) -> Sequence[Change]:
         return self._changes.get((timeline, case), ())
+
+    def still(self, timeline: Timeline, change: Change) -> Shift | None:
+        """From before an open step to the newest level, through all the steps since."""
+        if not (change.shift and change.open):
+            return None
+        place = timeline.revisions.index
+        sure = (c for c in self.changes(timeline, change.case) if c.verdict is not Verdict.UNSURE)
+        steps = sorted(((place(c.after), c.shift) for c in sure if c.shift), key=itemgetter(0))
+        since = [shift for at, shift in steps if at >= place(change.after)]
+        return replace(change.shift, after=since[-1].after, size=sum(each.size for each in since))
 
     @cached_property
     def _changes(self) -> dict[tuple[Timeline, Case], list[Change]]:

@@ -3,49 +3,50 @@
 from dataclasses import replace
 
 from kernreg.addresses import is_web_address
+from kernreg.config.acknowledgements import read_acknowledgements
+from kernreg.config.library import ACKNOWLEDGED, Library
 from kernreg.errors import KernregError
-from kernreg.history.commits import Commit
-from kernreg.history.ranges import Edition
-from kernreg.library import ACKNOWLEDGED, Library
-from kernreg.privacy import public_link
+from kernreg.model.caveats import Caveats
+from kernreg.model.revision import Revision
 from kernreg.report.coverage import unclaimed
-from kernreg.report.shelf import Shelf
-from kernreg.results import stock
-from kernreg.results.caveats import Caveats
-from kernreg.results.store import stored_history
+from kernreg.report.reader import ResultsReader
+from kernreg.results import plain_asv
+from kernreg.results.branch import stored_history
 from kernreg.site.project import Project
-from kernreg.site.tables import workload_sheets
-from kernreg.verdict.acknowledgements import read_acknowledgements
+from kernreg.site.tables import workload_tables
+from kernreg.system.privacy import public_link
 from kernreg.verdict.findings import findings_in
 
 
-def library_project(shelf: Shelf, library: Library) -> Project:
+def library_project(reader: ResultsReader, library: Library) -> Project:
     acknowledgements = read_acknowledgements(library.acknowledged)
-    shelf.caveats[library.name].add(unclaimed(shelf.stored(library.name), acknowledgements))
-    if not (timelines := shelf.timelines(library.name)):
+    reader.caveats[library.name].add(unclaimed(reader.stored(library.name), acknowledgements))
+    if not (timelines := reader.timelines(library.name)):
         return Project(library.name, [], [], {})
-    workloads = shelf.workloads(library.name)
-    editions = stored_history(shelf.workspace, library).editions
+    catalog = reader.store(library.name).catalog
+    workloads = catalog.workloads
+    revisions = stored_history(library).revisions
     links = (library.release_url, library.diff_url)
-    if isinstance(newest := editions[-1], Commit):
+    if (newest := revisions[-1]).is_commit:
         links = _commit_links(newest.home and f"{newest.home}/commit/")
     return Project(
         library.name,
         timelines,
         findings_in(timelines, workloads, acknowledgements),
-        {each.name: _about(each) for each in editions},
+        {each.name: _about(each) for each in revisions},
         workloads,
         {
-            (timeline, name): workload_sheets(shelf, timeline, spec)
+            (timeline, name): workload_tables(reader, timeline, spec)
             for timeline in timelines
             for name, spec in workloads.items()
         },
         *links,
+        described=not catalog.broken,
     )
 
 
-def stock_project(config: stock.AsvProject) -> Project:
-    if not (timelines := stock.stock_timelines(config, caveats := Caveats())):
+def plain_asv_project(config: plain_asv.AsvProject) -> Project:
+    if not (timelines := plain_asv.plain_asv_timelines(config, caveats := Caveats())):
         caveats.require_none()
         raise KernregError(
             f"{config.config} has no results of its current benchmarks. `asv run` measures some."
@@ -65,8 +66,8 @@ def stock_project(config: stock.AsvProject) -> Project:
     )
 
 
-def _about(edition: Edition) -> str:
-    return edition.subject if isinstance(edition, Commit) else f"released {edition.date:%Y-%m-%d}"
+def _about(revision: Revision) -> str:
+    return revision.subject if revision.is_commit else f"released {revision.date:%Y-%m-%d}"
 
 
 def _commit_links(prefix: str) -> tuple[str, str]:

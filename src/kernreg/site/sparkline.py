@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 
-from kernreg.records import Outcome
-from kernreg.results.timeline import Point, Revision
+from kernreg.model.measurement import Outcome
+from kernreg.model.revision import Revision
+from kernreg.model.timeline import Point
 
 _POINTS_EACH_WAY = 20
 # The height stands for at least this share of the values, so that a small step looks small.
@@ -27,7 +28,7 @@ class Sparkline:
     def of(cls, track: Sequence[Point], step: Revision) -> "Sparkline":
         # Releases from before the kernel existed are left out.
         track = list(dropwhile(lambda point: point.outcome is Outcome.SKIPPED, track))
-        at = next(at for at, point in enumerate(track) if point.revision is step)
+        at = next(at for at, point in enumerate(track) if point.revision == step)
         shown = track[max(0, at - _POINTS_EACH_WAY) : at + _POINTS_EACH_WAY + 1]
         values = [point.value for point in shown if point.samples] or [0.0]
         middle = (min(values) + max(values)) / 2
@@ -41,5 +42,5 @@ class Sparkline:
         return cls(
             [at for point, at in spots if point.samples],
             [at for point, at in spots if not point.samples],
-            next(at for point, at in spots if point.revision is step),
+            next(at for point, at in spots if point.revision == step),
         )

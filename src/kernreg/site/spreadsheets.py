@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TextIO
 
-from kernreg.records import Case
+from kernreg.model.measurement import Case
+from kernreg.model.timeline import Point, Timeline
 from kernreg.report.details import shown
-from kernreg.report.sheet import Cell, Row, Sheet
-from kernreg.results.timeline import Point, Timeline
+from kernreg.report.table import Cell, Row, Table
 from kernreg.site.project import Project
 from kernreg.text import printable
 
@@ -18,8 +18,8 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?", re.ASCII)
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@＝＋－＠])""")  # noqa: RUF001
 
 
-def write_sheet(file: TextIO, sheet: Sheet) -> None:
-    spread = Sheet("", [dict(_spread(row)) for row in sheet.rows])
+def write_table(file: TextIO, table: Table) -> None:
+    spread = Table("", [dict(_spread(row)) for row in table.rows])
     rows = ([cell.numbers.get("", cell.text) for cell in row] for row in spread.cells())
     _write(file, spread.headings, rows)
 

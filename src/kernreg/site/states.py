@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kernreg.records import Case, Fault, Outcome
+from kernreg.errors import Fault
+from kernreg.model.measurement import Case, Outcome
+from kernreg.model.timeline import Timeline
 from kernreg.report import coverage
-from kernreg.results.timeline import Timeline
-from kernreg.site.headlines import extent, in_words, is_call_time, still
+from kernreg.report.changes import in_words
+from kernreg.report.sentences import Sentences
 from kernreg.site.project import Project, workload_of
 from kernreg.text import counted, shortened
-from kernreg.verdict.causes import reason_of
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 
@@ -42,7 +43,7 @@ class State:
         elif project.caveats.pending:
             tone, words = Verdict.UNSURE, "Not known, for a changed workload had an open regression"
         elif failing:
-            tone, words = Verdict.UNSURE, _because("Not known", reason_of(failing[0].lead))
+            tone, words = Verdict.UNSURE, _because("Not known", failing[0].lead.now.reason)
         else:
             tone, words = _standing(own.only(lambda case: not own.retires(case)), findings)
         return cls(timeline, tone, words, caveats)
@@ -75,13 +76,13 @@ def _worst(project: Project, failing: Sequence[Finding]) -> tuple[str, str]:
         for finding in failing
         for change in finding.changes
         if change.case.benchmark == finding.lead.case.benchmark
-        if (shift := still(project, timeline, change))
+        if (shift := project.still(timeline, change))
     ]
     if not first.lead.shift:
-        return verdict, f"{count}: {extent(first)}"
+        return verdict, f"{count}: {Sentences(first).predicate}"
     shift, change = max(left, key=lambda pair: pair[0].size)
     words = "up to " * bool(left[1:] and shift.ratio) + in_words(timeline, change.case, shift)
-    return verdict, f"{count}: {words} than {change.before}"
+    return verdict, f"{count}: {words} than {change.before and change.before.label}"
 
 
 def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str]:
@@ -99,27 +100,27 @@ def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str
     if values == 1:
         return Outcome.SKIPPED, "One version is measured, so there is nothing to compare"
     if (timed := _timed(timeline)) and not any(timed.values()):
-        return Outcome.SKIPPED, f"Not timed on {timeline.revisions[-1]}; no open regression before"
+        newest = timeline.revisions[-1].label
+        return Outcome.SKIPPED, f"Not timed on {newest}; no open regression before"
     return Verdict.SAME, "No open regression in what is measured"
 
 
 def _timed(timeline: Timeline) -> dict[Case, bool]:
     """For each of the present shapes' times that ever had a value, whether the newest has tried."""
     return {
-        case: track[-1].revision is timeline.revisions[-1]
+        case: track[-1].revision == timeline.revisions[-1]
         for case, track in timeline.tracks.items()
-        if (timeline.plain or is_call_time(case)) and any(point.samples for point in track)
+        if (timeline.plain or case.is_call_time) and any(point.samples for point in track)
         if not timeline.retires(case)
     }
 
 
 def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[str]:
     newest, timed = timeline.revisions[-1], _timed(timeline)
-    kind = "commit" if newest.is_commit else "release"
     cases = coverage.with_values(timeline)
     if covered := coverage.covered(timeline, cases, project.title):
         ran = {p.revision for case in cases for p in timeline.tracks[case] if p.samples}
-        among = counted(max(len(project.known), len(ran)), kind)
+        among = counted(max(len(project.known), len(ran)), newest.kind)
         rest = f" Nothing else of {project.name} is measured." * whole
         yield f"Covers {covered}, on {len(ran)} of {among}.{rest}"
     elif whole:
@@ -133,10 +134,10 @@ def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[s
     if dropped := {(c.workload, c.params) for c in timeline.tracks if timeline.retires(c)}:
         yield f"Retired: results of {counted(len(dropped), 'shape')}"
     if any(timed.values()) and (behind := list(timed.values()).count(False)):
-        yield f"Not measured on {newest}: {behind} of {len(timed)} times"
+        yield f"Not measured on {newest.label}: {behind} of {len(timed)} times"
     if whole and (later := project.later_than(newest)):
-        yield f"Not measured: {counted(later, f'newer {kind}')}"
-    if whole and not (timeline.plain or project.workloads):
+        yield f"Not measured: {counted(later, f'newer {newest.kind}')}"
+    if whole and not project.described:
         yield "No budget was checked, for the workloads did not import"
 
 

@@ -2,76 +2,71 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from kernreg.records import Case
+from kernreg.model.specs import WorkloadSpec
+from kernreg.model.timeline import Timeline
 from kernreg.report import details
+from kernreg.report.changes import metric_name
 from kernreg.report.details import Results
-from kernreg.report.findings import metric_name
-from kernreg.report.sheet import Cell, Row, Sheet
-from kernreg.report.shelf import Shelf
-from kernreg.results.timeline import Timeline
+from kernreg.report.reader import ResultsReader
+from kernreg.report.table import Cell, Row, Table
 from kernreg.site.project import Project
-from kernreg.verdict.budgets import budgets_on, limit_of
-from kernreg.worker.messages import WorkloadSpec
+from kernreg.verdict.budgets import budgets_on, exceeds
 
 
-@dataclass(frozen=True)
-class Table:
-    sheet: Sheet
-    project: Project
-    workload: str
-
-
-def workload_sheets(shelf: Shelf, timeline: Timeline, spec: WorkloadSpec) -> list[Sheet]:
-    if not (results := shelf.newest(spec, timeline)):
+def workload_tables(reader: ResultsReader, timeline: Timeline, spec: WorkloadSpec) -> list[Table]:
+    if not (results := reader.newest(spec, timeline)):
         return []
-    sheets = details.sheets(results, shelf.baseline(results))
-    return [_on(timeline, sheet) for sheet in sheets]
+    tables = details.tables(results, reader.baseline(results))
+    return [_on(timeline, table) for table in tables]
 
 
-def side_by_side(shelf: Shelf, projects: Sequence[Project]) -> list[Table]:
+def side_by_side(reader: ResultsReader, projects: Sequence[Project]) -> list[Table]:
     """Of two workloads that are each other's baseline, one table is enough."""
     tables: dict[object, Table] = {}
     for project in projects:
+        links = {name: project.page(name) for name in project.pages}
         for timeline in reversed(project.series):  # the longest history has the last word
-            for names, workload, sheet in _comparisons(shelf, project, timeline):
-                tables[names, timeline.machine] = Table(_on(timeline, sheet), project, workload)
+            for names, workload, table in _comparisons(reader, project, timeline):
+                link = links.get(workload, "")
+                tables[names, timeline.machine] = replace(_on(timeline, table), link=link)
         for name, spec in project.workloads.items():
             if spec.budgets:
-                tables[project, name] = Table(_budgets(shelf, project, spec), project, name)
-    return sorted(tables.values(), key=lambda table: (not table.sheet.rows, len(table.sheet.rows)))
+                table = _budgets(reader, project, spec)
+                tables[project, name] = replace(table, link=links.get(name, ""))
+    return sorted(tables.values(), key=lambda table: (not table.rows, len(table.rows)))
 
 
 def _comparisons(
-    shelf: Shelf, project: Project, timeline: Timeline
-) -> Iterator[tuple[frozenset[str], str, Sheet]]:
+    reader: ResultsReader, project: Project, timeline: Timeline
+) -> Iterator[tuple[frozenset[str], str, Table]]:
     kin: dict[object, list[Results]] = defaultdict(list)
     for name, spec in project.workloads.items():
-        if not (results := shelf.newest(spec, timeline)):
+        if not (results := reader.newest(spec, timeline)):
             continue
         if spec.baseline:
             other = spec.baseline if ":" in spec.baseline else f"{project.name}:{spec.baseline}"
             names = frozenset([f"{project.name}:{name}", other])
-            yield names, name, _against(results, shelf.baseline(results))
+            yield names, name, _against(results, reader.baseline(results))
         elif any(map(results.facts, results.shapes)):
-            kin[name.rpartition(".")[0], spec.param_names, results.revision].append(results)
+            kin[name.rpartition(".")[0], spec.param_names, results.record.revision].append(results)
     for each in kin.values():
         names = frozenset(f"{project.name}:{results.spec.name}" for results in each)
         yield names, each[0].spec.name, details.outputs(each)
 
 
-def _against(results: Results, baseline: Results | None) -> Sheet:
-    if baseline and (sheet := details.against(results, baseline)).rows:
-        return sheet
+def _against(results: Results, baseline: Results | None) -> Table:
+    if baseline and (table := details.against(results, baseline)).rows:
+        return table
     reason = "its baseline has no results for these shapes" if results.shapes else _skip(results)
-    return Sheet(f"{results} against its baseline", [], f"No figures: {reason}")
+    return Table(f"{results} against its baseline", [], f"No figures: {reason}")
 
 
-def _budgets(shelf: Shelf, project: Project, spec: WorkloadSpec) -> Sheet:
+def _budgets(reader: ResultsReader, project: Project, spec: WorkloadSpec) -> Table:
     """A row for each budget, measured or not, and one for each machine that has none."""
     units = {metric.name: metric.unit for metric in spec.metrics}
-    newest = {t: results for t in project.series if (results := shelf.newest(spec, t))}
+    newest = {t: results for t in project.series if (results := reader.newest(spec, t))}
     rows: list[Row] = []
     for budget in spec.budgets:
         shape = details.labelled(list(budget.where), [tuple(map(str, budget.where.values()))])[1]
@@ -83,40 +78,35 @@ def _budgets(shelf: Shelf, project: Project, spec: WorkloadSpec) -> Sheet:
         rows += [
             row | cells
             for timeline, results in newest.items()
-            if budget in budgets_on(results.series.machine, spec)
-            for cells in _judged(timeline, results, replace(spec, budgets=(budget,)))
+            if budget in budgets_on(results.record.series.machine, spec)
+            for cells in _judged(timeline, replace(results, spec=replace(spec, budgets=(budget,))))
         ] or [row | {"state": Cell("not measured")}]
     rows += [
         {"GPU": Cell(timeline.machine), "state": Cell("no budget", aside=_skip(results))}
         for timeline, results in newest.items()
-        if not budgets_on(results.series.machine, spec)
+        if not budgets_on(results.record.series.machine, spec)
     ]
-    return Sheet(f"{spec.title} of {project.name} against its budget", rows, spec.summary)
+    return Table(f"{spec.title} of {project.name} against its budget", rows, spec.summary)
 
 
-def _judged(timeline: Timeline, results: Results, spec: WorkloadSpec) -> Iterator[Row]:
-    """The cases that the one budget of `spec` holds for."""
-    for shape, metrics in results.shapes.items():
-        for metric, each in metrics.items():
-            case = Case(f"{spec.name}.{metric}", shape)
-            if (limit := limit_of(case, spec, results.series)) is not None:
-                within = "within budget" if each.samples and each.value < limit else "over budget"
-                measured = Cell.of(each, timeline.definitions[case.benchmark].unit)
-                yield {
-                    "shape": Cell(details.labelled(spec.param_names, [shape])[1]),
-                    "version": Cell(str(results.revision), aside=str(results.series)),
-                    metric_name(timeline, case): measured,
-                    "state": Cell(within if each.samples else each.outcome),
-                }
+def _judged(timeline: Timeline, results: Results) -> Iterator[Row]:
+    for case, each, limit in results.budgeted():
+        state = "over budget" if each.samples and exceeds(each.value, limit) else "within budget"
+        yield {
+            "shape": Cell(details.labelled(results.spec.param_names, [case.params])[1]),
+            "version": Cell(results.record.revision.label, aside=str(timeline.series)),
+            metric_name(timeline, case): Cell.of(each, timeline.definitions[case.benchmark].unit),
+            "state": Cell(state if each.samples else each.outcome),
+        }
 
 
 def _skip(results: Results) -> str:
     """Why it was skipped, if it was."""
     if results.shapes:
         return ""
-    stored = results.revision.details().items()
+    stored = results.record.measurements.items()
     return next((each.reason for case, each in stored if case.workload == results.spec.name), "")
 
 
-def _on(timeline: Timeline, sheet: Sheet) -> Sheet:
-    return replace(sheet, remark=" · ".join(filter(None, (sheet.remark, str(timeline.series)))))
+def _on(timeline: Timeline, table: Table) -> Table:
+    return replace(table, remark=" · ".join(filter(None, (table.remark, str(timeline.series)))))

@@ -1,1 +1,1 @@
-"""What stored results say. Pure functions of records."""
+"""What results say: pure functions of the model."""

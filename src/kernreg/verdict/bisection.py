@@ -1,11 +1,13 @@
 """The rules of a bisection: what is looked for, what a step shows, and where to look next."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kernreg.records import Case, Fault, Measurement, Outcome, doubtful
+from kernreg.errors import Fault
+from kernreg.model.measurement import Case, Measurement, Outcome, doubtful
+from kernreg.model.revision import Revision
 from kernreg.verdict.changes import OF_OUTCOME, Change, Verdict
 from kernreg.verdict.findings import Finding
 
@@ -23,7 +25,7 @@ class Step:
     """Why it is skipped."""
     size: float = 0.0
     """Of its shift from the good end, and then half the width of that shift's interval."""
-    reach: float = 0.0
+    half_width: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,10 @@ class Symptom:
     def of(cls, finding: Finding) -> "Symptom":
         lead = finding.lead
         if not lead.shift:
-            return cls(lead.case, lead.verdict, failure=_failure(lead.after.details()[lead.case]))
+            return cls(lead.case, lead.verdict, failure=_failure(lead.now.details()[lead.case]))
         shifts = {c.case: c.shift for c in finding.changes if c.shift}
         kin = (case for case in shifts if case.benchmark == lead.case.benchmark)
-        clearest = min(kin, key=lambda case: shifts[case].reach / shifts[case].size)
+        clearest = min(kin, key=lambda case: shifts[case].half_width / shifts[case].size)
         return cls(clearest, lead.verdict, shifts[clearest].size)
 
     def by_outcome(self, measured: Measurement) -> Step:
@@ -59,19 +61,19 @@ class Symptom:
 
         A lesser slowdown on the way is thus passed over.
         """
-        assert change.before
-        then, now = (side.details()[self.case] for side in (change.before, change.after))
+        assert change.then
+        then, now = (side.details()[self.case] for side in (change.then, change.now))
         if now.outcome is not Outcome.OK:
             return self.by_outcome(now)
         if not change.shift:
             return Step(Mark.SKIPPED, f"the good end did not run beside it: {then.reason}")
         if causes := doubtful(then.disturbances) ^ doubtful(now.disturbances):
             return Step(Mark.SKIPPED, f"disturbed by {' and '.join(sorted(causes))}")
-        size, reach = change.shift.size, change.shift.reach
-        if size >= self.size / 2 and size - reach > 0:
-            return Step(Mark.BAD, "", size, reach)
-        if size < self.size / 2 and size + reach < self.size:
-            return Step(Mark.GOOD, "", size, reach)
+        size, half_width = change.shift.size, change.shift.half_width
+        if size >= self.size / 2 and size - half_width > 0:
+            return Step(Mark.BAD, "", size, half_width)
+        if size < self.size / 2 and size + half_width < self.size:
+            return Step(Mark.GOOD, "", size, half_width)
         return Step(Mark.SKIPPED, "too noisy to tell, which a higher --rounds may mend")
 
 
@@ -106,9 +108,21 @@ def next_place(steps: Mapping[int, Step]) -> int | None:
 def sure_bounds(steps: Mapping[int, Step], size: float) -> tuple[int, int]:
     """For when `bounds` do not differ after all: the nearest places that are just like an end."""
     low, high = bounds(steps)
-    goods = (at for at, s in steps.items() if s.mark is Mark.GOOD and s.size <= s.reach)
-    bads = (at for at, s in steps.items() if s.mark is Mark.BAD and s.size + s.reach >= size)
+    goods = (at for at, s in steps.items() if s.mark is Mark.GOOD and s.size <= s.half_width)
+    bads = (at for at, s in steps.items() if s.mark is Mark.BAD and s.size + s.half_width >= size)
     return (
         max((at for at in goods if at < low), default=min(steps)),
         min((at for at in bads if at > high), default=max(steps)),
     )
+
+
+@dataclass(frozen=True)
+class Answer:
+    candidates: Sequence[tuple[Revision, Step | None]]
+    """Just one, if the search could tell."""
+    findings: Sequence[Finding]
+    """Between the last good and the first bad, measured once more."""
+    confirmed: Change | None
+    """The symptom among those findings."""
+    unexplained: Sequence[Case]
+    """What else went bad between the ends, and not here."""

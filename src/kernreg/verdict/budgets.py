@@ -1,23 +1,16 @@
-"""Results that are over the budget which their workload sets for this model of GPU."""
+"""The budgets that workloads set for a model of GPU. None is stored, so each judges old results."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 
-from kernreg.history.ranges import Edition
-from kernreg.records import Budget, Case, Outcome
-from kernreg.results.record import Record, Series
-from kernreg.results.timeline import Timeline
-from kernreg.worker.messages import WorkloadSpec
+from kernreg.model.measurement import Budget, Case
+from kernreg.model.series import Series
+from kernreg.model.specs import Workloads, WorkloadSpec
+from kernreg.model.timeline import Timeline
 
 
-@dataclass(frozen=True)
-class Breach:
-    case: Case
-    edition: Edition
-    value: float
-    limit: float
-    unit: str
+def exceeds(value: float, limit: float | None) -> bool:
+    return limit is not None and value >= limit
 
 
 def budgets_on(machine: Mapping[str, str], spec: WorkloadSpec) -> list[Budget]:
@@ -27,7 +20,7 @@ def budgets_on(machine: Mapping[str, str], spec: WorkloadSpec) -> list[Budget]:
 
 
 def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> float | None:
-    """The tightest budget that holds. Budgets are not stored, so a new one judges old results."""
+    """The tightest budget that holds."""
     params = dict(zip(spec.param_names, case.params, strict=True))
     limits = (
         budget.limit
@@ -37,7 +30,7 @@ def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> float | None:
     return min(limits, default=None)
 
 
-def limit_in(timeline: Timeline, case: Case, workloads: Mapping[str, WorkloadSpec]) -> float | None:
+def limit_in(timeline: Timeline, case: Case, workloads: Workloads) -> float | None:
     """None too if the stored results are of another version of the workload."""
     spec, stored = workloads.get(case.workload), timeline.definitions[case.benchmark]
     if (
@@ -48,16 +41,6 @@ def limit_in(timeline: Timeline, case: Case, workloads: Mapping[str, WorkloadSpe
     ):
         return limit_of(case, spec, timeline.series)
     return None
-
-
-def breaches(record: Record, workloads: Mapping[str, WorkloadSpec]) -> Iterator[Breach]:
-    for case, each in record.measurements.items():
-        spec = workloads.get(case.workload)
-        if spec and spec.made(case, each) and spec.has(case.params) and each.outcome is Outcome.OK:
-            limit = limit_of(case, spec, record.series)
-            if limit is not None and each.value >= limit:
-                unit = next(metric.unit for metric in spec.metrics if metric.name == case.metric)
-                yield Breach(case, record.edition, each.value, limit, unit)
 
 
 def _words(name: str) -> str:

@@ -1,11 +1,11 @@
 """Why a case changed, as far as the stored results show."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from kernreg.records import Case, Conditions, Disturbance, Kernel, Measurement, Metric
+from kernreg.model.kernels import by_short_name
+from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Measurement, Metric
 from kernreg.verdict.changes import Change
 
 # A kernel has a part in a change if it accounts for this share of it.
@@ -44,16 +44,10 @@ class Cause:
     disturbances: tuple[Disturbance, ...] = ()
 
 
-def reason_of(change: Change) -> str:
-    """Why it is wrong, failed or lost."""
-    now = change.after.details().get(change.case)
-    return now.reason if now else ""
-
-
 def cause_of(change: Change) -> Cause:
-    if not change.before or change.case not in change.after.details():
+    if not change.then or change.case not in change.now.details():
         return Cause()
-    sides = change.before.details(), change.after.details()
+    sides = change.then.details(), change.now.details()
     then, now = (side[change.case] for side in sides)
     cause = Cause(
         conditions=dict(_differences(then.conditions, now.conditions)),
@@ -89,26 +83,6 @@ def _kernel_changes(then: Measurement, now: Measurement) -> tuple[KernelChange, 
     changes = (KernelChange(before.get(name), after.get(name)) for name in {**before, **after})
     parts = (c for c in changes if not (c.before and c.after) or abs(c.gain) >= least)
     return tuple(sorted(parts, key=lambda change: -abs(change.gain)))
-
-
-def by_short_name(kernels: Iterable[Kernel]) -> dict[str, Kernel]:
-    """Instances of one template count as one kernel, under the full name of the longest."""
-    merged: dict[str, Kernel] = {}
-    for kernel in sorted(kernels, key=lambda kernel: -kernel.seconds):
-        name = short_name(kernel.name)
-        if first := merged.get(name):
-            launches, seconds = first.launches + kernel.launches, first.seconds + kernel.seconds
-            kernel = Kernel(first.name, launches, seconds)
-        merged[name] = kernel
-    return merged
-
-
-def short_name(name: str) -> str:
-    """Without namespaces and arguments. One of torch's generic kernels keeps its operation."""
-    head, arguments = re.split(r"[<(]|$", name.replace("(anonymous namespace)", ""), maxsplit=1)
-    short = head.removeprefix("void ").rpartition("::")[2].strip() or name
-    operations = re.findall(r"\w+Functor\w*|\w+_kernel_(?:cuda|impl)\b", arguments)
-    return f"{short}[{operations[-1]}]" if operations and "at::native" in head else short
 
 
 def _differences(

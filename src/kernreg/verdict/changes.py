@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from kernreg.records import Case, Disturbance, Fault, Metric, Outcome, doubtful
-from kernreg.results.timeline import Point, Revision, Timeline
+from kernreg.errors import Fault
+from kernreg.model.measurement import Case, Disturbance, Metric, Outcome, doubtful
+from kernreg.model.revision import Revision
+from kernreg.model.timeline import Point, Timeline
 from kernreg.verdict.noise import Noise, noise_of
 
 
@@ -40,7 +42,7 @@ class Shift:
     after: float
     size: float
     """As a difference of logarithms, which still has a meaning where there is no ratio."""
-    reach: float
+    half_width: float
     """Half the width of the interval around `size`."""
 
     @property
@@ -52,7 +54,7 @@ class Shift:
     def interval(self) -> tuple[float, float] | None:
         if not self.ratio:
             return None
-        factor = math.exp(min(self.reach, 10))
+        factor = math.exp(min(self.half_width, 10))
         return self.ratio / factor, self.ratio * factor
 
 
@@ -60,9 +62,9 @@ class Shift:
 class Change:
     case: Case
     verdict: Verdict
-    before: Revision | None
+    then: Point | None
     """None if the case has been so from its first result on."""
-    after: Revision
+    now: Point
     shift: Shift | None = None
     over_budget: tuple[float, float] | None = None
     """Its value and the limit."""
@@ -81,6 +83,14 @@ class Change:
     """No workload has its case any longer, so nothing can fix it."""
 
     @property
+    def before(self) -> Revision | None:
+        return self.then.revision if self.then else None
+
+    @property
+    def after(self) -> Revision:
+        return self.now.revision
+
+    @property
     def open(self) -> bool:
         return self.verdict.bad and not (self.fixed_in or self.retired)
 
@@ -96,11 +106,11 @@ def noise_in(timeline: Timeline, case: Case) -> Noise:
     return noise_of(case.metric, independent=sampled or not timeline.plain)
 
 
-def fault_of(case: Case, point: Point, sound: Revision | None) -> Fault:
+def fault_of(case: Case, point: Point, sound: Point | None) -> Fault:
     """A workload whose very code ran on `sound` has met a change in the library."""
     if point.fault is not Fault.WORKLOAD or not sound:
         return point.fault
-    then, now = (each.details()[case].conditions.workloads for each in (sound, point.revision))
+    then, now = (each.details()[case].conditions.workloads for each in (sound, point))
     return Fault.LIBRARY if then and then == now else Fault.WORKLOAD
 
 
@@ -111,6 +121,8 @@ def doubts(point: Point) -> frozenset[Disturbance]:
 def doubted(change: Change, slower: Point, shared: frozenset[Disturbance]) -> Change:
     """Unsure, if the slower side had a disturbance that the other did not share."""
     if causes := sorted(doubts(slower) - shared):
-        remedy = f"{slower.revision} was disturbed by {' and '.join(causes)}. Measure it again."
+        remedy = (
+            f"{slower.revision.label} was disturbed by {' and '.join(causes)}. Measure it again."
+        )
         return replace(change, verdict=Verdict.UNSURE, remedy=remedy)
     return change

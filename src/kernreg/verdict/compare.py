@@ -1,13 +1,15 @@
 """A verdict on each case between two versions, with false alarms held down over the report."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from kernreg.records import Case, Outcome
-from kernreg.results.record import Record
-from kernreg.results.timeline import Point, Revision, Timeline
-from kernreg.verdict.budgets import limit_in
+from kernreg.errors import KernregError
+from kernreg.model.measurement import Case, Outcome
+from kernreg.model.record import Record
+from kernreg.model.specs import Workloads
+from kernreg.model.timeline import Point, Timeline
+from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import (
     OF_OUTCOME,
     Change,
@@ -18,10 +20,9 @@ from kernreg.verdict.changes import (
     fault_of,
     noise_in,
 )
-from kernreg.verdict.footing import ALONE, FALSE_REPORT, rulers
+from kernreg.verdict.inputs import ALONE, FALSE_REPORT, thresholds
 from kernreg.verdict.noise import Noise
 from kernreg.verdict.student import critical
-from kernreg.worker.messages import WorkloadSpec
 
 # A change is confirmed with this many processes a side, if there are rounds left.
 _FEWEST_SAMPLES = 3
@@ -33,45 +34,45 @@ Unsettled = Callable[[Sequence[Change], Record], list[Case]]
 class _Evidence:
     size: float
     error: float
-    freedom: int
+    degrees_of_freedom: int
 
 
 @dataclass(frozen=True)
 class Judge:
     timeline: Timeline
     """Its history tells how noisy each case is from run to run."""
-    workloads: Mapping[str, WorkloadSpec]
+    workloads: Workloads
     tests: int
     """How many verdicts share the chance of a false alarm."""
     interleaved: bool = False
 
     def changes(self, base: Record, head: Record) -> list[Change]:
         """Of the cases that both have, less those that `base` skips and `head` does not break."""
-        then, now = (Revision.of(base), Revision.of(head))
-        judged = (
-            self._judge(case, Point.of(then, base.measurements[case]), Point.of(now, each))
-            for case, each in head.measurements.items()
-            if case in base.measurements
-        )
+
+        def point(record: Record, case: Case) -> Point:
+            return Point.of(record.revision, record.measurements[case], lambda: record.measurements)
+
+        shared = filter(base.measurements.__contains__, head.measurements)
+        judged = (self._judge(case, point(base, case), point(head, case)) for case in shared)
         return [change for change in judged if change]
 
     def _judge(self, case: Case, then: Point, now: Point) -> Change | None:
-        change = Change(case, Verdict.BETTER, then.revision, now.revision)
+        change = Change(case, Verdict.BETTER, then, now)
         if now.outcome is Outcome.SKIPPED and then.outcome is not Outcome.OK:
             return None
         if now.outcome is not Outcome.OK:
             standing = (then.outcome, then.fault) == (now.outcome, now.fault)
-            fault = fault_of(case, now, then.revision if then.samples else None)
+            fault = fault_of(case, now, then if then.samples else None)
             return replace(change, verdict=OF_OUTCOME[now.outcome], standing=standing, fault=fault)
         if then.outcome is Outcome.OK:
             change = self._weigh(change, then, now)
-        elif then.outcome is Outcome.FAILED and then.revision.details()[case].provisional:
-            remedy = f"No kernel of {then.revision} ran. Mend that, and measure it again."
+        elif then.outcome is Outcome.FAILED and then.details()[case].provisional:
+            remedy = f"No kernel of {then.revision.label} ran. Mend that, and measure it again."
             change = replace(change, verdict=Verdict.UNSURE, remedy=remedy)
 
         limit = limit_in(self.timeline, case, self.workloads)
-        if limit is not None and now.value >= limit:
-            standing = bool(then.samples) and then.value >= limit
+        if limit and exceeds(now.value, limit):
+            standing = bool(then.samples) and exceeds(then.value, limit)
             change = replace(change, over_budget=(now.value, limit), standing=standing)
             return replace(change, verdict=Verdict.WORSE, remedy="")
         return None if then.outcome is Outcome.SKIPPED else change
@@ -80,15 +81,15 @@ class Judge:
         noise = noise_in(self.timeline, change.case)
         evidence = self._evidence(change.case, noise, then, now)
         size, margin = abs(evidence.size), noise.margin_at(then.value)
-        reach, alone = (
-            critical(chance, evidence.freedom) * evidence.error
+        half_width, alone = (
+            critical(chance, evidence.degrees_of_freedom) * evidence.error
             for chance in (FALSE_REPORT / self.tests, ALONE)
         )
-        change = replace(change, shift=Shift(then.value, now.value, evidence.size, reach))
+        change = replace(change, shift=Shift(then.value, now.value, evidence.size, half_width))
 
         low = noise.position(min(then.value, now.value))
-        smallest = noise.smallest + (0 if self.interleaved else noise.fluke_at(low))
-        if size >= max(smallest, reach):
+        smallest = noise.smallest + (0 if self.interleaved else noise.run_bias_at(low))
+        if size >= max(smallest, half_width):
             slower, faster = (now, then) if evidence.size > 0 else (then, now)
             change = replace(change, verdict=Verdict.WORSE if slower is now else Verdict.BETTER)
             return doubted(change, slower, doubts(faster))
@@ -97,7 +98,7 @@ class Judge:
             return replace(change, verdict=Verdict.SAME)
 
         # By how much the error must shrink, to prove a change of this size or to rule one out.
-        ways = [reach / size] if size >= noise.smallest else []
+        ways = [half_width / size] if size >= noise.smallest else []
         ways += [alone / (margin - size)] if not suspect and size < margin else []
         needed = math.ceil(len(now.samples) * min(ways) ** 2)
         remedy = (
@@ -112,10 +113,10 @@ class Judge:
         size, error = other.position - one.position, math.hypot(one.error, other.error)
         if self.interleaved:
             # A lone sample has no spread of its own, and gets the usual one.
-            freedom = sum(max(1, len(point.samples) - 1) for point in (then, now))
-            return _Evidence(size, error, freedom)
-        ruler = rulers(self.timeline.tracks.get(case, ()), noise)(now.revision.name)
-        return _Evidence(size, error * ruler.scatter, ruler.freedom)
+            degrees_of_freedom = sum(max(1, len(point.samples) - 1) for point in (then, now))
+            return _Evidence(size, error, degrees_of_freedom)
+        threshold = thresholds(self.timeline.tracks.get(case, ()), noise)(now.revision.name)
+        return _Evidence(size, error * threshold.scatter, threshold.degrees_of_freedom)
 
 
 def unsure_cases(changes: Sequence[Change], base: Record) -> list[Case]:
@@ -147,3 +148,12 @@ def settle(
             for earlier, more in zip(records, measure(again), strict=True)
         ]
     return judge.changes(*records)
+
+
+def require_sound(base: Record) -> None:
+    failed = [each for each in base.measurements.values() if each.outcome is Outcome.FAILED]
+    if base.broken and all(each.provisional for each in failed):
+        raise KernregError(
+            f"There is nothing to compare with, for no kernel of {base.revision} ran. Mend that or "
+            f"name another base. {' '.join(dict.fromkeys(each.reason for each in failed))}"
+        )

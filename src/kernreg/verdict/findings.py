@@ -1,17 +1,16 @@
 """Changes that moved together, as one finding each."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from kernreg.history.ranges import Edition
-from kernreg.records import Metric
-from kernreg.results.timeline import Timeline
+from kernreg.model.measurement import Metric
+from kernreg.model.revision import Revision
+from kernreg.model.specs import Workloads
+from kernreg.model.timeline import Timeline
 from kernreg.verdict.acknowledgements import Acknowledgement, acknowledged
-from kernreg.verdict.causes import reason_of
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.regressions import changes_in
-from kernreg.worker.messages import WorkloadSpec
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,9 @@ class Finding:
         lead = self.lead
         return lead.retired and lead.verdict.bad and not (lead.fixed_in or lead.note)
 
-    def concerns(self, editions: Sequence[Edition]) -> bool:
+    def concerns(self, revisions: Sequence[Revision]) -> bool:
         """It came or went with one of these, or is still open at the last of them."""
-        lead, names = self.lead, [each.name for each in editions]
+        lead, names = self.lead, [each.name for each in revisions]
         order = [revision.name for revision in self.timeline.revisions]
         earlier = names[-1] not in order[: order.index(lead.after.name)]
         went = lead.fixed_in and lead.fixed_in.name
@@ -49,7 +48,7 @@ class Finding:
 
 def findings_in(
     timelines: Iterable[Timeline],
-    workloads: Mapping[str, WorkloadSpec],
+    workloads: Workloads,
     acknowledgements: Sequence[Acknowledgement],
 ) -> list[Finding]:
     """Of results that no workload claims, only those that were open."""
@@ -85,8 +84,8 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
 def _kin(timeline: Timeline, change: Change) -> str:
     """What the changes of one finding have in common."""
     if change.verdict in (Verdict.FAILED, Verdict.LOST):
-        return reason_of(change)
-    if change.verdict is Verdict.UNSURE and change.shift and change.size < change.shift.reach:
+        return change.now.reason
+    if change.verdict is Verdict.UNSURE and change.shift and change.size < change.shift.half_width:
         return ""  # most likely noise, so no workload is singled out
     return timeline.subject_of(change.case)
 

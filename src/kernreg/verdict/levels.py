@@ -53,36 +53,39 @@ class Level(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ruler:
+class StepThreshold:
     """What it takes for two levels of one series to differ."""
 
     smallest: float
-    fluke: float
+    run_bias: float
     """A level of one point must differ by this much more; one of two points, by half of it."""
     chance: float
     scatter: float = 1.0
     """How much this series scatters, as a multiple of what the noise model expects."""
-    freedom: int = MODEL_POINTS
+    degrees_of_freedom: int = MODEL_POINTS
 
     @cached_property
     def _errors(self) -> float:
-        return critical(self.chance, self.freedom) * self.scatter
+        return critical(self.chance, self.degrees_of_freedom) * self.scatter
 
-    def reach(self, one: Level, other: Level) -> float:
+    def half_width(self, one: Level, other: Level) -> float:
         """Half the width of the interval of their difference."""
         return self._errors * math.sqrt(one.variance + other.variance)
 
     def distance(self, one: Level, other: Level) -> float:
         """From 1 on, it is a step."""
-        smallest = self.smallest + self.fluke / min(len(one.positions), len(other.positions))
-        return abs(one.position - other.position) / max(smallest, self.reach(one, other))
+        smallest = self.smallest + self.run_bias / min(len(one.positions), len(other.positions))
+        return abs(one.position - other.position) / max(smallest, self.half_width(one, other))
 
 
-def find_levels(readings: Sequence[Reading], noise: Noise) -> tuple[list[Level], Ruler]:
+def find_levels(
+    readings: Sequence[Reading], noise: Noise, among: int = 1
+) -> tuple[list[Level], StepThreshold]:
     """Starts with many short levels, and joins levels until all that are left differ.
 
     The first estimate of the scatter comes from the jumps between neighbours. Each joining then
-    shows more of it, which may join more levels.
+    shows more of it, which may join more levels. The chance of a false step is shared `among` that
+    many series.
     """
     moves = [
         (after.position - before.position) / math.hypot(before.error, after.error)
@@ -92,32 +95,34 @@ def find_levels(readings: Sequence[Reading], noise: Noise) -> tuple[list[Level],
     typical = median_low([*jumps, _HALF, _HALF]) / _HALF
     typical = 1.0 if creeps else min(max(1.0, typical), noise.widest)
     quiet = noise.outliers and typical <= _QUIET
-    fluke = noise.fluke_at(min((each.position for each in readings), default=0))
-    chance = (_FALSE_STEP_IF_QUIET if quiet else _FALSE_STEP) / max(1, len(jumps))
+    run_bias = noise.run_bias_at(min((each.position for each in readings), default=0))
+    chance = (_FALSE_STEP_IF_QUIET if quiet else _FALSE_STEP) / max(1, len(jumps)) / among
 
-    def fitted(deviations: Sequence[float], freedom: int) -> Ruler:
+    def fitted(deviations: Sequence[float], degrees_of_freedom: int) -> StepThreshold:
         squares = math.fsum(each * each for each in deviations)
-        scatter = math.sqrt((MODEL_POINTS + squares) / (MODEL_POINTS + freedom))
+        scatter = math.sqrt((MODEL_POINTS + squares) / (MODEL_POINTS + degrees_of_freedom))
         if not quiet:  # the model must not make a noisy series look steady
-            scatter = max(scatter, math.sqrt(squares / max(1, freedom)))
+            scatter = max(scatter, math.sqrt(squares / max(1, degrees_of_freedom)))
         if not noise.outliers:
             scatter = min(scatter, noise.widest)
-        return Ruler(noise.smallest, fluke, chance, scatter, MODEL_POINTS + freedom)
+        return StepThreshold(
+            noise.smallest, run_bias, chance, scatter, MODEL_POINTS + degrees_of_freedom
+        )
 
     # Jumps far beyond the typical one may be steps.
     small = [jump for jump in jumps if jump <= 3 * typical]
-    ruler = fitted(small, len(small))
-    levels = _join(list(_flat_runs(readings, noise.smallest / 2)), ruler)
+    threshold = fitted(small, len(small))
+    levels = _join(list(_flat_runs(readings, noise.smallest / 2)), threshold)
     while not creeps:
         count = len(levels)
         if noise.outliers:
-            levels = _absorb_outliers(levels, ruler)
+            levels = _absorb_outliers(levels, threshold)
         residuals = [min(each, max(_WILDEST, 3 * typical)) for each in _residuals(readings, levels)]
-        ruler = fitted(residuals, len(readings) - len(levels))
-        levels = _join(levels, ruler)
+        threshold = fitted(residuals, len(readings) - len(levels))
+        levels = _join(levels, threshold)
         if len(levels) == count:
             break
-    return levels, ruler
+    return levels, threshold
 
 
 def _one_way(moves: Sequence[float]) -> bool:
@@ -146,7 +151,7 @@ def _residuals(readings: Sequence[Reading], levels: Sequence[Level]) -> Iterator
             yield abs(position - level.position) / error
 
 
-def _join(levels: Sequence[Level], ruler: Ruler) -> list[Level]:
+def _join(levels: Sequence[Level], threshold: StepThreshold) -> list[Level]:
     """Always the two neighbours that differ least."""
     starting = {level.start: level for level in levels}
     stopping = {level.stop: level for level in levels}
@@ -155,7 +160,7 @@ def _join(levels: Sequence[Level], ruler: Ruler) -> list[Level]:
     def consider(boundary: int) -> None:
         if boundary in starting and boundary in stopping:
             left, right = stopping[boundary], starting[boundary]
-            if (distance := ruler.distance(left, right)) < 1:
+            if (distance := threshold.distance(left, right)) < 1:
                 heapq.heappush(queue, (distance, left.start, boundary, right.stop))
 
     for level in levels:
@@ -171,12 +176,12 @@ def _join(levels: Sequence[Level], ruler: Ruler) -> list[Level]:
     return sorted(starting.values(), key=lambda level: level.start)
 
 
-def _absorb_outliers(levels: Sequence[Level], ruler: Ruler) -> list[Level]:
+def _absorb_outliers(levels: Sequence[Level], threshold: StepThreshold) -> list[Level]:
     """The newest level is never one: nothing shows yet that it will pass."""
     kept = list(levels[:1])
     for level, following in itertools.zip_longest(levels[1:], levels[2:]):
         previous = kept[-1]
-        if _false_start(previous, level, following) or _blip(previous, level, following, ruler):
+        if _false_start(previous, level, following) or _blip(previous, level, following, threshold):
             kept[-1] = previous.joined(level)
         else:
             kept.append(level)
@@ -191,12 +196,12 @@ def _false_start(first: Level, level: Level, following: Level | None) -> bool:
     return brief and outlasted and abs(rise) < _FAR_OUT_IF_OLDEST
 
 
-def _blip(previous: Level, level: Level, following: Level | None, ruler: Ruler) -> bool:
+def _blip(previous: Level, level: Level, following: Level | None, threshold: StepThreshold) -> bool:
     if following is None or len(level.positions) > _BRIEF:
         return False
     rise, fall = (level.position - each.position for each in (previous, following))
     # If it ends on a lasting level that is nearer than the old one, it was the start of that.
-    lasts = len(following.positions) > _BRIEF and ruler.distance(previous, following) >= 1
+    lasts = len(following.positions) > _BRIEF and threshold.distance(previous, following) >= 1
     if rise * fall <= 0 or (lasts and abs(fall) < abs(rise)):
         return False
     lone_dip = rise < 0 and len(level.positions) == 1

@@ -7,15 +7,15 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kernreg.records import Metric
-from kernreg.results.timeline import Point
+from kernreg.model.measurement import Metric
+from kernreg.model.timeline import Point
 
 # A few processes can agree by luck, so the usual spread counts for this many samples beside
 # theirs. It never lowers their spread.
 _USUAL_SAMPLES = 2
 # A median of a few samples has about this many times the variance of their mean.
 _MEDIAN_VARIANCE = 1.5
-# The share of stock asv's own interval that tells how far a result may be off.
+# The share of plain asv's own interval that tells how far a result may be off.
 _WIDTH_WEIGHT = 0.04
 _HUGE = 1e300
 
@@ -43,7 +43,7 @@ class Noise:
     """In the metric's unit. It adds to both spreads, and so tells on small values."""
     drifts: bool = False
     """Whatever spreads a run's processes also moves whole runs, by as much again."""
-    fluke: tuple[float, float] = (0.0, 0.0)
+    run_bias: tuple[float, float] = (0.0, 0.0)
     """How far a lone run can be off with no sign of it: a share, and at most this amount."""
     outliers: bool = False
     """A run is one process, so now and then one lands far from the rest."""
@@ -70,8 +70,8 @@ class Noise:
             variance += self.run**2 + jitter**2 + self.drifts * spread
         return Reading(self.position(value), math.sqrt(variance))
 
-    def fluke_at(self, position: float) -> float:
-        share, amount = self.fluke
+    def run_bias_at(self, position: float) -> float:
+        share, amount = self.run_bias
         value = abs(math.sinh(position)) * self.negligible
         return share if amount >= share * value else amount / value
 
@@ -84,15 +84,21 @@ class Noise:
 
 DEVICE = Noise(smallest=0.01, margin=0.02, process=0.002, run=0.002, widest=5, jitter=0.035e-6)
 HOST = Noise(
-    smallest=0.05, margin=0.25, process=0.03, run=0.02, widest=3, drifts=True, fluke=(0.55, 100e-6)
+    smallest=0.05,
+    margin=0.25,
+    process=0.03,
+    run=0.02,
+    widest=3,
+    drifts=True,
+    run_bias=(0.55, 100e-6),
 )
 FIRST_CALL = Noise(smallest=0.2, margin=0.4, process=0.05, run=0.06, widest=2, drifts=True)
 MEMORY = Noise(smallest=0.01, margin=0.02, process=0.001, negligible=1)
 # Another order of summation changes the error a little, and that is no news.
 ERROR = Noise(smallest=math.log(2), margin=1, process=0.01, widest=100, negligible=1e-6)
-# Stock asv takes all of a result's samples in one or two processes, so they say little.
-STOCK_ASV = Noise(
-    smallest=0.05, margin=0.2, run=0.007, widest=20, fluke=(0.0175, math.inf), outliers=True
+# Plain asv takes all of a result's samples in one or two processes, so they say little.
+PLAIN_ASV = Noise(
+    smallest=0.05, margin=0.2, run=0.007, widest=20, run_bias=(0.0175, math.inf), outliers=True
 )
 
 _BY_METRIC: dict[str, Noise] = {
@@ -105,4 +111,4 @@ _BY_METRIC: dict[str, Noise] = {
 
 def noise_of(metric: str, *, independent: bool) -> Noise:
     """`independent` says that each sample comes from a process of its own."""
-    return _BY_METRIC.get(metric, HOST) if independent else STOCK_ASV
+    return _BY_METRIC.get(metric, HOST) if independent else PLAIN_ASV

@@ -2,13 +2,15 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import median
 
-from kernreg.records import Case, Fault, Outcome
-from kernreg.results.timeline import Point, Revision, Timeline
-from kernreg.verdict.budgets import limit_in
+from kernreg.errors import Fault
+from kernreg.model.measurement import Case, Outcome
+from kernreg.model.specs import Workloads
+from kernreg.model.timeline import Point, Timeline
+from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import (
     OF_OUTCOME,
     Change,
@@ -19,15 +21,14 @@ from kernreg.verdict.changes import (
     fault_of,
     noise_in,
 )
-from kernreg.verdict.levels import Level, Ruler, find_levels
+from kernreg.verdict.levels import Level, StepThreshold, find_levels
 from kernreg.verdict.noise import Noise
-from kernreg.worker.messages import WorkloadSpec
 
 # A step is also fixed when no more than this share of it is left, and that is under 5%.
 _LEFT_OVER, _MOST_LEFT_OVER = 0.1, 0.05
 
 
-def changes_in(timeline: Timeline, workloads: Mapping[str, WorkloadSpec]) -> Iterator[Change]:
+def changes_in(timeline: Timeline, workloads: Workloads) -> Iterator[Change]:
     for case, track in timeline.tracks.items():
         yield from _breakages(case, track)
         if sound := [point for point in track if point.outcome is Outcome.OK]:
@@ -44,35 +45,35 @@ def _undisturbed_steps(case: Case, points: Sequence[Point], noise: Noise) -> Ite
     yield from _steps(case, calm, noise)
     if (newest := points[-1]) is not calm[-1]:
         for change in _steps(case, [*calm, newest], noise):
-            if change.after is newest.revision and change.verdict is Verdict.WORSE:
+            if change.now is newest and change.verdict is Verdict.WORSE:
                 yield doubted(change, newest, usual)
 
 
 def _steps(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change]:
-    levels, ruler = find_levels(list(map(noise.read, points)), noise)
+    levels, threshold = find_levels(list(map(noise.read, points)), noise)
     homes: dict[int, Level] = {}
     """For the start of each level that fixes a step, the level before the earliest such step."""
     for at, (old, new) in enumerate(itertools.pairwise(levels)):
         then, now = (points[level.start : level.stop] for level in (old, new))
         size = new.position - old.position
-        shift = Shift(_value(then), _value(now), size, ruler.reach(old, new))
-        change = Change(case, Verdict.BETTER, then[-1].revision, now[0].revision, shift)
+        shift = Shift(_value(then), _value(now), size, threshold.half_width(old, new))
+        change = Change(case, Verdict.BETTER, then[-1], now[0], shift)
         if size > 0:
             change = replace(change, verdict=Verdict.WORSE)
             for later in levels[at + 2 :]:
-                if later.position < old.position or _close(old, later, size, ruler):
+                if later.position < old.position or _close(old, later, size, threshold):
                     change = replace(change, fixed_in=points[later.start].revision)
                     homes.setdefault(later.start, old)
                     break
         elif home := homes.get(new.start):
-            change = replace(change, restores=_close(home, new, -size, ruler))
+            change = replace(change, restores=_close(home, new, -size, threshold))
         yield change
 
 
-def _close(one: Level, other: Level, step: float, ruler: Ruler) -> bool:
+def _close(one: Level, other: Level, step: float, threshold: StepThreshold) -> bool:
     """Whether what lies between them is nothing beside the step."""
     gap = abs(one.position - other.position)
-    within_noise = gap < step / 2 and ruler.distance(one, other) < 1
+    within_noise = gap < step / 2 and threshold.distance(one, other) < 1
     return within_noise or gap <= min(_LEFT_OVER * step, _MOST_LEFT_OVER)
 
 
@@ -82,7 +83,7 @@ def _value(points: Sequence[Point]) -> float:
 
 def _breakages(case: Case, track: Sequence[Point]) -> Iterator[Change]:
     """A case is not lost if it never ran. Failing from the start counts unless it has run since."""
-    sound: Revision | None = None
+    sound: Point | None = None
     """Where it last ran."""
     seen: set[tuple[Outcome, Fault]] = set()
     """Since then."""
@@ -90,27 +91,25 @@ def _breakages(case: Case, track: Sequence[Point]) -> Iterator[Change]:
     for at, point in enumerate(track):
         outcome, fault = point.outcome, fault_of(case, point, sound)
         if outcome is Outcome.OK:
-            sound, seen = point.revision, set()
+            sound, seen = point, set()
             continue
-        before = sound or (track[at - 1].revision if at else None)
+        before = sound or (track[at - 1] if at else None)
         failed = outcome is Outcome.FAILED and (before or never_ran)
         if (sound or outcome is Outcome.WRONG or failed) and (outcome, fault) not in seen:
             fix = next((p.revision for p in track[at:] if p.outcome is Outcome.OK), None)
-            yield Change(
-                case, OF_OUTCOME[outcome], before, point.revision, fixed_in=fix, fault=fault
-            )
+            yield Change(case, OF_OUTCOME[outcome], before, point, fixed_in=fix, fault=fault)
         seen.add((outcome, fault))
 
 
 def _breaches(case: Case, points: Sequence[Point], limit: float) -> Iterator[Change]:
-    runs = [list(run) for _, run in itertools.groupby(points, lambda point: point.value >= limit)]
+    runs = [list(run) for _, run in itertools.groupby(points, lambda p: exceeds(p.value, limit))]
     for earlier, (first, *_), later in zip([[], *runs], runs, [*runs[1:], []], strict=False):
-        if first.value >= limit:
+        if exceeds(first.value, limit):
             yield Change(
                 case,
                 Verdict.WORSE,
-                earlier[-1].revision if earlier else None,
-                first.revision,
+                earlier[-1] if earlier else None,
+                first,
                 over_budget=(first.value, limit),
                 fixed_in=later[0].revision if later else None,
             )

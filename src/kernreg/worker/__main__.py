@@ -8,26 +8,18 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
-from kernreg.records import Outcome
-from kernreg.worker.describe import describe
-from kernreg.worker.faults import Mistake, Scene
-from kernreg.worker.messages import WHERE_ARE_YOU, Describe, Problem, Request
+from kernreg.worker import describe
+from kernreg.worker.messages import WHERE_ARE_YOU, Describe, Import, Request
 
 _PR_SET_PDEATHSIG = 1
 
 
 def answer(request: Request) -> object:
-    if not isinstance(request, Describe):
-        from kernreg.worker import serve
+    if isinstance(request, Import | Describe):
+        return describe.answer(request)
+    from kernreg.worker import serve
 
-        return serve.answer(request)
-    try:
-        return describe(request)
-    except (Exception, SystemExit) as error:
-        place = Scene.of_error(error, request.suite.folders).place
-        kind = "" if isinstance(error, Mistake | NameError) else type(error).__name__
-        said = ": ".join(filter(None, (place, kind, str(error))))
-        return Problem(Outcome.FAILED, said, missing_module=isinstance(error, ImportError))
+    return serve.answer(request)
 
 
 def main() -> None:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernreg import limits
+from kernreg.model.sampling import Sampling
 from kernreg.worker.faults import Mistake
-from kernreg.worker.sampling import Sampling
-from kernreg.worker.workload import Workload
+from kernreg.workload import Cases, Workload
 
 _KNOWN = [name for name in (*dir(Workload), "before_call", "teardown") if name[0] != "_"]
 _SET_IN_SETUP = ("tolerance", "in_place")
@@ -46,7 +46,7 @@ def is_tolerance(value: Any) -> bool:
 _FLAG = (lambda value: value in (True, False, None), "True or False")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "device": (lambda value: value in ("cpu", "cuda"), "'cuda' or 'cpu'"),
-    "params": (lambda value: isinstance(value, Collection), "a list of values, or of such lists"),
+    "params": (lambda value: isinstance(value, Collection | Cases), "a list, or kernreg.Cases"),
     "tolerance": (is_tolerance, "a number from 0 on, or one for each part of the output"),
     "allclose": (lambda value: not value or _pair(value), "an rtol and an atol"),
     "processes": (lambda value: _count(value, 1, limits.PROCESSES), f"1 to {limits.PROCESSES}"),

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from kernreg.worker.workload import Workload, wall_metric
+from kernreg.workload import Workload, wall_metric
 
 
 class Call:
@@ -57,6 +57,12 @@ class Call:
     def forget_unchanged(self) -> None:
         """After a call: what that left alone, such as weights, need not be restored."""
         self._copies = [(memory, copy) for memory, copy in self._copies if not memory.equal(copy)]
+
+    def warm_up(self) -> None:
+        """Loads or compiles the kernels, which must not use up the sampling time."""
+        self.ready()()
+        self.synchronize()
+        self.forget_unchanged()
 
     def synchronize(self) -> None:
         if self.workload.device == "cuda":

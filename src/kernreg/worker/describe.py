@@ -10,14 +10,15 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from kernreg.records import Budget, Gpu, Metric
+from kernreg.model.measurement import Budget, Gpu, Metric, Outcome
+from kernreg.model.specs import MetricSpec, WorkloadSpec
 from kernreg.text import printable
 from kernreg.worker.attributes import vet, vet_instances
-from kernreg.worker.faults import Mistake
-from kernreg.worker.messages import Describe, MetricSpec, Suite, WorkloadSpec
-from kernreg.worker.shapes import UNSTEADY, axes, name_of
-from kernreg.worker.suite import load_workloads
-from kernreg.worker.workload import Workload
+from kernreg.worker.faults import Mistake, Scene
+from kernreg.worker.messages import Describe, Import, Problem, Suite
+from kernreg.worker.shapes import UNSTEADY, name_of, per_version, shapes_of
+from kernreg.worker.suite import load_module, load_workloads
+from kernreg.workload import Workload
 
 
 class _DeferredModule(ModuleType):
@@ -31,9 +32,22 @@ class _DeferredModule(ModuleType):
         return getattr(importlib.import_module(self.__name__), name)
 
 
-def describe(request: Describe) -> tuple[WorkloadSpec, ...]:
+def answer(request: Import | Describe) -> object:
     sys.modules.setdefault("torch", _DeferredModule("torch"))
-    workloads = load_workloads(request.suite)
+    try:
+        if isinstance(request, Describe):
+            return _describe(request)
+        load_module(request.suite, request.module)
+        return None
+    except (Exception, SystemExit) as error:
+        place = Scene.of_error(error, request.suite.folders).place
+        kind = "" if isinstance(error, Mistake | NameError) else type(error).__name__
+        said = ": ".join(filter(None, (place, kind, str(error))))
+        return Problem(Outcome.FAILED, said, missing_module=isinstance(error, ImportError))
+
+
+def _describe(request: Describe) -> tuple[WorkloadSpec, ...]:
+    workloads = load_workloads(request.suite, request.modules)
     specs = tuple(_spec(name, workloads[name], request.suite, request.gpu) for name in workloads)
     vet_instances(tuple(request.suite.folders))
     owners = {name: name for name in workloads}
@@ -42,16 +56,17 @@ def describe(request: Describe) -> tuple[WorkloadSpec, ...]:
             if (owner := owners.setdefault(former, spec.name)) != spec.name:
                 said = f"{spec.name} cannot take the results of {former}, which are {owner}'s."
                 raise Mistake(said, workloads[spec.name], "former_names")
-    earlier = {spec.name: list(map(set, spec.params)) for spec in request.earlier}
+    earlier = {spec.name: set(spec.shapes) for spec in request.earlier}
     for spec in specs if earlier else ():
-        if list(map(set, spec.params)) != earlier.get(spec.name):
+        if set(spec.shapes) != earlier.get(spec.name):
             raise Mistake(f"{spec.name} {UNSTEADY}", workloads[spec.name], "params")
     return request.earlier or specs
 
 
 def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) -> WorkloadSpec:
     vet(name, workload, tuple(suite.folders))
-    params = {axis: tuple(values) for axis, values in axes(workload, suite).items()}
+    params = tuple(workload.param_names)
+    shapes = () if per_version(workload) else tuple(shapes_of(workload, suite))
 
     timed = [member for member in dir(workload) if member.startswith("time_")]
     if len(timed) != 1:
@@ -85,8 +100,9 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         first_calls=min(workload.first_calls, workload.processes),
         compile_ahead=workload.compile_ahead,
         timeout=workload.timeout,
-        param_names=tuple(params),
-        params=tuple(params.values()),
+        param_names=params,
+        shapes=shapes,
+        per_version=per_version(workload),
         metrics=tuple(_metric(workload, metric) for metric in metrics),
         budgets=tuple(_budget(workload, each, metrics, params) for each in workload.budgets),
         baseline=workload.baseline,

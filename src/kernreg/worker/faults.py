@@ -10,18 +10,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernreg.errors import is_full_disk
-from kernreg.records import Fault, Outcome
+from kernreg.errors import Fault, is_full_disk
+from kernreg.model.measurement import Outcome
 from kernreg.worker.messages import Problem
-from kernreg.worker.workload import Skip, Workload, WrongOutput
+from kernreg.workload import Skip, Workload, WrongOutput
 
 _STAGE = re.compile(
     r"<module>|load|setup|before_call|reference|interpret|facts|teardown|(time|track)_\w+"
 )
-_HARNESS = re.compile(r"/kernreg/worker/(?!workload\.py)\w+\.py$")
+_HARNESS = re.compile(r"/kernreg/(worker|model|system)/[\w/]+\.py$")
 # Workloads and libraries both call these, so their frames tell on neither.
 _NEUTRAL = re.compile(
-    r"^<|/kernreg/worker/workload\.py$|-packages/(torch|numpy)/"
+    r"^<|/kernreg/workload\.py$|-packages/(torch|numpy)/"
     r"|/lib(64)?/python3[\d.t]*/(?!\w+-packages/)"
 )
 

@@ -1,13 +1,15 @@
 """What the controlling process and a worker say to each other."""
 
-import operator
+import pkgutil
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernreg.records import Budget, Case, Fault, Gpu, Kernel, Measurement, Outcome, Timer
+from kernreg.errors import Fault
+from kernreg.model.measurement import Gpu, Kernel, Outcome, Params, Timer
+from kernreg.model.specs import WorkloadSpec
 
 # On this signal a worker prints its stack, and ends.
 WHERE_ARE_YOU = signal.SIGUSR2
@@ -18,11 +20,16 @@ class Suite:
     """A folder of workloads, with the values that replace their parameters of the same name."""
 
     folder: Path
-    params: Mapping[str, list[Any]]
+    params: Mapping[str, list[Any]] = field(hash=False)
     common: Path | None = None
     """A package that they may import by its folder's name."""
     references: Path | None = None
     """Where their slow references are kept."""
+
+    @property
+    def modules(self) -> list[str]:
+        """The names of its modules, found without importing any. The first is its own."""
+        return ["", *_modules_in(self.folder, "")]
 
     @property
     def folders(self) -> list[Path]:
@@ -31,53 +38,23 @@ class Suite:
 
 
 @dataclass(frozen=True)
-class Describe:
-    """List a suite's workloads. Answered with a tuple of WorkloadSpec."""
+class Import:
+    """Import one module of a suite, without torch if it can be. Answered with None."""
 
     suite: Suite
+    module: str
+    """Its name within the suite, which itself has none."""
+
+
+@dataclass(frozen=True)
+class Describe:
+    """List the workloads of these modules. Answered with a tuple of WorkloadSpec."""
+
+    suite: Suite
+    modules: tuple[str, ...]
     gpu: Gpu | None
-    earlier: tuple["WorkloadSpec", ...] = ()
+    earlier: tuple[WorkloadSpec, ...] = ()
     """Another process's answer, which stands if this one has the same shapes."""
-
-
-@dataclass(frozen=True)
-class MetricSpec:
-    name: str
-    unit: str
-    source: str
-
-
-@dataclass(frozen=True)
-class WorkloadSpec:
-    """What is known of a workload without running it."""
-
-    name: str
-    title: str
-    summary: str
-    version: str
-    on_gpu: bool
-    processes: int
-    first_calls: int
-    compile_ahead: bool
-    timeout: float
-    param_names: tuple[str, ...]
-    params: tuple[tuple[str, ...], ...]
-    metrics: tuple[MetricSpec, ...]
-    budgets: tuple[Budget, ...]
-    """Each names its metric, and has the `repr` of each value in `where`."""
-    baseline: str
-    traffic: str
-    obstacle: str | None
-    """Why it cannot run on this machine."""
-    former_names: tuple[str, ...] = ()
-
-    def has(self, shape: Sequence[str]) -> bool:
-        return len(shape) == len(self.params) and all(map(operator.contains, self.params, shape))
-
-    def made(self, case: Case, measurement: Measurement) -> bool:
-        """Whether a stored result is of this version of the workload, whatever its shape."""
-        stored = (case.workload, measurement.version, len(case.params))
-        return stored == (self.name, self.version, len(self.param_names))
 
 
 @dataclass(frozen=True)
@@ -88,11 +65,27 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Start:
-    """Import these workloads' libraries. Answered with the versions of `packages`, by name."""
+class ListShapes:
+    """Ask the installed version for a workload's shapes. Answered with a tuple of them."""
 
     suite: Suite
-    workloads: tuple[str, ...]
+    workload: str
+
+
+@dataclass(frozen=True)
+class Load:
+    """Import a workload and its library. Answered with None."""
+
+    suite: Suite
+    workload: str
+
+
+@dataclass(frozen=True)
+class Start:
+    """Get ready to measure what is loaded. Answered with the versions of `packages`, by name."""
+
+    suite: Suite
+    on_gpu: bool
     packages: tuple[str, ...]
 
 
@@ -102,8 +95,7 @@ class Take:
 
     suite: Suite
     workload: str
-    shape: tuple[str, ...]
-    """The names of its values."""
+    shape: Params
     metrics: tuple[str, ...]
     timer: Timer
     check: bool
@@ -138,4 +130,11 @@ class Sample:
     renewed: bool = False
 
 
-Request = Describe | Probe | Start | Take
+Request = Import | Describe | Probe | ListShapes | Load | Start | Take
+
+
+def _modules_in(folder: Path, prefix: str) -> Iterator[str]:
+    for found in pkgutil.iter_modules([str(folder)], prefix):
+        yield found.name
+        if found.ispkg:
+            yield from _modules_in(folder / found.name.removeprefix(prefix), f"{found.name}.")

@@ -8,45 +8,54 @@ import math
 import platform
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 
-from kernreg.records import Metric, Outcome, Timer
+from kernreg.model.measurement import Metric, Outcome, Timer
+from kernreg.model.sampling import Sampling
 from kernreg.worker.call import uses_autograd
+from kernreg.worker.checks.kept import reference_file
+from kernreg.worker.checks.reference import ReferenceCheck
 from kernreg.worker.faults import Mistake, problem_of
-from kernreg.worker.messages import Probe, Problem, Sample, Start, Take
-from kernreg.worker.references import reference_file
-from kernreg.worker.sampling import Sampling
-from kernreg.worker.shapes import values_of
-from kernreg.worker.suite import load_workloads
-from kernreg.worker.timeline import DeviceTime
+from kernreg.worker.messages import ListShapes, Load, Probe, Problem, Sample, Start, Take
+from kernreg.worker.shapes import shapes_of, values_of
+from kernreg.worker.suite import load_workload
+from kernreg.worker.timers.spans import DeviceTime
 from kernreg.worker.trial import DEVICE_TIMERS, Trial
-from kernreg.worker.workload import Workload, wall_metric
+from kernreg.workload import Workload, wall_metric
 
 # Under cudaMallocAsync, freeing memory in a spoilt context aborts the process before it has
 # answered. The error that spoilt it is kept, and its frames keep the tensors.
 _spoilt_by: list[Exception] = []
 
+_Request = Probe | ListShapes | Load | Start | Take
 
-def answer(request: Probe | Start | Take) -> object:
+
+def answer(request: _Request) -> object:
     try:
         match request:
             case Probe():
                 _probe(request.timer)
-                return None
+            case ListShapes(suite, name):
+                return tuple(shapes_of(load_workload(suite, name), suite))
+            case Load(suite, name):
+                torch.set_grad_enabled(False)
+                load_workload(suite, name)().load()
             case Start():
                 return _start(request)
             case Take():
                 return _take(request)
+        return None
     except Exception as error:
         return _problem(error, request)
     finally:
-        if not _spoilt_by:
+        if isinstance(request, Probe | Take) and not _spoilt_by:
             _release_memory()
 
 
-def _problem(error: Exception, request: Probe | Start | Take) -> Problem:
+def _problem(error: Exception, request: _Request) -> Problem:
     if not (healthy := _healthy()):
         _spoilt_by.append(error)
     if isinstance(request, Probe):
@@ -62,17 +71,12 @@ def _probe(timer: Timer) -> None:
 
 
 def _start(request: Start) -> dict[str, str]:
-    torch.set_grad_enabled(False)
-    workloads = [load_workloads(request.suite)[name] for name in request.workloads]
-    for workload in workloads:
-        # The error comes again with each case that it concerns.
-        with contextlib.suppress(Exception):
-            workload().load()
-    if any(workload.device == "cuda" for workload in workloads):
+    if request.on_gpu:
         torch.cuda.synchronize()  # creates the context
     # What is imported by now is left out of every later collection, which is then quick.
     gc.freeze()
     gc.enable()
+    _release_memory()
 
     versions = {"python": platform.python_version(), "torch": str(torch.__version__)}
     for name, runtime in (("cuda", torch.version.cuda), ("hip", torch.version.hip)):
@@ -86,11 +90,12 @@ def _start(request: Start) -> dict[str, str]:
 
 def _take(request: Take) -> Sample | Problem:
     suite, name = request.suite, request.workload
-    workload = load_workloads(suite)[name]
+    workload = load_workload(suite, name)
     params = values_of(request.shape, workload, suite)
     kept = reference_file(suite, name, request.shape) if workload.keep_reference else None
+    check = partial(ReferenceCheck, file=kept)
     with torch.set_grad_enabled(uses_autograd(workload)):
-        trial = Trial(workload(), params, request.timer, kept, renews=request.renews)
+        trial = Trial(workload(), params, request.timer, check, renews=request.renews)
         taken = _to_its_end(trial, params, request)
         later = isinstance(taken, Problem) and trial.right_at_first and not taken.fatal
         if later and trial.workload.in_place and not request.renews:
@@ -108,7 +113,7 @@ def _to_its_end(trial: Trial, params: tuple[Any, ...], request: Take) -> Sample 
         taken = _problem(error, request)
     try:
         if not _spoilt_by:
-            trial.tear_down()
+            trial.instances.tear_down()
     except Exception:
         if isinstance(taken, Sample):  # or it would hide the first problem
             raise

@@ -3,55 +3,53 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from kernreg import limits
+from kernreg.model.measurement import Params
+from kernreg.model.specs import axes_of
 from kernreg.worker.faults import Mistake
 from kernreg.worker.messages import Suite
-from kernreg.worker.workload import Workload
+from kernreg.workload import Cases, Skip, Workload
 
 UNSTEADY = (
     "has values whose names differ from one process to the next. Give it fixed numbers, strings, "
     "or values with a fixed repr."
 )
+_ONE_TOO_MANY = limits.SHAPES + 1
 
 
-def axes(workload: type[Workload], suite: Suite) -> dict[str, dict[str, Any]]:
-    """Each parameter's values, by their names. As in asv, a flat list is a single parameter."""
+def per_version(workload: type[Workload]) -> bool:
+    return isinstance(workload.params, Cases) and callable(workload.params.rows)
 
-    def mistake(words: str) -> Mistake:
-        return Mistake(f"{workload.__name__} {words}", workload, "params")
 
+@cache
+def shapes_of(workload: type[Workload], suite: Suite) -> dict[Params, tuple[Any, ...]]:
+    """The values of each shape, by their names. A parameter that the suite sets has its values."""
     names = workload.param_names
-    params = list(itertools.islice(workload.params, limits.SHAPES + 1))
-    if params and not isinstance(params[0], list | tuple):
-        params = [params]
-    if len(params) != len(names) or len(set(names)) < len(names):
-        raise mistake("needs one entry in param_names for each parameter.")
-    given = [suite.params.get(name, values) for name, values in zip(names, params, strict=True)]
-    # An iterator would be used up by the first shape.
-    if not all(isinstance(each, Collection) for each in given):
-        raise mistake("needs a list of values for each parameter.")
-    lists = [list(itertools.islice(values, limits.SHAPES + 1)) for values in given]
-    if math.prod(map(len, lists)) > limits.SHAPES:
-        where = "[params] of library.toml" if suite.params.keys() & names else "its params"
-        raise mistake(f"has more than {limits.SHAPES:,} shapes. List fewer values in {where}.")
-
-    named = {}
-    for name, values in zip(names, lists, strict=True):
-        named[name] = own = {name_of(value): value for value in values}
-        if not own or len(own) < len(values) or any(" at 0x" in each for each in own):
-            raise mistake(f"needs values for {name} that have distinct, lasting reprs.")
-    return named
+    shapes: dict[Params, tuple[Any, ...]] = {}
+    # A block has a list of values for each parameter, and stands for all their combinations.
+    for block in _blocks(workload):
+        if len(block) != len(names) or len(set(names)) < len(names):
+            raise _mistake(workload, "needs one entry in param_names for each parameter.")
+        axes = [
+            _named(workload, name, suite.params.get(name, values))
+            for name, values in zip(names, block, strict=True)
+        ]
+        _require_room(workload, suite, axes)
+        values = itertools.product(*(axis.values() for axis in axes))
+        shapes.update(zip(itertools.product(*axes), values, strict=True))
+        _require_room(workload, suite, [shapes])
+    _require_room(workload, suite, axes_of(shapes))
+    return shapes
 
 
-def values_of(shape: Sequence[str], workload: type[Workload], suite: Suite) -> tuple[Any, ...]:
-    pairs = zip(axes(workload, suite).values(), shape, strict=True)
-    try:
-        return tuple(values[name] for values, name in pairs)
-    except (KeyError, ValueError):
-        raise Mistake(f"{workload.__name__} {UNSTEADY}", workload, "params") from None
+def values_of(shape: Params, workload: type[Workload], suite: Suite) -> tuple[Any, ...]:
+    if shape in (shapes := shapes_of(workload, suite)):
+        return shapes[shape]
+    raise Skip("this version does not list it") if per_version(workload) else _mistake(workload)
 
 
 def name_of(value: object) -> str:
@@ -63,6 +61,43 @@ def name_of(value: object) -> str:
             kind = type(each).__name__
             text = text.replace(repr(each), members if kind == "set" else f"{kind}({members})")
     return text
+
+
+def _blocks(workload: type[Workload]) -> list[list[Any]]:
+    """As in asv, a flat list is a single parameter."""
+    if not isinstance(params := workload.params, Cases):
+        lists = list(itertools.islice(params, _ONE_TOO_MANY))
+        return [[lists] if lists and not isinstance(lists[0], list | tuple) else lists]
+    rows = itertools.islice(params.rows() if callable(params.rows) else params.rows, _ONE_TOO_MANY)
+    lone = len(workload.param_names) == 1
+    blocks = [[[v] for v in ([r] if lone or not isinstance(r, list | tuple) else r)] for r in rows]
+    if len(blocks) > limits.SHAPES or not (blocks or per_version(workload)):
+        raise _mistake(workload, f"needs from 1 to {limits.SHAPES:,} cases.")
+    return blocks
+
+
+def _named(workload: type[Workload], name: str, given: Any) -> dict[str, Any]:
+    if not isinstance(given, Collection):  # an iterator would be used up by the first shape
+        raise _mistake(workload, "needs a list of values for each parameter.")
+    values = list(itertools.islice(given, _ONE_TOO_MANY))
+    named = {name_of(value): value for value in values}
+    if not named or len(named) < len(values) or any(" at 0x" in each for each in named):
+        raise _mistake(workload, f"needs values for {name} that have distinct, lasting reprs.")
+    return named
+
+
+def _require_room(workload: type[Workload], suite: Suite, axes: Iterable[Collection[Any]]) -> None:
+    if math.prod(map(len, axes)) > limits.SHAPES:
+        settings = suite.params.keys() & workload.param_names
+        where = "[params] of library.toml" if settings else "its params"
+        said = f"has more than {limits.SHAPES:,} shapes. List fewer values in {where}."
+        if isinstance(workload.params, Cases):
+            said += " asv stores every combination, so join values that go together in one tuple."
+        raise _mistake(workload, said)
+
+
+def _mistake(workload: type[Workload], words: str = UNSTEADY) -> Mistake:
+    return Mistake(f"{workload.__name__} {words}", workload, "params")
 
 
 def _sets_in(value: object) -> Iterator[set[Any] | frozenset[Any]]:

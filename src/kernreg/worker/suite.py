@@ -3,28 +3,28 @@
 import importlib
 import importlib.util
 import inspect
-import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
 from kernreg.worker.faults import Mistake
 from kernreg.worker.messages import Suite
-from kernreg.worker.workload import Workload
+from kernreg.workload import Workload
 
 _ASV_PREFIXES = ("time_", "timeraw_", "track_", "mem_", "peakmem_")
 
 
-def load_workloads(suite: Suite) -> dict[str, type[Workload]]:
-    """The suite's workloads, by asv's name for them. A leading underscore hides a class."""
+def load_workloads(suite: Suite, modules: Iterable[str]) -> dict[str, type[Workload]]:
+    """Of these modules, by asv's name for them. A leading underscore hides a class."""
     workloads = {}
-    for module in _modules(suite):
+    for place in modules:
+        module = load_module(suite, place)
         for name, member in vars(module).items():
             if name.startswith("_") or getattr(member, "__module__", None) != module.__name__:
                 continue
             if inspect.isclass(member) and issubclass(member, Workload):
-                workloads[".".join([*module.__name__.split(".")[1:], name])] = member
+                workloads[f"{place}.{name}".lstrip(".")] = member
             elif any(each.startswith(_ASV_PREFIXES) for each in [name, *dir(member)]):
                 raise Mistake(
                     f"{name} is a plain asv benchmark, whose output nothing would check. "
@@ -34,20 +34,26 @@ def load_workloads(suite: Suite) -> dict[str, type[Workload]]:
     return workloads
 
 
-def _modules(suite: Suite) -> Iterator[ModuleType]:
+def load_workload(suite: Suite, name: str) -> type[Workload]:
+    return load_workloads(suite, [name.rpartition(".")[0]])[name]
+
+
+def load_module(suite: Suite, name: str) -> ModuleType:
     if suite.common and (suite.common / "__init__.py").exists():
-        _package(suite.common)
-    yield _package(suite.folder)
-    for found in pkgutil.walk_packages([str(suite.folder)], f"{suite.folder.name}."):
-        yield importlib.import_module(found.name)
+        _import_package(suite.common)
+    _import_package(suite.folder)
+    return importlib.import_module(f"{suite.folder.name}.{name}".rstrip("."))
 
 
-def _package(folder: Path) -> ModuleType:
+def _import_package(folder: Path) -> None:
     """Its parent stays off sys.path, where a library's folder would hide the library."""
     if folder.name not in sys.modules:
         spec = importlib.util.spec_from_file_location(folder.name, folder / "__init__.py")
         assert spec is not None
         assert spec.loader is not None
         sys.modules[folder.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[folder.name])
-    return sys.modules[folder.name]
+        try:
+            spec.loader.exec_module(sys.modules[folder.name])
+        except BaseException:
+            del sys.modules[folder.name]
+            raise

@@ -3,10 +3,12 @@
 import json
 from typing import Any
 
-from kernreg.report.findings import Report, explain, reproduce
+from kernreg.model.timeline import Timeline
+from kernreg.report.changes import explain
+from kernreg.report.commands import reproduce
+from kernreg.report.report import Report
 from kernreg.results.notes import kernel_json
-from kernreg.results.timeline import Timeline
-from kernreg.verdict.causes import Cause, cause_of, reason_of
+from kernreg.verdict.causes import Cause, cause_of
 from kernreg.verdict.changes import Change, Verdict
 
 FORMAT = 1
@@ -46,7 +48,7 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "environment": timeline.environment,
         "finding": None if same else finding,
         "acknowledged": change.note or None,
-        "reason": reason_of(change) or None,
+        "reason": change.now.reason or None,
         "remedy": change.remedy or None,
         "place": cause.place,
         "kernels": [

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from kernreg.report.findings import CASE_HEADINGS, Entry, Report, case_row, told
+from kernreg.report.changes import CASE_HEADINGS, case_row
+from kernreg.report.report import Report, told
+from kernreg.report.sentences import Sentences
 from kernreg.text import printable
 from kernreg.verdict.changes import Verdict
 
@@ -25,7 +27,7 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
     page.add((f"- {_text(each.rstrip())}\n" for each in tallies), LIMIT // 6)
     page.add((f"- Note: {_text(each)}\n" for each in report.caveats.notes), LIMIT // 4)
 
-    entries = [(finding.timeline, Entry.of(finding)) for finding in findings]
+    entries = [(finding.timeline, Sentences(finding)) for finding in findings]
     rows = (
         _row(n, e.verdict, t, e.subject, e.revisions, e.extent, e.state)
         for n, (t, e) in enumerate(entries, 1)
@@ -68,8 +70,8 @@ def _while_they_fit(parts: Iterable[str], room: int) -> Iterator[str]:
         yield part
 
 
-def _reasons(number: int, entry: Entry) -> str:
-    body = "\n".join(line[:_LONGEST_LINE] for line in (*entry.why, f"$ {entry.command}"))
+def _reasons(number: int, entry: Sentences) -> str:
+    body = "\n".join(line[:_LONGEST_LINE] for line in entry.details)
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", body))])
     return (
         f"\n**{number}.** {entry.verdict}: {_text(entry.subject)}\n{fence}text\n{body}\n{fence}\n"

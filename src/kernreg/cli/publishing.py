@@ -1,0 +1,138 @@
+"""Building a workspace's site: kernreg's pages, and asv's graphs of each library."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from kernreg.asv_plugin import commands as asv
+from kernreg.asv_plugin import pages as asv_pages
+from kernreg.config.library import Library
+from kernreg.config.workspace import PACKAGE, Workspace
+from kernreg.environment.installation import Installation
+from kernreg.errors import KernregError
+from kernreg.measure.discovery import catalog_of, describe, suite_of
+from kernreg.model.catalog import Catalog
+from kernreg.model.caveats import Caveats
+from kernreg.report.reader import ResultsReader
+from kernreg.results.branch import history_file, stored_history
+from kernreg.results.store import Store, orphans
+from kernreg.site.build import write_site
+from kernreg.site.project import FOLDER, Project
+from kernreg.site.sources import library_project
+from kernreg.site.tables import side_by_side
+from kernreg.system.files import digest, files_in, locked
+from kernreg.system.progress import remark
+from kernreg.system.terminal import say
+
+
+def build_site(workspace: Workspace, *, after_run: bool = False) -> list[str]:
+    """Returns the doubts that its pages state.
+
+    After a run it needs no results, and keeps the pages of each library that has not changed.
+    """
+    with locked(workspace.html):
+        return _build(workspace, after_run)
+
+
+def _build(workspace: Workspace, after_run: bool) -> list[str]:
+    for name in workspace.history_names():
+        with suppress(KernregError):  # which reading it will meet again
+            Store(workspace.results / name, name).settle()
+    reader = ResultsReader(workspace, _catalog)
+    projects = {each.name: each for each in _projects(reader)}
+    whole = Caveats()
+    for project in projects.values():
+        whole.add(project.caveats)
+    for note in () if after_run else whole.notes + whole.pending:
+        remark(note)
+    measured = [name for name, project in projects.items() if project.timelines]
+    # The last site must not stay to vouch for results that can no longer be read.
+    if not (measured or ((whole.doubts or whole.notes) and (workspace.html / FOLDER).exists())):
+        if not after_run:
+            whole.require_none()
+            raise KernregError("There are no results to publish. `kernreg run` measures some.")
+        return whole.doubts
+    if FOLDER in projects:
+        raise KernregError(f"The site needs the name {FOLDER}. Rename benchmarks/{FOLDER}.")
+
+    assets = _assets(workspace.cache / "npm")
+    tables, kept = side_by_side(reader, list(projects.values())), []
+    for name in measured:
+        stamp = _stamp(workspace, projects[name], reader.peaks, bool(tables), list(assets))
+        project = replace(projects[name], stamp=stamp)
+        # `asv publish` may have emptied the second folder since.
+        if after_run and all((workspace.html / f / stamp).exists() for f in (project.folder, name)):
+            kept.append(project := replace(project, has_graphs=True))
+        projects[name] = project if project in kept else _with_graphs(workspace, project, assets)
+    page = write_site(workspace.html, list(projects.values()), tables, reader.peaks, kept)
+    say(f"\nThe site is at {page}. Open it, or serve it with `kernreg preview`.")
+    return whole.doubts
+
+
+def _projects(reader: ResultsReader) -> Iterator[Project]:
+    """A library that cannot be read gets a row that says so, and costs no other its pages."""
+    workspace = reader.workspace
+    for folder in workspace.library_names():
+        names = [folder]
+        with reader.caveats[folder].going_on():
+            names = [each.name for each in workspace.histories([workspace.library(folder)])]
+        for name in names:
+            project = Project(name, [], [], {})
+            with reader.caveats[name].going_on():
+                project = library_project(reader, library := workspace.library(name))
+                if library.of_commits:
+                    reader.caveats[name].notes += Store.of(library).branch.strays()
+            yield replace(project, caveats=reader.caveats[name])
+    for name, note in orphans(workspace).items():
+        yield Project(name, [], [], {}, caveats=Caveats(notes=[note]))
+
+
+def _stamp(workspace: Workspace, project: Project, *shared: object) -> str:
+    """Its tables may hold another library's results."""
+    library = workspace.library(project.name)
+    folders = (PACKAGE, library.folder, workspace.results_of(library))
+    files = ((path, (folder / path).stat()) for folder in folders for path in files_in(folder))
+    states = [(path, each.st_size, each.st_mtime_ns) for path, each in files]
+    own = (project.workloads, list(project.tables.values()), project.caveats)
+    return f".published-{digest(states, own, shared)}"
+
+
+def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes]) -> Project:
+    """If asv refuses one library, the rest of the site is still worth having."""
+    library, folder = workspace.library(project.name), workspace.html / project.name
+    try:
+        Store.of(library).require_whole()
+        asv.publish(library, history_file(library), workspace.results_of(library), folder)
+    except KernregError as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        cause = "They would pass over what cannot be read." if project.caveats.doubts else error
+        remark(f"asv's graphs of {project.name} are left out. {cause}")
+        return project
+    asv_pages.adapt(folder, project, stored_history(library), assets)
+    (folder / project.stamp).touch()
+    return replace(project, has_graphs=True)
+
+
+def _catalog(library: Library) -> Catalog:
+    """Publishing installs nothing, so it does without workloads that do not import here."""
+    specs, problems = describe(suite_of(library), None, Installation(Path(sys.executable)))
+    for reason in dict.fromkeys(problem.reason for problem in problems.values()):
+        remark(
+            f"The pages of {library.name} lack titles, budgets and tables, for its workloads do "
+            f"not import here: {reason}"
+        )
+    return catalog_of(library, specs, problems)
+
+
+def _assets(cache: Path) -> dict[str, bytes]:
+    try:
+        return asv_pages.fetch_assets(cache)
+    except KernregError as error:
+        remark(
+            f"asv's graphs will load their scripts from CDNs, for no copies could be had: {error}. "
+            f"Publish once where the npm registry is in reach, or copy {cache} from such a machine."
+        )
+        return {}

@@ -1,0 +1,1 @@
+"""The workspace, and the files in it that people edit."""

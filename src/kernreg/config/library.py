@@ -1,0 +1,271 @@
+"""A tracked library: its folder under `benchmarks/`, and the `library.toml` in it."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from kernreg import limits
+from kernreg.addresses import is_web_address, located
+from kernreg.config.recipe import Recipe, Repo
+from kernreg.config.schema import Schema, check_types, read_toml
+from kernreg.errors import KernregError
+from kernreg.model.measurement import Build
+from kernreg.model.revision import Kind, Revision
+from kernreg.system.privacy import public_link
+
+FILE_NAME = "library.toml"
+FORMAT = 1
+ACKNOWLEDGED = "acknowledged.toml"
+ASV_CONFIG, RELEASE_LIST = "asv.conf.json", "releases.txt"
+# After a library's name, it names the history of its commits.
+COMMITS = "-commits"
+URL_FIELDS = ("version", "python", "torch", "cuda", "arch")
+
+_Value = TypeVar("_Value")
+_SCHEMA: Schema = {
+    "format": (int, None),
+    "releases": (bool, None),
+    "distribution": (str, None),
+    "distribution_for": (dict, str),
+    "first": (str, None),
+    "requires": (list, str),
+    "requires_for": (dict, list),
+    "requires_alone": (list, str),
+    "torch_for": (dict, str),
+    "wheel_url_for": (dict, str),
+    "build": (str, None),
+    "build_timeout": (int, None),
+    "source": (dict, None),
+    "repo": (dict, None),
+    "env": (dict, str),
+    "record_env": (list, str),
+    "params": (dict, list),
+    "bundle_omits": (list, str),
+    "release_url": (str, None),
+    "diff_url": (str, None),
+}
+
+
+@dataclass(frozen=True)
+class Library:
+    """With one of its two histories: that of its releases, or that of its commits."""
+
+    folder: Path
+    has_releases: bool
+    distribution: str
+    distribution_for: Mapping[SpecifierSet, str]
+    first: Version
+    requires: tuple[Requirement, ...]
+    requires_for: Mapping[SpecifierSet, tuple[Requirement, ...]]
+    requires_alone: tuple[Requirement, ...]
+    torch_for: Mapping[SpecifierSet, Requirement]
+    wheel_url_for: Mapping[SpecifierSet, str]
+    build: Build
+    usual_build: Build
+    build_timeout: int | None
+    """In seconds."""
+    source: Recipe | None
+    repo: Repo
+    env: Mapping[str, str]
+    record_env: tuple[str, ...]
+    params: Mapping[str, list[Any]]
+    bundle_omits: tuple[str, ...]
+    release_url: str
+    diff_url: str
+    of_commits: bool = False
+    location: str = ""
+    """Of the repository that its commits are taken from, which need not be its own."""
+
+    @classmethod
+    def load(cls, folder: Path) -> "Library":
+        library = read_toml(folder / FILE_NAME, FORMAT, partial(cls._parse, folder))
+        return library if library.has_releases else library.commits()
+
+    @classmethod
+    def _parse(cls, folder: Path, table: Mapping[str, Any]) -> "Library":
+        check_types(table, _SCHEMA)
+        source = Recipe.parse(table["source"], folder.resolve()) if "source" in table else None
+        build = _build(table.get("build", Build.WHEEL), source, of_commits=False)
+
+        def by_release(key: str, parse: Callable[[Any], _Value]) -> dict[SpecifierSet, _Value]:
+            return {SpecifierSet(spec): parse(v) for spec, v in table.get(key, {}).items()}
+
+        return cls(
+            folder=folder.resolve(),
+            has_releases=table.get("releases", True),
+            distribution=_name(table.get("distribution", folder.name)),
+            distribution_for=by_release("distribution_for", _name),
+            first=Version(table.get("first", "0")),
+            requires=_requirements(table.get("requires", [])),
+            requires_for=by_release("requires_for", _requirements),
+            requires_alone=_requirements(table.get("requires_alone", [])),
+            torch_for=by_release("torch_for", _torch),
+            wheel_url_for=by_release("wheel_url_for", _wheel_url),
+            build=build,
+            usual_build=build,
+            build_timeout=_seconds(table.get("build_timeout")),
+            source=source,
+            repo=Repo.parse(table.get("repo", {}), folder),
+            env=_variables(table.get("env", {})),
+            record_env=tuple(table.get("record_env", [])),
+            params=table.get("params", {}),
+            bundle_omits=tuple(table.get("bundle_omits", [])),
+            release_url=_link(table.get("release_url", ""), ("version",)),
+            diff_url=_link(table.get("diff_url", ""), ("before", "after")),
+        )
+
+    @classmethod
+    def of_config(cls, suite: Path, repo: str, folder: Path) -> "Library":
+        """By the `benchmark_dir` and the `repo` of an asv config in that folder."""
+        library = cls.load(suite.resolve().parent)
+        if Path(repo).name == RELEASE_LIST:
+            return library
+        return library.commits(located(repo, folder))
+
+    def commits(self, location: str = "") -> "Library":
+        """With the history of this repository, or else of its own."""
+        build, location = Build.SOURCE if self.source else Build.FULL, location or self.repo.url
+        return replace(self, of_commits=True, location=location, build=build, usual_build=build)
+
+    def built_from(self, build: str | None = None) -> "Library":
+        """With the build that is asked for here, or else by KERNREG_BUILD, or else its own."""
+        asked = build or os.environ.get("KERNREG_BUILD") or self.build
+        try:
+            return replace(self, build=_build(asked, self.source, self.of_commits))
+        except ValueError as error:
+            raise KernregError(
+                f"Change --build or KERNREG_BUILD for {self.name}: {error}"
+            ) from None
+
+    @property
+    def name(self) -> str:
+        """Of its history, and so of its results."""
+        return self.folder.name + COMMITS * (self.of_commits and self.has_releases)
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.COMMIT if self.of_commits else Kind.RELEASE
+
+    @property
+    def settings(self) -> Path:
+        return self.folder / FILE_NAME
+
+    @property
+    def asv_config(self) -> Path:
+        return self.folder / ASV_CONFIG
+
+    @property
+    def release_list(self) -> Path:
+        return self.folder / RELEASE_LIST
+
+    @property
+    def acknowledged(self) -> Path:
+        return self.folder / ACKNOWLEDGED
+
+    @property
+    def suite(self) -> Path:
+        # asv imports this folder by its name, so it cannot be the library's own folder.
+        return self.folder / "workloads"
+
+    @property
+    def common(self) -> Path:
+        """The package of what several libraries' workloads share."""
+        return self.folder.with_name("common")
+
+    @property
+    def recipe(self) -> Recipe | None:
+        """None for a wheel or a full build."""
+        return self.source if self.build is Build.SOURCE else None
+
+    def distribution_of(self, release: Revision) -> str:
+        return _first(self.distribution_for, release) or self.distribution
+
+    def requirements(self, revision: Revision) -> tuple[Requirement, ...]:
+        """What importing it needs, besides torch."""
+        if self.recipe and self.recipe.requires is not None:
+            return self.recipe.requires
+        extra = (needs for span, needs in self.requires_for.items() if revision.version in span)
+        return sum(extra, self.requires)
+
+    @property
+    def build_tools(self) -> tuple[Requirement, ...]:
+        return self.recipe.build_requires if self.recipe else ()
+
+    def torch(self, revision: Revision) -> Requirement | None:
+        """The torch that a release's wheel was built against. None if any will do."""
+        return None if self.recipe or revision.is_commit else _first(self.torch_for, revision)
+
+    def wheel_url(self, release: Revision) -> str | None:
+        """With URL_FIELDS still to be filled in. None if the wheel is on the index."""
+        url = _first(self.wheel_url_for, release)
+        if self.wheel_url_for and url is None:  # the index's package of that name is another
+            raise KernregError(f"Fix {self.settings}: wheel_url_for lacks {release.name}.")
+        return url
+
+
+def _first(table: Mapping[SpecifierSet, _Value], release: Revision) -> _Value | None:
+    return next((value for span, value in table.items() if release.version in span), None)
+
+
+def _name(text: str) -> str:
+    return Requirement(text).name
+
+
+def _requirements(texts: list[Any]) -> tuple[Requirement, ...]:
+    return tuple(Requirement(str(text)) for text in texts)
+
+
+def _seconds(count: int | None) -> int | None:
+    if count is not None and not 0 < count < limits.LONGEST_TIMEOUT:
+        raise ValueError("build_timeout must be a number of seconds, under a week.")
+    return count
+
+
+def _variables(table: dict[str, str]) -> dict[str, str]:
+    for name, value in table.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise ValueError(f"{name!r} cannot be set: a variable's name has no '=', and no NUL.")
+    return table
+
+
+def _torch(text: str) -> Requirement:
+    if _name(text) != "torch":
+        raise ValueError(f"torch_for takes requirements such as 'torch==2.11.*', not {text!r}.")
+    return Requirement(text)
+
+
+def _template(text: str, fields: Sequence[str]) -> str:
+    try:
+        text.format(**dict.fromkeys(fields, ""))
+    except (LookupError, AttributeError, TypeError, ValueError):
+        raise ValueError(f"{text} may have only these in braces: {', '.join(fields)}.") from None
+    return text
+
+
+def _wheel_url(text: str) -> str:
+    if not _template(text, URL_FIELDS).endswith(".whl"):
+        raise ValueError(f"{text} must end in .whl.")
+    return text
+
+
+def _link(text: str, fields: Sequence[str]) -> str:
+    if text and not is_web_address(text):
+        raise ValueError(f"{text} must start with https:// or http://.")
+    return _template(public_link(text), fields)
+
+
+def _build(name: str, source: Recipe | None, of_commits: bool) -> Build:
+    builds = (Build.SOURCE, Build.FULL) if of_commits else (Build.WHEEL, Build.SOURCE)
+    if name.lower() not in builds:
+        kind = "commit" if of_commits else "release"
+        raise ValueError(f"the build of a {kind} must be {' or '.join(builds)}, not {name!r}.")
+    if name.lower() == Build.SOURCE and source is None:
+        raise ValueError(f"a build from source needs a [source] table in {FILE_NAME}.")
+    return Build(name.lower())

@@ -1,0 +1,118 @@
+"""The files of a new workspace, each by its path from the workspace's root."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kernreg.config.library import ASV_CONFIG, COMMITS, FILE_NAME
+from kernreg.config.workspace import PACKAGE, Workspace
+from kernreg.errors import KernregError
+from kernreg.system.files import files_in, write_text
+
+# A wheel carries these files; an editable install finds them in its checkout.
+_STARTER = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.parents[1]
+# The name that the templates go by.
+_SAMPLE = "mykernels"
+# What lies beside a library, and is none.
+_OTHER = (
+    *("benchmarks", "common", "conftest", "docs", "examples", "kernreg", "noxfile", "scripts"),
+    *("setup", "test", "tests", "tools"),
+)
+_IGNORED = ("/.kernreg/", "/html/", "/kernreg-bundle/", "__pycache__/")
+_PATH_KEYS = ("repo", "benchmark_dir", "results_dir", "html_dir")
+
+Files = dict[str, str]
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.parent.name for path in _STARTER.glob(f"benchmarks/*/{FILE_NAME}"))
+
+
+def all_built_in() -> Files:
+    return {**_read("benchmarks", "benchmarks"), ASV_CONFIG: _text(_STARTER / ASV_CONFIG)}
+
+
+def built_in(name: str) -> Files:
+    folders = (f"benchmarks/{name}", "benchmarks/common")
+    return {path: text for folder in folders for path, text in _read(folder, folder).items()}
+
+
+def own_library(name: str, modules: Sequence[Path], prefix: str) -> Files:
+    """`modules` and the workspace's `prefix` are seen from the top of the repository."""
+    reserved = name.lower() in ("common", "kernreg") or name.lower().endswith(COMMITS)
+    if reserved or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,99}", name):
+        raise KernregError(
+            f"{name!r} cannot name a library. Give --library a name of letters, digits, '_' and "
+            f"'-' that is not common or kernreg, and does not end in {COMMITS}."
+        )
+    files = _named(name, _read("templates/library", f"benchmarks/{name}"))
+    paths = [*modules, Path(prefix, "benchmarks", name, "example_kernel.py")]
+    places = "".join(f"{_quoted(path)} = {_quoted(path.name)}\n" for path in paths)
+    files[f"benchmarks/{name}/{FILE_NAME}"] += places
+    return files
+
+
+def root_config(name: str, files: Files) -> Files:
+    """The library's asv config, for use at the root."""
+    config = json.loads(files[f"benchmarks/{name}/{ASV_CONFIG}"])
+    config |= {key: os.path.normpath(f"benchmarks/{name}/{config[key]}") for key in _PATH_KEYS}
+    return {ASV_CONFIG: json.dumps(config, indent=4) + "\n"}
+
+
+def workflows(name: str) -> Files:
+    return _named(name, _read("templates/github", ".github/workflows"))
+
+
+def modules_in(project: Path, name: str) -> list[Path]:
+    """Its top-level packages, or else its modules. One with this name comes first."""
+    folders = [project / "src", project / "python", project]
+    packages = [path.parent for folder in folders for path in sorted(folder.glob("*/__init__.py"))]
+    modules = [path for folder in folders for path in sorted(folder.glob("*.py"))]
+    for paths in (packages, modules):
+        own = {p.name: p for p in reversed(paths) if p.stem.isidentifier() and p.stem not in _OTHER}
+        if own:
+            wanted = name.lower().replace("-", "_")
+            ordered = sorted(own.values(), key=lambda path: (path.stem.lower() != wanted, path))
+            return [path.relative_to(project) for path in ordered]
+    return []
+
+
+def write(root: Path, files: Mapping[str, str]) -> None:
+    """All, or none if any would replace another file."""
+    workspace = Workspace(root)
+    for folder in () if workspace.library_names() else (workspace.results, workspace.html):
+        if any(folder.glob("*")):
+            raise KernregError(
+                f"{folder} has other files, and kernreg would write among them. Give the workspace "
+                "a folder of its own: `kernreg init DIR --library NAME`."
+            )
+    for path, text in files.items():
+        if (root / path).exists() and (root / path).read_bytes() != text.encode():
+            raise KernregError(f"{root / path} already exists. Move it away, or name a new folder.")
+    for path, text in files.items():
+        write_text(root / path, text)
+    (root / "results").mkdir(exist_ok=True)
+    with (root / ".gitignore").open("a+", encoding="utf-8", errors="replace") as ignored:
+        ignored.seek(0)
+        listed = ignored.read().split()
+        if missing := [pattern for pattern in _IGNORED if pattern not in listed]:
+            ignored.write("\n" * bool(listed) + "\n".join(missing) + "\n")
+
+
+def _read(folder: str, place: str) -> Files:
+    paths = files_in(_STARTER / folder)
+    return {f"{place}/{path}": _text(_STARTER / folder / path) for path in paths}
+
+
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
+def _named(name: str, files: Files) -> Files:
+    return {path: text.replace(_SAMPLE, name) for path, text in files.items()}
+
+
+def _quoted(path: Path | str) -> str:
+    return json.dumps(str(path), ensure_ascii=False)

@@ -1,0 +1,88 @@
+"""The folder that holds `benchmarks/`, `results/` and `html/`."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernreg.config.library import COMMITS, FILE_NAME, Library
+from kernreg.errors import KernregError, did_you_mean
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls, start: Path) -> "Workspace":
+        """The nearest workspace at or above a folder."""
+        start = start.resolve()
+        for folder in (start, *start.parents):
+            if cls(folder).library_names():
+                return cls(folder)
+        raise KernregError(
+            f"{start} is not in a workspace: there is no benchmarks/*/{FILE_NAME} at or above it. "
+            "Change to one, or make one with `kernreg init DIR`."
+        )
+
+    @classmethod
+    def of(cls, library: Library) -> "Workspace":
+        return cls(library.folder.parents[1])
+
+    @property
+    def asv_config(self) -> Path:
+        return self.root / "asv.conf.json"
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results"
+
+    @property
+    def peaks(self) -> Path:
+        return self.results / "peaks.json"
+
+    @property
+    def html(self) -> Path:
+        return self.root / "html"
+
+    @property
+    def cache(self) -> Path:
+        """Environments and compiled kernels: safe to delete, and to share between workspaces."""
+        return Path(os.environ.get("KERNREG_CACHE") or self.root / ".kernreg").resolve()
+
+    def library_names(self) -> list[str]:
+        return sorted(path.parent.name for path in self.root.glob(f"benchmarks/*/{FILE_NAME}"))
+
+    def history_names(self) -> list[str]:
+        """Of each folder of results that a library claims, whether or not it exists."""
+        return [name + ending for name in self.library_names() for ending in ("", COMMITS)]
+
+    def library(self, name: str) -> Library:
+        """With its commits, if the name ends in `-commits`."""
+        names = {known.lower(): known for known in self.library_names()}
+        own = name.lower() if name.lower() in names else name.lower().removesuffix(COMMITS)
+        if own not in names:
+            raise KernregError(
+                f"There is no library {name!r} here.{did_you_mean(own, names)} "
+                f"This workspace has: {', '.join(names.values())}."
+            )
+        library = Library.load(self.root / "benchmarks" / names[own])
+        return library if own == name.lower() else library.commits()
+
+    def histories(self, libraries: Iterable[Library]) -> Iterator[Library]:
+        """Each library, and then its commits if any have results."""
+        for library in libraries:
+            yield library
+            if not library.of_commits and self.results_of(library.commits()).is_dir():
+                yield library.commits()
+
+    def results_of(self, library: Library) -> Path:
+        return self.results / library.name
+
+    def apart(self, library: Library, folder: Path) -> Path:
+        """An asv config's folder of results or pages. That of the releases takes no commits."""
+        folder = folder.resolve()
+        usual = folder.parent in (self.results, self.html) and folder.name == library.folder.name
+        return folder.with_name(library.name) if usual else folder

@@ -1,0 +1,1 @@
+"""What drives workers toward an answer: a sweep, a comparison, a bisection."""

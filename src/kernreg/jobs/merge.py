@@ -1,0 +1,73 @@
+"""Adding the results of another workspace to this one's."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
+from kernreg.environment.installs import Environments
+from kernreg.errors import KernregError
+from kernreg.measure.discovery import discover
+from kernreg.model.record import Record
+from kernreg.results.peaks import add_peaks
+from kernreg.results.store import Store, host_stacks
+from kernreg.results.transfer import read_archive
+
+
+@dataclass
+class Merged:
+    """What a merge did for one library."""
+
+    changed: int = 0
+    """Records."""
+    outdated: int = 0
+    """Cases of another version of their workload, which are kept and not judged."""
+
+
+def merge_results(
+    workspace: Workspace, source: Path, environments: Environments
+) -> dict[str, Merged]:
+    """Add an exported file's results. All are checked first: a refused file changes nothing."""
+    records, branches, peaks = read_archive(source)
+    arrivals = {}
+    for name in dict.fromkeys(record.revision.library for record in records):
+        library, own = workspace.library(name), [r for r in records if r.revision.library == name]
+        store = Store.of(library)
+        catalog = store.claim(discover(library, None, environments))
+        store.claim(catalog.including(case for record in own for case in record.measurements))
+        if name in branches:
+            store.branch.require_related(branches[name], source)
+        arrivals[name] = store, _admitted(own, library, store, source)
+
+    for name, (store, _) in arrivals.items():
+        store.define()
+        if commits := branches.get(name):
+            store.branch.extend(commits)
+    add_peaks(workspace.peaks, peaks)
+    return {name: _add(own, store) for name, (store, own) in arrivals.items()}
+
+
+def _admitted(records: list[Record], library: Library, store: Store, source: Path) -> list[Record]:
+    """Each in its series here, for another workspace may have begun with another stack."""
+    stored, placed = store.stacks(library), []
+    for record in records:
+        if record.revision.kind is not library.kind:
+            raise KernregError(
+                f"{source} has {record.revision}, but that name has the other kind of history "
+                "here. Give its library.toml the same `releases` in both workspaces."
+            )
+        stacks = host_stacks(record, library)
+        series = record.series.on(stacks[0], stored) if stacks else record.series
+        store.get(record.revision, series)  # which must be whole
+        placed.append(replace(record, series=series))
+    for series in {record.series for record in placed}:
+        store.admit(series)
+    store.check()
+    return placed
+
+
+def _add(records: list[Record], store: Store) -> Merged:
+    versions = {spec.name: spec.version for spec in store.catalog.workloads.values()}
+    results = (result for record in records for result in record.measurements.items())
+    outdated = sum(versions.get(c.workload, each.version) != each.version for c, each in results)
+    return Merged(sum(map(store.add, records)), outdated)

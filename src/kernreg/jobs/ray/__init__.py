@@ -1,0 +1,1 @@
+"""A sweep that is shared among the nodes of a Ray cluster."""

@@ -1,0 +1,99 @@
+"""Joining a Ray cluster, or starting one on this machine."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from kernreg.environment.machine import Machine
+from kernreg.errors import KernregError
+from kernreg.jobs.ray.node import Order, identify
+from kernreg.jobs.ray.tasks import Tasks, as_task, last_line, live_nodes
+from kernreg.jobs.sink import StoreSink
+from kernreg.measure.session import Session
+from kernreg.model.measurement import Case
+from kernreg.model.revision import Revision
+from kernreg.system.progress import Progress
+
+LOCAL = "local"
+_LOCAL_SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, keeps Ray to loopback on Linux
+    "RAY_worker_niceness": "0",  # by default any other process would interrupt a timing
+    "RAY_memory_monitor_refresh_ms": "0",  # it would end a whole task for the fault of one case
+}
+_MODEL = "accelerator_type:"
+
+
+class Cluster:
+    def __init__(self, ray: Any, *, local: bool = False) -> None:
+        self._ray, self._local = ray, local
+        self._name: str | None = None
+        nodes = live_nodes(ray).values()
+        with_gpus = [node for node in nodes if node.get("GPU")]
+        keys = (key for node in with_gpus for key in node if key.startswith(_MODEL))
+        models = {key.removeprefix(_MODEL) for key in keys}
+        if len(models) > 1:
+            raise KernregError(
+                f"The cluster has several models of GPU: {', '.join(sorted(models))}. A workload "
+                "would land on any of them. Start a cluster for each."
+            )
+        cores = min((node["CPU"] for node in nodes if node.get("CPU")), default=1)
+        # With no GPUs, a task has a whole node.
+        self._share = {"GPU": 1.0} if with_gpus else {"CPU": cores}
+
+    @classmethod
+    @contextmanager
+    def connect(cls, address: str) -> Iterator["Cluster"]:
+        if not address.strip():
+            raise KernregError(f"--ray is empty. Give a cluster's address, auto or {LOCAL}.")
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        if address == LOCAL:
+            os.environ |= _LOCAL_SETTINGS
+        try:
+            import ray
+        except ImportError:
+            raise KernregError(
+                "--ray needs Ray. In kernreg's clone, run: pip install '.[ray]'"
+            ) from None
+        options: dict[str, Any] = {"include_dashboard": False} if address == LOCAL else {}
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            raise KernregError(
+                f"Cannot join the Ray cluster at {address}: {last_line(error)} Run this on one of "
+                f"its nodes, or give --ray {LOCAL} for this machine's GPUs."
+            ) from None
+        try:
+            yield cls(ray, local=address == LOCAL)
+        finally:
+            ray.shutdown()
+
+    def machine(self, name: str | None, progress: Progress) -> Machine:
+        """As a task finds it. With a name, every node goes by that."""
+        progress("waiting for a node")
+        self._name = name
+        try:
+            machine: Machine = self._ray.get(
+                as_task(self._ray, self._share, identify, retries=2).remote(name)
+            )
+        except self._ray.exceptions.RayError as error:
+            raise KernregError(
+                f"A node cannot measure: {last_line(error)} Each needs this kernreg, and must "
+                "pass `kernreg doctor`."
+            ) from None
+        return machine
+
+    def sweep(
+        self,
+        session: Session,
+        revisions: Sequence[Revision],
+        cases: Sequence[Case],
+        sink: StoreSink,
+        say: Callable[[str], None],
+    ) -> list[str]:
+        """Returns a sentence for each workload that could not be finished."""
+        order = Order.of(session.library, revisions, self._name, local=self._local)
+        # A task takes its turn on a GPU. It knows nothing of the workspace, where CPUs take turns.
+        with session.turn() if self._local and not session.machine.gpu else nullcontext():
+            return Tasks(self._ray, self._share, order, sink, say).run(cases)

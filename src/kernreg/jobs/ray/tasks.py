@@ -1,0 +1,150 @@
+"""One Ray task for each workload, so that a series stays on one card."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernreg.errors import KernregError
+from kernreg.jobs.ray.node import Known, Message, Order, Peak, work
+from kernreg.jobs.sink import StoreSink
+from kernreg.model.measurement import Case
+from kernreg.model.record import Record
+from kernreg.model.series import Series
+from kernreg.text import printable
+
+# Of one workload. A fault that takes its node down would otherwise take them all.
+_ATTEMPTS = 3
+_POLL_SECONDS = 2
+_SHORT_OF_MEMORY = (
+    "Ray ended it, for its node was short of memory. Start Ray with "
+    "RAY_memory_monitor_refresh_ms=0, and only the case at fault is lost."
+)
+
+
+@dataclass
+class _Task:
+    workload: str
+    cases: Sequence[Case]
+    attempt: int = 1
+    node: str | None = None
+    """Known once it has started."""
+
+
+@dataclass(frozen=True)
+class _Started:
+    node: str
+
+
+class Tasks:
+    def __init__(
+        self,
+        ray: Any,
+        share: dict[str, float],
+        order: Order,
+        sink: StoreSink,
+        say: Callable[[str], None],
+    ) -> None:
+        self._ray, self._share, self._sink, self._say = ray, share, sink, say
+        self._revisions, self._order = order.revisions, ray.put(order)
+        # Ray's own retry would start from the first case again.
+        self._remote = as_task(ray, share, _on_node, retries=0)
+        self._running: dict[Any, _Task] = {}
+        self._unfinished: list[str] = []
+
+    def run(self, cases: Sequence[Case]) -> list[str]:
+        """Returns a sentence for each workload that could not be finished."""
+        self._submit(*(_Task(workload, own) for workload, own in _by_workload(cases).items()))
+        while self._running:
+            ready, _ = self._ray.wait(list(self._running), timeout=_POLL_SECONDS)
+            if ready:
+                self._read(*ready)
+            else:
+                self._call_the_roll()
+        return self._unfinished
+
+    def _submit(self, *tasks: _Task) -> None:
+        stored, sink = self._sink.done_anywhere(self._revisions), self._sink
+        for task in tasks:
+            known = Known([each.only(task.cases) for each in stored], sink.rated, sink.stacks)
+            self._running[self._remote.remote(self._order, task.cases, known)] = task
+
+    def _read(self, stream: Any) -> None:
+        try:
+            message = self._ray.get(next(stream))
+        except StopIteration:
+            del self._running[stream]
+        except self._ray.exceptions.RayTaskError as error:
+            self._give_up(stream, last_line(error))
+        except self._ray.exceptions.OutOfMemoryError:
+            self._give_up(stream, _SHORT_OF_MEMORY)
+        except self._ray.exceptions.RayError:
+            self._retry(stream)
+        else:
+            self._deliver(message, self._running[stream])
+
+    def _deliver(self, message: Message | _Started, task: _Task) -> None:
+        match message:
+            case _Started():
+                task.node = message.node
+            case str():
+                self._say(f"{task.workload}: {message}")
+            case Series():
+                self._sink.begin(message)
+            case Record():
+                self._sink.add(message)
+            case Peak():
+                self._sink.rate(message.machine, message.bytes_per_second)
+            case KernregError():
+                self._unfinished.append(f"{task.workload}: {message}")
+
+    def _call_the_roll(self) -> None:
+        """Ray marks a node that has gone silent as dead, but goes on waiting for its tasks."""
+        alive = live_nodes(self._ray)
+        usable = any(node.keys() >= self._share.keys() for node in alive.values())
+        for stream, task in list(self._running.items()):
+            if not usable:
+                self._give_up(stream, "No node is left to run it.")
+            elif task.node and task.node not in alive:
+                self._retry(stream)
+
+    def _retry(self, stream: Any) -> None:
+        task = self._running[stream]
+        if task.attempt == _ATTEMPTS:
+            self._give_up(stream, f"It has lost its node {_ATTEMPTS} times.")
+            return
+        del self._running[stream]
+        self._say(f"{task.workload} has lost its node. What is left of it starts anew.")
+        self._submit(_Task(task.workload, task.cases, task.attempt + 1))
+
+    def _give_up(self, stream: Any, why: str) -> None:
+        self._unfinished.append(f"{self._running.pop(stream).workload}: {why}")
+
+
+def _on_node(order: Order, cases: Sequence[Case], known: Known) -> Iterator[Message | _Started]:
+    import ray
+
+    yield _Started(node := ray.get_runtime_context().get_node_id())
+    yield from work(order, cases, known, gpus=int(live_nodes(ray)[node].get("GPU", 1)))
+
+
+def as_task(ray: Any, share: dict[str, float], function: Any, retries: int) -> Any:
+    """In a process of its own, with this share of a node."""
+    resources = {"num_cpus": share.get("CPU", 0), "num_gpus": share.get("GPU", 0)}
+    return ray.remote(max_retries=retries, max_calls=1, **resources)(function)
+
+
+def live_nodes(ray: Any) -> dict[str, dict[str, float]]:
+    """The resources of each that is alive."""
+    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+
+
+def _by_workload(cases: Sequence[Case]) -> dict[str, list[Case]]:
+    grouped = defaultdict(list)
+    for case in cases:
+        grouped[case.workload].append(case)
+    return grouped
+
+
+def last_line(error: Exception) -> str:
+    return printable((str(error).strip().splitlines() or [type(error).__name__])[-1])

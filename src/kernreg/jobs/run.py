@@ -1,0 +1,78 @@
+"""`kernreg run`, as the process that has the workspace sees it."""
+
+from collections.abc import Sequence
+
+from kernreg.history.ranges import History
+from kernreg.history.repository import Repository
+from kernreg.jobs.planner import Planner, since_last_run
+from kernreg.jobs.ray.cluster import Cluster
+from kernreg.jobs.sink import StoreSink
+from kernreg.jobs.sweep import sweep
+from kernreg.measure.session import Session
+from kernreg.model.measurement import Case
+from kernreg.model.revision import Revision
+from kernreg.patterns import matcher
+from kernreg.system.terminal import Tracker
+
+NEW = "NEW"
+
+
+class Run:
+    def __init__(
+        self,
+        session: Session,
+        history: History | Repository,
+        sink: StoreSink,
+        patterns: Sequence[str],
+        tracker: Tracker,
+    ) -> None:
+        self.session, self.history, self.sink, self.patterns = session, history, sink, patterns
+        self._tracker, self._planner = tracker, Planner(session, sink, tracker.say)
+        session.catalog = sink.store.claim(session.catalog)
+
+    def since_last(self, *, here: bool) -> Sequence[Revision]:
+        """A cluster's nodes are not `here`, and only they know their timer and their stack."""
+        session, own = self.session, (self.session.machine.asv_fields(), self.session.library.build)
+        records = (
+            r for _, r in self.sink.store.each() if (r.series.machine, r.series.build) == own
+        )
+        records = (r for r in records if not here or r.series == self._planner.series)
+        cases = list(filter(matcher(self.patterns), session.catalog.cases()))
+        return since_last_run(self.history, records, cases, session.catalog)
+
+    def due(self, revisions: Sequence[Revision]) -> dict[Revision, list[Case]]:
+        """What `measure` would take. A machine with no results is not asked for its series."""
+        self.sink.store.check()
+        cases, name = self._cases(), self.session.machine.name
+        if not (self.sink.store.folder / name).exists():
+            return dict.fromkeys(revisions, cases)
+        due = self._planner.plan(self.open(revisions), cases)
+        return {revision: self._planner.missing(revision, cases) for revision in due}
+
+    def measure(self, revisions: Sequence[Revision], cluster: Cluster | None) -> list[str]:
+        """Returns a sentence on each thing that could not be done."""
+        session, failures = self.session, []
+        session.list_cases(revisions)
+        cases = self._cases()
+        self.sink.prepare(session.catalog, self.history)
+        try:
+            if cluster:
+                failures = cluster.sweep(
+                    session, self.open(revisions), cases, self.sink, self._tracker.say
+                )
+            else:
+                sweep(self._planner, self.open(revisions), cases, self._tracker)
+        finally:
+            self.sink.store.settle()
+        return [*failures, *filter(None, [session.catalog.refusal(cases)]), *session.catalog.doubts]
+
+    def open(self, revisions: Sequence[Revision], machine: str = "") -> list[Revision]:
+        """A file that cannot be read is left as it is, and so its revision is left out."""
+        machine = machine or self.session.machine.name
+        return [revision for revision in revisions if self.sink.store.is_whole(revision, machine)]
+
+    def _cases(self) -> list[Case]:
+        cases = self.session.catalog.select(self.patterns)
+        if not self.session.machine.gpu:  # of a GPU it is worth storing that it will not do
+            self.session.catalog.require_runnable(cases)
+        return cases

@@ -1,0 +1,88 @@
+"""What a sweep may take as done, and where its results go."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Protocol
+
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
+from kernreg.history.ranges import History
+from kernreg.history.repository import Repository
+from kernreg.model.catalog import Catalog
+from kernreg.model.measurement import Case, Measurement, Outcome
+from kernreg.model.record import Record
+from kernreg.model.revision import Revision
+from kernreg.model.series import Series, Stacks
+from kernreg.results.peaks import add_peaks, read_peaks
+from kernreg.results.store import Store
+
+
+class ResultSink(Protocol):
+    @property
+    def rated(self) -> set[str]:
+        """The machines whose peak bandwidth is known."""
+
+    @property
+    def stacks(self) -> Stacks: ...
+
+    def begin(self, series: Series) -> None: ...
+
+    def done(self, revision: Revision, series: Series) -> Record: ...
+
+    def add(self, record: Record) -> None: ...
+
+    def rate(self, machine: str, peak: float) -> None: ...
+
+
+class StoreSink:
+    def __init__(self, store: Store, library: Library, *, force: bool) -> None:
+        """With `force`, only what this sweep has measured counts as done."""
+        self.store, self._library, self._force = store, library, force
+        self._fresh: dict[tuple[Revision, Series], dict[Case, Measurement]] = defaultdict(dict)
+        self.series: list[Series] = []
+        """Those that the sweep has worked on."""
+
+    @cached_property
+    def rated(self) -> set[str]:
+        return set(read_peaks(Workspace.of(self._library).peaks))
+
+    @cached_property
+    def stacks(self) -> Stacks:
+        return self.store.stacks(self._library)
+
+    def prepare(self, catalog: Catalog, history: History | Repository) -> None:
+        """Write what the results will need to be read."""
+        self.store.claim(catalog)
+        self.store.define()
+        if isinstance(history, Repository):
+            self.store.branch.extend(self.store.branch.seen_in(history))
+
+    def begin(self, series: Series) -> None:
+        if series not in self.series:
+            self.store.admit(series)
+            self.series.append(series)
+
+    def done(self, revision: Revision, series: Series) -> Record:
+        if self._force:
+            return Record(revision, series, self._fresh.get((revision, series), {}))
+        return self.store.get(revision, series)
+
+    def done_anywhere(self, revisions: Iterable[Revision]) -> list[Record]:
+        stored = [record for revision in revisions for record in self.store.all_of(revision)]
+        return [self.done(r.revision, r.series) for r in stored] if self._force else stored
+
+    def add(self, record: Record) -> None:
+        self.store.append(record)
+        self._fresh[record.revision, record.series] |= record.measurements
+
+    def rate(self, machine: str, peak: float) -> None:
+        add_peaks(Workspace.of(self._library).peaks, {machine: peak})
+        self.rated.add(machine)
+
+    def outcome(self, revision: Revision, series: Series) -> Record:
+        """A provisional failure replaces no stored result, but its sweep must still report it."""
+        stored, fresh = self.store.get(revision, series), self._fresh[revision, series].items()
+        failed = {case: each for case, each in fresh if each.outcome is Outcome.FAILED}
+        return replace(stored, measurements={**stored.measurements, **failed})

@@ -1,0 +1,112 @@
+"""Finding a library's workloads and cases, without running them."""
+
+import math
+import os
+import sys
+from collections.abc import Container, Mapping
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from kernreg import limits
+from kernreg.config.library import Library
+from kernreg.config.schema import line_of
+from kernreg.environment.installation import Installation
+from kernreg.environment.installs import Environments
+from kernreg.errors import InstallError, KernregError, did_you_mean
+from kernreg.measure import process
+from kernreg.model.catalog import Catalog
+from kernreg.model.measurement import Gpu
+from kernreg.model.specs import WorkloadSpec
+from kernreg.worker.messages import Describe, Import, Problem, Suite
+
+_IMPORT_TIMEOUT = "KERNREG_IMPORT_TIMEOUT"
+
+_Specs = tuple[WorkloadSpec, ...]
+
+
+def discover(
+    library: Library, gpu: Gpu | None, environments: Environments, *, twice: bool = False
+) -> Catalog:
+    """Needs nothing installed, unless a module of workloads imports more than torch.
+
+    With `twice`, a second process must give the shapes the same names.
+    """
+    suite, installation = suite_of(library), Installation(Path(sys.executable))
+    specs, problems = describe(suite, gpu, installation)
+    if any(problem.missing_module for problem in problems.values()):
+        try:
+            installation = environments.install_newest(library)
+        except InstallError:
+            if not specs:
+                raise
+        else:
+            specs, problems = describe(suite, gpu, installation)
+    if twice and specs:
+        specs, more = describe(suite, gpu, installation, specs, without=problems)
+        problems |= more
+    catalog = catalog_of(library, specs, problems)
+    if catalog.broken and not specs:
+        raise KernregError("\n".join(catalog.doubts))
+    known = {name for spec in specs for name in spec.param_names}
+    for name in () if problems else library.params.keys() - known:
+        raise KernregError(
+            f"Fix {library.settings}, line {line_of(library.settings, name)}: it sets the "
+            f"parameter {name!r}, which no workload has.{did_you_mean(name, known)}"
+        )
+    return catalog
+
+
+def catalog_of(library: Library, specs: _Specs, problems: Mapping[str, Problem]) -> Catalog:
+    said = {m: f"Fix the workloads of {library.name}: {p.reason}" for m, p in problems.items()}
+    return Catalog(library.name, {spec.name: spec for spec in specs}, said)
+
+
+def describe(
+    suite: Suite,
+    gpu: Gpu | None,
+    installation: Installation,
+    earlier: _Specs = (),
+    without: Container[str] = (),
+) -> tuple[_Specs, dict[str, Problem]]:
+    """The workloads, and the problem of each module that is left out.
+
+    The fixed seed gives values that come out of a set the same order in every run.
+    """
+    seconds, env = _import_seconds(), {"PYTHONHASHSEED": "1" if earlier else "0"}
+    problems: dict[str, Problem] = {}
+    while "" not in problems:  # every module needs the suite's own
+        modules = [each for each in suite.modules if each not in problems and each not in without]
+        with closing(process.launch(installation, env)) as worker:
+            for module in modules:
+                if problem := worker.ask(Import(suite, module), seconds):
+                    problems[module] = _with_remedy(problem)
+                    if problem.fatal or not module:
+                        break
+            else:
+                sound = tuple(each for each in modules if each not in problems)
+                answer = worker.ask(Describe(suite, sound, gpu, earlier), seconds)
+                if not isinstance(answer, Problem):
+                    return answer, problems
+                problems[""] = _with_remedy(answer)
+    return (), problems
+
+
+def _with_remedy(problem: Problem) -> Problem:
+    remedy = f". Move slow work into `load` or `setup`, or raise {_IMPORT_TIMEOUT}."
+    return replace(problem, reason=problem.reason + remedy * problem.timed_out)
+
+
+def _import_seconds() -> float:
+    text = os.environ.get(_IMPORT_TIMEOUT) or str(limits.IMPORT)
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise KernregError(f"{_IMPORT_TIMEOUT} is {text!r}. Set it to a number of seconds.")
+    return seconds
+
+
+def suite_of(library: Library) -> Suite:
+    return Suite(library.suite, library.params, library.common)

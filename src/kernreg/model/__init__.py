@@ -1,0 +1,1 @@
+"""Records, revisions, workloads' specs, series and timelines: data, with no I/O."""

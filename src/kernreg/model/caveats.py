@@ -1,0 +1,41 @@
+"""What a report must say besides its findings."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from kernreg.errors import Fault, KernregError, explained
+
+
+@dataclass
+class Caveats:
+    doubts: list[str] = field(default_factory=list)
+    """Why its findings may be wrong or incomplete. With any, the exit status is 2."""
+    notes: list[str] = field(default_factory=list)
+    """What it does not cover."""
+    pending: list[str] = field(default_factory=list)
+    """Open findings that a new version of their workload has yet to confirm or clear."""
+
+    def add(self, other: "Caveats") -> None:
+        self.doubts += [each for each in other.doubts if each not in self.doubts]
+        self.notes += [each for each in other.notes if each not in self.notes]
+        self.pending += other.pending
+
+    @contextmanager
+    def going_on(self) -> Iterator[None]:
+        """An error in the body becomes a doubt, so that one library's does not cost the rest."""
+        try:
+            yield
+        except (KernregError, OSError) as error:
+            self.add(Caveats([explained(error)]))
+
+    def status(self, faults: Collection[Fault]) -> int:
+        """The exit status, given whose the open findings are. What is unknown is never a 0."""
+        if Fault.LIBRARY in faults and not self.doubts:
+            return 1
+        return 2 if faults or self.doubts or self.pending else 0
+
+    def require_none(self) -> None:
+        """For the end of a command that has no report to hold them."""
+        if self.doubts:
+            raise KernregError("\n".join(self.doubts))

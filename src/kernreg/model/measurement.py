@@ -1,0 +1,184 @@
+"""A case, and what became of it when it was measured. Times are in seconds."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from statistics import median
+
+from kernreg.errors import Fault
+
+# The packages beneath every library. Results on other versions of them are kept apart.
+STACK = ("torch", "triton")
+# The keys of a stored record that this kernreg does not know. They are written back as they were.
+Extra = Mapping[str, object]
+# A shape: the name of each parameter's value.
+Params = tuple[str, ...]
+
+
+class Metric(StrEnum):
+    """The `track_` methods that every workload inherits."""
+
+    GPU_TIME = "track_gpu_time"
+    HOST_TIME = "track_host_time"
+    FIRST_CALL = "track_first_call"
+    PEAK_MEMORY = "track_peak_memory"
+    ERROR = "track_error"
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    WRONG = "wrong"
+
+
+class Disturbance(StrEnum):
+    """What can make a GPU slower than it would be."""
+
+    SHARED = "another process on the GPU"
+    POWER = "the GPU's power limit"
+    HEAT = "the GPU's temperature limit"
+    BRAKE = "the GPU's hardware slowdown"
+
+
+def doubtful(disturbances: Iterable[Disturbance]) -> frozenset[Disturbance]:
+    """The power limit is no cause for doubt, because a kernel can reach it by itself."""
+    return frozenset(disturbances) - {Disturbance.POWER}
+
+
+class Timer(StrEnum):
+    """How device time is taken. Results of different timers are different series."""
+
+    TRACE = "trace"
+    EVENTS = "events"
+    CPU = "cpu"
+
+
+class Build(StrEnum):
+    """How a release or commit is installed. Results of different builds are different series."""
+
+    WHEEL = "wheel"
+    SOURCE = "source"
+    """By the library's recipe, which makes no more than the workloads need."""
+    FULL = "full"
+    """By the project's own build backend. Only commits have it."""
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    memory: int | None
+    """In bytes, where the driver tells."""
+    capability: tuple[int, int] | None
+    """NVIDIA's compute capability; None on AMD."""
+    driver: str
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A value that a metric must stay under, on one model of GPU."""
+
+    gpu: str
+    """The last words of the GPU's name, such as "RTX 4090"."""
+    limit: float
+    metric: str = ""
+    """By default the `time_` method."""
+    where: Mapping[str, object] = field(default_factory=dict)
+    """It holds only for shapes with these parameter values."""
+
+
+@dataclass(frozen=True, order=True)
+class Case:
+    """One asv benchmark with one combination of parameters, each by its lasting `repr`."""
+
+    benchmark: str
+    params: Params = ()
+
+    @property
+    def workload(self) -> str:
+        return self.benchmark.rpartition(".")[0]
+
+    @property
+    def metric(self) -> str:
+        return self.benchmark.rpartition(".")[2]
+
+    @property
+    def is_wall_time(self) -> bool:
+        return self.metric.startswith("time_")
+
+    @property
+    def is_call_time(self) -> bool:
+        return self.is_wall_time or self.metric == Metric.GPU_TIME
+
+    def __str__(self) -> str:
+        """The name that asv shows, and matches `-b` against."""
+        return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A kernel, copy or memset, with its launches and total time in one call."""
+
+    name: str
+    launches: int
+    seconds: float
+    extra: Extra = field(default_factory=dict, hash=False)
+
+    @property
+    def identity(self) -> object:
+        """Launches are of one kernel if this is equal."""
+        return self.name
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How a result came about: what could move it although the library did not."""
+
+    build: str = ""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    cpu: str = ""
+    build_log: str = ""
+    """Of a build that failed."""
+    workloads: str = ""
+    """A digest of their code."""
+    extra: Extra = field(default_factory=dict)
+
+    @property
+    def stack(self) -> tuple[tuple[str, str], ...]:
+        """Its versions of STACK. Empty if no worker started."""
+        return tuple((name, self.versions[name]) for name in STACK if name in self.versions)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What became of one case on one release or commit."""
+
+    outcome: Outcome
+    version: str
+    """The workload's version."""
+    taken: datetime
+    samples: tuple[float, ...] = ()
+    """One from each process. Empty unless the outcome is OK."""
+    reason: str = ""
+    """Why the outcome is not OK."""
+    kernels: tuple[Kernel, ...] = ()
+    percentiles: tuple[float, ...] = ()
+    """Of single calls' device time: the 20th, 50th and 80th, each the median over processes."""
+    facts: Mapping[str, float] = field(default_factory=dict)
+    conditions: Conditions = Conditions()
+    disturbances: tuple[Disturbance, ...] = ()
+    """What was seen around some of the samples, and outlasted their retakes."""
+    provisional: bool = False
+    """A quick look, or a failure that may be the machine's: taken again, and replaces no other."""
+    fault: Fault = Fault.LIBRARY
+    """Of a failure."""
+    extra: Extra = field(default_factory=dict)
+
+    @property
+    def value(self) -> float:
+        return median(self.samples)
+
+
+Measurements = Mapping[Case, Measurement]

@@ -1,0 +1,60 @@
+"""One state of a library: a release or a commit."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from packaging.version import Version
+
+# Stands for the hash of a checkout with its uncommitted changes.
+WORKTREE = "WORKTREE"
+HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+class Kind(StrEnum):
+    RELEASE = "release"
+    COMMIT = "commit"
+
+
+@dataclass(frozen=True)
+class Revision:
+    """Two of one library are equal if their names are."""
+
+    library: str = field(compare=False)
+    kind: Kind = field(compare=False)
+    name: str
+    """A version in its normal form, or a full hash."""
+    date: datetime = field(default=datetime.fromtimestamp(0, UTC), compare=False)
+    """Of a release's first upload, or of the commit."""
+    subject: str = field(default="", compare=False)
+    home: str = field(default="", compare=False)
+    """The web page of a commit's repository."""
+    yanked: bool = field(default=False, compare=False)
+    """Withdrawn since it was listed. Ranges leave it out, but its results keep their name."""
+
+    @property
+    def is_commit(self) -> bool:
+        return self.kind is Kind.COMMIT
+
+    @property
+    def version(self) -> Version:
+        """A commit comes after every release."""
+        return Version("999999" if self.is_commit else self.name)
+
+    @property
+    def commit(self) -> str:
+        """The hash by which asv knows it. No other release has a part in that of a release."""
+        return self.name if self.is_commit else hashlib.sha1(str(self).encode()).hexdigest()
+
+    @property
+    def label(self) -> str:
+        return self.name[:8] if self.is_commit else self.name
+
+    @property
+    def link(self) -> str:
+        return f"{self.home}/commit/{self.name}" if self.home else ""
+
+    def __str__(self) -> str:
+        return f"{self.library} {self.label}"

@@ -1,0 +1,69 @@
+"""The machine and the settings under which results can be compared."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from kernreg.errors import KernregError
+from kernreg.model.measurement import Build, Timer
+
+# The version of each package of STACK that there is.
+Stack = Mapping[str, str]
+
+# For each series, the stacks that its results were measured on.
+Stacks = Mapping["Series", Collection[Stack]]
+
+
+@dataclass(frozen=True)
+class Series:
+    """Results are comparable only within one series."""
+
+    machine: Mapping[str, str] = field(hash=False)
+    """asv's machine fields."""
+    python: str
+    timer: Timer
+    build: Build = Build.WHEEL
+    stack: str = ""
+    """Its torch and triton, unless they are those that this machine was first measured with."""
+
+    def on(self, stack: Stack, stored: Stacks) -> "Series":
+        """The series that takes results of this stack."""
+        usual = replace(self, stack="")
+        for series in sorted(stored, key=lambda each: each.stack):
+            has_it = any(stack.items() <= each.items() for each in stored[series])
+            if has_it and replace(series, stack="") == usual:
+                return series
+        if self.stack or not stored.get(usual):
+            return self
+        name = "-".join(f"{package}{version}" for package, version in stack.items())
+        return replace(self, stack=re.sub(r"[^\w.+-]", "_", name)[:70])
+
+    @property
+    def machine_name(self) -> str:
+        return self.machine["machine"]
+
+    @property
+    def env_name(self) -> str:
+        """asv never mixes environments, so what is named here is kept apart."""
+        return "-".join([f"py{self.python}", *self.settings.values()])
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """A wheel is the usual build, and goes without saying."""
+        build = "" if self.build is Build.WHEEL else self.build
+        settings = {"timer": self.timer, "build": build, "stack": self.stack}
+        return {name: value for name, value in settings.items() if value}
+
+    def times_like(self, other: "Series") -> bool:
+        """Whether the two can be shown side by side."""
+        return (self.machine, self.timer, self.stack) == (other.machine, other.timer, other.stack)
+
+    def __str__(self) -> str:
+        return f"{self.machine_name} ({self.env_name})"
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+        raise KernregError(
+            f"{name!r} cannot name a machine's folder. Use letters, digits, '.', '_' and '-'."
+        )

@@ -1,0 +1,103 @@
+"""What is known of workloads and benchmarks without running them."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from kernreg.model.measurement import Budget, Case, Measurement, Metric, Params
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    name: str
+    unit: str
+    source: str
+
+
+@dataclass(frozen=True)
+class WorkloadSpec:
+    name: str
+    title: str
+    summary: str
+    version: str
+    on_gpu: bool
+    processes: int
+    first_calls: int
+    compile_ahead: bool
+    timeout: float
+    param_names: tuple[str, ...]
+    shapes: tuple[Params, ...]
+    per_version: bool
+    """Each version of the library lists its own shapes. `shapes` has those known so far."""
+    metrics: tuple[MetricSpec, ...]
+    budgets: tuple[Budget, ...]
+    """Each names its metric, and has the `repr` of each value in `where`."""
+    baseline: str
+    traffic: str
+    obstacle: str | None
+    """Why it cannot run on this machine."""
+    former_names: tuple[str, ...] = ()
+
+    def shapes_of(self, metric: str) -> tuple[Params, ...]:
+        return self.shapes[:1] if metric == Metric.FIRST_CALL else self.shapes
+
+    def has(self, shape: Params) -> bool:
+        return shape in self._listed
+
+    @cached_property
+    def _listed(self) -> frozenset[Params]:
+        return frozenset(self.shapes)
+
+    def made(self, case: Case, measurement: Measurement) -> bool:
+        """Whether a stored result is of this version of the workload, whatever its shape."""
+        stored = (case.workload, measurement.version, len(case.params))
+        return stored == (self.name, self.version, len(self.param_names))
+
+
+Workloads = Mapping[str, WorkloadSpec]
+
+
+@dataclass(frozen=True)
+class Definition:
+    """Of one benchmark, as asv's list has it."""
+
+    param_names: tuple[str, ...]
+    unit: str
+    version: str | None
+    params: tuple[tuple[str, ...], ...] = ()
+    """The values that each parameter has now."""
+    listed: tuple[Params, ...] | None = None
+    """Its shapes, unless it has every combination of those values."""
+
+    @property
+    def shapes(self) -> Iterable[Params]:
+        return itertools.product(*self.params) if self.listed is None else self.listed
+
+    def covers(self, params: Sequence[str], version: str | None) -> bool:
+        """Whether a result is of the benchmark as it is now. Old results of asv have no version."""
+        same = None in (version, self.version) or version == self.version
+        return same and len(params) == len(self.param_names)
+
+    def still_has(self, shape: Params) -> bool:
+        axes, listed = self._lookup
+        return shape in listed if listed else all(map(operator.contains, axes, shape))
+
+    @cached_property
+    def _lookup(self) -> tuple[list[set[str]], set[Params]]:
+        return list(map(set, self.params)), set(self.listed or ())
+
+
+def present_name(case: Case, workloads: Workloads) -> Case:
+    """Under the workload that lists the case's among its former names."""
+    for spec in workloads.values():
+        if spec.former_names and case.workload in spec.former_names:
+            metric = spec.metrics[0].name if case.is_wall_time else case.metric
+            return Case(f"{spec.name}.{metric}", case.params)
+    return case
+
+
+def axes_of(shapes: Iterable[Params]) -> list[list[str]]:
+    """asv knows a grid alone: that of the values which each parameter has in any shape."""
+    return [list(dict.fromkeys(values)) for values in zip(*shapes, strict=True)]

@@ -1,0 +1,110 @@
+"""A series of results case by case, small enough to hold for thousands of commits."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import median
+from typing import NamedTuple
+
+from kernreg.errors import Fault
+from kernreg.model.measurement import Case, Disturbance, Measurement, Measurements, Outcome
+from kernreg.model.revision import Revision
+from kernreg.model.series import Series
+from kernreg.model.specs import Definition
+
+# Gives all of a revision's results with their kernels and conditions, which take much memory.
+Details = Callable[[], Measurements]
+
+
+class Point(NamedTuple):
+    """One case on one revision."""
+
+    revision: Revision
+    outcome: Outcome
+    samples: tuple[float, ...] = ()
+    disturbances: tuple[Disturbance, ...] = ()
+    width: float = 0.0
+    """Of the 99% interval that plain asv gives its one value."""
+    reason: str = ""
+    fault: Fault = Fault.LIBRARY
+    details: Details = dict
+    """Plain asv stores none."""
+
+    @classmethod
+    def of(cls, revision: Revision, each: Measurement, details: Details = dict) -> "Point":
+        measured = (each.outcome, each.samples, each.disturbances)
+        return cls(revision, *measured, 0.0, each.reason, each.fault, details)
+
+    @property
+    def value(self) -> float:
+        return self.samples[0] if len(self.samples) == 1 else median(self.samples)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The range of its samples, or else plain asv's interval, taken as even on both sides."""
+        if len(self.samples) > 1:
+            return min(self.samples), max(self.samples)
+        return self.value - self.width / 2, self.value + self.width / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    project: str
+    machine: str
+    environment: str
+    definitions: Mapping[str, Definition]
+    tracks: Mapping[Case, Sequence[Point]]
+    """Oldest first, and only of each benchmark's current version."""
+    series: Series | None = None
+    """None if plain asv took the results."""
+    options: tuple[str, ...] = ()
+    """What a command needs to measure it again."""
+    details: Mapping[Revision, Details] = field(default_factory=dict)
+    """Of each revision that has any point, oldest first."""
+    unclaimed: str = ""
+    """The name and version of the one workload that it holds, if none has those now."""
+    awaited: frozenset[Case] = frozenset()
+    """Of its cases, those that another version has, and has not measured on anything newer."""
+
+    @cached_property
+    def revisions(self) -> list[Revision]:
+        return list(self.details)
+
+    @property
+    def plain(self) -> bool:
+        return self.series is None
+
+    def params_of(self, case: Case) -> dict[str, str]:
+        return dict(zip(self.definitions[case.benchmark].param_names, case.params, strict=True))
+
+    def retires(self, case: Case) -> bool:
+        """Whether no run would measure the case again."""
+        return bool(self.unclaimed) or not self.definitions[case.benchmark].still_has(case.params)
+
+    def subject_of(self, case: Case) -> str:
+        """The metrics of a workload are of one call. The methods of a plain asv class are not."""
+        return case.benchmark if self.plain else case.workload
+
+    def holding(self, tracks: "Tracks", order: Iterable[Revision]) -> "Timeline":
+        """With just the points of these revisions."""
+        ranks = {revision: rank for rank, revision in enumerate(order)}
+        ordered = {
+            case: sorted((p for p in track if p.revision in ranks), key=lambda p: ranks[p.revision])
+            for case, track in tracks.items()
+        }
+        present = {point.revision: point.details for track in ordered.values() for point in track}
+        return replace(
+            self,
+            tracks={case: track for case, track in ordered.items() if track},
+            details={revision: present[revision] for revision in ranks if revision in present},
+        )
+
+    def only(self, wanted: Callable[[Case], object]) -> "Timeline":
+        return replace(self, tracks={c: track for c, track in self.tracks.items() if wanted(c)})
+
+    def __str__(self) -> str:
+        series = f"{self.project} on {self.machine} ({self.environment})"
+        return f"{series}, {self.unclaimed}" if self.unclaimed else series
+
+
+Tracks = dict[Case, list[Point]]

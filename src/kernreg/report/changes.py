@@ -1,0 +1,138 @@
+"""One change in words."""
+
+from collections.abc import Iterator
+
+from kernreg.model.kernels import short_name
+from kernreg.model.measurement import Case, Kernel, Metric
+from kernreg.model.timeline import Timeline
+from kernreg.report.units import direction, duration, factor, quantity
+from kernreg.text import printable
+from kernreg.verdict.causes import Cause, KernelChange, Place
+from kernreg.verdict.changes import Change, Shift, Verdict
+
+_METRICS: dict[str, str] = {
+    Metric.GPU_TIME: "device time",
+    Metric.HOST_TIME: "host time",
+    Metric.FIRST_CALL: "first call",
+    Metric.PEAK_MEMORY: "peak memory",
+    Metric.ERROR: "error",
+}
+
+_MOST_NAMES = 3
+CASE_HEADINGS = ("verdict", "case", "before", "after", "ratio", "interval")
+
+
+def case_row(timeline: Timeline, change: Change) -> tuple[str, str, str, str, str, str]:
+    """Its cells under CASE_HEADINGS."""
+    unit, shift = timeline.definitions[change.case.benchmark].unit, change.shift
+    before = quantity(shift.before, unit) if shift else ""
+    after = shift.after if shift else change.over_budget[0] if change.over_budget else None
+    return (
+        change.verdict + " (retired)" * change.retired,
+        printable(str(change.case)),
+        printable(before),
+        "" if after is None else printable(quantity(after, unit)),
+        factor(shift.ratio) if shift and shift.ratio is not None else "",
+        " to ".join(map(factor, shift.interval)) if shift and shift.interval else "",
+    )
+
+
+def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
+    if change.verdict is Verdict.SAME:
+        return []
+    unit = timeline.definitions[change.case.benchmark].unit
+    lines, before = [change.now.reason], change.before and change.before.label
+    if change.over_budget:
+        lines.append(f"Its budget is {quantity(change.over_budget[1], unit)}.")
+    stored = change.now.details().get(change.case)
+    if change.verdict is Verdict.FAILED and stored and stored.fault is not change.fault:
+        lines.append(f"The same workload ran in {before}, so it is the library that changed.")
+    if change.retired:
+        lines.append("It is retired, for no workload has this case at this version now.")
+    if change.standing:
+        lines.append(f"It was so in {before} too.")
+    if change.shift and change.verdict is not Verdict.UNSURE:
+        lines += _where(cause)
+    if cause.conditions:
+        pairs = cause.conditions.items()
+        others = (f"{name} {old or 'unset'} → {new or 'unset'}" for name, (old, new) in pairs)
+        lines.append(f"These changed too, and may be the cause: {', '.join(others)}.")
+    if cause.disturbances:
+        lines.append(f"Disturbed by {' and '.join(cause.disturbances)}.")
+    return [line for line in (*lines, change.remedy) if line]
+
+
+def briefly(change: Change, cause: Cause) -> Iterator[str]:
+    """What `explain` says, in clauses."""
+    yield change.now.reason
+    if change.verdict is Verdict.UNSURE:
+        yield change.remedy
+    elif cause.kernels:
+        yield _launches(cause)
+    elif cause.place is Place.HOST:
+        yield "the change is on the host"
+    if cause.conditions:
+        yield f"{' and '.join(cause.conditions)} changed too"
+
+
+def standing(change: Change) -> str:
+    if change.retired and not change.fixed_in:
+        return "retired"
+    if change.verdict.bad and (change.fixed_in or change.note):
+        return "fixed" if change.fixed_in else "acknowledged"
+    return change.verdict
+
+
+def in_words(timeline: Timeline, case: Case, shift: Shift) -> str:
+    """Such as "7.0% slower". Any metric but a call's time is named."""
+    words = [_amount(max(ratio, 1 / ratio))] if (ratio := shift.ratio) else []
+    words.append(direction(timeline.definitions[case.benchmark].unit, rose=shift.size > 0))
+    if not (timeline.plain or case.is_call_time):
+        words.append(f"({metric_name(timeline, case)})")
+    return " ".join(words)
+
+
+def metric_name(timeline: Timeline, case: Case) -> str:
+    if case.is_wall_time:
+        return "time" if timeline.plain else "wall time"
+    return printable(_METRICS.get(case.metric, case.metric.removeprefix("track_")))
+
+
+def _where(cause: Cause) -> Iterator[str]:
+    if cause.place:
+        times = (f"{at} {duration(a)} → {duration(b)}" for at, (a, b) in cause.times.items())
+        yield f"The change is on the {cause.place} ({', '.join(times)})."
+    yield from map(_kernel, cause.kernels[:_MOST_NAMES])
+    if rest := cause.kernels[_MOST_NAMES:]:
+        yield f"Other kernels that changed: {len(rest)}."
+
+
+def _kernel(change: KernelChange) -> str:
+    def cost(kernel: Kernel) -> str:
+        return duration(kernel.seconds) + f" in {kernel.launches} launches" * (kernel.launches > 1)
+
+    before, after = change.before, change.after
+    if before and after:
+        moved = "slowed" if change.gain > 0 else "sped up"
+        rebuilt = ", with other template arguments or parameters" * (before.name != after.name)
+        return f"Kernel {short_name(after.name)} {moved}: {cost(before)} → {cost(after)}{rebuilt}."
+    kernel = before or after
+    assert kernel
+    return (
+        f"Kernel {short_name(kernel.name)} {'vanished' if before else 'appeared'}: {cost(kernel)}."
+    )
+
+
+def _launches(cause: Cause) -> str:
+    first = cause.kernels[0]
+    if first.before and first.after:
+        return f"kernel {short_name(first.after.name)} {'slowed' if first.gain > 0 else 'sped up'}"
+    came = any(not each.before for each in cause.kernels)
+    went = any(not each.after for each in cause.kernels)
+    if came and went:
+        return "another kernel is launched"
+    return "an extra kernel is launched" if came else "a kernel is no longer launched"
+
+
+def _amount(ratio: float) -> str:
+    return f"{ratio - 1:.1%}" if ratio < 1.1 else factor(ratio)

@@ -1,0 +1,62 @@
+"""A command's findings, with what they cover and the exit status that they give."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from kernreg.model.caveats import Caveats
+from kernreg.model.timeline import Timeline
+from kernreg.report.changes import standing
+from kernreg.report.coverage import covered, with_values
+from kernreg.verdict.changes import Verdict
+from kernreg.verdict.findings import Finding
+
+
+@dataclass(frozen=True)
+class Report:
+    timelines: Sequence[Timeline]
+    findings: Sequence[Finding]
+    """Worst first."""
+    compares: bool = False
+    """It has a verdict on every case, and not only on those that changed."""
+    caveats: Caveats = field(default_factory=Caveats)
+
+    @property
+    def status(self) -> int:
+        return self.caveats.status({each.lead.fault for each in self.findings if each.fails})
+
+    def sections(self) -> dict[Timeline, list[Finding]]:
+        """The findings of each series. That with the worst comes first."""
+        sections = defaultdict(list)
+        for finding in self.findings:
+            sections[finding.timeline].append(finding)
+        return {
+            **sections,
+            **{t: [] for t in self.timelines if t not in sections and not t.unclaimed},
+        }
+
+    def scope(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
+        judged = [change.case for finding in findings for change in finding.changes]
+        cases = covered(timeline, judged if self.compares else with_values(timeline))
+        return f"Measured: {cases}, and nothing else." if cases else ""
+
+    def tally(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
+        """Of cases in a comparison, and of findings in a history."""
+        if self.compares:
+            counts = Counter(standing(change) for f in findings for change in f.changes)
+        else:
+            counts = Counter(standing(finding.lead) for finding in told(findings))
+        if self.compares and not counts:
+            return "No case has a verdict, for none ran on both sides."
+        if not counts:
+            judged = sum(sum(bool(p.samples) for p in t) > 1 for t in timeline.tracks.values())
+            return (
+                f"No findings. Cases with two values or more: {judged} of {len(timeline.tracks)}."
+            )
+        listed = ", ".join(f"{count} {word}" for word, count in counts.items())
+        return f"{'Cases' if self.compares else 'Findings'}: {listed}."
+
+
+def told(findings: Iterable[Finding]) -> list[Finding]:
+    """A fix is told with what it fixes."""
+    return [f for f in findings if f.lead.verdict is not Verdict.SAME and not f.lead.restores]

@@ -1,0 +1,155 @@
+"""A store's results as timelines: those that the workloads claim, and those that none does."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+from kernreg.addresses import home_page, is_remote, without_logins
+from kernreg.config.library import Library
+from kernreg.errors import KernregError
+from kernreg.model.measurement import Case, Measurement, Measurements, Metric
+from kernreg.model.record import Record
+from kernreg.model.revision import Revision
+from kernreg.model.series import Series
+from kernreg.model.specs import Definition
+from kernreg.model.timeline import Point, Timeline, Tracks
+from kernreg.results.branch import ranking
+from kernreg.results.store import Store
+
+# Of how many results files the details stay in memory.
+_MOST_DETAILS = 64
+_UNITS: dict[str, str] = {
+    **dict.fromkeys((Metric.GPU_TIME, Metric.HOST_TIME, Metric.FIRST_CALL), "seconds"),
+    Metric.PEAK_MEMORY: "bytes",
+}
+
+
+class _Unclaimed(NamedTuple):
+    workload: str
+    version: str
+    parameters: int
+
+
+_Definitions = Mapping[str, Definition]
+# None stands for all that is claimed.
+_Parts = dict[_Unclaimed | None, dict[Case, Measurement]]
+
+
+def stored_timelines(
+    library: Library, store: Store, commits: Sequence[Revision] | None = None
+) -> list[Timeline]:
+    """Of the releases, or of these commits: by default those of the tracked branch.
+
+    Each series has one, and one more for each workload that is no longer as it was measured. A
+    file is read again if its details are asked for.
+    """
+    stored, definitions = store.definitions(), store.present_definitions()
+    if store.paths() and not stored:
+        raise KernregError(
+            f"{store.folder} has no benchmarks.json. Restore it, or have "
+            f"`kernreg run {library.name}` write it."
+        )
+    commits = store.branch.commits() if commits is None else commits
+    listed = {each: each for each in commits}  # which also know their pages
+    tracks: dict[tuple[Series, _Unclaimed | None], Tracks] = defaultdict(lambda: defaultdict(list))
+    revisions: dict[Revision, None] = {}
+    reread = lru_cache(_MOST_DETAILS)(partial(_reread, store, definitions))
+    for path, record in store.each():
+        if record.revision.kind is not library.kind:
+            raise KernregError(
+                f"{path} is of {record.revision}, and releases and commits need a folder each. "
+                "Move it away."
+            )
+        revision = listed.get(record.revision, record.revision)
+        if revision in listed or not revision.is_commit:
+            revisions[revision] = None
+        for part, measurements in _parts(record, definitions).items():
+            own, details = tracks[record.series, part], partial(_details, reread, path, part)
+            for case, each in measurements.items():
+                own[case].append(Point.of(revision, each, details))
+
+    order, home = sorted(revisions, key=ranking(commits)), commits[-1].home if commits else ""
+    places, timelines = {revision.name: at for at, revision in enumerate(order)}, []
+    for (series, part), own in tracks.items():
+        timeline = empty_timeline(library, series, definitions, home).holding(own, order)
+        if part:
+            recalled = dict(_recalled(own, part, stored, definitions))
+            label = f"version {part.version} of {part.workload}"
+            awaited = frozenset(_awaited(timeline, tracks.get((series, None), {}), places))
+            timeline = replace(timeline, definitions=recalled, unclaimed=label, awaited=awaited)
+        timelines.append(timeline)
+    return sorted(timelines, key=lambda each: (str(each.series), each.unclaimed))
+
+
+def empty_timeline(
+    library: Library, series: Series, definitions: _Definitions, home: str = ""
+) -> Timeline:
+    """`home` is the page of the repository that stored commits came from."""
+    options = repo_option(library, home)
+    if series.build is not library.usual_build:
+        options += ("--build", series.build)
+    machine, environment = series.machine_name, series.env_name
+    return Timeline(library.name, machine, environment, definitions, {}, series, options)
+
+
+def repo_option(library: Library, home: str = "") -> tuple[str, ...]:
+    """What a command needs to find these commits, unless the library's own repository will do."""
+    own = library.repo.url
+    if library.of_commits and library.location != own:
+        return "--repo", without_logins(library.location)
+    local = own and not is_remote(own)
+    return ("--repo", home) if home and home != home_page(own) and not local else ()
+
+
+def _parts(record: Record, definitions: _Definitions) -> _Parts:
+    """A case that the present version has measured is done with its earlier versions."""
+
+    def claimed(case: Case, each: Measurement) -> bool:
+        return case.benchmark in definitions and definitions[case.benchmark].covers(
+            case.params, each.version
+        )
+
+    present = {case: each for case, each in record.measurements.items() if claimed(case, each)}
+    parts: _Parts = {None: present}
+    for case, each in record.results:
+        if case not in present:
+            part = _Unclaimed(case.workload, each.version, len(case.params))
+            parts.setdefault(part, {})[case] = each
+    return parts
+
+
+def _awaited(unclaimed: Timeline, claimed: Tracks, places: Mapping[str, int]) -> Iterator[Case]:
+    """`unclaimed` still has the present definitions."""
+    reached: dict[tuple[str, tuple[str, ...]], int] = defaultdict(lambda: -1)
+    for case, track in claimed.items():
+        newest = max(places.get(point.revision.name, -1) for point in track)
+        reached[case.workload, case.params] = max(reached[case.workload, case.params], newest)
+    for case, points in unclaimed.tracks.items():
+        present = unclaimed.definitions.get(case.benchmark)
+        listed = present and present.covers(case.params, None) and present.still_has(case.params)
+        if listed and reached[case.workload, case.params] < places[points[-1].revision.name]:
+            yield case
+
+
+def _reread(store: Store, definitions: _Definitions, path: Path) -> _Parts:
+    record = store.read(path)
+    return _parts(record, definitions) if record else {}
+
+
+def _details(reread: Callable[[Path], _Parts], path: Path, part: _Unclaimed | None) -> Measurements:
+    return reread(path).get(part, {})
+
+
+def _recalled(
+    tracks: Tracks, part: _Unclaimed, *sources: _Definitions
+) -> Iterator[tuple[str, Definition]]:
+    """asv's list has the last run's benchmarks alone, so the names of parameters may be gone."""
+    numbered = tuple(f"param{n + 1}" for n in range(part.parameters))
+    for case in tracks:
+        known = [each[case.benchmark] for each in sources if case.benchmark in each]
+        unit = "seconds" if case.is_wall_time else _UNITS.get(case.metric, "")
+        usual = Definition(numbered, known[0].unit if known else unit, part.version)
+        yield case.benchmark, next((d for d in known if d.covers(case.params, part.version)), usual)

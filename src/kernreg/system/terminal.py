@@ -1,0 +1,104 @@
+"""The terminal: plain text, and progress."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+from rich.text import Text
+
+from kernreg.system.progress import discard
+from kernreg.text import inert
+
+_QUIET_SECONDS = 30
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which is the status of a regression."""
+        self.quiet = True
+        discard(self.file)
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        """All that is printed comes through here, the cells of tables too."""
+        return super().render_str(inert(text), **options)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """Names and errors come from elsewhere, so nothing that is printed is read as markup."""
+    plain = _Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if not plain.is_terminal:
+        plain.width = 120
+    return plain
+
+
+def say(text: str) -> None:
+    console().print(text)
+
+
+class Tracker:
+    """Progress through a list of items: a live bar on a terminal, and plain lines in a log."""
+
+    def __init__(self, write: Callable[[str], None] | None = None) -> None:
+        """Its lines go to `write`, or else to standard error."""
+        self._console = console(stderr=True)
+        self._write = write or self._console.print
+        self._bar = Progress(
+            BarColumn(bar_width=20),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            # Drawn only between measurements: a thread that redraws would disturb host times.
+            auto_refresh=False,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("", total=1)
+        self._item = ""
+        self._finished = self._total = 0
+        self._started = self._last_line = time.monotonic()
+
+    def __enter__(self) -> "Tracker":
+        if self._console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
+
+    def expect(self, total: int) -> None:
+        self._finished, self._total, self._started = 0, total, time.monotonic()
+
+    @contextmanager
+    def item(self, name: str) -> Iterator[None]:
+        self._item, began = f"{name}: ", time.monotonic()
+        yield
+        self._item = ""
+        self._finished += 1
+        took = _rough(time.monotonic() - began)
+        self.say(f"[{self._finished}/{self._total}] {name} took {took}{self._left(0)}")
+
+    def __call__(self, activity: str, done: float = 0.0) -> None:
+        text = f"{self._item}{activity}{self._left(done)}"
+        share = (self._finished + done) / (self._total or 1)
+        self._bar.update(self._task, description=inert(text), completed=share, refresh=True)
+        quiet = time.monotonic() - self._last_line > _QUIET_SECONDS
+        if not self._console.is_terminal and (quiet or not done):
+            self.say(text)
+
+    def say(self, line: str) -> None:
+        self._last_line = time.monotonic()
+        self._write(line)
+
+    def _left(self, done: float) -> str:
+        behind = self._finished + done
+        if behind < 0.3 or behind >= self._total:
+            return ""
+        pace = (time.monotonic() - self._started) / behind
+        return f", about {_rough(pace * (self._total - behind))} left"
+
+
+def _rough(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 100 else f"{seconds / 60:.0f} min"

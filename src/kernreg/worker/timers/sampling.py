@@ -1,0 +1,75 @@
+"""How many calls make one sample: until their values are steady and precise, or time is up."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from kernreg.model.sampling import TRIM, Sampling, trimmed_mean
+
+_Call = TypeVar("_Call")
+
+# Fewer calls than this can look precise by chance, and a shorter time can look steady.
+_ENOUGH = 32
+_LONG_ENOUGH = 0.005
+# A difference between early and late calls is drift when it exceeds this many standard errors.
+_DRIFT = 3
+_SHORTEST_HALF = 5
+
+
+def collect(
+    batch: Callable[[Iterator[int]], Sequence[_Call]],
+    measures: Sequence[Callable[[_Call], float]],
+    sampling: Sampling,
+) -> Sequence[_Call]:
+    """The calls that count, without the warm-up.
+
+    `batch` makes one call for each turn that it is given. The rule is applied between batches,
+    because a trace can be read only once it has ended.
+    """
+    began = time.perf_counter()
+    calls: list[_Call] = []
+
+    def wanted(made: int) -> bool:
+        return made < sampling.min_calls or time.perf_counter() - began < sampling.seconds
+
+    def turns(made: int) -> Iterator[int]:
+        for turn in range(max(_ENOUGH, made)):
+            if not wanted(made + turn):
+                return
+            yield turn
+
+    while True:
+        calls += batch(turns(len(calls)))
+        series = [list(map(measure, calls)) for measure in measures]
+        start = max(warm_up_length(values, sampling.noise) for values in series)
+        precise = len(calls) - start >= max(_ENOUGH, sampling.min_calls) and all(
+            standard_error(values[start:]) <= sampling.noise * trimmed_mean(values[start:])
+            for values in series
+        )
+        if (precise and time.perf_counter() - began >= _LONG_ENOUGH) or not wanted(len(calls)):
+            return calls[start:]
+
+
+def warm_up_length(values: Sequence[float], noise: float) -> int:
+    """How many values to drop. The earlier half goes for as long as it is the slower one."""
+    start = 0
+    while (half := (len(values) - start) // 2) >= _SHORTEST_HALF:
+        early, late = values[start : start + half], values[start + half :]
+        level = trimmed_mean(late)
+        chance = _DRIFT * math.sqrt(2) * standard_error(late)
+        if trimmed_mean(early) - level <= max(chance, noise * level):
+            break
+        start += half
+    return start
+
+
+def standard_error(values: Sequence[float]) -> float:
+    """Of the trimmed mean: from the spread of the values, with those that it cuts drawn in."""
+    count, ordered = len(values), sorted(values)
+    cut = int(TRIM * count)
+    drawn_in = [min(max(value, ordered[cut]), ordered[-1 - cut]) for value in ordered]
+    mean = statistics.fmean(drawn_in)
+    variance = math.fsum((value - mean) ** 2 for value in drawn_in) / (count - 1)
+    return math.sqrt(variance * count) / (count - 2 * cut)

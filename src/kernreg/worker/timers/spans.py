@@ -1,0 +1,71 @@
+"""From a device's activity records to the time of one call. Pure functions of numbers."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import quantiles
+
+from kernreg.model.kernels import summed, typical
+from kernreg.model.measurement import Kernel
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """A kernel, copy or memset, in nanoseconds: a float cannot hold a timestamp that finely."""
+
+    start: int
+    end: int
+    name: str
+
+    @property
+    def launch(self) -> Kernel:
+        return Kernel(self.name, 1, (self.end - self.start) / 1e9)
+
+
+@dataclass(frozen=True)
+class DeviceTime:
+    seconds: float
+    kernels: tuple[Kernel, ...] = ()
+    percentiles: tuple[float, ...] = ()
+
+
+def percentiles(values: Sequence[float]) -> tuple[float, ...]:
+    """The 20th, 50th and 80th. None of a single value."""
+    if len(values) < 2:
+        return ()
+    deciles = quantiles(values, n=10, method="inclusive")
+    return deciles[1], deciles[4], deciles[7]
+
+
+def split_calls(spans: Iterable[Span], opener: str, closer: str) -> list[list[Span]]:
+    """The spans between each opening marker and the closing one. Unmarked calls are dropped."""
+    calls = []
+    current: list[Span] | None = None
+    for span in sorted(spans):
+        if opener in span.name:
+            current = []
+        elif current is not None and closer in span.name:
+            calls.append(current)
+            current = None
+        elif current is not None:
+            current.append(span)
+    return calls
+
+
+def busy_seconds(spans: Iterable[Span]) -> float:
+    """The length of the union: overlapping work counts once, and gaps not at all."""
+    busy = reached = 0
+    for span in sorted(spans):
+        busy += max(0, span.end - max(span.start, reached))
+        reached = max(reached, span.end)
+    return busy / 1e9
+
+
+def summarise(
+    calls: Sequence[Sequence[Span]], average: Callable[[Sequence[float]], float]
+) -> DeviceTime:
+    times = [busy_seconds(call) for call in calls]
+    return DeviceTime(
+        seconds=average(times),
+        percentiles=percentiles(times),
+        kernels=typical(summed(span.launch for span in call) for call in calls),
+    )

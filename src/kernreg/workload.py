@@ -1,0 +1,184 @@
+"""The base class of every workload."""
+
+import importlib
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from kernreg import limits
+from kernreg.model.measurement import Budget, Gpu
+from kernreg.model.sampling import Sampling
+
+if TYPE_CHECKING:
+    from kernreg.worker.trial import Trial
+
+_Method = TypeVar("_Method", bound=Callable[..., float])
+
+
+class Skip(NotImplementedError):
+    """The case does not apply to this release or machine."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+
+
+class WrongOutput(Exception):
+    """The call did not give what the reference does."""
+
+
+class Cases:
+    """A workload's `params`, as one row of values for each case, and not every combination.
+
+    In place of rows it takes a function that gives them, which is asked in each version.
+    """
+
+    def __init__(self, rows: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
+        self.rows = rows if callable(rows) else list(itertools.islice(rows, limits.SHAPES + 1))
+
+
+def _unit(unit: str) -> Callable[[_Method], _Method]:
+    def mark(method: _Method) -> _Method:
+        method.__dict__["unit"] = unit
+        return method
+
+    return mark
+
+
+class Workload(ABC):
+    """An asv benchmark class whose output is checked before it is timed.
+
+    A subclass has `setup`, `reference`, and one `time_` method that makes the call and returns
+    its output: a tensor, or tuples, lists, dicts and dataclasses of them. It may also have
+    `before_call`, which is never timed, and `teardown`. Each takes the parameters as arguments.
+    """
+
+    params: ClassVar[Sequence[Any] | Cases] = ()
+    param_names: ClassVar[Sequence[str]] = ()
+    title: ClassVar[str] = ""
+    """A few words that stand for it in a sentence. A subclass does not inherit it."""
+    version: ClassVar[str] = "1"
+    """Raise it when a change makes old results incomparable."""
+    former_names: ClassVar[Sequence[str]] = ()
+    """Results that are stored under these names, each `module.Class` or `Class`, are its own."""
+    device: ClassVar[str] = "cuda"
+    tolerance: float | Sequence[Any] | Mapping[Any, Any] = 1e-2
+    """The largest relative error that is still right. 0 asks for equality. `setup` may set it.
+
+    Integers and booleans must be equal unless it is set. It may be nested as the output is.
+    """
+    allclose: ClassVar[tuple[float, float] | None] = None
+    """An rtol and an atol that each value must meet as well."""
+    keep_reference: ClassVar[bool] = False
+    """The reference is slow and the same for every release, so it is kept on disk."""
+    in_place: ClassVar[bool] = False
+    """The call returns or overwrites an input, so the inputs are restored between calls."""
+    autograd: ClassVar[bool | None] = None
+    """Whether gradients are on. By default, if it names `autograd`, or `backward` and `grad`."""
+    draws: ClassVar[int] = 20_000
+    """How many values of a random output are held against their distribution."""
+    processes: ClassVar[int] = 5
+    first_calls: ClassVar[int] = 3
+    """Each costs a process and a full compilation. 0 leaves the metric out."""
+    timeout: ClassVar[float] = 600
+    """For one case in one process, compilation included."""
+    sampling: ClassVar[Sampling] = Sampling()
+    """For host and wall time. The two checked calls come before."""
+    device_sampling: ClassVar[Sampling] = Sampling(seconds=0.032, noise=0.002)
+    compile_ahead: ClassVar[bool] = False
+    """Several processes may make their first calls at once, to compile side by side.
+
+    Leave it off if the library tunes itself by timing, or if the inputs fill much of the GPU.
+    """
+    budgets: ClassVar[Sequence[Budget]] = ()
+    baseline: ClassVar[str] = ""
+    """The workload that it is shown against: `module.Class`, or `library:module.Class`."""
+    traffic: ClassVar[str] = ""
+    """The fact that counts the bytes which a call must move, from which GB/s is shown."""
+
+    _trial: "Trial"
+    """Attached by the worker that measures this instance."""
+
+    def load(self) -> Any:
+        """Import the library, and return what `setup` needs of it.
+
+        Workers also call this as they start, so that slow imports run side by side.
+        """
+        return None
+
+    @abstractmethod
+    def setup(self, *params: Any) -> None:
+        """Build the inputs on `self.device`. torch's generators are already seeded."""
+
+    @abstractmethod
+    def reference(self, *params: Any) -> Any:
+        """The right output, computed without the library.
+
+        For a part that is random, it gives one of `torch.distributions`.
+        """
+
+    def interpret(self, output: Any) -> Any:
+        """The output in the reference's terms, if it is packed or encoded. This is never timed.
+
+        It may raise WrongOutput.
+        """
+        return output
+
+    def facts(self, *params: Any) -> Mapping[str, float]:
+        """Numbers to store beside the results, such as the bytes that a call must read.
+
+        It is asked once the output has passed its check.
+        """
+        return {}
+
+    @classmethod
+    def unsupported(cls, gpu: Gpu) -> str | None:
+        """Why this GPU will not do. It is asked before anything is installed."""
+        return None
+
+    @_unit("seconds")
+    def track_gpu_time(self, *params: Any) -> float:
+        """Time that the device is busy with one call, with a cold L2."""
+        return self._trial.device_time.seconds
+
+    @_unit("seconds")
+    def track_host_time(self, *params: Any) -> float:
+        """Time that the caller spends launching one call."""
+        return self._trial.clock.host
+
+    @_unit("seconds")
+    def track_first_call(self, *params: Any) -> float:
+        """Wall time of a process's first call, on an empty JIT cache."""
+        return self._trial.first_call()
+
+    @_unit("bytes")
+    def track_peak_memory(self, *params: Any) -> float:
+        """Device memory that the inputs hold, plus the most that one call adds."""
+        return self._trial.peak_memory()
+
+    @_unit("relative error")
+    def track_error(self, *params: Any) -> float:
+        """Distance from the reference, over the size of the reference."""
+        return self._trial.error
+
+
+def wall_metric(workload: type[Workload]) -> str:
+    """The name of the workload's one `time_` method."""
+    return next(name for name in dir(workload) if name.startswith("time_"))
+
+
+def import_first(*modules: str) -> ModuleType:
+    """Import the first of these modules that the release has, or skip the case.
+
+    A module that is there but does not import is a failure, never a skip.
+    """
+    for module in modules:
+        try:
+            return importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            missing = error.name or ""
+            if "." not in missing or not f"{module}.".startswith(f"{missing}."):
+                raise
+    names = dict.fromkeys(module.rpartition(".")[2] for module in modules)
+    raise Skip(f"this release has no module {' or '.join(names)}")
