@@ -10,7 +10,9 @@ run: .venv/installed
 	.venv/bin/kernreg run $(ARGS)
 	@echo 'For kernreg and asv on your PATH: . .venv/bin/activate'
 
+test: export PATH := $(PATH):$(CURDIR)/.kernreg/tools/bin
 test: .venv-dev/installed
+	-tests/tools.sh
 	.venv-dev/bin/ruff check .
 	.venv-dev/bin/ruff format --check .
 	.venv-dev/bin/lint-imports --no-cache

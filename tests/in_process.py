@@ -8,11 +8,12 @@ import io
 import multiprocessing
 import os
 import pickle
+import pkgutil
 import shutil
 import sys
 import tempfile
 from contextlib import contextmanager, redirect_stdout
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches
 from pathlib import Path
 from unittest.mock import patch
 from urllib.parse import unquote, urlsplit
@@ -20,6 +21,7 @@ from urllib.parse import unquote, urlsplit
 import asv.main
 import torch
 
+from kernreg import cli
 from kernreg.cli import main as kernreg_main
 from kernreg.environment import builds
 from kernreg.environment.pip import pip
@@ -29,6 +31,8 @@ from kernreg.worker import attributes, serve
 from kernreg.worker.__main__ import answer
 
 PROGRAMS = {"kernreg": kernreg_main.main, "asv": asv.main.main}
+for command in pkgutil.iter_modules(cli.__path__, "kernreg.cli."):
+    import_module(command.name)  # once, and not in each fork
 torch.set_num_threads(1)  # a fork would wait for ever for the threads of its parent
 
 

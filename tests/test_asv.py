@@ -15,7 +15,6 @@ from kernreg.results.store import Store
 from support import SERIES, make_wheel, measured
 
 
-@pytest.mark.real
 def test_run_needs_no_machine_file_and_goes_on_past_bad_releases(toy):
     toy.declare("processes = 2")
     output = toy("asv", "run", "HEAD~10..HEAD", "-b", "time_call", status=2)

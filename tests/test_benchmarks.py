@@ -33,7 +33,6 @@ def test_each_config_names_its_own_folders(library):
     assert folders == [library, f"../../results/{library}", f"../../html/{library}"]
 
 
-@pytest.mark.real
 def test_without_a_gpu_every_workload_says_why_and_nothing_is_downloaded(tmp_path):
     bench = Bench.with_libraries(tmp_path)
     bench.env = {"CUDA_VISIBLE_DEVICES": "", "PIP_NO_INDEX": "1"}

@@ -3,8 +3,6 @@
 import re
 import signal
 
-import pytest
-
 from repos import BROKEN, SLOW, WRONG, kernel
 
 
@@ -16,7 +14,6 @@ def steps(output):
     return re.findall(r"Step \d+: toy-commits (\w+) is (\w+)", output)
 
 
-@pytest.mark.real
 def test_a_slowdown_is_found_round_a_broken_commit_and_across_an_interruption(planted):
     bench, repo = planted
     first = bench.start(*command(repo, "HEAD~31", "main"))

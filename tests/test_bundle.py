@@ -12,7 +12,7 @@ from conftest import make_toy
 
 from kernreg.bundle.archive import Wheel, write_archive
 from kernreg.bundle.wheels import own_requirements
-from kernreg.cli.offline import size
+from kernreg.cli.values import size
 from kernreg.config.workspace import Workspace
 from kernreg.model.measurement import Outcome
 from support import ROOT, Bench, make_wheel, measured

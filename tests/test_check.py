@@ -14,6 +14,7 @@ from kernreg.worker.checks import tolerance as tolerances
 from kernreg.worker.checks.outputs import parts_of
 from kernreg.worker.checks.reference import ReferenceCheck
 from kernreg.worker.faults import Mistake
+from kernreg.worker.instances import Instances
 from kernreg.worker.trial import Trial
 
 
@@ -36,8 +37,7 @@ def error_of(kernel, dtype=torch.float32, file=None, **attributes):
             return self.x * 2
 
     return Trial(
-        type("Doubling", (Doubling,), attributes)(),
-        (),
+        Instances(type("Doubling", (Doubling,), attributes)(), ()),
         Timer.CPU,
         partial(ReferenceCheck, file=file),
     ).error
@@ -226,3 +226,23 @@ def test_only_an_absent_module_is_a_skip(tmp_path, monkeypatch):
     for module in ("lib.broken", "not_installed.ops"):
         with pytest.raises(ModuleNotFoundError):
             import_first(module, "lib.old")
+
+
+def test_another_kind_of_check_takes_the_references_place():
+    class Finite:
+        right_at_first = True
+
+        def __init__(self, call):
+            self.after_timing = self.before_timing = lambda: float(call.ready()().isnan().any())
+
+    class Unchecked(Workload):
+        device, reference = "cpu", None
+
+        def setup(self): ...
+
+        def time_call(self):
+            return torch.ones(2)
+
+    trial = Trial(Instances(Unchecked(), ()), Timer.CPU, Finite)
+    trial.check(timed=True)
+    assert trial.error == 0

@@ -198,7 +198,7 @@ def test_a_cluster_of_unlike_gpus_is_refused():
     resources = ({"GPU": 8, f"accelerator_type:{model}": 1} for model in ("H100", "A100"))
     nodes = [{"NodeID": n, "Alive": True, "Resources": each} for n, each in enumerate(resources)]
     with pytest.raises(KernregError, match="A100, H100"):
-        Cluster(SimpleNamespace(nodes=lambda: nodes))
+        Cluster(SimpleNamespace(nodes=lambda: nodes), print)
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")

@@ -19,7 +19,7 @@ CONFIG = ("--config", "benchmarks/toy/asv.conf.json")
 def first(tmp_path_factory):
     """Only `repo` is changed in the config of the releases."""
     bench, repo = plant(tmp_path_factory.mktemp("commits"))
-    bench.real, path = True, bench.root / CONFIG[1]
+    path = bench.root / CONFIG[1]
     path.write_text(json.dumps({**json.loads(path.read_text()), "repo": "../../../toy repo"}))
     return bench, repo, bench("asv", "run", "HEAD~10..HEAD", *CONFIG, status=2)
 
@@ -50,6 +50,15 @@ def test_asv_run_measures_the_last_ten_apart_from_the_releases(first):
     assert faults == {BROKEN: "failed", WRONG: "wrong", WRONG + 1: "wrong"}
     assert output.count(f"Building toy-commits {repo.hashes[BROKEN][:8]}") == 1
     assert not (bench.root / "results/toy").exists()
+
+
+@pytest.mark.real
+def test_asv_git_a_build_and_a_worker_as_processes(tracked):
+    bench, repo = tracked
+    commit = repo.commit("Triple", {"python/toy/ops.py": kernel(factor=3)})
+    bench("asv", "run", "HEAD^!", *CONFIG, status=2)
+
+    assert calls(bench)[commit].outcome is Outcome.WRONG
 
 
 def test_a_failed_build_keeps_its_log_without_paths_or_logins(first):

@@ -2,10 +2,12 @@
 
 import json
 import random
+from functools import cache
 
 import pytest
 
 from kernreg.cli.main import main
+from kernreg.measure import discovery
 from kernreg.model.measurement import Conditions, Kernel
 from kernreg.results.store import Store
 from stored import DEVICE, WALL, sampled
@@ -168,7 +170,8 @@ def slots(value):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_whatever_reads_from_a_mangled_results_file_can_be_reported(stored, seed):
+def test_whatever_reads_from_a_mangled_results_file_can_be_reported(stored, monkeypatch, seed):
+    monkeypatch.setattr(discovery, "describe", cache(discovery.describe))
     fields = {"kernels": (Kernel("k", 1, 1e-4),), "percentiles": (1.0, 2.0, 3.0), "facts": {"a": 1}}
     fields["conditions"] = Conditions("wheel", {"torch": "2"}, {"A": "1"}, "cpu")
     stored.add({DEVICE: [sampled(each, **fields) for each in (1e-4, 1e-4, 2e-4)]})

@@ -10,7 +10,7 @@ from kernreg.environment.host import Host, find_host
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, amd_gpu
 from kernreg.errors import InstallError, KernregError
-from kernreg.measure.timer import choose_timer
+from kernreg.measure.probes import choose_timer
 from kernreg.model.measurement import Gpu
 from support import make_wheel, release
 
@@ -128,6 +128,15 @@ def test_a_wheel_with_its_own_address_is_never_taken_by_name(no_torch, index, mo
     assert (install(no_torch, "1.0", settings).site / "cu12.8torch0.3.txt").exists()
 
 
+def test_reading_and_judging_load_nothing_that_measures():
+    code = "import sys, kernreg.results.timelines, kernreg.verdict.findings; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    measuring = ("kernreg.worker", "kernreg.measure", "kernreg.environment", "pynvml")
+
+    assert "kernreg.verdict.noise" in loaded
+    assert not [name for name in loaded if name.startswith(measuring)]
+
+
 def test_the_controlling_process_does_not_import_torch():
-    code = "import sys, kernreg.cli.main, kernreg.asv_plugin; sys.exit('torch' in sys.modules)"
+    code = "import sys, kernreg.cli.run, kernreg.asv_plugin; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,9 +11,10 @@ import torch
 
 from kernreg import Gpu, Skip, WrongOutput
 from kernreg.config.workspace import Workspace
-from kernreg.environment.wheels import wheel_for
+from kernreg.environment.distributions import wheel_for
 from kernreg.errors import InstallError
 from kernreg.model.measurement import Timer
+from kernreg.worker.instances import Instances
 from kernreg.worker.trial import Trial
 from support import ROOT, release, workloads_of
 
@@ -22,7 +23,7 @@ NUNCHAKU = Workspace(ROOT).library("nunchaku")
 
 def check(library, name, *params):
     workload = type("OnCpu", (workloads_of(library)[name],), {"device": "cpu"})
-    return Trial(workload(), params, Timer.CPU).error
+    return Trial(Instances(workload(), params), Timer.CPU).error
 
 
 def pretend(monkeypatch, module, **members):

@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernreg.config.workspace import Workspace
-from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
 from kernreg.jobs.merge import Merged, merge_results
 from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
@@ -128,7 +127,7 @@ def test_a_file_of_a_later_format_stops_the_run_and_stays(tmp_path):
 
 
 def merge(toy, file):
-    return merge_results(Workspace(toy.root), file, Environments(toy.root, print))
+    return merge_results(Workspace(toy.root), file, print)
 
 
 def archive(path, *records):

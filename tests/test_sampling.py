@@ -125,7 +125,7 @@ def test_device_time_moves_to_new_equal_inputs_only_if_they_are_quick(
 
     monkeypatch.setattr(instances, "_QUICK_SETUP", 0.05)
     monkeypatch.setitem(trial.DEVICE_TIMERS, Timer.TRACE, timer)
-    one = trial.Trial(Identity(), (), Timer.TRACE)
+    one = trial.Trial(instances.Instances(Identity(), ()), Timer.TRACE)
     assert len(one.device_time) == 12
     one.instances.tear_down()
     assert len({x.data_ptr() for x in seen}) == len(ended) == copies

@@ -13,8 +13,9 @@ from kernreg.model.specs import Definition
 from kernreg.model.timeline import Point, Timeline
 from kernreg.verdict import noise
 from kernreg.verdict.changes import Verdict
-from kernreg.verdict.compare import Judge, settle
+from kernreg.verdict.compare import Judge, settle, unsure_cases
 from kernreg.verdict.levels import find_levels
+from kernreg.verdict.noise import Reading
 from kernreg.verdict.student import critical, tail
 from stored import DEVICE, WALL, noisy
 from support import SERIES, ok, record, release
@@ -137,7 +138,7 @@ def settled(draw, cases, value, ratio, spread, rounds=3):
             for version, by in (("1", 1), ("2", ratio))
         ]
 
-    return settle(measure, cases, judge(cases), rounds), asked
+    return settle(measure, cases, judge(cases), rounds, unsure_cases), asked
 
 
 def shapes(case, count):
@@ -170,7 +171,9 @@ def test_a_workload_of_one_process_is_not_judged_on_one_sample():
     def measure(cases):
         return [record(v, {DEVICE: ok(1e-3 * draw.lognormvariate(0, 0.01))}) for v in "12"]
 
-    verdicts = [settle(measure, [DEVICE], judge([DEVICE]), 3)[0].verdict for _ in range(200)]
+    verdicts = [
+        settle(measure, [DEVICE], judge([DEVICE]), 3, unsure_cases)[0].verdict for _ in range(200)
+    ]
     assert verdicts.count(Verdict.WORSE) + verdicts.count(Verdict.BETTER) <= 10
 
 
@@ -178,3 +181,9 @@ def test_intervals_hold_the_true_ratio():
     changes, _ = settled(random.Random(0), shapes(DEVICE, 200), 1e-4, 1.1, lambda _: 0.01)
     assert all(low < 1.1 < high for low, high in (change.shift.interval for change in changes))
     assert all(math.isclose(change.shift.ratio, 1.1, rel_tol=0.03) for change in changes)
+
+
+def test_series_that_share_the_chance_of_a_false_step_need_a_larger_one():
+    readings = [Reading(position, 0.01) for position in [0] * 4 + [0.045] * 4]
+
+    assert [len(find_levels(readings, noise.DEVICE, among)[0]) for among in (1, 1634)] == [2, 1]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kernreg.config.library import Library
 from kernreg.environment.machine import Machine
+from kernreg.environment.trees import Trees
 from kernreg.measure.conditions import worker_env
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Outcome
@@ -28,7 +29,7 @@ class Harness:
     """Called between activities."""
 
     def __post_init__(self):
-        self.session = Session(self.library, Machine.detect(), self.cache, self._note)
+        self.session = Session(self.library, Machine.detect(), self._note, Trees(self.cache))
 
     def measure(self, cases):
         """The measurements, and the seconds that they took."""

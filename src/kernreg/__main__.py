@@ -1,14 +1,4 @@
-import gc
-
-
-def start() -> int:
-    gc.disable()  # collecting takes a quarter of the imports' time, and finds next to nothing
-    from kernreg.cli.main import main
-
-    gc.freeze()
-    gc.enable()
-    return main()
-
+from kernreg.cli.main import main as start
 
 if __name__ == "__main__":
     raise SystemExit(start())

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 from kernreg import limits
 from kernreg.errors import KernregError
-from kernreg.model.measurement import Case
 from kernreg.text import clipped
 
 
@@ -39,7 +38,7 @@ class Pattern:
         return self._found[name]
 
 
-def matcher(texts: Sequence[str]) -> Callable[[Case], bool]:
+def matcher(texts: Sequence[str]) -> Callable[[object], bool]:
     """Whether a case matches any that `-b` gives. With none, all do."""
     patterns = []
     for text in texts:

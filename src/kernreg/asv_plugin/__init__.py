@@ -25,5 +25,5 @@ def setup() -> None:
     Machine.save = machine.save
     Compare.run = machine.compare
     run.run_benchmarks = find.run_benchmarks = runner.run_benchmarks
-    run.Benchmarks, find.Benchmarks = runner.AnnouncingBenchmarks, runner.SearchedBenchmarks
+    run.Benchmarks = find.Benchmarks = runner.AnnouncingBenchmarks
     Results.save = runner.save

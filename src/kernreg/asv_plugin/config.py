@@ -40,6 +40,7 @@ def complete_for(command: Any) -> None:
     def run(conf: Any, args: Namespace, **options: Any) -> Any:
         if conf.environment_type == "kernreg" and not hasattr(conf, "library"):
             _complete(conf, args, measures=command.__name__ in _MEASURING)
+            conf.searches = command.__name__ == "Find"
             conf.saves = not (getattr(args, "dry_run", False) or getattr(args, "skip_save", False))
         status = own(conf, args, **options)
         if doubts := getattr(conf, "doubts", None):

@@ -2,7 +2,6 @@
 
 import json
 import sysconfig
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -42,16 +41,14 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
                 "variables in library.toml, and choose a Python with KERNREG_PYTHON."
             )
         self._python = python
-        self._requirements = requirements
-        self._tagged_env_vars = tagged_env_vars
+        self._requirements, self._tagged_env_vars = requirements, tagged_env_vars
         library = conf.library.built_from()
-        cache = Workspace.of(library).cache
-        self.session = Session(library, Machine.detect(conf.machine), cache, log_progress)
+        self.session = Session(library, Machine.detect(conf.machine), log_progress)
         self.sink = _AsvSink(Store(Path(conf.results_dir), library.name), library, conf)
         self.planner = Planner(self.session, self.sink, log.info)
         self._conf, self._prepared = conf, False
         self.history: History | Repository = (
-            Repository(library, cache)
+            Repository(library, Workspace.of(library).cache)
             if library.of_commits
             else History.read(Path(conf.repo), library.name)
         )
@@ -63,32 +60,31 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
     @cached_property
     @user_errors()
     def name(self) -> str:
-        if cases := list(self.session.catalog.cases()):
-            self.session.catalog.require_runnable(cases)
+        self.session.catalog.require_runnable(list(self.session.catalog.cases()))
         return self.planner.series.env_name
 
     @user_errors()
     def create(self) -> None:
         """Reports a mistake in the workloads once. asv's discovery would, for every commit."""
         self.session.catalog = self.sink.store.claim(self.session.catalog)
-        self.sink.store.check()
+        self.sink.store.benchmarks.check()
         self._conf.doubts = self.session.catalog.doubts
         if isinstance(self.history, Repository):
             self.sink.store.branch.seen_in(self.history)
 
     @user_errors()
-    def expect(self, commits: Iterable[str], searches: bool) -> None:
-        """Of the commits that asv has chosen, it is sure to measure those that have no results."""
-        revisions = list(map(self.history.resolve, commits))
+    def expect(self, commits: list[str]) -> None:
+        """Unless it searches, asv is sure to measure those of them that have no results."""
+        ends, searches = commits[:1] + commits[-1:], self._conf.searches
+        revisions = list(map(self.history.resolve, ends if searches else commits))
         self.create()
         self.session.list_cases(revisions)
         self._conf.doubts = (catalog := self.session.catalog).doubts
         # A run that can measure nothing will be refused, and naming the series might install torch.
         if not searches and catalog.can_run_any(cases := list(catalog.cases())):
             series, path = self.planner.series, self.sink.store.path
-            self.planner.plan(
-                (each for each in revisions if not path(each, series).exists()), cases
-            )
+            unstored = (each for each in revisions if not path(each, series).exists())
+            self.planner.plan(unstored, cases)
 
     @user_errors()
     def prepare(self) -> None:

@@ -61,8 +61,7 @@ class Releases(Repo):  # type: ignore[misc]
 
     @user_errors()
     def get_branch_commits(self, branch: str | None) -> list[str]:
-        tip = self.history.resolve(self.get_branch_name(branch))
-        return [each.commit for each in reversed(self.history.between(None, tip))]
+        return [e.commit for e in self.history.branch_commits(self.get_branch_name(branch))][::-1]
 
     @user_errors()
     def get_revisions(self, commits: Collection[str]) -> dict[str, int]:

@@ -25,23 +25,15 @@ _measured: WeakSet[Any] = WeakSet()
 
 
 class AnnouncingBenchmarks(Benchmarks):  # type: ignore[misc]
-    """Discovery is the one step of `asv run` that is given all the commits to come."""
-
-    searches = False
+    """Discovery is the one step that is given all the commits to come."""
 
     @classmethod
     def discover(cls, conf: Any, repo: Any, envs: Any, commits: list[str], **options: Any) -> Any:
         for env in envs:
-            _ours(env).expect([commits[0], commits[-1]] if cls.searches else commits, cls.searches)
+            _ours(env).expect(commits)
         benchmarks = Benchmarks.discover(conf, repo, envs, commits, **options)
         benchmarks.save = envs[0].prepare
         return benchmarks
-
-
-class SearchedBenchmarks(AnnouncingBenchmarks):
-    """`asv find` measures few of its commits."""
-
-    searches = True
 
 
 @user_errors()

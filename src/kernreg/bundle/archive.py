@@ -17,7 +17,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernreg.system.progress import Progress
+from kernreg.system.terminal import Progress
 
 # The window must reach back to the previous release's copy of a large binary.
 _XZ = [{"id": lzma.FILTER_LZMA2, "preset": 3, "dict_size": 64 << 20}]

@@ -29,9 +29,7 @@ class Order:
     omits: Sequence[str]
 
 
-def build_bundle(
-    workspace: Workspace, order: Order, folder: Path, tracker: Tracker
-) -> list[Revision]:
+def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]:
     """Write a bundle. Returns the releases in it. Any other is reported as left out."""
     if folder.exists() and any(folder.iterdir()):
         raise KernregError(f"{folder} is not empty. Delete it, or name another folder with -o.")
@@ -49,15 +47,12 @@ def build_bundle(
         wheels.write_own_wheel(scratch / "tools")
 
         contents = [
-            *(archive.Wheel(path, "tools") for path in _wheels_in(scratch / "tools")),
-            *(archive.Wheel(path, "wheels") for path in _wheels_in(scratch / "needs")),
-            *(
-                archive.Wheel(path, "wheels", order.omits)
-                for path in _wheels_in(scratch / "releases")
-            ),
+            archive.Wheel(path, place, order.omits if name == "releases" else ())
+            for name, place in (("tools", "tools"), ("needs", "wheels"), ("releases", "wheels"))
+            for path in sorted((scratch / name).rglob("*.whl"))
         ]
         sources = {f"wheels/{path.name}": path for path in scratch.glob("releases/*/*.tar.gz")}
-        files = _files(workspace, library) | sources
+        files = _files(Workspace.of(library), library) | sources
         tracker.expect(1)
         archive.write_archive(scratch / "data", files, contents, tracker)
         folder.mkdir(parents=True, exist_ok=True)
@@ -97,10 +92,6 @@ def _download_releases(order: Order, folder: Path, tracker: Tracker) -> list[Rev
             "None of these releases can be had for the host. Check --python, --arch and --glibc."
         )
     return packed
-
-
-def _wheels_in(folder: Path) -> list[Path]:
-    return sorted(folder.rglob("*.whl"))
 
 
 def _files(workspace: Workspace, library: Library) -> dict[str, Path]:

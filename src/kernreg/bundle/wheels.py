@@ -12,10 +12,9 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from kernreg.config.library import Library
 from kernreg.config.workspace import PACKAGE
+from kernreg.environment.distributions import fetch_source, wheel_for
 from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.pip import pip
-from kernreg.environment.sources import fetch_source
-from kernreg.environment.wheels import wheel_for
 from kernreg.errors import InstallError
 from kernreg.model.revision import Revision
 from kernreg.system.files import contents

@@ -1,1 +1,1 @@
-"""The command line. Each command is a `register` function and the function that it names."""
+"""The command line. `parser` declares the commands."""

@@ -1,13 +1,11 @@
-"""What several commands share: how one is declared, and how releases and commits are chosen."""
+"""What several commands share: how the library, its versions and its workloads are chosen."""
 
 import argparse
 import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
 
 from kernreg.asv_plugin.commands import project_name
-from kernreg.config.library import COMMITS, Library
+from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
@@ -16,53 +14,8 @@ from kernreg.history.repository import Repository
 from kernreg.measure.discovery import discover
 from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import Build
 from kernreg.results.store import orphans
-from kernreg.system.progress import remark
-from kernreg.system.terminal import Tracker
-
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
-ROUNDS = 3
-
-
-def add_command(
-    commands: Commands, name: str, function: Callable[[argparse.Namespace], int], summary: str
-) -> argparse.ArgumentParser:
-    parser = commands.add_parser(name, help=summary, description=summary)
-    parser.set_defaults(command=function, repo=None)
-    return parser
-
-
-def add_selection(parser: argparse.ArgumentParser, ranges: str) -> None:
-    parser.add_argument("library", nargs="?", help="default: the project of ./asv.conf.json")
-    parser.add_argument("range", nargs="?", help=f"{ranges} (default: {DEFAULT_RANGE})")
-    add_bench(parser, "only the cases whose names match")
-
-
-def add_source(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--repo",
-        type=_location,
-        metavar="URL_OR_PATH",
-        help=f"take this git repository's commits; LIBRARY{COMMITS} takes those of its own",
-    )
-    add_build(parser)
-
-
-def add_build(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--build", metavar="|".join(Build), help="how to install it (default: the library's own)"
-    )
-
-
-def add_bench(parser: argparse.ArgumentParser, meaning: str) -> None:
-    meaning += "; may be repeated"
-    parser.add_argument("-b", "--bench", action="append", default=[], metavar="REGEX", help=meaning)
-
-
-def add_rounds(parser: argparse.ArgumentParser, meaning: str, default: int | None = ROUNDS) -> None:
-    meaning += f" (default: {ROUNDS})"
-    parser.add_argument("--rounds", type=_rounds, default=default, metavar="N", help=meaning)
+from kernreg.system.terminal import Tracker, remark
 
 
 def here() -> Workspace:
@@ -130,15 +83,3 @@ def _default_library(workspace: Workspace) -> str:
     if len(names) > 1:
         raise KernregError(f"Name a library: {', '.join(names)}.")
     return names[0]
-
-
-def _location(text: str) -> str:
-    if not text.strip():
-        raise argparse.ArgumentTypeError("it takes the address or the path of a repository")
-    return text
-
-
-def _rounds(text: str) -> int:
-    if not re.fullmatch(r"0*[1-9]\d{0,3}", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 9999")
-    return int(text)

@@ -4,16 +4,7 @@ import argparse
 from collections.abc import Sequence
 from functools import partial
 
-from kernreg.cli.arguments import (
-    Commands,
-    add_bench,
-    add_command,
-    add_rounds,
-    add_source,
-    chosen_library,
-    here,
-    open_history,
-)
+from kernreg.cli.arguments import chosen_library, here, open_history
 from kernreg.config.library import ACKNOWLEDGED
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
@@ -29,21 +20,9 @@ from kernreg.report import bisection as words
 from kernreg.report.formats.terminal import print_report
 from kernreg.report.report import Report
 from kernreg.system.files import contents, digest
-from kernreg.system.progress import remark
-from kernreg.system.terminal import Tracker, console
+from kernreg.system.terminal import Tracker, console, remark
 from kernreg.text import counted, printable
 from kernreg.verdict.changes import Verdict
-
-
-def register(commands: Commands) -> None:
-    summary = "find the first commit or release that is slower, wrong or broken"
-    parser = add_command(commands, "bisect", bisect, summary)
-    parser.add_argument("library")
-    parser.add_argument("good", help="a version, or with --repo any name of a commit")
-    parser.add_argument("bad", help="a later one")
-    add_bench(parser, "only the cases whose names match")
-    add_source(parser)
-    add_rounds(parser, "sample an undecided step up to this often")
 
 
 def bisect(args: argparse.Namespace) -> int:
@@ -52,17 +31,12 @@ def bisect(args: argparse.Namespace) -> int:
     history = open_history(workspace, library)
     revisions = _revisions(history, args.good, args.bad)
     with Tracker() as tracker:
-        session = Session(library, Machine.detect(), workspace.cache, tracker)
-        pairs = Pairs(session, (revisions[0], revisions[-1]), args.bench, args.rounds, tracker.say)
+        session = Session(library, Machine.detect(), tracker)
+        pairs = Pairs(session, (revisions[0], revisions[-1]), args.bench, args.rounds)
         caveats = Caveats(session.catalog.doubts)
         report = partial(Report, [pairs.timeline], compares=True, caveats=caveats)
         checkpoint = Checkpoint(workspace.cache / "bisections" / f"{_key(pairs, revisions)}.json")
-        search = Search(
-            pairs,
-            revisions,
-            checkpoint,
-            lambda *step: tracker.say(words.progress(checkpoint.measured, checkpoint.steps, *step)),
-        )
+        search = Search(pairs, revisions, checkpoint, tracker.say)
         if checkpoint.symptom:
             tracker.say(f"Resuming after {counted(checkpoint.measured, 'step')}")
         findings = [] if checkpoint.symptom else search.ends()

@@ -2,14 +2,10 @@
 
 import argparse
 
-from kernreg.cli.arguments import Commands, add_command, here
+from kernreg.cli.arguments import here
 from kernreg.environment.cache import empty
 from kernreg.report import units
 from kernreg.system.terminal import say
-
-
-def register(commands: Commands) -> None:
-    add_command(commands, "clean", clean, "delete the cached environments, builds and kernels")
 
 
 def clean(args: argparse.Namespace) -> int:

@@ -5,18 +5,9 @@ import shlex
 from collections.abc import Callable, Sequence
 
 from kernreg.addresses import is_remote
-from kernreg.cli.arguments import (
-    ROUNDS,
-    Commands,
-    add_command,
-    add_rounds,
-    add_source,
-    chosen_library,
-    described,
-    here,
-    open_history,
-)
-from kernreg.cli.verdicts import add_report_options, finish, on_machine
+from kernreg.cli.arguments import chosen_library, described, here, open_history
+from kernreg.cli.parser import ROUNDS
+from kernreg.cli.verdicts import finish, on_machine
 from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
@@ -32,32 +23,17 @@ from kernreg.model.revision import WORKTREE, Revision
 from kernreg.model.timeline import Timeline
 from kernreg.patterns import matcher
 from kernreg.report import coverage
-from kernreg.report.pairing import comparable, left_out
+from kernreg.report.coverage import comparable, left_out
 from kernreg.report.report import Report
 from kernreg.results.branch import stored_history
 from kernreg.results.store import Store
 from kernreg.results.timelines import repo_option, stored_timelines
-from kernreg.system.progress import remark
-from kernreg.system.terminal import Tracker
-from kernreg.verdict.acknowledgements import Acknowledgement
+from kernreg.system.terminal import Tracker, remark
 from kernreg.verdict.changes import Change
-from kernreg.verdict.compare import Judge
+from kernreg.verdict.compare import Judge, unsure_cases
 from kernreg.verdict.findings import group, worst_first
 
 _Judged = dict[Timeline, list[Change]]
-
-
-def register(commands: Commands) -> None:
-    summary = "give a verdict on each case between two versions or commits"
-    parser = add_command(commands, "compare", compare, summary)
-    parser.add_argument("library")
-    parser.add_argument("base", help="a version, or a name such as HEAD~1")
-    parser.add_argument("head", nargs="?", help="default: a checkout's files as they are now")
-    parser.add_argument("--measure", action="store_true", help="run both now, interleaved")
-    add_rounds(parser, "with --measure: sample an unsure case up to this often", default=None)
-    add_source(parser)
-    add_report_options(parser)
-    parser.add_argument("--all", action="store_true", help="list every case, however many")
 
 
 def compare(args: argparse.Namespace) -> int:
@@ -74,7 +50,7 @@ def compare(args: argparse.Namespace) -> int:
         judged = _measured(library, revisions, args, caveats)
     else:
         try:
-            judged = _stored(library, revisions, acknowledgements, args, caveats)
+            judged = _stored(library, revisions, args, caveats)
         except Unreadable as error:
             caveats.doubts.append(str(error))
     findings = worst_first(
@@ -115,21 +91,18 @@ def _measured(
     if args.machine and args.machine.lower() != machine.name.lower():
         raise KernregError(f"--measure runs on this machine, {machine.name}. Drop --machine.")
     with Tracker() as tracker:
-        session = Session(library, machine, Workspace.of(library).cache, tracker)
-        pairs = Pairs(session, revisions, args.bench, args.rounds or ROUNDS, tracker.say)
+        session = Session(library, machine, tracker)
+        pairs = Pairs(session, revisions, args.bench, args.rounds or ROUNDS)
+        pairs.budgeted = session.catalog.workloads
         caveats.doubts += session.catalog.doubts
-        changes = pairs.judge(base, head, pairs.cases, budgets=True)
+        changes = pairs.judge(base, head, pairs.cases, unsure_cases)
         if base != head and session.content(base) == session.content(head):
             tracker.say(f"{base} and {head} differ in no file that their build takes.")
         return {pairs.timeline: changes}
 
 
 def _stored(
-    library: Library,
-    revisions: Sequence[Revision],
-    acknowledgements: Sequence[Acknowledgement],
-    args: argparse.Namespace,
-    caveats: Caveats,
+    library: Library, revisions: Sequence[Revision], args: argparse.Namespace, caveats: Caveats
 ) -> _Judged:
     store, wanted = Store.of(library), matcher(args.bench)
     catalog = store.claim(described(library, caveats))
@@ -137,19 +110,19 @@ def _stored(
     run = f"`kernreg run {shlex.join(words)}`"
     timelines = stored_timelines(library, store)
     caveats.add(store.caveats())
-    pairs, places = {}, []
+    pairs, places, acknowledgements = {}, [], read_acknowledgements(library.acknowledged)
     for timeline in on_machine(timelines, args.machine) if timelines else ():
         series = timeline.series
         if timeline.unclaimed:
             caveats.add(coverage.unclaimed([timeline.only(wanted)], acknowledgements, revisions[1]))
         elif series and (not args.build or series.build is library.build):
-            if not all(store.is_whole(each, series.machine_name) for each in revisions):
+            if not all(all(store.all_of(each, series.machine_name)) for each in revisions):
                 continue
             base, head = (_matching(store.get(each, series), wanted) for each in revisions)
             places += [f"{r.revision.label} on {series}" for r in (base, head) if r.measurements]
             if base.measurements.keys() & head.measurements.keys():
-                pairs[timeline] = shared = comparable(timeline, base, head, run)
-                caveats.notes += left_out(timeline, base, head, shared[1], wanted, run)
+                pairs[timeline] = comparable(timeline, base, head, run)
+                caveats.notes += left_out(timeline, base, head, wanted, run)
     if not (pairs or caveats.doubts):
         raise KernregError(
             f"No case is stored for both {revisions[0]} and {revisions[1]} with one machine, "

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from kernreg.cli.arguments import Commands, add_command, here
+from kernreg.cli.arguments import here
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
@@ -14,10 +14,6 @@ from kernreg.system import cleanup
 from kernreg.system.terminal import Tracker, console
 
 
-def register(commands: Commands) -> None:
-    add_command(commands, "doctor", doctor, "say whether this machine is fit to measure")
-
-
 def doctor(args: argparse.Namespace) -> int:
     with cleanup.scratch() as scratch, Tracker() as tracker:
         try:
@@ -26,7 +22,7 @@ def doctor(args: argparse.Namespace) -> int:
             workspace = Workspace(scratch)
         machine, environments = Machine.detect(), Environments(workspace.cache, tracker)
         with turn(machine, tracker, scratch):
-            observations = list(check_up(machine, environments, tracker))
+            observations = list(check_up(machine, environments))
     _print(observations)
     return int(any(observation.remedy for observation in observations))
 

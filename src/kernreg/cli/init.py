@@ -4,27 +4,11 @@ import argparse
 import shlex
 from pathlib import Path
 
-from kernreg.cli.arguments import Commands, add_command
 from kernreg.config import scaffold
 from kernreg.config.library import ASV_CONFIG, FILE_NAME
 from kernreg.errors import KernregError
 from kernreg.history.git import ask
 from kernreg.system.terminal import say
-
-
-def register(commands: Commands) -> None:
-    summary = "track the library of this repository, or make a workspace with the built-in ones"
-    parser = add_command(commands, "init", init, summary)
-    parser.add_argument("dir", type=Path, nargs="?", default=Path(), help="default: this folder")
-    parser.add_argument(
-        "--library",
-        metavar="NAME",
-        help="just this one: a built-in library, or your own with a Triton example "
-        "(default: the Python package of the repository, if the folder is one)",
-    )
-    parser.add_argument(
-        "--github", action="store_true", help="add a pull-request gate and a nightly run"
-    )
 
 
 def init(args: argparse.Namespace) -> int:

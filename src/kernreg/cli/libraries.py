@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 
 from kernreg.addresses import without_logins
-from kernreg.cli.arguments import Commands, add_command, conclude, here, named_or_all
+from kernreg.cli.arguments import conclude, here, named_or_all
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
@@ -19,14 +19,6 @@ from kernreg.results.store import Store
 from kernreg.system.terminal import Tracker, say
 from kernreg.text import counted
 from kernreg.verdict.budgets import budgets_on
-
-
-def register(commands: Commands) -> None:
-    for parser in (
-        add_command(commands, "list", list_workloads, "show what can run here, and why not"),
-        add_command(commands, "refresh", refresh, "update release lists from pip's index"),
-    ):
-        parser.add_argument("library", nargs="?", help="default: all")
 
 
 def list_workloads(args: argparse.Namespace) -> int:

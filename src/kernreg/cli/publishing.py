@@ -19,13 +19,12 @@ from kernreg.model.caveats import Caveats
 from kernreg.report.reader import ResultsReader
 from kernreg.results.branch import history_file, stored_history
 from kernreg.results.store import Store, orphans
-from kernreg.site.build import write_site
+from kernreg.site.build import Site, write_site
 from kernreg.site.project import FOLDER, Project
 from kernreg.site.sources import library_project
 from kernreg.site.tables import side_by_side
 from kernreg.system.files import digest, files_in, locked
-from kernreg.system.progress import remark
-from kernreg.system.terminal import say
+from kernreg.system.terminal import remark, say
 
 
 def build_site(workspace: Workspace, *, after_run: bool = False) -> list[str]:
@@ -67,7 +66,7 @@ def _build(workspace: Workspace, after_run: bool) -> list[str]:
         if after_run and all((workspace.html / f / stamp).exists() for f in (project.folder, name)):
             kept.append(project := replace(project, has_graphs=True))
         projects[name] = project if project in kept else _with_graphs(workspace, project, assets)
-    page = write_site(workspace.html, list(projects.values()), tables, reader.peaks, kept)
+    page = write_site(workspace.html, Site(list(projects.values()), tables, reader.peaks, kept))
     say(f"\nThe site is at {page}. Open it, or serve it with `kernreg preview`.")
     return whole.doubts
 
@@ -96,7 +95,7 @@ def _stamp(workspace: Workspace, project: Project, *shared: object) -> str:
     folders = (PACKAGE, library.folder, workspace.results_of(library))
     files = ((path, (folder / path).stat()) for folder in folders for path in files_in(folder))
     states = [(path, each.st_size, each.st_mtime_ns) for path, each in files]
-    own = (project.workloads, list(project.tables.values()), project.caveats)
+    own = (project.catalog, list(project.tables.values()), project.caveats)
     return f".published-{digest(states, own, shared)}"
 
 

@@ -2,11 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from kernreg.cli.arguments import Commands, add_command, described, here, named_or_all
-from kernreg.cli.verdicts import add_report_options, finish, on_machine
+from kernreg.cli.arguments import described, here, named_or_all
+from kernreg.cli.verdicts import finish, on_machine
 from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.config.library import ACKNOWLEDGED, Library
 from kernreg.errors import KernregError
@@ -20,23 +20,14 @@ from kernreg.report.report import Report
 from kernreg.results.plain_asv import AsvProject, plain_asv_timelines
 from kernreg.results.store import Store
 from kernreg.results.timelines import stored_timelines
-from kernreg.system.progress import remark
+from kernreg.system.terminal import remark
 from kernreg.verdict.findings import Finding, findings_in, worst_first
 
 
-def register(commands: Commands) -> None:
-    summary = "find every change in a history, and say why it happened"
-    parser = add_command(commands, "regressions", regressions, summary)
-    parser.add_argument("library", nargs="?", help="default: each that has results")
-    parser.add_argument("--config", type=Path, metavar="ASV_CONF", help="of any asv project")
-    add_report_options(parser)
-
-
-@dataclass(frozen=True)
-class _Source:
+class _Source(NamedTuple):
     timelines: Sequence[Timeline]
     acknowledged: Path
-    workloads: Workloads = field(default_factory=dict)
+    workloads: Workloads
     """For their budgets."""
     of_commits: bool | None = None
     """Which acknowledgements are meant for it, if it shares their file with another history."""
@@ -100,7 +91,8 @@ def _sources(args: argparse.Namespace, caveats: Caveats) -> list[_Source]:
     elif (project := AsvProject.load(args.config)).library:
         histories = [(project.library, project.results)]
     else:
-        return [_Source(plain_asv_timelines(project, caveats), args.config.with_name(ACKNOWLEDGED))]
+        acknowledged = args.config.with_name(ACKNOWLEDGED)
+        return [_Source(plain_asv_timelines(project, caveats), acknowledged, {})]
     sources = []
     for library, results in histories:
         with caveats.going_on():

@@ -5,22 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
-from kernreg.cli.arguments import (
-    Commands,
-    add_command,
-    add_selection,
-    add_source,
-    conclude,
-    here,
-    open_history,
-    selection,
-)
+from kernreg.cli.arguments import conclude, here, open_history, selection
 from kernreg.cli.publishing import build_site
-from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.environment.machine import Machine
 from kernreg.errors import Fault, KernregError
 from kernreg.history.repository import Repository
-from kernreg.jobs.ray.cluster import LOCAL, Cluster
+from kernreg.jobs.planner import Planner
+from kernreg.jobs.ray.cluster import Cluster
 from kernreg.jobs.run import NEW, Run
 from kernreg.jobs.sink import StoreSink
 from kernreg.measure.session import Session
@@ -35,27 +26,9 @@ from kernreg.report.report import Report
 from kernreg.report.summary import problems
 from kernreg.results.store import Store
 from kernreg.results.timelines import stored_timelines
-from kernreg.system.progress import remark
-from kernreg.system.terminal import Tracker, say
+from kernreg.system.terminal import Tracker, remark, say
 from kernreg.text import counted, some
-from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.findings import findings_in
-
-
-def register(commands: Commands) -> None:
-    summary = "measure what is not measured yet, print what changed, and publish"
-    parser = add_command(commands, "run", run, summary)
-    add_selection(parser, f"such as 0.5.13,0.5.20..HEAD, or {NEW} for all since the last run")
-    add_source(parser)
-    parser.add_argument("--force", action="store_true", help="measure stored cases again")
-    parser.add_argument("--dry-run", action="store_true", help="only say what would be measured")
-    parser.add_argument("--no-publish", action="store_true", help="leave the site as it is")
-    parser.add_argument("--machine", help="store under this name (default: the GPU's or CPU's)")
-    parser.add_argument(
-        "--ray",
-        metavar="ADDRESS",
-        help=f"share the workloads among the GPUs of a Ray cluster; {LOCAL} for this machine's",
-    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -68,21 +41,19 @@ def run(args: argparse.Namespace) -> int:
     history = open_history(workspace, library)
     named = [] if spec.upper() == NEW else history.select(spec)
     sink = StoreSink(Store.of(library), library, force=args.force)
-    acknowledgements = read_acknowledgements(library.acknowledged)
 
-    joining = nullcontext() if args.ray is None else Cluster.connect(args.ray)
-    with Tracker() as tracker, joining as cluster:
-        machine = (
-            cluster.machine(args.machine, tracker) if cluster else Machine.detect(args.machine)
-        )
-        session = Session(library, machine, workspace.cache, tracker)
-        job = Run(session, history, sink, args.bench, tracker)
+    tracker = Tracker()
+    joining = nullcontext() if args.ray is None else Cluster.connect(args.ray, tracker)
+    with tracker, joining as cluster:
+        machine = cluster.machine(args.machine) if cluster else Machine.detect(args.machine)
+        planner = Planner(Session(library, machine, tracker), sink, tracker.say)
+        job = Run(planner, history, args.bench)
         revisions = named or job.since_last(here=not cluster)
         if args.dry_run:
             return _tell_plan(job, revisions)
-        ending = Caveats(job.measure(revisions, cluster))
+        ending = Caveats(job.measure(revisions, cluster, tracker))
 
-    doubts = _report(job, revisions, acknowledgements, ending)
+    doubts = _report(job, revisions, ending)
     if not args.no_publish:
         with ending.going_on():
             ending.doubts += [d for d in build_site(workspace, after_run=True) if d not in doubts]
@@ -98,23 +69,18 @@ def _tell_plan(job: Run, revisions: Sequence[Revision]) -> int:
         names = some(dict.fromkeys(case.workload for case in cases))
         say(f"  {revision.label}: {counted(len(cases), 'case')} of {names or 'no workload yet'}")
     caveats = job.sink.store.caveats()
-    if names := some(name for name, spec in catalog.workloads.items() if spec.per_version):
+    if names := some(spec.name for spec in catalog.by_version):
         caveats.notes.append(f"Once installed, each version may list more cases of {names}.")
     caveats.add(Caveats(catalog.doubts))
     return conclude(caveats)
 
 
-def _report(
-    job: Run,
-    revisions: Sequence[Revision],
-    acknowledgements: Sequence[Acknowledgement],
-    ending: Caveats,
-) -> list[str]:
+def _report(job: Run, revisions: Sequence[Revision], ending: Caveats) -> list[str]:
     """Returns the doubts that it has printed. `ending` gains what the run has left undone."""
     sink, catalog, wanted = job.sink, job.session.catalog, matcher(job.patterns)
     stored = stored_timelines(job.session.library, sink.store, _commits_to(job, revisions))
     timelines = [timeline.only(wanted) for timeline in stored if timeline.series in sink.series]
-    findings = findings_in(timelines, catalog.workloads, acknowledgements)
+    findings = findings_in(timelines, catalog.workloads, job.acknowledgements)
     findings = [finding for finding in findings if finding.concerns(revisions)]
     cases, told = catalog.select(job.patterns), {each.lead.now.reason for each in findings}
     for series in sink.series:
@@ -123,7 +89,7 @@ def _report(
         print_results(asked, problems(asked, told))
         ending.doubts += _not_done(asked)
     caveats = sink.store.caveats()
-    caveats.add(unclaimed(timelines, acknowledgements))
+    caveats.add(unclaimed(timelines, job.acknowledgements))
     caveats.notes += notes_on(timelines, wanted)
     print_report(Report(timelines, findings, caveats=caveats))
     return caveats.doubts

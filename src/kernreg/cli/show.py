@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from kernreg.cli.arguments import Commands, add_bench, add_command, described, here
+from kernreg.cli.arguments import described, here
 from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.errors import Fault, KernregError
 from kernreg.model.caveats import Caveats
@@ -17,17 +17,7 @@ from kernreg.report.coverage import unclaimed
 from kernreg.report.formats.terminal import print_tables
 from kernreg.report.reader import ResultsReader
 from kernreg.results.branch import stored_history
-from kernreg.system.progress import remark
-
-
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "show", show, "show the stored results of one release or commit")
-    parser.add_argument("library")
-    parser.add_argument(
-        "version", nargs="?", help="or a hash (default: the newest that is measured)"
-    )
-    add_bench(parser, "only the workloads with a case whose name matches")
-    parser.add_argument("--machine", help="default: each that has results")
+from kernreg.system.terminal import remark
 
 
 def show(args: argparse.Namespace) -> int:

@@ -4,32 +4,17 @@ import argparse
 import contextlib
 import functools
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
-from kernreg.cli.arguments import Commands, add_command, here
+from kernreg.cli.arguments import here
+from kernreg.cli.parser import PLAIN_ASV_HTML
 from kernreg.cli.publishing import build_site
 from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
 from kernreg.results import plain_asv
-from kernreg.site.build import write_site
+from kernreg.site.build import Site, write_site
 from kernreg.site.sources import plain_asv_project
-from kernreg.system.progress import remark
-from kernreg.system.terminal import say
-
-_PLAIN_ASV_HTML = "kernreg-html"
-
-
-def register(commands: Commands) -> None:
-    parser = add_command(commands, "publish", publish, "build the site in html/ from results/")
-    parser.add_argument(
-        "--config",
-        type=Path,
-        metavar="ASV_CONF",
-        help=f"build it for any asv project, in {_PLAIN_ASV_HTML}/ beside its config",
-    )
-    parser = add_command(commands, "preview", preview, "serve the site on loopback")
-    parser.add_argument("-p", "--port", type=int, default=8080, help="0 takes any free port")
+from kernreg.system.terminal import remark, say
 
 
 def publish(args: argparse.Namespace) -> int:
@@ -38,7 +23,7 @@ def publish(args: argparse.Namespace) -> int:
         project = plain_asv_project(config)
         for note in project.caveats.notes:
             remark(note)
-        say(f"The site is at {write_site(args.config.with_name(_PLAIN_ASV_HTML), [project])}.")
+        say(f"The site is at {write_site(args.config.with_name(PLAIN_ASV_HTML), Site([project]))}.")
         doubts = project.caveats.doubts
     else:
         doubts = build_site(Workspace.of(config.library) if config and config.library else here())

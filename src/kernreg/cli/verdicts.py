@@ -1,25 +1,15 @@
-"""What `kernreg compare` and `kernreg regressions` share: their options, and how they end."""
+"""What `kernreg compare` and `kernreg regressions` share."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 
-from kernreg.cli.arguments import add_bench
 from kernreg.errors import KernregError
 from kernreg.model.timeline import Timeline
 from kernreg.report.formats.as_json import as_json
 from kernreg.report.formats.markdown import markdown
 from kernreg.report.formats.terminal import print_report
 from kernreg.report.report import Report
-from kernreg.system.progress import complain, discard, remark
-
-
-def add_report_options(parser: argparse.ArgumentParser) -> None:
-    add_bench(parser, "only the cases whose names match")
-    parser.add_argument("--machine", help="default: each that has results, never mixed")
-    parser.add_argument(
-        "--format", choices=("table", "markdown", "json"), type=str.lower, default="table"
-    )
+from kernreg.system.terminal import complain, discard, remark
 
 
 def on_machine(timelines: Sequence[Timeline], machine: str | None) -> list[Timeline]:

@@ -45,10 +45,5 @@ def _parse(entry: Any, source: str) -> Acknowledgement:
         raise ValueError(f"`bench` {error}.") from None
     if not all(map(fields.get, _REQUIRED)):
         raise ValueError("this finding needs `after`, `bench` and `note`.")
-    return Acknowledgement(
-        fields["after"],
-        bench,
-        fields["note"],
-        fields.get("machine", ""),
-        Verdict(verdict) if verdict else None,
-    )
+    machine, only = fields.get("machine", ""), Verdict(verdict) if verdict else None
+    return Acknowledgement(fields["after"], bench, fields["note"], machine, only)

@@ -56,9 +56,8 @@ def _blame(text: str, parse: Callable[[dict[str, Any]], object], error: ValueErr
 def line_of(path: Path, key: str) -> int:
     """The last that sets this key, in TOML or JSON."""
     sets = re.compile(rf"[^#]*\b{re.escape(key)}[\"']?\s*[=:]").match
-    return max(
-        (n for n, line in enumerate(read_text(path).split("\n"), 1) if sets(line)), default=1
-    )
+    lines = enumerate(read_text(path).split("\n"), 1)
+    return max((number for number, line in lines if sets(line)), default=1)
 
 
 def check_types(table: Mapping[str, Any], schema: Schema) -> None:

@@ -31,10 +31,8 @@ class Blobs:
         if file.is_symlink():
             mode, content = _LINK, os.fsencode(file.readlink())
         else:
-            mode, content = (
-                _EXECUTABLE if file.stat().st_mode & 0o100 else _PLAIN,
-                file.read_bytes(),
-            )
+            mode = _EXECUTABLE if file.stat().st_mode & 0o100 else _PLAIN
+            content = file.read_bytes()
         hashed = hashlib.sha1(b"blob %d\0" % len(content) + content)
         blob = Blob(mode, hashed.hexdigest(), file.parent)
         self.adopt({blob: content})

@@ -4,45 +4,33 @@ import platform
 import sys
 import tomllib
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from kernreg.config.library import Library
 from kernreg.environment.cache import once
-from kernreg.environment.host import TORCH_STACK, Host, nvcc_version
+from kernreg.environment.distributions import fetch_source, omitted_by_bundle, wheel_for
+from kernreg.environment.host import TORCH_STACK, nvcc_version
 from kernreg.environment.installation import Installation
 from kernreg.environment.pip import pip
 from kernreg.environment.recipes import move_into_place, recipe_key, run_build, run_script
-from kernreg.environment.sources import fetch_source
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
-from kernreg.environment.wheels import omitted_by_bundle, wheel_for
 from kernreg.errors import InstallError
 from kernreg.model.measurement import Gpu
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import contents, digest
-from kernreg.system.progress import Progress
 
 # A build gets files and no git. One version serves all commits, so equal files build alike.
 _UNVERSIONED = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0.0.0"}
 
 
 class Builder:
-    def __init__(
-        self,
-        cache: Path,
-        progress: Progress,
-        virtualenvs: Virtualenvs,
-        trees: Trees,
-        gpu: Gpu | None,
-    ) -> None:
-        self._folder = cache / "builds"
-        self._progress = progress
-        self._virtualenvs = virtualenvs
-        self._trees = trees
+    def __init__(self, virtualenvs: Virtualenvs, trees: Trees, gpu: Gpu | None) -> None:
+        self._folder, self._progress = virtualenvs.cache / "builds", virtualenvs.progress
+        self._virtualenvs, self._trees = virtualenvs, trees
         capability = gpu and gpu.capability
         self._target = {"TORCH_CUDA_ARCH_LIST": "{}.{}".format(*capability)} if capability else {}
         self._failed: dict[str, InstallError] = {}
@@ -52,14 +40,15 @@ class Builder:
         """Equal for two commits if they differ in no file that their build takes."""
         return self._trees.of(library, revision).key if revision.is_commit else revision.name
 
-    def site(self, library: Library, revision: Revision, host: Host, bare: Installation) -> Path:
+    def site(self, library: Library, revision: Revision, bare: Installation) -> Path:
         try:
             if revision.is_commit or library.recipe:
-                return self._from_source(library, revision, host, bare)
+                return self._from_source(library, revision, bare)
         except InstallError as error:
-            raise InstallError(
-                f"Cannot build {revision}: {error}", error.log, error.fault
-            ) from None
+            said = f"Cannot build {revision}: {error}"
+            raise InstallError(said, error.log, error.fault) from None
+        host = bare.host
+        assert host
         wheel = wheel_for(library, revision, host.python, host.torch, platform.machine())
 
         def install(site: Path) -> None:
@@ -70,11 +59,10 @@ class Builder:
             pip("install", *options, wheel, python=python, wanted=str(revision))
 
         # A bundle's wheel may lack files, so it never stands in for the whole one.
-        return self._once(library, revision, [wheel, host.python, omitted_by_bundle()], install)
+        key = [wheel, host.python, omitted_by_bundle()]
+        return self._once(f"{library.name}-{revision.name}", key, install)
 
-    def _from_source(
-        self, library: Library, revision: Revision, host: Host, bare: Installation
-    ) -> Path:
+    def _from_source(self, library: Library, revision: Revision, bare: Installation) -> Path:
         recipe, env = library.recipe, bare.environ({**_UNVERSIONED, **self._target})
 
         def build(site: Path) -> None:
@@ -83,7 +71,7 @@ class Builder:
                 source = self._fetch(library, revision, scratch)
                 site.mkdir()
                 if recipe is None:
-                    self._in_full(library, source, site, host, bare)
+                    self._in_full(library, source, site, bare)
                 elif recipe.script:
                     run_script(library, source, site, bare.python, env)
                 else:
@@ -93,7 +81,7 @@ class Builder:
         if not (recipe and recipe.copy):
             key += [recipe and contents(library.common), bare.python, nvcc_version()]
             key.append(env.get("TORCH_CUDA_ARCH_LIST"))
-        return self._once(library, revision, key, build)
+        return self._once(f"{library.name}-{self.content(library, revision)}", key, build)
 
     def _fetch(self, library: Library, revision: Revision, folder: Path) -> Path:
         """Returns the project's folder."""
@@ -104,33 +92,25 @@ class Builder:
         self._trees.write(tree, folder, linked=bool(library.recipe and library.recipe.copy))
         return folder / tree.subfolder
 
-    def _in_full(
-        self, library: Library, source: Path, site: Path, host: Host, bare: Installation
-    ) -> None:
+    def _in_full(self, library: Library, source: Path, site: Path, bare: Installation) -> None:
         """Against the host's torch, and not the one that pip would fetch for the build alone."""
-        python = self._virtualenvs.python(host, _build_requirements(source))
+        assert bare.host
+        python = self._virtualenvs.python(bare.host, _build_requirements(source))
         options = ("--no-deps", "--no-build-isolation", "--no-compile", "--no-input", "--verbose")
         install = (sys.executable, "-m", "pip", "--python", str(python), "install", *options)
         env = Installation(python, None, bare.bytecode).environ({**_UNVERSIONED, **self._target})
         run_build(library, [*install, "--target", site, source], source, site, env)
 
-    def _once(
-        self, library: Library, revision: Revision, key: object, build: Callable[[Path], None]
-    ) -> Path:
-        name = f"{library.name}-{self.content(library, revision)}-{digest(key)}"
-        return once(self._folder / name, partial(_at_most_once, build, self._failed))
+    def _once(self, name: str, key: object, build: Callable[[Path], None]) -> Path:
+        def at_most_once(site: Path) -> None:
+            if site.name not in self._failed:
+                try:
+                    return build(site)
+                except InstallError as error:
+                    self._failed[site.name] = error
+            raise self._failed[site.name]
 
-
-def _at_most_once(
-    build: Callable[[Path], None], failed: dict[str, InstallError], site: Path
-) -> None:
-    if site.name in failed:
-        raise failed[site.name]
-    try:
-        build(site)
-    except InstallError as error:
-        failed[site.name] = error
-        raise
+        return once(self._folder / f"{name}-{digest(key)}", at_most_once)
 
 
 def _build_requirements(source: Path) -> list[Requirement]:

@@ -89,9 +89,7 @@ def nvcc_version() -> str:
     home = os.environ.get("CUDA_HOME")
     places = [*([f"{home}/bin/nvcc"] if home else []), "nvcc", "/usr/local/cuda/bin/nvcc"]
     nvcc = next(filter(None, map(shutil.which, places)), None)
-    said = (
-        subprocess.run([nvcc, "--version"], capture_output=True, text=True).stdout if nvcc else ""
-    )
+    said = subprocess.run([nvcc, "--version"], capture_output=True).stdout.decode() if nvcc else ""
     return "".join(re.findall(r", V([\d.]+)", said))
 
 

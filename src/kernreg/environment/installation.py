@@ -2,8 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from kernreg.environment.host import Host
+
+Variables = Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -12,10 +16,10 @@ class Installation:
     site: Path | None = None
     bytecode: Path | None = None
     """Where to keep all bytecode, if not beside its source."""
-    host: str = ""
-    """The Python whose torch it has."""
+    host: Host | None = field(default=None, compare=False)
+    """Whose torch it has."""
 
-    def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
+    def environ(self, extra: Variables) -> dict[str, str]:
         """All the variables of such a process."""
         env = {
             **os.environ,

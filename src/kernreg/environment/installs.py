@@ -22,7 +22,7 @@ from kernreg.model.measurement import Gpu
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import digest
-from kernreg.system.progress import Progress
+from kernreg.system.terminal import Progress
 
 
 class Environments:
@@ -30,10 +30,10 @@ class Environments:
         self, cache: Path, progress: Progress, gpu: Gpu | None = None, trees: Trees | None = None
     ) -> None:
         """Builds from source are for `gpu`."""
-        self._cache = cache
+        self.cache, self.progress = cache, progress
         self._virtualenvs = Virtualenvs(cache, progress)
         self._trees = trees or Trees(cache)
-        self.builder = Builder(cache, progress, self._virtualenvs, self._trees, gpu)
+        self.builder = Builder(self._virtualenvs, self._trees, gpu)
 
     @property
     def host(self) -> Host:
@@ -64,9 +64,8 @@ class Environments:
                     cleanup.kill_all()
 
     def install(self, library: Library, revision: Revision) -> Installation:
-        host = self._host_for(library, revision)
-        bare = self._over(host, self._python_for(library, revision))
-        return replace(bare, site=self.builder.site(library, revision, host, bare))
+        bare = self._over(self._host_for(library, revision), self._python_for(library, revision))
+        return replace(bare, site=self.builder.site(library, revision, bare))
 
     def install_newest(self, library: Library) -> Installation:
         """A release if there are any, which takes no repository."""
@@ -80,23 +79,22 @@ class Environments:
     def jit_cache(self, library: Library, revision: Revision, site: Path) -> Path:
         """One for each content, because some libraries key compiled code by name alone."""
         host = self._host_for(library, revision)
-        return self._cache / "jit" / f"{site.name}-{digest(host.python, host.pins, nvcc_version())}"
+        return self.cache / "jit" / f"{site.name}-{digest(host.python, host.pins, nvcc_version())}"
 
     def scratch(self, name: str) -> Path:
         """A folder that lasts for as long as the host's torch does."""
-        return self._cache / "scratch" / f"{name}-{digest(self.host.python, self.host.pins)}"
+        return self.cache / "scratch" / f"{name}-{digest(self.host.python, self.host.pins)}"
 
     def _over(self, host: Host, python: Path) -> Installation:
         """Without bytecode every worker would compile torch again, and the host is not ours."""
-        bytecode = None if host.has_bytecode else self._cache / "bytecode"
-        return Installation(python, None, bytecode, host.executable)
+        bytecode = None if host.has_bytecode else self.cache / "bytecode"
+        return Installation(python, None, bytecode, host)
 
     def _python_for(self, library: Library, revision: Revision) -> Path:
         host, needs = self._host_for(library, revision), library.requirements(revision)
+        tools = library.build_tools
         try:
-            return self._virtualenvs.python(
-                host, needs + library.build_tools, library.requires_alone
-            )
+            return self._virtualenvs.python(host, (*needs, *tools), library.requires_alone)
         except InstallError as error:
             shared = library.of_commits or library.recipe or needs == library.requires
             if host is not self.host or not shared:

@@ -1,9 +1,9 @@
 """Running pip, and telling an unreachable index from a package that cannot be had."""
 
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
+from kernreg.environment.installation import Variables
 from kernreg.errors import Unavailable
 from kernreg.history.index import Index
 from kernreg.system import cleanup
@@ -12,10 +12,7 @@ _QUIET = ("--disable-pip-version-check", "--no-input", "--quiet", "--retries", "
 
 
 def pip(
-    *arguments: str | Path,
-    python: Path | str | None = None,
-    wanted: str,
-    env: Mapping[str, str] | None = None,
+    *arguments: str | Path, python: Path | None = None, wanted: str, env: Variables | None = None
 ) -> None:
     """Run a pip command, for another interpreter if one is given.
 

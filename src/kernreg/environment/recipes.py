@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kernreg import limits
 from kernreg.config.library import ACKNOWLEDGED, ASV_CONFIG, FILE_NAME, RELEASE_LIST, Library
+from kernreg.environment.installation import Variables
 from kernreg.errors import Fault, InstallError
 from kernreg.system import cleanup
 from kernreg.system.files import contents, digest
@@ -36,9 +37,7 @@ def move_into_place(places: Mapping[str, str], source: Path, site: Path) -> None
             (site / f"{name}.py").write_text(absent, encoding="utf-8")
 
 
-def run_script(
-    library: Library, source: Path, site: Path, python: Path, env: Mapping[str, str]
-) -> None:
+def run_script(library: Library, source: Path, site: Path, python: Path, env: Variables) -> None:
     """Have it fill `site` with what a worker will import."""
     assert library.recipe
     assert library.recipe.script
@@ -50,11 +49,7 @@ def run_script(
 
 
 def run_build(
-    library: Library,
-    command: Sequence[str | Path],
-    source: Path,
-    site: Path,
-    env: Mapping[str, str],
+    library: Library, command: Sequence[str | Path], source: Path, site: Path, env: Variables
 ) -> None:
     """Its output is kept beside `site`."""
     log, script = Path(f"{site}.log"), library.recipe and library.recipe.script

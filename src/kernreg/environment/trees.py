@@ -23,6 +23,7 @@ _SUBMODULE = "160000"
 # In one chain of symbolic links.
 _MOST_LINKS = 3
 _Files = Iterator[tuple[str, Blob]]
+_Listing = Callable[["_Wanted"], _Files]
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class _Wanted:
 
 class Trees:
     def __init__(self, cache: Path, shipment: Shipment | None = None) -> None:
-        self._cache = cache
+        self.cache = cache
         self._blobs = Blobs(cache / "blobs")
         self._known = dict(shipment.trees) if shipment else {}
         self._head = shipment and shipment.head
@@ -76,7 +77,7 @@ class Trees:
         return tree
 
     def head(self, library: Library) -> Revision:
-        return self._head or Repository(library, self._cache).resolve("HEAD")
+        return self._head or Repository(library, self.cache).resolve("HEAD")
 
     def ship(self, library: Library, commits: Sequence[Revision]) -> Shipment:
         trees: dict[str, Tree | InstallError] = {}
@@ -94,7 +95,7 @@ class Trees:
         self._blobs.write(tree.files, folder, linked=linked)
 
     def _read(self, library: Library, commit: Revision) -> Tree:
-        repository = Repository(library, self._cache)
+        repository = Repository(library, self.cache)
         top, choices = repository.folder, library.repo.subfolders
         present = (each for each in choices if _has(top, commit.commit, each))
         if (subfolder := next(present, None) if choices else "") is None:
@@ -115,18 +116,13 @@ class Trees:
             raise InstallError(f"it has no {' or '.join(start + p for p in named or patterns)}")
         return Tree(files, "" if library.recipe else subfolder)
 
-    def _followed(
-        self, listing: Callable[[_Wanted], _Files], wanted: _Wanted, links: int
-    ) -> _Files:
+    def _followed(self, listing: _Listing, wanted: _Wanted, links: int) -> _Files:
         """With the files that a symbolic link leads to in its place, for they may not be taken."""
         for path, blob in listing(wanted):
             leads = self._blobs.target(blob) if links else ""
             target = posixpath.normpath(posixpath.join(posixpath.dirname(path), leads))
-            if (
-                not leads
-                or target.partition("/")[0] in ("", ".", "..")
-                or path.startswith(f"{target}/")
-            ):
+            outside = target.partition("/")[0] in ("", ".", "..")
+            if not leads or outside or path.startswith(f"{target}/"):
                 yield path, blob
                 continue
             there = _Wanted([glob.escape(target), f"{glob.escape(target)}/*"])
@@ -153,7 +149,7 @@ class Trees:
             (mode, hash_), file = tracked.get(path, ("", "")), folder / path
             below = f"{prefix}{path.rstrip('/')}/"
             if file.is_symlink() or file.is_file():
-                if wanted.matches(prefix + path) and not file.is_relative_to(self._cache):
+                if wanted.matches(prefix + path) and not file.is_relative_to(self.cache):
                     yield prefix + path, self._blobs.add(file)
             elif wanted.may_match_in(below) and is_repository(file):
                 yield from self._on_disk(file, origin, below, wanted)
@@ -168,7 +164,7 @@ class Trees:
         if not (is_repository(place) and _has(place, pinned)):
             if not url:
                 return  # git leaves such a folder empty too
-            mirror = Mirror(url, self._cache)
+            mirror = Mirror(url, self.cache)
             try:
                 mirror.clone()
                 if not _has(mirror.folder, pinned):

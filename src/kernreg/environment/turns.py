@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernreg.environment.machine import Machine
 from kernreg.system.files import locked
-from kernreg.system.progress import Progress
+from kernreg.system.terminal import Progress
 
 # Not TMPDIR, of which a batch system gives each job its own.
 _FOR_ALL_USERS = Path("/tmp")
@@ -22,7 +22,6 @@ def turn(machine: Machine, progress: Progress, workspace: Path) -> Iterator[None
         with suppress(FileExistsError):
             folder.mkdir()
             folder.chmod(0o755)
-    with locked(
-        folder, waiting=partial(progress, f"waiting for another run on the {machine.name}")
-    ):
+    waiting = partial(progress, f"waiting for another run on the {machine.name}")
+    with locked(folder, waiting):
         yield

@@ -16,7 +16,7 @@ from kernreg.environment.pip import pip
 from kernreg.errors import InstallError, KernregError
 from kernreg.system import cleanup
 from kernreg.system.files import digest, write_text
-from kernreg.system.progress import Progress
+from kernreg.system.terminal import Progress
 
 # For a host that has none. It is pinned so that a history stays on one torch.
 DEFAULT_TORCH = "torch==2.13.0"
@@ -25,8 +25,7 @@ _INSTALL = ("install", "--only-binary=:all:", "--no-compile", "--no-warn-conflic
 
 class Virtualenvs:
     def __init__(self, cache: Path, progress: Progress) -> None:
-        self._cache = cache
-        self._progress = progress
+        self.cache, self.progress = cache, progress
         self._own_hosts: dict[str, Host] = {}
 
     @cached_property
@@ -42,13 +41,13 @@ class Virtualenvs:
 
     def own_host(self, torch: str, base: str, why: str) -> Host:
         def build(folder: Path) -> None:
-            self._progress(f"installing {torch}, once: {why}")
+            self.progress(f"installing {torch}, once: {why}")
             python = _create_virtualenv(folder, base)
             pip("install", torch, "numpy", python=python, wanted=f"{torch} ({why})")
 
         if torch not in self._own_hosts:
             key = digest(Path(base).resolve(), torch)
-            folder = once(self._cache / "torch" / key, build)
+            folder = once(self.cache / "torch" / key, build)
             host = Host.inspect(folder / "bin" / "python")
             if host is None:
                 raise KernregError(f"The Python in {folder} no longer starts. Delete that folder.")
@@ -69,14 +68,13 @@ class Virtualenvs:
             (site / "kernreg").symlink_to(PACKAGE)
             for names, more in ((needs, host.pins), (lone, ["--no-deps"])):
                 if wanted := ", ".join(names):
-                    self._progress(f"installing {wanted}")
+                    self.progress(f"installing {wanted}")
                     with _stack_as_it_is(host) as env:
                         pip(*_INSTALL, *names, *more, python=python, wanted=wanted, env=env)
 
-        key = digest(
-            host.executable, host.paths, sorted(host.packages.items()), PACKAGE, needs, lone
-        )
-        return once(self._cache / "envs" / key, build) / "bin" / "python"
+        packages = sorted(host.packages.items())
+        key = digest(host.executable, host.paths, packages, PACKAGE, needs, lone)
+        return once(self.cache / "envs" / key, build) / "bin" / "python"
 
 
 @contextmanager

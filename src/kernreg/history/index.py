@@ -172,9 +172,8 @@ def _by_version(files: list[dict[str, Any]]) -> dict[Version, list[dict[str, Any
     for file in files:
         name = file["filename"]
         try:
-            parsed = (
-                parse_wheel_filename(name) if name.endswith(".whl") else parse_sdist_filename(name)
-            )
+            parse = parse_wheel_filename if name.endswith(".whl") else parse_sdist_filename
+            parsed = parse(name)
         except ValueError:
             continue  # an egg or an installer, which pip would not take either
         grouped[parsed[1]].append(file)

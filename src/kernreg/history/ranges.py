@@ -36,6 +36,8 @@ def empty_range(spec: str, kind: str, library: str) -> KernregError:
 class History:
     """A library's releases in version order, or its stored commits. HEAD is the last."""
 
+    branch = "HEAD"
+
     def __init__(self, library: str, revisions: Sequence[Revision]) -> None:
         self.library = library
         self.revisions = tuple(e for e in revisions if not e.yanked)
@@ -74,6 +76,9 @@ class History:
         if not chosen:
             raise empty_range(spec, self._kind, self.library)
         return sorted(chosen, key=self.ranks.__getitem__)
+
+    def branch_commits(self, tip: str) -> list[Revision]:
+        return self.between(None, self.resolve(tip))
 
     def between(self, after: Revision | None, last: Revision) -> list[Revision]:
         first = self.ranks[after] if after else -1

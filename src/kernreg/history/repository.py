@@ -1,7 +1,6 @@
 """A library's git repository. One of the user's is only ever read."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -14,6 +13,7 @@ from kernreg.history.git import GitError, ask, first_parents, git
 from kernreg.history.mirror import Mirror
 from kernreg.history.ranges import STEPPED, empty_range, terms
 from kernreg.model.revision import HASH, WORKTREE, Kind, Revision
+from kernreg.system.terminal import Say
 
 _PULL_REQUEST = re.compile(r"(?:refs/)?((?:pull|merge-requests)/\d+/(?:head|merge))")
 
@@ -21,9 +21,7 @@ _PULL_REQUEST = re.compile(r"(?:refs/)?((?:pull|merge-requests)/\d+/(?:head|merg
 class Repository:
     """It takes the names and ranges that History does, and all of git's own names."""
 
-    def __init__(
-        self, library: Library, cache: Path, say: Callable[[str], None] | None = None
-    ) -> None:
+    def __init__(self, library: Library, cache: Path, say: Say | None = None) -> None:
         """A remote repository is cloned, if the cache lacks it."""
         self._library = library
         if not (location := library.location):
@@ -42,7 +40,7 @@ class Repository:
     def __str__(self) -> str:
         return without_logins(self._library.location)
 
-    def fetch(self, remark: Callable[[str], None]) -> None:
+    def fetch(self, remark: Say) -> None:
         try:
             if self._mirror:
                 self._mirror.fetch()
@@ -103,9 +101,8 @@ class Repository:
             return self._commits(commit, f"{commit}^!")[-1]
         if not self.is_checkout:
             raise KernregError(f"{self} has no working tree. Name two commits, or a checkout.")
-        return Revision(
-            self._library.name, Kind.COMMIT, WORKTREE, datetime.now(UTC), "uncommitted changes"
-        )
+        now = datetime.now(UTC)
+        return Revision(self._library.name, Kind.COMMIT, WORKTREE, now, "uncommitted changes")
 
     def select(self, spec: str) -> list[Revision]:
         depths: dict[Revision, int] = {}

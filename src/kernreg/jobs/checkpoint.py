@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from kernreg.verdict.bisection import Mark, Step, Symptom
 from kernreg.verdict.changes import Verdict
 
 FORMAT = 1
+_STEP = ("mark", "why", "size", "reach")
 
 
 class Checkpoint:
@@ -44,29 +46,21 @@ class Checkpoint:
         self._path.unlink(missing_ok=True)
 
     def _save(self) -> None:
-        document = {
-            name: getattr(self, name) for name in ("symptom", "others", "steps", "measured")
-        }
-        write_text(self._path, json.dumps({"format": FORMAT, **document}, default=_fields))
+        steps = {at: dict(zip(_STEP, step, strict=True)) for at, step in self.steps.items()}
+        document = {name: getattr(self, name) for name in ("symptom", "others", "measured")}
+        text = json.dumps({"format": FORMAT, "steps": steps, **document}, default=asdict)
+        write_text(self._path, text)
 
     def _restore(self, document: Any) -> None:
-        if document["format"] != FORMAT:
-            return
-        ours = document["symptom"]
-        symptom = Symptom(
-            _case(ours["case"]), Verdict(ours["verdict"]), ours["size"], ours["failure"]
-        )
-        steps = {
-            int(at): Step(Mark(step["mark"]), step["why"], step["size"], step["reach"])
-            for at, step in document["steps"].items()
-        }
-        others, measured = list(map(_case, document["others"])), int(document["measured"])
-        self.symptom, self.others, self.steps, self.measured = symptom, others, steps, measured
+        if document["format"] == FORMAT:
+            ours, others = document["symptom"], list(map(_case, document["others"]))
+            case, verdict = _case(ours["case"]), Verdict(ours["verdict"])
+            symptom = Symptom(case, verdict, ours["size"], ours["failure"])
+            rows = {int(at): itemgetter(*_STEP)(each) for at, each in document["steps"].items()}
+            steps = {at: Step(Mark(mark), *rest) for at, (mark, *rest) in rows.items()}
+            measured = int(document["measured"])
+            self.symptom, self.others, self.steps, self.measured = symptom, others, steps, measured
 
 
 def _case(fields: Any) -> Case:
     return Case(fields["benchmark"], tuple(fields["params"]))
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    return {"reach" if key == "half_width" else key: each for key, each in asdict(record).items()}

@@ -12,6 +12,7 @@ from kernreg.model.record import Record
 from kernreg.results.peaks import add_peaks
 from kernreg.results.store import Store, host_stacks
 from kernreg.results.transfer import read_archive
+from kernreg.system.terminal import Progress
 
 
 @dataclass
@@ -24,12 +25,10 @@ class Merged:
     """Cases of another version of their workload, which are kept and not judged."""
 
 
-def merge_results(
-    workspace: Workspace, source: Path, environments: Environments
-) -> dict[str, Merged]:
+def merge_results(workspace: Workspace, source: Path, progress: Progress) -> dict[str, Merged]:
     """Add an exported file's results. All are checked first: a refused file changes nothing."""
     records, branches, peaks = read_archive(source)
-    arrivals = {}
+    arrivals, environments = {}, Environments(workspace.cache, progress)
     for name in dict.fromkeys(record.revision.library for record in records):
         library, own = workspace.library(name), [r for r in records if r.revision.library == name]
         store = Store.of(library)
@@ -62,7 +61,7 @@ def _admitted(records: list[Record], library: Library, store: Store, source: Pat
         placed.append(replace(record, series=series))
     for series in {record.series for record in placed}:
         store.admit(series)
-    store.check()
+    store.benchmarks.check()
     return placed
 
 

@@ -1,47 +1,39 @@
 """Measuring two releases or commits side by side, until their verdicts are settled."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from kernreg.errors import Fault, InstallError, KernregError
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
+from kernreg.model.specs import Workloads
 from kernreg.results.definitions import definitions_of, parse_definitions
 from kernreg.results.timelines import empty_timeline
 from kernreg.text import counted
 from kernreg.verdict.changes import Change
-from kernreg.verdict.compare import Judge, Unsettled, require_sound, settle, unsure_cases
+from kernreg.verdict.compare import Judge, Unsettled, require_sound, settle
 
 
 class Pairs:
     def __init__(
-        self,
-        session: Session,
-        ends: Sequence[Revision],
-        patterns: Sequence[str],
-        rounds: int,
-        say: Callable[[str], None],
+        self, session: Session, ends: Sequence[Revision], patterns: Sequence[str], rounds: int
     ) -> None:
-        self.session, self._rounds, self._say = session, rounds, say
+        self.session, self._rounds = session, rounds
         session.list_cases(ends)
         catalog = session.catalog
         asked = catalog.select(patterns)
         catalog.require_runnable(asked)
         self.cases = [case for case in asked if not catalog.obstacle(case)]
         self._series = session.series
+        self.budgeted: Workloads = {}
+        """The workloads whose budgets count."""
         definitions = parse_definitions(definitions_of(catalog.workloads))
         self.timeline = empty_timeline(session.library, self._series, definitions)
 
     def judge(
-        self,
-        base: Revision,
-        head: Revision,
-        cases: Sequence[Case],
-        *,
-        budgets: bool = False,
-        unsettled: Unsettled = unsure_cases,
+        self, base: Revision, head: Revision, cases: Sequence[Case], unsettled: Unsettled
     ) -> list[Change]:
         """A head whose build fails has failed every case. Any other InstallError is raised."""
         revisions = (base, head)
@@ -55,18 +47,15 @@ class Pairs:
         ways = itertools.cycle((1, -1))  # they take turns to go first
 
         def measure(cases: Sequence[Case]) -> list[Record]:
-            self._say(f"Measuring {counted(len(cases), 'case')} of {base} and {head}")
+            self.session.progress(f"Measuring {counted(len(cases), 'case')} of {base} and {head}")
             way = next(ways)
-            taken = zip(
-                revisions, self.session.interleave(revisions[::way], cases)[::way], strict=True
-            )
-            records = [Record(each, self._series, measurements) for each, measurements in taken]
+            taken = self.session.interleave(revisions[::way], cases)[::way]
+            records = [Record(r, self._series, m) for r, m in zip(revisions, taken, strict=True)]
             require_sound(records[0])
             _require_any(records)
             return records
 
-        workloads = self.session.catalog.workloads if budgets else {}
-        judge = Judge(self.timeline, workloads, len(cases))
+        judge = Judge(self.timeline, self.budgeted, len(cases))
         return settle(measure, cases, judge, self._rounds, unsettled)
 
     def install_error(self, revision: Revision) -> InstallError | None:

@@ -1,8 +1,9 @@
 """What a run has to measure, and in which series. `asv run` and `kernreg run` both go by it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
+from typing import Generic, TypeVar
 
 from kernreg.history.ranges import DEFAULT_RANGE, History
 from kernreg.history.repository import Repository
@@ -14,10 +15,14 @@ from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
 from kernreg.report.summary import other_stack
+from kernreg.system.terminal import Say, Tracker
+from kernreg.text import counted
+
+_Sink = TypeVar("_Sink", bound=ResultSink)
 
 
-class Planner:
-    def __init__(self, session: Session, sink: ResultSink, say: Callable[[str], None]) -> None:
+class Planner(Generic[_Sink]):
+    def __init__(self, session: Session, sink: _Sink, say: Say) -> None:
         self.session, self.sink, self._say = session, sink, say
 
     @cached_property
@@ -35,6 +40,23 @@ class Planner:
         due = [revision for revision in revisions if self.missing(revision, cases)]
         self.session.expect(due)
         return due
+
+    def sweep(self, revisions: Sequence[Revision], cases: Sequence[Case], tracker: Tracker) -> None:
+        """Measure all that is missing, on this machine."""
+        session, series = self.session, self.series
+        self.sink.begin(series)
+        due, total = self.plan(revisions, cases), counted(len(revisions), session.library.kind)
+        tracker.say(f"{session.library.name} on {series}: {len(due)} of {total} to measure")
+        tracker.expect(len(due))
+        for revision in due:
+            with tracker.item(str(revision)), session.turn():
+                # Another run may have measured some while this one waited for its turn.
+                if left := self.missing(revision, cases):
+                    self.measure(revision, left)
+
+        unrated = session.machine.gpu and series.machine_name not in self.sink.rated
+        if unrated and session.catalog.can_run_any(cases) and (peak := session.peak_bandwidth()):
+            self.sink.rate(series.machine_name, peak)
 
     def measure(self, revision: Revision, cases: Sequence[Case]) -> Record:
         """Each case goes to the sink as soon as it is measured."""
@@ -58,9 +80,8 @@ def since_last_run(
 
     An interrupted cluster leaves some workloads behind others, so the hindmost counts.
     """
-    tip = history.branch if isinstance(history, Repository) else "HEAD"
-    all_ = history.branch_commits(tip) if isinstance(history, Repository) else history.revisions
-    places = {revision: at for at, revision in enumerate(all_)}
+    branch = history.branch_commits(history.branch)
+    places = {revision: at for at, revision in enumerate(branch)}
     ran, tried = [], defaultdict(list)
     for record in stored:
         if (at := places.get(record.revision)) is not None:
@@ -70,5 +91,5 @@ def since_last_run(
             if len(missing(asked, cases, catalog)) < len(cases) and not asked.broken:
                 ran.append(at)
     if not ran:
-        return history.select(DEFAULT_RANGE.replace("HEAD", tip))
-    return all_[min(map(max, [ran, *tried.values()])) :]
+        return history.select(DEFAULT_RANGE.replace("HEAD", history.branch))
+    return branch[min(map(max, [ran, *tried.values()])) :]

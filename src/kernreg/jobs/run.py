@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
+from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
 from kernreg.jobs.planner import Planner, since_last_run
 from kernreg.jobs.ray.cluster import Cluster
 from kernreg.jobs.sink import StoreSink
-from kernreg.jobs.sweep import sweep
-from kernreg.measure.session import Session
 from kernreg.model.measurement import Case
 from kernreg.model.revision import Revision
 from kernreg.patterns import matcher
@@ -19,49 +18,44 @@ NEW = "NEW"
 
 class Run:
     def __init__(
-        self,
-        session: Session,
-        history: History | Repository,
-        sink: StoreSink,
-        patterns: Sequence[str],
-        tracker: Tracker,
+        self, planner: Planner[StoreSink], history: History | Repository, patterns: Sequence[str]
     ) -> None:
-        self.session, self.history, self.sink, self.patterns = session, history, sink, patterns
-        self._tracker, self._planner = tracker, Planner(session, sink, tracker.say)
-        session.catalog = sink.store.claim(session.catalog)
+        self._planner, self.history, self.patterns = planner, history, patterns
+        self.session, self.sink = planner.session, planner.sink
+        self.session.catalog = self.sink.store.claim(self.session.catalog)
+        self.acknowledgements = read_acknowledgements(self.session.library.acknowledged)
 
     def since_last(self, *, here: bool) -> Sequence[Revision]:
         """A cluster's nodes are not `here`, and only they know their timer and their stack."""
-        session, own = self.session, (self.session.machine.asv_fields(), self.session.library.build)
-        records = (
-            r for _, r in self.sink.store.each() if (r.series.machine, r.series.build) == own
-        )
+        session, store = self.session, self.sink.store
+        own = session.machine.asv_fields(), session.library.build
+        records = (r for _, r in store.each() if (r.series.machine, r.series.build) == own)
         records = (r for r in records if not here or r.series == self._planner.series)
         cases = list(filter(matcher(self.patterns), session.catalog.cases()))
         return since_last_run(self.history, records, cases, session.catalog)
 
     def due(self, revisions: Sequence[Revision]) -> dict[Revision, list[Case]]:
         """What `measure` would take. A machine with no results is not asked for its series."""
-        self.sink.store.check()
-        cases, name = self._cases(), self.session.machine.name
+        self.sink.store.benchmarks.check()
+        cases, name = self._cases(listed=False), self.session.machine.name
         if not (self.sink.store.folder / name).exists():
             return dict.fromkeys(revisions, cases)
         due = self._planner.plan(self.open(revisions), cases)
         return {revision: self._planner.missing(revision, cases) for revision in due}
 
-    def measure(self, revisions: Sequence[Revision], cluster: Cluster | None) -> list[str]:
+    def measure(
+        self, revisions: Sequence[Revision], cluster: Cluster | None, tracker: Tracker
+    ) -> list[str]:
         """Returns a sentence on each thing that could not be done."""
         session, failures = self.session, []
         session.list_cases(revisions)
-        cases = self._cases()
+        cases = self._cases(listed=True)
         self.sink.prepare(session.catalog, self.history)
         try:
             if cluster:
-                failures = cluster.sweep(
-                    session, self.open(revisions), cases, self.sink, self._tracker.say
-                )
+                failures = cluster.sweep(session, self.sink, self.open(revisions), cases)
             else:
-                sweep(self._planner, self.open(revisions), cases, self._tracker)
+                self._planner.sweep(self.open(revisions), cases, tracker)
         finally:
             self.sink.store.settle()
         return [*failures, *filter(None, [session.catalog.refusal(cases)]), *session.catalog.doubts]
@@ -69,10 +63,10 @@ class Run:
     def open(self, revisions: Sequence[Revision], machine: str = "") -> list[Revision]:
         """A file that cannot be read is left as it is, and so its revision is left out."""
         machine = machine or self.session.machine.name
-        return [revision for revision in revisions if self.sink.store.is_whole(revision, machine)]
+        return [each for each in revisions if all(self.sink.store.all_of(each, machine))]
 
-    def _cases(self) -> list[Case]:
-        cases = self.session.catalog.select(self.patterns)
+    def _cases(self, *, listed: bool) -> list[Case]:
+        cases = self.session.catalog.select(self.patterns, listed=listed)
         if not self.session.machine.gpu:  # of a GPU it is worth storing that it will not do
             self.session.catalog.require_runnable(cases)
         return cases

@@ -1,7 +1,8 @@
 """The search for the first bad commit or release."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from kernreg.errors import Fault, InstallError, KernregError
 from kernreg.jobs.checkpoint import Checkpoint
@@ -9,44 +10,37 @@ from kernreg.jobs.pairs import Pairs
 from kernreg.model.measurement import Case
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
+from kernreg.report import bisection as words
+from kernreg.system.terminal import Say
 from kernreg.verdict.bisection import Answer, Mark, Step, Symptom, bounds, next_place, sure_bounds
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.compare import Unsettled, unsure_cases
 from kernreg.verdict.findings import Finding, group, worst_first
 
 
+@dataclass
 class Search:
-    """`revisions` run from the good end to the bad."""
-
-    def __init__(
-        self,
-        pairs: Pairs,
-        revisions: Sequence[Revision],
-        checkpoint: Checkpoint,
-        tell: Callable[[Revision, Step], None],
-    ) -> None:
-        self._pairs, self._revisions, self._checkpoint, self._tell = (
-            pairs,
-            revisions,
-            checkpoint,
-            tell,
-        )
-        self._contents: dict[int, str] = {}
+    pairs: Pairs
+    revisions: Sequence[Revision]
+    """From the good end to the bad."""
+    checkpoint: Checkpoint
+    say: Say
+    _contents: dict[int, str] = field(default_factory=dict)
 
     def ends(self) -> list[Finding]:
         """Measure them, and start the checkpoint if the bad one is worse."""
-        good, bad = self._revisions[0], self._revisions[-1]
-        if self._content(0) and self._content(0) == self._content(len(self._revisions) - 1):
+        good, bad = self.revisions[0], self.revisions[-1]
+        if self._content(0) and self._content(0) == self._content(len(self.revisions) - 1):
             raise KernregError(
                 f"{good} and {bad} differ in no file that their build takes. Name other ends, or "
                 "take all files with --build full."
             )
-        findings = self._findings(good, bad, self._pairs.cases, _until_one_is_bad)
+        findings = self._findings(good, bad, self.pairs.cases, _until_one_is_bad)
         if new := [each for each in findings if _is_news(each.lead)]:
             symptom = Symptom.of(new[0])
             cases = (c.case for f in new for c in f.changes if c.case.metric == f.lead.case.metric)
             others = [case for case in cases if case != symptom.case]
-            self._checkpoint.start(symptom, others, len(self._revisions) - 1)
+            self.checkpoint.start(symptom, others, len(self.revisions) - 1)
         elif standing := next((each.lead for each in findings if each.lead.standing), None):
             raise KernregError(
                 f"{standing.case} is {standing.verdict} in {good} too. Name an earlier good end."
@@ -56,30 +50,30 @@ class Search:
         return findings
 
     def narrow(self, symptom: Symptom) -> Answer:
-        steps, others = self._checkpoint.steps, self._checkpoint.others
+        steps, others = self.checkpoint.steps, self.checkpoint.others
         while (at := next_place(steps)) is not None:
             if twin := self._twin(at):
-                self._checkpoint.add(at, twin, measured=False)
+                self.checkpoint.add(at, twin, measured=False)
             else:
-                self._checkpoint.add(at, self._try(self._revisions[at], symptom), measured=True)
-                self._tell(self._revisions[at], steps[at])
+                self.checkpoint.add(at, self._try(self.revisions[at], symptom), measured=True)
+                self.say(words.progress(self.checkpoint.measured, steps, self.revisions[at], at))
 
         low, high = bounds(steps)
         cases = [symptom.case, *others]
-        findings = self._findings(self._revisions[low], self._revisions[high], cases, unsure_cases)
+        findings = self._findings(self.revisions[low], self.revisions[high], cases, unsure_cases)
         changes = [change for finding in findings for change in finding.changes]
         news = {change.case: change for change in changes if _is_news(change)}
         confirmed = news.get(symptom.case)
         if not confirmed or confirmed.verdict is not symptom.verdict:
             confirmed, (low, high) = None, sure_bounds(steps, symptom.size)
-        candidates = [(self._revisions[at], steps.get(at)) for at in range(low + 1, high + 1)]
+        candidates = [(self.revisions[at], steps.get(at)) for at in range(low + 1, high + 1)]
         unsure = {change.case for change in changes if change.verdict is Verdict.UNSURE}
         unexplained = [case for case in others if case not in news and case not in unsure]
         return Answer(candidates, findings, confirmed, unexplained)
 
     def _twin(self, at: int) -> Step | None:
         """The step of a commit that builds from the same files."""
-        for other, step in self._checkpoint.steps.items():
+        for other, step in self.checkpoint.steps.items():
             if self._content(at) and self._content(at) == self._content(other):
                 return step
         return None
@@ -89,23 +83,23 @@ class Search:
             return [c.case for c in changes if c.shift and symptom.by_shift(c).mark is Mark.SKIPPED]
 
         case = symptom.case
-        if symptom.verdict is not Verdict.WORSE or self._pairs.install_error(revision):
-            return symptom.by_outcome(self._pairs.session.measure(revision, [case])[case])
-        changes = self._pairs.judge(self._revisions[0], revision, [case], unsettled=undecided)
+        if symptom.verdict is not Verdict.WORSE or self.pairs.install_error(revision):
+            return symptom.by_outcome(self.pairs.session.measure(revision, [case])[case])
+        changes = self.pairs.judge(self.revisions[0], revision, [case], undecided)
         return symptom.by_shift(changes[0]) if changes else Step(Mark.SKIPPED, "neither side ran")
 
     def _findings(
         self, good: Revision, bad: Revision, cases: Sequence[Case], unsettled: Unsettled
     ) -> list[Finding]:
-        changes = self._pairs.judge(good, bad, cases, unsettled=unsettled)
-        return worst_first(group(self._pairs.timeline, changes, ()))
+        changes = self.pairs.judge(good, bad, cases, unsettled)
+        return worst_first(group(self.pairs.timeline, changes, ()))
 
     def _content(self, at: int) -> str:
         """Empty if its files cannot be had."""
         if at not in self._contents:
             self._contents[at] = ""
             with suppress(InstallError):
-                self._contents[at] = self._pairs.session.content(self._revisions[at])
+                self._contents[at] = self.pairs.session.content(self.revisions[at])
         return self._contents[at]
 
 

@@ -70,7 +70,9 @@ class StoreSink:
         return self.store.get(revision, series)
 
     def done_anywhere(self, revisions: Iterable[Revision]) -> list[Record]:
-        stored = [record for revision in revisions for record in self.store.all_of(revision)]
+        stored = [
+            r for each in revisions for r in self.store.all_of(each) if r and r.revision == each
+        ]
         return [self.done(r.revision, r.series) for r in stored] if self._force else stored
 
     def add(self, record: Record) -> None:

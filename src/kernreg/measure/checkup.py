@@ -2,7 +2,7 @@
 
 import os
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kernreg.environment.host import find_host
@@ -10,10 +10,9 @@ from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.nvml import Card
 from kernreg.errors import KernregError
-from kernreg.measure.probes import COPY, DEVICE_NOISE, HOST_NOISE, bandwidth, run_probes
-from kernreg.measure.timer import choose_timer
-from kernreg.model.measurement import Case, Disturbance, Gpu, Measurement, Outcome
-from kernreg.system.progress import Progress
+from kernreg.measure import probes
+from kernreg.measure.probes import COPY, DEVICE_NOISE, HOST_NOISE
+from kernreg.model.measurement import Disturbance, Gpu, Measurements, Outcome
 
 _LEAST_BANDWIDTH = 0.6
 _MOST_DEVICE_NOISE = 0.01
@@ -38,9 +37,7 @@ class Observation:
     """Empty unless this is a problem."""
 
 
-def check_up(
-    machine: Machine, environments: Environments, progress: Progress
-) -> Iterator[Observation]:
+def check_up(machine: Machine, environments: Environments) -> Iterator[Observation]:
     yield Observation("machine", machine.name)
     yield from _hardware(machine.gpu)
     if machine.card:
@@ -61,7 +58,7 @@ def check_up(
         return
     yield Observation("torch", f"{', '.join(host.pins)} in {host.executable}")
     if machine.gpu:
-        yield from _measurements(machine, environments, progress)
+        yield from _measurements(machine, environments)
 
 
 def _hardware(gpu: Gpu | None) -> Iterator[Observation]:
@@ -106,12 +103,10 @@ def _surroundings() -> Iterator[Observation]:
             yield Observation(name, "is set, and slows every call", "Unset it.")
 
 
-def _measurements(
-    machine: Machine, environments: Environments, progress: Progress
-) -> Iterator[Observation]:
-    progress("trying the timer")
+def _measurements(machine: Machine, environments: Environments) -> Iterator[Observation]:
+    environments.progress("trying the timer")
     try:
-        timer, obstacle = choose_timer(machine.gpu, environments.bare)
+        timer, obstacle = probes.choose_timer(machine.gpu, environments.bare)
     except KernregError as error:
         yield Observation("timer", "none works", str(error))
         return
@@ -122,20 +117,20 @@ def _measurements(
     yield Observation("timer", timer, remedy if obstacle else "")
     rated = machine.card.rated_bandwidth() if machine.card else None
     cases = (COPY, DEVICE_NOISE, HOST_NOISE)
-    yield from judge(run_probes(cases, machine, environments, timer, progress), rated)
+    yield from judge(probes.run_probes(cases, machine, environments, timer), rated)
 
 
-def judge(probes: Mapping[Case, Measurement], rated: float | None) -> Iterator[Observation]:
+def judge(taken: Measurements, rated: float | None) -> Iterator[Observation]:
     """What the probes' results say of the machine. `rated` is the memory's bytes a second."""
-    for each in probes.values():
+    for each in taken.values():
         if each.outcome is not Outcome.OK:
             remedy = "Free the card's memory if it is short. Otherwise suspect the card."
             yield Observation("test kernel", f"{each.outcome}: {each.reason}", remedy)
             return
-    for cause in sorted({cause for each in probes.values() for cause in each.disturbances}):
+    for cause in sorted({cause for each in taken.values() for cause in each.disturbances}):
         yield Observation("under load", f"disturbed by {cause}", _REMEDIES[cause])
 
-    copied = bandwidth(probes[COPY])
+    copied = probes.bandwidth(taken[COPY])
     share = f", {copied / rated:.0%} of the rated" if rated else ""
     slow = rated and copied < _LEAST_BANDWIDTH * rated
     remedy = "Look for other work on the card, and at `nvidia-smi -q -d CLOCK,ECC`."
@@ -145,7 +140,7 @@ def judge(probes: Mapping[Case, Measurement], rated: float | None) -> Iterator[O
         ("device noise floor", DEVICE_NOISE, _MOST_DEVICE_NOISE, "card"),
         ("host noise floor", HOST_NOISE, _MOST_HOST_NOISE, "host"),
     ):
-        noise, micros = spread(probes[case].samples), probes[case].value * 1e6
+        noise, micros = spread(taken[case].samples), taken[case].value * 1e6
         remedy = f"Small changes will not show. Measure when the {busy} is otherwise idle."
         state = f"{noise:.2%} between processes, at {micros:.2f} µs"
         yield Observation(topic, state, remedy if noise > most else "")

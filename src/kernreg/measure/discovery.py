@@ -3,8 +3,8 @@
 import math
 import os
 import sys
-from collections.abc import Container, Mapping
-from contextlib import closing
+from collections.abc import Iterable, Mapping
+from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +22,8 @@ from kernreg.worker.messages import Describe, Import, Problem, Suite
 
 _IMPORT_TIMEOUT = "KERNREG_IMPORT_TIMEOUT"
 
-_Specs = tuple[WorkloadSpec, ...]
+# The workloads, and the problem of each module that is left out.
+_Listed = tuple[tuple[WorkloadSpec, ...], dict[str, Problem]]
 
 
 def discover(
@@ -35,16 +36,11 @@ def discover(
     suite, installation = suite_of(library), Installation(Path(sys.executable))
     specs, problems = describe(suite, gpu, installation)
     if any(problem.missing_module for problem in problems.values()):
-        try:
+        with suppress(InstallError) if specs else nullcontext():
             installation = environments.install_newest(library)
-        except InstallError:
-            if not specs:
-                raise
-        else:
             specs, problems = describe(suite, gpu, installation)
     if twice and specs:
-        specs, more = describe(suite, gpu, installation, specs, without=problems)
-        problems |= more
+        specs, problems = describe(suite, gpu, installation, (specs, problems))
     catalog = catalog_of(library, specs, problems)
     if catalog.broken and not specs:
         raise KernregError("\n".join(catalog.doubts))
@@ -57,26 +53,21 @@ def discover(
     return catalog
 
 
-def catalog_of(library: Library, specs: _Specs, problems: Mapping[str, Problem]) -> Catalog:
+def catalog_of(
+    library: Library, specs: Iterable[WorkloadSpec], problems: Mapping[str, Problem]
+) -> Catalog:
     said = {m: f"Fix the workloads of {library.name}: {p.reason}" for m, p in problems.items()}
     return Catalog(library.name, {spec.name: spec for spec in specs}, said)
 
 
 def describe(
-    suite: Suite,
-    gpu: Gpu | None,
-    installation: Installation,
-    earlier: _Specs = (),
-    without: Container[str] = (),
-) -> tuple[_Specs, dict[str, Problem]]:
-    """The workloads, and the problem of each module that is left out.
-
-    The fixed seed gives values that come out of a set the same order in every run.
-    """
+    suite: Suite, gpu: Gpu | None, installation: Installation, earlier: _Listed | None = None
+) -> _Listed:
+    """The fixed seed gives values that come out of a set the same order in every run."""
     seconds, env = _import_seconds(), {"PYTHONHASHSEED": "1" if earlier else "0"}
-    problems: dict[str, Problem] = {}
+    specs, problems = earlier or ((), {})
     while "" not in problems:  # every module needs the suite's own
-        modules = [each for each in suite.modules if each not in problems and each not in without]
+        modules = [each for each in suite.modules if each not in problems]
         with closing(process.launch(installation, env)) as worker:
             for module in modules:
                 if problem := worker.ask(Import(suite, module), seconds):
@@ -85,7 +76,7 @@ def describe(
                         break
             else:
                 sound = tuple(each for each in modules if each not in problems)
-                answer = worker.ask(Describe(suite, sound, gpu, earlier), seconds)
+                answer = worker.ask(Describe(suite, sound, gpu, specs), seconds)
                 if not isinstance(answer, Problem):
                     return answer, problems
                 problems[""] = _with_remedy(answer)

@@ -12,7 +12,7 @@ from kernreg.measure.conditions import worker_env
 from kernreg.measure.pool import WorkerSlot
 from kernreg.measure.shape import Shape
 from kernreg.model.specs import WorkloadSpec
-from kernreg.worker.messages import ListShapes, Start, Suite
+from kernreg.worker.messages import Load, Start, Suite
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,10 @@ class InstalledSuite:
     def shapes_of(self, spec: WorkloadSpec) -> Any:
         """As this version lists them, or a Problem."""
         with closing(process.launch(self.installation, worker_env(self.env, self.jit))) as worker:
-            return worker.ask(ListShapes(self.suite, spec.name), spec.timeout)
+            return worker.ask(Load(self.suite, spec.name), spec.timeout)
 
     def slot(self, shapes: Sequence[Shape], jit: Path | None = None) -> WorkerSlot:
         workloads = tuple(dict.fromkeys(shape.spec.name for shape in shapes))
         start = Start(self.suite, any(shape.spec.on_gpu for shape in shapes), self.packages)
-        return WorkerSlot(
-            self.installation, worker_env(self.env, jit or self.jit), workloads, start
-        )
+        env = worker_env(self.env, jit or self.jit)
+        return WorkerSlot(self.installation, env, workloads, start)

@@ -24,6 +24,9 @@ class WorkerSlot:
     start: Start
 
 
+_Answers = dict[WorkerSlot, Any]
+
+
 class Pool:
     """Fills its slots in order, with at most `room` workers alive at a time."""
 
@@ -49,9 +52,7 @@ class Pool:
     def ask(self, slot: WorkerSlot, request: Request, timeout: float) -> Any:
         return self.ask_all([slot], request, timeout)[slot]
 
-    def ask_all(
-        self, slots: Sequence[WorkerSlot], request: Request, timeout: float
-    ) -> dict[WorkerSlot, Any]:
+    def ask_all(self, slots: Sequence[WorkerSlot], request: Request, timeout: float) -> _Answers:
         """Have them work on it at the same time."""
         self.fill(slots)
         name = request.workload if isinstance(request, Take) else ""
@@ -95,14 +96,12 @@ class Pool:
                 for slot, name in zip(slots, names, strict=True)
                 if name and slot in self._workers and (slot, name) not in self._cannot_load
             }
-            for slot, problem in self._exchange(loads, _START_TIMEOUT).items():
-                if problem and problem.fatal:  # any other comes again with each of its cases
-                    failure = replace(problem, provisional=True)
+            for slot, answer in self._exchange(loads, _START_TIMEOUT).items():
+                if isinstance(answer, Problem) and answer.fatal:  # any other comes with each case
+                    failure = replace(answer, provisional=True)
                     self._cannot_load[slot, loads[slot].workload] = failure
 
-    def _exchange(
-        self, requests: Mapping[WorkerSlot, Request], timeout: float
-    ) -> dict[WorkerSlot, Any]:
+    def _exchange(self, requests: Mapping[WorkerSlot, Request], timeout: float) -> _Answers:
         for slot, request in requests.items():
             self._workers[slot].send(request, timeout)
         answers = {slot: self._workers[slot].receive() for slot in requests}

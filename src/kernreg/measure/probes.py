@@ -1,20 +1,24 @@
-"""Test kernels, which measure the machine and no library."""
+"""Measuring the machine and no library: which timer works, and test kernels."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from contextlib import closing
 
 from kernreg.config.workspace import PACKAGE
+from kernreg.environment.installation import Installation
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
+from kernreg.measure import process
 from kernreg.measure.discovery import describe
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.sampler import Sampler
 from kernreg.measure.shape import Shape
-from kernreg.model.measurement import Case, Conditions, Measurement, Metric, Timer
-from kernreg.system.progress import Progress
-from kernreg.worker.messages import Suite
+from kernreg.model.measurement import Case, Conditions, Gpu, Measurement, Metric, Timer
+from kernreg.worker.messages import Probe, Problem, Suite
 
+_TIMEOUT = 300
 _PROBES = Suite(PACKAGE / "worker" / "probes", {})
 COPY = Case(f"Copy.{Metric.GPU_TIME}")
 DEVICE_NOISE = Case(f"Multiply.{Metric.GPU_TIME}")
@@ -22,11 +26,7 @@ HOST_NOISE = Case(f"Multiply.{Metric.HOST_TIME}")
 
 
 def run_probes(
-    cases: Sequence[Case],
-    machine: Machine,
-    environments: Environments,
-    timer: Timer,
-    progress: Progress,
+    cases: Sequence[Case], machine: Machine, environments: Environments, timer: Timer
 ) -> dict[Case, Measurement]:
     installed = InstalledSuite(_PROBES, environments.bare(), environments.scratch("probes"))
     specs, problems = describe(_PROBES, machine.gpu, installed.installation)
@@ -37,12 +37,37 @@ def run_probes(
         for spec in specs
         if (metrics := [case.metric for case in cases if case.workload == spec.name])
     ]
-    Sampler(timer, Guard(machine.card), progress).sample([(installed, shapes)])
-    return {
-        case: each for shape in shapes for case, each in shape.measurements(Conditions()).items()
-    }
+    Sampler(timer, Guard(machine.card), environments.progress).sample([(installed, shapes)])
+    return {c: each for shape in shapes for c, each in shape.measurements(Conditions()).items()}
 
 
 def bandwidth(copy: Measurement) -> float:
     """The bytes read and written in a second."""
     return copy.facts["bytes"] / copy.value
+
+
+def choose_timer(gpu: Gpu | None, stack: Callable[[], Installation]) -> tuple[Timer, str]:
+    """The timer, and why tracing does not work if that is the case.
+
+    Each is tried on the torch of `stack`, in a process of its own, for it may crash or hang.
+    """
+    asked = os.environ.get("KERNREG_TIMER", "").lower()
+    if asked not in ("", Timer.TRACE, Timer.EVENTS):
+        raise KernregError(f"KERNREG_TIMER is {asked!r}. Set it to trace or events, or unset it.")
+    if not gpu:
+        return Timer.CPU, ""
+
+    problem: Problem | None = None
+    for timer in [Timer(asked)] if asked else [Timer.TRACE, Timer.EVENTS]:
+        earlier = problem
+        with closing(process.launch(stack(), {})) as worker:
+            problem = worker.ask(Probe(timer), _TIMEOUT)
+        if problem is None:
+            return timer, earlier.reason if earlier else ""
+    assert problem is not None
+    host = stack().host
+    raise KernregError(
+        f"{host and host.executable} cannot time the {gpu.name} by {timer}: {problem.reason}. "
+        "Set KERNREG_PYTHON to a Python whose torch can, or hide the GPU with "
+        "CUDA_VISIBLE_DEVICES=''."
+    )

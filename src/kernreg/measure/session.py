@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -20,44 +20,37 @@ from kernreg.measure.conditions import conditions
 from kernreg.measure.discovery import discover, suite_of
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
-from kernreg.measure.probes import COPY, bandwidth, run_probes
-from kernreg.measure.sampler import MOST_WORKERS, Sampler
+from kernreg.measure.probes import COPY, bandwidth, choose_timer, run_probes
+from kernreg.measure.sampler import MOST_WORKERS, Sampler, Versions, Wrong
 from kernreg.measure.shape import Shape, give_up_each, still_open
-from kernreg.measure.timer import choose_timer
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import STACK, Case, Measurements, Outcome, Timer, doubtful
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
-from kernreg.system.progress import Progress
+from kernreg.system.terminal import Progress
 from kernreg.worker.messages import Problem
 
 # In bytes. With less, a failure may be the disk's.
 _LEAST_ROOM = 1 << 20
 
+_Keep = Callable[[Measurements], None]
+
 
 class Session:
     def __init__(
-        self,
-        library: Library,
-        machine: Machine,
-        cache: Path,
-        progress: Progress,
-        *,
-        quick: bool = False,
-        trees: Trees | None = None,
+        self, library: Library, machine: Machine, progress: Progress, trees: Trees | None = None
     ) -> None:
-        self.library = library
-        self.machine = machine
-        self.quick = quick
+        """It builds in the cache of the `trees`, or else in the workspace's."""
+        self.library, self.machine, self.progress = library, machine, progress
+        self.quick = False
         """Take one sample of each case."""
-        self._cache = cache
-        self._progress = progress
-        self._environments = Environments(cache, progress, machine.gpu, trees)
+        self._cache = trees.cache if trees else Workspace.of(library).cache
+        self._environments = Environments(self._cache, progress, machine.gpu, trees)
         self._guard = Guard(machine.card)
         self._unprepared: list[Revision] = []
         self._in_use: dict[Path, int | None] = {}
         """The folders of the cache that workers run from, each with when it was built."""
-        self._wrong_as_compiled: dict[Revision, Mapping[str, Problem]] = {}
+        self._wrong_as_compiled: dict[Revision, Wrong] = {}
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -81,16 +74,15 @@ class Session:
         with self.turn():
             timer, obstacle = choose_timer(self.machine.gpu, self._environments.bare)
         if obstacle:
-            self._progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
+            self.progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
         return timer
 
     def list_cases(self, revisions: Sequence[Revision]) -> None:
         """Add to the catalog those that these list, of the workloads that go by version."""
-        specs = self.catalog.workloads.values()
-        for spec in [spec for spec in specs if spec.per_version and not spec.obstacle]:
+        for spec in (spec for spec in self.catalog.by_version if not spec.obstacle):
             reason = "none of the versions has any"
             for revision in revisions:
-                self._progress(f"listing the cases of {spec.name} in {revision}")
+                self.progress(f"listing the cases of {spec.name} in {revision}")
                 try:
                     answer = self.installed(revision).shapes_of(spec)
                 except InstallError as error:
@@ -110,26 +102,23 @@ class Session:
 
     def turn(self) -> AbstractContextManager[None]:
         """While it lasts, no other run measures here."""
-        return turn(self.machine, self._progress, Workspace.of(self.library).root)
+        return turn(self.machine, self.progress, Workspace.of(self.library).root)
 
     def measure(
-        self,
-        revision: Revision,
-        cases: Iterable[Case],
-        keep: Callable[[Measurements], None] = lambda _: None,
+        self, revision: Revision, cases: Iterable[Case], keep: _Keep = lambda _: None
     ) -> Measurements:
         """An outcome for every case, each also given to `keep` as soon as there is one.
 
         Raises only if no other release would fare better.
         """
 
-        def finished(shape: Shape, versions: Mapping[str, str]) -> None:
-            if measured := self._measurements([shape], versions):
+        def finished(shape: Shape, versions: Versions) -> None:
+            if measured := self._results([shape], versions):
                 keep(measured)
 
         shapes = Shape.group(cases, self.catalog)
-        sampler = Sampler(self.timer, self._guard, self._progress, self.quick, finished)
-        versions: Mapping[str, str] = {}
+        sampler = Sampler(self.timer, self._guard, self.progress, self.quick, finished)
+        versions: Versions = {}
         log = ""
         try:
             if runnable := still_open(shapes):
@@ -142,28 +131,22 @@ class Session:
             problem = Problem(Outcome.FAILED, str(error), provisional=True, fault=error.fault)
             for shape in shapes:
                 shape.give_up(shape.metrics, problem)
-        keep(measured := self._measurements(shapes, versions, log))
+        keep(measured := self._results(shapes, versions, log))
         return measured
 
-    def interleave(
-        self, revisions: Sequence[Revision], cases: Sequence[Case]
-    ) -> list[Measurements]:
+    def interleave(self, sides: Sequence[Revision], cases: Sequence[Case]) -> list[Measurements]:
         """Measure the releases side by side, in new processes. Raises if one does not install."""
-        sampler = Sampler(self.timer, self._guard, self._progress)
-        groups = [Shape.group(cases, self.catalog) for _ in revisions]
+        sampler = Sampler(self.timer, self._guard, self.progress)
+        groups = [Shape.group(cases, self.catalog) for _ in sides]
         with self.turn(), self._watching_the_cache():
-            sides = [
-                (self.installed(e), still_open(g)) for e, g in zip(revisions, groups, strict=True)
-            ]
-            return list(map(self._measurements, groups, sampler.sample(sides)))
+            work = list(zip(map(self.installed, sides), map(still_open, groups), strict=True))
+            return list(map(self._results, groups, sampler.sample(work)))
 
     def peak_bandwidth(self) -> float | None:
         """In bytes a second. None if the copy did not run, or shared the GPU."""
-        self._progress("measuring the GPU's peak bandwidth")
+        self.progress("measuring the GPU's peak bandwidth")
         with self.turn():
-            probes = run_probes(
-                [COPY], self.machine, self._environments, self.timer, self._progress
-            )
+            probes = run_probes([COPY], self.machine, self._environments, self.timer)
         copy = probes[COPY]
         return bandwidth(copy) if copy.samples and not doubtful(copy.disturbances) else None
 
@@ -188,9 +171,7 @@ class Session:
         """Equal for two that would be built from the same files. Raises InstallError."""
         return self._environments.builder.content(self.library, revision)
 
-    def _measurements(
-        self, shapes: Iterable[Shape], versions: Mapping[str, str], log: str = ""
-    ) -> Measurements:
+    def _results(self, shapes: Iterable[Shape], versions: Versions, log: str = "") -> Measurements:
         self._require_cache()
         seen = conditions(self.library, self.machine, versions, log)
         env = self.library.env
@@ -235,6 +216,6 @@ class Session:
         if len(batch) == 1:
             return
         if installed := self._environments.install_all(self.library, batch):
-            self._progress(f"compiling {', '.join(each.label for each in installed)}")
+            self.progress(f"compiling {', '.join(each.label for each in installed)}")
             wrong = sampler.compile([self.installed(each) for each in installed], shapes)
             self._wrong_as_compiled.update(zip(installed, wrong, strict=True))

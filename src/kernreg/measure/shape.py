@@ -10,16 +10,7 @@ from kernreg.errors import Fault
 from kernreg.measure.conditions import portable
 from kernreg.model.catalog import Catalog
 from kernreg.model.kernels import typical
-from kernreg.model.measurement import (
-    Case,
-    Conditions,
-    Disturbance,
-    Kernel,
-    Measurement,
-    Metric,
-    Outcome,
-    Params,
-)
+from kernreg.model.measurement import Case, Conditions, Disturbance, Measurement, Metric, Outcome
 from kernreg.model.specs import WorkloadSpec
 from kernreg.worker.messages import Problem, Sample
 
@@ -30,24 +21,23 @@ _TIMELESS = (Metric.ERROR, Metric.PEAK_MEMORY)
 @dataclass(eq=False)
 class Shape:
     spec: WorkloadSpec
-    params: Params
+    params: tuple[str, ...]
     metrics: list[str] = field(default_factory=list)
     renews: bool = False
     """Each call needs a `setup` of its own."""
     _samples: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     _problems: dict[str, Problem] = field(default_factory=dict)
     _disturbances: dict[str, set[Disturbance]] = field(default_factory=lambda: defaultdict(set))
-    _kernels: list[tuple[Kernel, ...]] = field(default_factory=list)
-    _percentiles: list[tuple[float, ...]] = field(default_factory=list)
+    _taken: list[Sample] = field(default_factory=list)
     _facts: Mapping[str, float] = field(default_factory=dict)
     _finished: dict[str, datetime] = field(default_factory=dict)
 
     @classmethod
     def group(cls, cases: Iterable[Case], catalog: Catalog) -> list["Shape"]:
-        shapes: dict[tuple[str, Params], Shape] = {}
+        shapes: dict[Case, Shape] = {}
         for case in cases:
             fresh = cls(catalog.workloads[case.workload], case.params)
-            shape = shapes.setdefault((case.workload, case.params), fresh)
+            shape = shapes.setdefault(Case(case.workload, case.params), fresh)
             shape.metrics.append(case.metric)
             if obstacle := catalog.obstacle(case):
                 shape.give_up([case.metric], Problem(Outcome.SKIPPED, obstacle))
@@ -68,9 +58,7 @@ class Shape:
             if metric not in _TIMELESS:
                 self._disturbances[metric] |= disturbances
         self.renews |= sample.renewed
-        self._kernels.append(sample.kernels)
-        if sample.percentiles:
-            self._percentiles.append(sample.percentiles)
+        self._taken.append(sample)
         self._facts = sample.facts or self._facts
         self._problems = {**sample.problems, **self._problems}
 
@@ -88,7 +76,8 @@ class Shape:
         self, conditions: Conditions, env: Mapping[str, str] | None = None
     ) -> dict[Case, Measurement]:
         """Of the finished metrics. `env` may hold secrets to keep out of their reasons."""
-        percentiles = tuple(map(median, zip(*self._percentiles, strict=True)))
+        spreads = (each.percentiles for each in self._taken if each.percentiles)
+        percentiles = tuple(map(median, zip(*spreads, strict=True)))
         measurements = {}
         for metric in filter(self._finished.__contains__, self.metrics):
             problem = self._problems.get(metric)
@@ -99,7 +88,7 @@ class Shape:
                 taken=self._finished[metric],
                 samples=() if problem else tuple(self._samples[metric]),
                 reason=portable(problem.reason, env) if problem else "",
-                kernels=typical(self._kernels) if traced else (),
+                kernels=typical(each.kernels for each in self._taken) if traced else (),
                 percentiles=percentiles if traced else (),
                 facts={} if problem else self._facts,
                 conditions=conditions,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from kernreg.errors import KernregError
 from kernreg.model.measurement import Case, Metric
-from kernreg.model.specs import Workloads
+from kernreg.model.specs import Workloads, WorkloadSpec
 from kernreg.patterns import matcher
 
 _DEVICE_METRICS = (Metric.GPU_TIME, Metric.HOST_TIME, Metric.PEAK_MEMORY)
@@ -24,11 +24,16 @@ class Catalog:
                 for shape in spec.shapes_of(metric.name):
                     yield Case(f"{spec.name}.{metric.name}", shape)
 
-    def select(self, patterns: Sequence[str]) -> list[Case]:
-        if cases := list(filter(matcher(patterns), self.cases())):
+    @property
+    def by_version(self) -> list[WorkloadSpec]:
+        return [spec for spec in self.workloads.values() if spec.per_version]
+
+    def select(self, patterns: Sequence[str], *, listed: bool = True) -> list[Case]:
+        """Unless the versions have `listed` their own cases, a pattern may yet match those."""
+        cases = list(filter(matcher(patterns), self.cases()))
+        if cases or (self.by_version and not listed):
             return cases
-        specs = self.workloads.values()
-        unlisted = (f"{s.name} {s.obstacle}." for s in specs if s.obstacle and not s.shapes)
+        unlisted = (f"{spec.name} {spec.obstacle}." for spec in self.by_version if spec.obstacle)
         said = (
             f"No case of {self.library} matches {' or '.join(patterns) or 'anything'}. "
             f"Its workloads are: {', '.join(self.workloads) or 'none'}."
@@ -37,7 +42,7 @@ class Catalog:
 
     def including(self, cases: Iterable[Case]) -> "Catalog":
         """With the shapes of these cases too, for each workload that goes by version."""
-        shapes = {n: dict.fromkeys(s.shapes) for n, s in self.workloads.items() if s.per_version}
+        shapes = {spec.name: dict.fromkeys(spec.shapes) for spec in self.by_version}
         for case in cases if shapes else ():
             spec = self.workloads.get(case.workload)
             if spec and spec.per_version and len(case.params) == len(spec.param_names):
@@ -65,7 +70,7 @@ class Catalog:
 
     def refusal(self, cases: Sequence[Case]) -> str:
         """Empty if this machine can run any."""
-        if self.can_run_any(cases):
+        if not cases or self.can_run_any(cases):
             return ""
         reasons = dict.fromkeys(f"{case.workload} {self.obstacle(case)}" for case in cases)
         return (

@@ -89,6 +89,9 @@ class Definition:
         return list(map(set, self.params)), set(self.listed or ())
 
 
+Definitions = Mapping[str, Definition]
+
+
 def present_name(case: Case, workloads: Workloads) -> Case:
     """Under the workload that lists the case's among its former names."""
     for spec in workloads.values():

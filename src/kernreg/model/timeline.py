@@ -7,13 +7,13 @@ from statistics import median
 from typing import NamedTuple
 
 from kernreg.errors import Fault
-from kernreg.model.measurement import Case, Disturbance, Measurement, Measurements, Outcome
+from kernreg.model.measurement import Case, Disturbance, Measurement, Outcome, doubtful
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
-from kernreg.model.specs import Definition
+from kernreg.model.specs import Definitions
 
 # Gives all of a revision's results with their kernels and conditions, which take much memory.
-Details = Callable[[], Measurements]
+Details = Callable[[], Mapping[Case, Measurement]]
 
 
 class Point(NamedTuple):
@@ -40,6 +40,10 @@ class Point(NamedTuple):
         return self.samples[0] if len(self.samples) == 1 else median(self.samples)
 
     @property
+    def doubts(self) -> frozenset[Disturbance]:
+        return doubtful(self.disturbances)
+
+    @property
     def interval(self) -> tuple[float, float]:
         """The range of its samples, or else plain asv's interval, taken as even on both sides."""
         if len(self.samples) > 1:
@@ -52,7 +56,7 @@ class Timeline:
     project: str
     machine: str
     environment: str
-    definitions: Mapping[str, Definition]
+    definitions: Definitions
     tracks: Mapping[Case, Sequence[Point]]
     """Oldest first, and only of each benchmark's current version."""
     series: Series | None = None

@@ -23,8 +23,8 @@ def opening(symptom: Symptom, bad: Revision) -> str:
     return f"{symptom.case} is {symptom.verdict}{amount} in {bad}"
 
 
-def progress(number: int, steps: Mapping[int, Step], revision: Revision, step: Step) -> str:
-    low, high = bounds(steps)
+def progress(number: int, steps: Mapping[int, Step], revision: Revision, at: int) -> str:
+    step, (low, high) = steps[at], bounds(steps)
     detail = step.why or (_factor(step.size) if step.half_width else "")
     said = f"{revision} is {step.mark} ({detail})" if detail else f"{revision} is {step.mark}"
     return printable(f"Step {number}: {said}; {high - low} left")

@@ -1,6 +1,8 @@
-"""One change in words."""
+"""One change in words, and the command that measures it again."""
 
-from collections.abc import Iterator
+import re
+import shlex
+from collections.abc import Iterable, Iterator
 
 from kernreg.model.kernels import short_name
 from kernreg.model.measurement import Case, Kernel, Metric
@@ -118,9 +120,8 @@ def _kernel(change: KernelChange) -> str:
         return f"Kernel {short_name(after.name)} {moved}: {cost(before)} → {cost(after)}{rebuilt}."
     kernel = before or after
     assert kernel
-    return (
-        f"Kernel {short_name(kernel.name)} {'vanished' if before else 'appeared'}: {cost(kernel)}."
-    )
+    moved = "vanished" if before else "appeared"
+    return f"Kernel {short_name(kernel.name)} {moved}: {cost(kernel)}."
 
 
 def _launches(cause: Cause) -> str:
@@ -136,3 +137,22 @@ def _launches(cause: Cause) -> str:
 
 def _amount(ratio: float) -> str:
     return f"{ratio - 1:.1%}" if ratio < 1.1 else factor(ratio)
+
+
+def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> str:
+    """The command that measures these benchmarks or workloads; by default the change's own."""
+    before, after = change.before.label if change.before else "", change.after.label
+    words = measuring(timeline, before, after, names or [change.case.benchmark])
+    return printable(shlex.join(words))
+
+
+def measuring(timeline: Timeline, before: str, after: str, names: Iterable[str]) -> list[str]:
+    """A command's words. With no `before`, it measures `after` alone."""
+    patterns = dict.fromkeys(rf"^{re.escape(name)}\b" for name in names)
+    if timeline.plain:
+        words = ["asv", "continuous", before, after] if before else ["asv", "run", f"{after}^!"]
+    elif before:
+        words = ["kernreg", "compare", timeline.project, before, after, "--measure"]
+    else:
+        words = ["kernreg", "run", timeline.project, after, "--force"]
+    return [*words, *(word for pattern in patterns for word in ("-b", pattern)), *timeline.options]

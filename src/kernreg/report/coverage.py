@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import Case
+from kernreg.model.measurement import Case, Outcome
+from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.text import counted, some
 from kernreg.verdict.acknowledgements import Acknowledgement
+from kernreg.verdict.compare import require_sound
 from kernreg.verdict.findings import findings_in
 
 _MOST_NAMES = 6
@@ -17,11 +20,8 @@ def covered(timeline: Timeline, cases: Iterable[Case], title: Callable[[str], st
     """Such as "48 shapes of CUDA AWQ, Triton AWQ". Empty if all are retired."""
     shapes = {(timeline.subject_of(c), c.params): None for c in cases if not timeline.retires(c)}
     names = dict.fromkeys(name for name, _ in shapes)
-    return (
-        f"{counted(len(shapes), 'shape')} of {some(map(title, names), _MOST_NAMES)}"
-        if names
-        else ""
-    )
+    titles = some(map(title, names), _MOST_NAMES)
+    return titles and f"{counted(len(shapes), 'shape')} of {titles}"
 
 
 def with_values(timeline: Timeline) -> list[Case]:
@@ -86,3 +86,38 @@ def unmeasured(timeline: Timeline, cases: Iterable[Case], wanted: Callable[[Case
             if (shape := Case(workload, params)) not in have and wanted(Case(benchmark, params)):
                 lacking[str(shape) if workload in begun else workload] = None
     return some(lacking, _MOST_NAMES)
+
+
+def comparable(timeline: Timeline, base: Record, head: Record, run: str) -> tuple[Record, Record]:
+    """Just the cases that both have, and that a workload claims."""
+    then, now = base.measurements, head.measurements
+    shared = []
+    for case in filter(then.__contains__, now):
+        definition = timeline.definitions.get(case.benchmark)
+        sides = (then[case].version, now[case].version)
+        claimed = [bool(definition and definition.covers(case.params, each)) for each in sides]
+        if all(claimed):
+            shared.append(case)
+        elif any(claimed):
+            raise KernregError(
+                f"{base.revision} and {head.revision} were measured with versions "
+                f"{' and '.join(sides)} of {case.workload} on {base.series}, which cannot be "
+                f"compared. Add --measure, run {run}, or leave it out with -b."
+            )
+    require_sound(base.only(shared))
+    return base.only(shared), head.only(shared)
+
+
+def left_out(
+    timeline: Timeline, base: Record, head: Record, wanted: Callable[[Case], bool], run: str
+) -> Iterator[str]:
+    then, now = base.measurements, head.measurements
+    cases = comparable(timeline, base, head, run)[1].measurements
+    if lone := len(then.keys() ^ now.keys()):
+        yield f"Cases on {base.series} stored for one version only: {lone}. {run} adds them."
+    outcomes = [(then[case].outcome, now[case].outcome) for case in cases]
+    if new := outcomes.count((Outcome.SKIPPED, Outcome.OK)):
+        yield f"Cases on {base.series} that are new in {head.revision}, with no verdict: {new}."
+    yield from retired(timeline, cases)
+    if names := unmeasured(timeline, cases, wanted):
+        yield f"Not measured on both versions of {timeline}: {names}. {run} adds them."

@@ -30,10 +30,8 @@ class Report:
         sections = defaultdict(list)
         for finding in self.findings:
             sections[finding.timeline].append(finding)
-        return {
-            **sections,
-            **{t: [] for t in self.timelines if t not in sections and not t.unclaimed},
-        }
+        quiet = (each for each in self.timelines if each not in sections and not each.unclaimed)
+        return sections | {timeline: [] for timeline in quiet}
 
     def scope(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         judged = [change.case for finding in findings for change in finding.changes]

@@ -1,13 +1,12 @@
 """A finding in words: at length for a report, and as a headline for the site."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case
 from kernreg.model.revision import WORKTREE, Revision
-from kernreg.report.changes import briefly, case_row, explain, in_words, metric_name, standing
-from kernreg.report.commands import reproduce
+from kernreg.report import changes as words
 from kernreg.report.details import labelled
 from kernreg.report.units import direction, factor, quantity
 from kernreg.text import counted, printable, shortened, some
@@ -26,7 +25,7 @@ _LONGEST_REASON = 200
 class Sentences:
     def __init__(self, finding: Finding) -> None:
         self.finding, self._timeline, self._lead = finding, finding.timeline, finding.lead
-        self.verdict, self.standing = finding.lead.verdict, standing(finding.lead)
+        self.verdict, self.standing = finding.lead.verdict, words.standing(finding.lead)
         cases = [change.case for change in finding.changes]
         self._names = list(dict.fromkeys(map(self._timeline.subject_of, cases)))
         self._siblings = [c for c in finding.changes if c.case.benchmark == cases[0].benchmark]
@@ -50,7 +49,7 @@ class Sentences:
     def extent(self) -> str:
         """Of the leading metric, and the names of the others."""
         changes, lead = self.finding.changes, self._lead
-        metrics = list(dict.fromkeys(metric_name(self._timeline, each.case) for each in changes))
+        metrics = list(dict.fromkeys(words.metric_name(self._timeline, c.case) for c in changes))
         if lead.over_budget:
             return f"{some(metrics)} over budget"
         if not lead.shift:
@@ -60,8 +59,8 @@ class Sentences:
         rose, shifts = lead.shift.size > 0, (each.shift for each in self._siblings)
         factors = sorted(s.ratio if rose else 1 / s.ratio for s in shifts if s and s.ratio)
         span = " to ".join(dict.fromkeys(map(factor, factors[:1] + factors[-1:])))
-        words = filter(None, (metrics[0], span, direction(self._definition.unit, rose=rose)))
-        return " ".join(words) + (f"; also {some(metrics[1:])}" if metrics[1:] else "")
+        said = filter(None, (metrics[0], span, direction(self._definition.unit, rose=rose)))
+        return " ".join(said) + (f"; also {some(metrics[1:])}" if metrics[1:] else "")
 
     @property
     def state(self) -> str:
@@ -77,16 +76,16 @@ class Sentences:
     def details(self) -> list[str]:
         """Its figures, its causes, and the command that measures it again."""
         timeline, lead, commit = self._timeline, self._lead, self._lead.after
-        lines = explain(timeline, lead, cause_of(lead))
+        lines = words.explain(timeline, lead, cause_of(lead))
         if lead.shift or lead.over_budget:
-            _, name, before, after, ratio, interval = case_row(timeline, lead)
+            _, name, before, after, ratio, interval = words.case_row(timeline, lead)
             ratio = f"{ratio} ({interval})" if interval else ratio
             lines.insert(0, ", ".join(filter(None, [f"{name}: {before or '?'} → {after}", ratio])))
         if commit.subject and commit.name != WORKTREE:
             lines.append(f"{commit.label} is “{commit.subject}” {commit.link}".rstrip())
         lines += [f"Acknowledged: {lead.note}"] * bool(lead.note)
         unsure = [c.case.workload for c in self.finding.changes if c.verdict is Verdict.UNSURE]
-        return [*map(printable, lines), f"$ {reproduce(timeline, lead, unsure)}"]
+        return [*map(printable, lines), f"$ {words.reproduce(timeline, lead, unsure)}"]
 
     def what(self, title: Callable[[str], str]) -> str:
         """Such as "paged decode up to 4.59× slower"."""
@@ -105,7 +104,7 @@ class Sentences:
             return _BROKEN.get(lead.verdict, "changes")
         hedges = ["perhaps"] * (lead.verdict is Verdict.UNSURE)
         hedges += ["up to"] * bool(self._siblings[1:] and lead.shift.ratio)
-        return " ".join([*hedges, in_words(self._timeline, lead.case, lead.shift)])
+        return " ".join([*hedges, words.in_words(self._timeline, lead.case, lead.shift)])
 
     def when(self, neighbours: Callable[[Revision, Revision], bool]) -> str:
         """Such as "in 0.6.0, fixed in 0.6.4". It claims no more than was measured."""
@@ -120,15 +119,16 @@ class Sentences:
         exact = len(self._fixes) == 1 and neighbours(tried[tried.index(fix) - 1], fix)
         return f"{came}, fixed {'in' if exact else 'by'} {fix.label}"
 
-    def why(self, commit_subject: str) -> str:
-        clauses = [*briefly(self._lead, cause_of(self._lead))]
-        clauses.append(commit_subject and f"“{commit_subject}”")
+    def why(self, subjects: Mapping[str, str]) -> str:
+        lead = self._lead
+        subject = subjects.get(lead.after.name) if lead.after.is_commit else ""
+        clauses = [*words.briefly(lead, cause_of(lead)), subject and f"“{subject}”"]
         return shortened("; ".join(filter(None, clauses)), _LONGEST_REASON)
 
     def figures(self, now: Shift | None, machine: str) -> list[str]:
         """`now` runs from before the step to the newest level."""
         lead, said = self._lead, []
-        metric = metric_name(self._timeline, lead.case)
+        metric = words.metric_name(self._timeline, lead.case)
         shown = partial(quantity, unit=self._definition.unit)
         if lead.shift:
             said.append(f"{metric} {shown(lead.shift.before)} → {shown(lead.shift.after)}")

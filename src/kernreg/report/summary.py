@@ -14,12 +14,8 @@ from kernreg.verdict.budgets import exceeds
 
 def times_by_revision(records: Sequence[Record]) -> list[Table]:
     """A row for each shape: its device time, or else its wall time."""
-    ran = dict.fromkeys(
-        case
-        for record in records
-        for case, each in record.measurements.items()
-        if each.outcome is not Outcome.SKIPPED
-    )
+    results = (result for record in records for result in record.measurements.items())
+    ran = dict.fromkeys(case for case, each in results if each.outcome is not Outcome.SKIPPED)
     device = [case for case in ran if case.metric == Metric.GPU_TIME]
     on_device = {case.workload for case in device}
     wall = [case for case in ran if case.is_wall_time and case.workload not in on_device]

@@ -17,15 +17,8 @@ from kernreg.model.record import Record, Result
 from kernreg.model.revision import HASH, Kind, Revision
 from kernreg.model.series import Series
 from kernreg.model.specs import axes_of
-from kernreg.results.notes import (
-    Json,
-    conditions_from,
-    conditions_json,
-    measurement_from,
-    note_json,
-    text,
-    unknown,
-)
+from kernreg.results import notes
+from kernreg.results.notes import Json, text, unknown
 from kernreg.system.documents import MISSHAPEN, REMEDY, parse_stored
 from kernreg.system.files import read_text, require_format
 from kernreg.text import clipped
@@ -58,17 +51,17 @@ def encode(record: Record) -> Json:
     columns = extra.pop("results", {})
     names = list(dict.fromkeys(name for row in columns.values() for name in row))
 
-    rows, notes = {}, {}
+    rows, noted = {}, {}
     for benchmark, measured in sorted(by_benchmark.items()):
         # asv stores a full grid. Combinations that were never measured are holes in it.
         axes = axes_of(measured)
         cells = [measured.get(params) for params in itertools.product(*axes)]
         rows[benchmark] = _row(axes, cells) + list(map(columns.get(benchmark, {}).get, names))
-        notes[benchmark] = [cell and note_json(cell, conditions) for cell in cells]
+        noted[benchmark] = [cell and notes.note_json(cell, conditions) for cell in cells]
 
     superseded = [
         {"benchmark": case.benchmark, "params": case.params, "version": each.version}
-        | {"samples": each.samples, **note_json(each, conditions)}
+        | {"samples": each.samples, **notes.note_json(each, conditions)}
         for case, each in record.superseded
     ]
     revision, series = record.revision, record.series
@@ -88,8 +81,8 @@ def encode(record: Record) -> Json:
             "format": FORMAT,
             "library": revision.library,
             **({"subject": revision.subject} if revision.is_commit else {"release": revision.name}),
-            "conditions": list(map(conditions_json, conditions)),
-            "notes": notes,
+            "conditions": list(map(notes.conditions_json, conditions)),
+            "notes": noted,
             **({"superseded": superseded} if superseded else {}),
             **extra.get("kernreg", {}),
         },
@@ -111,15 +104,8 @@ def _row(axes: list[list[str]], cells: list[Measurement | None]) -> list[Any]:
     samples = [list(cell.samples) if cell and cell.samples else None for cell in cells]
     stats: list[Json] = [compute_stats(each, 1)[1] if each else {} for each in samples]
     newest = max(filter(None, cells), key=lambda cell: cell.taken)
-    return [
-        [asv_value(cell) for cell in cells],
-        axes,
-        newest.version,
-        milliseconds(newest.taken),
-        None,
-        *([each.get(name) for each in stats] for name in _STATS),
-        samples,
-    ]
+    known = [list(map(asv_value, cells)), axes, newest.version, milliseconds(newest.taken), None]
+    return [*known, *([each.get(name) for each in stats] for name in _STATS), samples]
 
 
 def parse(content: str, source: object) -> Record:
@@ -144,14 +130,14 @@ def _decode(document: Json, source: object) -> Record:
     require_format(ours["format"], FORMAT, source)
     if document["version"] != ASV_FORMAT or document["results"].keys() != ours["notes"].keys():
         raise ValueError("asv's part does not match kernreg's")
-    conditions = list(map(conditions_from, ours["conditions"]))
+    conditions = list(map(notes.conditions_from, ours["conditions"]))
     measurements, columns = {}, {}
-    for benchmark, notes in ours["notes"].items():
+    for benchmark, noted in ours["notes"].items():
         row = dict(zip(document["result_columns"], document["results"][benchmark], strict=True))
         grid, version = itertools.product(*map(_names, row["params"])), text(row["version"])
-        for params, note, samples in zip(grid, notes, row["samples"], strict=True):
+        for params, note, samples in zip(grid, noted, row["samples"], strict=True):
             if note is not None or samples:
-                measurement = measurement_from(note, version, samples or (), conditions)
+                measurement = notes.measurement_from(note, version, samples or (), conditions)
                 measurements[Case(benchmark, params)] = measurement
         if others := unknown(row, _COLUMNS):
             columns[benchmark] = others
@@ -175,7 +161,7 @@ def _decode(document: Json, source: object) -> Record:
 def _superseded(entry: Json, conditions: list[Conditions]) -> Result:
     note = {key: value for key, value in entry.items() if key not in _OF_SUPERSEDED}
     case = Case(text(entry["benchmark"]), _names(entry["params"]))
-    return case, measurement_from(note, text(entry["version"]), entry["samples"], conditions)
+    return case, notes.measurement_from(note, text(entry["version"]), entry["samples"], conditions)
 
 
 def _names(values: list[Any]) -> tuple[str, ...]:

@@ -5,11 +5,60 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from kernreg.errors import Unreadable
+from kernreg.errors import KernregError, Unreadable
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import Case
 from kernreg.model.specs import Definition, Workloads, axes_of, present_name
 from kernreg.system.documents import MISSHAPEN, REMEDY, read_stored
+
+FILE_NAME = "benchmarks.json"
+
+
+class BenchmarkList:
+    def __init__(self, folder: Path, catalog: Catalog) -> None:
+        """Where the workloads are known, those that go by version gain the stored shapes."""
+        self.path, self._workloads = folder / FILE_NAME, catalog.workloads
+        cases = (Case(name, shape) for name, each in self._current() for shape in each.shapes)
+        self.catalog = catalog.including(cases)
+
+    def stored(self) -> dict[str, Definition]:
+        """As the last run wrote them."""
+        return read_definitions(self.path)
+
+    def present(self) -> dict[str, Definition]:
+        """As the workloads are now, but that a stored value keeps the parameter that it had."""
+        if not self._workloads:
+            return self.stored()
+        return parse_definitions(self.document()) | self._clashing()
+
+    def document(self) -> dict[str, Any]:
+        """What the file should hold. A module that does not import keeps its benchmarks."""
+        hidden = [name for name in self.stored() if self.catalog.hides(Case(name).workload)]
+        stored = read_stored(self.path) if hidden else {}
+        return (
+            {name: stored[name] for name in hidden}
+            | definitions_of(self.catalog.workloads)
+            | {"version": 2}
+        )
+
+    def check(self) -> None:
+        """Refuse a workload whose parameters no longer mean what the stored ones do."""
+        for name in self._clashing():
+            raise KernregError(
+                f"{Case(name).workload} has other param_names than its stored results. "
+                "Raise its `version`."
+            )
+
+    def _clashing(self) -> dict[str, Definition]:
+        names = {spec.name: spec.param_names for spec in self._workloads.values()}
+        return {n: d for n, d in self._current() if d.param_names != names[Case(n).workload]}
+
+    def _current(self) -> Iterator[tuple[str, Definition]]:
+        """The stored ones of each workload's present version, under their present names."""
+        for name, stored in self.stored().items():
+            case = present_name(Case(name), self._workloads)
+            if (spec := self._workloads.get(case.workload)) and spec.version == stored.version:
+                yield case.benchmark, stored
 
 
 def definitions_of(workloads: Workloads) -> dict[str, dict[str, Any]]:
@@ -55,32 +104,6 @@ def read_definitions(path: Path) -> dict[str, Definition]:
         return parse_definitions(read_stored(path)) if path.exists() else {}
     except MISSHAPEN:
         raise Unreadable(f"{path} is damaged. {REMEDY}") from None
-
-
-def stored_cases(path: Path, workloads: Workloads) -> Iterator[Case]:
-    """Those of the workloads as they are now, each under its present name."""
-    for name, definition in read_definitions(path).items():
-        case = present_name(Case(name), workloads)
-        if case.workload in workloads and workloads[case.workload].version == definition.version:
-            yield from (Case(case.benchmark, shape) for shape in definition.shapes)
-
-
-def document_for(path: Path, catalog: Catalog) -> dict[str, Any]:
-    """What the file should hold. A module that does not import keeps the benchmarks that it had."""
-    hidden = (name for name in read_definitions(path) if catalog.hides(Case(name).workload))
-    stored = read_stored(path) if path.exists() else {}
-    return {name: stored[name] for name in hidden} | definitions_of(catalog.workloads)
-
-
-def clashing(path: Path, workloads: Workloads) -> dict[str, Definition]:
-    """The stored definitions of a present version, whose parameters had other names."""
-    found = {}
-    for name, then in read_definitions(path).items():
-        case = present_name(Case(name), workloads)
-        spec = workloads.get(case.workload)
-        if spec and then.version == spec.version and then.param_names != spec.param_names:
-            found[case.benchmark] = then
-    return found
 
 
 def _rows(lists: Iterable[Any]) -> tuple[tuple[str, ...], ...]:

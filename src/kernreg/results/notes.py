@@ -15,12 +15,8 @@ from kernreg.system.documents import excess_in, parse_date
 
 Json = dict[str, Any]
 
-_OF_A_NOTE = frozenset(
-    (
-        *("outcome", "taken", "conditions", "reason", "kernels", "percentiles", "facts"),
-        *("disturbances", "provisional", "fault"),
-    )
-)
+_OPTIONAL = ("reason", "kernels", "percentiles", "facts", "disturbances", "provisional", "fault")
+_OF_A_NOTE = frozenset(("outcome", "taken", "conditions", *_OPTIONAL))
 _OF_A_KERNEL = frozenset(("name", "launches", "seconds"))
 _OF_CONDITIONS = frozenset(("build", "versions", "env", "cpu", "build_log", "workloads"))
 

@@ -38,8 +38,6 @@ def add_peaks(path: Path, peaks: Mapping[str, float]) -> None:
     with locked(path.parent):
         stored = read_peaks(path)
         if higher := {name: value for name, value in peaks.items() if value > stored.get(name, 0)}:
-            document = {
-                "format": FORMAT,
-                "bytes_per_second": dict(sorted((stored | higher).items())),
-            }
+            table = dict(sorted((stored | higher).items()))
+            document = {"format": FORMAT, "bytes_per_second": table}
             write_text(path, json.dumps(document, indent=2) + "\n", durable=True)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +18,13 @@ from kernreg.history.git import GitError, ask, first_parents, is_repository
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case, Metric, Outcome
 from kernreg.model.revision import HASH, Kind, Revision
-from kernreg.model.specs import Definition
+from kernreg.model.specs import Definitions
 from kernreg.model.timeline import Point, Timeline, Tracks
 from kernreg.results.codec import ASV_FORMAT
 from kernreg.results.store import Store
 from kernreg.system.documents import MISSHAPEN, parse_edited, read_stored
 from kernreg.system.files import read_text
+from kernreg.system.terminal import Say
 from kernreg.text import some
 
 
@@ -97,7 +98,7 @@ class _Setting:
 def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]:
     """One for each machine, environment and branch."""
     store = Store(project.results)
-    paths, definitions = store.paths(), store.definitions()
+    paths, definitions = store.paths(), store.benchmarks.stored()
     if paths and not definitions:
         raise KernregError(
             f"{project.results} has no benchmarks.json. `asv run --bench just-discover` writes it."
@@ -177,10 +178,7 @@ def _started(document: Mapping[str, Any]) -> float:
 
 
 def _points(
-    document: Mapping[str, Any],
-    revision: Revision,
-    definitions: Mapping[str, Definition],
-    unclaimed: set[str],
+    document: Mapping[str, Any], revision: Revision, definitions: Definitions, unclaimed: set[str]
 ) -> Iterator[tuple[Case, Point]]:
     """`unclaimed` gains the benchmarks of which something is left out."""
     for benchmark, cells in document["results"].items():
@@ -203,13 +201,7 @@ def _points(
                 unclaimed.add(benchmark)
 
 
-def _point(
-    revision: Revision,
-    value: float | None,
-    low: float | None,
-    high: float | None,
-    samples: list[float] | None,
-) -> Point:
+def _point(revision: Revision, value: Any, low: Any, high: Any, samples: Any) -> Point:
     if value is None or math.isinf(value):
         return Point(revision, Outcome.FAILED)
     if math.isnan(value):
@@ -219,9 +211,7 @@ def _point(
     return Point(revision, Outcome.OK, kept, (), width if 0 < width < math.inf else 0.0)
 
 
-def _orders(
-    project: AsvProject, measured: set[Revision], remark: Callable[[str], None]
-) -> dict[str, list[Revision]]:
+def _orders(project: AsvProject, measured: set[Revision], remark: Say) -> dict[str, list[Revision]]:
     """The revisions of each branch, by what the branch adds to an environment's name.
 
     Empty where they must go by date.

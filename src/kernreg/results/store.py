@@ -13,25 +13,17 @@ from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError, Unreadable
 from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import Case
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stack, Stacks
-from kernreg.model.specs import Definition
 from kernreg.results import journal
 from kernreg.results.branch import Branch, ranking
 from kernreg.results.codec import encode
-from kernreg.results.definitions import (
-    clashing,
-    document_for,
-    parse_definitions,
-    read_definitions,
-    stored_cases,
-)
+from kernreg.results.definitions import FILE_NAME, BenchmarkList
 from kernreg.system.documents import read_stored
 from kernreg.system.files import locked, remove_drafts, write_text
 
-_DEFINITIONS, _MACHINE = "benchmarks.json", "machine.json"
+_MACHINE = "machine.json"
 # Earlier versions gave this ending to a file that they could not read.
 _ASIDE = ".damaged"
 
@@ -42,9 +34,8 @@ class Store:
     def __init__(self, folder: Path, library: str = "") -> None:
         """With the name of its history, it takes another's results for foreign."""
         self.folder, self._library = folder, library
-        self.catalog = Catalog(library)
+        self.claim(Catalog(library))
         self.branch = Branch(folder, library or folder.name)
-        self._definitions = folder / _DEFINITIONS
         self._damaged: dict[Path, str] = {}
         self._begun: set[Path] = set()
 
@@ -53,8 +44,9 @@ class Store:
         return cls(Workspace.of(library).results_of(library), library.name)
 
     def claim(self, catalog: Catalog) -> Catalog:
-        """Have it say what a result is named, and which version counts. It gains stored shapes."""
-        self.catalog = catalog.including(stored_cases(self._definitions, catalog.workloads))
+        """Have it say what a result is named, and which version counts."""
+        self.benchmarks = BenchmarkList(self.folder, catalog)
+        self.catalog = self.benchmarks.catalog
         return self.catalog
 
     def path(self, revision: Revision, series: Series) -> Path:
@@ -80,7 +72,7 @@ class Store:
         """Of the files that were read so far."""
         caveats = Caveats(list(self._damaged.values()))
         with caveats.going_on():
-            self.check()
+            self.benchmarks.check()
         for path in sorted(self.folder.glob(f"*/*.json*{_ASIDE}")):
             own = path.with_name(f"{path.name.partition('.json')[0]}.json")
             if own.exists():
@@ -89,9 +81,9 @@ class Store:
                 caveats.doubts.append(f"{path} is left out. Rename it to {own.name}, or delete it.")
         return caveats
 
-    def is_whole(self, revision: Revision, machine: str) -> bool:
-        """Whether its files can be read, and so added to."""
-        return all(map(self.read, (self.folder / machine).glob(f"{revision.commit[:8]}-*.json")))
+    def all_of(self, revision: Revision, machine: str = "*") -> list[Record | None]:
+        """In every series. None stands for a file that cannot be read, and so not added to."""
+        return list(map(self.read, self.folder.glob(f"{machine}/{revision.commit[:8]}-*.json")))
 
     def stacks(self, library: Library) -> Stacks:
         stacks: dict[Series, list[Stack]] = defaultdict(list)
@@ -104,11 +96,6 @@ class Store:
         """Oldest first."""
         rank = ranking(self.branch.commits())
         return sorted((r for _, r in self.each()), key=lambda record: rank(record.revision))
-
-    def all_of(self, revision: Revision) -> list[Record]:
-        """In every series."""
-        paths = sorted(self.folder.glob(f"*/{revision.commit[:8]}-*.json"))
-        return [r for r in map(self.read, paths) if r and r.revision.commit == revision.commit]
 
     def get(self, revision: Revision, series: Series) -> Record:
         """The stored record, or an empty one. Raises Unreadable."""
@@ -186,38 +173,20 @@ class Store:
             write_text(path, json.dumps(encode(record)) + "\n", durable=True)
             path.with_suffix(journal.SUFFIX).unlink(missing_ok=True)
 
-    def definitions(self) -> dict[str, Definition]:
-        """As the last run wrote them."""
-        return read_definitions(self._definitions)
-
-    def present_definitions(self) -> dict[str, Definition]:
-        """As the workloads are now, but that a stored value keeps the parameter that it had."""
-        if not self.catalog.workloads:
-            return self.definitions()
-        present = parse_definitions(document_for(self._definitions, self.catalog))
-        return present | clashing(self._definitions, self.catalog.workloads)
-
-    def check(self) -> None:
-        """Refuse a workload whose parameters no longer mean what the stored ones do."""
-        for name in clashing(self._definitions, self.catalog.workloads):
-            raise KernregError(
-                f"{Case(name).workload} has other param_names than its stored results. "
-                "Raise its `version`."
-            )
-
     def define(self) -> None:
         """Write asv's list of benchmarks, and give asv's columns the results that go with it."""
-        self.check()
+        self.benchmarks.check()
         with locked(self.folder):
             remove_drafts(self.folder)
             self.settle()
             self.describe_machines()
-            document = {**document_for(self._definitions, self.claim(self.catalog)), "version": 2}
-            if not self._definitions.exists() or read_stored(self._definitions) != document:
+            self.claim(self.catalog)  # another run may have listed more shapes
+            path, document = self.benchmarks.path, self.benchmarks.document()
+            if not path.exists() or read_stored(path) != document:
                 for file, record in self.each():
                     if record != self._as_stored(file):
                         self.replace(record)
-                _write(self._definitions, document)
+                _write(path, document)
 
     def _as_stored(self, path: Path) -> Record:
         record = journal.read(path)
@@ -234,7 +203,7 @@ class Store:
 def orphans(workspace: Workspace) -> dict[str, str]:
     """A note on each folder of results that no library has, by its name."""
     own = workspace.history_names()
-    folders = (path.parent for path in sorted(workspace.results.glob(f"*/{_DEFINITIONS}")))
+    folders = (path.parent for path in sorted(workspace.results.glob(f"*/{FILE_NAME}")))
     return {
         folder.name: f"No library claims the results in {folder}. They count again once a folder "
         "in benchmarks/ has that name."

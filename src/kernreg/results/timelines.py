@@ -14,7 +14,7 @@ from kernreg.model.measurement import Case, Measurement, Measurements, Metric
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
-from kernreg.model.specs import Definition
+from kernreg.model.specs import Definition, Definitions
 from kernreg.model.timeline import Point, Timeline, Tracks
 from kernreg.results.branch import ranking
 from kernreg.results.store import Store
@@ -33,7 +33,6 @@ class _Unclaimed(NamedTuple):
     parameters: int
 
 
-_Definitions = Mapping[str, Definition]
 # None stands for all that is claimed.
 _Parts = dict[_Unclaimed | None, dict[Case, Measurement]]
 
@@ -46,7 +45,7 @@ def stored_timelines(
     Each series has one, and one more for each workload that is no longer as it was measured. A
     file is read again if its details are asked for.
     """
-    stored, definitions = store.definitions(), store.present_definitions()
+    stored, definitions = store.benchmarks.stored(), store.benchmarks.present()
     if store.paths() and not stored:
         raise KernregError(
             f"{store.folder} has no benchmarks.json. Restore it, or have "
@@ -76,7 +75,7 @@ def stored_timelines(
     for (series, part), own in tracks.items():
         timeline = empty_timeline(library, series, definitions, home).holding(own, order)
         if part:
-            recalled = dict(_recalled(own, part, stored, definitions))
+            recalled = _recalled(own, part, stored, definitions)
             label = f"version {part.version} of {part.workload}"
             awaited = frozenset(_awaited(timeline, tracks.get((series, None), {}), places))
             timeline = replace(timeline, definitions=recalled, unclaimed=label, awaited=awaited)
@@ -85,7 +84,7 @@ def stored_timelines(
 
 
 def empty_timeline(
-    library: Library, series: Series, definitions: _Definitions, home: str = ""
+    library: Library, series: Series, definitions: Definitions, home: str = ""
 ) -> Timeline:
     """`home` is the page of the repository that stored commits came from."""
     options = repo_option(library, home)
@@ -104,13 +103,12 @@ def repo_option(library: Library, home: str = "") -> tuple[str, ...]:
     return ("--repo", home) if home and home != home_page(own) and not local else ()
 
 
-def _parts(record: Record, definitions: _Definitions) -> _Parts:
+def _parts(record: Record, definitions: Definitions) -> _Parts:
     """A case that the present version has measured is done with its earlier versions."""
 
     def claimed(case: Case, each: Measurement) -> bool:
-        return case.benchmark in definitions and definitions[case.benchmark].covers(
-            case.params, each.version
-        )
+        definition = definitions.get(case.benchmark)
+        return bool(definition and definition.covers(case.params, each.version))
 
     present = {case: each for case, each in record.measurements.items() if claimed(case, each)}
     parts: _Parts = {None: present}
@@ -134,7 +132,7 @@ def _awaited(unclaimed: Timeline, claimed: Tracks, places: Mapping[str, int]) ->
             yield case
 
 
-def _reread(store: Store, definitions: _Definitions, path: Path) -> _Parts:
+def _reread(store: Store, definitions: Definitions, path: Path) -> _Parts:
     record = store.read(path)
     return _parts(record, definitions) if record else {}
 
@@ -143,13 +141,13 @@ def _details(reread: Callable[[Path], _Parts], path: Path, part: _Unclaimed | No
     return reread(path).get(part, {})
 
 
-def _recalled(
-    tracks: Tracks, part: _Unclaimed, *sources: _Definitions
-) -> Iterator[tuple[str, Definition]]:
+def _recalled(tracks: Tracks, part: _Unclaimed, *sources: Definitions) -> Definitions:
     """asv's list has the last run's benchmarks alone, so the names of parameters may be gone."""
-    numbered = tuple(f"param{n + 1}" for n in range(part.parameters))
+    numbered, recalled = tuple(f"param{n + 1}" for n in range(part.parameters)), {}
     for case in tracks:
         known = [each[case.benchmark] for each in sources if case.benchmark in each]
         unit = "seconds" if case.is_wall_time else _UNITS.get(case.metric, "")
         usual = Definition(numbered, known[0].unit if known else unit, part.version)
-        yield case.benchmark, next((d for d in known if d.covers(case.params, part.version)), usual)
+        fitting = (each for each in known if each.covers(case.params, part.version))
+        recalled[case.benchmark] = next(fitting, usual)
+    return recalled

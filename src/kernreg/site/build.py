@@ -3,21 +3,22 @@
 import json
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import jinja2
 
 from kernreg.model.measurement import Case
 from kernreg.model.timeline import Timeline
 from kernreg.report.report import told
+from kernreg.report.sentences import Sentences
 from kernreg.report.table import Table
 from kernreg.site import spreadsheets
 from kernreg.site.data import SeriesData
-from kernreg.site.headlines import Headline
 from kernreg.site.project import FOLDER, Project, key_of, slug, workload_of
+from kernreg.site.sparkline import Sparkline
 from kernreg.site.states import State, states_of
 from kernreg.system.files import digest, locked
 from kernreg.system.privacy import impersonal
@@ -28,25 +29,33 @@ _STATIC = Path(__file__).with_name("static")
 _TABLES = f"{FOLDER}/tables.html"
 
 
-def write_site(
-    html: Path,
-    projects: Sequence[Project],
-    tables: Sequence[Table] = (),
-    peaks: Mapping[str, float] | None = None,
-    kept: Collection[Project] = (),
-) -> Path:
-    """Returns the front page. The old pages stay until the new ones are whole.
+class Site(NamedTuple):
+    projects: Sequence[Project]
+    tables: Sequence[Table] = ()
+    peaks: Mapping[str, float] = {}
+    kept: Collection[Project] = ()
+    """Their pages stay as they are."""
 
-    Those of the `kept` projects are not made again.
-    """
+
+class _Headline(NamedTuple):
+    project: Project
+    said: Sentences
+
+    @property
+    def workloads(self) -> set[str]:
+        return {workload_of(change.case) for change in self.said.finding.changes}
+
+
+def write_site(html: Path, site: Site) -> Path:
+    """Returns the front page. The old pages stay until the new ones are whole."""
     draft = html / ".draft"
     with locked(html):
         shutil.rmtree(draft, ignore_errors=True)  # that of a killed process
         try:
             shutil.copytree(_STATIC, draft / FOLDER / "static", copy_function=shutil.copyfile)
-            for project in kept:
+            for project in site.kept:
                 shutil.copytree(html / project.folder, draft / project.folder)
-            _Site(draft, projects, tables, peaks or {}).write(kept)
+            _Writer(draft, site).write()
             shutil.rmtree(html / FOLDER, ignore_errors=True)
             for name in (FOLDER, "index.html"):
                 (draft / name).replace(html / name)
@@ -55,15 +64,9 @@ def write_site(
     return html / "index.html"
 
 
-class _Site:
-    def __init__(
-        self,
-        root: Path,
-        projects: Sequence[Project],
-        tables: Sequence[Table],
-        peaks: Mapping[str, float],
-    ) -> None:
-        self._root, self._projects, self._tables = root, projects, tables
+class _Writer:
+    def __init__(self, root: Path, site: Site) -> None:
+        self._root, (self._projects, self._tables, peaks, self._kept) = root, site
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("kernreg.site"),
             autoescape=True,
@@ -72,33 +75,33 @@ class _Site:
             lstrip_blocks=True,
         )
         self._templates.filters.update(counted=counted, key=key_of, impersonal=impersonal)
-        self._templates.filters["csv"] = self._table_file
+        self._templates.filters.update(csv=self._table_file, sparkline=Sparkline.of)
         self._templates.globals.update(
-            static=f"{FOLDER}/static", tables_page=_TABLES if tables else "", peaks=peaks
+            static=f"{FOLDER}/static", tables_page=_TABLES if site.tables else "", peaks=peaks
         )
 
-    def write(self, kept: Collection[Project]) -> None:
+    def write(self) -> None:
         owners = {finding.timeline: p for p in self._projects for finding in p.findings}
         # Of equally grave ones, the newest comes first.
         findings = worst_first(told(f for each in self._projects for f in reversed(each.findings)))
-        headlines = [Headline.of(owners[finding.timeline], finding) for finding in findings]
+        headlines = [_Headline(owners[each.timeline], Sentences(each)) for each in findings]
         states = {project: states_of(project) for project in self._projects}
         self._page("index.html", "front", states=states, headlines=headlines)
         if self._tables:
             self._page(_TABLES, "tables", tables=self._tables)
         for project in self._projects:
-            if project in kept:
+            if project in self._kept:
                 for table in (t for each in project.tables.values() for t in each if t.rows):
                     self._table_file(table)  # which lies outside its folder
             elif project.timelines:
                 self._library(project, [each for each in headlines if each.project is project])
 
-    def _library(self, project: Project, headlines: Sequence[Headline]) -> None:
+    def _library(self, project: Project, headlines: Sequence[_Headline]) -> None:
         store = partial(self._data_file, project)
         data = {timeline: SeriesData(project, timeline, store) for timeline in project.series}
         if project.stamp:
             self._open(f"{project.folder}/{project.stamp}").close()
-        links = {"revision": project.revision_url, "diff": project.diff_url}
+        links = dict(zip(("revision", "diff"), project.links, strict=True))
         self._page(
             project.home,
             "library",
@@ -125,7 +128,7 @@ class _Site:
                 workload=name,
                 links=links | {"compare": project.comparison()},
                 series=[data[timeline].for_workload(name) for timeline in timelines],
-                headlines=list(_about(name, headlines)),
+                headlines=[each for each in headlines if name in each.workloads],
                 history=history,
             )
 
@@ -155,7 +158,3 @@ class _Site:
         """Text from elsewhere may hold what UTF-8 cannot."""
         (self._root / path).parent.mkdir(parents=True, exist_ok=True)
         return (self._root / path).open("w", encoding="utf-8", errors="replace", newline="")
-
-
-def _about(workload: str, headlines: Iterable[Headline]) -> Iterable[Headline]:
-    return (h for h in headlines if any(workload_of(c.case) == workload for c in h.finding.changes))

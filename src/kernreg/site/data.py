@@ -10,14 +10,14 @@ from kernreg.model.kernels import by_short_name
 from kernreg.model.measurement import Case, Measurement, Metric, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
-from kernreg.report.changes import explain
-from kernreg.report.commands import measuring
+from kernreg.report.changes import explain, measuring
 from kernreg.report.details import labelled
 from kernreg.site.project import Project, key_of, metric_of, shape_of, workload_of
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.causes import cause_of
-from kernreg.verdict.changes import Change, doubts, noise_in
+from kernreg.verdict.changes import Change
 from kernreg.verdict.inputs import ComparisonInputs, comparison_inputs
+from kernreg.verdict.noise import noise_in
 
 Json = dict[str, Any]
 
@@ -161,7 +161,7 @@ class SeriesData:
         return [", ".join(map(" ".join, each.items())) or fixed for each in varying], fixed
 
     def _budget(self, case: Case) -> float | None:
-        return limit_in(self._timeline, case, self._project.workloads)
+        return limit_in(self._timeline, case, self._project.catalog.workloads)
 
     def _commands(self, names: Sequence[str]) -> Mapping[str, list[str]]:
         return {
@@ -180,18 +180,14 @@ def _entry(
     """A value is a list, which is shorter, and any other outcome an object."""
     if not inputs:
         untried = point.outcome is Outcome.FAILED and bool(detail and detail.provisional)
-        return {
-            "outcome": point.outcome,
-            "reason": point.reason,
-            "fault": point.fault,
-            "untried": untried,
-        }
+        said = {"outcome": point.outcome, "reason": point.reason, "fault": point.fault}
+        return said | {"untried": untried}
     position, *rest = inputs
     kernels = by_short_name(detail.kernels) if detail else {}
     return [
         _brief(point.value),
         [round(position, 6), *(float(f"{each:.4g}") for each in rest)],
-        sorted(doubts(point)),
+        sorted(point.doubts),
         [[short, k.name, k.launches, _brief(k.seconds)] for short, k in kernels.items()],
     ]
 

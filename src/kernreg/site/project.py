@@ -8,10 +8,10 @@ from functools import cached_property
 from operator import itemgetter
 from urllib.parse import quote, urlencode
 
+from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case
 from kernreg.model.revision import Revision
-from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Timeline
 from kernreg.report.changes import metric_name
 from kernreg.report.table import Table
@@ -33,25 +33,21 @@ class Project:
     findings: Sequence[Finding]
     known: Mapping[str, str]
     """The releases or commits, measured or not and oldest first, each with a line about it."""
-    workloads: Workloads = field(default_factory=dict)
+    links: tuple[str, str] = ("", "")
+    """To a revision, with `{version}` in it, and to a diff, with `{before}` and `{after}`."""
+    catalog: Catalog = field(default_factory=lambda: Catalog(""))
     tables: Mapping[tuple[Timeline, str], Sequence[Table]] = field(default_factory=dict)
     """Of each workload's newest results."""
-    revision_url: str = ""
-    """With `{version}` in it."""
-    diff_url: str = ""
-    """With `{before}` and `{after}` in it."""
     has_graphs: bool = False
     """asv's own site for it is published too."""
     caveats: Caveats = field(default_factory=Caveats)
-    described: bool = True
-    """All of its workloads import here."""
     stamp: str = ""
     """The name of an empty file among its pages, made from all that they are made from."""
 
     @cached_property
     def pages(self) -> dict[str, list[Timeline]]:
         """The workloads that have results, each with where. Where it has most values is first."""
-        values: dict[str, Counter[Timeline]] = {name: Counter() for name in self.workloads}
+        values: dict[str, Counter[Timeline]] = {name: Counter() for name in self.catalog.workloads}
         for timeline in self.series:
             for case, track in timeline.tracks.items():
                 own = values.setdefault(workload_of(case), Counter())
@@ -101,7 +97,8 @@ class Project:
         return timeline.machine + f" ({timeline.environment})" * several
 
     def title(self, workload: str) -> str:
-        return self.workloads[workload].title if workload in self.workloads else workload
+        spec = self.catalog.workloads.get(workload)
+        return spec.title if spec else workload
 
     @property
     def folder(self) -> str:
@@ -147,9 +144,8 @@ def key_of(timeline: Timeline) -> str:
 def slug(name: str) -> str:
     """A file's name, which needs no quoting and is the same at each publication."""
     plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-_")[:80]
-    return (
-        name if name and plain == name and name.lower() not in _TAKEN else f"{plain}-{digest(name)}"
-    )
+    usable = name and plain == name and name.lower() not in _TAKEN
+    return name if usable else f"{plain}-{digest(name)}"
 
 
 def _address(path: str, choice: Mapping[str, str]) -> str:

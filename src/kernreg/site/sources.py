@@ -1,5 +1,6 @@
 """A library of the workspace, or a plain asv project, as the site takes it."""
 
+import itertools
 from dataclasses import replace
 
 from kernreg.addresses import is_web_address
@@ -29,20 +30,11 @@ def library_project(reader: ResultsReader, library: Library) -> Project:
     links = (library.release_url, library.diff_url)
     if (newest := revisions[-1]).is_commit:
         links = _commit_links(newest.home and f"{newest.home}/commit/")
-    return Project(
-        library.name,
-        timelines,
-        findings_in(timelines, workloads, acknowledgements),
-        {each.name: _about(each) for each in revisions},
-        workloads,
-        {
-            (timeline, name): workload_tables(reader, timeline, spec)
-            for timeline in timelines
-            for name, spec in workloads.items()
-        },
-        *links,
-        described=not catalog.broken,
-    )
+    findings = findings_in(timelines, workloads, acknowledgements)
+    known = {each.name: _about(each) for each in revisions}
+    pairs = itertools.product(timelines, workloads.values())
+    tables = {(t, spec.name): workload_tables(reader, t, spec) for t, spec in pairs}
+    return Project(library.name, timelines, findings, known, links, catalog, tables)
 
 
 def plain_asv_project(config: plain_asv.AsvProject) -> Project:
@@ -54,16 +46,8 @@ def plain_asv_project(config: plain_asv.AsvProject) -> Project:
     # The pages' commands give no path of this machine.
     timelines = [replace(each, options=("--config", config.config.name)) for each in timelines]
     acknowledgements = read_acknowledgements(config.config.with_name(ACKNOWLEDGED))
-    revision_url, diff_url = _commit_links(config.commit_url)
-    return Project(
-        config.name,
-        timelines,
-        findings_in(timelines, {}, acknowledgements),
-        config.subjects(),
-        revision_url=revision_url,
-        diff_url=diff_url,
-        caveats=caveats,
-    )
+    findings, links = findings_in(timelines, {}, acknowledgements), _commit_links(config.commit_url)
+    return Project(config.name, timelines, findings, config.subjects(), links, caveats=caveats)
 
 
 def _about(revision: Revision) -> str:

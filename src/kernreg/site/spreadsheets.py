@@ -37,9 +37,7 @@ def write_history(file: TextIO, project: Project, cases: Sequence[tuple[Timeline
                 about = project.known.get(name, "")
                 yield [*place, name, about, point.outcome, *_figures(point), unit, point.reason]
 
-    names = list(
-        dict.fromkeys(name for timeline, case in cases for name in timeline.params_of(case))
-    )
+    names = {name: None for timeline, case in cases for name in timeline.params_of(case)}
     headings = ["machine", "environment", "benchmark", *names, "version", "about", "outcome"]
     _write(file, [*headings, "value", "low", "high", "unit", "reason"], rows())
 

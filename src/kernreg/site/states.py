@@ -127,9 +127,8 @@ def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[s
         yield f"Nothing of {project.name} is measured."
     if not timeline.plain:
         own = {case.workload for case in timeline.tracks}
-        if names := coverage.unmeasured(
-            timeline, timeline.tracks, lambda c: whole or c.workload in own
-        ):
+        names = coverage.unmeasured(timeline, timeline.tracks, lambda c: whole or c.workload in own)
+        if names:
             yield f"Never measured: {names}"
     if dropped := {(c.workload, c.params) for c in timeline.tracks if timeline.retires(c)}:
         yield f"Retired: results of {counted(len(dropped), 'shape')}"
@@ -137,7 +136,7 @@ def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[s
         yield f"Not measured on {newest.label}: {behind} of {len(timed)} times"
     if whole and (later := project.later_than(newest)):
         yield f"Not measured: {counted(later, f'newer {newest.kind}')}"
-    if whole and not project.described:
+    if whole and project.catalog.broken:
         yield "No budget was checked, for the workloads did not import"
 
 

@@ -31,7 +31,7 @@ def side_by_side(reader: ResultsReader, projects: Sequence[Project]) -> list[Tab
             for names, workload, table in _comparisons(reader, project, timeline):
                 link = links.get(workload, "")
                 tables[names, timeline.machine] = replace(_on(timeline, table), link=link)
-        for name, spec in project.workloads.items():
+        for name, spec in project.catalog.workloads.items():
             if spec.budgets:
                 table = _budgets(reader, project, spec)
                 tables[project, name] = replace(table, link=links.get(name, ""))
@@ -42,7 +42,7 @@ def _comparisons(
     reader: ResultsReader, project: Project, timeline: Timeline
 ) -> Iterator[tuple[frozenset[str], str, Table]]:
     kin: dict[object, list[Results]] = defaultdict(list)
-    for name, spec in project.workloads.items():
+    for name, spec in project.catalog.workloads.items():
         if not (results := reader.newest(spec, timeline)):
             continue
         if spec.baseline:

@@ -88,11 +88,7 @@ def _tell(thing: int | str, exists: bool) -> None:
 @cache
 def _cleaner() -> IO[bytes]:
     theirs, ours = os.pipe()
-    actions = [
-        (os.POSIX_SPAWN_DUP2, theirs, 0),
-        (os.POSIX_SPAWN_CLOSE, 1),
-        (os.POSIX_SPAWN_CLOSE, 2),
-    ]
+    actions = [(os.POSIX_SPAWN_DUP2, theirs, 0), *((os.POSIX_SPAWN_CLOSE, n) for n in (1, 2))]
     command = [sys.executable, "-I", "-S", __file__]
     os.posix_spawn(sys.executable, command, os.environ, file_actions=actions, setsid=True)
     os.close(theirs)

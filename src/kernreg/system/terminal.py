@@ -1,18 +1,27 @@
-"""The terminal: plain text, and progress."""
+"""The terminal: plain text, notes, errors and progress."""
 
+import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any, Protocol
 
+from rich import progress
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
-from kernreg.system.progress import discard
-from kernreg.text import inert
+from kernreg.text import inert, printable
 
 _QUIET_SECONDS = 30
+
+
+Say = Callable[[str], None]
+
+
+class Progress(Protocol):
+    def __call__(self, activity: str, done: float = 0.0) -> None:
+        """Report what starts now, and the share of the current item that is already done."""
 
 
 class _Console(Console):
@@ -38,16 +47,36 @@ def say(text: str) -> None:
     console().print(text)
 
 
+def remark(text: str) -> None:
+    _tell(f"note: {printable(text)}")
+
+
+def complain(text: str) -> None:
+    _tell(f"error: {inert(text)}")
+
+
+def discard(stream: IO[str]) -> None:
+    """For when its reader has gone, as `head` does."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _tell(line: str) -> None:
+    try:
+        print(line, file=sys.stderr)
+    except BrokenPipeError:  # which must not change the exit status
+        discard(sys.stderr)
+
+
 class Tracker:
     """Progress through a list of items: a live bar on a terminal, and plain lines in a log."""
 
-    def __init__(self, write: Callable[[str], None] | None = None) -> None:
+    def __init__(self, write: Say | None = None) -> None:
         """Its lines go to `write`, or else to standard error."""
         self._console = console(stderr=True)
         self._write = write or self._console.print
-        self._bar = Progress(
-            BarColumn(bar_width=20),
-            TextColumn("{task.description}", markup=False),
+        self._bar = progress.Progress(
+            progress.BarColumn(bar_width=20),
+            progress.TextColumn("{task.description}", markup=False),
             console=self._console,
             transient=True,
             # Drawn only between measurements: a thread that redraws would disturb host times.

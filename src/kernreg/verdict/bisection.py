@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Measurement, Outcome, doubtful
@@ -18,8 +19,7 @@ class Mark(StrEnum):
     SKIPPED = "skipped"
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     mark: Mark
     why: str = ""
     """Why it is skipped."""
@@ -100,9 +100,8 @@ def next_place(steps: Mapping[int, Step]) -> int | None:
     powers = range((high - low).bit_length())
     leaps = [middle + (-2) ** power for power in powers]  # +1, -2, +4, -8…
     nearest = sorted(range(low, high), key=lambda at: abs(at - middle))
-    return next(
-        (at for at in (middle, *leaps, *nearest) if low < at < high and at not in steps), None
-    )
+    untried = (at for at in (middle, *leaps, *nearest) if low < at < high and at not in steps)
+    return next(untried, None)
 
 
 def sure_bounds(steps: Mapping[int, Step], size: float) -> tuple[int, int]:

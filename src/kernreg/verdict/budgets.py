@@ -33,14 +33,9 @@ def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> float | None:
 def limit_in(timeline: Timeline, case: Case, workloads: Workloads) -> float | None:
     """None too if the stored results are of another version of the workload."""
     spec, stored = workloads.get(case.workload), timeline.definitions[case.benchmark]
-    if (
-        timeline.series
-        and spec
-        and not timeline.unclaimed
-        and stored.covers(spec.param_names, spec.version)
-    ):
-        return limit_of(case, spec, timeline.series)
-    return None
+    if timeline.unclaimed or not (spec and stored.covers(spec.param_names, spec.version)):
+        return None
+    return limit_of(case, spec, timeline.series) if timeline.series else None
 
 
 def _words(name: str) -> str:

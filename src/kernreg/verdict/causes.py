@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import NamedTuple
 
 from kernreg.model.kernels import by_short_name
 from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Measurement, Metric
@@ -20,15 +21,14 @@ class Place(StrEnum):
 _PLACES: dict[str, Place] = {Metric.GPU_TIME: Place.DEVICE, Metric.HOST_TIME: Place.HOST}
 
 
-@dataclass(frozen=True)
-class KernelChange:
+class KernelChange(NamedTuple):
     before: Kernel | None
     after: Kernel | None
 
     @property
     def gain(self) -> float:
         """In seconds."""
-        then, now = (kernel.seconds if kernel else 0.0 for kernel in (self.before, self.after))
+        then, now = (kernel.seconds if kernel else 0.0 for kernel in self)
         return now - then
 
 

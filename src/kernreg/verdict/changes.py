@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from kernreg.errors import Fault
-from kernreg.model.measurement import Case, Disturbance, Metric, Outcome, doubtful
+from kernreg.model.measurement import Case, Disturbance, Outcome
 from kernreg.model.revision import Revision
-from kernreg.model.timeline import Point, Timeline
-from kernreg.verdict.noise import Noise, noise_of
+from kernreg.model.timeline import Point
 
 
 class Verdict(StrEnum):
@@ -99,13 +98,6 @@ class Change:
         return abs(self.shift.size) if self.shift else 0.0
 
 
-def noise_in(timeline: Timeline, case: Case) -> Noise:
-    sampled = case.metric == Metric.GPU_TIME and any(
-        len(point.samples) > 1 for point in timeline.tracks.get(case, ())
-    )
-    return noise_of(case.metric, independent=sampled or not timeline.plain)
-
-
 def fault_of(case: Case, point: Point, sound: Point | None) -> Fault:
     """A workload whose very code ran on `sound` has met a change in the library."""
     if point.fault is not Fault.WORKLOAD or not sound:
@@ -114,15 +106,10 @@ def fault_of(case: Case, point: Point, sound: Point | None) -> Fault:
     return Fault.LIBRARY if then and then == now else Fault.WORKLOAD
 
 
-def doubts(point: Point) -> frozenset[Disturbance]:
-    return doubtful(point.disturbances)
-
-
 def doubted(change: Change, slower: Point, shared: frozenset[Disturbance]) -> Change:
     """Unsure, if the slower side had a disturbance that the other did not share."""
-    if causes := sorted(doubts(slower) - shared):
-        remedy = (
-            f"{slower.revision.label} was disturbed by {' and '.join(causes)}. Measure it again."
-        )
+    if causes := sorted(slower.doubts - shared):
+        by = " and ".join(causes)
+        remedy = f"{slower.revision.label} was disturbed by {by}. Measure it again."
         return replace(change, verdict=Verdict.UNSURE, remedy=remedy)
     return change

@@ -10,31 +10,18 @@ from kernreg.model.record import Record
 from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Point, Timeline
 from kernreg.verdict.budgets import exceeds, limit_in
-from kernreg.verdict.changes import (
-    OF_OUTCOME,
-    Change,
-    Shift,
-    Verdict,
-    doubted,
-    doubts,
-    fault_of,
-    noise_in,
-)
+from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.inputs import ALONE, FALSE_REPORT, thresholds
-from kernreg.verdict.noise import Noise
+from kernreg.verdict.noise import Noise, noise_in
 from kernreg.verdict.student import critical
 
 # A change is confirmed with this many processes a side, if there are rounds left.
 _FEWEST_SAMPLES = 3
 # Gives the cases to measure again, from the verdicts so far and the base's samples.
 Unsettled = Callable[[Sequence[Change], Record], list[Case]]
-
-
-@dataclass(frozen=True)
-class _Evidence:
-    size: float
-    error: float
-    degrees_of_freedom: int
+_Measure = Callable[[Sequence[Case]], Sequence[Record]]
+# A difference of positions, its standard error, and the degrees of freedom of that.
+_Evidence = tuple[float, float, int]
 
 
 @dataclass(frozen=True)
@@ -79,20 +66,20 @@ class Judge:
 
     def _weigh(self, change: Change, then: Point, now: Point) -> Change:
         noise = noise_in(self.timeline, change.case)
-        evidence = self._evidence(change.case, noise, then, now)
-        size, margin = abs(evidence.size), noise.margin_at(then.value)
+        gain, error, degrees_of_freedom = self._evidence(change.case, noise, then, now)
+        size, margin = abs(gain), noise.margin_at(then.value)
         half_width, alone = (
-            critical(chance, evidence.degrees_of_freedom) * evidence.error
+            critical(chance, degrees_of_freedom) * error
             for chance in (FALSE_REPORT / self.tests, ALONE)
         )
-        change = replace(change, shift=Shift(then.value, now.value, evidence.size, half_width))
+        change = replace(change, shift=Shift(then.value, now.value, gain, half_width))
 
         low = noise.position(min(then.value, now.value))
         smallest = noise.smallest + (0 if self.interleaved else noise.run_bias_at(low))
         if size >= max(smallest, half_width):
-            slower, faster = (now, then) if evidence.size > 0 else (then, now)
+            slower, faster = (now, then) if gain > 0 else (then, now)
             change = replace(change, verdict=Verdict.WORSE if slower is now else Verdict.BETTER)
-            return doubted(change, slower, doubts(faster))
+            return doubted(change, slower, faster.doubts)
         suspect = size >= max(noise.smallest, alone)
         if not suspect and size + alone <= margin:
             return replace(change, verdict=Verdict.SAME)
@@ -114,9 +101,9 @@ class Judge:
         if self.interleaved:
             # A lone sample has no spread of its own, and gets the usual one.
             degrees_of_freedom = sum(max(1, len(point.samples) - 1) for point in (then, now))
-            return _Evidence(size, error, degrees_of_freedom)
+            return (size, error, degrees_of_freedom)
         threshold = thresholds(self.timeline.tracks.get(case, ()), noise)(now.revision.name)
-        return _Evidence(size, error * threshold.scatter, threshold.degrees_of_freedom)
+        return (size, error * threshold.scatter, threshold.degrees_of_freedom)
 
 
 def unsure_cases(changes: Sequence[Change], base: Record) -> list[Case]:
@@ -129,11 +116,7 @@ def unsure_cases(changes: Sequence[Change], base: Record) -> list[Case]:
 
 
 def settle(
-    measure: Callable[[Sequence[Case]], Sequence[Record]],
-    cases: Sequence[Case],
-    judge: Judge,
-    rounds: int,
-    unsettled: Unsettled = unsure_cases,
+    measure: _Measure, cases: Sequence[Case], judge: Judge, rounds: int, unsettled: Unsettled
 ) -> list[Change]:
     """Measure base and head side by side, and again for the cases that are still unsettled."""
     # Each look at the samples is one more chance of a false alarm.

@@ -39,11 +39,8 @@ class Finding:
         order = [revision.name for revision in self.timeline.revisions]
         earlier = names[-1] not in order[: order.index(lead.after.name)]
         went = lead.fixed_in and lead.fixed_in.name
-        return (
-            lead.after.name in names
-            or went in names
-            or ((self.fails or self.set_aside) and earlier)
-        )
+        still_open = (self.fails or self.set_aside) and earlier
+        return lead.after.name in names or went in names or still_open
 
 
 def findings_in(

@@ -105,9 +105,8 @@ def find_levels(
             scatter = max(scatter, math.sqrt(squares / max(1, degrees_of_freedom)))
         if not noise.outliers:
             scatter = min(scatter, noise.widest)
-        return StepThreshold(
-            noise.smallest, run_bias, chance, scatter, MODEL_POINTS + degrees_of_freedom
-        )
+        total = MODEL_POINTS + degrees_of_freedom
+        return StepThreshold(noise.smallest, run_bias, chance, scatter, total)
 
     # Jumps far beyond the typical one may be steps.
     small = [jump for jump in jumps if jump <= 3 * typical]

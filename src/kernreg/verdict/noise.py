@@ -7,8 +7,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kernreg.model.measurement import Metric
-from kernreg.model.timeline import Point
+from kernreg.model.measurement import Case, Metric
+from kernreg.model.timeline import Point, Timeline
 
 # A few processes can agree by luck, so the usual spread counts for this many samples beside
 # theirs. It never lowers their spread.
@@ -82,15 +82,10 @@ class Noise:
         return amount / max(abs(value), amount, self.negligible)
 
 
+_OF_HOSTS = (0.55, 100e-6)
 DEVICE = Noise(smallest=0.01, margin=0.02, process=0.002, run=0.002, widest=5, jitter=0.035e-6)
 HOST = Noise(
-    smallest=0.05,
-    margin=0.25,
-    process=0.03,
-    run=0.02,
-    widest=3,
-    drifts=True,
-    run_bias=(0.55, 100e-6),
+    smallest=0.05, margin=0.25, process=0.03, run=0.02, widest=3, drifts=True, run_bias=_OF_HOSTS
 )
 FIRST_CALL = Noise(smallest=0.2, margin=0.4, process=0.05, run=0.06, widest=2, drifts=True)
 MEMORY = Noise(smallest=0.01, margin=0.02, process=0.001, negligible=1)
@@ -109,6 +104,8 @@ _BY_METRIC: dict[str, Noise] = {
 }
 
 
-def noise_of(metric: str, *, independent: bool) -> Noise:
-    """`independent` says that each sample comes from a process of its own."""
-    return _BY_METRIC.get(metric, HOST) if independent else PLAIN_ASV
+def noise_in(timeline: Timeline, case: Case) -> Noise:
+    """Of plain asv's results, only device time may have each sample from a process of its own."""
+    points = timeline.tracks.get(case, ()) if case.metric == Metric.GPU_TIME else ()
+    independent = not timeline.plain or any(len(point.samples) > 1 for point in points)
+    return _BY_METRIC.get(case.metric, HOST) if independent else PLAIN_ASV

@@ -11,18 +11,9 @@ from kernreg.model.measurement import Case, Outcome
 from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Point, Timeline
 from kernreg.verdict.budgets import exceeds, limit_in
-from kernreg.verdict.changes import (
-    OF_OUTCOME,
-    Change,
-    Shift,
-    Verdict,
-    doubted,
-    doubts,
-    fault_of,
-    noise_in,
-)
+from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.levels import Level, StepThreshold, find_levels
-from kernreg.verdict.noise import Noise
+from kernreg.verdict.noise import Noise, noise_in
 
 # A step is also fixed when no more than this share of it is left, and that is under 5%.
 _LEFT_OVER, _MOST_LEFT_OVER = 0.1, 0.05
@@ -39,9 +30,9 @@ def changes_in(timeline: Timeline, workloads: Workloads) -> Iterator[Change]:
 
 def _undisturbed_steps(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change]:
     """Results that were more disturbed than usual are left out. The newest can raise a doubt."""
-    counts = Counter(map(doubts, points))
+    counts = Counter(point.doubts for point in points)
     usual = max(counts, key=lambda causes: (counts[causes], -len(causes)))
-    calm = [point for point in points if doubts(point) <= usual]
+    calm = [point for point in points if point.doubts <= usual]
     yield from _steps(case, calm, noise)
     if (newest := points[-1]) is not calm[-1]:
         for change in _steps(case, [*calm, newest], noise):
@@ -105,11 +96,5 @@ def _breaches(case: Case, points: Sequence[Point], limit: float) -> Iterator[Cha
     runs = [list(run) for _, run in itertools.groupby(points, lambda p: exceeds(p.value, limit))]
     for earlier, (first, *_), later in zip([[], *runs], runs, [*runs[1:], []], strict=False):
         if exceeds(first.value, limit):
-            yield Change(
-                case,
-                Verdict.WORSE,
-                earlier[-1] if earlier else None,
-                first,
-                over_budget=(first.value, limit),
-                fixed_in=later[0].revision if later else None,
-            )
+            then, fix = earlier[-1] if earlier else None, later[0].revision if later else None
+            yield Change(case, Verdict.WORSE, then, first, None, (first.value, limit), fixed_in=fix)

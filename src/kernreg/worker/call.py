@@ -72,9 +72,8 @@ class Call:
 @contextmanager
 def seeded() -> Iterator[None]:
     """The body draws the same numbers each time, and the calls around it go on with their own."""
-    with torch.random.fork_rng(
-        [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    ):
+    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices):
         torch.manual_seed(0)
         yield
 

@@ -108,9 +108,7 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         baseline=workload.baseline,
         traffic=workload.traffic,
         obstacle=obstacle,
-        former_names=tuple(
-            each if "." in each else module + each for each in workload.former_names
-        ),
+        former_names=tuple(old if "." in old else module + old for old in workload.former_names),
     )
 
 

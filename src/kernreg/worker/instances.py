@@ -24,9 +24,9 @@ _ROOM = 1 << 30
 
 
 class Instances:
-    def __init__(self, workload: Workload, params: tuple[Any, ...], *, renews: bool) -> None:
+    def __init__(self, workload: Workload, params: tuple[Any, ...], renews: bool = False) -> None:
         """If it `renews`, each call gets a `setup` of its own."""
-        self.workload, self._params, self._renews = workload, params, renews
+        self.workload, self.params, self._renews = workload, params, renews
         self._instances: list[Workload] = []
         self._fastest_setup = math.inf
         self._blank = dict(vars(workload))
@@ -38,7 +38,7 @@ class Instances:
 
     @cached_property
     def call(self) -> Call:
-        return Call(self.workload, self._params, self._renew if self._renews else None)
+        return Call(self.workload, self.params, self._renew if self._renews else None)
 
     def placements(self) -> Iterator[Callable[[], Any]]:
         """The call, without end. Earlier inputs are kept, so that new ones land elsewhere."""
@@ -50,25 +50,26 @@ class Instances:
             quick = self._fastest_setup < _QUICK_SETUP * (_COLD_SETUP if held == 1 else 1)
             if quick and not self._renews and (held + 1) * self.input_memory <= _ROOM:
                 self._set_up(instance := type(self.workload)())
-                (call := Call(instance, self._params)).warm_up()
+                (call := Call(instance, self.params)).warm_up()
 
     def tear_down(self) -> None:
         while self._instances:
             if teardown := getattr(self._instances.pop(), "teardown", None):
-                teardown(*self._params)
+                teardown(*self.params)
 
     def _set_up(self, instance: Workload) -> None:
         torch.manual_seed(0)
         start = time.perf_counter()
         try:
-            instance.setup(*self._params)
+            instance.setup(*self.params)
         except NotImplementedError as error:  # asv's way to skip
             raise Skip(str(error) or "setup raised NotImplementedError") from None
         self._fastest_setup = min(self._fastest_setup, time.perf_counter() - start)
         self._instances.append(instance)
 
     def _renew(self) -> None:
+        trial = self.workload._trial
         self.tear_down()
         vars(self.workload).clear()
-        vars(self.workload).update(self._blank)
+        vars(self.workload).update(self._blank, _trial=trial)
         self._set_up(self.workload)

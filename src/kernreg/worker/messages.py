@@ -65,16 +65,8 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class ListShapes:
-    """Ask the installed version for a workload's shapes. Answered with a tuple of them."""
-
-    suite: Suite
-    workload: str
-
-
-@dataclass(frozen=True)
 class Load:
-    """Import a workload and its library. Answered with None."""
+    """Import a workload and its library. Answered with its shapes, if they go by version."""
 
     suite: Suite
     workload: str
@@ -130,7 +122,7 @@ class Sample:
     renewed: bool = False
 
 
-Request = Import | Describe | Probe | ListShapes | Load | Start | Take
+Request = Import | Describe | Probe | Load | Start | Take
 
 
 def _modules_in(folder: Path, prefix: str) -> Iterator[str]:

@@ -19,8 +19,9 @@ from kernreg.worker.call import uses_autograd
 from kernreg.worker.checks.kept import reference_file
 from kernreg.worker.checks.reference import ReferenceCheck
 from kernreg.worker.faults import Mistake, problem_of
-from kernreg.worker.messages import ListShapes, Load, Probe, Problem, Sample, Start, Take
-from kernreg.worker.shapes import shapes_of, values_of
+from kernreg.worker.instances import Instances
+from kernreg.worker.messages import Load, Probe, Problem, Sample, Start, Take
+from kernreg.worker.shapes import per_version, shapes_of, values_of
 from kernreg.worker.suite import load_workload
 from kernreg.worker.timers.spans import DeviceTime
 from kernreg.worker.trial import DEVICE_TIMERS, Trial
@@ -30,7 +31,7 @@ from kernreg.workload import Workload, wall_metric
 # answered. The error that spoilt it is kept, and its frames keep the tensors.
 _spoilt_by: list[Exception] = []
 
-_Request = Probe | ListShapes | Load | Start | Take
+_Request = Probe | Load | Start | Take
 
 
 def answer(request: _Request) -> object:
@@ -38,11 +39,10 @@ def answer(request: _Request) -> object:
         match request:
             case Probe():
                 _probe(request.timer)
-            case ListShapes(suite, name):
-                return tuple(shapes_of(load_workload(suite, name), suite))
             case Load(suite, name):
                 torch.set_grad_enabled(False)
-                load_workload(suite, name)().load()
+                (workload := load_workload(suite, name))().load()
+                return tuple(shapes_of(workload, suite) if per_version(workload) else ())
             case Start():
                 return _start(request)
             case Take():
@@ -95,8 +95,8 @@ def _take(request: Take) -> Sample | Problem:
     kept = reference_file(suite, name, request.shape) if workload.keep_reference else None
     check = partial(ReferenceCheck, file=kept)
     with torch.set_grad_enabled(uses_autograd(workload)):
-        trial = Trial(workload(), params, request.timer, check, renews=request.renews)
-        taken = _to_its_end(trial, params, request)
+        trial = Trial(Instances(workload(), params, renews=request.renews), request.timer, check)
+        taken = _to_its_end(trial, request)
         later = isinstance(taken, Problem) and trial.right_at_first and not taken.fatal
         if later and trial.workload.in_place and not request.renews:
             # The call has state that no copy of its tensors brings back.
@@ -106,9 +106,9 @@ def _take(request: Take) -> Sample | Problem:
     return taken
 
 
-def _to_its_end(trial: Trial, params: tuple[Any, ...], request: Take) -> Sample | Problem:
+def _to_its_end(trial: Trial, request: Take) -> Sample | Problem:
     try:
-        taken = _sample(trial, params, request)
+        taken = _sample(trial, request)
     except Exception as error:
         taken = _problem(error, request)
     try:
@@ -120,11 +120,11 @@ def _to_its_end(trial: Trial, params: tuple[Any, ...], request: Take) -> Sample 
     return taken
 
 
-def _sample(trial: Trial, params: tuple[Any, ...], request: Take) -> Sample | Problem:
+def _sample(trial: Trial, request: Take) -> Sample | Problem:
     workload, facts = type(trial.workload), {}
     if request.check:
         trial.check(timed=bool({wall_metric(workload), Metric.HOST_TIME} & {*request.metrics}))
-        stated = trial.workload.facts(*params)
+        stated = trial.workload.facts(*trial.instances.params)
         if not isinstance(stated, Mapping):
             raise Mistake("it must return a dict of numbers.", workload, "facts")
         facts = {str(name): _finite(value, workload, "facts") for name, value in stated.items()}

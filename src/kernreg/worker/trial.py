@@ -16,7 +16,7 @@ from kernreg.worker.instances import Instances
 from kernreg.worker.timers import events, trace
 from kernreg.worker.timers.clock import ClockTimes, time_calls
 from kernreg.worker.timers.spans import DeviceTime
-from kernreg.workload import Skip, Workload, wall_metric
+from kernreg.workload import Skip, wall_metric
 
 DEVICE_TIMERS = {Timer.TRACE: trace.device_time, Timer.EVENTS: events.device_time}
 
@@ -26,22 +26,16 @@ _LONG_CALL = 1.0
 
 class Trial:
     def __init__(
-        self,
-        workload: Workload,
-        params: tuple[Any, ...],
-        timer: Timer,
-        check: Callable[[Call], Check] = ReferenceCheck,
-        *,
-        renews: bool = False,
+        self, instances: Instances, timer: Timer, check: Callable[[Call], Check] = ReferenceCheck
     ) -> None:
-        self.workload, self._params, self._timer, self._check_of = workload, params, timer, check
-        workload._trial = self
-        self.instances = Instances(workload, params, renews=renews)
+        self.instances, self._timer, self._check_of = instances, timer, check
+        self.workload, self._params = instances.workload, instances.params
+        self.workload._trial = self
 
     def measure(self, metric: str) -> Any:
         if metric == wall_metric(type(self.workload)):
             return self.clock.wall
-        self._call.restore()
+        self.instances.call.restore()
         return getattr(self.workload, metric)(*self._params)
 
     def check(self, *, timed: bool = False) -> None:
@@ -64,39 +58,36 @@ class Trial:
     def clock(self) -> ClockTimes:
         if trace.attached():
             raise RuntimeError("tracing has slowed this process's launches")
-        return time_calls(self._call.ready, self._call.synchronize, self.workload.sampling)
+        return time_calls(
+            self.instances.call.ready, self.instances.call.synchronize, self.workload.sampling
+        )
 
     @cached_property
     def device_time(self) -> DeviceTime:
-        self._call.warm_up()
-        return DEVICE_TIMERS[self._timer](
-            self.instances.placements(), self.workload.device_sampling
-        )
+        self.instances.call.warm_up()
+        calls = self.instances.placements()
+        return DEVICE_TIMERS[self._timer](calls, self.workload.device_sampling)
 
     def first_call(self) -> float:
-        call = self._call.ready()
-        self._call.synchronize()
+        call = self.instances.call.ready()
+        self.instances.call.synchronize()
         start = time.perf_counter()
         call()
-        self._call.synchronize()
+        self.instances.call.synchronize()
         return time.perf_counter() - start
 
     def peak_memory(self) -> float:
         """Leaves out what the process keeps between calls, which depends on the cases before."""
-        call = self._call.ready()
+        call = self.instances.call.ready()
         before = requested_bytes("current")
         torch.cuda.reset_peak_memory_stats()
         call()
-        self._call.synchronize()
+        self.instances.call.synchronize()
         return self.instances.input_memory + requested_bytes("peak") - before
-
-    @property
-    def _call(self) -> Call:
-        return self.instances.call
 
     @cached_property
     def _check(self) -> Check:
-        return self._check_of(self._call)
+        return self._check_of(self.instances.call)
 
     @cached_property
     def _error(self) -> float | None:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -14,7 +14,7 @@ from kernreg.jobs.sink import StoreSink
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Case
 from kernreg.model.revision import Revision
-from kernreg.system.progress import Progress
+from kernreg.system.terminal import Say, Tracker
 
 LOCAL = "local"
 _LOCAL_SETTINGS = {
@@ -26,8 +26,8 @@ _MODEL = "accelerator_type:"
 
 
 class Cluster:
-    def __init__(self, ray: Any, *, local: bool = False) -> None:
-        self._ray, self._local = ray, local
+    def __init__(self, ray: Any, say: Say, *, local: bool = False) -> None:
+        self._ray, self._say, self._local = ray, say, local
         self._name: str | None = None
         nodes = live_nodes(ray).values()
         with_gpus = [node for node in nodes if node.get("GPU")]
@@ -44,7 +44,7 @@ class Cluster:
 
     @classmethod
     @contextmanager
-    def connect(cls, address: str) -> Iterator["Cluster"]:
+    def connect(cls, address: str, tracker: Tracker) -> Iterator["Cluster"]:
         if not address.strip():
             raise KernregError(f"--ray is empty. Give a cluster's address, auto or {LOCAL}.")
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -65,18 +65,17 @@ class Cluster:
                 f"its nodes, or give --ray {LOCAL} for this machine's GPUs."
             ) from None
         try:
-            yield cls(ray, local=address == LOCAL)
+            yield cls(ray, tracker.say, local=address == LOCAL)
         finally:
             ray.shutdown()
 
-    def machine(self, name: str | None, progress: Progress) -> Machine:
+    def machine(self, name: str | None) -> Machine:
         """As a task finds it. With a name, every node goes by that."""
-        progress("waiting for a node")
+        self._say("waiting for a node")
         self._name = name
         try:
-            machine: Machine = self._ray.get(
-                as_task(self._ray, self._share, identify, retries=2).remote(name)
-            )
+            task = as_task(self._ray, self._share, identify, retries=2)
+            machine: Machine = self._ray.get(task.remote(name))
         except self._ray.exceptions.RayError as error:
             raise KernregError(
                 f"A node cannot measure: {last_line(error)} Each needs this kernreg, and must "
@@ -85,15 +84,10 @@ class Cluster:
         return machine
 
     def sweep(
-        self,
-        session: Session,
-        revisions: Sequence[Revision],
-        cases: Sequence[Case],
-        sink: StoreSink,
-        say: Callable[[str], None],
+        self, session: Session, sink: StoreSink, due: Sequence[Revision], cases: Sequence[Case]
     ) -> list[str]:
         """Returns a sentence for each workload that could not be finished."""
-        order = Order.of(session.library, revisions, self._name, local=self._local)
+        order = Order.of(session.library, due, self._name, local=self._local)
         # A task takes its turn on a GPU. It knows nothing of the workspace, where CPUs take turns.
         with session.turn() if self._local and not session.machine.gpu else nullcontext():
-            return Tasks(self._ray, self._share, order, sink, say).run(cases)
+            return Tasks(self._ray, self._share, order, sink, self._say).run(cases)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 
 from kernreg.config.library import Library
@@ -16,7 +17,6 @@ from kernreg.environment.machine import Machine
 from kernreg.environment.trees import Shipment, Trees
 from kernreg.errors import KernregError, explained
 from kernreg.jobs.planner import Planner
-from kernreg.jobs.sweep import sweep
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Build, Case
 from kernreg.model.record import Record
@@ -30,12 +30,6 @@ _FORWARDED = ("OMP_NUM_THREADS", "KERNREG_TIMER")
 
 
 @dataclass(frozen=True)
-class Peak:
-    machine: str
-    bytes_per_second: float
-
-
-@dataclass(frozen=True)
 class Known:
     """What the driver's sink held when a task was submitted."""
 
@@ -44,8 +38,8 @@ class Known:
     stacks: Stacks
 
 
-# For the driver: a line of progress, what it would put in its sink, or why the work has ended.
-Message = str | Series | Record | Peak | KernregError
+# For the driver: a line of progress, a call to make on its sink, or why the work has ended.
+Message = str | methodcaller | KernregError
 
 
 @dataclass(frozen=True)
@@ -95,8 +89,10 @@ def work(order: Order, cases: Sequence[Case], known: Known, gpus: int) -> Iterat
         try:
             with share_of_cores(gpus, int(gpu) if gpu.isdecimal() else 0):
                 session, tracker = _session(order, messages.put)
+                if session.catalog.hides(cases[0].workload):
+                    raise KernregError(" ".join(session.catalog.doubts))
                 planner = Planner(session, _Relay(known, messages.put), tracker.say)
-                sweep(planner, order.revisions, cases, tracker)
+                planner.sweep(order.revisions, cases, tracker)
         except Exception as error:
             messages.put(error)
         finally:
@@ -123,7 +119,7 @@ def _session(order: Order, send: Callable[[Message], None]) -> tuple[Session, Tr
     root = once(cache / "workspaces" / digest(order.files), partial(_unpack, order.files))
     library = Workspace(root).library(order.library).built_from(order.build)
     tracker, trees = Tracker(send), Trees(cache, order.commits)
-    return Session(library, Machine.detect(order.machine), cache, tracker, trees=trees), tracker
+    return Session(library, Machine.detect(order.machine), tracker, trees), tracker
 
 
 def _unpack(files: Mapping[str, bytes], root: Path) -> None:
@@ -145,13 +141,13 @@ class _Relay:
         self.rated, self.stacks = known.rated, known.stacks
 
     def begin(self, series: Series) -> None:
-        self._send(series)
+        self._send(methodcaller("begin", series))
 
     def done(self, revision: Revision, series: Series) -> Record:
         return self._done.get((revision, series)) or Record(revision, series, {})
 
     def add(self, record: Record) -> None:
-        self._send(record)
+        self._send(methodcaller("add", record))
 
     def rate(self, machine: str, peak: float) -> None:
-        self._send(Peak(machine, peak))
+        self._send(methodcaller("rate", machine, peak))

@@ -1,16 +1,16 @@
 """One Ray task for each workload, so that a series stays on one card."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
 from kernreg.errors import KernregError
-from kernreg.jobs.ray.node import Known, Message, Order, Peak, work
+from kernreg.jobs.ray.node import Known, Message, Order, work
 from kernreg.jobs.sink import StoreSink
 from kernreg.model.measurement import Case
-from kernreg.model.record import Record
-from kernreg.model.series import Series
+from kernreg.system.terminal import Say
 from kernreg.text import printable
 
 # Of one workload. A fault that takes its node down would otherwise take them all.
@@ -38,12 +38,7 @@ class _Started:
 
 class Tasks:
     def __init__(
-        self,
-        ray: Any,
-        share: dict[str, float],
-        order: Order,
-        sink: StoreSink,
-        say: Callable[[str], None],
+        self, ray: Any, share: dict[str, float], order: Order, sink: StoreSink, say: Say
     ) -> None:
         self._ray, self._share, self._sink, self._say = ray, share, sink, say
         self._revisions, self._order = order.revisions, ray.put(order)
@@ -54,7 +49,8 @@ class Tasks:
 
     def run(self, cases: Sequence[Case]) -> list[str]:
         """Returns a sentence for each workload that could not be finished."""
-        self._submit(*(_Task(workload, own) for workload, own in _by_workload(cases).items()))
+        groups = itertools.groupby(cases, lambda case: case.workload)
+        self._submit(*(_Task(workload, list(own)) for workload, own in groups))
         while self._running:
             ready, _ = self._ray.wait(list(self._running), timeout=_POLL_SECONDS)
             if ready:
@@ -89,12 +85,8 @@ class Tasks:
                 task.node = message.node
             case str():
                 self._say(f"{task.workload}: {message}")
-            case Series():
-                self._sink.begin(message)
-            case Record():
-                self._sink.add(message)
-            case Peak():
-                self._sink.rate(message.machine, message.bytes_per_second)
+            case methodcaller():
+                message(self._sink)
             case KernregError():
                 self._unfinished.append(f"{task.workload}: {message}")
 
@@ -137,13 +129,6 @@ def as_task(ray: Any, share: dict[str, float], function: Any, retries: int) -> A
 def live_nodes(ray: Any) -> dict[str, dict[str, float]]:
     """The resources of each that is alive."""
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-
-
-def _by_workload(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    grouped = defaultdict(list)
-    for case in cases:
-        grouped[case.workload].append(case)
-    return grouped
 
 
 def last_line(error: Exception) -> str:

@@ -4,8 +4,7 @@ import json
 from typing import Any
 
 from kernreg.model.timeline import Timeline
-from kernreg.report.changes import explain
-from kernreg.report.commands import reproduce
+from kernreg.report.changes import explain, reproduce
 from kernreg.report.report import Report
 from kernreg.results.notes import kernel_json
 from kernreg.verdict.causes import Cause, cause_of
@@ -29,6 +28,7 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
     value, budget = change.over_budget or (shift and shift.after, None)
     same = change.verdict is Verdict.SAME
     cause = Cause() if same else cause_of(change)
+    kernels = ((each and kernel_json(each) for each in pair) for pair in cause.kernels)
     return {
         "benchmark": change.case.benchmark,
         "params": timeline.params_of(change.case),
@@ -51,13 +51,7 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "reason": change.now.reason or None,
         "remedy": change.remedy or None,
         "place": cause.place,
-        "kernels": [
-            {
-                "before": k.before and kernel_json(k.before),
-                "after": k.after and kernel_json(k.after),
-            }
-            for k in cause.kernels
-        ],
+        "kernels": [{"before": then, "after": now} for then, now in kernels],
         "conditions": cause.conditions,
         "why": explain(timeline, change, cause),
         "reproduce": reproduce(timeline, change),

@@ -92,7 +92,6 @@ def _of_outcomes(draws: torch.Tensor, table: torch.Tensor) -> tuple[torch.Tensor
         t.expand(*index.shape[1:], -1).gather(-1, index.movedim(0, -1)).movedim(-1, 0)
         for t in (below, table)
     )
-    within = torch.rand(
-        index.shape, dtype=torch.float64, generator=torch.Generator().manual_seed(1)
-    )
+    generator = torch.Generator().manual_seed(1)
+    within = torch.rand(index.shape, dtype=torch.float64, generator=generator)
     return start + chance * within.to(table.device), chance * (index == draws)

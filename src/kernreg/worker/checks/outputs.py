@@ -59,8 +59,7 @@ def _part(leaf: Any) -> Any:
         )
     if not isinstance(leaf, torch.Tensor):
         # A copy of an array has no negative stride, which torch would refuse.
-        leaf = torch.as_tensor(
-            copy.copy(leaf), dtype=torch.float64 if isinstance(leaf, float) else None
-        )
+        dtype = torch.float64 if isinstance(leaf, float) else None
+        leaf = torch.as_tensor(copy.copy(leaf), dtype=dtype)
     tensor = leaf.detach().to_dense()
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor

@@ -19,11 +19,14 @@ _ELEMENT_TOLERANCES = 10
 _QUANTISED_BYTES = 2
 
 
+_Allclose = tuple[float, float] | None
+
+
 @dataclass(frozen=True)
 class Tolerance:
     stated: Any = None
     """What the workload sets: a number, numbers that are nested as the output is, or nothing."""
-    allclose: tuple[float, float] | None = None
+    allclose: _Allclose = None
 
     @classmethod
     def of(cls, workload: Workload) -> "Tolerance":
@@ -90,10 +93,7 @@ def _shown(part: object) -> str:
 
 
 def _verify_one(
-    output: torch.Tensor,
-    expected: torch.Tensor,
-    tolerance: float,
-    allclose: tuple[float, float] | None,
+    output: torch.Tensor, expected: torch.Tensor, tolerance: float, allclose: _Allclose
 ) -> float:
     if output.shape != expected.shape:
         shapes = (tuple(each.shape) for each in (output, expected))

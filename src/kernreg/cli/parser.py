@@ -1,0 +1,153 @@
+"""Every command with its arguments. Each names its function, which is imported only if it runs."""
+
+import argparse
+import platform
+import sys
+from collections.abc import Callable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from kernreg.cli import values
+from kernreg.config.library import COMMITS
+from kernreg.history.ranges import DEFAULT_RANGE
+from kernreg.model.measurement import Build
+
+ROUNDS, PLAIN_ASV_HTML = 3, "kernreg-html"
+_ABOUT = "Find the release or commit that made a GPU kernel slower or wrong."
+
+_Add = Callable[..., object]
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    def command(name: str, summary: str, function: str = "") -> _Add:
+        own = commands.add_parser(name, help=summary, description=summary)
+        own.set_defaults(function=f"kernreg.cli.{function or f'{name}:{name}'}", repo=None)
+        return own.add_argument
+
+    parser = argparse.ArgumentParser(prog="kernreg", description=_ABOUT)
+    parser.add_argument("--version", action="version", version=version("kernreg"))
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    _history_commands(command)
+    _workspace_commands(command)
+    _offline_commands(command)
+    # argparse lets options stand between optional arguments only in a parser with no subcommands.
+    own = commands.choices.get(words[0]) if words else None
+    return own.parse_intermixed_args(words[1:]) if own else parser.parse_args(words)
+
+
+def _history_commands(command: Callable[..., _Add]) -> None:
+    add = command("run", "measure what is not measured yet, print what changed, and publish")
+    _selection(add, "such as 0.5.13,0.5.20..HEAD, or NEW for all since the last run")
+    _source(add)
+    add("--force", action="store_true", help="measure stored cases again")
+    add("--dry-run", action="store_true", help="only say what would be measured")
+    add("--no-publish", action="store_true", help="leave the site as it is")
+    add("--machine", help="store under this name (default: the GPU's or CPU's)")
+    meaning = "share the workloads among the GPUs of a Ray cluster; local for this machine's"
+    add("--ray", metavar="ADDRESS", help=meaning)
+
+    add = command("compare", "give a verdict on each case between two versions or commits")
+    add("library")
+    add("base", help="a version, or a name such as HEAD~1")
+    add("head", nargs="?", help="default: a checkout's files as they are now")
+    add("--measure", action="store_true", help="run both now, interleaved")
+    _rounds(add, "with --measure: sample an unsure case up to this often", default=None)
+    _source(add)
+    _report(add)
+    add("--all", action="store_true", help="list every case, however many")
+
+    add = command("regressions", "find every change in a history, and say why it happened")
+    add("library", nargs="?", help="default: each that has results")
+    add("--config", type=Path, metavar="ASV_CONF", help="of any asv project")
+    _report(add)
+
+    add = command("bisect", "find the first commit or release that is slower, wrong or broken")
+    add("library")
+    add("good", help="a version, or with --repo any name of a commit")
+    add("bad", help="a later one")
+    _bench(add)
+    _source(add)
+    _rounds(add, "sample an undecided step up to this often", default=ROUNDS)
+
+    add = command("show", "show the stored results of one release or commit")
+    add("library")
+    add("version", nargs="?", help="or a hash (default: the newest that is measured)")
+    _bench(add, "only the workloads with a case whose name matches")
+    add("--machine", help="default: each that has results")
+
+
+def _workspace_commands(command: Callable[..., _Add]) -> None:
+    add = command("list", "show what can run here, and why not", "libraries:list_workloads")
+    add("library", nargs="?", help="default: all")
+    add = command("refresh", "update release lists from pip's index", "libraries:refresh")
+    add("library", nargs="?", help="default: all")
+
+    summary = "track the library of this repository, or make a workspace with the built-in ones"
+    add = command("init", summary)
+    add("dir", type=Path, nargs="?", default=Path(), help="default: this folder")
+    meaning = "just this one: a built-in library, or your own with a Triton example"
+    default = "the Python package of the repository, if the folder is one"
+    add("--library", metavar="NAME", help=f"{meaning} (default: {default})")
+    add("--github", action="store_true", help="add a pull-request gate and a nightly run")
+
+    command("doctor", "say whether this machine is fit to measure")
+    command("clean", "delete the cached environments, builds and kernels")
+    add = command("publish", "build the site in html/ from results/", "site:publish")
+    meaning = f"build it for any asv project, in {PLAIN_ASV_HTML}/ beside its config"
+    add("--config", type=Path, metavar="ASV_CONF", help=meaning)
+    add = command("preview", "serve the site on loopback", "site:preview")
+    add("-p", "--port", type=int, default=8080, help="0 takes any free port")
+
+
+def _offline_commands(command: Callable[..., _Add]) -> None:
+    add = command("bundle", "pack what an offline GPU host needs", "offline:bundle")
+    _selection(add, "versions and ranges, such as 0.5.13,0.5.20..HEAD")
+    _build(add)
+    add("-o", "--output", type=Path, default=Path("kernreg-bundle"), help="a new folder")
+    add("--part-size", type=values.size, metavar="SIZE", help="such as 60MB or 1GiB")
+    meaning = "more files to leave out of the releases' wheels, such as '*/sm100/*'"
+    add("--omit", action="append", default=[], metavar="PATTERN", help=meaning)
+    own, hosts = "{}.{}".format(*sys.version_info), "the GPU host's (default: %(default)s)"
+    add("--python", type=values.python, default=own, help=f"the Python that has torch: {hosts}")
+    add("--arch", default=platform.machine(), help=hosts)
+    add("--glibc", type=values.glibc, default="2.35", help=hosts)
+    add("--torch", default="", help="the host's, such as 2.9.1+cu128, if a wheel is for just one")
+    meaning = "packages to leave out, such as transformers,numpy (torch always is)"
+    add("--host-has", type=values.names, action="extend", default=[], metavar="NAMES", help=meaning)
+
+    add = command("export", "write this workspace's results to one file", "offline:export")
+    add("file", type=Path)
+    add = command("merge", "add the results of a bundle or an export", "offline:merge")
+    add("files", type=Path, nargs="+", metavar="file")
+
+
+def _selection(add: _Add, ranges: str) -> None:
+    add("library", nargs="?", help="default: the project of ./asv.conf.json")
+    add("range", nargs="?", help=f"{ranges} (default: {DEFAULT_RANGE})")
+    _bench(add)
+
+
+def _source(add: _Add) -> None:
+    meaning = f"take this git repository's commits; LIBRARY{COMMITS} takes those of its own"
+    add("--repo", type=values.location, metavar="URL_OR_PATH", help=meaning)
+    _build(add)
+
+
+def _build(add: _Add) -> None:
+    add("--build", metavar="|".join(Build), help="how to install it (default: the library's own)")
+
+
+def _bench(add: _Add, meaning: str = "only the cases whose names match") -> None:
+    meaning += "; may be repeated"
+    add("-b", "--bench", action="append", default=[], metavar="REGEX", help=meaning)
+
+
+def _rounds(add: _Add, meaning: str, default: int | None) -> None:
+    meaning += f" (default: {ROUNDS})"
+    add("--rounds", type=values.rounds, default=default, metavar="N", help=meaning)
+
+
+def _report(add: _Add) -> None:
+    _bench(add)
+    add("--machine", help="default: each that has results, never mixed")
+    add("--format", choices=("table", "markdown", "json"), type=str.lower, default="table")

@@ -1,0 +1,45 @@
+"""The values of options, each read from its text."""
+
+import argparse
+import re
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
+_SMALLEST_PART = 100_000
+
+
+def location(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it takes the address or the path of a repository")
+    return text
+
+
+def rounds(text: str) -> int:
+    if not re.fullmatch(r"0*[1-9]\d{0,3}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 9999")
+    return int(text)
+
+
+def size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)\s*([kmg]i?|)b?", text.strip().lower())
+    count = int(float(match[1]) * _UNITS[match[2]]) if match else 0
+    if count < _SMALLEST_PART:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size of 100kB or more, such as 60MB")
+    return count
+
+
+def python(text: str) -> str:
+    match = re.fullmatch(r"(3\.(\d\d))(\.\d+)?", text)
+    if not match or int(match[2]) < 11:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a version from 3.11 on, such as 3.12")
+    return match[1]
+
+
+def glibc(text: str) -> int:
+    match = re.fullmatch(r"2\.(\d\d)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a glibc version, such as 2.35")
+    return int(match[1])
+
+
+def names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
