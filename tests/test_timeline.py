@@ -25,6 +25,6 @@ def test_flushes_and_calls_with_a_lost_marker_are_left_out():
 
 def test_a_summary_is_of_the_typical_call():
     calls = [[Span(0, 10, "a"), Span(5, 15, "a"), Span(20, 20 + n, "b")] for n in (30, 40, 900)]
-    summary = summarise(calls, median)
+    summary = summarise(calls, median, {})
     assert summary.seconds == 55e-9
     assert summary.kernels == (Kernel("b", 1, 40e-9), Kernel("a", 2, 20e-9))

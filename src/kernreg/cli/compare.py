@@ -1,39 +1,14 @@
 """`kernreg compare`."""
 
 import argparse
-import shlex
-from collections.abc import Callable, Sequence
 
-from kernreg.addresses import is_remote
-from kernreg.cli.arguments import chosen_library, described, here, open_history
-from kernreg.cli.parser import ROUNDS
-from kernreg.cli.verdicts import finish, on_machine
+from kernreg.cli.arguments import chosen_library, here
+from kernreg.cli.judging import Judged, findings_of, measured, revisions_of, stored
+from kernreg.cli.verdicts import finish
 from kernreg.config.acknowledgements import read_acknowledgements
-from kernreg.config.library import Library
-from kernreg.config.workspace import Workspace
-from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError, Unreadable
-from kernreg.history.repository import Repository
-from kernreg.jobs.pairs import Pairs
-from kernreg.measure.session import Session
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import Case
-from kernreg.model.record import Record
-from kernreg.model.revision import WORKTREE, Revision
-from kernreg.model.timeline import Timeline
-from kernreg.patterns import matcher
-from kernreg.report import coverage
-from kernreg.report.coverage import comparable, left_out
 from kernreg.report.report import Report
-from kernreg.results.branch import stored_history
-from kernreg.results.store import Store
-from kernreg.results.timelines import repo_option, stored_timelines
-from kernreg.system.terminal import Tracker, remark
-from kernreg.verdict.changes import Change
-from kernreg.verdict.compare import Judge, unsure_cases
-from kernreg.verdict.findings import group, worst_first
-
-_Judged = dict[Timeline, list[Change]]
 
 
 def compare(args: argparse.Namespace) -> int:
@@ -41,23 +16,19 @@ def compare(args: argparse.Namespace) -> int:
         raise KernregError("--rounds goes with --measure. Add that, or drop it.")
     workspace = here()
     library = chosen_library(workspace, args.library, args)
-    revisions = _revisions(workspace, library, args)
-    acknowledgements = read_acknowledgements(library.acknowledged)
+    revisions = revisions_of(workspace, library, args)
+    read_acknowledgements(library.acknowledged)  # or a mistake in it would cost a measurement
 
     caveats = Caveats()
-    judged: _Judged = {}
+    judged: Judged = {}
     if args.measure:
-        judged = _measured(library, revisions, args, caveats)
+        judged = measured(library, revisions, args, caveats)
     else:
         try:
-            judged = _stored(library, revisions, args, caveats)
+            judged = stored(library, revisions, args, caveats)
         except Unreadable as error:
             caveats.doubts.append(str(error))
-    findings = worst_first(
-        finding
-        for timeline, changes in judged.items()
-        for finding in group(timeline, changes, acknowledgements)
-    )
+    findings = findings_of(library, judged, caveats)
     if not (args.measure or caveats.doubts or any(not each.lead.retired for each in findings)):
         both = f"both {revisions[0]} and {revisions[1]}"
         if not findings:
@@ -65,76 +36,3 @@ def compare(args: argparse.Namespace) -> int:
         caveats.doubts.append(f"Only retired shapes are stored for {both}. Add --measure.")
     report = Report(list(judged), findings, compares=True, caveats=caveats)
     return finish(report, args.format, every_case=args.all)
-
-
-def _revisions(workspace: Workspace, library: Library, args: argparse.Namespace) -> list[Revision]:
-    """Stored commits are compared without their repository, unless that is at hand."""
-    at_hand = args.measure or (library.location and not is_remote(library.location)) or args.repo
-    history = open_history(workspace, library) if at_hand else stored_history(library)
-    if not (args.measure and isinstance(history, Repository) and history.is_checkout):
-        if args.head is None or WORKTREE in (args.base.upper(), args.head.upper()):
-            raise KernregError(
-                "Name a second version or commit. Uncommitted changes take --measure, and a "
-                "checkout as --repo."
-            )
-        return [history.resolve(args.base), history.resolve(args.head)]
-    head = args.head or (WORKTREE if history.has_changes else "HEAD")
-    if head.upper() == "HEAD" and history.has_changes:
-        remark("Uncommitted changes are not measured. To take them in, leave out HEAD.")
-    return [history.resolve(args.base), history.resolve(head)]
-
-
-def _measured(
-    library: Library, revisions: Sequence[Revision], args: argparse.Namespace, caveats: Caveats
-) -> _Judged:
-    machine, (base, head) = Machine.detect(), revisions
-    if args.machine and args.machine.lower() != machine.name.lower():
-        raise KernregError(f"--measure runs on this machine, {machine.name}. Drop --machine.")
-    with Tracker() as tracker:
-        session = Session(library, machine, tracker)
-        pairs = Pairs(session, revisions, args.bench, args.rounds or ROUNDS)
-        pairs.budgeted = session.catalog.workloads
-        caveats.doubts += session.catalog.doubts
-        changes = pairs.judge(base, head, pairs.cases, unsure_cases)
-        if base != head and session.content(base) == session.content(head):
-            tracker.say(f"{base} and {head} differ in no file that their build takes.")
-        return {pairs.timeline: changes}
-
-
-def _stored(
-    library: Library, revisions: Sequence[Revision], args: argparse.Namespace, caveats: Caveats
-) -> _Judged:
-    store, wanted = Store.of(library), matcher(args.bench)
-    catalog = store.claim(described(library, caveats))
-    words = [library.name, ",".join(each.label for each in revisions), *repo_option(library)]
-    run = f"`kernreg run {shlex.join(words)}`"
-    timelines = stored_timelines(library, store)
-    caveats.add(store.caveats())
-    pairs, places, acknowledgements = {}, [], read_acknowledgements(library.acknowledged)
-    for timeline in on_machine(timelines, args.machine) if timelines else ():
-        series = timeline.series
-        if timeline.unclaimed:
-            caveats.add(coverage.unclaimed([timeline.only(wanted)], acknowledgements, revisions[1]))
-        elif series and (not args.build or series.build is library.build):
-            if not all(all(store.all_of(each, series.machine_name)) for each in revisions):
-                continue
-            base, head = (_matching(store.get(each, series), wanted) for each in revisions)
-            places += [f"{r.revision.label} on {series}" for r in (base, head) if r.measurements]
-            if base.measurements.keys() & head.measurements.keys():
-                pairs[timeline] = comparable(timeline, base, head, run)
-                caveats.notes += left_out(timeline, base, head, wanted, run)
-    if not (pairs or caveats.doubts):
-        raise KernregError(
-            f"No case is stored for both {revisions[0]} and {revisions[1]} with one machine, "
-            f"timer, build and stack, and kernreg does not compare across those. Stored: "
-            f"{'; '.join(places) or 'neither'}. Add --measure, or run {run}."
-        )
-
-    tests = sum(len(head.measurements) for _, head in pairs.values())
-    if pairs and not (tests or caveats.doubts):
-        raise KernregError(" ".join([*caveats.notes, "Nothing is left to compare. Add --measure."]))
-    return {t: Judge(t, catalog.workloads, tests).changes(*pair) for t, pair in pairs.items()}
-
-
-def _matching(record: Record, wanted: Callable[[Case], bool]) -> Record:
-    return record.only(filter(wanted, record.measurements))

@@ -12,7 +12,7 @@ from kernreg.config.library import COMMITS
 from kernreg.history.ranges import DEFAULT_RANGE
 from kernreg.model.measurement import Build
 
-ROUNDS, PLAIN_ASV_HTML = 3, "kernreg-html"
+ROUNDS, PLAIN_ASV_HTML, EXPLAINED = 3, "kernreg-html", "kernreg-explain"
 _ABOUT = "Find the release or commit that made a GPU kernel slower or wrong."
 
 _Add = Callable[..., object]
@@ -55,6 +55,18 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     _source(add)
     _report(add)
     add("--all", action="store_true", help="list every case, however many")
+
+    add = command("explain", "write one change up for upstream, with a script that shows it")
+    add("library")
+    add("base", help="a version, or a name such as HEAD~1")
+    add("head", help="a later one")
+    _bench(add, "take the gravest change among the cases whose names match")
+    add("--measure", action="store_true", help="run all of them now, whatever is stored")
+    _rounds(add, "sample an unsure case up to this often", default=ROUNDS)
+    _source(add)
+    add("--machine", help="default: any that has results")
+    meaning = f"the folder to write to (default: {EXPLAINED}/LIBRARY-BASE-HEAD)"
+    add("-o", "--output", type=Path, help=meaning)
 
     add = command("regressions", "find every change in a history, and say why it happened")
     add("library", nargs="?", help="default: each that has results")

@@ -15,6 +15,7 @@ from kernreg.model.measurement import Outcome
 from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Timeline
 from kernreg.patterns import matcher
+from kernreg.report import outputs
 from kernreg.report.coverage import notes_on, unclaimed
 from kernreg.report.report import Report
 from kernreg.results.plain_asv import AsvProject, plain_asv_timelines
@@ -55,6 +56,7 @@ def regressions(args: argparse.Namespace) -> int:
     if not (timelines or caveats.doubts):
         raise KernregError(f"No stored case matches {' or '.join(args.bench)}. Widen -b.")
     caveats.notes += notes_on(timelines, wanted)
+    caveats.notes += (note for each in timelines for note in outputs.over_history(each))
     if not (caveats.doubts or caveats.pending or any(map(_has_run, timelines))):
         caveats.doubts.append(
             "Nothing is known, for each of these cases was skipped or is retired. Measure what "

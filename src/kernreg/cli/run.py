@@ -20,6 +20,7 @@ from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import check_name
 from kernreg.patterns import matcher
+from kernreg.report import outputs
 from kernreg.report.coverage import notes_on, unclaimed
 from kernreg.report.formats.terminal import print_report, print_results
 from kernreg.report.report import Report
@@ -91,6 +92,7 @@ def _report(job: Run, revisions: Sequence[Revision], ending: Caveats) -> list[st
     caveats = sink.store.caveats()
     caveats.add(unclaimed(timelines, job.acknowledgements))
     caveats.notes += notes_on(timelines, wanted)
+    caveats.notes += (note for each in timelines for note in outputs.over_history(each, revisions))
     print_report(Report(timelines, findings, caveats=caveats))
     return caveats.doubts
 

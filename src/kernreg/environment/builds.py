@@ -10,11 +10,12 @@ from packaging.requirements import Requirement
 
 from kernreg.config.library import Library
 from kernreg.environment.cache import once
-from kernreg.environment.distributions import fetch_source, omitted_by_bundle, wheel_for
+from kernreg.environment.distributions import omitted_by_bundle, wheel_for
 from kernreg.environment.host import TORCH_STACK, nvcc_version
 from kernreg.environment.installation import Installation
 from kernreg.environment.pip import pip
 from kernreg.environment.recipes import move_into_place, recipe_key, run_build, run_script
+from kernreg.environment.sources import WHEEL_ALONE, source_files
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
 from kernreg.errors import InstallError
@@ -53,7 +54,7 @@ class Builder:
 
         def install(site: Path) -> None:
             self._progress(f"installing {revision}")
-            options = ("--no-deps", "--no-compile", "--only-binary=:all:", "--target", site)
+            options = (*WHEEL_ALONE, "--target", site)
             # pip would start a second time for another Python, though only its wheel tags count.
             python = None if bare.python.samefile(sys.executable) else bare.python
             pip("install", *options, wheel, python=python, wanted=str(revision))
@@ -68,7 +69,7 @@ class Builder:
         def build(site: Path) -> None:
             self._progress(f"building {revision} {'from source' if recipe else 'in full'}")
             with cleanup.scratch(self._folder) as scratch:
-                source = self._fetch(library, revision, scratch)
+                source = source_files(library, revision, self._trees, scratch)
                 site.mkdir()
                 if recipe is None:
                     self._in_full(library, source, site, bare)
@@ -82,15 +83,6 @@ class Builder:
             key += [recipe and contents(library.common), bare.python, nvcc_version()]
             key.append(env.get("TORCH_CUDA_ARCH_LIST"))
         return self._once(f"{library.name}-{self.content(library, revision)}", key, build)
-
-    def _fetch(self, library: Library, revision: Revision, folder: Path) -> Path:
-        """Returns the project's folder."""
-        if not revision.is_commit:
-            fetch_source(library, revision, folder)
-            return folder
-        tree = self._trees.of(library, revision)
-        self._trees.write(tree, folder, linked=bool(library.recipe and library.recipe.copy))
-        return folder / tree.subfolder
 
     def _in_full(self, library: Library, source: Path, site: Path, bare: Installation) -> None:
         """Against the host's torch, and not the one that pip would fetch for the build alone."""

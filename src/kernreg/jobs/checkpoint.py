@@ -3,8 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
-from operator import itemgetter
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from kernreg.verdict.bisection import Mark, Step, Symptom
 from kernreg.verdict.changes import Verdict
 
 FORMAT = 1
-_STEP = ("mark", "why", "size", "reach")
+_STEP = ("mark", "why", "size", "reach", "code", "timed")
 
 
 class Checkpoint:
@@ -34,13 +33,22 @@ class Checkpoint:
 
     def start(self, symptom: Symptom, others: Sequence[Case], last: int) -> None:
         self.symptom, self.others = symptom, others
-        self.steps = {0: Step(Mark.GOOD), last: Step(Mark.BAD, size=symptom.size)}
+        good, bad = symptom.codes or ("", "")
+        self.steps = {0: Step(Mark.GOOD, code=good), last: Step(Mark.BAD, "", symptom.size, 0, bad)}
         self._save()
 
     def add(self, at: int, step: Step, *, measured: bool) -> None:
         self.steps[at] = step
         self.measured += measured
         self._save()
+
+    def distrust_code(self) -> Symptom:
+        """Forget the steps that were not timed, and time all further ones."""
+        assert self.symptom
+        self.symptom = replace(self.symptom, codes=())
+        self.steps = {at: step for at, step in self.steps.items() if step.timed}
+        self._save()
+        return self.symptom
 
     def close(self) -> None:
         self._path.unlink(missing_ok=True)
@@ -55,12 +63,17 @@ class Checkpoint:
         if document["format"] == FORMAT:
             ours, others = document["symptom"], list(map(_case, document["others"]))
             case, verdict = _case(ours["case"]), Verdict(ours["verdict"])
-            symptom = Symptom(case, verdict, ours["size"], ours["failure"])
-            rows = {int(at): itemgetter(*_STEP)(each) for at, each in document["steps"].items()}
-            steps = {at: Step(Mark(mark), *rest) for at, (mark, *rest) in rows.items()}
+            codes = tuple(ours.get("codes", ()))
+            symptom = Symptom(case, verdict, ours["size"], ours["failure"], codes)
+            steps = {int(at): _step(each) for at, each in document["steps"].items()}
             measured = int(document["measured"])
             self.symptom, self.others, self.steps, self.measured = symptom, others, steps, measured
 
 
 def _case(fields: Any) -> Case:
     return Case(fields["benchmark"], tuple(fields["params"]))
+
+
+def _step(fields: Any) -> Step:
+    mark, *rest = map(({"code": "", "timed": True} | fields).__getitem__, _STEP)
+    return Step(Mark(mark), *rest)

@@ -7,12 +7,22 @@ from dataclasses import dataclass, field
 from kernreg.errors import Fault, InstallError, KernregError
 from kernreg.jobs.checkpoint import Checkpoint
 from kernreg.jobs.pairs import Pairs
+from kernreg.model.kernels import code_of
 from kernreg.model.measurement import Case
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.report import bisection as words
 from kernreg.system.terminal import Say
-from kernreg.verdict.bisection import Answer, Mark, Step, Symptom, bounds, next_place, sure_bounds
+from kernreg.verdict.bisection import (
+    Answer,
+    Mark,
+    Step,
+    Symptom,
+    bounds,
+    by_code,
+    next_place,
+    sure_bounds,
+)
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.compare import Unsettled, unsure_cases
 from kernreg.verdict.findings import Finding, group, worst_first
@@ -64,6 +74,9 @@ class Search:
         changes = [change for finding in findings for change in finding.changes]
         news = {change.case: change for change in changes if _is_news(change)}
         confirmed = news.get(symptom.case)
+        if not all(step.timed for step in steps.values()) and not _bears_out(confirmed, symptom):
+            self.say(words.MISLED)
+            return self.narrow(self.checkpoint.distrust_code())
         if not confirmed or confirmed.verdict is not symptom.verdict:
             confirmed, (low, high) = None, sure_bounds(steps, symptom.size)
         candidates = [(self.revisions[at], steps.get(at)) for at in range(low + 1, high + 1)]
@@ -85,6 +98,12 @@ class Search:
         case = symptom.case
         if symptom.verdict is not Verdict.WORSE or self.pairs.install_error(revision):
             return symptom.by_outcome(self.pairs.session.measure(revision, [case])[case])
+        if symptom.codes:
+            look = self.pairs.session.measure(revision, [case], quick=True)[case]
+            if not look.samples:
+                return symptom.by_outcome(look)
+            if step := by_code(self.checkpoint.steps, code_of(look.kernels)):
+                return step
         changes = self.pairs.judge(self.revisions[0], revision, [case], undecided)
         return symptom.by_shift(changes[0]) if changes else Step(Mark.SKIPPED, "neither side ran")
 
@@ -105,6 +124,10 @@ class Search:
 
 def _is_news(change: Change) -> bool:
     return change.verdict.bad and not change.standing and change.fault is Fault.LIBRARY
+
+
+def _bears_out(confirmed: Change | None, symptom: Symptom) -> bool:
+    return confirmed is not None and symptom.by_shift(confirmed).mark is Mark.BAD
 
 
 def _until_one_is_bad(changes: Sequence[Change], base: Record) -> list[Case]:

@@ -51,6 +51,11 @@ def worker_env(own: Mapping[str, str], jit: Path) -> dict[str, str]:
     return {name: value.replace("{jit}", str(jit)) for name, value in variables.items()}
 
 
+def cache_variables(own: Mapping[str, str]) -> dict[str, str]:
+    """Those that place compiled code in `{jit}`, a library's own among them."""
+    return {name: value for name, value in {**_JIT_CACHES, **own}.items() if "{jit}" in value}
+
+
 def conditions(
     library: Library, machine: Machine, versions: Mapping[str, str], build_log: str = ""
 ) -> Conditions:

@@ -1,7 +1,8 @@
 """Watching the GPU around each sample, and taking a disturbed one again."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 
 from kernreg.environment.nvml import Card
 from kernreg.errors import Fault
@@ -35,7 +36,7 @@ class Guard:
             began = time.monotonic()
             answer = take()
             if isinstance(answer, Problem):
-                return _of_a_stranger(answer) if Disturbance.SHARED in seen else answer, set()
+                return explained_by(answer, seen), set()
             seen |= self._disturbances(own())
             own_doing = seen == {Disturbance.POWER} and time.monotonic() - began > LONG_TURN
             if own_doing or not repeatable:
@@ -45,6 +46,13 @@ class Guard:
                 return answer, seen
             time.sleep(pauses.pop(0))
 
+    @contextmanager
+    def watching(self, own: Callable[[], Collection[int]]) -> Iterator[set[Disturbance]]:
+        """For what cannot be taken again. The set is whole once the body has ended."""
+        seen = self._disturbances(own())
+        yield seen
+        seen |= self._disturbances(own())
+
     def _disturbances(self, own: Collection[int]) -> set[Disturbance]:
         if self._card is None:
             return set()
@@ -52,9 +60,11 @@ class Guard:
         return (self._card.throttles() or set()) | ({Disturbance.SHARED} if shared else set())
 
 
-def _of_a_stranger(problem: Problem) -> Problem:
+def explained_by(problem: Problem, seen: Collection[Disturbance]) -> Problem:
     """Memory that runs out beside another process may be in that one's hands."""
-    if not problem.out_of_memory or problem.fault is not Fault.LIBRARY:
+    if not (
+        problem.out_of_memory and problem.fault is Fault.LIBRARY and Disturbance.SHARED in seen
+    ):
         return problem
     return machine_failure(f"{Disturbance.SHARED} holds memory: {problem.reason}")
 

@@ -32,7 +32,8 @@ class InstalledSuite:
             return worker.ask(Load(self.suite, spec.name), spec.timeout)
 
     def slot(self, shapes: Sequence[Shape], jit: Path | None = None) -> WorkerSlot:
+        """With a `jit` cache of its own it is for a first call, which nothing may watch."""
         workloads = tuple(dict.fromkeys(shape.spec.name for shape in shapes))
         start = Start(self.suite, any(shape.spec.on_gpu for shape in shapes), self.packages)
         env = worker_env(self.env, jit or self.jit)
-        return WorkerSlot(self.installation, env, workloads, start)
+        return WorkerSlot(self.installation, env, workloads, start, start.on_gpu and not jit)

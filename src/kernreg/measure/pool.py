@@ -9,8 +9,10 @@ from typing import Any, Self
 from kernreg.environment.installation import Installation
 from kernreg.measure import process, stale_locks
 from kernreg.measure.worker import Worker
-from kernreg.worker.messages import Load, Problem, Request, Start, Take
+from kernreg.worker.messages import Load, Prepare, Problem, Request, Start, Take
 
+# Each holds about a gigabyte of the host's memory, and half of one on the GPU.
+MOST_WORKERS = 12
 _START_TIMEOUT = 900
 
 
@@ -22,6 +24,8 @@ class WorkerSlot:
     env: Mapping[str, str]
     workloads: tuple[str, ...]
     start: Start
+    records: bool
+    """Its worker records launches."""
 
 
 _Answers = dict[WorkerSlot, Any]
@@ -53,12 +57,18 @@ class Pool:
         return self.ask_all([slot], request, timeout)[slot]
 
     def ask_all(self, slots: Sequence[WorkerSlot], request: Request, timeout: float) -> _Answers:
-        """Have them work on it at the same time."""
-        self.fill(slots)
-        name = request.workload if isinstance(request, Take) else ""
-        answers = {s: self._cannot_load.get((s, name)) or self._cannot_start.get(s) for s in slots}
-        answers |= self._exchange({slot: request for slot in slots if not answers[slot]}, timeout)
-        return answers
+        return self.ask_each(dict.fromkeys(slots, request), timeout)
+
+    def ask_each(self, requests: Mapping[WorkerSlot, Request], timeout: float) -> _Answers:
+        """Have them work at the same time."""
+        self.fill(list(requests))
+        refused = {slot: self._obstacle(slot, request) for slot, request in requests.items()}
+        asked = {slot: request for slot, request in requests.items() if not refused[slot]}
+        return refused | self._exchange(asked, timeout)
+
+    def tell_living(self, requests: Mapping[WorkerSlot, Request], timeout: float) -> None:
+        """For what a worker that has been lost need not be started for."""
+        self._exchange({s: each for s, each in requests.items() if s in self._workers}, timeout)
 
     def dismiss(self, slots: Iterable[WorkerSlot]) -> None:
         """Their workers idle until the room is needed, since ending one at a time is slow."""
@@ -86,13 +96,18 @@ class Pool:
                 self.versions[slot.installation] = answer
         self._close([slot for slot in self._workers if slot in self._cannot_start])
 
+    def _obstacle(self, slot: WorkerSlot, request: Request) -> Problem | None:
+        take = request.take if isinstance(request, Prepare) else request
+        name = take.workload if isinstance(take, Take) else ""
+        return self._cannot_load.get((slot, name)) or self._cannot_start.get(slot)
+
     def _load(self, slots: Sequence[WorkerSlot]) -> None:
         """A workload that takes its worker down is left out of the next one."""
         for slot in slots:
             self._workers[slot] = process.launch(slot.installation, slot.env)
         for names in itertools.zip_longest(*(slot.workloads for slot in slots)):
             loads = {
-                slot: Load(slot.start.suite, name)
+                slot: Load(slot.start.suite, name, slot.records)
                 for slot, name in zip(slots, names, strict=True)
                 if name and slot in self._workers and (slot, name) not in self._cannot_load
             }

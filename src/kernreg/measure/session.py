@@ -20,8 +20,9 @@ from kernreg.measure.conditions import conditions
 from kernreg.measure.discovery import discover, suite_of
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
-from kernreg.measure.probes import COPY, bandwidth, choose_timer, run_probes
-from kernreg.measure.sampler import MOST_WORKERS, Sampler, Versions, Wrong
+from kernreg.measure.pool import MOST_WORKERS
+from kernreg.measure.probes import COPY, bandwidth, recall_timer, run_probes
+from kernreg.measure.sampler import Sampler, Versions, Wrong
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import STACK, Case, Measurements, Outcome, Timer, doubtful
@@ -50,6 +51,7 @@ class Session:
         self._unprepared: list[Revision] = []
         self._in_use: dict[Path, int | None] = {}
         """The folders of the cache that workers run from, each with when it was built."""
+        self._on_one_core: dict[str, bool] = {}
         self._wrong_as_compiled: dict[Revision, Wrong] = {}
 
     @cached_property
@@ -72,7 +74,7 @@ class Session:
     @cached_property
     def timer(self) -> Timer:
         with self.turn():
-            timer, obstacle = choose_timer(self.machine.gpu, self._environments.bare)
+            timer, obstacle = recall_timer(self.machine, self._environments)
         if obstacle:
             self.progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
         return timer
@@ -105,7 +107,12 @@ class Session:
         return turn(self.machine, self.progress, Workspace.of(self.library).root)
 
     def measure(
-        self, revision: Revision, cases: Iterable[Case], keep: _Keep = lambda _: None
+        self,
+        revision: Revision,
+        cases: Iterable[Case],
+        keep: _Keep = lambda _: None,
+        *,
+        quick: bool = False,
     ) -> Measurements:
         """An outcome for every case, each also given to `keep` as soon as there is one.
 
@@ -117,7 +124,7 @@ class Session:
                 keep(measured)
 
         shapes = Shape.group(cases, self.catalog)
-        sampler = Sampler(self.timer, self._guard, self.progress, self.quick, finished)
+        sampler = replace(self._sampler, quick=self.quick or quick, on_finish=finished)
         versions: Versions = {}
         log = ""
         try:
@@ -136,7 +143,7 @@ class Session:
 
     def interleave(self, sides: Sequence[Revision], cases: Sequence[Case]) -> list[Measurements]:
         """Measure the releases side by side, in new processes. Raises if one does not install."""
-        sampler = Sampler(self.timer, self._guard, self.progress)
+        sampler = self._sampler
         groups = [Shape.group(cases, self.catalog) for _ in sides]
         with self.turn(), self._watching_the_cache():
             work = list(zip(map(self.installed, sides), map(still_open, groups), strict=True))
@@ -170,6 +177,10 @@ class Session:
     def content(self, revision: Revision) -> str:
         """Equal for two that would be built from the same files. Raises InstallError."""
         return self._environments.builder.content(self.library, revision)
+
+    @property
+    def _sampler(self) -> Sampler:
+        return Sampler(self.timer, self._guard, self.progress, on_one_core=self._on_one_core)
 
     def _results(self, shapes: Iterable[Shape], versions: Versions, log: str = "") -> Measurements:
         self._require_cache()

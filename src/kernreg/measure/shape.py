@@ -1,16 +1,24 @@
 """One shape of a workload while it is being measured: what is wanted, and what has come in."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from statistics import median
+from statistics import median, median_low
 
 from kernreg.errors import Fault
 from kernreg.measure.conditions import portable
 from kernreg.model.catalog import Catalog
-from kernreg.model.kernels import typical
-from kernreg.model.measurement import Case, Conditions, Disturbance, Measurement, Metric, Outcome
+from kernreg.model.kernels import agreed
+from kernreg.model.measurement import (
+    Case,
+    Conditions,
+    Digests,
+    Disturbance,
+    Measurement,
+    Metric,
+    Outcome,
+)
 from kernreg.model.specs import WorkloadSpec
 from kernreg.worker.messages import Problem, Sample
 
@@ -30,6 +38,8 @@ class Shape:
     _disturbances: dict[str, set[Disturbance]] = field(default_factory=lambda: defaultdict(set))
     _taken: list[Sample] = field(default_factory=list)
     _facts: Mapping[str, float] = field(default_factory=dict)
+    _digests: set[Digests | None] = field(default_factory=set)
+    """Of each process that has checked it."""
     _finished: dict[str, datetime] = field(default_factory=dict)
 
     @classmethod
@@ -52,7 +62,9 @@ class Shape:
         """The number of samples that a result has unless it was a quick look."""
         return self.spec.first_calls if metric == Metric.FIRST_CALL else self.spec.processes
 
-    def add(self, sample: Sample, disturbances: Set[Disturbance]) -> None:
+    def add(self, sample: Sample, disturbances: Set[Disturbance], checked: bool = False) -> None:
+        if checked:
+            self._digests.add(sample.digests)
         for metric, value in sample.values.items():
             self._samples[metric].append(value)
             if metric not in _TIMELESS:
@@ -81,14 +93,18 @@ class Shape:
         measurements = {}
         for metric in filter(self._finished.__contains__, self.metrics):
             problem = self._problems.get(metric)
+            case = Case(f"{self.spec.name}.{metric}", self.params)
+            taken = [] if problem else [each for each in self._taken if metric in each.values]
             traced = metric == Metric.GPU_TIME and not problem
-            measurements[Case(f"{self.spec.name}.{metric}", self.params)] = Measurement(
+            clocked = taken if case.is_wall_time or metric == Metric.HOST_TIME else []
+            controls = tuple(each.control for each in clocked)
+            measurements[case] = Measurement(
                 outcome=problem.outcome if problem else Outcome.OK,
                 version=self.spec.version,
                 taken=self._finished[metric],
                 samples=() if problem else tuple(self._samples[metric]),
                 reason=portable(problem.reason, env) if problem else "",
-                kernels=typical(each.kernels for each in self._taken) if traced else (),
+                kernels=agreed([each.kernels for each in taken]),
                 percentiles=percentiles if traced else (),
                 facts={} if problem else self._facts,
                 conditions=conditions,
@@ -99,11 +115,19 @@ class Shape:
                     if problem
                     else len(self._samples[metric]) < self.full_count(metric)
                 ),
+                controls=controls if all(controls) else (),
+                counts=_typical_counts(clocked),
+                digests=None if problem or len(self._digests) != 1 else next(iter(self._digests)),
             )
         return measurements
 
     def __str__(self) -> str:
         return str(Case(self.spec.name, self.params))
+
+
+def _typical_counts(samples: Sequence[Sample]) -> dict[str, int]:
+    names = dict.fromkeys(name for each in samples for name in each.counts)
+    return {n: median_low(s.counts[n] for s in samples if n in s.counts) for n in names}
 
 
 def still_open(shapes: Iterable[Shape], metric: Metric | None = None) -> list[Shape]:

@@ -12,7 +12,7 @@ class Caveats:
     doubts: list[str] = field(default_factory=list)
     """Why its findings may be wrong or incomplete. With any, the exit status is 2."""
     notes: list[str] = field(default_factory=list)
-    """What it does not cover."""
+    """What it does not cover, and what has changed without being worse."""
     pending: list[str] = field(default_factory=list)
     """Open findings that a new version of their workload has yet to confirm or clear."""
 

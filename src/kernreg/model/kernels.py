@@ -1,14 +1,19 @@
 """The kernels of a call: their launches added up, and their names."""
 
+import hashlib
 import itertools
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
 from statistics import median, median_low
 
 from kernreg.model.measurement import Kernel
+
+_LONGEST_NAME = 64
+# CuTe DSL names a kernel by its function's module and class, and then by all of its arguments.
+_CUTE_DSL = re.compile(r"kernel_cutlass_(?:kernel_)?(\w+?)_(?:object_at|_*tensor|\d+$)")
 
 
 def summed(
@@ -34,6 +39,31 @@ def typical(observations: Iterable[Iterable[Kernel]]) -> tuple[Kernel, ...]:
     return tuple(sorted(kernels, key=lambda kernel: -kernel.seconds))
 
 
+def agreed(processes: Sequence[Sequence[Kernel]]) -> tuple[Kernel, ...]:
+    """As `typical`. A kernel that tunes itself may differ between them, and then has no config."""
+
+    def configs(name: str, kernels: Sequence[Kernel]) -> frozenset[object]:
+        return frozenset(each.config for each in kernels if each.name == name)
+
+    names = {each.name for kernels in processes for each in kernels}
+    varying = {n for n in names if len({configs(n, own) for own in processes} - {frozenset()}) > 1}
+    return typical(
+        summed(replace(k, config=None) if k.name in varying else k for k in kernels)
+        for kernels in processes
+    )
+
+
+def code_of(kernels: Iterable[Kernel]) -> str:
+    """Equal for two calls that launch the same machine code in the same sizes. Empty if unknown."""
+    launched: Counter[object] = Counter()
+    for each in kernels:
+        if not (each.is_transfer or (each.config and each.config.code)):
+            return ""
+        launched[each.config or each.name] += each.launches
+    listed = "".join(sorted(map(repr, launched.items())))
+    return listed and hashlib.sha256(listed.encode()).hexdigest()[:12]
+
+
 def by_short_name(kernels: Iterable[Kernel]) -> dict[str, Kernel]:
     """Instances of one template count as one kernel, under the full name of the longest."""
     ordered = sorted(kernels, key=lambda kernel: -kernel.seconds)
@@ -42,10 +72,19 @@ def by_short_name(kernels: Iterable[Kernel]) -> dict[str, Kernel]:
 
 def short_name(name: str) -> str:
     """Without namespaces and arguments. One of torch's generic kernels keeps its operation."""
+    if generated := _CUTE_DSL.match(name):
+        return _cut(re.sub(r"^[a-z\d_]+(?=[A-Z])", "", generated[1]))
     head, arguments = re.split(r"[<(]|$", name.replace("(anonymous namespace)", ""), maxsplit=1)
     short = head.removeprefix("void ").rpartition("::")[2].strip() or name
     operations = re.findall(r"\w+Functor\w*|\w+_kernel_(?:cuda|impl)\b", arguments)
-    return f"{short}[{operations[-1]}]" if operations and "at::native" in head else short
+    return f"{short}[{operations[-1]}]" if operations and "at::native" in head else _cut(short)
+
+
+def _cut(name: str) -> str:
+    """A digest stands for the rest, so that long names which differ still do."""
+    if len(name) <= _LONGEST_NAME:
+        return name
+    return f"{name[: _LONGEST_NAME - 7]}…{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
 def _grouped(kernels: Iterable[Kernel], key: Callable[[Kernel], object]) -> Iterable[list[Kernel]]:

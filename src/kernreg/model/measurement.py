@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from statistics import median
+from typing import NamedTuple
 
 from kernreg.errors import Fault
 
@@ -116,6 +117,21 @@ class Case:
         return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
 
 
+class LaunchConfig(NamedTuple):
+    """The machine code of a launch, and the sizes that it is launched in."""
+
+    code: str
+    """A digest. Empty, and with no instructions, if the code could not be told."""
+    instructions: int
+    registers: int
+    local: int
+    """Bytes for each thread: its stack, and what spills from its registers."""
+    shared: int
+    """Bytes for each block, static and dynamic."""
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Kernel:
     """A kernel, copy or memset, with its launches and total time in one call."""
@@ -124,11 +140,34 @@ class Kernel:
     launches: int
     seconds: float
     extra: Extra = field(default_factory=dict, hash=False)
+    config: LaunchConfig | None = None
 
     @property
     def identity(self) -> object:
         """Launches are of one kernel if this is equal."""
-        return self.name
+        return self.name, self.config
+
+    @property
+    def is_transfer(self) -> bool:
+        """A copy or a memset, which has no code."""
+        return self.name.startswith(("Memcpy", "Memset"))
+
+
+class Count(StrEnum):
+    """What one call asks of the host."""
+
+    PYTHON_CALLS = "python_calls"
+    LAUNCHES = "launches"
+    SYNCHRONISATIONS = "synchronisations"
+    ALLOCATIONS = "allocations"
+
+
+class Digests(NamedTuple):
+    """Of the bits of a call that is repeatable."""
+
+    reference: str
+    """It stands for the inputs, which cannot be told from a workload's output buffers."""
+    output: str
 
 
 @dataclass(frozen=True)
@@ -175,6 +214,11 @@ class Measurement:
     fault: Fault = Fault.LIBRARY
     """Of a failure."""
     extra: Extra = field(default_factory=dict)
+    controls: tuple[float, ...] = ()
+    """Of host and wall time on a GPU: the time of the control call, beside each sample."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """Of host and wall time, by Count."""
+    digests: Digests | None = None
 
     @property
     def value(self) -> float:

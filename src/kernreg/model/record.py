@@ -108,6 +108,7 @@ class Record:
                 measurements[case] = replace(
                     now,
                     samples=then.samples + now.samples,
+                    controls=then.controls + now.controls if then.controls and now.controls else (),
                     disturbances=tuple(sorted({*then.disturbances, *now.disturbances})),
                     provisional=then.provisional and now.provisional,
                 )

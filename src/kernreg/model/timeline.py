@@ -7,7 +7,17 @@ from statistics import median
 from typing import NamedTuple
 
 from kernreg.errors import Fault
-from kernreg.model.measurement import Case, Disturbance, Measurement, Outcome, doubtful
+from kernreg.model.control import Control, control_of
+from kernreg.model.kernels import code_of
+from kernreg.model.measurement import (
+    Case,
+    Digests,
+    Disturbance,
+    Measurement,
+    Measurements,
+    Outcome,
+    doubtful,
+)
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
 from kernreg.model.specs import Definitions
@@ -29,11 +39,17 @@ class Point(NamedTuple):
     fault: Fault = Fault.LIBRARY
     details: Details = dict
     """Plain asv stores none."""
+    control: Control | None = None
+    code: str = ""
+    """Of device time: a digest of all that is launched, if that is known."""
+    digests: Digests | None = None
 
     @classmethod
-    def of(cls, revision: Revision, each: Measurement, details: Details = dict) -> "Point":
-        measured = (each.outcome, each.samples, each.disturbances)
-        return cls(revision, *measured, 0.0, each.reason, each.fault, details)
+    def of(cls, revision: Revision, case: Case, among: Measurements, details: Details) -> "Point":
+        each = among[case]
+        measured = (each.outcome, each.samples, each.disturbances, 0.0, each.reason, each.fault)
+        recorded = (control_of(case, among), code_of(each.kernels), each.digests)
+        return cls(revision, *measured, details, *recorded)
 
     @property
     def value(self) -> float:

@@ -16,6 +16,7 @@ from kernreg.verdict.bisection import Answer, Mark, Step, Symptom, bounds
 _MOST_CANDIDATES = 40
 # A commit explains a slowdown unless it surely brings less than this share of it.
 _MOST = 0.8
+MISLED = "Timing does not bear out what the machine code told, so those steps are timed after all"
 
 
 def opening(symptom: Symptom, bad: Revision) -> str:
@@ -25,7 +26,8 @@ def opening(symptom: Symptom, bad: Revision) -> str:
 
 def progress(number: int, steps: Mapping[int, Step], revision: Revision, at: int) -> str:
     step, (low, high) = steps[at], bounds(steps)
-    detail = step.why or (_factor(step.size) if step.half_width else "")
+    timing = _factor(step.size) if step.half_width else ""
+    detail = step.why or (timing if step.timed else "by its machine code")
     said = f"{revision} is {step.mark} ({detail})" if detail else f"{revision} is {step.mark}"
     return printable(f"Step {number}: {said}; {high - low} left")
 

@@ -4,12 +4,12 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
-from kernreg.model.kernels import short_name
-from kernreg.model.measurement import Case, Kernel, Metric
+from kernreg.model.measurement import Case, Count, Metric
 from kernreg.model.timeline import Timeline
+from kernreg.report import kernels
 from kernreg.report.units import direction, duration, factor, quantity
 from kernreg.text import printable
-from kernreg.verdict.causes import Cause, KernelChange, Place
+from kernreg.verdict.causes import Cause, Place, same_output
 from kernreg.verdict.changes import Change, Shift, Verdict
 
 _METRICS: dict[str, str] = {
@@ -54,7 +54,11 @@ def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
     if change.standing:
         lines.append(f"It was so in {before} too.")
     if change.shift and change.verdict is not Verdict.UNSURE:
-        lines += _where(cause)
+        lines += [*_where(cause), *_as_measured(change, change.shift)]
+    if cause.counts:
+        lines.append(f"One call makes more {counts_in_words(cause)}.")
+    if same_output(change.then, change.now) is False:
+        lines.append("The bits of its output changed too, on equal inputs.")
     if cause.conditions:
         pairs = cause.conditions.items()
         others = (f"{name} {old or 'unset'} → {new or 'unset'}" for name, (old, new) in pairs)
@@ -70,7 +74,9 @@ def briefly(change: Change, cause: Cause) -> Iterator[str]:
     if change.verdict is Verdict.UNSURE:
         yield change.remedy
     elif cause.kernels:
-        yield _launches(cause)
+        yield kernels.briefly(cause.kernels)
+    elif cause.counts:
+        yield f"more {counts_in_words(cause)}"
     elif cause.place is Place.HOST:
         yield "the change is on the host"
     if cause.conditions:
@@ -104,35 +110,27 @@ def _where(cause: Cause) -> Iterator[str]:
     if cause.place:
         times = (f"{at} {duration(a)} → {duration(b)}" for at, (a, b) in cause.times.items())
         yield f"The change is on the {cause.place} ({', '.join(times)})."
-    yield from map(_kernel, cause.kernels[:_MOST_NAMES])
+    yield from map(kernels.in_words, cause.kernels[:_MOST_NAMES])
     if rest := cause.kernels[_MOST_NAMES:]:
         yield f"Other kernels that changed: {len(rest)}."
+    if cause.without_code:
+        labels = " and ".join(each.label for each in cause.without_code)
+        yield f"The machine code of {labels} is not recorded, or not all of it."
 
 
-def _kernel(change: KernelChange) -> str:
-    def cost(kernel: Kernel) -> str:
-        return duration(kernel.seconds) + f" in {kernel.launches} launches" * (kernel.launches > 1)
-
-    before, after = change.before, change.after
-    if before and after:
-        moved = "slowed" if change.gain > 0 else "sped up"
-        rebuilt = ", with other template arguments or parameters" * (before.name != after.name)
-        return f"Kernel {short_name(after.name)} {moved}: {cost(before)} → {cost(after)}{rebuilt}."
-    kernel = before or after
-    assert kernel
-    moved = "vanished" if before else "appeared"
-    return f"Kernel {short_name(kernel.name)} {moved}: {cost(kernel)}."
+def _as_measured(change: Change, shift: Shift) -> Iterator[str]:
+    points = [each for each in (change.then, change.now) if each and shift.control]
+    if controls := " → ".join(duration(each.control.value) for each in points if each.control):
+        times = " → ".join(duration(each.value) for each in points)
+        yield f"That is at one speed of the host. The clock read {times}, its control {controls}."
 
 
-def _launches(cause: Cause) -> str:
-    first = cause.kernels[0]
-    if first.before and first.after:
-        return f"kernel {short_name(first.after.name)} {'slowed' if first.gain > 0 else 'sped up'}"
-    came = any(not each.before for each in cause.kernels)
-    went = any(not each.after for each in cause.kernels)
-    if came and went:
-        return "another kernel is launched"
-    return "an extra kernel is launched" if came else "a kernel is no longer launched"
+def counts_in_words(cause: Cause) -> str:
+    return ", ".join(f"{count_name(n)} ({a:,} → {b:,})" for n, (a, b) in cause.counts.items())
+
+
+def count_name(count: str) -> str:
+    return "Python calls" if count == Count.PYTHON_CALLS else printable(count)
 
 
 def _amount(ratio: float) -> str:

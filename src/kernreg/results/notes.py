@@ -10,13 +10,22 @@ from typing import Any
 
 from kernreg import limits
 from kernreg.errors import Fault
-from kernreg.model.measurement import Conditions, Disturbance, Kernel, Measurement, Outcome
+from kernreg.model.measurement import (
+    Conditions,
+    Digests,
+    Disturbance,
+    Kernel,
+    LaunchConfig,
+    Measurement,
+    Outcome,
+)
 from kernreg.system.documents import excess_in, parse_date
 
 Json = dict[str, Any]
 
 _OPTIONAL = ("reason", "kernels", "percentiles", "facts", "disturbances", "provisional", "fault")
-_OF_A_NOTE = frozenset(("outcome", "taken", "conditions", *_OPTIONAL))
+_OF_A_CALL = ("controls", "counts", "digests")
+_OF_A_NOTE = frozenset(("outcome", "taken", "conditions", *_OPTIONAL, *_OF_A_CALL))
 _OF_A_KERNEL = frozenset(("name", "launches", "seconds"))
 _OF_CONDITIONS = frozenset(("build", "versions", "env", "cpu", "build_log", "workloads"))
 
@@ -30,6 +39,9 @@ def note_json(measurement: Measurement, conditions: list[Conditions]) -> Json:
         "disturbances": [each.name.lower() for each in measurement.disturbances],
         "provisional": measurement.provisional,
         "fault": measurement.fault is not Fault.LIBRARY and measurement.fault,
+        "controls": [float(f"{each:.5g}") for each in measurement.controls],
+        "counts": dict(measurement.counts),
+        "digests": measurement.digests and measurement.digests._asdict(),
     }
     return {
         "outcome": measurement.outcome,
@@ -41,7 +53,8 @@ def note_json(measurement: Measurement, conditions: list[Conditions]) -> Json:
 
 
 def kernel_json(kernel: Kernel) -> Json:
-    return {"name": kernel.name, "launches": kernel.launches, "seconds": kernel.seconds}
+    config = kernel.config._asdict() if kernel.config else {}
+    return {"name": kernel.name, "launches": kernel.launches, "seconds": kernel.seconds, **config}
 
 
 def conditions_json(conditions: Conditions) -> Json:
@@ -64,12 +77,15 @@ def measurement_from(
         raise ValueError("only an outcome of ok has samples")
     if len(percentiles) not in (0, 3):
         raise ValueError("there are three percentiles")
-    facts = note.get("facts", {})
+    facts, counts, digests = (note.get(key, {}) for key in ("facts", "counts", "digests"))
+    samples, controls = _numbers(samples), _numbers(note.get("controls", ()))
+    if min(controls, default=1) <= 0:
+        raise ValueError("a control takes some time")
     return Measurement(
         outcome=outcome,
         version=version,
         taken=parse_date(note["taken"]),
-        samples=_numbers(samples),
+        samples=samples,
         reason=text(note.get("reason", "")),
         kernels=tuple(map(_kernel, note.get("kernels", ()))),
         percentiles=percentiles,
@@ -79,6 +95,10 @@ def measurement_from(
         provisional=bool(note.get("provisional")),
         fault=Fault(note.get("fault", Fault.LIBRARY)),
         extra=unknown(note, _OF_A_NOTE),
+        # A kernreg that knows no controls may have appended samples.
+        controls=controls if len(controls) == len(samples) else (),
+        counts=dict(zip(counts, _whole(counts.values()), strict=True)),
+        digests=Digests(*(text(digests[key]) for key in Digests._fields)) if digests else None,
     )
 
 
@@ -106,7 +126,18 @@ def text(value: object) -> str:
 
 def _kernel(fields: Json) -> Kernel:
     launches, seconds = _numbers((fields["launches"], fields["seconds"]))
-    return Kernel(text(fields["name"]), int(launches), seconds, unknown(fields, _OF_A_KERNEL))
+    config = _config(fields) if "code" in fields else None
+    extra = unknown(fields, _OF_A_KERNEL.union(LaunchConfig._fields if config else ()))
+    return Kernel(text(fields["name"]), int(launches), seconds, extra, config)
+
+
+def _config(fields: Json) -> LaunchConfig:
+    code, *sizes, grid, block = (fields[key] for key in LaunchConfig._fields)
+    return LaunchConfig._make((text(code), *_whole(sizes), _whole(grid), _whole(block)))
+
+
+def _whole(values: Iterable[Any]) -> tuple[int, ...]:
+    return tuple(map(int, _numbers(values)))
 
 
 def _numbers(values: Iterable[Any]) -> tuple[float, ...]:

@@ -67,8 +67,8 @@ def stored_timelines(
             revisions[revision] = None
         for part, measurements in _parts(record, definitions).items():
             own, details = tracks[record.series, part], partial(_details, reread, path, part)
-            for case, each in measurements.items():
-                own[case].append(Point.of(revision, each, details))
+            for case in measurements:
+                own[case].append(Point.of(revision, case, measurements, details))
 
     order, home = sorted(revisions, key=ranking(commits)), commits[-1].home if commits else ""
     places, timelines = {revision.name: at for at, revision in enumerate(order)}, []

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from kernreg.model.kernels import by_short_name
@@ -17,9 +17,16 @@ from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.causes import cause_of
 from kernreg.verdict.changes import Change
 from kernreg.verdict.inputs import ComparisonInputs, comparison_inputs
-from kernreg.verdict.noise import noise_in
+from kernreg.verdict.noise import controlled, noise_in
 
 Json = dict[str, Any]
+
+
+class _Cell(NamedTuple):
+    point: Point
+    inputs: ComparisonInputs | None
+    controlled: tuple[int, float, ComparisonInputs] | None
+    """A number for its model of CPU, and its value and inputs at the usual speed of that."""
 
 
 class SeriesData:
@@ -86,18 +93,18 @@ class SeriesData:
         for revision, *row in zip(timeline.revisions, *columns, strict=True):
             details = timeline.details[revision]()
             cells = zip(timeline.tracks, row, strict=True)
-            yield [cell and _entry(cell[0], cell[1], details.get(case)) for case, cell in cells]
+            yield [cell and _entry(cell, details.get(case)) for case, cell in cells]
 
-    def _column(self, case: Case) -> Iterator[tuple[Point, ComparisonInputs | None] | None]:
+    def _column(self, case: Case) -> Iterator[_Cell | None]:
         """For each revision in turn, so that a long history is never held in this form."""
         track, tests = self._timeline.tracks[case], len(self._timeline.tracks)
         inputs = comparison_inputs(track, noise_in(self._timeline, case), tests)
-        coming = next(pairs := zip(track, inputs, strict=True), None)
+        coming = next(cells := map(_Cell, track, inputs, _controlled(track, tests)), None)
         for revision in self._timeline.revisions:
-            here = coming and coming[0].revision == revision
+            here = coming and coming.point.revision == revision
             yield coming if here else None
             if here:
-                coming = next(pairs, None)
+                coming = next(cells, None)
 
     def _history(self, cases: Sequence[Case]) -> Json:
         """Of one benchmark."""
@@ -174,22 +181,39 @@ def _order(case: Case) -> tuple[str, bool, bool]:
     return workload_of(case), case.metric != Metric.GPU_TIME, not case.is_wall_time
 
 
-def _entry(
-    point: Point, inputs: ComparisonInputs | None, detail: Measurement | None
-) -> Json | list[Any]:
+def _controlled(
+    track: Sequence[Point], tests: int
+) -> Iterator[tuple[int, float, ComparisonInputs] | None]:
+    hosts = {point.control.cpu: point for point in track if point.control}
+    noises = [noise for point in hosts.values() if (noise := controlled(track, point))]
+    columns = (comparison_inputs(track, noise, tests) for noise in noises)
+    for point, *row in zip(track, *columns, strict=True):
+        yield next(((n, noises[n].value(point), own) for n, own in enumerate(row) if own), None)
+
+
+def _entry(cell: _Cell, detail: Measurement | None) -> Json | list[Any]:
     """A value is a list, which is shorter, and any other outcome an object."""
+    point, inputs, finer = cell
     if not inputs:
         untried = point.outcome is Outcome.FAILED and bool(detail and detail.provisional)
         said = {"outcome": point.outcome, "reason": point.reason, "fault": point.fault}
         return said | {"untried": untried}
-    position, *rest = inputs
     kernels = by_short_name(detail.kernels) if detail else {}
-    return [
+    entry = [
         _brief(point.value),
-        [round(position, 6), *(float(f"{each:.4g}") for each in rest)],
+        _rounded(inputs),
         sorted(point.doubts),
         [[short, k.name, k.launches, _brief(k.seconds)] for short, k in kernels.items()],
     ]
+    if finer:
+        host, value, inputs = finer
+        return [*entry, point.code, [host, _brief(value), _rounded(inputs)]]
+    return [*entry, point.code] if point.code else entry
+
+
+def _rounded(inputs: ComparisonInputs) -> list[float]:
+    position, *rest = inputs
+    return [round(position, 6), *(float(f"{each:.4g}") for each in rest)]
 
 
 def _brief(value: float) -> float:

@@ -26,6 +26,10 @@ class Step(NamedTuple):
     size: float = 0.0
     """Of its shift from the good end, and then half the width of that shift's interval."""
     half_width: float = 0.0
+    code: str = ""
+    """A digest of what it launches, if that is known."""
+    timed: bool = True
+    """Or else it has the mark of another step with the same code."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,8 @@ class Symptom:
     """Of a slowdown, as a difference of logarithms."""
     failure: str = ""
     """The kind of a failure, so that a commit which breaks in another way is not taken for it."""
+    codes: tuple[str, ...] = ()
+    """Of the good and the bad end, for as long as their machine code is trusted to tell."""
 
     @classmethod
     def of(cls, finding: Finding) -> "Symptom":
@@ -47,7 +53,9 @@ class Symptom:
         shifts = {c.case: c.shift for c in finding.changes if c.shift}
         kin = (case for case in shifts if case.benchmark == lead.case.benchmark)
         clearest = min(kin, key=lambda case: shifts[case].half_width / shifts[case].size)
-        return cls(clearest, lead.verdict, shifts[clearest].size)
+        change = next(each for each in finding.changes if each.case == clearest)
+        codes = tuple(dict.fromkeys(s.code for s in (change.then, change.now) if s and s.code))
+        return cls(clearest, lead.verdict, shifts[clearest].size, codes=codes if codes[1:] else ())
 
     def by_outcome(self, measured: Measurement) -> Step:
         if measured.outcome is Outcome.OK:
@@ -71,10 +79,16 @@ class Symptom:
             return Step(Mark.SKIPPED, f"disturbed by {' and '.join(sorted(causes))}")
         size, half_width = change.shift.size, change.shift.half_width
         if size >= self.size / 2 and size - half_width > 0:
-            return Step(Mark.BAD, "", size, half_width)
+            return Step(Mark.BAD, "", size, half_width, change.now.code)
         if size < self.size / 2 and size + half_width < self.size:
-            return Step(Mark.GOOD, "", size, half_width)
+            return Step(Mark.GOOD, "", size, half_width, change.now.code)
         return Step(Mark.SKIPPED, "too noisy to tell, which a higher --rounds may mend")
+
+
+def by_code(steps: Mapping[int, Step], code: str) -> Step | None:
+    """As the timed steps with this machine code, if there are any and they agree."""
+    alike = [step for step in steps.values() if code and step.code == code and step.timed]
+    return alike[0]._replace(timed=False) if len({step.mark for step in alike}) == 1 else None
 
 
 def _failure(measured: Measurement) -> str:

@@ -1,12 +1,24 @@
 """Why a case changed, as far as the stored results show."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from statistics import median
 from typing import NamedTuple
 
-from kernreg.model.kernels import by_short_name
-from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Measurement, Metric
+from kernreg.model.control import control_of
+from kernreg.model.kernels import by_short_name, code_of
+from kernreg.model.measurement import (
+    Case,
+    Conditions,
+    Disturbance,
+    Kernel,
+    Measurement,
+    Measurements,
+    Metric,
+)
+from kernreg.model.revision import Revision
+from kernreg.model.timeline import Point
 from kernreg.verdict.changes import Change
 
 # A kernel has a part in a change if it accounts for this share of it.
@@ -26,6 +38,12 @@ class KernelChange(NamedTuple):
     after: Kernel | None
 
     @property
+    def latest(self) -> Kernel:
+        kernel = self.after or self.before
+        assert kernel
+        return kernel
+
+    @property
     def gain(self) -> float:
         """In seconds."""
         then, now = (kernel.seconds if kernel else 0.0 for kernel in self)
@@ -42,6 +60,10 @@ class Cause:
     conditions: Mapping[str, tuple[str | None, str | None]] = field(default_factory=dict)
     """What changed besides the library."""
     disturbances: tuple[Disturbance, ...] = ()
+    counts: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """What one call asks more of the host than it did."""
+    without_code: tuple[Revision, ...] = ()
+    """Of a change on the device, the sides whose machine code is not all known."""
 
 
 def cause_of(change: Change) -> Cause:
@@ -57,16 +79,60 @@ def cause_of(change: Change) -> Cause:
     if not change.shift or not (change.case.is_wall_time or metric in _PLACES):
         return cause
 
-    pairs: dict[Place, tuple[Measurement, Measurement]] = {}
-    for name, where in _PLACES.items():
-        sibling = Case(f"{change.case.workload}.{name}", change.case.params)
-        one, other = (side.get(sibling) for side in sides)
-        if one and other and one.samples and other.samples and one.version == other.version:
-            pairs[where] = one, other
+    pairs = {at: pair for name, at in _PLACES.items() if (pair := measured_pair(change, name))}
     times = {where: (one.value, other.value) for where, (one, other) in pairs.items()}
-    place = _PLACES.get(metric) or _place_of(now.value - then.value, times)
-    kernels = _kernel_changes(*pairs[place]) if place is Place.DEVICE else ()
-    return replace(cause, place=place, times=times, kernels=kernels)
+    if change.shift.control and Place.HOST in pairs:
+        case = _sibling(change, Metric.HOST_TIME)
+        one, other = (_scaled(case, side, change.shift.control) for side in sides)
+        times[Place.HOST] = one, other
+    place = _PLACES.get(metric) or _place_of(change.shift.after - change.shift.before, times)
+    grown = ((name, then.counts.get(name, count), count) for name, count in now.counts.items())
+    counts = {name: (before, after) for name, before, after in grown if after > before}
+    cause = replace(cause, place=place, times=times, counts=counts)
+    if place is not Place.DEVICE:
+        return cause
+    ends = zip((change.then.revision, change.after), pairs[place], strict=True)
+    without_code = tuple(revision for revision, each in ends if not code_of(each.kernels))
+    return replace(cause, kernels=_kernel_changes(*pairs[place]), without_code=without_code)
+
+
+def measured_pair(change: Change, metric: str) -> tuple[Measurement, Measurement] | None:
+    """This metric of the change's shape, before and after, if both have a value."""
+    sibling = _sibling(change, metric)
+    one, other = (side and side.details().get(sibling) for side in (change.then, change.now))
+    if one and other and one.samples and other.samples and one.version == other.version:
+        return one, other
+    return None
+
+
+def same_code(change: Change) -> bool | None:
+    """Whether both sides launch the same machine code in the same sizes, if that is known."""
+    codes = [code_of(each.kernels) for each in measured_pair(change, Metric.GPU_TIME) or ()]
+    return codes[0] == codes[1] if codes and all(codes) else None
+
+
+def same_output(then: Point | None, now: Point) -> bool | None:
+    """Whether both give the same bits. None unless both are repeatable, and had equal inputs."""
+    if then and then.digests and now.digests and then.digests.reference == now.digests.reference:
+        return then.digests.output == now.digests.output
+    return None
+
+
+def paired(before: Sequence[Kernel], after: Sequence[Kernel]) -> list[KernelChange]:
+    """Those that are launched just as they were, and the rest by their short names."""
+    later = {each.identity: each for each in after if each.config}
+    kept = {k.identity: KernelChange(k, later[k.identity]) for k in before if k.identity in later}
+    then, now = (by_short_name(k for k in own if k.identity not in kept) for own in (before, after))
+    return [*kept.values(), *(KernelChange(then.get(n), now.get(n)) for n in {**then, **now})]
+
+
+def _sibling(change: Change, metric: str) -> Case:
+    return Case(f"{change.case.workload}.{metric}", change.case.params)
+
+
+def _scaled(case: Case, among: Measurements, seconds: float) -> float:
+    control, samples = control_of(case, among), among[case].samples
+    return median(control.scaled(samples, seconds) if control else samples)
 
 
 def _place_of(gain: float, times: Mapping[Place, tuple[float, float]]) -> Place | None:
@@ -78,9 +144,8 @@ def _place_of(gain: float, times: Mapping[Place, tuple[float, float]]) -> Place 
 
 
 def _kernel_changes(then: Measurement, now: Measurement) -> tuple[KernelChange, ...]:
-    before, after = by_short_name(then.kernels), by_short_name(now.kernels)
     least = _PART * abs(now.value - then.value)
-    changes = (KernelChange(before.get(name), after.get(name)) for name in {**before, **after})
+    changes = paired(then.kernels, now.kernels)
     parts = (c for c in changes if not (c.before and c.after) or abs(c.gain) >= least)
     return tuple(sorted(parts, key=lambda change: -abs(change.gain)))
 

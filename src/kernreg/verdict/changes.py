@@ -43,6 +43,8 @@ class Shift:
     """As a difference of logarithms, which still has a meaning where there is no ratio."""
     half_width: float
     """Half the width of the interval around `size`."""
+    control: float = 0.0
+    """If set, both values are as they would be on a host whose control takes these seconds."""
 
     @property
     def ratio(self) -> float | None:

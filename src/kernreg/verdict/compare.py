@@ -12,11 +12,13 @@ from kernreg.model.timeline import Point, Timeline
 from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.inputs import ALONE, FALSE_REPORT, thresholds
-from kernreg.verdict.noise import Noise, noise_in
+from kernreg.verdict.noise import Noise, controlled, noise_in
 from kernreg.verdict.student import critical
 
 # A change is confirmed with this many processes a side, if there are rounds left.
 _FEWEST_SAMPLES = 3
+# Equal machine code settles a doubt about a change of up to these seconds, or up to the margin.
+_SLIGHT = 0.3e-6
 # Gives the cases to measure again, from the verdicts so far and the base's samples.
 Unsettled = Callable[[Sequence[Change], Record], list[Case]]
 _Measure = Callable[[Sequence[Case]], Sequence[Record]]
@@ -35,13 +37,15 @@ class Judge:
 
     def changes(self, base: Record, head: Record) -> list[Change]:
         """Of the cases that both have, less those that `base` skips and `head` does not break."""
-
-        def point(record: Record, case: Case) -> Point:
-            return Point.of(record.revision, record.measurements[case], lambda: record.measurements)
-
-        shared = filter(base.measurements.__contains__, head.measurements)
-        judged = (self._judge(case, point(base, case), point(head, case)) for case in shared)
+        shared = list(filter(base.measurements.__contains__, head.measurements))
+        judged = map(self._judge, shared, self._points(base, shared), self._points(head, shared))
         return [change for change in judged if change]
+
+    def _points(self, record: Record, cases: Sequence[Case]) -> list[Point]:
+        """A shape's other metrics bear on each case, even if they were not asked for."""
+        stored = self.timeline.details.get(record.revision, dict)()
+        among = {**stored, **record.measurements}
+        return [Point.of(record.revision, case, among, lambda: among) for case in cases]
 
     def _judge(self, case: Case, then: Point, now: Point) -> Change | None:
         change = Change(case, Verdict.BETTER, then, now)
@@ -52,7 +56,7 @@ class Judge:
             fault = fault_of(case, now, then if then.samples else None)
             return replace(change, verdict=OF_OUTCOME[now.outcome], standing=standing, fault=fault)
         if then.outcome is Outcome.OK:
-            change = self._weigh(change, then, now)
+            change = self._by_best_rules(change, then, now)
         elif then.outcome is Outcome.FAILED and then.details()[case].provisional:
             remedy = f"No kernel of {then.revision.label} ran. Mend that, and measure it again."
             change = replace(change, verdict=Verdict.UNSURE, remedy=remedy)
@@ -64,24 +68,36 @@ class Judge:
             return replace(change, verdict=Verdict.WORSE, remedy="")
         return None if then.outcome is Outcome.SKIPPED else change
 
-    def _weigh(self, change: Change, then: Point, now: Point) -> Change:
-        noise = noise_in(self.timeline, change.case)
+    def _by_best_rules(self, change: Change, then: Point, now: Point) -> Change:
+        """Those for controlled times, if both sides are such."""
+        plain = self._weigh(change, noise_in(self.timeline, change.case), then, now)
+        finer = controlled(self.timeline.tracks.get(change.case, (then, now)), now)
+        if not (finer and finer.covers(then) and finer.covers(now)):
+            return plain
+        # A library that slows its whole process slows the control too, as only interleaving shows.
+        fine = self._weigh(change, finer, then, now)
+        hidden = self.interleaved and plain.verdict is Verdict.WORSE and not fine.verdict.bad
+        return plain if hidden else fine
+
+    def _weigh(self, change: Change, noise: Noise, then: Point, now: Point) -> Change:
+        before, after = noise.value(then), noise.value(now)
         gain, error, degrees_of_freedom = self._evidence(change.case, noise, then, now)
-        size, margin = abs(gain), noise.margin_at(then.value)
+        size, margin = abs(gain), noise.margin_at(before)
         half_width, alone = (
             critical(chance, degrees_of_freedom) * error
             for chance in (FALSE_REPORT / self.tests, ALONE)
         )
-        change = replace(change, shift=Shift(then.value, now.value, gain, half_width))
+        change = replace(change, shift=Shift(before, after, gain, half_width, noise.control))
 
-        low = noise.position(min(then.value, now.value))
+        low = noise.position(min(before, after))
         smallest = noise.smallest + (0 if self.interleaved else noise.run_bias_at(low))
         if size >= max(smallest, half_width):
             slower, faster = (now, then) if gain > 0 else (then, now)
             change = replace(change, verdict=Verdict.WORSE if slower is now else Verdict.BETTER)
             return doubted(change, slower, faster.doubts)
         suspect = size >= max(noise.smallest, alone)
-        if not suspect and size + alone <= margin:
+        slight = size <= margin or abs(after - before) <= _SLIGHT
+        if (not suspect and size + alone <= margin) or (slight and then.code == now.code != ""):
             return replace(change, verdict=Verdict.SAME)
 
         # By how much the error must shrink, to prove a change of this size or to rule one out.

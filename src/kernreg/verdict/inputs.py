@@ -36,7 +36,7 @@ class ComparisonInputs(NamedTuple):
 
 def thresholds(track: Sequence[Point], noise: Noise) -> Callable[[str], StepThreshold]:
     """For the name of a head, how much the history scatters from run to run."""
-    valued = [point for point in track if point.samples]
+    valued = list(filter(noise.covers, track))
     readings = list(map(noise.read, valued))
     if len(valued) > _SHORT:
         whole = find_levels(readings, noise)[1]
@@ -53,10 +53,10 @@ def thresholds(track: Sequence[Point], noise: Noise) -> Callable[[str], StepThre
 def comparison_inputs(
     track: Sequence[Point], noise: Noise, tests: int
 ) -> Iterator[ComparisonInputs | None]:
-    """One for each point, in a report of `tests` cases. None where there is no value."""
+    """One for each point, in a report of `tests` cases. None where `noise` covers no value."""
     threshold_for = thresholds(track, noise)
     for point in track:
-        if not point.samples:
+        if not noise.covers(point):
             yield None
             continue
         (position, error), threshold = noise.read(point), threshold_for(point.revision.name)
@@ -65,7 +65,7 @@ def comparison_inputs(
             error,
             noise.smallest,
             noise.run_bias_at(position),
-            noise.margin_at(point.value),
+            noise.margin_at(noise.value(point)),
             critical(FALSE_REPORT / tests, threshold.degrees_of_freedom) * threshold.scatter,
             critical(ALONE, threshold.degrees_of_freedom) * threshold.scatter,
         )

@@ -12,8 +12,6 @@ from typing import NamedTuple
 from kernreg.verdict.noise import Noise, Reading
 from kernreg.verdict.student import critical
 
-# The noise model counts for this many points beside those of the history.
-MODEL_POINTS = 8
 # The chance that a series with no step shows one.
 _FALSE_STEP = 0.001
 # A series with outliers is quiet if its typical jump is within this many standard errors. Its
@@ -60,9 +58,9 @@ class StepThreshold:
     run_bias: float
     """A level of one point must differ by this much more; one of two points, by half of it."""
     chance: float
-    scatter: float = 1.0
+    scatter: float
     """How much this series scatters, as a multiple of what the noise model expects."""
-    degrees_of_freedom: int = MODEL_POINTS
+    degrees_of_freedom: int
 
     @cached_property
     def _errors(self) -> float:
@@ -100,12 +98,12 @@ def find_levels(
 
     def fitted(deviations: Sequence[float], degrees_of_freedom: int) -> StepThreshold:
         squares = math.fsum(each * each for each in deviations)
-        scatter = math.sqrt((MODEL_POINTS + squares) / (MODEL_POINTS + degrees_of_freedom))
+        total = noise.known_as + degrees_of_freedom
+        scatter = math.sqrt((noise.known_as + squares) / total)
         if not quiet:  # the model must not make a noisy series look steady
             scatter = max(scatter, math.sqrt(squares / max(1, degrees_of_freedom)))
         if not noise.outliers:
             scatter = min(scatter, noise.widest)
-        total = MODEL_POINTS + degrees_of_freedom
         return StepThreshold(noise.smallest, run_bias, chance, scatter, total)
 
     # Jumps far beyond the typical one may be steps.

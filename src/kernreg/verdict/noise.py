@@ -4,7 +4,9 @@ Spreads and changes are differences of logarithms, so 0.01 is about 1%.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from statistics import median, median_low
 from typing import NamedTuple
 
 from kernreg.model.measurement import Case, Metric
@@ -18,6 +20,10 @@ _MEDIAN_VARIANCE = 1.5
 # The share of plain asv's own interval that tells how far a result may be off.
 _WIDTH_WEIGHT = 0.04
 _HUGE = 1e300
+# A call does not follow its control exactly. This share of a scaling counts as its error.
+_MISMATCH = 0.1
+# No host has been seen to swing further. A slower control may be the doing of the library.
+_WIDEST_SWING = math.log(2)
 
 
 class Reading(NamedTuple):
@@ -39,6 +45,8 @@ class Noise:
     """The usual spread between runs, which all the processes of one run share."""
     widest: float = 1.0
     """A history that jumps about by more than this many standard errors has really changed."""
+    known_as: int = 8
+    """The usual spreads count for this many points beside those of a history."""
     jitter: float = 0.0
     """In the metric's unit. It adds to both spreads, and so tells on small values."""
     drifts: bool = False
@@ -49,6 +57,18 @@ class Noise:
     """A run is one process, so now and then one lands far from the rest."""
     negligible: float = 1e-18
     """Values below this count as zero."""
+    control: float = 0.0
+    """If set, times are read as they would be beside a control of these seconds, on this `cpu`."""
+    cpu: str = ""
+
+    def covers(self, point: Point) -> bool:
+        if not self.control:
+            return bool(point.samples)
+        alike = point.control is not None and point.control.cpu == self.cpu
+        return alike and self._scaling(point) <= _WIDEST_SWING
+
+    def value(self, point: Point) -> float:
+        return median(self._samples(point)) if self.control else point.value
 
     def position(self, value: float) -> float:
         """A logarithm that can also take zero and negative values."""
@@ -56,16 +76,16 @@ class Noise:
 
     def read(self, point: Point, *, interleaved: bool = False) -> Reading:
         """Interleaved versions share their run, and with it that run's offset."""
-        value, count = point.value, len(point.samples)
+        value, count = self.value(point), len(point.samples)
         if not self.process:
             doubt = _WIDTH_WEIGHT * self._share(point.width, value)
             return Reading(self.position(value), math.hypot(self.run, doubt))
-        positions = list(map(self.position, point.samples))
+        positions = list(map(self.position, self._samples(point)))
         mean, jitter = math.fsum(positions) / count, self._share(self.jitter, value)
         squares = math.fsum((each - mean) ** 2 for each in positions)
         usual = _USUAL_SAMPLES * (self.process**2 + (jitter / 2) ** 2)
         spread = max((squares + usual) / (count - 1 + _USUAL_SAMPLES), squares / max(1, count - 1))
-        variance = _MEDIAN_VARIANCE * spread / count
+        variance = _MEDIAN_VARIANCE * spread / count + (_MISMATCH * self._scaling(point)) ** 2
         if not interleaved:
             variance += self.run**2 + jitter**2 + self.drifts * spread
         return Reading(self.position(value), math.sqrt(variance))
@@ -78,6 +98,14 @@ class Noise:
     def margin_at(self, value: float) -> float:
         return max(self.margin, 5 * self._share(self.jitter, value))
 
+    def _samples(self, point: Point) -> tuple[float, ...]:
+        control = point.control if self.control else None
+        return control.scaled(point.samples, self.control) if control else point.samples
+
+    def _scaling(self, point: Point) -> float:
+        control = point.control if self.control else None
+        return abs(math.log(control.value / self.control)) if control else 0.0
+
     def _share(self, amount: float, value: float) -> float:
         return amount / max(abs(value), amount, self.negligible)
 
@@ -87,6 +115,7 @@ DEVICE = Noise(smallest=0.01, margin=0.02, process=0.002, run=0.002, widest=5, j
 HOST = Noise(
     smallest=0.05, margin=0.25, process=0.03, run=0.02, widest=3, drifts=True, run_bias=_OF_HOSTS
 )
+CONTROLLED = Noise(smallest=0.05, margin=0.15, process=0.025, run=0.008, widest=3, known_as=24)
 FIRST_CALL = Noise(smallest=0.2, margin=0.4, process=0.05, run=0.06, widest=2, drifts=True)
 MEMORY = Noise(smallest=0.01, margin=0.02, process=0.001, negligible=1)
 # Another order of summation changes the error a little, and that is no news.
@@ -109,3 +138,12 @@ def noise_in(timeline: Timeline, case: Case) -> Noise:
     points = timeline.tracks.get(case, ()) if case.metric == Metric.GPU_TIME else ()
     independent = not timeline.plain or any(len(point.samples) > 1 for point in points)
     return _BY_METRIC.get(case.metric, HOST) if independent else PLAIN_ASV
+
+
+def controlled(points: Iterable[Point], newest: Point) -> Noise | None:
+    """At the usual speed of the host of `newest`, among these. None if that has no control."""
+    if not newest.control:
+        return None
+    cpu = newest.control.cpu
+    controls = [p.control.value for p in points if p.control and p.control.cpu == cpu]
+    return replace(CONTROLLED, control=median_low(controls or [newest.control.value]), cpu=cpu)

@@ -13,7 +13,7 @@ from kernreg.model.timeline import Point, Timeline
 from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.levels import Level, StepThreshold, find_levels
-from kernreg.verdict.noise import Noise, noise_in
+from kernreg.verdict.noise import Noise, controlled, noise_in
 
 # A step is also fixed when no more than this share of it is left, and that is under 5%.
 _LEFT_OVER, _MOST_LEFT_OVER = 0.1, 0.05
@@ -33,11 +33,29 @@ def _undisturbed_steps(case: Case, points: Sequence[Point], noise: Noise) -> Ite
     counts = Counter(point.doubts for point in points)
     usual = max(counts, key=lambda causes: (counts[causes], -len(causes)))
     calm = [point for point in points if point.doubts <= usual]
-    yield from _steps(case, calm, noise)
+    yield from _steps_by_best_rules(case, calm, noise)
     if (newest := points[-1]) is not calm[-1]:
-        for change in _steps(case, [*calm, newest], noise):
+        for change in _steps_by_best_rules(case, [*calm, newest], noise):
             if change.now is newest and change.verdict is Verdict.WORSE:
                 yield doubted(change, newest, usual)
+
+
+def _steps_by_best_rules(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change]:
+    """Controlled times are judged among themselves, and a step to or from any other as ever."""
+    latest = next((point for point in reversed(points) if point.control), None)
+    finer = latest and controlled(points, latest)
+    if not finer:
+        yield from _steps(case, points, noise)
+        return
+    covered = {point.revision: point for point in points if finer.covers(point)}
+    places = {point.revision: at for at, point in enumerate(points)}
+    coarse = [c for c in _steps(case, points, noise) if not {c.before, c.after} <= covered.keys()]
+    yield from coarse
+    for step in _steps(case, list(covered.values()), finer):
+        assert step.before
+        span = range(places[step.before] + 1, places[step.after] + 1)
+        if not any(c.verdict is step.verdict and places[c.after] in span for c in coarse):
+            yield step
 
 
 def _steps(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change]:
@@ -47,7 +65,8 @@ def _steps(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change
     for at, (old, new) in enumerate(itertools.pairwise(levels)):
         then, now = (points[level.start : level.stop] for level in (old, new))
         size = new.position - old.position
-        shift = Shift(_value(then), _value(now), size, threshold.half_width(old, new))
+        before, after = (median(map(noise.value, side)) for side in (then, now))
+        shift = Shift(before, after, size, threshold.half_width(old, new), noise.control)
         change = Change(case, Verdict.BETTER, then[-1], now[0], shift)
         if size > 0:
             change = replace(change, verdict=Verdict.WORSE)
@@ -66,10 +85,6 @@ def _close(one: Level, other: Level, step: float, threshold: StepThreshold) -> b
     gap = abs(one.position - other.position)
     within_noise = gap < step / 2 and threshold.distance(one, other) < 1
     return within_noise or gap <= min(_LEFT_OVER * step, _MOST_LEFT_OVER)
-
-
-def _value(points: Sequence[Point]) -> float:
-    return median(point.value for point in points)
 
 
 def _breakages(case: Case, track: Sequence[Point]) -> Iterator[Change]:

@@ -13,9 +13,15 @@ _MOST_BLOCKS = 1000
 
 def requested_bytes(which: str) -> int:
     """The `current` or the `peak`, less the rounding, which depends on the blocks that are free."""
-    stats = torch.cuda.memory_stats()
-    kind = "allocated_bytes" if stats and _is_the_drivers() else "requested_bytes"
-    return int(stats.get(f"{kind}.all.{which}", 0))
+    if not (stats := torch.cuda.memory_stats_as_nested_dict()):
+        return 0
+    return int(stats["allocated_bytes" if _is_the_drivers() else "requested_bytes"]["all"][which])
+
+
+def allocations() -> int:
+    """So far. The driver's allocator keeps no count."""
+    stats = torch.cuda.memory_stats_as_nested_dict()
+    return int(stats["allocation"]["all"]["allocated"]) if stats else 0
 
 
 def fill_free_memory(byte: int) -> None:

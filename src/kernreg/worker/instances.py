@@ -21,6 +21,8 @@ _QUICK_SETUP = 0.005
 # A first setup also allocates and loads, so it may take this many times as long.
 _COLD_SETUP = 10
 _ROOM = 1 << 30
+# Enough for the first batch of calls, and the most seconds to spend on making them ahead.
+_AHEAD, _AHEAD_SECONDS = 15, 0.03
 
 
 class Instances:
@@ -28,6 +30,7 @@ class Instances:
         """If it `renews`, each call gets a `setup` of its own."""
         self.workload, self.params, self._renews = workload, params, renews
         self._instances: list[Workload] = []
+        self._unused: list[Call] = []
         self._fastest_setup = math.inf
         self._blank = dict(vars(workload))
         before = requested_bytes("current")
@@ -40,22 +43,34 @@ class Instances:
     def call(self) -> Call:
         return Call(self.workload, self.params, self._renew if self._renews else None)
 
+    def place_ahead(self) -> None:
+        """Make the first of the `placements` now."""
+        until = time.perf_counter() + _AHEAD_SECONDS
+        while len(self._unused) < _AHEAD and time.perf_counter() < until and self._can_place():
+            self._unused.append(self._placed())
+
     def placements(self) -> Iterator[Callable[[], Any]]:
         """The call, without end. Earlier inputs are kept, so that new ones land elsewhere."""
         call = self.call
         while True:
             for _ in range(_CALLS_ON_EACH):
                 yield call.ready()
-            held = len(self._instances)
-            quick = self._fastest_setup < _QUICK_SETUP * (_COLD_SETUP if held == 1 else 1)
-            if quick and not self._renews and (held + 1) * self.input_memory <= _ROOM:
-                self._set_up(instance := type(self.workload)())
-                (call := Call(instance, self.params)).warm_up()
+            if self._unused or self._can_place():
+                (call := self._unused.pop() if self._unused else self._placed()).warm_up()
 
     def tear_down(self) -> None:
         while self._instances:
             if teardown := getattr(self._instances.pop(), "teardown", None):
                 teardown(*self.params)
+
+    def _can_place(self) -> bool:
+        held = len(self._instances)
+        quick = self._fastest_setup < _QUICK_SETUP * (_COLD_SETUP if held == 1 else 1)
+        return quick and not self._renews and (held + 1) * self.input_memory <= _ROOM
+
+    def _placed(self) -> Call:
+        self._set_up(instance := type(self.workload)())
+        return Call(instance, self.params)
 
     def _set_up(self, instance: Workload) -> None:
         torch.manual_seed(0)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kernreg.errors import Fault
-from kernreg.model.measurement import Gpu, Kernel, Outcome, Params, Timer
+from kernreg.model.measurement import Digests, Gpu, Kernel, Outcome, Params, Timer
 from kernreg.model.specs import WorkloadSpec
 
 # On this signal a worker prints its stack, and ends.
@@ -70,6 +70,8 @@ class Load:
 
     suite: Suite
     workload: str
+    records: bool = False
+    """Watch all machine code that is loaded from now on, to record launches later."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,27 @@ class Take:
     check: bool
     renews: bool = False
     """Set the workload up anew for each call, as an earlier sample had to."""
+
+
+@dataclass(frozen=True)
+class Prepare:
+    """Do ahead the part of this Take that is not timed, which all workers can do at once.
+
+    Answered with whether that is done, and kept for the Take.
+    """
+
+    take: Take
+
+    @property
+    def suite(self) -> Suite:
+        return self.take.suite
+
+
+@dataclass(frozen=True)
+class Release:
+    """Drop what is prepared, and give back the GPU's memory. Answered with None."""
+
+    suite: Suite
 
 
 @dataclass(frozen=True)
@@ -120,9 +143,15 @@ class Sample:
     problems: Mapping[str, Problem] = field(default_factory=dict)
     """Of single metrics."""
     renewed: bool = False
+    control: float = 0.0
+    """The time of the control call, if one was taken beside host and wall time."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    digests: Digests | None = None
+    cores: float = 0.0
+    """How many a first call kept busy."""
 
 
-Request = Import | Describe | Probe | Load | Start | Take
+Request = Import | Describe | Probe | Load | Start | Take | Prepare | Release
 
 
 def _modules_in(folder: Path, prefix: str) -> Iterator[str]:

@@ -13,33 +13,44 @@ from typing import Any
 
 import torch
 
-from kernreg.model.measurement import Metric, Outcome, Timer
+from kernreg.model.measurement import Metric, Outcome, Params, Timer
 from kernreg.model.sampling import Sampling
 from kernreg.worker.call import uses_autograd
 from kernreg.worker.checks.kept import reference_file
 from kernreg.worker.checks.reference import ReferenceCheck
 from kernreg.worker.faults import Mistake, problem_of
 from kernreg.worker.instances import Instances
-from kernreg.worker.messages import Load, Probe, Problem, Sample, Start, Take
+from kernreg.worker.launches import recorder
+from kernreg.worker.launches.recorder import Launch
+from kernreg.worker.messages import Load, Prepare, Probe, Problem, Release, Sample, Start, Take
 from kernreg.worker.shapes import per_version, shapes_of, values_of
 from kernreg.worker.suite import load_workload
 from kernreg.worker.timers.spans import DeviceTime
 from kernreg.worker.trial import DEVICE_TIMERS, Trial
-from kernreg.workload import Workload, wall_metric
+from kernreg.workload import Workload, WrongOutput, wall_metric
 
 # Under cudaMallocAsync, freeing memory in a spoilt context aborts the process before it has
 # answered. The error that spoilt it is kept, and its frames keep the tensors.
 _spoilt_by: list[Exception] = []
+_prepared: dict[Take, Trial] = {}
+# Recorded as a shape is checked, for when its device time is taken.
+_launches: dict[tuple[str, Params], list[Launch]] = {}
+# Prepared workers hold their inputs all at once, each in this share of the GPU's memory at most.
+_SHARE = 1 / 48
 
-_Request = Probe | Load | Start | Take
+_Request = Probe | Load | Start | Take | Prepare | Release
 
 
 def answer(request: _Request) -> object:
+    # Between prepared shapes the allocator keeps its memory, which is slow to get and to free.
+    ahead = isinstance(request, Prepare) or (isinstance(request, Take) and request in _prepared)
     try:
         match request:
             case Probe():
                 _probe(request.timer)
-            case Load(suite, name):
+            case Load(suite, name, records):
+                if records:
+                    recorder.start()
                 torch.set_grad_enabled(False)
                 (workload := load_workload(suite, name))().load()
                 return tuple(shapes_of(workload, suite) if per_version(workload) else ())
@@ -47,11 +58,15 @@ def answer(request: _Request) -> object:
                 return _start(request)
             case Take():
                 return _take(request)
+            case Prepare(take):
+                return _prepare(take)
+            case Release():
+                _drop_prepared()
         return None
     except Exception as error:
         return _problem(error, request)
     finally:
-        if isinstance(request, Probe | Take) and not _spoilt_by:
+        if not (isinstance(request, Load | Start) or _spoilt_by or (ahead and _within_share())):
             _release_memory()
 
 
@@ -88,14 +103,60 @@ def _start(request: Start) -> dict[str, str]:
     return versions
 
 
-def _take(request: Take) -> Sample | Problem:
+def _trial(request: Take) -> Trial:
     suite, name = request.suite, request.workload
     workload = load_workload(suite, name)
     params = values_of(request.shape, workload, suite)
     kept = reference_file(suite, name, request.shape) if workload.keep_reference else None
-    check = partial(ReferenceCheck, file=kept)
-    with torch.set_grad_enabled(uses_autograd(workload)):
-        trial = Trial(Instances(workload(), params, renews=request.renews), request.timer, check)
+    instances = Instances(workload(), params, renews=request.renews)
+    trial = Trial(instances, request.timer, partial(ReferenceCheck, file=kept))
+    trial.launches = _launches.get((name, request.shape), ())
+    return trial
+
+
+def _autograd(request: Take) -> contextlib.AbstractContextManager[None]:
+    return torch.set_grad_enabled(uses_autograd(load_workload(request.suite, request.workload)))
+
+
+def _prepare(request: Take) -> bool:
+    _drop_prepared()
+    gc.collect()
+    with _autograd(request):
+        _prepared[request] = trial = _trial(request)
+        try:
+            if request.check:
+                trial.check()
+                trial.observe(timed=_is_timed(trial, request))
+            else:
+                trial.instances.place_ahead()
+                trial.instances.call.warm_up()
+        except WrongOutput:
+            if not trial.workload.in_place:
+                raise
+            return False  # it may only need a setup for each call, which a Take finds out
+    return _within_share()
+
+
+def _drop_prepared() -> None:
+    while _prepared:
+        with contextlib.suppress(Exception):  # it comes again with the Take
+            _prepared.popitem()[1].instances.tear_down()
+
+
+def _within_share() -> bool:
+    if not torch.cuda.is_initialized():
+        return True
+    memory = torch.cuda.get_device_properties(torch.cuda.current_device()).total_memory
+    return bool(torch.cuda.memory_reserved() <= _SHARE * memory)
+
+
+def _is_timed(trial: Trial, request: Take) -> bool:
+    return bool({wall_metric(type(trial.workload)), Metric.HOST_TIME} & {*request.metrics})
+
+
+def _take(request: Take) -> Sample | Problem:
+    with _autograd(request):
+        trial = _prepared.pop(request, None) or _trial(request)
         taken = _to_its_end(trial, request)
         later = isinstance(taken, Problem) and trial.right_at_first and not taken.fatal
         if later and trial.workload.in_place and not request.renews:
@@ -121,13 +182,18 @@ def _to_its_end(trial: Trial, request: Take) -> Sample | Problem:
 
 
 def _sample(trial: Trial, request: Take) -> Sample | Problem:
-    workload, facts = type(trial.workload), {}
+    workload, sample = type(trial.workload), Sample({}, renewed=request.renews)
     if request.check:
-        trial.check(timed=bool({wall_metric(workload), Metric.HOST_TIME} & {*request.metrics}))
+        trial.check()
+        _launches[request.workload, request.shape] = trial.recording.launches
+        if _is_timed(trial, request):
+            sample = replace(sample, counts=trial.counts, control=trial.clock.control)
+            trial.check(timed=True)
         stated = trial.workload.facts(*trial.instances.params)
         if not isinstance(stated, Mapping):
             raise Mistake("it must return a dict of numbers.", workload, "facts")
         facts = {str(name): _finite(value, workload, "facts") for name, value in stated.items()}
+        sample = replace(sample, facts=facts, digests=trial.digests)
 
     values, problems = {}, {}
     for metric in request.metrics:
@@ -140,7 +206,8 @@ def _sample(trial: Trial, request: Take) -> Sample | Problem:
             named = problem.reason if metric in problem.reason else f"{metric}: {problem.reason}"
             problems[metric] = replace(problem, reason=named)
     device = trial.device_time if Metric.GPU_TIME in values else DeviceTime(0)
-    return Sample(values, device.kernels, device.percentiles, facts, problems, request.renews)
+    sample = replace(sample, kernels=device.kernels, percentiles=device.percentiles)
+    return replace(sample, values=values, problems=problems, cores=trial.cores)
 
 
 def _finite(value: Any, workload: type[Workload], method: str) -> float:

@@ -7,7 +7,7 @@ from kernreg.model.timeline import Timeline
 from kernreg.report.changes import explain, reproduce
 from kernreg.report.report import Report
 from kernreg.results.notes import kernel_json
-from kernreg.verdict.causes import Cause, cause_of
+from kernreg.verdict.causes import Cause, cause_of, same_code, same_output
 from kernreg.verdict.changes import Change, Verdict
 
 FORMAT = 1
@@ -52,6 +52,9 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "remedy": change.remedy or None,
         "place": cause.place,
         "kernels": [{"before": then, "after": now} for then, now in kernels],
+        "same_code": same_code(change),
+        "same_output": same_output(change.then, change.now),
+        "counts": cause.counts,
         "conditions": cause.conditions,
         "why": explain(timeline, change, cause),
         "reproduce": reproduce(timeline, change),
@@ -68,9 +71,11 @@ def _doubt(text: str) -> dict[str, Any]:
         **dict.fromkeys(("benchmark", "machine", "after", "unit", "library", "environment"), ""),
         **dict.fromkeys(("before", "ratio", "fixed_in", "subject", "link", "interval", "budget")),
         **dict.fromkeys(("finding", "acknowledged", "remedy", "place", "fault")),
+        **dict.fromkeys(("same_code", "same_output")),
         "params": {},
         "values": [None, None],
         "kernels": [],
+        "counts": {},
         "conditions": {},
         "reproduce": "",
         "verdict": Verdict.UNSURE,

@@ -1,17 +1,15 @@
 """A report as a comment on a pull request."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from kernreg.report.changes import CASE_HEADINGS, case_row
+from kernreg.report.formats.markup import LONGEST_LINE, escaped, fenced, table_head, table_row
 from kernreg.report.report import Report, told
 from kernreg.report.sentences import Sentences
-from kernreg.text import printable
 from kernreg.verdict.changes import Verdict
 
 # GitHub takes 65,536 characters. The rest is room for what a workflow puts around it.
 LIMIT = 60_000
-_LONGEST_LINE = 1000
 
 
 def markdown(report: Report, *, every_case: bool = False) -> str:
@@ -20,29 +18,29 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
     failing = sum(finding.fails for finding in findings)
     verdict = f"{failing} open finding{'s' * (failing > 1)}" if failing else "nothing is worse"
     page = _Page(f"### kernreg: {'no verdict' if report.status == 2 else verdict}\n\n")
-    page.add((f"- **Error:** {_text(each)}\n" for each in report.caveats.doubts), LIMIT // 12)
-    page.add((f"- **Unknown:** {_text(each)}\n" for each in report.caveats.pending), LIMIT // 8)
+    page.add((f"- **Error:** {escaped(each)}\n" for each in report.caveats.doubts), LIMIT // 12)
+    page.add((f"- **Unknown:** {escaped(each)}\n" for each in report.caveats.pending), LIMIT // 8)
     sections = report.sections().items()
     tallies = (f"{t}: {report.tally(t, own)} {report.scope(t, own)}" for t, own in sections)
-    page.add((f"- {_text(each.rstrip())}\n" for each in tallies), LIMIT // 6)
-    page.add((f"- Note: {_text(each)}\n" for each in report.caveats.notes), LIMIT // 4)
+    page.add((f"- {escaped(each.rstrip())}\n" for each in tallies), LIMIT // 6)
+    page.add((f"- Note: {escaped(each)}\n" for each in report.caveats.notes), LIMIT // 4)
 
     entries = [(finding.timeline, Sentences(finding)) for finding in findings]
     rows = (
-        _row(n, e.verdict, t, e.subject, e.revisions, e.extent, e.state)
+        table_row(n, e.verdict, t, e.subject, e.revisions, e.extent, e.state)
         for n, (t, e) in enumerate(entries, 1)
     )
-    head = _head("", "verdict", "series", "what", "where", "change", "state")
+    head = table_head("", "verdict", "series", "what", "where", "change", "state")
     page.add(rows, LIMIT // 2, head)
     page.add((_reasons(n, entry) for n, (_, entry) in enumerate(entries, 1)), LIMIT * 5 // 6)
     if report.compares:
         cases = (
-            _row(finding.timeline.machine, *case_row(finding.timeline, change))
+            table_row(finding.timeline.machine, *case_row(finding.timeline, change))
             for finding in report.findings
             for change in finding.changes
             if every_case or change.verdict is not Verdict.SAME
         )
-        opening = f"\n<details><summary>Cases</summary>\n{_head('machine', *CASE_HEADINGS)}"
+        opening = f"\n<details><summary>Cases</summary>\n{table_head('machine', *CASE_HEADINGS)}"
         page.add(cases, LIMIT, opening, "\n</details>\n")
     return page.text
 
@@ -71,25 +69,5 @@ def _while_they_fit(parts: Iterable[str], room: int) -> Iterator[str]:
 
 
 def _reasons(number: int, entry: Sentences) -> str:
-    body = "\n".join(line[:_LONGEST_LINE] for line in entry.details)
-    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", body))])
-    return (
-        f"\n**{number}.** {entry.verdict}: {_text(entry.subject)}\n{fence}text\n{body}\n{fence}\n"
-    )
-
-
-def _head(*headings: str) -> str:
-    return f"\n{_row(*headings)}|{'---|' * len(headings)}\n"
-
-
-def _row(*cells: object) -> str:
-    return f"| {' | '.join(_text(str(cell)) for cell in cells)} |\n"
-
-
-def _text(text: str) -> str:
-    """Nothing in it is markup, a link, or a mention of a person or an issue."""
-    escaped = re.sub(
-        r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text[:_LONGEST_LINE])
-    )
-    escaped = escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"(?i)[@#]|:(?=\S)|www(?=\.)|gh(?=-\d)", "\\g<0>\u200b", escaped)
+    body = "\n".join(line[:LONGEST_LINE] for line in entry.details)
+    return f"\n**{number}.** {entry.verdict}: {escaped(entry.subject)}\n{fenced(body)}"

@@ -77,7 +77,10 @@ async function resolve(asked, lacks) {
 function judged(each, snapshots) {
   const [stored, now] = snapshots.map((snapshot) => resultIn(snapshot, each.number));
   const then = stored ?? UNMEASURED;
-  return { ...each, then, now, ...(now && judge(then, now, each.budget)) };
+  if (!now) return { ...each, then, now };
+  const change = judge(then, now, each.budget);
+  const [before, after] = change?.overBudget ? [then, now] : atOneSpeed(then, now);
+  return { ...each, then: before, now: after, ...change };
 }
 
 function drawPair(cases, series, base, head) {
@@ -178,6 +181,7 @@ function row(
       valued ? changeInWords(then.value, now.value, unit) : small(now.reason ?? then.reason),
       ratio > 0 && small(intervalInWords([ratio / spread, ratio * spread], unit)),
       overBudget && small(`over its budget of ${quantity(budget, unit)}`),
+      now.host != null && small("at one speed of the host"),
       standing && small(`It was so in ${base.label} too.`),
       doubts?.length && small(`disturbed by ${doubts.join(" and ")}`),
     ],

@@ -20,13 +20,18 @@ function load(path) {
   return loading.get(path);
 }
 
+function reading(value, [position, error, smallest, runBias, margin, sure, suspect]) {
+  return { value, position, error, smallest, runBias, margin, sure, suspect };
+}
+
 /** One case of a version's snapshot. Null if it was not measured. */
 function resultIn(snapshot, number) {
   const entry = snapshot[number] ?? null;
   if (!Array.isArray(entry)) return entry;
-  const [value, [position, error, smallest, fluke, margin, sure, suspect], doubts, kernels] = entry;
+  const [value, inputs, doubts, kernels, code, controlled] = entry;
   return {
-    ...{ outcome: "ok", value, position, error, smallest, fluke, margin, sure, suspect, doubts },
+    ...{ outcome: "ok", ...reading(value, inputs), doubts, code },
+    controlled: controlled && { host: controlled[0], ...reading(controlled[1], controlled[2]) },
     kernels: kernels.map(([short, name, launches, seconds]) => ({
       short,
       name,

@@ -2,6 +2,9 @@
 // with all that needs the history worked out beforehand. A test holds the two together.
 "use strict";
 
+// Equal machine code settles a doubt about a change of up to these seconds, or up to the margin.
+const SLIGHT = 0.3e-6;
+
 /** Null if there is nothing to say, as for a case that both versions skip. */
 function judge(then, now, budget) {
   if (now.outcome === "skipped") return then.outcome === "ok" ? { verdict: "lost" } : null;
@@ -10,11 +13,18 @@ function judge(then, now, budget) {
     return { verdict: now.outcome, standing };
   }
   const change =
-    then.outcome === "ok" ? weigh(then, now) : { verdict: then.untried ? "unsure" : "better" };
+    then.outcome === "ok" ? weigh(...atOneSpeed(then, now)) : { verdict: then.untried ? "unsure" : "better" };
   if (budget != null && now.value >= budget) {
     return { ...change, verdict: "worse", overBudget: true, standing: then.value >= budget };
   }
   return then.outcome === "skipped" ? null : change;
+}
+
+/** Of the host, if both have a control from one model of CPU. */
+function atOneSpeed(...sides) {
+  const [one, other] = sides.map(({ controlled }) => controlled);
+  if (!one || one.host !== other?.host) return sides;
+  return sides.map((side) => ({ ...side, ...side.controlled }));
 }
 
 function weigh(then, now) {
@@ -24,7 +34,7 @@ function weigh(then, now) {
   const [faster, slower] = now.position > then.position ? [then, now] : [now, then];
   const doubts = slower.doubts.filter((cause) => !faster.doubts.includes(cause));
 
-  if (size >= Math.max(faster.smallest + faster.fluke, reach)) {
+  if (size >= Math.max(faster.smallest + faster.runBias, reach)) {
     return {
       size,
       reach,
@@ -33,5 +43,8 @@ function weigh(then, now) {
     };
   }
   const suspect = size >= Math.max(faster.smallest, alone);
-  return { size, reach, verdict: !suspect && size + alone <= then.margin ? "same" : "unsure" };
+  const slight = size <= then.margin || Math.abs(now.value - then.value) <= SLIGHT;
+  const settled = slight && then.code && then.code === now.code;
+  const same = settled || (!suspect && size + alone <= then.margin);
+  return { size, reach, verdict: same ? "same" : "unsure" };
 }

@@ -2,12 +2,16 @@
 
 from typing import Protocol
 
+from kernreg.model.measurement import Digests
+
 
 class Check(Protocol):
     """Of one call. Each step raises WrongOutput, or Mistake if the workload is at fault."""
 
     right_at_first: bool
     """The very first call was right, so a later fault may come of state that it left."""
+    digests: Digests | None
+    """Known once `before_timing` has passed, if its calls gave the same bits."""
 
     def before_timing(self) -> float | None:
         """Returns the relative error, if the output has one."""

@@ -11,7 +11,7 @@ from kernreg.worker.allocator import fill_free_memory
 
 # All ones is NaN in float32, float16, bfloat16 and the usual float8 types, and -1 in integers.
 _POISON_BYTE = 0xFF
-_INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def poison_tensors(outputs: Iterable[Any]) -> None:
@@ -20,7 +20,7 @@ def poison_tensors(outputs: Iterable[Any]) -> None:
         views = [_without_repeats(tensor.detach()) for tensor in _writable(outputs)]
         floats = [each for each in views if _has_nan(each.dtype)]
         others = [each for each in views if not _has_nan(each.dtype)]
-        bits = [t if t.dtype is torch.bool else t.view(_INTEGERS[t.itemsize]) for t in others]
+        bits = [t if t.dtype is torch.bool else t.view(INTEGERS[t.itemsize]) for t in others]
         # Two outputs may be one tensor, so no value is flipped before all are read.
         for view, flipped in [(each, ~each) for each in bits]:
             view.copy_(flipped)

@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 
+from kernreg.model.measurement import Digests
 from kernreg.text import some
 from kernreg.worker.attributes import is_tolerance
 from kernreg.worker.call import Call, uses_autograd
 from kernreg.worker.checks import distribution
+from kernreg.worker.checks.digest import digest_of
 from kernreg.worker.checks.kept import load_reference, save_reference
 from kernreg.worker.checks.outputs import Parts, is_random, leaves, parts_of
 from kernreg.worker.checks.poison import poison_tensors, poisoned_allocations
@@ -41,6 +43,7 @@ class ReferenceCheck:
         self._tolerance = Tolerance.of(call.workload)
         self._expected: Parts = {}
         self.right_at_first = False
+        self.digests: Digests | None = None
         if not is_tolerance(call.workload.tolerance):
             raise self._mistake("it sets a tolerance that is no number from 0 on.", "setup")
 
@@ -69,19 +72,21 @@ class ReferenceCheck:
                 parts = _copied(parts)
                 self._expected = self._fresh_reference()
                 first = self._verify(parts)
-        self.right_at_first = True
+        self.right_at_first, bits = True, self._digest(parts)
         poison_tensors(leaves(output).values())
         self._call.forget_unchanged()
         del output, parts
         output = self._poisoned_call()
         try:
             with self._diagnosing("once its outputs were poisoned, "):
-                second = self._verify(self._parts(output))
+                second = self._verify(parts := self._parts(output))
         except WrongOutput:
             if self._reads(output):
                 raise self._mistake(_NOT_IN_PLACE, wall_metric(type(self._workload))) from None
             raise
-        del output
+        if bits and bits == self._digest(parts):
+            self.digests = Digests(self._digest(self._expected), bits)
+        del output, parts
         with self._diagnosing("over many calls, "):
             self._check_draws()
         return None if first is None or second is None else max(first, second)
@@ -96,6 +101,12 @@ class ReferenceCheck:
             if is_random(wanted):
                 distribution.require_shape(parts[path], wanted)
         return error
+
+    def _digest(self, parts: Parts) -> str:
+        """Of those that the reference has a value for. Empty if any part is random."""
+        if any(map(is_random, self._expected.values())):
+            return ""
+        return digest_of(parts[p] for p, wanted in self._expected.items() if wanted is not None)
 
     def _check_draws(self) -> None:
         draws: dict[str, list[torch.Tensor]] = {

@@ -14,23 +14,29 @@ from kernreg.worker.timers.sampling import collect
 class ClockTimes:
     host: float
     wall: float
+    control: float = 0.0
 
 
 def time_calls(
-    ready: Callable[[], Callable[[], object]], synchronize: Callable[[], None], sampling: Sampling
+    ready: Callable[[], Callable[[], object]],
+    synchronize: Callable[[], None],
+    sampling: Sampling,
+    control: Callable[[], None] | None = None,
 ) -> ClockTimes:
     """Each call starts on an idle device, so a full launch queue never counts as host time.
 
-    `ready` is not timed, and gives the call.
+    `ready` is not timed, and gives the call. The `control` is timed after each.
     """
 
-    def once() -> ClockTimes:
-        call = ready()
+    def timed(call: Callable[[], object]) -> tuple[float, float]:
         start = time.perf_counter()
         call()
         returned = time.perf_counter()
         synchronize()
-        return ClockTimes(returned - start, time.perf_counter() - start)
+        return returned - start, time.perf_counter() - start
+
+    def once() -> ClockTimes:
+        return ClockTimes(*timed(ready()), timed(control)[0] if control else 0.0)
 
     synchronize()
     with _no_collection():
@@ -42,6 +48,7 @@ def time_calls(
     return ClockTimes(
         host=sampling.average([each.host for each in calls]),
         wall=sampling.average([each.wall for each in calls]),
+        control=sampling.average([each.control for each in calls]),
     )
 
 

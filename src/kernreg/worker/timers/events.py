@@ -4,11 +4,13 @@ A spinning kernel blocks the stream until the whole call is queued behind it, so
 do not measure Python. They still add a few microseconds, and count gaps between kernels.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
 from kernreg.model.sampling import Sampling
+from kernreg.worker.launches import recorder
+from kernreg.worker.launches.recorder import Launch
 from kernreg.worker.timers.l2 import flush_l2
 from kernreg.worker.timers.sampling import collect
 from kernreg.worker.timers.spans import DeviceTime, percentiles
@@ -18,7 +20,11 @@ _FIRST_CYCLES = 1 << 19
 _MOST_CYCLES = 1 << 25
 
 
-def device_time(calls: Iterator[Callable[[], object]], sampling: Sampling) -> DeviceTime:
+def device_time(
+    calls: Iterator[Callable[[], object]], sampling: Sampling, launches: Sequence[Launch] = ()
+) -> DeviceTime:
+    """It tells no kernels apart, and has no use for their `launches`."""
+    recorder.stop()
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     cycles = _FIRST_CYCLES
 

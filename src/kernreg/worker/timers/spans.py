@@ -1,11 +1,15 @@
 """From a device's activity records to the time of one call. Pure functions of numbers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import quantiles
 
 from kernreg.model.kernels import summed, typical
-from kernreg.model.measurement import Kernel
+from kernreg.model.measurement import Kernel, LaunchConfig
+
+# For a kernel's name, its launches in the order of one call.
+Configs = Mapping[str, Sequence[LaunchConfig]]
 
 
 @dataclass(frozen=True, order=True)
@@ -15,10 +19,6 @@ class Span:
     start: int
     end: int
     name: str
-
-    @property
-    def launch(self) -> Kernel:
-        return Kernel(self.name, 1, (self.end - self.start) / 1e9)
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,21 @@ def busy_seconds(spans: Iterable[Span]) -> float:
 
 
 def summarise(
-    calls: Sequence[Sequence[Span]], average: Callable[[Sequence[float]], float]
+    calls: Sequence[Sequence[Span]], average: Callable[[Sequence[float]], float], configs: Configs
 ) -> DeviceTime:
     times = [busy_seconds(call) for call in calls]
+    # A kernel that is not launched as often as it was recorded to be has no config in any call.
+    traced = [Counter(span.name for span in call) for call in calls]
+    configs = {n: own for n, own in configs.items() if all(t[n] == len(own) for t in traced)}
     return DeviceTime(
         seconds=average(times),
         percentiles=percentiles(times),
-        kernels=typical(summed(span.launch for span in call) for call in calls),
+        kernels=typical(summed(_kernels(call, configs)) for call in calls),
     )
+
+
+def _kernels(call: Sequence[Span], configs: Configs) -> Iterator[Kernel]:
+    coming = {name: iter(own) for name, own in configs.items()}
+    for span in call:
+        config = next(coming[span.name]) if span.name in coming else None
+        yield Kernel(span.name, 1, (span.end - span.start) / 1e9, config=config)

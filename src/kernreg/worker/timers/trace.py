@@ -3,7 +3,8 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import torch
@@ -11,9 +12,18 @@ from torch._C._autograd import DeviceType
 
 from kernreg.model.sampling import Sampling
 from kernreg.worker.faults import NothingLaunched
+from kernreg.worker.launches import recorder
+from kernreg.worker.launches.recorder import Launch
 from kernreg.worker.timers.l2 import flush_l2
 from kernreg.worker.timers.sampling import collect
-from kernreg.worker.timers.spans import DeviceTime, Span, busy_seconds, split_calls, summarise
+from kernreg.worker.timers.spans import (
+    Configs,
+    DeviceTime,
+    Span,
+    busy_seconds,
+    split_calls,
+    summarise,
+)
 
 # The marker kernels are of two torch functions that no workload is likely to call.
 _OPENER, _CLOSER = "nextafter_kernel", "heaviside_kernel"
@@ -36,9 +46,13 @@ def attached() -> bool:
     return _attached
 
 
-def device_time(calls: Iterator[Callable[[], object]], sampling: Sampling) -> DeviceTime:
+def device_time(
+    calls: Iterator[Callable[[], object]], sampling: Sampling, launches: Sequence[Launch] = ()
+) -> DeviceTime:
+    """`launches` were recorded of an earlier call."""
     global _attached
     _attached = True
+    recorder.stop()
     # Some versions of torch detach after each session, and race with the next one as they do.
     os.environ["TEARDOWN_CUPTI"] = "0"
     for margin in _MARGINS:
@@ -46,7 +60,7 @@ def device_time(calls: Iterator[Callable[[], object]], sampling: Sampling) -> De
             traced = collect(partial(_trace, calls, margin), [busy_seconds], sampling)
             if not any(traced):
                 raise NothingLaunched("the call runs nothing on the device")
-            return summarise(traced, sampling.average)
+            return summarise(traced, sampling.average, _by_name(launches))
     raise RuntimeError("the trace lost its markers")
 
 
@@ -80,6 +94,15 @@ def _trace(
     if 2 * len(traced) < made:
         raise _RecordsLost
     return traced
+
+
+def _by_name(launches: Sequence[Launch]) -> Configs:
+    """The profiler demangles a symbol, unless it is very long."""
+    configs = defaultdict(list)
+    for symbol, config in launches:
+        for name in {symbol, torch._C._demangle(symbol)}:
+            configs[name].append(config)
+    return configs
 
 
 def _idle(seconds: float) -> None:

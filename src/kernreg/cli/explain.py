@@ -1,0 +1,119 @@
+"""`kernreg explain`."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from kernreg.cli.arguments import chosen_library, conclude, here
+from kernreg.cli.judging import NotStored, findings_of, measured, revisions_of, stored
+from kernreg.cli.parser import EXPLAINED
+from kernreg.config.library import Library
+from kernreg.environment.machine import Machine
+from kernreg.environment.sources import source_files
+from kernreg.environment.trees import Trees
+from kernreg.errors import KernregError
+from kernreg.measure.conditions import cache_variables
+from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Case, Metric
+from kernreg.model.revision import Revision
+from kernreg.report.report import told
+from kernreg.report.upstream.kernel_source import SourceDiff, source_diffs
+from kernreg.report.upstream.script import reproducer
+from kernreg.report.upstream.writeup import SCRIPT, WriteUp
+from kernreg.system import cleanup
+from kernreg.system.files import write_text
+from kernreg.system.terminal import remark
+from kernreg.verdict.causes import cause_of
+from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.findings import Finding
+
+
+def explain(args: argparse.Namespace) -> int:
+    workspace, caveats = here(), Caveats()
+    library = chosen_library(workspace, args.library, args)
+    base, head = revisions = revisions_of(workspace, library, args)
+    findings = _findings(library, revisions, args, caveats)
+    status = caveats.status({each.lead.fault for each in findings if each.fails})
+    if not (finding := _gravest(findings)):
+        if not findings:
+            caveats.doubts.append(f"No case ran on both {base} and {head}. Name others.")
+        conclude(caveats)
+        print(f"Nothing surely changed between {base} and {head}, so there is nothing to explain.")
+        if any(each.lead.verdict is Verdict.UNSURE for each in findings):
+            remark("Some cases are unsure. --measure, or a higher --rounds, may settle them.")
+        return status
+
+    finding = _with_machine_code(finding, library, revisions, args, caveats)
+    diffs = _source_diffs(library, Trees(workspace.cache), finding.lead)
+    write_up = WriteUp(library, finding, diffs)
+    script = reproducer(library, finding, cache_variables(library.env))
+    folder = args.output or Path(EXPLAINED, f"{library.name}-{base.label}-{head.label}")
+    write_text(folder / SCRIPT, script)
+    write_text(folder / "report.md", write_up.markdown(script))
+    print(write_up.markdown(), end="")
+    caveats.notes.append(f"Wrote report.md and {SCRIPT} in {folder}. Nothing was sent anywhere.")
+    conclude(caveats)
+    return status
+
+
+def _findings(
+    library: Library, revisions: Sequence[Revision], args: argparse.Namespace, caveats: Caveats
+) -> list[Finding]:
+    if not args.measure:
+        with suppress(NotStored):
+            return findings_of(library, stored(library, revisions, args, caveats), caveats)
+        remark("No case is stored for both, so they are measured now.")
+    return findings_of(library, measured(library, revisions, args, caveats), caveats)
+
+
+def _gravest(findings: Sequence[Finding]) -> Finding | None:
+    """A fault that the base had too is no change, and a retired case has no workload to run."""
+    sure = (each for each in told(findings) if each.lead.verdict is not Verdict.UNSURE)
+    return next((each for each in sure if not (each.lead.standing or each.lead.retired)), None)
+
+
+def _with_machine_code(
+    finding: Finding,
+    library: Library,
+    revisions: Sequence[Revision],
+    args: argparse.Namespace,
+    caveats: Caveats,
+) -> Finding:
+    """Its shapes measured here and now, if the stored results lack what only that can show."""
+    lead, machine = finding.lead, Machine.detect()
+    if not (finding.timeline.tracks and cause_of(lead).without_code):
+        return finding
+    if not machine.gpu or (args.machine or machine.name).lower() != machine.name.lower():
+        caveats.notes.append("On its GPU, this command would also record the machine code.")
+        return finding
+    remark("The stored results lack the machine code, so that shape is measured again.")
+    metrics = (f"{Metric.GPU_TIME}|{Metric.HOST_TIME}", r"time_\w+")
+    shape = re.escape(str(Case("", lead.case.params)))
+    pattern = rf"^{re.escape(lead.case.workload)}\.({'|'.join(metrics)}){shape}$"
+    try:
+        judged = measured(
+            library, revisions, argparse.Namespace(**vars(args) | {"bench": [pattern]}), caveats
+        )
+    except KernregError as error:
+        caveats.notes.append(f"It cannot be measured here, so the stored results stand. {error}")
+        return finding
+    again = (f for f in findings_of(library, judged, caveats) if f.lead.verdict is lead.verdict)
+    if not (confirmed := next(again, None)):
+        caveats.notes.append(f"The change does not show on {machine.name} now. Doubt the report.")
+    return confirmed or finding
+
+
+def _source_diffs(library: Library, trees: Trees, change: Change) -> list[SourceDiff] | str:
+    """Or why the source cannot be had."""
+    kernels = [each for each in cause_of(change).kernels if not each.latest.is_transfer]
+    if not (kernels and change.before):
+        return []
+    with cleanup.scratch() as scratch:
+        try:
+            ends = (change.before, change.after)
+            before, after = (source_files(library, r, trees, scratch / r.label) for r in ends)
+        except KernregError as error:
+            return str(error)
+        return source_diffs(kernels, before, after)

@@ -1,0 +1,29 @@
+"""Pieces of Markdown in which text stays text."""
+
+import re
+
+from kernreg.text import printable
+
+LONGEST_LINE = 1000
+
+
+def fenced(body: str, language: str = "text") -> str:
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", body))])
+    return f"{fence}{language}\n{body}\n{fence}\n"
+
+
+def table_head(*headings: str) -> str:
+    return f"\n{table_row(*headings)}|{'---|' * len(headings)}\n"
+
+
+def table_row(*cells: object) -> str:
+    return f"| {' | '.join(escaped(str(cell)) for cell in cells)} |\n"
+
+
+def escaped(text: str) -> str:
+    """Nothing in it is markup, a link, or a mention of a person or an issue."""
+    text = re.sub(
+        r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text[:LONGEST_LINE])
+    )
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"(?i)[@#]|:(?=\S)|www(?=\.)|gh(?=-\d)", "\\g<0>\u200b", text)

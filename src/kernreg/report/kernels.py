@@ -1,0 +1,69 @@
+"""What became of a kernel between two revisions, in words."""
+
+from collections.abc import Iterator, Sequence
+
+from kernreg.model.kernels import short_name
+from kernreg.model.measurement import Kernel, LaunchConfig
+from kernreg.report.units import duration
+from kernreg.verdict.causes import KernelChange
+
+_AMOUNTS = {
+    "instructions": "instructions",
+    "registers": "registers",
+    "local": "bytes of local memory",
+    "shared": "bytes of shared memory",
+}
+
+
+def in_words(change: KernelChange) -> str:
+    before, after = change
+    if before and after:
+        said = f"{_moved(change)}: {cost(before)} → {cost(after)}{_how(before, after)}"
+    else:
+        said = f"{'vanished' if before else 'appeared'}: {cost(change.latest)}"
+    return f"Kernel {short_name(change.latest.name)} {said}."
+
+
+def briefly(changes: Sequence[KernelChange]) -> str:
+    if all(first := changes[0]):
+        return f"kernel {short_name(first.latest.name)} {_moved(first)}"
+    came = any(not each.before for each in changes)
+    went = any(not each.after for each in changes)
+    if came and went:
+        return "another kernel is launched"
+    return "an extra kernel is launched" if came else "a kernel is no longer launched"
+
+
+def cost(kernel: Kernel) -> str:
+    return duration(kernel.seconds) + f" in {kernel.launches} launches" * (kernel.launches > 1)
+
+
+def extents(sizes: Sequence[int]) -> str:
+    return "×".join(map(str, sizes))
+
+
+def _moved(change: KernelChange) -> str:
+    return "slowed" if change.gain > 0 else "sped up"
+
+
+def _how(before: Kernel, after: Kernel) -> str:
+    clauses = ["other template arguments or parameters"] * (before.name != after.name)
+    if (then := before.config) and (now := after.config):
+        if then == now and now.code and before.launches == after.launches:
+            return ", with the same code and sizes: the arguments or the machine changed"
+        clauses += _differences(then, now)
+    return f", with {', '.join(clauses)}" if clauses else ""
+
+
+def _differences(then: LaunchConfig, now: LaunchConfig) -> Iterator[str]:
+    if not (then.code and now.code):
+        then = then._replace(instructions=now.instructions)
+    elif then.code != now.code and then.instructions == now.instructions:
+        yield "other code of the same length"
+    for field, noun in _AMOUNTS.items():
+        if (old := getattr(then, field)) != (new := getattr(now, field)):
+            word = "more" if new > old else "fewer"
+            yield f"{abs(new - old):,} {word} {noun} ({old:,} → {new:,})"
+    for field in ("grid", "block"):
+        if (old := getattr(then, field)) != (new := getattr(now, field)):
+            yield f"another {field} ({extents(old)} → {extents(new)})"

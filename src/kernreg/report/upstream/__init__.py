@@ -1,0 +1,1 @@
+"""One change, written up for the maintainers of its library."""

@@ -1,0 +1,157 @@
+"""A finding as a bug report, for readers who have never heard of kernreg."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from kernreg.config.library import Library
+from kernreg.model.kernels import short_name
+from kernreg.model.measurement import Kernel, Metric
+from kernreg.model.revision import Revision
+from kernreg.report import changes, kernels
+from kernreg.report.details import labelled
+from kernreg.report.formats.markup import escaped, fenced, table_head, table_row
+from kernreg.report.sentences import Sentences
+from kernreg.report.upstream.kernel_source import SourceDiff
+from kernreg.text import inert
+from kernreg.verdict.causes import cause_of, measured_pair, paired
+from kernreg.verdict.findings import Finding
+
+SCRIPT = "reproduce.py"
+_MOST_ROWS, _MOST_LINES = 12, 200
+_OF_A_LAUNCH = ("code", "instructions", "registers", "local bytes", "shared bytes", "grid", "block")
+# They tell this installation apart, and nothing about the change.
+_INTERNAL = ("recipe", "card")
+
+
+@dataclass(frozen=True)
+class WriteUp:
+    library: Library
+    finding: Finding
+    diffs: Sequence[SourceDiff] | str
+    """Or why the source cannot be had."""
+
+    def markdown(self, script: str = "") -> str:
+        """With the `script` folded in, if it is given."""
+        parts = [*self._summary(), *self._figures(), *self._launches(), *self._counts()]
+        parts += [*self._source(), *self._setup(), *self._steps()]
+        if script:
+            folded = fenced(script.rstrip(), "python")
+            parts.append(f"<details><summary>{SCRIPT}</summary>\n\n{folded}\n</details>")
+        return "\n\n".join(each.strip("\n") for each in parts) + "\n"
+
+    @property
+    def _ends(self) -> tuple[Revision, Revision]:
+        assert self.finding.lead.before
+        return self.finding.lead.before, self.finding.lead.after
+
+    def _summary(self) -> Iterator[str]:
+        timeline, lead, (base, head) = self.finding.timeline, self.finding.lead, self._ends
+        what = "runs again" if lead.now.samples and not lead.shift and not lead.over_budget else ""
+        what = f"{lead.case.workload} {what or Sentences(self.finding).predicate}"
+        yield "# " + escaped(
+            f"{self.library.distribution_of(head)} {head.label}: {what}, against {base.label}"
+        )
+        if shape := labelled(
+            timeline.definitions[lead.case.benchmark].param_names, [lead.case.params]
+        )[1]:
+            yield escaped(f"The call has {shape}.")
+        yield "\n".join(
+            f"- {escaped(each)}" for each in changes.explain(timeline, lead, cause_of(lead))
+        )
+
+    def _figures(self) -> Iterator[str]:
+        timeline, (base, head) = self.finding.timeline, self._ends
+        rows = [changes.case_row(timeline, each) for each in self.finding.changes[:_MOST_ROWS]]
+        yield "## Figures"
+        headings = ("verdict", "case", base.label, head.label, "ratio", "interval")
+        yield table_head(*headings) + "".join(table_row(*row) for row in rows)
+        if self.finding.lead.shift:
+            how = "in separate runs" if timeline.tracks else "in turns, on one machine"
+            yield (
+                f"Each value is the median of {len(self.finding.lead.now.samples)} processes, and "
+                f"the versions were measured {how}. Device time is how long the GPU is busy with "
+                "one call, from a cold L2. Each output was checked against a reference first."
+            )
+
+    def _launches(self) -> Iterator[str]:
+        pair = measured_pair(self.finding.lead, Metric.GPU_TIME)
+        if not (pair and (launches := paired(pair[0].kernels, pair[1].kernels))):
+            return
+        launches.sort(key=lambda each: -abs(each.gain))
+        rows = (
+            table_row(short_name(each.latest.name), end.label, *_cells(kernel))
+            for each in launches[:_MOST_ROWS]
+            for end, kernel in zip(self._ends, each, strict=True)
+        )
+        yield "## Launches"
+        yield table_head("kernel", "version", "time", *_OF_A_LAUNCH) + "".join(rows)
+        if rest := launches[_MOST_ROWS:]:
+            yield f"{len(rest)} more kernels, which moved less, are left out."
+
+    def _counts(self) -> Iterator[str]:
+        then, now = measured_pair(self.finding.lead, Metric.HOST_TIME) or (None, None)
+        if then and now and (names := [name for name in now.counts if name in then.counts]):
+            rows = (table_row(changes.count_name(n), then.counts[n], now.counts[n]) for n in names)
+            yield table_head("in one call", *(end.label for end in self._ends)) + "".join(rows)
+
+    def _source(self) -> Iterator[str]:
+        if self.diffs:
+            yield "## Source"
+        if isinstance(self.diffs, str):
+            yield escaped(f"The source could not be had. {self.diffs}")
+        else:
+            for diff in self.diffs:
+                yield from _shown(diff)
+        base, head = self._ends
+        if link := self.library.diff_url and not head.is_commit and self.library.diff_url:
+            yield f"All changes: <{link.format(before=base.name, after=head.name)}>"
+
+    def _setup(self) -> Iterator[str]:
+        lead, series = self.finding.lead, self.finding.timeline.series
+        assert lead.then
+        assert series
+        sides = (side.details()[lead.case].conditions for side in (lead.then, lead.now))
+        then, now = (
+            {self.library.distribution_of(end): end.name, "GPU": series.machine.get("gpu", "")}
+            | {"CPU": each.cpu, "installed from": each.build, **each.versions, **each.env}
+            for end, each in zip(self._ends, sides, strict=True)
+        )
+        names = (n for n in then | now if n not in _INTERNAL and (then.get(n) or now.get(n)))
+        rows = (table_row(name, then.get(name, ""), now.get(name, "")) for name in names)
+        yield "## Hardware and versions"
+        yield table_head("", "before", "after") + "".join(rows)
+
+    def _steps(self) -> Iterator[str]:
+        base, head = self._ends
+        yield "## To reproduce"
+        yield f"`{SCRIPT}` needs torch, the library, and whatever that imports."
+        commands = []
+        for end in self._ends:
+            name = self.library.distribution_of(end)
+            wanted = f"CHECKOUT_OF_{end.label}" if end.is_commit else f"{name}=={end.name}"
+            commands.append(["pip", "install", "--no-deps", "--target", end.label, wanted])
+        commands.append(["python", SCRIPT, base.label, head.label])
+        yield fenced("\n".join(map(shlex.join, commands)), "sh")
+
+
+def _cells(kernel: Kernel | None) -> list[str]:
+    if not (kernel and (config := kernel.config)):
+        return [kernels.cost(kernel) if kernel else "not launched", *[""] * len(_OF_A_LAUNCH)]
+    code = (config.code, f"{config.instructions:,}") if config.code else ("unknown", "")
+    amounts = (f"{each:,}" for each in (config.registers, config.local, config.shared))
+    return [kernels.cost(kernel), *code, *amounts, *map(kernels.extents, config[-2:])]
+
+
+def _shown(diff: SourceDiff) -> Iterator[str]:
+    if not diff.path:
+        yield escaped(f"The library's files do not define {diff.kernel}.")
+    elif not diff.lines:
+        yield escaped(f"{diff.path}, which defines {diff.kernel}, is unchanged.")
+    else:
+        what = f"is unchanged, but the rest of {diff.path} is not" if diff.of_file else ""
+        yield escaped(f"{diff.kernel} {what or f'changed, in {diff.path}'}:")
+        lines = (line.expandtabs(4) for line in diff.lines[:_MOST_LINES])
+        yield fenced(inert("\n".join(lines)), "diff")
+        if rest := diff.lines[_MOST_LINES:]:
+            yield f"{len(rest):,} more lines are left out."

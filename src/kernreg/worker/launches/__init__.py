@@ -1,0 +1,1 @@
+"""What a call launches, down to its machine code, and what it asks of the host."""
