@@ -38,6 +38,12 @@ def sampled(value, spread=0.002, **fields):
     )
 
 
+def beside_control(value, slowness=1.0, spread=0.01, **fields):
+    """A host time, on a host that takes this many times as long as a quick one."""
+    fields = {"counts": {"synchronisations": 0}, **fields}
+    return sampled(value * slowness, spread, controls=(1e-5 * slowness,) * 5, **fields)
+
+
 def noisy(draw: random.Random, value, spread):
     return ok(*(value * draw.lognormvariate(0, spread) for _ in range(5)))
 

@@ -2,11 +2,14 @@
 
 import math
 import random
+import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from test_machine_code import launching
 
 from kernreg.jobs.checkpoint import Checkpoint
 from kernreg.jobs.search import Search
@@ -50,18 +53,25 @@ def test_a_long_run_of_broken_commits_is_leapt():
     assert len(walk(1000, 900, set(range(400, 600)))) - 2 < 25
 
 
-def search(times, draw, tmp_path, spread=0.002):
+def search(times, draw, tmp_path, spread=0.002, codes=None, timed=None):
     """The real search and verdicts, with made-up samples in the place of workers."""
     line = [release(str(number)) for number in range(len(times))]
 
+    def taken(revision):
+        at = line.index(revision)
+        kernels = launching(times[at], code=codes[at]).kernels if codes else ()
+        return replace(noisy(draw, times[at], spread), kernels=kernels)
+
     def judge(base, head, cases, unsettled):
+        if timed is not None:
+            timed.append(int(head.name))
+
         def measure(_):
-            samples = (noisy(draw, times[line.index(each)], spread) for each in (base, head))
-            return [record(e.name, {DEVICE: s}) for e, s in zip((base, head), samples, strict=True)]
+            return [record(each.name, {DEVICE: taken(each)}) for each in (base, head)]
 
         return settle(measure, cases, Judge(TIMELINE, {}, 1), 3, unsettled)
 
-    session = SimpleNamespace(content=str)
+    session = SimpleNamespace(content=str, measure=lambda each, _, quick: {DEVICE: taken(each)})
     pairs = SimpleNamespace(judge=judge, session=session, cases=[DEVICE], timeline=TIMELINE)
     pairs.install_error = lambda _: None
     checkpoint = Checkpoint(tmp_path / "checkpoint.json")
@@ -86,6 +96,35 @@ def test_three_percent_is_placed_under_noise_and_never_misplaced(tmp_path):
 def test_a_lesser_slowdown_on_the_way_is_passed_over(tmp_path):
     times = [1e-4] * 5 + [1.05e-4] * 15 + [2e-4] * 12
     assert search(times, random.Random(0), tmp_path) == ([20], True)
+
+
+@pytest.mark.parametrize(
+    ("codes", "expected"),
+    [
+        ("a" * 21 + "b" * 11, [31, 21]),
+        ("a" * 10 + "b" * 11 + "c" * 11, [31, 15, 21]),
+        ("a" * 32, [31, 15, 23, 19, 21, 20, 21]),
+        ("a" * 5 + "b" * 27, [31, 5, 15, 23, 19, 21, 20, 21]),
+    ],
+    ids=["the code tells", "a third code", "the arguments changed", "the code misleads"],
+)
+def test_a_commit_is_timed_only_where_its_code_does_not_tell(tmp_path, codes, expected):
+    times, timed = [1e-4] * 21 + [1.1e-4] * 11, []
+    assert search(times, random.Random(0), tmp_path, codes=codes, timed=timed) == ([21], True)
+    assert timed == expected
+
+
+def test_a_checkpoint_keeps_codes_and_opens_without_them(tmp_path):
+    path, symptom = (
+        tmp_path / "checkpoint.json",
+        Symptom(DEVICE, Verdict.WORSE, 0.1, "", ("a", "b")),
+    )
+    (written := Checkpoint(path)).start(symptom, [], 9)
+    written.add(4, Step(Mark.GOOD, code="a", timed=False), measured=True)
+    assert (Checkpoint(path).symptom, Checkpoint(path).steps) == (symptom, written.steps)
+    path.write_text(re.sub(r', "(codes?|timed)": (\[.*?\]|[^,}]*)', "", path.read_text()))
+    assert Checkpoint(path).symptom == replace(symptom, codes=())
+    assert Checkpoint(path).steps[4] == Step(Mark.GOOD)
 
 
 def test_a_slow_creep_is_blamed_on_no_commit(tmp_path):

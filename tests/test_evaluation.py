@@ -7,13 +7,15 @@ import pytest
 from evaluation.regressions.__main__ import rates
 from evaluation.regressions.planted import quiet_histories
 from evaluation.regressions.project import Project, Step
-from evaluation.timer import agreement, costs, tables
+from evaluation.timer import agreement, costs, hosts, tables
 from evaluation.timer.__main__ import attention_only
 from evaluation.timer.harness import Harness
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
 from kernreg.measure.discovery import discover
+from kernreg.results.notes import note_json
+from stored import beside_control
 from support import NUMPY_BENCH, ROOT, needs_numpy_bench, release
 
 
@@ -71,6 +73,24 @@ def test_the_tables_give_each_timer_its_value_and_spread():
     text = tables.render(figures)
     assert "| 8 MiB multiply | 2.00 | 1.00, 1.00% | 100.0, 10.00% |" in text
     assert "| spread between single processes | 0.00%, 0.00% | 10.00%, 10.00% |" in text
+
+
+def test_host_times_are_tallied_with_their_controls_and_without():
+    def run(slowness):
+        for call in ("torch", "triton", "cublas", "layer"):
+            for extra, seconds in (("none", 2e-5), ("planted", 2.3e-5)):
+                each = beside_control(seconds, slowness)
+                shape, note = (repr(call), repr(extra)), note_json(each, [each.conditions])
+                yield "kernels.Short.track_host_time", shape, each.samples, note
+                yield "kernels.Short.track_gpu_time", shape, [1e-4] * 5, note | {"controls": []}
+
+    table = {name: cells for name, *cells in hosts.rows([run(1), run(1.2), run(1.4)])}
+    assert table["spread of host time between runs: median, worst"] == [
+        "16.7%, 16.7%",
+        "0.0%, 0.0%",
+    ]
+    assert table["15% more host time, found"] == ["0 of 24 (0.0%)", "24 of 24 (100.0%)"]
+    assert table["times left unsure"][1] == "0 of 24 (0.0%)"
 
 
 @needs_numpy_bench

@@ -120,7 +120,7 @@ def test_device_time_moves_to_new_equal_inputs_only_if_they_are_quick(
         def teardown(self):
             ended.append(self)
 
-    def timer(calls, sampling):
+    def timer(calls, sampling, launches):
         return [call() for call in itertools.islice(calls, 12)]
 
     monkeypatch.setattr(instances, "_QUICK_SETUP", 0.05)

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
+from test_machine_code import launching
 
 from browsing import compared, open_page, rows_of, verdicts
 from evaluation.regressions.project import Project, long_project
 from kernreg.errors import Fault
-from kernreg.model.measurement import Case, Disturbance, Kernel, Outcome
+from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Outcome
 from stored import DEVICE, ERROR, HOST, MEMORY, WALL, noisy, problem, sampled
 from support import SERIES, ok
 
@@ -135,10 +136,22 @@ def test_the_page_and_the_command_agree_on_any_results(page, stored):
         each = noisy(draw, value, draw.choice([0.001, 0.01, 0.1])) if value else ok(0.0)
         return replace(each, disturbances=tuple(draw.sample(list(Disturbance), draw.randrange(2))))
 
+    def recorded(case, each):
+        if not each.samples or draw.random() < 0.2:
+            return each
+        if case == DEVICE:
+            return replace(each, kernels=launching(1e-5, code=draw.choice("aab")).kernels)
+        slowness, cpu = draw.choice([1, 1, 1.2, 1.7, 3]), draw.choice("aaab")
+        controls = [1e-5 * slowness] * len(each.samples) * (case == HOST)
+        counts, conditions = {"synchronisations": 0}, Conditions(cpu=cpu)
+        return replace(each, controls=tuple(controls), counts=counts, conditions=conditions)
+
     kinds = {DEVICE: 2e-5, HOST: 0.5, WALL: 5e-5, ERROR: 1e-3, MEMORY: 4096}
     stored.add(
         {
-            Case(case.benchmark, (f"{n}{case.metric}",)): [result(usual) for _ in range(5)]
+            Case(case.benchmark, (f"{n}{case.metric}",)): [
+                recorded(case, result(usual)) for _ in range(5)
+            ]
             for case, usual in kinds.items()
             for n in range(30)
         }

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernreg.model.measurement import Case
+from kernreg.model.measurement import Case, Outcome
 from kernreg.model.specs import Definition
 from kernreg.model.timeline import Point, Timeline
 from kernreg.verdict import noise
@@ -39,13 +39,15 @@ def test_the_critical_value_has_the_tail_that_was_asked_for(chance, degrees_of_f
 
 
 def steps(model, measurements):
-    readings = [model.read(Point.of(release("1"), each)) for each in measurements]
+    readings = [
+        model.read(Point(release("1"), each.outcome, each.samples)) for each in measurements
+    ]
     return [level.start for level in find_levels(readings, model)[0][1:]]
 
 
 @given(st.lists(st.floats(-1e30, 1e30), max_size=40), st.sampled_from(MODELS))
 def test_levels_cover_any_history_and_all_differ(values, model):
-    readings = [model.read(Point.of(release("1"), ok(value))) for value in values]
+    readings = [model.read(Point(release("1"), Outcome.OK, (value,))) for value in values]
     levels, threshold = find_levels(readings, model)
     assert [at for level in levels for at in range(level.start, level.stop)] == [
         *range(len(values))

@@ -16,10 +16,12 @@ from kernreg.errors import KernregError
 from kernreg.history.ranges import History
 from kernreg.model.measurement import Metric
 
-from . import agreement, costs, tables
+from . import agreement, costs, hosts, tables
 from .harness import Failure, Harness
 
-PARTS = ("kernreg", "peers", "ncu", "release", "asv", "growth")
+PARTS = ("kernreg", "unrecorded", "peers", "ncu", "hosts")
+PARTS += ("release", "asv", "shapes", "growth", "compare")
+_DEVICE_TIMES, _TIMES = r"verify_attention.*gpu_time", r"verify_attention.*(time_call|_time)"
 
 
 def attention_only(sglang, folder, *more):
@@ -35,7 +37,8 @@ def attention_only(sglang, folder, *more):
 def parts(workspace, scratch, args):
     """For each part, the function that takes its figures."""
     sglang = workspace.library("sglang")
-    release = History.read(sglang.release_list, sglang.name).resolve(args.release)
+    history = History.read(sglang.release_list, sglang.name)
+    release = history.resolve(args.release)
     copies = (
         attention_only(sglang, scratch / "plain"),
         attention_only(sglang, scratch / "extended", Path(__file__).with_name("kernels.py")),
@@ -45,11 +48,25 @@ def parts(workspace, scratch, args):
     cases = list(plain.session.catalog.cases())
     plain.session.catalog.require_runnable(cases)
     subset = plain.session.catalog.select([r"time_call\((1024|16384),"])
-    many = extended.session.catalog.select([rf"Many\.(?!{Metric.FIRST_CALL})"])
-    few = extended.session.catalog.select([rf"Many\.(?!{Metric.FIRST_CALL}).*\(102[4-7],"])
+    hundred = extended.session.catalog.select([r"Many\."])
+    many = [c for c in hundred if c.metric != Metric.FIRST_CALL and int(c.params[0]) < 1064]
+    few = [case for case in many if int(case.params[0]) < 1028]
+
+    def comparisons():
+        ends = list(map(history.resolve, args.pair))
+        plain.session.expect(ends)  # which installs and compiles both side by side
+        plain.session.measure(ends[0], [c for c in cases if c.metric == Metric.ERROR], quick=True)
+        itself = (release.name, release.name)
+        pairs = [(*args.pair, _DEVICE_TIMES), (*itself, _DEVICE_TIMES), (*itself, _TIMES)]
+        return [costs.comparison_cost(*each) for each in pairs]
+
     print(f"{release} on {plain.session.machine.name}, by {plain.session.timer}")
     return {
         "kernreg": lambda: agreement.kernreg_runs(extended, args.runs),
+        "unrecorded": lambda: agreement.unrecorded_runs(extended, args.runs),
+        "hosts": lambda: hosts.stored_runs(extended, 2 * args.runs),
+        "shapes": lambda: costs.release_cost(extended, hundred),
+        "compare": comparisons,
         "peers": lambda: agreement.peer_runs(extended, args.runs, args.nvbench_limit),
         "ncu": lambda: agreement.ncu_times(extended),
         "release": lambda: costs.release_cost(plain, cases),
@@ -61,6 +78,8 @@ def parts(workspace, scratch, args):
 def main():
     parser = argparse.ArgumentParser(prog="python -m evaluation.timer", description=__doc__)
     parser.add_argument("--release", default="HEAD", help="of sglang (default: %(default)s)")
+    meaning = "the releases whose comparison is timed (default: %(default)s)"
+    parser.add_argument("--pair", nargs=2, default=["0.5.16", "0.5.17"], help=meaning)
     parser.add_argument("--runs", type=int, choices=range(2, 51), default=5, metavar="N")
     parser.add_argument("--nvbench-limit", type=float, default=1.0, metavar="SECONDS")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import os
 import shutil
 import subprocess
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 from kernreg.environment.pip import pip
 from kernreg.model.measurement import Case, Metric
@@ -54,6 +56,12 @@ def kernreg_runs(harness, runs):
                 "disturbances": measured[device].disturbances,
             }
     return results
+
+
+def unrecorded_runs(harness, runs):
+    """As `kernreg_runs`, in processes that never watch what is loaded and launched."""
+    with mock.patch.dict(os.environ, KERNREG_MACHINE_CODE="0"):
+        return kernreg_runs(harness, runs)
 
 
 def peer_runs(harness, runs, nvbench_limit):

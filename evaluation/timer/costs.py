@@ -6,13 +6,14 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
 import pynvml
 
-from kernreg.model.measurement import Outcome
+from kernreg.model.measurement import Metric, Outcome
 
 from .harness import Failure
 
@@ -31,9 +32,8 @@ _UNITS = {"ms": 1e-3, "s": 1, "m": 60}
 
 def release_cost(harness, cases):
     """With a warm JIT cache, which a first pass over the checks makes sure of."""
-    harness.session.quick = True
-    harness.measure([case for case in cases if case.metric == "track_error"])
-    harness.session.quick = False
+    errors = [case for case in cases if case.metric == Metric.ERROR]
+    harness.session.measure(harness.release, errors, quick=True)
     measured, seconds = harness.measure(cases)
     phases = Counter()
     for activity, took in harness.activities().items():
@@ -44,6 +44,21 @@ def release_cost(harness, cases):
         "phases": phases,
         "cases": len(taken),
         "samples": sum(len(each.samples) for each in taken),
+    }
+
+
+def comparison_cost(base, head, pattern):
+    """The whole command, from its start to its end."""
+    words = ["compare", "sglang", base, head, "--measure", "--format", "json", "-b", pattern]
+    began = time.perf_counter()
+    done = subprocess.run([sys.executable, "-m", "kernreg", *words], capture_output=True)
+    if done.returncode not in (0, 1):
+        raise Failure(f"The comparison failed: {done.stderr.decode()}")
+    return {
+        "pair": f"{base} and {head}",
+        "seconds": time.perf_counter() - began,
+        "rounds": len(re.findall(rb"Measuring \d+ case", done.stderr)),
+        "verdicts": Counter(row["verdict"] for row in json.loads(done.stdout)),
     }
 
 

@@ -6,6 +6,7 @@ from statistics import median
 from kernreg.measure.checkup import spread
 from kernreg.report.units import duration
 
+from . import hosts
 from .agreement import BEHIND_PYTHON, KERNELS, TINY
 
 
@@ -14,12 +15,21 @@ def render(figures):
     tables = []
     if "kernreg" in figures:
         timers = {"kernreg": figures["kernreg"]}
+        if "unrecorded" in figures:
+            timers["nothing recorded"] = figures["unrecorded"]
         for run in figures.get("peers", []):
             for name, results in run.items():
                 timers.setdefault(name, []).append(results)
         tables += [_values(timers, figures.get("ncu", {})), _qualities(timers)]
+    if "hosts" in figures:
+        header = ["two stored runs", "by the clock", "against the control"]
+        tables.append(_table(header, hosts.rows(figures["hosts"])))
     if "release" in figures:
         tables.append(_release(figures["release"], figures.get("asv")))
+    if "shapes" in figures:
+        tables.append(_release(figures["shapes"], None))
+    if "compare" in figures:
+        tables.append(_comparisons(figures["compare"]))
     if "growth" in figures:
         tables.append(_growth(figures["growth"]))
     return "\n\n".join(tables)
@@ -78,6 +88,14 @@ def _release(release, asv):
             factor = seconds / release["seconds"]
             rows.append([f"that, times the {unit}", f"{duration(seconds)}, {factor:.0f}× as long"])
     return _table(["one release", "time"], rows)
+
+
+def _comparisons(results):
+    def row(each):
+        verdicts = (f"{count} {verdict}" for verdict, count in each["verdicts"].items())
+        return [each["pair"], duration(each["seconds"]), each["rounds"], ", ".join(verdicts)]
+
+    return _table(["compare --measure", "time", "rounds", "verdicts"], map(row, results))
 
 
 def _growth(results):

@@ -24,7 +24,7 @@ class WorkerSlot:
     env: Mapping[str, str]
     workloads: tuple[str, ...]
     start: Start
-    records: bool
+    records: bool = False
     """Its worker records launches."""
 
 

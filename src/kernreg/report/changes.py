@@ -54,7 +54,7 @@ def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
     if change.standing:
         lines.append(f"It was so in {before} too.")
     if change.shift and change.verdict is not Verdict.UNSURE:
-        lines += [*_where(cause), *_as_measured(change, change.shift)]
+        lines += [*_where(cause), *_unrecorded(change, cause), *_as_measured(change, change.shift)]
     if cause.counts:
         lines.append(f"One call makes more {counts_in_words(cause)}.")
     if same_output(change.then, change.now) is False:
@@ -113,7 +113,11 @@ def _where(cause: Cause) -> Iterator[str]:
     yield from map(kernels.in_words, cause.kernels[:_MOST_NAMES])
     if rest := cause.kernels[_MOST_NAMES:]:
         yield f"Other kernels that changed: {len(rest)}."
-    if cause.without_code:
+
+
+def _unrecorded(change: Change, cause: Cause) -> Iterator[str]:
+    """Nothing is said of two results from a kernreg that recorded neither code nor output."""
+    if cause.without_code and any(s and (s.code or s.digests) for s in (change.then, change.now)):
         labels = " and ".join(each.label for each in cause.without_code)
         yield f"The machine code of {labels} is not recorded, or not all of it."
 

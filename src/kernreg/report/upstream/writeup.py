@@ -86,6 +86,8 @@ class WriteUp:
         )
         yield "## Launches"
         yield table_head("kernel", "version", "time", *_OF_A_LAUNCH) + "".join(rows)
+        if not all(k.config or k.is_transfer for each in launches for k in each if k):
+            yield "Where the cells are empty, the machine code was not recorded."
         if rest := launches[_MOST_ROWS:]:
             yield f"{len(rest)} more kernels, which moved less, are left out."
 
