@@ -96,6 +96,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not Machine.detect().gpu:
         pytest.skip("needs a GPU")
+    # Here and not in a fixture, so that it also holds for those that a module's tests share.
+    Bench.real = any(map(item.get_closest_marker, ("real", "gpu")))
 
 
 def make_toy(root, *, bare=False):
@@ -113,10 +115,8 @@ def _virtualenvs(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _processes(request, monkeypatch):
-    if any(map(request.node.get_closest_marker, ("real", "gpu"))):
-        monkeypatch.setattr(Bench, "real", True)
-    else:
+def _processes(monkeypatch):
+    if not Bench.real:
         monkeypatch.setattr(process, "launch", InProcessWorker)
     yield
     while STARTED:
