@@ -30,6 +30,7 @@ def driver(monkeypatch):
     for name, answer in answers.items():
         monkeypatch.setattr(pynvml, f"nvmlDeviceGet{name}", answer)
     monkeypatch.setattr(guard, "PAUSES", (0, 0))
+    monkeypatch.setattr(guard, "FRESH", 0)
     return state
 
 
@@ -57,6 +58,14 @@ def test_what_outlasts_the_retakes_is_marked_and_costs_no_more_until_it_has_gone
     assert watch(watcher) == (1, set())
     driver.pids = [7, 8]
     assert watch(watcher)[0] == 3
+
+
+def test_one_reading_ends_a_turn_and_opens_the_next(driver, monkeypatch):
+    monkeypatch.setattr(guard, "FRESH", 60)
+    watcher, driver.bits = Guard(CARD), [0, HOT, 0]
+    assert [watch(watcher, repeatable=False)[1] for _ in range(3)] == [{Disturbance.HEAT}] * 2 + [
+        set()
+    ]
 
 
 def test_a_long_sample_is_not_retaken_for_the_power_that_it_draws(driver, monkeypatch):

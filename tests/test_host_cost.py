@@ -33,6 +33,13 @@ def test_times_are_judged_at_one_speed_of_the_host_if_both_can_be(stored, base, 
     assert stored.rows(*COMPARE, status=int(expected == "worse"))[0]["verdict"] == expected
 
 
+def test_one_stray_process_hides_no_change(stored):
+    base = beside_control(T)
+    stray = replace(base, samples=(1.4 * T, *base.samples[1:]))
+    stored.add({HOST: [stray, beside_control(1.15 * T)]})
+    assert stored.rows(*COMPARE, status=1)[0]["verdict"] == "worse"
+
+
 def test_a_finding_gives_seconds_and_the_counts_that_grew(stored):
     counts = {"python_calls": 195, "launches": 2, "synchronisations": 0, "allocations": 3}
     more = counts | {"python_calls": 1230, "launches": 3, "allocations": 1}

@@ -16,7 +16,7 @@ from kernreg import Sampling, Workload
 from kernreg.model.measurement import Timer
 from kernreg.model.sampling import trimmed_mean
 from kernreg.worker import instances, trial
-from kernreg.worker.timers import sampling
+from kernreg.worker.timers import clock, sampling
 from kernreg.worker.timers.sampling import collect, standard_error, warm_up_length
 
 
@@ -55,6 +55,28 @@ def test_time_ends_a_sample_that_stays_noisy_but_not_before_the_fewest_calls(run
     assert run(noisy(1, 0.5), seconds=0.05)[1] == 50
     assert run(noisy(1, 0.5), seconds=0, min_calls=70)[1] == 70
     assert run(noisy(1, 0), seconds=0, min_calls=1) == ([1], 1)
+
+
+def test_no_batch_begins_for_a_last_few_calls(run):
+    assert run(noisy(1, 0.5), seconds=0.04)[1] == 32
+
+
+def test_a_host_that_changes_speed_within_a_sample_leaves_the_ratio_to_the_control(monkeypatch):
+    draw, now, slowness = random.Random(0), [0.0], [1.0]
+
+    def spend(seconds):
+        now[0] += seconds * slowness[0]
+
+    def ready():
+        slowness[0] = draw.choice([1, 1.7])
+        return lambda: spend(30e-6)
+
+    for module in (sampling, clock):
+        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    times = clock.time_calls(ready, lambda: None, Sampling(seconds=1), lambda: spend(10e-6))
+    assert times.host / times.control == pytest.approx(3)
+    assert 30e-6 < times.host < 51e-6
+    assert now[0] < 0.01
 
 
 @pytest.mark.parametrize("slow", [8, 20, 60, 300])

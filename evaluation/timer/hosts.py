@@ -41,14 +41,17 @@ def stored_runs(harness, runs):
 
 
 def _calibrate(harness):
+    """In steps, since a few more calls cost more apiece than many."""
     path = harness.library.suite / "extra.json"
-    path.write_text(json.dumps({call: {"probe": _PROBE} for call in _CALLS}))
-    measured, _ = harness.measure([_short(c, e) for c in _CALLS for e in ("none", "probe")])
-    amounts = {
-        call: {"planted": round(_PROBE * PLANTED / _growth(measured, call, "probe"))}
-        for call in _CALLS
-    }
-    path.write_text(json.dumps(amounts))
+    amounts = dict.fromkeys(_CALLS, _PROBE)
+    for repeats in (1, 2):
+        path.write_text(json.dumps({call: {"probe": each} for call, each in amounts.items()}))
+        cases = [_short(call, extra) for call in _CALLS for extra in ("none", "probe")]
+        runs = [harness.measure(cases)[0] for _ in range(repeats)]
+        for call in _CALLS:
+            growth = median(_growth(run, call, "probe") for run in runs)
+            amounts[call] = round(amounts[call] * PLANTED / growth)
+    path.write_text(json.dumps({call: {"planted": each} for call, each in amounts.items()}))
 
 
 def rows(stored):

@@ -83,7 +83,7 @@ class Workload(ABC):
     """Each costs a process and a full compilation. 0 leaves the metric out."""
     timeout: ClassVar[float] = 600
     """For one case in one process, compilation included."""
-    sampling: ClassVar[Sampling] = Sampling()
+    sampling: ClassVar[Sampling] = Sampling(seconds=0.05)
     """For host and wall time. The two checked calls come before."""
     device_sampling: ClassVar[Sampling] = Sampling(seconds=0.032, noise=0.002)
     compile_ahead: ClassVar[bool] = False

@@ -1,5 +1,6 @@
 """Watching the GPU around each sample, and taking a disturbed one again."""
 
+import math
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,8 @@ from kernreg.worker.messages import Problem, Sample
 PAUSES = (0.2, 1.0)
 # A turn this long reaches the power limit by itself, and would again.
 LONG_TURN = 5.0
+# A reading takes about a millisecond. One that is no older than that also opens the next turn.
+FRESH = 0.001
 
 
 class Guard:
@@ -21,6 +24,7 @@ class Guard:
         self._card = card
         self._lasting: set[Disturbance] = set()
         """Those that outlasted the retakes. They get no more until they have once been gone."""
+        self._last: tuple[float, set[Disturbance]] = (-math.inf, set())
 
     def watch(
         self,
@@ -32,7 +36,8 @@ class Guard:
         """The answer, and what disturbed it. `own` gives the processes that belong on the GPU."""
         pauses = list(PAUSES)
         while True:
-            seen = self._disturbances(own())
+            taken, last = self._last
+            seen = set(last) if time.monotonic() - taken < FRESH else self._disturbances(own())
             began = time.monotonic()
             answer = take()
             if isinstance(answer, Problem):
@@ -57,7 +62,9 @@ class Guard:
         if self._card is None:
             return set()
         shared = strangers(self._card.processes() or [], own) > 0
-        return (self._card.throttles() or set()) | ({Disturbance.SHARED} if shared else set())
+        seen = (self._card.throttles() or set()) | ({Disturbance.SHARED} if shared else set())
+        self._last = (time.monotonic(), set(seen))
+        return seen
 
 
 def explained_by(problem: Problem, seen: Collection[Disturbance]) -> Problem:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from pathlib import Path
 
 from kernreg.config.workspace import PACKAGE
 from kernreg.environment.installation import Installation
@@ -17,11 +16,9 @@ from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.sampler import Sampler
 from kernreg.measure.shape import Shape
 from kernreg.model.measurement import Case, Conditions, Gpu, Measurement, Metric, Timer
-from kernreg.system.files import digest, write_text
 from kernreg.worker.messages import Probe, Problem, Suite
 
 _TIMEOUT = 300
-_BOOT = Path("/proc/sys/kernel/random/boot_id")
 _PROBES = Suite(PACKAGE / "worker" / "probes", {})
 COPY = Case(f"Copy.{Metric.GPU_TIME}")
 DEVICE_NOISE = Case(f"Multiply.{Metric.GPU_TIME}")
@@ -47,19 +44,6 @@ def run_probes(
 def bandwidth(copy: Measurement) -> float:
     """The bytes read and written in a second."""
     return copy.facts["bytes"] / copy.value
-
-
-def recall_timer(machine: Machine, environments: Environments) -> tuple[Timer, str]:
-    """As `choose_timer`, which takes seconds. Tracing that has worked does so until a reboot."""
-    if not machine.gpu or os.environ.get("KERNREG_TIMER") or not _BOOT.exists():
-        return choose_timer(machine.gpu, environments.bare)
-    mark = environments.scratch("traces") / digest(_BOOT.read_text(), machine.card_id, machine.gpu)
-    if mark.exists():
-        return Timer.TRACE, ""
-    timer, obstacle = choose_timer(machine.gpu, environments.bare)
-    if timer is Timer.TRACE:
-        write_text(mark, "")
-    return timer, obstacle
 
 
 def choose_timer(gpu: Gpu | None, stack: Callable[[], Installation]) -> tuple[Timer, str]:

@@ -21,7 +21,7 @@ from kernreg.measure.discovery import discover, suite_of
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.pool import MOST_WORKERS
-from kernreg.measure.probes import COPY, bandwidth, recall_timer, run_probes
+from kernreg.measure.probes import COPY, bandwidth, choose_timer, run_probes
 from kernreg.measure.sampler import Sampler, Versions, Wrong
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.model.catalog import Catalog
@@ -74,7 +74,7 @@ class Session:
     @cached_property
     def timer(self) -> Timer:
         with self.turn():
-            timer, obstacle = recall_timer(self.machine, self._environments)
+            timer, obstacle = choose_timer(self.machine.gpu, self._environments.bare)
         if obstacle:
             self.progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
         return timer

@@ -15,6 +15,12 @@ def trimmed_mean(values: Sequence[float]) -> float:
     return statistics.fmean(sorted(values)[cut : len(values) - cut])
 
 
+def winsorised(values: Sequence[float]) -> list[float]:
+    """With those that a trimmed mean cuts drawn in to the rest. Their spread gives its error."""
+    cut, ordered = int(TRIM * len(values)), sorted(values)
+    return [ordered[cut]] * cut + ordered[cut : len(values) - cut] + [ordered[-1 - cut]] * cut
+
+
 @dataclass(frozen=True)
 class Sampling:
     """How one process turns calls into its one sample."""

@@ -4,12 +4,13 @@ Spreads and changes are differences of logarithms, so 0.01 is about 1%.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from statistics import median, median_low
+from statistics import median_low
 from typing import NamedTuple
 
 from kernreg.model.measurement import Case, Metric
+from kernreg.model.sampling import TRIM, trimmed_mean, winsorised
 from kernreg.model.timeline import Point, Timeline
 
 # A few processes can agree by luck, so the usual spread counts for this many samples beside
@@ -21,7 +22,7 @@ _MEDIAN_VARIANCE = 1.5
 _WIDTH_WEIGHT = 0.04
 _HUGE = 1e300
 # A call does not follow its control exactly. This share of a scaling counts as its error.
-_MISMATCH = 0.1
+_MISMATCH = 0.05
 # No host has been seen to swing further. A slower control may be the doing of the library.
 _WIDEST_SWING = math.log(2)
 
@@ -68,7 +69,7 @@ class Noise:
         return alike and self._scaling(point) <= _WIDEST_SWING
 
     def value(self, point: Point) -> float:
-        return median(self._samples(point)) if self.control else point.value
+        return trimmed_mean(self._samples(point)) if self.control else point.value
 
     def position(self, value: float) -> float:
         """A logarithm that can also take zero and negative values."""
@@ -81,11 +82,12 @@ class Noise:
             doubt = _WIDTH_WEIGHT * self._share(point.width, value)
             return Reading(self.position(value), math.hypot(self.run, doubt))
         positions = list(map(self.position, self._samples(point)))
-        mean, jitter = math.fsum(positions) / count, self._share(self.jitter, value)
-        squares = math.fsum((each - mean) ** 2 for each in positions)
+        squares = _squares_of_trimmed(positions) if self.control else _squares(positions)
+        jitter = self._share(self.jitter, value)
         usual = _USUAL_SAMPLES * (self.process**2 + (jitter / 2) ** 2)
         spread = max((squares + usual) / (count - 1 + _USUAL_SAMPLES), squares / max(1, count - 1))
-        variance = _MEDIAN_VARIANCE * spread / count + (_MISMATCH * self._scaling(point)) ** 2
+        variance = (1 if self.control else _MEDIAN_VARIANCE) * spread / count
+        variance += (_MISMATCH * self._scaling(point)) ** 2
         if not interleaved:
             variance += self.run**2 + jitter**2 + self.drifts * spread
         return Reading(self.position(value), math.sqrt(variance))
@@ -108,6 +110,18 @@ class Noise:
 
     def _share(self, amount: float, value: float) -> float:
         return amount / max(abs(value), amount, self.negligible)
+
+
+def _squares(values: Sequence[float]) -> float:
+    mean = math.fsum(values) / len(values)
+    return math.fsum((each - mean) ** 2 for each in values)
+
+
+def _squares_of_trimmed(values: Sequence[float]) -> float:
+    """Yuen's: those of values whose plain mean would vary as the trimmed mean of these does."""
+    count = len(values)
+    kept = count - 2 * int(TRIM * count)
+    return _squares(winsorised(values)) * count * (count - 1) / max(1, kept * (kept - 1))
 
 
 _OF_HOSTS = (0.55, 100e-6)

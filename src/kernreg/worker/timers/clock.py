@@ -9,12 +9,24 @@ from dataclasses import dataclass
 from kernreg.model.sampling import Sampling
 from kernreg.worker.timers.sampling import collect
 
+# In seconds: about what the control takes on a server's core that has nothing else to do.
+_USUAL_CONTROL = 10e-6
+
 
 @dataclass(frozen=True)
 class ClockTimes:
     host: float
     wall: float
     control: float = 0.0
+
+    @property
+    def steady_host(self) -> float:
+        """As on a host that keeps one speed."""
+        return self.host * _USUAL_CONTROL / self.control if self.control else self.host
+
+    @property
+    def steady_wall(self) -> float:
+        return self.wall - self.host + self.steady_host
 
 
 def time_calls(
@@ -42,14 +54,15 @@ def time_calls(
     with _no_collection():
         calls = collect(
             lambda turns: [once() for _ in turns],
-            [lambda each: each.host, lambda each: each.wall],
+            [lambda each: each.steady_host, lambda each: each.steady_wall],
             sampling,
         )
-    return ClockTimes(
-        host=sampling.average([each.host for each in calls]),
-        wall=sampling.average([each.wall for each in calls]),
-        control=sampling.average([each.control for each in calls]),
-    )
+    host = sampling.average([each.host for each in calls])
+    wall = sampling.average([each.wall for each in calls])
+    if not control:
+        return ClockTimes(host, wall)
+    # The host changes speed within a sample too, so each call is held against its own control.
+    return ClockTimes(host, wall, host / sampling.average([c.host / c.control for c in calls]))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from kernreg.model.sampling import TRIM, Sampling, trimmed_mean
+from kernreg.model.sampling import TRIM, Sampling, trimmed_mean, winsorised
 
 _Call = TypeVar("_Call")
 
@@ -16,6 +16,8 @@ _LONG_ENOUGH = 0.005
 # A difference between early and late calls is drift when it exceeds this many standard errors.
 _DRIFT = 3
 _SHORTEST_HALF = 5
+# No batch begins after this share of the time, when starting its trace would use up the rest.
+_LAST_START = 2 / 3
 
 
 def collect(
@@ -31,8 +33,8 @@ def collect(
     began = time.perf_counter()
     calls: list[_Call] = []
 
-    def wanted(made: int) -> bool:
-        return made < sampling.min_calls or time.perf_counter() - began < sampling.seconds
+    def wanted(made: int, share: float = 1) -> bool:
+        return made < sampling.min_calls or time.perf_counter() - began < share * sampling.seconds
 
     def turns(made: int) -> Iterator[int]:
         for turn in range(max(_ENOUGH, made)):
@@ -48,7 +50,8 @@ def collect(
             standard_error(values[start:]) <= sampling.noise * trimmed_mean(values[start:])
             for values in series
         )
-        if (precise and time.perf_counter() - began >= _LONG_ENOUGH) or not wanted(len(calls)):
+        settled = precise and time.perf_counter() - began >= _LONG_ENOUGH
+        if settled or not wanted(len(calls), _LAST_START):
             return calls[start:]
 
 
@@ -66,10 +69,8 @@ def warm_up_length(values: Sequence[float], noise: float) -> int:
 
 
 def standard_error(values: Sequence[float]) -> float:
-    """Of the trimmed mean: from the spread of the values, with those that it cuts drawn in."""
-    count, ordered = len(values), sorted(values)
-    cut = int(TRIM * count)
-    drawn_in = [min(max(value, ordered[cut]), ordered[-1 - cut]) for value in ordered]
+    """Of the trimmed mean."""
+    count, cut, drawn_in = len(values), int(TRIM * len(values)), winsorised(values)
     mean = statistics.fmean(drawn_in)
     variance = math.fsum((value - mean) ** 2 for value in drawn_in) / (count - 1)
     return math.sqrt(variance * count) / (count - 2 * cut)

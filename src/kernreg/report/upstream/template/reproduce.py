@@ -139,7 +139,8 @@ def kernel_times() -> dict[str, float]:
     """The median of each, in microseconds for one call from a cold L2."""
     size = torch.cuda.get_device_properties(0).L2_cache_size
     other_data, marker = torch.ones(size // 2, device="cuda"), torch.ones(1, device="cuda")
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+    activities = [torch.profiler.ProfilerActivity.CUDA]
+    with torch.profiler.profile(activities=activities, acc_events=True) as profile:
         for call in ready_calls():
             other_data.sum()
             marker.nextafter_(marker)
