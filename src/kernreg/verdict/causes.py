@@ -18,6 +18,7 @@ from kernreg.model.measurement import (
     Metric,
 )
 from kernreg.model.revision import Revision
+from kernreg.model.sampling import trimmed_mean
 from kernreg.model.timeline import Point
 from kernreg.verdict.changes import Change
 
@@ -132,7 +133,7 @@ def _sibling(change: Change, metric: str) -> Case:
 
 def _scaled(case: Case, among: Measurements, seconds: float) -> float:
     control, samples = control_of(case, among), among[case].samples
-    return median(control.scaled(samples, seconds) if control else samples)
+    return trimmed_mean(control.scaled(samples, seconds)) if control else median(samples)
 
 
 def _place_of(gain: float, times: Mapping[Place, tuple[float, float]]) -> Place | None:

@@ -69,7 +69,7 @@ class WriteUp:
         if self.finding.lead.shift:
             how = "in separate runs" if timeline.tracks else "in turns, on one machine"
             yield (
-                f"Each value is the median of {len(self.finding.lead.now.samples)} processes, and "
+                f"Each value is from {len(self.finding.lead.now.samples)} processes, and "
                 f"the versions were measured {how}. Device time is how long the GPU is busy with "
                 "one call, from a cold L2. Each output was checked against a reference first."
             )
