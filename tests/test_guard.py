@@ -63,9 +63,8 @@ def test_what_outlasts_the_retakes_is_marked_and_costs_no_more_until_it_has_gone
 def test_one_reading_ends_a_turn_and_opens_the_next(driver, monkeypatch):
     monkeypatch.setattr(guard, "FRESH", 60)
     watcher, driver.bits = Guard(CARD), [0, HOT, 0]
-    assert [watch(watcher, repeatable=False)[1] for _ in range(3)] == [{Disturbance.HEAT}] * 2 + [
-        set()
-    ]
+    seen = [watch(watcher, repeatable=False)[1] for _ in range(3)]
+    assert seen == [{Disturbance.HEAT}, {Disturbance.HEAT}, set()]
 
 
 def test_a_long_sample_is_not_retaken_for_the_power_that_it_draws(driver, monkeypatch):
