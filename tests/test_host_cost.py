@@ -8,6 +8,7 @@ from test_bisection import TIMELINE
 
 from kernreg.model.measurement import Conditions
 from kernreg.verdict.compare import Judge
+from kernreg.verdict.inputs import FALSE_REPORT
 from kernreg.worker.launches.counts import counts_of
 from stored import DEVICE, HOST, WALL, beside_control, sampled
 from support import record
@@ -70,6 +71,20 @@ def test_a_library_that_slows_its_whole_process_shows_side_by_side():
     definitions = {HOST.benchmark: TIMELINE.definitions[DEVICE.benchmark]}
     judge = Judge(replace(TIMELINE, definitions=definitions), {}, 1, interleaved=True)
     assert [change.verdict for change in judge.changes(*sides)] == ["worse"]
+
+
+def test_processes_that_spread_widely_raise_few_false_alarms_side_by_side():
+    definitions = {HOST.benchmark: TIMELINE.definitions[DEVICE.benchmark]}
+    judge = Judge(replace(TIMELINE, definitions=definitions), {}, 50, interleaved=True)
+    draw, steady = random.Random(0), beside_control(T)
+
+    def side(name):
+        samples = tuple(T * draw.lognormvariate(0, 0.1) for _ in steady.samples)
+        return record(name, {HOST: replace(steady, samples=samples)})
+
+    verdicts = [judge.changes(side("1"), side("2"))[0].verdict for _ in range(2000)]
+    allowed = len(verdicts) * FALSE_REPORT / judge.tests
+    assert sum(each in ("worse", "better") for each in verdicts) <= 3 * allowed
 
 
 def test_a_history_on_a_restless_host_shows_its_one_step(stored):

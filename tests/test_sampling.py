@@ -61,22 +61,47 @@ def test_no_batch_begins_for_a_last_few_calls(run):
     assert run(noisy(1, 0.5), seconds=0.04)[1] == 32
 
 
-def test_a_host_that_changes_speed_within_a_sample_leaves_the_ratio_to_the_control(monkeypatch):
-    draw, now, slowness = random.Random(0), [0.0], [1.0]
-
-    def spend(seconds):
-        now[0] += seconds * slowness[0]
-
-    def ready():
-        slowness[0] = draw.choice([1, 1.7])
-        return lambda: spend(30e-6)
-
+@pytest.fixture
+def timed(monkeypatch):
+    """Time calls and controls that take these seconds. Gives (times, seconds spent)."""
+    spent = [0.0]
     for module in (sampling, clock):
-        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: now[0]))
-    times = clock.time_calls(ready, lambda: None, Sampling(seconds=1), lambda: spend(10e-6))
+        monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: spent[0]))
+
+    def spender(seconds):
+        def spend():
+            spent[0] += next(seconds)
+
+        return spend
+
+    def timed(calls, controls, rule, **options):
+        call, control = spender(calls), spender(controls)
+        return clock.time_calls(lambda: call, lambda: None, rule, control, **options), spent[0]
+
+    return timed
+
+
+def test_a_host_that_changes_speed_within_a_sample_leaves_the_ratio_to_the_control(timed):
+    slowness = random.Random(0).choices([1, 1.7], k=1000)
+    calls = (30e-6 * each for each in slowness)
+    controls = (10e-6 * each for each in slowness)
+    times, spent = timed(calls, controls, Sampling(seconds=1))
     assert times.host / times.control == pytest.approx(3)
     assert 30e-6 < times.host < 51e-6
-    assert now[0] < 0.01
+    assert spent < 0.01
+
+
+def test_a_restless_control_hides_no_warm_up_of_a_call_that_waits_for_the_device(timed):
+    calls = itertools.chain([1.1e-3] * 14, noisy(1e-3, 0.002))
+    times, _ = timed(calls, noisy(10e-6, 0.15), Sampling(seconds=0.05), blocking=True)
+    assert times.wall == pytest.approx(1e-3, rel=0.005)
+
+
+@pytest.mark.parametrize("average", [min, max, statistics.fmean])
+def test_the_control_is_not_at_the_mercy_of_a_workloads_average(timed, average):
+    controls = itertools.cycle([10e-6] * 30 + [80e-6, 5e-6])
+    times, _ = timed(noisy(20e-6, 0.01), controls, Sampling(average=average))
+    assert times.control == pytest.approx(10e-6, rel=0.01)
 
 
 @pytest.mark.parametrize("slow", [8, 20, 60, 300])

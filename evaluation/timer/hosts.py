@@ -23,6 +23,8 @@ _CALLS = ("torch", "triton", "cublas", "layer")
 _HOST = f"kernels.Short.{Metric.HOST_TIME}"
 # Calls of a small function, whose cost tells how many make up the planted share.
 _PROBE = 100
+# Less than this is noise, and no guide to the amount.
+_LEAST_GROWTH = 0.02
 _ENDS = [Revision("library", Kind.RELEASE, name) for name in "12"]
 
 
@@ -50,7 +52,7 @@ def _calibrate(harness):
         runs = [harness.measure(cases)[0] for _ in range(repeats)]
         for call in _CALLS:
             growth = median(_growth(run, call, "probe") for run in runs)
-            amounts[call] = round(amounts[call] * PLANTED / growth)
+            amounts[call] = round(amounts[call] * PLANTED / max(growth, _LEAST_GROWTH))
     path.write_text(json.dumps({call: {"planted": each} for call, each in amounts.items()}))
 
 

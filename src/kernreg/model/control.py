@@ -1,5 +1,6 @@
 """The control call beside a host or wall time, by which times are put at one speed of the host."""
 
+from collections.abc import Mapping
 from statistics import median
 from typing import NamedTuple
 
@@ -27,6 +28,11 @@ class Control(NamedTuple):
         return tuple(s + max(0, s - self.waiting) * (control / own - 1) for s, own in pairs)
 
 
+def waits_for_device(counts: Mapping[str, int]) -> bool:
+    """Whether a call does so before it returns. One that was not watched may."""
+    return counts.get(Count.SYNCHRONISATIONS, 1) > 0 or counts.get(Count.LAUNCHES, 0) > _QUEUE
+
+
 def control_of(case: Case, measurements: Measurements) -> Control | None:
     """None if none was taken, or if the call waits for the device and its time is not known."""
 
@@ -37,7 +43,7 @@ def control_of(case: Case, measurements: Measurements) -> Control | None:
     own = measurements[case]
     if not own.controls:
         return None
-    blocks = own.counts.get(Count.SYNCHRONISATIONS, 1) or own.counts.get(Count.LAUNCHES, 0) > _QUEUE
+    blocks = waits_for_device(own.counts)
     waiting = sibling(Metric.GPU_TIME) if blocks or case.is_wall_time else 0.0
     if waiting and not blocks and (host := sibling(Metric.HOST_TIME)):
         # The device starts while the host still launches. The truth lies between these two.

@@ -115,9 +115,7 @@ class Judge:
         one, other = (noise.read(point, interleaved=self.interleaved) for point in (then, now))
         size, error = other.position - one.position, math.hypot(one.error, other.error)
         if self.interleaved:
-            # A lone sample has no spread of its own, and gets the usual one.
-            degrees_of_freedom = sum(max(1, len(point.samples) - 1) for point in (then, now))
-            return (size, error, degrees_of_freedom)
+            return (size, error, sum(map(noise.degrees_of_freedom, (then, now))))
         threshold = thresholds(self.timeline.tracks.get(case, ()), noise)(now.revision.name)
         return (size, error * threshold.scatter, threshold.degrees_of_freedom)
 

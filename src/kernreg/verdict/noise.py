@@ -92,6 +92,11 @@ class Noise:
             variance += self.run**2 + jitter**2 + self.drifts * spread
         return Reading(self.position(value), math.sqrt(variance))
 
+    def degrees_of_freedom(self, point: Point) -> int:
+        """Of its own spread. A lone sample has none, and gets the usual one."""
+        count = len(point.samples)
+        return max(1, (_kept(count) if self.control else count) - 1)
+
     def run_bias_at(self, position: float) -> float:
         share, amount = self.run_bias
         value = abs(math.sinh(position)) * self.negligible
@@ -117,10 +122,13 @@ def _squares(values: Sequence[float]) -> float:
     return math.fsum((each - mean) ** 2 for each in values)
 
 
+def _kept(count: int) -> int:
+    return count - 2 * int(TRIM * count)
+
+
 def _squares_of_trimmed(values: Sequence[float]) -> float:
     """Yuen's: those of values whose plain mean would vary as the trimmed mean of these does."""
-    count = len(values)
-    kept = count - 2 * int(TRIM * count)
+    count, kept = len(values), _kept(len(values))
     return _squares(winsorised(values)) * count * (count - 1) / max(1, kept * (kept - 1))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from kernreg.model.control import waits_for_device
 from kernreg.model.measurement import Digests, Timer
 from kernreg.worker.allocator import requested_bytes
 from kernreg.worker.call import Call
@@ -93,8 +94,9 @@ class Trial:
         if trace.attached():
             raise RuntimeError("tracing has slowed this process's launches")
         call, control = self.instances.call, self._control
+        sampling, blocking = self.workload.sampling, waits_for_device(self.counts)
         with recorder.active.paused() if recorder.active else nullcontext():
-            return time_calls(call.ready, call.synchronize, self.workload.sampling, control)
+            return time_calls(call.ready, call.synchronize, sampling, control, blocking=blocking)
 
     @cached_property
     def device_time(self) -> DeviceTime:

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 
-from kernreg.model.sampling import Sampling
+from kernreg.model.sampling import Sampling, trimmed_mean
 from kernreg.worker.timers.sampling import collect
 
 # In seconds: about what the control takes on a server's core that has nothing else to do.
@@ -34,10 +35,13 @@ def time_calls(
     synchronize: Callable[[], None],
     sampling: Sampling,
     control: Callable[[], None] | None = None,
+    *,
+    blocking: bool = False,
 ) -> ClockTimes:
     """Each call starts on an idle device, so a full launch queue never counts as host time.
 
-    `ready` is not timed, and gives the call. The `control` is timed after each.
+    `ready` is not timed, and gives the call. The `control` is timed after each. A `blocking` call
+    goes at the device's pace, so the control has no say in when its sample ends.
     """
 
     def timed(call: Callable[[], object]) -> tuple[float, float]:
@@ -50,19 +54,19 @@ def time_calls(
     def once() -> ClockTimes:
         return ClockTimes(*timed(ready()), timed(control)[0] if control else 0.0)
 
+    measures = ("host", "wall") if blocking else ("steady_host", "steady_wall")
     synchronize()
     with _no_collection():
         calls = collect(
-            lambda turns: [once() for _ in turns],
-            [lambda each: each.steady_host, lambda each: each.steady_wall],
-            sampling,
+            lambda turns: [once() for _ in turns], [*map(attrgetter, measures)], sampling
         )
     host = sampling.average([each.host for each in calls])
     wall = sampling.average([each.wall for each in calls])
     if not control:
         return ClockTimes(host, wall)
     # The host changes speed within a sample too, so each call is held against its own control.
-    return ClockTimes(host, wall, host / sampling.average([c.host / c.control for c in calls]))
+    ratio = trimmed_mean([each.host / each.control for each in calls])
+    return ClockTimes(host, wall, trimmed_mean([each.host for each in calls]) / ratio)
 
 
 @contextmanager
