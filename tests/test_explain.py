@@ -112,6 +112,14 @@ def test_with_no_change_nothing_is_written(stored):
     assert not (stored.bench.root / "kernreg-explain").exists()
 
 
+@pytest.mark.parametrize("output", ["notes", "notes/within"])
+def test_a_file_in_the_way_is_named_before_anything_is_measured(stored, output):
+    (stored.bench.root / "notes").write_text("mine")
+    said = stored("explain", "toy", "1", "2", "--measure", "-o", output, status=2)
+    assert "notes is a file. Name a folder with -o." in said
+    assert (stored.bench.root / "notes").read_text() == "mine"
+
+
 def test_a_script_says_how_it_is_used(stored):
     stored.add({DEVICE: [2 * T, T]})
     assert "2.00× faster" in stored("explain", "toy", "1", "2", "-o", "out", status=0)

@@ -34,6 +34,9 @@ def explain(args: argparse.Namespace) -> int:
     workspace, caveats = here(), Caveats()
     library = chosen_library(workspace, args.library, args)
     base, head = revisions = revisions_of(workspace, library, args)
+    folder = args.output or Path(EXPLAINED, f"{library.name}-{base.label}-{head.label}")
+    if taken := next((each for each in (folder, *folder.parents) if each.is_file()), None):
+        raise KernregError(f"{taken} is a file. Name a folder with -o.")
     findings = _findings(library, revisions, args, caveats)
     status = caveats.status({each.lead.fault for each in findings if each.fails})
     if not (finding := _gravest(findings)):
@@ -49,7 +52,6 @@ def explain(args: argparse.Namespace) -> int:
     diffs = _source_diffs(library, Trees(workspace.cache), finding.lead)
     write_up = WriteUp(library, finding, diffs)
     script = reproducer(library, finding, cache_variables(library.env))
-    folder = args.output or Path(EXPLAINED, f"{library.name}-{base.label}-{head.label}")
     write_text(folder / SCRIPT, script)
     write_text(folder / "report.md", write_up.markdown(script))
     print(write_up.markdown(), end="")
