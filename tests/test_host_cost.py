@@ -66,16 +66,19 @@ def test_time_spent_waiting_for_the_device_is_not_scaled(stored, metric):
     assert stored.rows(*COMPARE, "-b", metric.metric, status=0)[0]["verdict"] == "same"
 
 
+def side_by_side(tests):
+    definitions = {HOST.benchmark: TIMELINE.definitions[DEVICE.benchmark]}
+    return Judge(replace(TIMELINE, definitions=definitions), {}, tests, interleaved=True)
+
+
 def test_a_library_that_slows_its_whole_process_shows_side_by_side():
     sides = (record("1", {HOST: beside_control(T)}), record("2", {HOST: beside_control(T, 1.5)}))
-    definitions = {HOST.benchmark: TIMELINE.definitions[DEVICE.benchmark]}
-    judge = Judge(replace(TIMELINE, definitions=definitions), {}, 1, interleaved=True)
+    judge = side_by_side(tests=1)
     assert [change.verdict for change in judge.changes(*sides)] == ["worse"]
 
 
 def test_processes_that_spread_widely_raise_few_false_alarms_side_by_side():
-    definitions = {HOST.benchmark: TIMELINE.definitions[DEVICE.benchmark]}
-    judge = Judge(replace(TIMELINE, definitions=definitions), {}, 50, interleaved=True)
+    judge = side_by_side(tests=50)
     draw, steady = random.Random(0), beside_control(T)
 
     def side(name):

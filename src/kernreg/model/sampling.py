@@ -15,6 +15,11 @@ def trimmed_mean(values: Sequence[float]) -> float:
     return statistics.fmean(sorted(values)[cut : len(values) - cut])
 
 
+def kept_count(count: int) -> int:
+    """How many of this many values a trimmed mean keeps."""
+    return count - 2 * int(TRIM * count)
+
+
 def winsorised(values: Sequence[float]) -> list[float]:
     """With those that a trimmed mean cuts drawn in to the rest. Their spread gives its error."""
     cut, ordered = int(TRIM * len(values)), sorted(values)

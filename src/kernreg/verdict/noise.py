@@ -10,7 +10,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from kernreg.model.measurement import Case, Metric
-from kernreg.model.sampling import TRIM, trimmed_mean, winsorised
+from kernreg.model.sampling import kept_count, trimmed_mean, winsorised
 from kernreg.model.timeline import Point, Timeline
 
 # A few processes can agree by luck, so the usual spread counts for this many samples beside
@@ -95,7 +95,7 @@ class Noise:
     def degrees_of_freedom(self, point: Point) -> int:
         """Of its own spread. A lone sample has none, and gets the usual one."""
         count = len(point.samples)
-        return max(1, (_kept(count) if self.control else count) - 1)
+        return max(1, (kept_count(count) if self.control else count) - 1)
 
     def run_bias_at(self, position: float) -> float:
         share, amount = self.run_bias
@@ -122,13 +122,9 @@ def _squares(values: Sequence[float]) -> float:
     return math.fsum((each - mean) ** 2 for each in values)
 
 
-def _kept(count: int) -> int:
-    return count - 2 * int(TRIM * count)
-
-
 def _squares_of_trimmed(values: Sequence[float]) -> float:
     """Yuen's: those of values whose plain mean would vary as the trimmed mean of these does."""
-    count, kept = len(values), _kept(len(values))
+    count, kept = len(values), kept_count(len(values))
     return _squares(winsorised(values)) * count * (count - 1) / max(1, kept * (kept - 1))
 
 

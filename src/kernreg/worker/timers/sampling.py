@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from kernreg.model.sampling import TRIM, Sampling, trimmed_mean, winsorised
+from kernreg.model.sampling import Sampling, kept_count, trimmed_mean, winsorised
 
 _Call = TypeVar("_Call")
 
@@ -70,7 +70,7 @@ def warm_up_length(values: Sequence[float], noise: float) -> int:
 
 def standard_error(values: Sequence[float]) -> float:
     """Of the trimmed mean."""
-    count, cut, drawn_in = len(values), int(TRIM * len(values)), winsorised(values)
+    count, drawn_in = len(values), winsorised(values)
     mean = statistics.fmean(drawn_in)
     variance = math.fsum((value - mean) ** 2 for value in drawn_in) / (count - 1)
-    return math.sqrt(variance * count) / (count - 2 * cut)
+    return math.sqrt(variance * count) / kept_count(count)
