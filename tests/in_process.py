@@ -42,7 +42,7 @@ class InProcessWorker(Worker):
     def __init__(self, installation, env):
         self.pid, self._env = os.getpid(), installation.environ(env)
         virtualenv = installation.python.parents[1].glob("lib/*/site-packages")
-        self._path = [installation.site, *virtualenv] if installation.site else []
+        self._path = [*installation.path, *virtualenv] if installation.site else []
         self._names = {path.stem for folder in self._path for path in folder.iterdir()} - {
             "kernreg"
         }

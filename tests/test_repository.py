@@ -200,8 +200,8 @@ def test_builds_and_compiled_code_go_by_content(repo, opened, environments):
 
     def places(name):
         commit = repository.resolve(name)
-        site = environments.install(library, commit).site
-        return {site, environments.jit_cache(library, commit, site)}
+        installed = environments.install(library, commit)
+        return {installed.site, environments.jit_cache(installed)}
 
     assert places("HEAD") == places("HEAD~1") == places("WORKTREE")
     assert not places("HEAD") & places("HEAD~2")

@@ -29,7 +29,8 @@ def attention_only(sglang, folder, *more):
     copy = shutil.copytree(
         sglang.folder, folder / sglang.name, ignore=shutil.ignore_patterns("*.py")
     )
-    for path in (sglang.suite / "__init__.py", sglang.suite / "verify_attention.py", *more):
+    own = ("__init__.py", "kernels.py", "verify_attention.py")
+    for path in (*map(sglang.suite.joinpath, own), *more):
         shutil.copy(path, copy / "workloads")
     return Library.load(copy)
 

@@ -2,14 +2,9 @@
 
 import torch
 
-from kernreg import Skip, Workload, import_first
+from kernreg import Skip, Workload
 
-# The kernels moved to the first of these in 0.5.16.
-_PACKAGES = ("sglang.kernels.ops.attention", "sglang.srt.layers.attention.triton_ops")
-
-
-def _module(name):
-    return import_first(*(f"{package}.{name}" for package in _PACKAGES))
+from . import kernels
 
 
 class _VerifyAttention(Workload):
@@ -64,7 +59,7 @@ class Extend(_VerifyAttention):
     title = "extend attention"
 
     def load(self):
-        return _module("extend_attention").extend_attention_fwd
+        return kernels.attention("extend_attention").extend_attention_fwd
 
 
 class SplitKV(_VerifyAttention):
@@ -74,4 +69,4 @@ class SplitKV(_VerifyAttention):
     baseline = "verify_attention.Extend"
 
     def load(self):
-        return _module("verify_splitkv").verify_splitkv_fwd
+        return kernels.attention("verify_splitkv").verify_splitkv_fwd

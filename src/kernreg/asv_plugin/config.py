@@ -26,6 +26,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("project", "repo", "benchmark_dir", "results_dir", "html_dir"), (str, "text")),
     **dict.fromkeys(("project_url", "show_commit_url"), (str | None, "text")),
     **dict.fromkeys(("regressions_thresholds", "regressions_first_commits"), (dict, "an object")),
+    "matrix": (dict, "an object"),
     "branches": (list, "a list"),
 }
 # asv matches patterns with no time limit, so each is first tried on this.

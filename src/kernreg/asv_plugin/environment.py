@@ -3,6 +3,7 @@
 import json
 import sysconfig
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from kernreg.asv_plugin.messages import log_progress, user_errors
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
+from kernreg.environment.overrides import overrides_of
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
 from kernreg.jobs.planner import Planner
@@ -35,14 +37,16 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         self, conf: Any, python: str, requirements: dict[str, str], tagged_env_vars: dict[Any, str]
     ) -> None:
         # The base class would prepare a virtualenv and a build cache that are not used.
-        if requirements or tagged_env_vars or python != sysconfig.get_python_version():
+        if tagged_env_vars or python != sysconfig.get_python_version():
             raise UserError(
-                "kernreg does not use asv's `matrix`, `pythons` or --python. Put requirements and "
-                "variables in library.toml, and choose a Python with KERNREG_PYTHON."
+                "kernreg takes only `req` from asv's `matrix`, and neither `pythons` nor --python. "
+                "Put variables in library.toml, and choose a Python with KERNREG_PYTHON."
             )
         self._python = python
         self._requirements, self._tagged_env_vars = requirements, tagged_env_vars
-        library = conf.library.built_from()
+        library = conf.library.built_from().overridden(
+            overrides_of(starmap(_requirement, requirements.items()))
+        )
         self.session = Session(library, Machine.detect(conf.machine), log_progress)
         self.sink = _AsvSink(Store(Path(conf.results_dir), library.name), library, conf)
         self.planner = Planner(self.session, self.sink, log.info)
@@ -106,6 +110,11 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
             case ["check", _]:
                 return "", "", 0  # the catalog is checked as it is made
         raise UserError(f"kernreg cannot answer asv's request {args[1]!r}.")
+
+
+def _requirement(name: str, version: object) -> str:
+    """Of one entry of the matrix. As in asv, an empty version stands for the newest."""
+    return name.removeprefix("pip+") + "==" * str(version)[:1].isdigit() + str(version)
 
 
 class _AsvSink(StoreSink):

@@ -1,7 +1,8 @@
-"""The bundle's data: one xz stream, cut into parts.
+"""The bundle's data: one tar file, cut into parts.
 
-Wheels go in unpacked. A file that several releases share is stored once, and the versions of a
-file that changed lie side by side, where xz finds what they have in common.
+Most wheels go unpacked into one xz stream. A file that several releases share is stored once, and
+the versions of a file that changed lie side by side, where xz finds what they have in common. A
+large wheel stays a wheel, for xz would take minutes over it at both ends.
 """
 
 import fnmatch
@@ -16,12 +17,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from shutil import which
 
+from kernreg.bundle.run import STREAM
+from kernreg.system import cleanup
 from kernreg.system.terminal import Progress
 
 # The window must reach back to the previous release's copy of a large binary.
 _XZ = [{"id": lzma.FILTER_LZMA2, "preset": 3, "dict_size": 64 << 20}]
 _PIECE = 1 << 20
+# Of the files that a wheel keeps, in bytes.
+_LARGE = 150 << 20
 
 
 @dataclass(frozen=True)
@@ -31,14 +37,51 @@ class Wheel:
     """Where the host puts it together again."""
     omitted: Sequence[str] = ()
     """Patterns of the files that are left out. One that starts with ! brings files back."""
+    stripped: Sequence[str] = ()
+    """Patterns of the binaries that lose their debugging symbols."""
 
     def packs(self, name: str) -> bool:
         """The last pattern that matches decides."""
         matching = [p for p in self.omitted if fnmatch.fnmatch(name, p.removeprefix("!"))]
         return not name.endswith("/") and (not matching or matching[-1].startswith("!"))
 
+    def read(self, source: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+        """Where binutils is missing, or cannot read the binary, that stays as it is."""
+        if not (any(fnmatch.fnmatch(member.filename, p) for p in self.stripped) and which("strip")):
+            return source.read(member)
+        with cleanup.scratch() as folder:
+            file = Path(source.extract(member, folder))
+            cleanup.run(["strip", "--strip-unneeded", file])
+            return file.read_bytes()
+
+    @property
+    def is_large(self) -> bool:
+        with zipfile.ZipFile(self.path) as source:
+            return sum(m.file_size for m in source.infolist() if self.packs(m.filename)) > _LARGE
+
+    def trimmed(self, folder: Path) -> Path:
+        if not (self.omitted or self.stripped):
+            return self.path
+        copy = folder / self.path.name
+        with zipfile.ZipFile(self.path) as source, zipfile.ZipFile(copy, "w") as wheel:
+            for member in (each for each in source.infolist() if self.packs(each.filename)):
+                wheel.writestr(member, self.read(source, member))
+        return copy
+
 
 def write_archive(
+    target: Path, files: Mapping[str, Path], wheels: Sequence[Wheel], progress: Progress
+) -> None:
+    large = [wheel for wheel in wheels if wheel.is_large]
+    with cleanup.scratch() as scratch, tarfile.open(target, "w") as tar:
+        _write_stream(scratch / STREAM, files, [w for w in wheels if w not in large], progress)
+        tar.add(scratch / STREAM, STREAM)
+        for wheel in large:
+            progress(f"packing {wheel.path.name}")
+            tar.add(wheel.trimmed(scratch), f"{wheel.folder}/{wheel.path.name}")
+
+
+def _write_stream(
     target: Path, files: Mapping[str, Path], wheels: Sequence[Wheel], progress: Progress
 ) -> None:
     """Write plain files, the wheels' files as `blobs/N`, and `wheels.json` to tell them apart."""
@@ -53,20 +96,21 @@ def write_archive(
             source = stack.enter_context(zipfile.ZipFile(wheel.path))
             for member in source.infolist():
                 if wheel.packs(member.filename):
-                    members.append((f"{wheel.folder}/{wheel.path.name}", source, member))
+                    members.append((wheel, source, member))
         # By file name first, so that a file stays next to its earlier self after a move.
         members.sort(key=lambda each: each[2].filename.split("/")[::-1])
 
         blobs: dict[bytes, int] = {}
         index: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
-        for done, (name, source, member) in enumerate(members):
+        for done, (wheel, source, member) in enumerate(members):
             if done % 1000 == 0:
                 progress("compressing", done / len(members))
-            content = source.read(member)
+            content = wheel.read(source, member)
             digest = hashlib.sha256(content).digest()
             if digest not in blobs:
                 blobs[digest] = len(blobs)
                 _add(tar, f"blobs/{blobs[digest]}", content)
+            name = f"{wheel.folder}/{wheel.path.name}"
             index[name][member.filename] = blobs[digest], member.external_attr
         _add(tar, "wheels.json", json.dumps(index).encode())
 

@@ -6,15 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import parse_wheel_filename
+
 from kernreg.bundle import archive, wheels
 from kernreg.bundle.run import FORMAT, MANIFEST
+from kernreg.bundle.stacks import HostPackages, StackWheels
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
+from kernreg.environment.downloads import Forecast
 from kernreg.errors import InstallError, KernregError
 from kernreg.model.revision import Kind, Revision
 from kernreg.system import cleanup
 from kernreg.system.files import files_in, write_text
-from kernreg.system.terminal import Tracker
+from kernreg.system.terminal import Tracker, remark
 
 
 @dataclass(frozen=True)
@@ -24,35 +29,50 @@ class Order:
     """None for a history of commits, whose repository travels by itself."""
     patterns: Sequence[str]
     target: wheels.Target
-    host_has: Sequence[str]
+    host: HostPackages
     part_size: int | None
     omits: Sequence[str]
+    """Beside those that the library names."""
 
 
 def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]:
     """Write a bundle. Returns the releases in it. Any other is reported as left out."""
     if folder.exists() and any(folder.iterdir()):
         raise KernregError(f"{folder} is not empty. Delete it, or name another folder with -o.")
-    library = order.library
+    library, workspace = order.library, Workspace.of(order.library)
+    _require_releases(library)
+    _announce(order)
     with cleanup.scratch() as scratch:
-        packed = _download_releases(order, scratch / "releases", tracker)
+        stacks = StackWheels(order.host, order.target, scratch / "stacks", tracker)
+        packed = _download_releases(order, scratch / "releases", stacks, tracker)
+        for lender, revision, _ in library.lenders:
+            own = scratch / "releases" / lender.name
+            wheels.download_release(lender, revision, order.target, own)
         tracker("downloading what the releases import, asv and the rest of kernreg's needs")
         any_commit = Revision(library.name, Kind.COMMIT, "HEAD")
+        if not packed:
+            stacks.add(library, any_commit, [])
         for needs in dict.fromkeys(map(library.requirements, packed or [any_commit])):
             needs += library.build_tools
-            wheels.download_requirements(needs, order.host_has, order.target, scratch / "needs")
+            wheels.download_requirements(
+                needs, order.host.versions, order.target, scratch / "needs"
+            )
         for need in map(str, library.requires_alone):
             wheels.download_alone(need, order.target, scratch / "needs", wanted=need)
         wheels.download_requirements(wheels.own_requirements(), (), order.target, scratch / "tools")
         wheels.write_own_wheel(scratch / "tools")
 
-        contents = [
-            archive.Wheel(path, place, order.omits if name == "releases" else ())
-            for name, place in (("tools", "tools"), ("needs", "wheels"), ("releases", "wheels"))
-            for path in sorted((scratch / name).rglob("*.whl"))
-        ]
+        found = {path.name: path for path in sorted(scratch.glob("needs/*.whl"))}
+        found |= {
+            path.name: path for path in sorted([*stacks.used, *scratch.glob("releases/*/*.whl")])
+        }
+        contents = [archive.Wheel(path, "tools") for path in sorted(scratch.glob("tools/*.whl"))]
+        contents += (
+            archive.Wheel(path, "wheels") if path.parent.name == "needs" else _trimmed(path, order)
+            for path in found.values()
+        )
         sources = {f"wheels/{path.name}": path for path in scratch.glob("releases/*/*.tar.gz")}
-        files = _files(Workspace.of(library), library) | sources
+        files = _files(workspace, library) | sources
         tracker.expect(1)
         archive.write_archive(scratch / "data", files, contents, tracker)
         folder.mkdir(parents=True, exist_ok=True)
@@ -63,10 +83,11 @@ def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]
         "python": order.target.python,
         "library": library.name,
         "build": library.build,
-        "omits": order.omits,
+        "omits": list(dict.fromkeys(each for wheel in contents for each in wheel.omitted)),
         "command": [
             *("kernreg", "run", library.name, ",".join(each.name for each in packed) or "NEW"),
             *(f"--bench={pattern}" for pattern in order.patterns),
+            *library.overrides.options(),
         ],
         "parts": parts,
     }
@@ -75,14 +96,54 @@ def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]
     return packed
 
 
-def _download_releases(order: Order, folder: Path, tracker: Tracker) -> list[Revision]:
-    packed = []
+def _require_releases(library: Library) -> None:
+    for each in (each for each in library.lenders if each.revision.is_commit):
+        raise KernregError(
+            f"A bundle holds no repository, and {library.name} borrows from a commit of "
+            f"{each.library.folder.name}. Borrow from a release, or copy the workspace to the host."
+        )
+    if library.of_commits and library.overrides.pinned:
+        raise KernregError(
+            "A bundle holds no commits, so it cannot tell what they pin. Name their torch with "
+            "--with torch==VERSION; on the host, `--with pinned` then finds it."
+        )
+
+
+def _announce(order: Order) -> None:
+    if Forecast.is_needless():
+        return
+    library, forecast = order.library, Forecast(order.target.markers)
+    for release in order.releases:
+        forecast.add_revision(library, release, order.host.meets)
+    forecast.announce(remark)
+
+
+def _trimmed(path: Path, order: Order) -> archive.Wheel:
+    """As the library that tracks its distribution says, wherever the wheel is needed."""
+    (name, version, *_), workspace = parse_wheel_filename(path.name), Workspace.of(order.library)
+    others = [each.library for each in order.library.lenders]
+    others += [workspace.library(name)] if name in workspace.library_names() else []
+    for library in (order.library, *others):
+        if name in library.distributions:
+            rules = (
+                rule for rule in library.bundle_omits_for if rule.holds(version, order.target.gpu)
+            )
+            omitted = [*library.bundle_omits, *(each for rule in rules for each in rule.files)]
+            omitted += order.omits if library is order.library else ()
+            return archive.Wheel(path, "wheels", omitted, library.bundle_strips)
+    return archive.Wheel(path, "wheels")
+
+
+def _download_releases(
+    order: Order, folder: Path, stacks: StackWheels, tracker: Tracker
+) -> list[Revision]:
+    library, packed = order.library, []
     tracker.expect(len(order.releases))
     for release in order.releases:
         own = folder / str(release.version)
         with tracker.item(f"downloading {release}"):
             try:
-                wheels.download_release(order.library, release, order.target, own)
+                stacks.add(library, release, _download_release(order, release, own))
                 packed.append(release)
             except InstallError as error:
                 shutil.rmtree(own, ignore_errors=True)
@@ -94,10 +155,20 @@ def _download_releases(order: Order, folder: Path, tracker: Tracker) -> list[Rev
     return packed
 
 
+def _download_release(order: Order, release: Revision, folder: Path) -> list[Requirement]:
+    """Returns what it pins, if that is asked for. One that comes whole is part of its stack."""
+    library = order.library
+    if library.is_installed_whole(release):
+        return []
+    wheels.download_release(library, release, order.target, folder)
+    if not library.overrides.pinned:
+        return []
+    return [*wheels.declared_in(folder, order.target), *filter(None, [library.torch(release)])]
+
+
 def _files(workspace: Workspace, library: Library) -> dict[str, Path]:
     """The library's part of the workspace. Its results go too, so none is measured twice."""
-    names = (f"benchmarks/{library.folder.name}", f"benchmarks/{library.common.name}")
-    folders = (*(workspace.root / name for name in names), workspace.results / library.name)
+    folders = (*library.folders, workspace.results / library.name)
     paths = [folder / path for folder in folders for path in files_in(folder)]
     paths += [workspace.peaks] * workspace.peaks.exists()
     return {f"workspace/{path.relative_to(workspace.root)}": path for path in paths}

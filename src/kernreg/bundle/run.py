@@ -15,12 +15,14 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tempfile
+import typing
 import venv
 import zipfile
 from pathlib import Path
 
-FORMAT = 1
-MANIFEST = "bundle.json"
+FORMAT = 2
+MANIFEST, STREAM = "bundle.json", "data.tar.xz"
 
 
 class BundleError(Exception):
@@ -85,16 +87,15 @@ def unpack(folder: Path, parts: "dict[str, str]", home: Path) -> None:
                 raise BundleError(f"{folder / name} is damaged. Copy it again.")
 
     home.mkdir()
-    with (home / "data.tar.xz").open("w+b") as whole:
+    with tempfile.TemporaryFile(dir=home) as whole:
         for name in parts:
             with (folder / name).open("rb") as part:
                 shutil.copyfileobj(part, whole)
         whole.seek(0)
-        with tarfile.open(fileobj=whole, mode="r:xz") as tar:
-            # Python has extraction filters from 3.11.4 on.
-            tar.extraction_filter = getattr(tarfile, "data_filter", None)
-            tar.extractall(home)
-    (home / "data.tar.xz").unlink()
+        extract(whole, home)
+    with (home / STREAM).open("rb") as stream:
+        extract(stream, home)
+    (home / STREAM).unlink()
 
     for name, members in json.loads((home / "wheels.json").read_text()).items():
         (home / name).parent.mkdir(exist_ok=True)
@@ -104,6 +105,13 @@ def unpack(folder: Path, parts: "dict[str, str]", home: Path) -> None:
                 member.external_attr = attributes
                 wheel.writestr(member, (home / "blobs" / str(blob)).read_bytes())
     shutil.rmtree(home / "blobs")
+
+
+def extract(archive: "typing.IO[bytes]", home: Path) -> None:
+    with tarfile.open(fileobj=archive) as tar:
+        # Python has extraction filters from 3.11.4 on.
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)
+        tar.extractall(home)
 
 
 def install_tools(home: Path) -> None:

@@ -12,11 +12,14 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from kernreg.config.library import Library
 from kernreg.config.workspace import PACKAGE
+from kernreg.environment.closure import Markers, markers_for
+from kernreg.environment.declared import declared_stack
 from kernreg.environment.distributions import fetch_source, wheel_for
 from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError
 from kernreg.model.revision import Revision
+from kernreg.system import cleanup
 from kernreg.system.files import contents
 
 
@@ -28,6 +31,12 @@ class Target:
     """The minor version: 35 for glibc 2.35."""
     torch: str = ""
     """Its `__version__`, for libraries that have a wheel for each."""
+    gpu: str = ""
+    """Its architecture, such as sm90, if that is known."""
+
+    @property
+    def markers(self) -> Markers:
+        return markers_for(self.python, self.arch)
 
     def pip_options(self) -> list[str]:
         # pip takes each manylinux tag literally, so every older one is named too.
@@ -49,6 +58,17 @@ def download_release(library: Library, release: Revision, target: Target, folder
         raise InstallError(f"Cannot pack {release}: {error}") from None
     shutil.make_archive(str(folder / name), "gztar", folder, name)
     shutil.rmtree(folder / name)
+
+
+def declared_in(folder: Path, target: Target) -> list[Requirement]:
+    """The torch and triton that the release in this folder asks for."""
+    (file,) = folder.iterdir()
+    if file.suffix == ".whl":
+        with zipfile.ZipFile(file) as wheel:
+            return declared_stack(zipfile.Path(wheel), target.markers)
+    with cleanup.scratch() as scratch:
+        shutil.unpack_archive(file, scratch)
+        return declared_stack(next(scratch.iterdir()), target.markers)
 
 
 def download_alone(wheel: str, target: Target, folder: Path, wanted: str) -> None:

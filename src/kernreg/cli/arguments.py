@@ -8,6 +8,7 @@ from kernreg.asv_plugin.commands import project_name
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
+from kernreg.environment.overrides import overrides_of
 from kernreg.errors import KernregError
 from kernreg.history.ranges import DEFAULT_RANGE, History
 from kernreg.history.repository import Repository
@@ -22,18 +23,25 @@ def here() -> Workspace:
     return Workspace.find(Path.cwd())
 
 
-def selection(workspace: Workspace, args: argparse.Namespace) -> tuple[Library, str]:
+def selection(
+    workspace: Workspace, args: argparse.Namespace, *pip_options: str
+) -> tuple[Library, str]:
     """The library and the range. Either may be left out."""
     name, spec = args.library, args.range
     if name and spec is None and name not in workspace.library_names() and _is_range(name):
         name, spec = None, name
-    library = chosen_library(workspace, _default_library(workspace) if name is None else name, args)
-    return library, DEFAULT_RANGE if spec is None else spec
+    name = _default_library(workspace) if name is None else name
+    return chosen_library(
+        workspace, name, args, *pip_options
+    ), DEFAULT_RANGE if spec is None else spec
 
 
-def chosen_library(workspace: Workspace, name: str, args: argparse.Namespace) -> Library:
+def chosen_library(
+    workspace: Workspace, name: str, args: argparse.Namespace, *pip_options: str
+) -> Library:
     library = workspace.library(name)
-    return (library.commits(args.repo) if args.repo else library).built_from(args.build)
+    library = (library.commits(args.repo) if args.repo else library).built_from(args.build)
+    return library.overridden(overrides_of(args.overrides, *pip_options))
 
 
 def open_history(workspace: Workspace, library: Library) -> History | Repository:

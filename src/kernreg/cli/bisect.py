@@ -83,5 +83,5 @@ def _nothing_to_do(report: Report, revisions: Sequence[Revision]) -> int:
 def _key(pairs: Pairs, revisions: Sequence[Revision]) -> str:
     """Of all that a bisection's steps depend on."""
     library = pairs.session.library
-    code = [contents(library.folder, but=[ACKNOWLEDGED]), contents(library.common)]
+    code = [contents(each, but=[ACKNOWLEDGED]) for each in library.folders]
     return digest(str(pairs.timeline), pairs.cases, code, [each.commit for each in revisions])

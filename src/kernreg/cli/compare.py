@@ -12,8 +12,11 @@ from kernreg.report.report import Report
 
 
 def compare(args: argparse.Namespace) -> int:
-    if args.rounds and not args.measure:
-        raise KernregError("--rounds goes with --measure. Add that, or drop it.")
+    for name in ("rounds", "base_with", "head_with"):
+        if getattr(args, name) and not args.measure:
+            raise KernregError(
+                f"--{name.replace('_', '-')} goes with --measure. Add that, or drop it."
+            )
     workspace = here()
     library = chosen_library(workspace, args.library, args)
     revisions = revisions_of(workspace, library, args)

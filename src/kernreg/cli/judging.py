@@ -3,6 +3,7 @@
 import argparse
 import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from kernreg.addresses import is_remote
 from kernreg.cli.arguments import described, open_history
@@ -12,8 +13,10 @@ from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
+from kernreg.environment.overrides import overrides_of
 from kernreg.errors import KernregError
 from kernreg.history.repository import Repository
+from kernreg.jobs.blame import Blamer
 from kernreg.jobs.pairs import Pairs
 from kernreg.measure.session import Session
 from kernreg.model.caveats import Caveats
@@ -53,16 +56,25 @@ def findings_of(library: Library, judged: Judged, caveats: Caveats) -> list[Find
 def revisions_of(
     workspace: Workspace, library: Library, args: argparse.Namespace
 ) -> list[Revision]:
+    sides = list(map(overrides_of, (args.base_with, args.head_with)))
+    for each in sides:
+        library.overridden(each)  # which refuses the library itself
+    named = _named(workspace, library, args)
+    return [replace(each, overrides=own) for each, own in zip(named, sides, strict=True)]
+
+
+def _named(workspace: Workspace, library: Library, args: argparse.Namespace) -> list[Revision]:
     """Stored commits are compared without their repository, unless that is at hand."""
     at_hand = args.measure or (library.location and not is_remote(library.location)) or args.repo
     history = open_history(workspace, library) if at_hand else stored_history(library)
     if not (args.measure and isinstance(history, Repository) and history.is_checkout):
-        if args.head is None or WORKTREE in (args.base.upper(), args.head.upper()):
+        head = args.head or (args.base if args.base_with or args.head_with else None)
+        if head is None or WORKTREE in (args.base.upper(), head.upper()):
             raise KernregError(
                 "Name a second version or commit. Uncommitted changes take --measure, and a "
                 "checkout as --repo."
             )
-        return [history.resolve(args.base), history.resolve(args.head)]
+        return [history.resolve(args.base), history.resolve(head)]
     head = args.head or (WORKTREE if history.has_changes else "HEAD")
     if head.upper() == "HEAD" and history.has_changes:
         remark("Uncommitted changes are not measured. To take them in, leave out HEAD.")
@@ -81,7 +93,8 @@ def measured(
         pairs.budgeted = session.catalog.workloads
         caveats.doubts += session.catalog.doubts
         changes = pairs.judge(base, head, pairs.cases, unsure_cases)
-        if base != head and session.content(base) == session.content(head):
+        changes = Blamer(pairs, base, head).blamed(changes)
+        if base.name != head.name and session.content(base) == session.content(head):
             tracker.say(f"{base} and {head} differ in no file that their build takes.")
         return {pairs.timeline: changes}
 
@@ -92,6 +105,7 @@ def stored(
     store, wanted = Store.of(library), matcher(args.bench)
     catalog = store.claim(described(library, caveats))
     words = [library.name, ",".join(each.label for each in revisions), *repo_option(library)]
+    words += library.overrides.options()
     run = f"`kernreg run {shlex.join(words)}`"
     timelines = stored_timelines(library, store)
     caveats.add(store.caveats())
@@ -105,14 +119,19 @@ def stored(
                 continue
             base, head = (_matching(store.get(each, series), wanted) for each in revisions)
             places += [f"{r.revision.label} on {series}" for r in (base, head) if r.measurements]
-            if base.measurements.keys() & head.measurements.keys():
+            if (
+                series.overrides == library.overrides
+                and base.measurements.keys() & head.measurements.keys()
+            ):
                 pairs[timeline] = comparable(timeline, base, head, run)
                 caveats.notes += left_out(timeline, base, head, wanted, run)
     if not (pairs or caveats.doubts):
+        others = any(t.series and t.series.overrides != library.overrides for t in timelines)
+        hint = " --with chooses among the stored stacks." * others
         raise NotStored(
             f"No case is stored for both {revisions[0]} and {revisions[1]} with one machine, "
             f"timer, build and stack, and kernreg does not compare across those. Stored: "
-            f"{'; '.join(places) or 'neither'}. Add --measure, or run {run}."
+            f"{'; '.join(places) or 'neither'}. Add --measure, or run {run}.{hint}"
         )
 
     tests = sum(len(head.measurements) for _, head in pairs.values())

@@ -4,6 +4,7 @@ import argparse
 import shlex
 
 from kernreg.bundle.build import Order, build_bundle
+from kernreg.bundle.stacks import HostPackages
 from kernreg.bundle.wheels import Target
 from kernreg.cli.arguments import conclude, described, here, selection
 from kernreg.jobs.merge import merge_results
@@ -16,11 +17,11 @@ from kernreg.text import counted
 
 def bundle(args: argparse.Namespace) -> int:
     workspace = here()
-    library, spec = selection(workspace, args)
+    target = Target(args.python, args.arch, args.glibc, args.torch, args.gpu)
+    library, spec = selection(workspace, args, *target.pip_options())
     releases = [] if library.of_commits else stored_history(library).select(spec)
-    target = Target(args.python, args.arch, args.glibc, args.torch)
-    omits = [*library.bundle_omits, *args.omit]
-    order = Order(library, releases, args.bench, target, args.host_has, args.part_size, omits)
+    host = HostPackages([*args.host_has, *[f"torch=={args.torch}"] * bool(args.torch)])
+    order = Order(library, releases, args.bench, target, host, args.part_size, args.omit)
     # A mistake in the workloads or in -b is cheaper to find here than on the host.
     catalog = described(library, caveats := Caveats())
     caveats.require_none()
@@ -32,6 +33,7 @@ def bundle(args: argparse.Namespace) -> int:
     if library.of_commits:
         what = f"what {library.name} needs, less its repository,"
         command = f" kernreg run {library.name} {shlex.quote(spec)} --repo PATH_OF_A_CLONE"
+        command += "".join(f" {shlex.quote(word)}" for word in library.overrides.options())
     say(
         f"Packed {what} into {args.output}: "
         f"{sum(sizes) / 1e6:.1f} MB in {counted(len(sizes), 'part')}.\n"

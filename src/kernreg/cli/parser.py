@@ -14,6 +14,10 @@ from kernreg.model.measurement import Build
 
 ROUNDS, PLAIN_ASV_HTML, EXPLAINED = 3, "kernreg-html", "kernreg-explain"
 _ABOUT = "Find the release or commit that made a GPU kernel slower or wrong."
+_WITH = (
+    "a dependency in place of the host's, such as triton==3.7.1, or `pinned` for the torch and "
+    "triton that each release asks for"
+)
 
 _Add = Callable[..., object]
 
@@ -21,7 +25,8 @@ _Add = Callable[..., object]
 def parse(words: Sequence[str]) -> argparse.Namespace:
     def command(name: str, summary: str, function: str = "") -> _Add:
         own = commands.add_parser(name, help=summary, description=summary)
-        own.set_defaults(function=f"kernreg.cli.{function or f'{name}:{name}'}", repo=None)
+        own.set_defaults(function=f"kernreg.cli.{function or f'{name}:{name}'}")
+        own.set_defaults(repo=None, base_with=[], head_with=[])
         return own.add_argument
 
     parser = argparse.ArgumentParser(prog="kernreg", description=_ABOUT)
@@ -53,6 +58,8 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     add("--measure", action="store_true", help="run both now, interleaved")
     _rounds(add, "with --measure: sample an unsure case up to this often", default=None)
     _source(add)
+    for side in ("base", "head"):
+        _with(add, f"--{side}-with", f"with --measure: as --with, for the {side} alone")
     _report(add)
     add("--all", action="store_true", help="list every case, however many")
 
@@ -85,6 +92,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     add("library")
     add("version", nargs="?", help="or a hash (default: the newest that is measured)")
     _bench(add, "only the workloads with a case whose name matches")
+    _with(add, meaning="only the results that were measured with this")
     add("--machine", help="default: each that has results")
 
 
@@ -123,8 +131,10 @@ def _offline_commands(command: Callable[..., _Add]) -> None:
     add("--python", type=values.python, default=own, help=f"the Python that has torch: {hosts}")
     add("--arch", default=platform.machine(), help=hosts)
     add("--glibc", type=values.glibc, default="2.35", help=hosts)
+    meaning = "the host's, such as sm90 or gfx942, to leave out what is only for other GPUs"
+    add("--gpu", type=values.gpu, default="", metavar="ARCH", help=meaning)
     add("--torch", default="", help="the host's, such as 2.9.1+cu128, if a wheel is for just one")
-    meaning = "packages to leave out, such as transformers,numpy (torch always is)"
+    meaning = "packages to leave out, such as transformers,numpy, or all that `pip freeze` prints"
     add("--host-has", type=values.names, action="extend", default=[], metavar="NAMES", help=meaning)
 
     add = command("export", "write this workspace's results to one file", "offline:export")
@@ -147,6 +157,13 @@ def _source(add: _Add) -> None:
 
 def _build(add: _Add) -> None:
     add("--build", metavar="|".join(Build), help="how to install it (default: the library's own)")
+    _with(add)
+
+
+def _with(add: _Add, flag: str = "--with", meaning: str = _WITH) -> None:
+    name = "overrides" if flag == "--with" else None
+    meaning += "; may be repeated"
+    add(flag, action="append", default=[], dest=name, metavar="REQUIREMENT", help=meaning)
 
 
 def _bench(add: _Add, meaning: str = "only the cases whose names match") -> None:

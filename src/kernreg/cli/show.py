@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from kernreg.cli.arguments import described, here
 from kernreg.config.acknowledgements import read_acknowledgements
+from kernreg.environment.overrides import overrides_of
 from kernreg.errors import Fault, KernregError
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Outcome
@@ -16,8 +17,10 @@ from kernreg.report import details, summary
 from kernreg.report.coverage import unclaimed
 from kernreg.report.formats.terminal import print_tables
 from kernreg.report.reader import ResultsReader
+from kernreg.report.stacks import stack_line, stack_of
 from kernreg.results.branch import stored_history
 from kernreg.system.terminal import remark
+from kernreg.text import printable
 
 
 def show(args: argparse.Namespace) -> int:
@@ -28,6 +31,8 @@ def show(args: argparse.Namespace) -> int:
     chosen = {case.workload: workloads[case.workload] for case in store.catalog.select(args.bench)}
     stored = store.records()
     stored = [record for record in stored if args.machine in (None, record.series.machine_name)]
+    if overrides := overrides_of(args.overrides):
+        stored = [record for record in stored if record.series.overrides == overrides]
     revision = None
     if args.version:
         revision = _hashed(args.version, stored)
@@ -55,7 +60,8 @@ def show(args: argparse.Namespace) -> int:
         tables = [t for each in results for t in details.tables(each, reader.baseline(each))]
         over = [line for each in results for line in summary.over_budget(each)]
         remarks = [*summary.build_logs(record), *summary.problems([record]), *over]
-        print_tables(str(series), tables, remarks)
+        stack = stack_line({whole.revision: stack_of(whole.revision, series, record.measurements)})
+        print_tables(f"{series}. {printable(stack)}" if stack else str(series), tables, remarks)
         faults |= {Fault.LIBRARY} if over else set()
         faults |= {
             each.fault

@@ -41,5 +41,12 @@ def glibc(text: str) -> int:
     return int(match[1])
 
 
+def gpu(text: str) -> str:
+    name = text.lower().replace("_", "")
+    if not re.fullmatch(r"(sm\d{2,3}|gfx[0-9a-f]{3,4})?", name):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an architecture, such as sm90 or gfx942")
+    return name
+
+
 def names(text: str) -> list[str]:
     return text.replace(",", " ").split()

@@ -5,18 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from kernreg import limits
 from kernreg.addresses import is_web_address, located
+from kernreg.config.borrowed import Borrowing
+from kernreg.config.packing import Omission
 from kernreg.config.recipe import Recipe, Repo
 from kernreg.config.schema import Schema, check_types, read_toml
 from kernreg.errors import KernregError
-from kernreg.model.measurement import Build
+from kernreg.model.measurement import STACK, Build
+from kernreg.model.overrides import NO_OVERRIDES, Overrides
 from kernreg.model.revision import Kind, Revision
 from kernreg.system.privacy import public_link
 
@@ -27,6 +31,8 @@ ASV_CONFIG, RELEASE_LIST = "asv.conf.json", "releases.txt"
 # After a library's name, it names the history of its commits.
 COMMITS = "-commits"
 URL_FIELDS = ("version", "python", "torch", "cuda", "arch")
+# In a project's source, these say what it requires.
+DECLARATIONS = ("PKG-INFO", "pyproject.toml")
 
 _Value = TypeVar("_Value")
 _SCHEMA: Schema = {
@@ -38,6 +44,8 @@ _SCHEMA: Schema = {
     "requires": (list, str),
     "requires_for": (dict, list),
     "requires_alone": (list, str),
+    "with_requirements": (bool, None),
+    "borrow": (dict, dict),
     "torch_for": (dict, str),
     "wheel_url_for": (dict, str),
     "build": (str, None),
@@ -48,9 +56,19 @@ _SCHEMA: Schema = {
     "record_env": (list, str),
     "params": (dict, list),
     "bundle_omits": (list, str),
+    "bundle_omits_for": (list, dict),
+    "bundle_strips": (list, str),
     "release_url": (str, None),
     "diff_url": (str, None),
 }
+
+
+class Lender(NamedTuple):
+    """A library whose workloads another runs, at one revision."""
+
+    library: "Library"
+    revision: Revision
+    modules: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -65,6 +83,9 @@ class Library:
     requires: tuple[Requirement, ...]
     requires_for: Mapping[SpecifierSet, tuple[Requirement, ...]]
     requires_alone: tuple[Requirement, ...]
+    with_requirements: bool
+    """A release's wheel comes with all that it declares."""
+    borrowings: tuple[Borrowing, ...]
     torch_for: Mapping[SpecifierSet, Requirement]
     wheel_url_for: Mapping[SpecifierSet, str]
     build: Build
@@ -77,16 +98,49 @@ class Library:
     record_env: tuple[str, ...]
     params: Mapping[str, list[Any]]
     bundle_omits: tuple[str, ...]
+    bundle_omits_for: tuple[Omission, ...]
+    bundle_strips: tuple[str, ...]
     release_url: str
     diff_url: str
     of_commits: bool = False
     location: str = ""
     """Of the repository that its commits are taken from, which need not be its own."""
+    overrides: Overrides = NO_OVERRIDES
+    lenders: tuple[Lender, ...] = ()
 
     @classmethod
     def load(cls, folder: Path) -> "Library":
-        library = read_toml(folder / FILE_NAME, FORMAT, partial(cls._parse, folder))
+        library = cls._read(folder)
+        for each in library.borrowings:
+            library = library._borrowing(each)
         return library if library.has_releases else library.commits()
+
+    @classmethod
+    def _read(cls, folder: Path) -> "Library":
+        return read_toml(folder / FILE_NAME, FORMAT, partial(cls._parse, folder))
+
+    def _borrowing(self, borrowing: Borrowing) -> "Library":
+        """With the lender's variables and lone requirements. Its own come first."""
+        revision, folder = borrowing.revision, self.folder.with_name(borrowing.revision.library)
+        if folder == self.folder or not (folder / FILE_NAME).is_file():
+            raise KernregError(
+                f"Fix [borrow] in {self.settings}: there is no other library {folder.name!r}. "
+                f"`kernreg init --library {folder.name}` adds one."
+            )
+        lender = self._read(folder)
+        if not (lender.has_releases or revision.is_commit):
+            raise KernregError(
+                f"Fix [borrow] in {self.settings}: {folder.name} has no releases, so `at` must be "
+                "the full hash of a commit."
+            )
+        lender = lender.commits() if revision.is_commit else lender
+        return replace(
+            self,
+            lenders=(*self.lenders, Lender(lender, revision, borrowing.modules)),
+            requires_alone=(*self.requires_alone, *lender.requires_alone),
+            env={**lender.env, **self.env},
+            record_env=(*self.record_env, *lender.record_env),
+        )
 
     @classmethod
     def _parse(cls, folder: Path, table: Mapping[str, Any]) -> "Library":
@@ -106,6 +160,8 @@ class Library:
             requires=_requirements(table.get("requires", [])),
             requires_for=by_release("requires_for", _requirements),
             requires_alone=_requirements(table.get("requires_alone", [])),
+            with_requirements=table.get("with_requirements", False),
+            borrowings=tuple(Borrowing.parse(*each) for each in table.get("borrow", {}).items()),
             torch_for=by_release("torch_for", _torch),
             wheel_url_for=by_release("wheel_url_for", _wheel_url),
             build=build,
@@ -117,6 +173,8 @@ class Library:
             record_env=tuple(table.get("record_env", [])),
             params=table.get("params", {}),
             bundle_omits=tuple(table.get("bundle_omits", [])),
+            bundle_omits_for=tuple(map(Omission.parse, table.get("bundle_omits_for", []))),
+            bundle_strips=tuple(table.get("bundle_strips", [])),
             release_url=_link(table.get("release_url", ""), ("version",)),
             diff_url=_link(table.get("diff_url", ""), ("before", "after")),
         )
@@ -143,6 +201,16 @@ class Library:
             raise KernregError(
                 f"Change --build or KERNREG_BUILD for {self.name}: {error}"
             ) from None
+
+    def overridden(self, overrides: Overrides) -> "Library":
+        """With these dependencies, on top of those that it has."""
+        measured = self.distributions.union(*(each.library.distributions for each in self.lenders))
+        for name in measured.intersection(overrides.names):
+            raise KernregError(
+                f"{name} is no dependency of {self.name}, but what its workloads measure. Name its "
+                "version as a release, or in [borrow]."
+            )
+        return replace(self, overrides=self.overrides | overrides) if overrides else self
 
     @property
     def name(self) -> str:
@@ -180,19 +248,60 @@ class Library:
         return self.folder.with_name("common")
 
     @property
+    def folders(self) -> list[Path]:
+        """All of the workspace that measuring it takes."""
+        return [self.folder, self.common, *(each.library.folder for each in self.lenders)]
+
+    @property
     def recipe(self) -> Recipe | None:
         """None for a wheel or a full build."""
-        return self.source if self.build is Build.SOURCE else None
+        if not self.source or self.build is not Build.SOURCE:
+            return None
+        return replace(self.source, files=self.source.files + DECLARATIONS * self.overrides.pinned)
+
+    @property
+    def distributions(self) -> set[str]:
+        """All its names on the index, in their canonical form."""
+        return {*map(canonicalize_name, (self.distribution, *self.distribution_for.values()))}
 
     def distribution_of(self, release: Revision) -> str:
         return _first(self.distribution_for, release) or self.distribution
 
-    def requirements(self, revision: Revision) -> tuple[Requirement, ...]:
-        """What importing it needs, besides torch."""
+    def requirements(self, revision: Revision | None) -> tuple[Requirement, ...]:
+        """What importing it and its lenders needs, besides torch. With None, what all need."""
+        lent = [(*e.library.requirements(e.revision), *e.library.build_tools) for e in self.lenders]
         if self.recipe and self.recipe.requires is not None:
-            return self.recipe.requires
-        extra = (needs for span, needs in self.requires_for.items() if revision.version in span)
-        return sum(extra, self.requires)
+            return sum(lent, self.recipe.requires)
+        spans = self.requires_for.items()
+        extra = [needs for span, needs in spans if revision and revision.version in span]
+        return sum([*extra, *lent], self.requires)
+
+    def pin_of(self, revision: Revision) -> Requirement | None:
+        """None unless it is installed from a wheel on the index."""
+        if revision.is_commit or self.recipe or self.wheel_url_for:
+            return None
+        return Requirement(f"{self.distribution_of(revision)}=={revision.version}")
+
+    def is_installed_whole(self, revision: Revision) -> bool:
+        return self.with_requirements and bool(self.pin_of(revision))
+
+    def stack_roots(self, revision: Revision, asked: Sequence[Requirement]) -> list[Requirement]:
+        """What takes the place of the host's packages. Of two with one name the later counts."""
+        whole = self.pin_of(revision) if self.with_requirements else None
+        given = (Requirement(str(pin)) for pin in self.overrides.pins)
+        needs = filter(None, [*asked, whole, *given])
+        return list({canonicalize_name(need.name): need for need in needs}.values())
+
+    def alone(self, revision: Revision) -> set[str]:
+        """The distributions that come without their own requirements."""
+        own = [] if self.with_requirements else [self.distribution_of(revision)]
+        return {*map(canonicalize_name, [*own, *(need.name for need in self.requires_alone)])}
+
+    def replaced(self, revision: Revision | None = None) -> set[str]:
+        """The packages of STACK that are not the host's in this revision, or in any."""
+        if self.with_requirements or (revision and self.torch(revision)):
+            return set(STACK)
+        return self.overrides.replaced | self.distributions.intersection(STACK)
 
     @property
     def build_tools(self) -> tuple[Requirement, ...]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernreg.config.library import ASV_CONFIG, COMMITS, FILE_NAME
+from kernreg.config.library import ASV_CONFIG, COMMITS, FILE_NAME, Library
 from kernreg.config.workspace import PACKAGE, Workspace
 from kernreg.errors import KernregError
 from kernreg.system.files import files_in, write_text
@@ -35,7 +35,9 @@ def all_built_in() -> Files:
 
 
 def built_in(name: str) -> Files:
-    folders = (f"benchmarks/{name}", "benchmarks/common")
+    folders = [
+        f"benchmarks/{each.name}" for each in Library.load(_STARTER / "benchmarks" / name).folders
+    ]
     return {path: text for folder in folders for path, text in _read(folder, folder).items()}
 
 

@@ -1,15 +1,18 @@
 """The folder that a release or commit is imported from, named after all that goes into it."""
 
 import platform
+import shutil
 import sys
 import tomllib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
-from kernreg.config.library import Library
-from kernreg.environment.cache import once
+from kernreg.config.library import DECLARATIONS, Library
+from kernreg.environment.cache import built_at, once
 from kernreg.environment.distributions import omitted_by_bundle, wheel_for
 from kernreg.environment.host import TORCH_STACK, nvcc_version
 from kernreg.environment.installation import Installation
@@ -20,6 +23,7 @@ from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
 from kernreg.errors import InstallError
 from kernreg.model.measurement import Gpu
+from kernreg.model.overrides import Pin
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import contents, digest
@@ -48,20 +52,44 @@ class Builder:
         except InstallError as error:
             said = f"Cannot build {revision}: {error}"
             raise InstallError(said, error.log, error.fault) from None
-        host = bare.host
-        assert host
-        wheel = wheel_for(library, revision, host.python, host.torch, platform.machine())
+        assert bare.host
+        wheel = wheel_for(library, revision, bare.host.python, bare.torch, platform.machine())
+        return self.wheel(library.name, revision.name, wheel, bare)
+
+    def wheel(self, name: str, version: str, wheel: str, bare: Installation) -> Path:
+        """`wheel` is a pin or a URL."""
 
         def install(site: Path) -> None:
-            self._progress(f"installing {revision}")
+            self._progress(f"installing {name} {version}")
             options = (*WHEEL_ALONE, "--target", site)
             # pip would start a second time for another Python, though only its wheel tags count.
             python = None if bare.python.samefile(sys.executable) else bare.python
-            pip("install", *options, wheel, python=python, wanted=str(revision))
+            pip("install", *options, wheel, python=python, wanted=f"{name} {version}")
 
-        # A bundle's wheel may lack files, so it never stands in for the whole one.
-        key = [wheel, host.python, omitted_by_bundle()]
-        return self._once(f"{library.name}-{revision.name}", key, install)
+        return self._once(f"{name}-{version}", _wheel_key(wheel, bare), install)
+
+    def cached(self, name: str, bare: Installation) -> list[Pin]:
+        """The versions of a distribution whose wheels are installed, the newest first."""
+        pins = []
+        for folder in filter(built_at, self._folder.glob(f"{name}-[0-9]*/")):
+            version, _, key = folder.name.removeprefix(f"{name}-").rpartition("-")
+            if key == digest(_wheel_key(f"{name}=={version}", bare)):
+                pins.append(Pin(name, Version(version)))
+        return sorted(pins, reverse=True)
+
+    def declarations(self, library: Library, revision: Revision, bare: Installation) -> Path:
+        """A folder with the files that say what it requires. Nothing is built for that."""
+        if not (revision.is_commit or library.recipe):
+            return self.site(library, revision, bare)
+
+        def copy(folder: Path) -> None:
+            with cleanup.scratch(self._folder) as scratch:
+                source = source_files(library, revision, self._trees, scratch)
+                folder.mkdir()
+                for file in filter(Path.is_file, map(source.joinpath, DECLARATIONS)):
+                    shutil.copyfile(file, folder / file.name)
+
+        return self._once(f"{library.name}-{self.content(library, revision)}", DECLARATIONS, copy)
 
     def _from_source(self, library: Library, revision: Revision, bare: Installation) -> Path:
         recipe, env = library.recipe, bare.environ({**_UNVERSIONED, **self._target})
@@ -74,13 +102,14 @@ class Builder:
                 if recipe is None:
                     self._in_full(library, source, site, bare)
                 elif recipe.script:
-                    run_script(library, source, site, bare.python, env)
+                    run_script(library, source, site, bare, env)
                 else:
                     move_into_place(recipe.copy, source, site)
 
         key: list[object] = [recipe_key(library)]
         if not (recipe and recipe.copy):
             key += [recipe and contents(library.common), bare.python, nvcc_version()]
+            key += [each.name for each in bare.layers]
             key.append(env.get("TORCH_CUDA_ARCH_LIST"))
         return self._once(f"{library.name}-{self.content(library, revision)}", key, build)
 
@@ -90,7 +119,7 @@ class Builder:
         python = self._virtualenvs.python(bare.host, _build_requirements(source))
         options = ("--no-deps", "--no-build-isolation", "--no-compile", "--no-input", "--verbose")
         install = (sys.executable, "-m", "pip", "--python", str(python), "install", *options)
-        env = Installation(python, None, bare.bytecode).environ({**_UNVERSIONED, **self._target})
+        env = replace(bare, python=python).environ({**_UNVERSIONED, **self._target})
         run_build(library, [*install, "--target", site, source], source, site, env)
 
     def _once(self, name: str, key: object, build: Callable[[Path], None]) -> Path:
@@ -103,6 +132,11 @@ class Builder:
             raise self._failed[site.name]
 
         return once(self._folder / f"{name}-{digest(key)}", at_most_once)
+
+
+def _wheel_key(wheel: str, bare: Installation) -> object:
+    """A bundle's wheel may lack files, so it never stands in for the whole one."""
+    return [wheel, bare.host and bare.host.python, omitted_by_bundle()]
 
 
 def _build_requirements(source: Path) -> list[Requirement]:

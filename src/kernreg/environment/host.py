@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from packaging.requirements import Requirement
-
 from kernreg.errors import KernregError
 
-# Built against one torch: never replaced in an environment, and never put in a bundle.
-TORCH_STACK = ("torch", "torchvision", "torchaudio", "triton")
+# Each release of these is built against one torch.
+TORCH_EXTENSIONS = ("torchvision", "torchaudio")
+# No library's requirements replace these. Only a stack does.
+TORCH_STACK = ("torch", *TORCH_EXTENSIONS, "triton")
 
 _INSPECT = """
 import importlib.metadata, importlib.util, json, os, re, sys
@@ -59,10 +59,6 @@ class Host:
         except (OSError, ValueError, IndexError, subprocess.SubprocessError):
             return None
         return cls(str(executable), python, tuple(dict.fromkeys(paths)), packages, compiled, torch)
-
-    def has(self, need: Requirement) -> bool:
-        version = self.packages.get(need.name)
-        return version is not None and need.specifier.contains(version, prereleases=True)
 
     @property
     def pins(self) -> list[str]:

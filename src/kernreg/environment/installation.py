@@ -1,13 +1,19 @@
 """All that is needed to start a process which can import one release or commit."""
 
 import os
+import platform
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import Distribution
 from pathlib import Path
 
+from kernreg.environment.closure import Markers, markers_for
 from kernreg.environment.host import Host
 
 Variables = Mapping[str, str]
+# With these, as in NVIDIA's containers, every triton would use the host's assembler and libdevice.
+_TRITON_TOOL = re.compile(r"TRITON_(PTXAS\w*|CUOBJDUMP|NVDISASM|LIBDEVICE)_PATH")
 
 
 @dataclass(frozen=True)
@@ -17,19 +23,53 @@ class Installation:
     bytecode: Path | None = None
     """Where to keep all bytecode, if not beside its source."""
     host: Host | None = field(default=None, compare=False)
-    """Whose torch it has."""
+    """Whose packages it has, unless a layer has others."""
+    layers: tuple[Path, ...] = ()
+    """On the path after `site`: the libraries that lend workloads, and a stack."""
+
+    @property
+    def path(self) -> list[Path]:
+        """What comes before the virtualenv."""
+        return list(dict.fromkeys(filter(None, (self.site, *self.layers))))
+
+    @property
+    def markers(self) -> Markers:
+        assert self.host
+        return markers_for(self.host.python, platform.machine())
+
+    def find(self, name: str) -> Distribution | None:
+        """As a worker would."""
+        return next(iter(Distribution.discover(name=name, path=self._whole_path)), None)
+
+    def names(self) -> set[str]:
+        """Of all its distributions, as their folders spell them."""
+        folders = (each for path in self._whole_path for each in Path(path).glob("*.dist-info"))
+        return {each.name.partition("-")[0].lower().replace("_", "-") for each in folders}
+
+    @property
+    def torch(self) -> str:
+        """Its `__version__`."""
+        for file in filter(Path.exists, (each / "torch" / "version.py" for each in self.path)):
+            return "".join(re.findall("(?m)^__version__ = .(.*).$", file.read_text()))
+        return self.host.torch if self.host else ""
 
     def environ(self, extra: Variables) -> dict[str, str]:
         """All the variables of such a process."""
+        own_triton = any((each / "triton").is_dir() for each in self.path)
         env = {
-            **os.environ,
+            **{k: v for k, v in os.environ.items() if not (own_triton and _TRITON_TOOL.match(k))},
             "PATH": os.pathsep.join([str(self.python.parent), *os.get_exec_path()]),
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
             **extra,
         }
-        if self.site:
-            env["PYTHONPATH"] = str(self.site)
+        if self.path:
+            env["PYTHONPATH"] = os.pathsep.join(map(str, self.path))
         if self.bytecode:
             env["PYTHONPYCACHEPREFIX"] = str(self.bytecode)
         env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each worker would compile what it imports
         return env
+
+    @property
+    def _whole_path(self) -> list[str]:
+        virtualenv = self.python.parents[1].glob("lib/*/site-packages")
+        return [*map(str, (*self.path, *virtualenv)), *(self.host.paths if self.host else ())]

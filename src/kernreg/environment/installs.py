@@ -1,19 +1,26 @@
-"""Environments in three layers, each made once and kept in the cache.
+"""Environments in layers, each made once and kept in the cache.
 
-The host gives torch. A virtualenv over it holds what a library's import needs. Each release or
-commit is a folder of its own, installed without dependencies, so any two can run side by side.
+The host gives torch. A virtualenv over it holds what a library's import needs. A stack over that
+replaces some of the packages of both. Each release or commit is a folder of its own, installed
+without dependencies, so any two can run side by side.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from kernreg.config.library import Library
 from kernreg.environment.builds import Builder
+from kernreg.environment.closure import name_of, satisfies
+from kernreg.environment.declared import declared_stack
+from kernreg.environment.downloads import Forecast
 from kernreg.environment.host import Host, nvcc_version
 from kernreg.environment.installation import Installation
+from kernreg.environment.stacks import Stacks, with_paths_of_pth_files
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
 from kernreg.errors import InstallError, KernregError
@@ -22,7 +29,7 @@ from kernreg.model.measurement import Gpu
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import digest
-from kernreg.system.terminal import Progress
+from kernreg.system.terminal import Progress, remark
 
 
 class Environments:
@@ -41,7 +48,17 @@ class Environments:
 
     def bare(self) -> Installation:
         """torch and kernreg, with no tracked library."""
-        return self._over(self.host, self._virtualenvs.python(self.host))
+        return self._over_host(self._virtualenvs.python(self.host))
+
+    def announce(self, library: Library, revisions: Sequence[Revision]) -> None:
+        """Say how much these will download, if that is much."""
+        if not revisions or Forecast.is_needless():
+            return
+        stacks = Stacks(self.cache, self.builder, self.bare())
+        forecast = Forecast(stacks.base.markers)
+        for revision in revisions:
+            forecast.add_revision(library.overridden(revision.overrides), revision, stacks.at_hand)
+        forecast.announce(remark)
 
     def install_all(self, library: Library, revisions: Sequence[Revision]) -> list[Revision]:
         """Install these side by side. Returns those that worked; `install` says why one did not."""
@@ -54,7 +71,7 @@ class Environments:
             return True
 
         # What they share comes first. A thread that waited for it would carry on after Ctrl-C.
-        ready = [revision for revision in revisions if works(self._python_for, revision)]
+        ready = [revision for revision in revisions if works(self._stacks_for, revision)]
         with ThreadPoolExecutor(len(revisions)) as threads:
             installs = [threads.submit(works, self.install, revision) for revision in ready]
             try:
@@ -64,48 +81,86 @@ class Environments:
                     cleanup.kill_all()
 
     def install(self, library: Library, revision: Revision) -> Installation:
-        bare = self._over(self._host_for(library, revision), self._python_for(library, revision))
-        return replace(bare, site=self.builder.site(library, revision, bare))
+        library = library.overridden(revision.overrides)
+        stacks = self._stacks_for(library, revision)
+        bare = stacks.base
+        if roots := library.stack_roots(revision, self._asked_by(library, revision, bare)):
+            try:
+                stack = stacks.folder(roots, library.alone(revision))
+            except InstallError as error:
+                whose = f" ({revision} needs it)" * (str(revision) not in str(error))
+                raise InstallError(f"{error}{whose}", error.log, error.fault) from None
+            bare = replace(bare, layers=tuple(with_paths_of_pth_files(stack)))
+        whole = library.is_installed_whole(revision)
+        site = bare.layers[0] if whole else self.builder.site(library, revision, bare)
+        return replace(bare, site=site, layers=(*self._lenders(library, bare), *bare.layers))
 
     def install_newest(self, library: Library) -> Installation:
         """A release if there are any, which takes no repository."""
         if not library.has_releases:
             return self.install(library, self._trees.head(library))
         if library.of_commits:
-            library = Library.load(library.folder)
+            library = Library.load(library.folder).overridden(library.overrides)
         history = History.read(library.release_list, library.name)
         return self.install(library, history.resolve("HEAD"))
 
-    def jit_cache(self, library: Library, revision: Revision, site: Path) -> Path:
+    def jit_cache(self, installation: Installation) -> Path:
         """One for each content, because some libraries key compiled code by name alone."""
-        host = self._host_for(library, revision)
-        return self.cache / "jit" / f"{site.name}-{digest(host.python, host.pins, nvcc_version())}"
+        site, *layers = (each.name for each in installation.path)
+        key = digest(self.host.python, self.host.pins, nvcc_version(), *layers)
+        return self.cache / "jit" / f"{site}-{key}"
 
     def scratch(self, name: str) -> Path:
         """A folder that lasts for as long as the host's torch does."""
         return self.cache / "scratch" / f"{name}-{digest(self.host.python, self.host.pins)}"
 
-    def _over(self, host: Host, python: Path) -> Installation:
+    def _over_host(self, python: Path) -> Installation:
         """Without bytecode every worker would compile torch again, and the host is not ours."""
-        bytecode = None if host.has_bytecode else self.cache / "bytecode"
-        return Installation(python, None, bytecode, host)
+        bytecode = None if self.host.has_bytecode else self.cache / "bytecode"
+        return Installation(python, None, bytecode, self.host)
 
-    def _python_for(self, library: Library, revision: Revision) -> Path:
-        host, needs = self._host_for(library, revision), library.requirements(revision)
-        tools = library.build_tools
+    def _stacks_for(self, library: Library, revision: Revision) -> Stacks:
+        """Over its virtualenv, and with the wheels that every revision is to have."""
+        stacks = Stacks(self.cache, self.builder, self._over_host(self._python(library, revision)))
         try:
-            return self._virtualenvs.python(host, (*needs, *tools), library.requires_alone)
+            for pin in library.overrides.pins:
+                stacks.find(Requirement(str(pin)))
         except InstallError as error:
-            shared = library.of_commits or library.recipe or needs == library.requires
-            if host is not self.host or not shared:
+            raise KernregError(f"{error}\nName a version that pip can install here.") from None
+        return stacks
+
+    def _python(self, library: Library, revision: Revision) -> Path:
+        def untracked(needs: Iterable[Requirement]) -> list[Requirement]:
+            return [n for n in needs if name_of(n) not in library.distributions]
+
+        needs = library.requirements(revision)
+        wanted = untracked((*needs, *library.build_tools))
+        try:
+            return self._virtualenvs.python(self.host, wanted, untracked(library.requires_alone))
+        except InstallError as error:
+            if not library.of_commits and needs != library.requirements(None):
                 raise
             raise KernregError(
                 f"{error}\nEvery release of {library.name} needs these. Make them available to "
                 "pip, or change `requires` in its library.toml."
             ) from None
 
-    def _host_for(self, library: Library, revision: Revision) -> Host:
+    def _asked_by(
+        self, library: Library, revision: Revision, bare: Installation
+    ) -> list[Requirement]:
+        """The torch that its wheel cannot do without, and if `pinned` what it declares."""
         torch = library.torch(revision)
-        if torch is None or self.host.has(torch):
-            return self.host
-        return self._virtualenvs.own_host(str(torch), self.host.executable, f"{revision} needs it")
+        needs = [torch] if torch and not satisfies(self.host.packages["torch"], torch) else []
+        if library.overrides.pinned and not library.is_installed_whole(revision):
+            project = self.builder.declarations(library, revision, bare)
+            return [*declared_stack(project, bare.markers), *needs]
+        return needs
+
+    def _lenders(self, library: Library, bare: Installation) -> list[Path]:
+        try:
+            return [self.builder.site(e.library, e.revision, bare) for e in library.lenders]
+        except InstallError as error:
+            raise KernregError(
+                f"{error}\nEvery release of {library.name} runs its workloads. Mend that, or "
+                f"change [borrow] in {library.settings}."
+            ) from None

@@ -1,14 +1,20 @@
 """Running pip, and telling an unreachable index from a package that cannot be had."""
 
+import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from kernreg.environment.installation import Variables
 from kernreg.errors import Unavailable
 from kernreg.history.index import Index
 from kernreg.system import cleanup
+from kernreg.text import some
 
-_QUIET = ("--disable-pip-version-check", "--no-input", "--quiet", "--retries", "2")
+_OPTIONS = ("--disable-pip-version-check", "--no-input", "--retries", "2")
 
 
 def pip(
@@ -19,11 +25,34 @@ def pip(
     Raises Unavailable if what is `wanted` cannot be had, and a plain KernregError if nothing
     could be, because the index is unreachable.
     """
+    _run([*arguments, "--quiet"], python, wanted, env)
+
+
+def exact_version(need: Requirement) -> Version | None:
+    pins = (each.version for each in need.specifier if each.operator == "==")
+    return next((Version(each) for each in pins if not each.endswith("*")), None)
+
+
+def versions_of(need: Requirement, *options: str, python: Path | None = None) -> list[Version]:
+    """Those that meet it and have a wheel, the newest first. Raises Unavailable if none does."""
+    early = ["--pre"] * bool(need.specifier.prereleases)
+    command = ["index", "versions", "--only-binary=:all:", *early, *options, need.name]
+    listed = "".join(re.findall(r"(?m)^Available versions: (.*)", _run(command, python, str(need))))
+    versions = [Version(each) for each in listed.split(", ") if each]
+    if not (meeting := sorted(need.specifier.filter(versions, prereleases=True), reverse=True)):
+        raise Unavailable(f"Cannot install {need}: pip has wheels of {some(map(str, versions), 8)}")
+    return meeting
+
+
+def _run(
+    arguments: Sequence[str | Path], python: Path | None, wanted: str, env: Variables | None = None
+) -> str:
     target = ("--python", python) if python else ()
-    command = [sys.executable, "-m", "pip", *target, *arguments, *_QUIET]
-    status, said = cleanup.run(command, env=env)
+    status, said = cleanup.run(
+        [sys.executable, "-m", "pip", *target, *arguments, *_OPTIONS], env=env
+    )
     if status == 0:
-        return
+        return said
     index = Index.configured()
     if not index.disabled and index.url.startswith("http"):
         index.page("pip")

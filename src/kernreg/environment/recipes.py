@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernreg import limits
 from kernreg.config.library import ACKNOWLEDGED, ASV_CONFIG, FILE_NAME, RELEASE_LIST, Library
-from kernreg.environment.installation import Variables
+from kernreg.environment.installation import Installation, Variables
 from kernreg.errors import Fault, InstallError
 from kernreg.system import cleanup
 from kernreg.system.files import contents, digest
@@ -37,15 +37,19 @@ def move_into_place(places: Mapping[str, str], source: Path, site: Path) -> None
             (site / f"{name}.py").write_text(absent, encoding="utf-8")
 
 
-def run_script(library: Library, source: Path, site: Path, python: Path, env: Variables) -> None:
+def run_script(
+    library: Library, source: Path, site: Path, bare: Installation, env: Variables
+) -> None:
     """Have it fill `site` with what a worker will import."""
     assert library.recipe
     assert library.recipe.script
     # The folder that holds `common` stays off the path, where it would hide the libraries.
     with cleanup.scratch() as path:
         (path / library.common.name).symlink_to(library.common)
-        env = {**env, "PYTHONPATH": str(path)}
-        run_build(library, [python, "-P", library.recipe.script, source, site], source, site, env)
+        env = {**env, "PYTHONPATH": os.pathsep.join(map(str, [path, *bare.layers]))}
+        run_build(
+            library, [bare.python, "-P", library.recipe.script, source, site], source, site, env
+        )
 
 
 def run_build(

@@ -83,9 +83,12 @@ class Trees:
         trees: dict[str, Tree | InstallError] = {}
         blobs: set[Blob] = set()
         head = None if library.has_releases else self.head(library)
-        for commit in filter(None, [*commits, head]):
+        lent = [
+            (each.library, each.revision) for each in library.lenders if each.revision.is_commit
+        ]
+        for owner, commit in [*lent, *((library, each) for each in (*commits, head) if each)]:
             try:
-                trees[commit.commit] = tree = self.of(library, commit)
+                trees[commit.commit] = tree = self.of(owner, commit)
                 blobs.update(tree.files.values())
             except InstallError as error:
                 trees[commit.commit] = error

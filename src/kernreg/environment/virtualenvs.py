@@ -1,22 +1,25 @@
 """Virtualenvs over a host's torch, and a host of kernreg's own where none will do."""
 
 import os
+import platform
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 
 from kernreg.config.workspace import PACKAGE
 from kernreg.environment.cache import once
+from kernreg.environment.closure import markers_for
+from kernreg.environment.downloads import Forecast
 from kernreg.environment.host import Host, find_host
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError, KernregError
 from kernreg.system import cleanup
 from kernreg.system.files import digest, write_text
-from kernreg.system.terminal import Progress
+from kernreg.system.terminal import Progress, remark
 
 # For a host that has none. It is pinned so that a history stays on one torch.
 DEFAULT_TORCH = "torch==2.13.0"
@@ -26,33 +29,35 @@ _INSTALL = ("install", "--only-binary=:all:", "--no-compile", "--no-warn-conflic
 class Virtualenvs:
     def __init__(self, cache: Path, progress: Progress) -> None:
         self.cache, self.progress = cache, progress
-        self._own_hosts: dict[str, Host] = {}
 
     @cached_property
     def host(self) -> Host:
         torch = os.environ.get("KERNREG_TORCH") or DEFAULT_TORCH
         try:
-            return find_host() or self.own_host(torch, sys.executable, "no Python has torch")
+            return find_host() or self._own_host(torch)
         except InstallError as error:
             raise KernregError(
                 f"{error}\nSet KERNREG_PYTHON to a Python that has torch, or KERNREG_TORCH "
                 "to a version that pip can install."
             ) from None
 
-    def own_host(self, torch: str, base: str, why: str) -> Host:
+    def _own_host(self, torch: str) -> Host:
         def build(folder: Path) -> None:
-            self.progress(f"installing {torch}, once: {why}")
-            python = _create_virtualenv(folder, base)
-            pip("install", torch, "numpy", python=python, wanted=f"{torch} ({why})")
+            if not Forecast.is_needless():
+                forecast = Forecast(
+                    markers_for("{}.{}".format(*sys.version_info), platform.machine())
+                )
+                with suppress(InvalidRequirement):  # pip takes a path too
+                    forecast.add([Requirement(torch)], lambda need: None)
+                forecast.announce(remark)
+            self.progress(f"installing {torch}, once: no Python has torch")
+            python = _create_virtualenv(folder, sys.executable)
+            pip("install", torch, "numpy", python=python, wanted=torch)
 
-        if torch not in self._own_hosts:
-            key = digest(Path(base).resolve(), torch)
-            folder = once(self.cache / "torch" / key, build)
-            host = Host.inspect(folder / "bin" / "python")
-            if host is None:
-                raise KernregError(f"The Python in {folder} no longer starts. Delete that folder.")
-            self._own_hosts[torch] = host
-        return self._own_hosts[torch]
+        folder = once(self.cache / "torch" / digest(Path(sys.executable).resolve(), torch), build)
+        if (host := Host.inspect(folder / "bin" / "python")) is None:
+            raise KernregError(f"The Python in {folder} no longer starts. Delete that folder.")
+        return host
 
     def python(
         self, host: Host, requires: Sequence[Requirement] = (), alone: Sequence[Requirement] = ()

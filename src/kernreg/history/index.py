@@ -11,25 +11,29 @@ import sys
 import urllib.error
 import urllib.request
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from http.client import HTTPException
+from functools import partial
+from http import HTTPStatus
+from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from kernreg.config.library import Library
 from kernreg.errors import KernregError, Unavailable
+from kernreg.history.remote_wheel import RemoteWheel, runs_on
 from kernreg.model.revision import Kind, Revision
 from kernreg.system.documents import MISSHAPEN, parse_date
 
 _PIP_DEFAULT = "https://pypi.org/simple"
-_JSON = "application/vnd.pypi.simple.v1+json"
+_ACCEPTED = "application/vnd.pypi.simple.v1+json, */*;q=0.1"
 _TIMEOUT = 20
 
 
@@ -99,6 +103,19 @@ class Index:
                 ) from None
         return releases
 
+    def wheel(self, need: Requirement, markers: Mapping[str, str]) -> RemoteWheel | None:
+        """The one that pip is likely to take. None unless the index gives its size."""
+        page = None if self.disabled else self.page(need.name)
+        with suppress(*MISSHAPEN):
+            files = _by_version(json.loads(page or "")["files"])
+            for version in sorted(need.specifier.filter(files), reverse=True):
+                for file in files[version]:
+                    if file["filename"].endswith(".whl") and runs_on(file["filename"], markers):
+                        url = urljoin(self._address(need.name), file["url"])
+                        ranges = partial(self._range, url)
+                        return RemoteWheel(file["filename"], int(file["size"]), ranges)
+        return None
+
     def source_archive(self, distribution: str, version: Version, scratch: Path) -> Path | None:
         """A source distribution from pip's folders, or else downloaded into `scratch`."""
         for path in (path for folder in self.folders for path in sorted(folder.glob("*.tar.gz"))):
@@ -130,13 +147,23 @@ class Index:
             raise Unavailable(f"The download of {path.name} is damaged. Run the command again")
         return path
 
+    def _range(self, url: str, start: int, stop: int) -> bytes:
+        """Empty if the server would send all of the file."""
+        with suppress(_NotFound), self._open(url, Range=f"bytes={start}-{stop - 1}") as response:
+            return (
+                response.read(stop - start)
+                if response.status == HTTPStatus.PARTIAL_CONTENT
+                else b""
+            )
+        return b""
+
     def _address(self, distribution: str) -> str:
         return f"{self}/{canonicalize_name(distribution)}/"
 
     @contextmanager
-    def _open(self, url: str) -> Iterator[IO[bytes]]:
+    def _open(self, url: str, **headers: str) -> Iterator[HTTPResponse]:
         try:
-            request = urllib.request.Request(url, headers={"Accept": f"{_JSON}, */*;q=0.1"})
+            request = urllib.request.Request(url, None, {"Accept": _ACCEPTED, **headers})
             parts = urlsplit(self.url)
             if parts.username and urlsplit(url)[:2] == urlsplit(str(self))[:2]:
                 login = unquote(f"{parts.username}:{parts.password or ''}").encode()

@@ -21,6 +21,8 @@ class Pairs:
         self, session: Session, ends: Sequence[Revision], patterns: Sequence[str], rounds: int
     ) -> None:
         self.session, self._rounds = session, rounds
+        session.torch_varies |= any("torch" in end.overrides.replaced for end in ends)
+        session.announce(ends)
         session.list_cases(ends)
         catalog = session.catalog
         asked = catalog.select(patterns)

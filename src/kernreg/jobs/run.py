@@ -28,8 +28,12 @@ class Run:
     def since_last(self, *, here: bool) -> Sequence[Revision]:
         """A cluster's nodes are not `here`, and only they know their timer and their stack."""
         session, store = self.session, self.sink.store
-        own = session.machine.asv_fields(), session.library.build
-        records = (r for _, r in store.each() if (r.series.machine, r.series.build) == own)
+        own = session.machine.asv_fields(), session.library.build, session.library.overrides
+        records = (
+            r
+            for _, r in store.each()
+            if (r.series.machine, r.series.build, r.series.overrides) == own
+        )
         records = (r for r in records if not here or r.series == self._planner.series)
         cases = list(filter(matcher(self.patterns), session.catalog.cases()))
         return since_last_run(self.history, records, cases, session.catalog)

@@ -65,6 +65,7 @@ def conditions(
     tools = {"recipe": recipe_key(library)}
     if machine.gpu:
         tools |= {"driver": machine.gpu.driver, "nvcc": nvcc_version(), "card": machine.card_id}
+    versions = {name: each for name, each in versions.items() if name != library.distribution}
     omitted = omitted_by_bundle() if library.build is Build.WHEEL else []
     return Conditions(
         build=f"wheel without {', '.join(omitted)}" if omitted else library.build,
@@ -72,7 +73,9 @@ def conditions(
         env={name: impersonal(env[name], env) for name in sorted(recorded) if not is_secret(name)},
         cpu=machine.cpu,
         build_log=clipped(impersonal(build_log, env), _LONGEST_LOG),
-        workloads=code_digest(library.suite, library.common),
+        workloads=code_digest(
+            library.suite, library.common, *(e.library.suite for e in library.lenders)
+        ),
     )
 
 

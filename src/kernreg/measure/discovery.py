@@ -18,7 +18,7 @@ from kernreg.measure import process
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import Gpu
 from kernreg.model.specs import WorkloadSpec
-from kernreg.worker.messages import Describe, Import, Problem, Suite
+from kernreg.worker.messages import Borrowed, Describe, Import, Problem, Suite
 
 _IMPORT_TIMEOUT = "KERNREG_IMPORT_TIMEOUT"
 
@@ -100,4 +100,19 @@ def _import_seconds() -> float:
 
 
 def suite_of(library: Library) -> Suite:
-    return Suite(library.suite, library.params, library.common)
+    borrowed = tuple(
+        Borrowed(lender.folder.name, lender.suite, modules, revision.short_name)
+        for lender, revision, modules in library.lenders
+    )
+    own = Suite(library.suite, library.params, library.common)
+    for each in borrowed:
+        if each.name in own.modules:
+            raise KernregError(
+                f"Rename {each.name} in {library.suite}, for [borrow] takes that name."
+            )
+        for name in set(each.chosen) - set(known := Suite(each.folder, {}).modules[1:]):
+            raise KernregError(
+                f"Fix [borrow] in {library.settings}: {each.name} has no module of workloads "
+                f"{name!r}.{did_you_mean(name, known)}"
+            )
+    return replace(own, borrowed=borrowed)

@@ -8,9 +8,13 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.cache import built_at
+from kernreg.environment.closure import is_cuda_library
+from kernreg.environment.installation import Installation
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.trees import Trees
@@ -45,6 +49,8 @@ class Session:
         self.library, self.machine, self.progress = library, machine, progress
         self.quick = False
         """Take one sample of each case."""
+        self.torch_varies = "torch" in library.replaced()
+        """Each reference is then computed once, and serves every torch."""
         self._cache = trees.cache if trees else Workspace.of(library).cache
         self._environments = Environments(self._cache, progress, machine.gpu, trees)
         self._guard = Guard(machine.card)
@@ -62,14 +68,17 @@ class Session:
     def series(self) -> Series:
         """Unless the stored results were taken on another stack."""
         python = self._environments.host.python
-        return Series(self.machine.asv_fields(), python, self.timer, self.library.build)
+        series = Series(self.machine.asv_fields(), python, self.timer, self.library.build)
+        return replace(series, overrides=self.library.overrides)
 
     @property
     def stack(self) -> dict[str, str]:
-        """The host's torch and triton. One that it lacks may come with the requirements."""
-        host = self._environments.host
+        """What is used of the host's. A triton that it lacks may come with the requirements."""
+        host, unused = self._environments.host, self.library.replaced()
         versions = {name: host.packages.get(name) for name in STACK} | {"torch": host.torch}
-        return {name: version for name, version in versions.items() if version}
+        return {
+            name: version for name, version in versions.items() if version and name not in unused
+        }
 
     @cached_property
     def timer(self) -> Timer:
@@ -101,6 +110,12 @@ class Session:
     def expect(self, revisions: Iterable[Revision]) -> None:
         """Say which releases will be measured, so that several can be prepared at once."""
         self._unprepared = list(revisions)
+        self.announce(self._unprepared)
+
+    def announce(self, revisions: Sequence[Revision]) -> None:
+        """Tell the user if installing these is a large download."""
+        if self.catalog.can_run_any(self.catalog.cases()):
+            self._environments.announce(self.library, revisions)
 
     def turn(self) -> AbstractContextManager[None]:
         """While it lasts, no other run measures here."""
@@ -161,22 +176,37 @@ class Session:
         """The revision, installed."""
         library, environments = self.library, self._environments
         references = environments.scratch(f"{library.name}-{self.machine.name}")
-        needs = (*library.requirements(revision), *library.requires_alone)
         installation = environments.install(library, revision)
         assert installation.site
         for folder in (installation.site, installation.python.parents[1]):
             self._in_use.setdefault(folder, built_at(folder))
         return InstalledSuite(
-            replace(suite_of(library), references=references),
+            replace(suite_of(library), references=references, keeps_all=self.torch_varies),
             installation,
-            environments.jit_cache(library, revision, installation.site),
+            environments.jit_cache(installation),
             library.env,
-            tuple(need.name for need in needs),
+            self._packages(revision, installation),
         )
+
+    def versions(self, revision: Revision, more: Iterable[str] = ()) -> dict[str, str]:
+        """Of the dependencies that its results record, and of these."""
+        installed = self.installed(revision)
+        names = {*map(canonicalize_name, (*STACK, *installed.packages, *more))}
+        names -= self.library.distributions
+        return {
+            name: found.version for name in names if (found := installed.installation.find(name))
+        }
 
     def content(self, revision: Revision) -> str:
         """Equal for two that would be built from the same files. Raises InstallError."""
         return self._environments.builder.content(self.library, revision)
+
+    def _packages(self, revision: Revision, installation: Installation) -> tuple[str, ...]:
+        library = self.library
+        needs = (need.name for need in (*library.requirements(revision), *library.requires_alone))
+        lent = (each.library.distribution_of(each.revision) for each in library.lenders)
+        given = (library.overrides | revision.overrides).names
+        return (*needs, *lent, *given, *sorted(filter(is_cuda_library, installation.names())))
 
     @property
     def _sampler(self) -> Sampler:

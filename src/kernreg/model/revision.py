@@ -8,6 +8,8 @@ from enum import StrEnum
 
 from packaging.version import Version
 
+from kernreg.model.overrides import NO_OVERRIDES, Overrides
+
 # Stands for the hash of a checkout with its uncommitted changes.
 WORKTREE = "WORKTREE"
 HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
@@ -20,7 +22,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Revision:
-    """Two of one library are equal if their names are."""
+    """Two of one library are equal if their names and overrides are."""
 
     library: str = field(compare=False)
     kind: Kind = field(compare=False)
@@ -33,6 +35,8 @@ class Revision:
     """The web page of a commit's repository."""
     yanked: bool = field(default=False, compare=False)
     """Withdrawn since it was listed. Ranges leave it out, but its results keep their name."""
+    overrides: Overrides = NO_OVERRIDES
+    """Of one side of a comparison, on top of its library's. No such revision is stored."""
 
     @property
     def is_commit(self) -> bool:
@@ -46,11 +50,16 @@ class Revision:
     @property
     def commit(self) -> str:
         """The hash by which asv knows it. No other release has a part in that of a release."""
-        return self.name if self.is_commit else hashlib.sha1(str(self).encode()).hexdigest()
+        release = f"{self.library} {self.name}".encode()
+        return self.name if self.is_commit else hashlib.sha1(release).hexdigest()
+
+    @property
+    def short_name(self) -> str:
+        return self.name[:8] if self.is_commit else self.name
 
     @property
     def label(self) -> str:
-        return self.name[:8] if self.is_commit else self.name
+        return f"{self.short_name} with {self.overrides}" if self.overrides else self.short_name
 
     @property
     def link(self) -> str:

@@ -1,17 +1,22 @@
 """The machine and the settings under which results can be compared."""
 
+import hashlib
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from kernreg.errors import KernregError
 from kernreg.model.measurement import Build, Timer
+from kernreg.model.overrides import NO_OVERRIDES, Overrides
 
 # The version of each package of STACK that there is.
 Stack = Mapping[str, str]
 
 # For each series, the stacks that its results were measured on.
 Stacks = Mapping["Series", Collection[Stack]]
+
+# Of the overrides in a file's name.
+_LONGEST = 80
 
 
 @dataclass(frozen=True)
@@ -24,19 +29,23 @@ class Series:
     timer: Timer
     build: Build = Build.WHEEL
     stack: str = ""
-    """Its torch and triton, unless they are those that this machine was first measured with."""
+    """The host's torch and triton, unless this machine was first measured with those."""
+    overrides: Overrides = NO_OVERRIDES
 
     def on(self, stack: Stack, stored: Stacks) -> "Series":
         """The series that takes results of this stack."""
-        usual = replace(self, stack="")
+        # 3.7 and 3.7.0 are one version, and the stored spelling names the files.
+        spelt = next((s.overrides for s in stored if s.overrides == self.overrides), self.overrides)
+        own = replace(self, overrides=spelt)
+        usual = replace(own, stack="")
         for series in sorted(stored, key=lambda each: each.stack):
             has_it = any(stack.items() <= each.items() for each in stored[series])
             if has_it and replace(series, stack="") == usual:
                 return series
-        if self.stack or not stored.get(usual):
-            return self
+        if own.stack or not stored.get(usual):
+            return own
         name = "-".join(f"{package}{version}" for package, version in stack.items())
-        return replace(self, stack=re.sub(r"[^\w.+-]", "_", name)[:70])
+        return replace(own, stack=re.sub(r"[^\w.+-]", "_", name)[:70])
 
     @property
     def machine_name(self) -> str:
@@ -45,18 +54,24 @@ class Series:
     @property
     def env_name(self) -> str:
         """asv never mixes environments, so what is named here is kept apart."""
-        return "-".join([f"py{self.python}", *self.settings.values()])
+        given = re.sub(r"[^\w.+]+", "-", f"with {self.overrides}") if self.overrides else ""
+        if len(given) > _LONGEST:
+            given = f"{given[:_LONGEST]}-{hashlib.sha1(given.encode()).hexdigest()[:8]}"
+        return "-".join(
+            filter(None, [f"py{self.python}", *(self.settings | {"with": given}).values()])
+        )
 
     @property
     def settings(self) -> dict[str, str]:
         """A wheel is the usual build, and goes without saying."""
         build = "" if self.build is Build.WHEEL else self.build
         settings = {"timer": self.timer, "build": build, "stack": self.stack}
+        settings["with"] = str(self.overrides)
         return {name: value for name, value in settings.items() if value}
 
     def times_like(self, other: "Series") -> bool:
         """Whether the two can be shown side by side."""
-        return (self.machine, self.timer, self.stack) == (other.machine, other.timer, other.stack)
+        return replace(self, python=other.python, build=other.build) == other
 
     def __str__(self) -> str:
         return f"{self.machine_name} ({self.env_name})"

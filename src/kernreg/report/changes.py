@@ -4,12 +4,14 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 
+from packaging.utils import canonicalize_name
+
 from kernreg.model.measurement import Case, Count, Metric
 from kernreg.model.timeline import Timeline
-from kernreg.report import kernels
+from kernreg.report import blame, kernels
 from kernreg.report.units import direction, duration, factor, quantity
 from kernreg.text import printable
-from kernreg.verdict.causes import Cause, Place, same_output
+from kernreg.verdict.causes import Cause, Place, other_reference, same_output
 from kernreg.verdict.changes import Change, Shift, Verdict
 
 _METRICS: dict[str, str] = {
@@ -59,8 +61,13 @@ def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
         lines.append(f"One call makes more {counts_in_words(cause)}.")
     if same_output(change.then, change.now) is False:
         lines.append("The bits of its output changed too, on equal inputs.")
-    if cause.conditions:
-        pairs = cause.conditions.items()
+    elif "torch" in (timeline.project, *cause.conditions) and other_reference(change):
+        lines.append("Its reference changed with torch, so its inputs may have.")
+    lines += blame.in_words(change.blame) if change.blame else ()
+    tried = [part.difference.distribution for part in change.blame.parts] if change.blame else []
+    if pairs := [
+        each for each in cause.conditions.items() if canonicalize_name(each[0]) not in tried
+    ]:
         others = (f"{name} {old or 'unset'} → {new or 'unset'}" for name, (old, new) in pairs)
         lines.append(f"These changed too, and may be the cause: {', '.join(others)}.")
     if cause.disturbances:
@@ -143,8 +150,11 @@ def _amount(ratio: float) -> str:
 
 def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> str:
     """The command that measures these benchmarks or workloads; by default the change's own."""
-    before, after = change.before.label if change.before else "", change.after.label
-    words = measuring(timeline, before, after, names or [change.case.benchmark])
+    before, after = change.before, change.after
+    names = names or [change.case.benchmark]
+    words = measuring(timeline, before.short_name if before else "", after.short_name, names)
+    words += before.overrides.options("--base-with") if before else ()
+    words += after.overrides.options("--head-with")
     return printable(shlex.join(words))
 
 

@@ -8,6 +8,8 @@ from kernreg.model.caveats import Caveats
 from kernreg.model.timeline import Timeline
 from kernreg.report.changes import standing
 from kernreg.report.coverage import covered, with_values
+from kernreg.report.stacks import stack_line, stack_of
+from kernreg.text import printable
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 
@@ -36,7 +38,14 @@ class Report:
     def scope(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         judged = [change.case for finding in findings for change in finding.changes]
         cases = covered(timeline, judged if self.compares else with_values(timeline))
-        return f"Measured: {cases}, and nothing else." if cases else ""
+        if not cases:
+            return ""
+        ends = [(r, timeline.details[r]) for r in timeline.revisions[:1] + timeline.revisions[-1:]]
+        if self.compares:
+            lead = findings[0].lead
+            ends = [(end.revision, end.details) for end in (lead.then, lead.now) if end]
+        stacks = {r: stack_of(r, timeline.series, details()) for r, details in ends}
+        return f"Measured: {cases}, and nothing else. {printable(stack_line(stacks))}".rstrip()
 
     def tally(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         """Of cases in a comparison, and of findings in a history."""

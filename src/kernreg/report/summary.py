@@ -7,6 +7,7 @@ from kernreg.model.measurement import Case, Measurement, Metric, Outcome
 from kernreg.model.record import Record
 from kernreg.model.series import Series, Stack, Stacks
 from kernreg.report.details import Results
+from kernreg.report.stacks import listed
 from kernreg.report.table import Cell, Row, Table
 from kernreg.report.units import duration, quantity
 from kernreg.verdict.budgets import exceeds
@@ -54,14 +55,10 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
 
 
 def other_stack(stack: Stack, series: Series, stacks: Stacks) -> str:
-    def named(versions: Stack) -> str:
-        return " and ".join(map(" ".join, versions.items()))
-
-    stored = stacks.get(replace(series, stack=""), ())
+    stored = " or ".join(map(listed, stacks.get(replace(series, stack=""), ())))
     return (
-        f"The stack differs: this host has {named(stack)}, and the stored results had "
-        f"{' or '.join(map(named, stored)) or 'another'}. Both are kept, the new ones as "
-        f"{series.env_name}."
+        f"The stack differs: this host has {listed(stack)}, and the stored results had "
+        f"{stored or 'another'}. Both are kept, the new ones as {series.env_name}."
     )
 
 

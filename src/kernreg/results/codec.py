@@ -13,6 +13,7 @@ from packaging.version import Version
 from kernreg import limits
 from kernreg.errors import Unreadable
 from kernreg.model.measurement import Build, Case, Conditions, Measurement, Outcome, Timer
+from kernreg.model.overrides import Overrides
 from kernreg.model.record import Record, Result
 from kernreg.model.revision import HASH, Kind, Revision
 from kernreg.model.series import Series
@@ -145,7 +146,8 @@ def _decode(document: Json, source: object) -> Record:
     machine = {name: text(value) for name, value in document["params"].items()}
     timer, build = Timer(machine.pop("timer")), Build(machine.pop("build", Build.WHEEL))
     python, stack = machine.pop("python"), machine.pop("stack", "")
-    series = Series(machine, python, timer, build, stack)
+    overrides = Overrides.parse(machine.pop("with", ""))
+    series = Series(machine, python, timer, build, stack, overrides)
     if not series.machine_name:
         raise ValueError("a machine has a name")
     superseded = tuple(_superseded(each, conditions) for each in ours.get("superseded", ()))

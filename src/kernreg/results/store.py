@@ -213,9 +213,11 @@ def orphans(workspace: Workspace) -> dict[str, str]:
 
 
 def host_stacks(record: Record, library: Library) -> list[Stack]:
-    """Those that it was measured on. None, of a release that brings a torch of its own."""
+    """Of those that it was measured on, what was the host's. None, if nothing was."""
+    replaced = library.replaced(record.revision) | record.series.overrides.replaced
     stacks = dict.fromkeys(each.conditions.stack for each in record.measurements.values())
-    return [] if library.torch(record.revision) else [dict(each) for each in stacks if each]
+    own = ({name: version for name, version in each if name not in replaced} for each in stacks)
+    return list(filter(None, own))
 
 
 def _hardware(series: Series) -> str:

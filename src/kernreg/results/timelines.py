@@ -90,6 +90,7 @@ def empty_timeline(
     options = repo_option(library, home)
     if series.build is not library.usual_build:
         options += ("--build", series.build)
+    options += series.overrides.options()
     machine, environment = series.machine_name, series.env_name
     return Timeline(library.name, machine, environment, definitions, {}, series, options)
 

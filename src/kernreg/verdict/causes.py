@@ -119,6 +119,11 @@ def same_output(then: Point | None, now: Point) -> bool | None:
     return None
 
 
+def other_reference(change: Change) -> bool:
+    then, now = change.then and change.then.digests, change.now.digests
+    return bool(then and now and then.reference != now.reference)
+
+
 def paired(before: Sequence[Kernel], after: Sequence[Kernel]) -> list[KernelChange]:
     """Those that are launched just as they were, and the rest by their short names."""
     later = {each.identity: each for each in after if each.config}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from kernreg.errors import Fault
+from kernreg.model.blame import Blame
 from kernreg.model.measurement import Case, Disturbance, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point
@@ -82,6 +83,7 @@ class Change:
     """Of a failure."""
     retired: bool = False
     """No workload has its case any longer, so nothing can fix it."""
+    blame: Blame | None = None
 
     @property
     def before(self) -> Revision | None:

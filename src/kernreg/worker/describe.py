@@ -15,7 +15,7 @@ from kernreg.model.specs import MetricSpec, WorkloadSpec
 from kernreg.text import printable
 from kernreg.worker.attributes import vet, vet_instances
 from kernreg.worker.faults import Mistake, Scene
-from kernreg.worker.messages import Describe, Import, Problem, Suite
+from kernreg.worker.messages import Borrowed, Describe, Import, Problem, Suite
 from kernreg.worker.shapes import UNSTEADY, name_of, per_version, shapes_of
 from kernreg.worker.suite import load_module, load_workloads
 from kernreg.workload import Workload
@@ -90,7 +90,7 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
     obstacle = None
     if on_gpu:
         obstacle = workload.unsupported(gpu) if gpu else "needs a GPU, and none is visible here"
-    return WorkloadSpec(
+    spec = WorkloadSpec(
         name=name,
         title=printable(str(vars(workload).get("title") or name)),
         summary=printable((workload.__doc__ or "").strip().partition("\n")[0]),
@@ -109,6 +109,19 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         traffic=workload.traffic,
         obstacle=obstacle,
         former_names=tuple(old if "." in old else module + old for old in workload.former_names),
+    )
+    return _borrowed(spec, lender) if (lender := suite.lender_of(name)) else spec
+
+
+def _borrowed(spec: WorkloadSpec, lender: Borrowed) -> WorkloadSpec:
+    """Another release of the lender has other kernels, whose results cannot be compared."""
+    prefix = f"{lender.name}."
+    return replace(
+        spec,
+        title=spec.title if spec.title == spec.name else f"{lender.name}'s {spec.title}",
+        version=f"{spec.version}+{lender.version}",
+        baseline="",
+        former_names=tuple(prefix + each.removeprefix(prefix) for each in spec.former_names),
     )
 
 

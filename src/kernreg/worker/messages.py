@@ -16,6 +16,22 @@ WHERE_ARE_YOU = signal.SIGUSR2
 
 
 @dataclass(frozen=True)
+class Borrowed:
+    """Another library's folder of workloads, which a suite has as its subpackage `name`."""
+
+    name: str
+    folder: Path
+    chosen: tuple[str, ...]
+    """Of its modules. Empty for all."""
+    version: str
+    """Of that library. It is part of each workload's version."""
+
+    @property
+    def modules(self) -> list[str]:
+        return [f"{self.name}.{each}" for each in self.chosen or _modules_in(self.folder, "")]
+
+
+@dataclass(frozen=True)
 class Suite:
     """A folder of workloads, with the values that replace their parameters of the same name."""
 
@@ -25,16 +41,24 @@ class Suite:
     """A package that they may import by its folder's name."""
     references: Path | None = None
     """Where their slow references are kept."""
+    keeps_all: bool = False
+    """Every reference is kept there, for torch itself is under test."""
+    borrowed: tuple[Borrowed, ...] = ()
 
     @property
     def modules(self) -> list[str]:
         """The names of its modules, found without importing any. The first is its own."""
-        return ["", *_modules_in(self.folder, "")]
+        lent = (module for each in self.borrowed for module in each.modules)
+        return ["", *_modules_in(self.folder, ""), *lent]
 
     @property
     def folders(self) -> list[Path]:
         """All that hold their code."""
-        return [self.folder, self.common] if self.common else [self.folder]
+        return [self.folder, *filter(None, [self.common]), *(e.folder for e in self.borrowed)]
+
+    def lender_of(self, name: str) -> Borrowed | None:
+        """Of a module or a workload."""
+        return next((each for each in self.borrowed if name.startswith(f"{each.name}.")), None)
 
 
 @dataclass(frozen=True)

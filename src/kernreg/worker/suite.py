@@ -40,20 +40,22 @@ def load_workload(suite: Suite, name: str) -> type[Workload]:
 
 def load_module(suite: Suite, name: str) -> ModuleType:
     if suite.common and (suite.common / "__init__.py").exists():
-        _import_package(suite.common)
-    _import_package(suite.folder)
+        _import_package(suite.common.name, suite.common)
+    _import_package(suite.folder.name, suite.folder)
+    if lender := suite.lender_of(name):
+        _import_package(f"{suite.folder.name}.{lender.name}", lender.folder)
     return importlib.import_module(f"{suite.folder.name}.{name}".rstrip("."))
 
 
-def _import_package(folder: Path) -> None:
+def _import_package(name: str, folder: Path) -> None:
     """Its parent stays off sys.path, where a library's folder would hide the library."""
-    if folder.name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(folder.name, folder / "__init__.py")
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
         assert spec is not None
         assert spec.loader is not None
-        sys.modules[folder.name] = importlib.util.module_from_spec(spec)
+        sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            spec.loader.exec_module(sys.modules[folder.name])
+            spec.loader.exec_module(sys.modules[name])
         except BaseException:
-            del sys.modules[folder.name]
+            del sys.modules[name]
             raise

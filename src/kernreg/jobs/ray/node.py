@@ -19,6 +19,7 @@ from kernreg.errors import KernregError, explained
 from kernreg.jobs.planner import Planner
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Build, Case
+from kernreg.model.overrides import Overrides
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stacks
@@ -50,6 +51,7 @@ class Order:
     """A digest of the driver's code."""
     library: str
     build: Build
+    overrides: Overrides
     files: Mapping[str, bytes]
     """The library's part of the workspace."""
     revisions: Sequence[Revision]
@@ -66,13 +68,22 @@ class Order:
         cache = Workspace.of(library).cache
         files = {
             f"benchmarks/{folder.name}/{path}": content
-            for folder in (library.folder, library.common)
+            for folder in library.folders
             for path, content in contents(folder)
         }
         commits = Trees(cache).ship(library, [e for e in revisions if e.is_commit])
         env = {name: os.environ.get(name) for name in _FORWARDED}
         how = (machine, env, cache if local else None)
-        return cls(_own_code(), library.name, library.build, files, revisions, commits, *how)
+        return cls(
+            _own_code(),
+            library.name,
+            library.build,
+            library.overrides,
+            files,
+            revisions,
+            commits,
+            *how,
+        )
 
 
 def identify(name: str | None) -> Machine:
@@ -118,6 +129,7 @@ def _session(order: Order, send: Callable[[Message], None]) -> tuple[Session, Tr
     cache = order.cache or Path(own).resolve()
     root = once(cache / "workspaces" / digest(order.files), partial(_unpack, order.files))
     library = Workspace(root).library(order.library).built_from(order.build)
+    library = library.overridden(order.overrides)
     tracker, trees = Tracker(send), Trees(cache, order.commits)
     return Session(library, Machine.detect(order.machine), tracker, trees), tracker
 

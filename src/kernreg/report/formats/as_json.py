@@ -3,9 +3,11 @@
 import json
 from typing import Any
 
+from kernreg.model.blame import Part
 from kernreg.model.timeline import Timeline
 from kernreg.report.changes import explain, reproduce
 from kernreg.report.report import Report
+from kernreg.report.stacks import stack_of
 from kernreg.results.notes import kernel_json
 from kernreg.verdict.causes import Cause, cause_of, same_code, same_output
 from kernreg.verdict.changes import Change, Verdict
@@ -54,6 +56,12 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "kernels": [{"before": then, "after": now} for then, now in kernels],
         "same_code": same_code(change),
         "same_output": same_output(change.then, change.now),
+        "blame": change.blame and change.blame.distributions,
+        "shares": change.blame and list(map(_part, change.blame.parts)),
+        "stack": {
+            name: end and stack_of(end.revision, timeline.series, end.details())
+            for name, end in (("before", change.then), ("after", change.now))
+        },
         "counts": cause.counts,
         "conditions": cause.conditions,
         "why": explain(timeline, change, cause),
@@ -65,13 +73,19 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
     }
 
 
+def _part(part: Part) -> dict[str, Any]:
+    effects = {"alone": part.alone._asdict(), "last": part.last and part.last._asdict()}
+    return part.difference._asdict() | effects
+
+
 def _doubt(text: str) -> dict[str, Any]:
     """With the keys of a case, each of its usual type, so that no reader of those trips on it."""
     return {
         **dict.fromkeys(("benchmark", "machine", "after", "unit", "library", "environment"), ""),
         **dict.fromkeys(("before", "ratio", "fixed_in", "subject", "link", "interval", "budget")),
         **dict.fromkeys(("finding", "acknowledged", "remedy", "place", "fault")),
-        **dict.fromkeys(("same_code", "same_output")),
+        **dict.fromkeys(("same_code", "same_output", "blame", "shares")),
+        "stack": {"before": None, "after": {}},
         "params": {},
         "values": [None, None],
         "kernels": [],

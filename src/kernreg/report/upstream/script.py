@@ -27,7 +27,7 @@ def reproducer(library: Library, finding: Finding, caches: Mapping[str, str]) ->
     """`caches` are the variables that put compiled code in a folder `{jit}`."""
     lead, template = finding.lead, _TEMPLATE.read_text("utf-8")
     modules = _modules(library)
-    place, _, name = f"{library.suite.name}.{lead.case.workload}".rpartition(".")
+    place, _, name = f"{library.suite.name}.{_importable(lead.case.workload)}".rpartition(".")
     if place not in modules:
         raise KernregError(f"{library.suite} no longer has {lead.case.workload}. Put it back.")
     own = _without_other_classes(_standalone(modules[place], place, inline=True), name)
@@ -51,13 +51,20 @@ def reproducer(library: Library, finding: Finding, caches: Mapping[str, str]) ->
 
 def _modules(library: Library) -> dict[str, Path]:
     """The workloads and what they share, by the names that they are imported under."""
+    packages = {each.name: each for each in (library.suite, library.common)}
+    for lender, *_ in library.lenders:
+        packages[f"{library.suite.name}.{_importable(lender.folder.name)}"] = lender.suite
     return {
-        ".".join(path.relative_to(folder.parent).with_suffix("").parts).removesuffix(
+        ".".join([name, *path.relative_to(folder).with_suffix("").parts]).removesuffix(
             ".__init__"
         ): path
-        for folder in (library.suite, library.common)
+        for name, folder in packages.items()
         for path in folder.rglob("*.py")
     }
+
+
+def _importable(name: str) -> str:
+    return name.replace("-", "_")
 
 
 def _path(module: str, modules: Mapping[str, Path]) -> str:

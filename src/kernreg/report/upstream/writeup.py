@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from kernreg.config.library import Library
 from kernreg.model.kernels import short_name
-from kernreg.model.measurement import Kernel, Metric
+from kernreg.model.measurement import STACK, Kernel, Metric
 from kernreg.model.revision import Revision
 from kernreg.report import changes, kernels
 from kernreg.report.details import labelled
 from kernreg.report.formats.markup import escaped, fenced, table_head, table_row
 from kernreg.report.sentences import Sentences
+from kernreg.report.stacks import stack_of
 from kernreg.report.upstream.kernel_source import SourceDiff
 from kernreg.text import inert
 from kernreg.verdict.causes import cause_of, measured_pair, paired
@@ -130,11 +131,25 @@ class WriteUp:
         yield f"`{SCRIPT}` needs torch, the library, and whatever that imports."
         commands = []
         for end in self._ends:
-            name = self.library.distribution_of(end)
-            wanted = f"CHECKOUT_OF_{end.label}" if end.is_commit else f"{name}=={end.name}"
-            commands.append(["pip", "install", "--no-deps", "--target", end.label, wanted])
+            install = ["pip", "install", "--target", end.label]
+            whole, alone = self._requirements(end)
+            commands += [[*install, "--no-deps", *alone]] * bool(alone)
+            commands += [[*install, *whole]] * bool(whole)
         commands.append(["python", SCRIPT, base.label, head.label])
         yield fenced("\n".join(map(shlex.join, commands)), "sh")
+
+    def _requirements(self, end: Revision) -> tuple[list[str], list[str]]:
+        """Those that come with their own requirements, and those that do not."""
+        library, lead = self.library, self.finding.lead
+        side = lead.now if end == lead.after or not lead.then else lead.then
+        stack = stack_of(end, self.finding.timeline.series, side.details())
+        names = {*library.overrides.names, *STACK * library.overrides.pinned} & stack.keys()
+        pins = {name: f"{name}=={stack[name].partition('+')[0]}" for name in sorted(names)}
+        for owner, at in [(library, end), *(each[:2] for each in library.lenders)]:
+            name = owner.distribution_of(at)
+            pins[name] = f"CHECKOUT_OF_{at.label}" if at.is_commit else f"{name}=={at.name}"
+        whole = [pins.pop("torch")] if "torch" in pins else []
+        return whole, list(pins.values())
 
 
 def _cells(kernel: Kernel | None) -> list[str]:

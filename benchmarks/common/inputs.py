@@ -1,0 +1,27 @@
+"""Random inputs with the same bits under every torch, which its own generators do not promise."""
+
+import math
+
+import torch
+
+# SplitMix64's three multipliers, as signed numbers, each with the shift that follows it.
+_ROUNDS = ((-0x61C8864680B583EB, 30), (-0x40A7B892E31B1A47, 27), (-0x6B2FB644ECCEEE15, 31))
+# Of a sum of four uniform 16-bit integers.
+_DEVIATION = 2**16 / math.sqrt(3)
+
+
+class Inputs:
+    """One stream of values. Make a new one in each `setup`."""
+
+    def __init__(self, device):
+        self._device, self._drawn = device, 0
+
+    def normal(self, *shape, dtype="bfloat16", scale=1.0):
+        """Nearly so: each value is the sum of four uniform ones, and lies within 3.5 `scale`."""
+        start, self._drawn = self._drawn, self._drawn + math.prod(shape)
+        words = torch.arange(start + 1, self._drawn + 1, device=self._device)
+        for multiplier, shift in _ROUNDS:
+            words *= multiplier
+            words ^= (words >> shift) & ((1 << 64 - shift) - 1)
+        sums = words.view(torch.int16).view(*shape, 4).sum(-1, dtype=torch.int32)
+        return (sums.float() * (scale / _DEVIATION)).to(getattr(torch, dtype))

@@ -1,0 +1,76 @@
+"""The wheels that take the place of the GPU host's packages, less those that it has."""
+
+import zipfile
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from importlib.metadata import Distribution
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import parse_wheel_filename
+
+from kernreg.bundle.wheels import Target, download_alone
+from kernreg.config.library import Library
+from kernreg.environment.closure import closure, name_of, satisfies
+from kernreg.environment.host import TORCH_EXTENSIONS
+from kernreg.environment.pip import exact_version
+from kernreg.environment.stacks import newest_first, takes
+from kernreg.errors import Unavailable
+from kernreg.history.remote_wheel import metadata_in
+from kernreg.model.revision import Revision
+from kernreg.system.terminal import Progress
+
+
+class HostPackages:
+    def __init__(self, words: Iterable[str]) -> None:
+        """Names or pins. `pip freeze` prints other words too, which say nothing of an index."""
+        self.versions: dict[str, str] = {}
+        for word in words:
+            with suppress(InvalidRequirement):
+                need = Requirement(word)
+                self.versions[name_of(need)] = str(exact_version(need) or "")
+
+    def meets(self, need: Requirement) -> bool:
+        """A name with no version meets only a requirement with none."""
+        version = self.versions.get(name_of(need))
+        return satisfies(version, need) if version else version == "" and not need.specifier
+
+
+class StackWheels:
+    def __init__(
+        self, host: HostPackages, target: Target, folder: Path, progress: Progress
+    ) -> None:
+        self._host, self._target, self._folder, self._progress = host, target, folder, progress
+        self.used: set[Path] = set()
+
+    def add(self, library: Library, revision: Revision, asked: Sequence[Requirement]) -> None:
+        """All that the revision's stack takes, or nothing if some cannot be had."""
+        roots = library.stack_roots(revision, asked)
+        needed = closure(roots, self._find, self._target.markers, library.alone(revision))
+        if torch := needed.get("torch"):
+            wanted = {*self._host.versions, *map(name_of, library.requirements(revision))}
+            for name in wanted & {*TORCH_EXTENSIONS} - needed.keys():
+                tried = newest_first(name, self._download, *self._target.pip_options())
+                with suppress(Unavailable, StopIteration):
+                    needed[name] = next(each for each in tried if takes(each, torch.version))
+        self.used |= {self._file(Requirement(f"{n}=={d.version}")) for n, d in needed.items()}
+
+    def _find(self, need: Requirement) -> Distribution | None:
+        return None if self._host.meets(need) else self._download(need)
+
+    def _download(self, need: Requirement) -> Distribution:
+        with zipfile.ZipFile(self._file(need)) as wheel:
+            return metadata_in(wheel)
+
+    def _file(self, need: Requirement) -> Path:
+        def meeting() -> list[Path]:
+            named = {path: parse_wheel_filename(path.name) for path in self._folder.glob("*.whl")}
+            own = sorted(
+                (v, path) for path, (name, v, *_) in named.items() if name == name_of(need)
+            )
+            return [path for version, path in own if satisfies(str(version), need)]
+
+        if not meeting():
+            self._progress(f"downloading {need}")
+            download_alone(str(need), self._target, self._folder, wanted=str(need))
+        return meeting()[-1]

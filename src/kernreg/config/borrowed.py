@@ -1,0 +1,36 @@
+"""`[borrow.LIBRARY]` in library.toml: another library's workloads, at one fixed revision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.version import InvalidVersion, Version
+
+from kernreg.config.schema import Schema, check_types
+from kernreg.model.revision import HASH, Kind, Revision
+
+_SCHEMA: Schema = {"at": (str, None), "modules": (list, str)}
+
+
+@dataclass(frozen=True)
+class Borrowing:
+    revision: Revision
+    """Of the lending library, which it names by its folder."""
+    modules: tuple[str, ...]
+    """Of that library's workloads. Empty for all."""
+
+    @classmethod
+    def parse(cls, name: str, table: Mapping[str, Any]) -> "Borrowing":
+        check_types(table, _SCHEMA)
+        at, modules = table.get("at", "").lower(), table.get("modules", [])
+        if "." in name or "/" in name:
+            raise ValueError(f"{name!r} cannot be borrowed from, for its name has a '.' or a '/'.")
+        if HASH.fullmatch(at):
+            return cls(Revision(name, Kind.COMMIT, at), tuple(modules))
+        try:
+            return cls(Revision(name, Kind.RELEASE, str(Version(at))), tuple(modules))
+        except InvalidVersion:
+            raise ValueError(
+                f"[borrow.{name}] needs `at`: a version, or the full hash of a commit. A name "
+                "that can move would change the kernels in the middle of a history."
+            ) from None

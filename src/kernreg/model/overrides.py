@@ -1,0 +1,68 @@
+"""Dependencies that take the place of the host's: what `--with` asks for."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from kernreg.model.measurement import STACK
+
+PINNED = "pinned"
+
+
+class Pin(NamedTuple):
+    name: str
+    """Of a distribution, in its canonical form."""
+    version: Version
+
+    def __str__(self) -> str:
+        return f"{self.name}=={self.version}"
+
+
+@dataclass(frozen=True)
+class Overrides:
+    pins: tuple[Pin, ...] = ()
+    """In the order of their names."""
+    pinned: bool = False
+    """Each revision gets the torch and triton that it asks for, unless a pin names them."""
+
+    @classmethod
+    def of(cls, pins: Iterable[Pin], *, pinned: bool = False) -> "Overrides":
+        """Of two pins with one name, the later counts."""
+        return cls(tuple(sorted({pin.name: pin for pin in pins}.values())), pinned)
+
+    @classmethod
+    def parse(cls, text: str) -> "Overrides":
+        """The reverse of `str`. Raises ValueError."""
+        words = text.split()
+        pairs = (word.split("==") for word in words if word != PINNED)
+        return cls.of((Pin(name, Version(v)) for name, v in pairs), pinned=PINNED in words)
+
+    @property
+    def names(self) -> list[str]:
+        return [pin.name for pin in self.pins]
+
+    @property
+    def words(self) -> list[str]:
+        return [PINNED] * self.pinned + list(map(str, self.pins))
+
+    @property
+    def replaced(self) -> set[str]:
+        """The packages of STACK that are not the host's. Another torch brings its own triton."""
+        return set(STACK) if self.pinned or "torch" in self.names else {*STACK} & {*self.names}
+
+    def options(self, flag: str = "--with") -> tuple[str, ...]:
+        return tuple(each for word in self.words for each in (flag, word))
+
+    def __or__(self, later: "Overrides") -> "Overrides":
+        return Overrides.of((*self.pins, *later.pins), pinned=self.pinned or later.pinned)
+
+    def __bool__(self) -> bool:
+        return bool(self.words)
+
+    def __str__(self) -> str:
+        return " ".join(self.words)
+
+
+NO_OVERRIDES = Overrides()

@@ -1,0 +1,52 @@
+"""Which distribution accounts for a change, in words."""
+
+from collections.abc import Iterator
+
+from kernreg.model.blame import Blame, Difference, Effect
+from kernreg.text import clipped
+
+
+def in_words(blame: Blame) -> Iterator[str]:
+    """Nothing, if only one thing differs."""
+    if len(blame.parts) < 2:
+        return
+    yield _verdict(blame)
+    idle = [part for part in blame.parts if _is_idle(part.alone) and part not in blame.needed]
+    for difference, alone, last in (part for part in blame.parts if part not in idle):
+        rest = f"; after all else, it {_effect(last)}" if last else ""
+        yield f"Alone, {_named(difference)} {_effect(alone)}{rest}."
+    if idle:
+        yield f"Alone, no change comes of {', '.join(_named(part.difference) for part in idle)}."
+
+
+def _verdict(blame: Blame) -> str:
+    names = " and ".join(blame.distributions)
+    if not names:
+        return "Blame: not settled by changing one thing at a time."
+    together = not blame.explained and len(blame.needed) > 1
+    if together and all(_is_idle(part.alone) for part in blame.needed):
+        return f"Blame: only the combination of {names}."
+    return f"Blame: {names}{', partly in combination' * (together and _all_ran(blame))}."
+
+
+def _all_ran(blame: Blame) -> bool:
+    return all(part.alone.share is not None for part in blame.needed)
+
+
+def _is_idle(effect: Effect) -> bool:
+    return effect.share == 0 and effect.sure
+
+
+def _effect(effect: Effect) -> str:
+    if effect.share is None:
+        return f"does not run ({clipped(effect.problem.rstrip('.'))})"
+    if _is_idle(effect):
+        return "changes nothing"
+    amount = f"{abs(effect.share):.0%}"
+    said = f"accounts for {amount} of it" if effect.share >= 0 else f"goes {amount} the other way"
+    return said if effect.sure else f"{said}, which may be noise"
+
+
+def _named(difference: Difference) -> str:
+    name, before, after = difference
+    return f"{name} {before or 'none'} → {after or 'none'}"

@@ -1,0 +1,32 @@
+"""How much of a change a pairing with one distribution changed reproduces."""
+
+from kernreg.errors import Fault
+from kernreg.model.blame import Effect
+from kernreg.model.measurement import Outcome
+from kernreg.verdict.changes import Change, Verdict
+
+
+def has_moved(change: Change) -> bool:
+    """From a base that ran. A budget can be broken with no move."""
+    if not (change.then and change.then.samples and change.fault is Fault.LIBRARY):
+        return False
+    if not change.shift:
+        return change.verdict.bad
+    moved = change.verdict in (Verdict.WORSE, Verdict.BETTER)
+    return moved and change.size > 0 and change.size >= change.shift.half_width
+
+
+def effect_of(trial: Change | None, whole: Change) -> Effect:
+    if not (trial and trial.then):
+        return Effect(None, problem="the case is skipped")
+    if whole.shift and trial.shift:
+        share = 0 if trial.verdict is Verdict.SAME else trial.shift.size / whole.shift.size
+        return Effect(share, sure=trial.verdict is not Verdict.UNSURE)
+
+    broken = [side for side in (trial.then, trial.now) if not side.samples]
+    for side in broken:
+        # A pairing may fail for a reason of its own, such as a symbol that one half lacks.
+        alike = side.outcome is Outcome.WRONG or side.reason == whole.now.reason
+        if not (side.outcome is whole.now.outcome and alike):
+            return Effect(None, problem=side.reason)
+    return Effect(float(broken == [trial.now]))
