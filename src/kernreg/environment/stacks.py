@@ -106,8 +106,9 @@ class Stacks:
 def newest_first(
     name: str, find: Find, *options: str, python: Path | None = None
 ) -> Iterator[Distribution]:
-    versions = versions_of(Requirement(name), *options, python=python)[:_MOST_TRIES]
-    return filter(None, (find(Requirement(f"{name}=={each}")) for each in versions))
+    for version in versions_of(Requirement(name), *options, python=python)[:_MOST_TRIES]:
+        with suppress(Unavailable):  # pip lists versions that its constraints forbid
+            yield from filter(None, [find(Requirement(f"{name}=={version}"))])
 
 
 def takes(extension: Distribution, torch: str) -> bool:
