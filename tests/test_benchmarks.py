@@ -14,7 +14,7 @@ from kernreg.measure.session import Session
 from kernreg.model.measurement import Gpu, Outcome, Timer
 from support import ROOT, Bench, make_wheel, workloads_of
 
-LIBRARIES = ["diffusers", "flashinfer", "lmcache", "nunchaku", "sgl-kernel", "sglang", "vllm"]
+LIBRARIES = Workspace(ROOT).library_names()
 
 
 def test_the_root_config_is_diffusers_own():

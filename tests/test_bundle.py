@@ -1,16 +1,21 @@
 """To an offline host and back."""
 
 import argparse
+import ctypes
 import random
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
+from shutil import which
 
 import pytest
 from conftest import make_toy
+from packaging.version import Version
 
-from kernreg.bundle.archive import Wheel, write_archive
+from kernreg.bundle.archive import Wheel, split, write_archive
+from kernreg.bundle.run import unpack
 from kernreg.bundle.wheels import own_requirements
 from kernreg.cli.values import size
 from kernreg.config.workspace import Workspace
@@ -26,7 +31,8 @@ def packed(tmp_path_factory):
     toy.declare("processes = 1")
     download = [sys.executable, "-m", "pip", "download", "-q", "-d", toy.root / "wheels"]
     subprocess.run([*download, *map(str, own_requirements())], check=True)
-    options = ("-b", "time_call", "--part-size", "3MB")
+    make_wheel(toy.root / "wheels", "helper", "2.0", {"helper.py": ""})
+    options = ("-b", "time_call", "--part-size", "3MB", "--with", "helper<3")
     return toy, toy("kernreg", "bundle", "toy", "0.9..1.2", *options, status=2)
 
 
@@ -56,6 +62,8 @@ def test_a_bundle_runs_offline_and_its_results_merge(packed, host):
     good, bad = (measured(record, "Double.time_call", 8) for record in toy.records().values())
     assert (good.outcome, bad.outcome) == (Outcome.OK, Outcome.WRONG)
     assert good.conditions.build == "wheel without *.bin"
+    assert good.conditions.versions["helper"] == "2.0"
+    assert {str(each.series.overrides) for each in toy.records().values()} == {"helper==2.0"}
     assert "<1.2>" in toy("asv", "compare", "1.0", "1.2")
     assert "is not empty" in toy("kernreg", "bundle", status=2)
 
@@ -91,11 +99,48 @@ def test_releases_are_compressed_across_each_other(tmp_path):
 
 
 def test_the_last_pattern_that_matches_decides_what_is_packed():
-    omits = Workspace(ROOT).library("sgl-kernel").bundle_omits
+    omits = Workspace(ROOT).library("sgl-kernel").packing.omits
     files = ["sgl_kernel/gemm.py", "sgl_kernel/sm90/common_ops.abi3.so", "a-1.dist-info/WHEEL"]
     unused = ["sgl_kernel/flash_ops.abi3.so", "lib/mscclpp.so", "sgl_kernel/sm100/common_ops.so"]
     wheel = Wheel(Path(), "wheels", [*omits, "*/sm100/*"])
     assert list(filter(wheel.packs, files + unused)) == files
+
+
+@pytest.mark.parametrize(
+    ("gpu", "version", "kept"),
+    [
+        ("sm90", "3.8.0", ["ptxas"]),
+        ("sm90", "3.9.0", ["ptxas", "ptxas-blackwell"]),
+        ("sm100", "3.8.0", ["ptxas", "ptxas-blackwell"]),
+        ("gfx942", "3.8.0", ["ocml.bc"]),
+        ("", "3.8.0", ["ptxas", "ptxas-blackwell", "ocml.bc"]),
+    ],
+)
+def test_a_triton_wheel_keeps_what_the_hosts_gpu_needs(gpu, version, kept):
+    files = ["nvidia/bin/ptxas", "nvidia/bin/ptxas-blackwell", "amd/lib/ocml.bc"]
+    files = [f"triton/backends/{each}" for each in (*files, "nvidia/lib/cupti/libcupti.so")]
+    omits = Workspace(ROOT).library("triton").packing.omitted(Version(version), gpu)
+    packed = filter(Wheel(Path(), "wheels", omits).packs, files)
+    assert [Path(each).name for each in packed] == kept
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_a_wheel_arrives_trimmed_and_its_stripped_binary_loads(tmp_path, monkeypatch, large):
+    if not (which("cc") and which("strip")):
+        pytest.skip("needs a C compiler and binutils")
+    (tmp_path / "a.c").write_text("int seven(void) { return 7; }")
+    subprocess.run(["cc", "-g3", "-shared", "a.c", "-o", "a.so"], cwd=tmp_path, check=True)
+    with zipfile.ZipFile(path := tmp_path / "a-1-py3-none-any.whl", "w") as wheel:
+        for name in ("a.so", "a.c"):
+            wheel.write(tmp_path / name, name)
+    monkeypatch.setattr("kernreg.bundle.archive._LARGE", 0 if large else 10**9)
+    write_archive(tmp_path / "data", {}, [Wheel(path, "wheels", ["*.c"], ["*.so"])], print)
+    unpack(tmp_path, split(tmp_path / "data", tmp_path, 4096), tmp_path / "home")
+
+    shutil.unpack_archive(tmp_path / "home/wheels" / path.name, tmp_path / "site", "zip")
+    (arrived,) = (tmp_path / "site").iterdir()
+    assert arrived.stat().st_size < (tmp_path / "a.so").stat().st_size / 2
+    assert ctypes.CDLL(arrived).seven() == 7
 
 
 def test_sizes():

@@ -23,7 +23,7 @@ from kernreg.model.measurement import Case
 from kernreg.results.branch import stored_history
 from kernreg.results.store import Store
 from repos import Repo, kernel
-from support import LEAN_TORCH, Bench, ok, record, wait_until
+from support import LEAN_TORCH, Bench, make_wheel, ok, record, wait_until
 
 pytestmark = pytest.mark.real
 
@@ -174,11 +174,15 @@ def test_a_workload_that_kills_its_task_is_tried_three_times(project, tmp_path):
     suite = (bench.root / "benchmarks/toy/workloads").rename(tmp_path / "elsewhere")
     (suite / "__init__.py").write_text("import toy")
     (bench.root / "benchmarks/toy/workloads").symlink_to(suite)
-    output = bench(*command, "HEAD", "-b", "A.time", "--ray", "local", status=2)
+    make_wheel(bench.root / "wheels", "helper", "2.0", {"helper.py": ""})
+    options = ("-b", "A.time", "--with", "helper==2.0", "--ray", "local")
+    output = bench(*command, "HEAD", *options, status=2)
     assert output.endswith("error: ops.A: It has lost its node 3 times.\n")
     assert [line[-1] for line in (tmp_path / "log").read_text().splitlines()] == list("1222")
     (record,) = bench.records().values()
     assert [case.params for case in record.measurements] == [("1",)]
+    (result,) = record.measurements.values()
+    assert str(record.series.overrides) == f"helper=={result.conditions.versions['helper']}"
 
 
 def test_new_goes_back_to_the_workload_that_is_furthest_behind(tmp_path):

@@ -92,8 +92,8 @@ def install(bench, version, settings):
 def test_a_wheel_gets_the_torch_that_it_was_built_against(no_torch):
     settings = '[torch_for]\n"<1.2" = "torch>=0.1"\n"<1.3" = "torch==0.2"\n">=1.3" = "torch==7"'
     for version, torch in [("1.0", "0.1"), ("1.2", "0.2")]:
-        assert Host.inspect(install(no_torch, version, settings).python).packages["torch"] == torch
-    with pytest.raises(InstallError, match=r"torch==7 \(toy 1.3 needs it\)"):
+        assert install(no_torch, version, settings).find("torch").version == torch
+    with pytest.raises(InstallError, match=r"(?s)torch==7.*\(toy 1.3 needs it\)"):
         install(no_torch, "1.3", settings)
 
 

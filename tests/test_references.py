@@ -119,3 +119,58 @@ def test_nvfp4s_codes_ties_and_nibble_order(nvfp4):
     assert bytes(packed[0].tolist()).hex() == "f7b120426476c150"
     expected = [6, -6, 0.5, -1.5, 0, 1, 1, 2, 2, 4, 4, 6, 0.5, -2, 0, 3]
     assert nvfp4.dequantize(packed, scales, 1.0)[0].tolist() == [expected, [0] * 16]
+
+
+def test_decode_attention():
+    shape = batch, context, *_ = (2, 5, 4, 2, 8)
+    workload = on_cpu("sglang", "decode_attention.Grouped", shape)
+    k, v = (x.double().view(batch, context, 2, 8).transpose(1, 2) for x in (workload.k, workload.v))
+    q = workload.q.double()[:, :, None]
+    expected = functional.scaled_dot_product_attention(q, k, v, enable_gqa=True)
+    torch.testing.assert_close(workload.reference(*shape), expected[:, :, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("attention.Math", (2, 1, 6, 3, 8)),
+        ("attention.Default", (1, 6, 6, 3, 8)),
+        ("convolution.Conv2d", (4, (5, 6))),
+        ("convolution.Conv3d", (4, (3, 5, 6))),
+        *((f"matmul.{name}", (16, 32, 48)) for name in ("Bf16", "ScaledFp8", "Backward")),
+        *((f"norms.{name}", (3, 64)) for name in ("Rms", "Layer", "Compiled")),
+        *((f"sampling.{name}", (2, 99)) for name in ("Softmax", "Cumsum", "Sort", "TopK")),
+    ],
+)
+def test_numpy_gives_what_torch_does(name, shape):
+    workload = on_cpu("torch", name, shape)
+    workload.function = workload.time_call.__globals__.get("_norm_and_silu")  # not compiled
+    outputs = workload.interpret(workload.time_call(*shape))
+    both = (
+        [each] if torch.is_tensor(each) else each for each in (outputs, workload.reference(*shape))
+    )
+    for output, reference in zip(*both, strict=True):
+        assert output.shape == reference.shape
+        assert (output - reference).norm() <= min(0.006, workload.tolerance or 1) * reference.norm()
+
+
+def test_inputs_are_splitmix64_whatever_torchs_generator_does():
+    workloads_of("torch")
+    from common.inputs import Inputs
+
+    def literal(index):
+        word = index
+        for multiplier, shift in [
+            (0x9E3779B97F4A7C15, 30),
+            (0xBF58476D1CE4E5B9, 27),
+            (0x94D049BB133111EB, 31),
+        ]:
+            word = word * multiplier % 2**64
+            word ^= word >> shift
+        return sum(struct.unpack("<4h", struct.pack("<Q", word))) * math.sqrt(3) / 2**16
+
+    inputs = Inputs("cpu")
+    drawn = torch.cat([inputs.normal(2, 5, dtype="float32").flatten() for _ in range(2)])
+    assert drawn.tolist() == pytest.approx([literal(n) for n in range(1, 21)], rel=1e-6)
+    many = inputs.normal(100_000, dtype="float32", scale=2)
+    assert (float(many.mean()), float(many.std())) == pytest.approx((0, 2), abs=0.02)

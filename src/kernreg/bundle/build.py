@@ -125,12 +125,9 @@ def _trimmed(path: Path, order: Order) -> archive.Wheel:
     others += [workspace.library(name)] if name in workspace.library_names() else []
     for library in (order.library, *others):
         if name in library.distributions:
-            rules = (
-                rule for rule in library.bundle_omits_for if rule.holds(version, order.target.gpu)
-            )
-            omitted = [*library.bundle_omits, *(each for rule in rules for each in rule.files)]
+            omitted = library.packing.omitted(version, order.target.gpu)
             omitted += order.omits if library is order.library else ()
-            return archive.Wheel(path, "wheels", omitted, library.bundle_strips)
+            return archive.Wheel(path, "wheels", omitted, library.packing.strips)
     return archive.Wheel(path, "wheels")
 
 

@@ -31,9 +31,8 @@ def selection(
     if name and spec is None and name not in workspace.library_names() and _is_range(name):
         name, spec = None, name
     name = _default_library(workspace) if name is None else name
-    return chosen_library(
-        workspace, name, args, *pip_options
-    ), DEFAULT_RANGE if spec is None else spec
+    library = chosen_library(workspace, name, args, *pip_options)
+    return library, DEFAULT_RANGE if spec is None else spec
 
 
 def chosen_library(

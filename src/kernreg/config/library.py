@@ -15,7 +15,7 @@ from packaging.version import Version
 from kernreg import limits
 from kernreg.addresses import is_web_address, located
 from kernreg.config.borrowed import Borrowing
-from kernreg.config.packing import Omission
+from kernreg.config.packing import PACKING_KEYS, Packing
 from kernreg.config.recipe import Recipe, Repo
 from kernreg.config.schema import Schema, check_types, read_toml
 from kernreg.errors import KernregError
@@ -55,9 +55,7 @@ _SCHEMA: Schema = {
     "env": (dict, str),
     "record_env": (list, str),
     "params": (dict, list),
-    "bundle_omits": (list, str),
-    "bundle_omits_for": (list, dict),
-    "bundle_strips": (list, str),
+    **PACKING_KEYS,
     "release_url": (str, None),
     "diff_url": (str, None),
 }
@@ -97,9 +95,7 @@ class Library:
     env: Mapping[str, str]
     record_env: tuple[str, ...]
     params: Mapping[str, list[Any]]
-    bundle_omits: tuple[str, ...]
-    bundle_omits_for: tuple[Omission, ...]
-    bundle_strips: tuple[str, ...]
+    packing: Packing
     release_url: str
     diff_url: str
     of_commits: bool = False
@@ -172,9 +168,7 @@ class Library:
             env=_variables(table.get("env", {})),
             record_env=tuple(table.get("record_env", [])),
             params=table.get("params", {}),
-            bundle_omits=tuple(table.get("bundle_omits", [])),
-            bundle_omits_for=tuple(map(Omission.parse, table.get("bundle_omits_for", []))),
-            bundle_strips=tuple(table.get("bundle_strips", [])),
+            packing=Packing.parse(table),
             release_url=_link(table.get("release_url", ""), ("version",)),
             diff_url=_link(table.get("diff_url", ""), ("before", "after")),
         )

@@ -10,6 +10,11 @@ from packaging.version import Version
 
 from kernreg.config.schema import Schema, check_types
 
+PACKING_KEYS: Schema = {
+    "bundle_omits": (list, str),
+    "bundle_omits_for": (list, dict),
+    "bundle_strips": (list, str),
+}
 _RULE: Schema = {"gpu": (str, None), "releases": (str, None), "files": (list, str)}
 
 
@@ -31,3 +36,19 @@ class Omission:
     def holds(self, version: Version, gpu: str) -> bool:
         """If the GPU is not known, only a rule for every GPU does."""
         return fnmatch.fnmatch(gpu, self.gpu) and self.releases.contains(version, prereleases=True)
+
+
+@dataclass(frozen=True)
+class Packing:
+    omits: tuple[str, ...]
+    rules: tuple[Omission, ...]
+    strips: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, table: Mapping[str, Any]) -> "Packing":
+        omits, rules, strips = (table.get(key, []) for key in PACKING_KEYS)
+        return cls(tuple(omits), tuple(map(Omission.parse, rules)), tuple(strips))
+
+    def omitted(self, version: Version, gpu: str) -> list[str]:
+        holding = (rule for rule in self.rules if rule.holds(version, gpu))
+        return [*self.omits, *(pattern for rule in holding for pattern in rule.files)]

@@ -63,7 +63,7 @@ class Virtualenvs:
         self, host: Host, requires: Sequence[Requirement] = (), alone: Sequence[Requirement] = ()
     ) -> Path:
         """That of a virtualenv with these. `alone` come without their own requirements."""
-        needs, lone = sorted(map(str, requires)), sorted(map(str, alone))
+        needs, lone = sorted({*map(str, requires)}), sorted({*map(str, alone)})
 
         def build(folder: Path) -> None:
             python = _create_virtualenv(folder, host.executable)

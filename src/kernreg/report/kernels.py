@@ -8,10 +8,10 @@ from kernreg.report.units import duration
 from kernreg.verdict.causes import KernelChange
 
 _AMOUNTS = {
-    "instructions": "instructions",
-    "registers": "registers",
-    "local": "bytes of local memory",
-    "shared": "bytes of shared memory",
+    "instructions": "instruction{}",
+    "registers": "register{}",
+    "local": "byte{} of local memory",
+    "shared": "byte{} of shared memory",
 }
 
 
@@ -62,8 +62,8 @@ def _differences(then: LaunchConfig, now: LaunchConfig) -> Iterator[str]:
         yield "other code of the same length"
     for field, noun in _AMOUNTS.items():
         if (old := getattr(then, field)) != (new := getattr(now, field)):
-            word = "more" if new > old else "fewer"
-            yield f"{abs(new - old):,} {word} {noun} ({old:,} → {new:,})"
+            count, word = abs(new - old), "more" if new > old else "fewer"
+            yield f"{count:,} {word} {noun.format('s' * (count > 1))} ({old:,} → {new:,})"
     for field in ("grid", "block"):
         if (old := getattr(then, field)) != (new := getattr(now, field)):
             yield f"another {field} ({extents(old)} → {extents(new)})"

@@ -74,16 +74,8 @@ class Order:
         commits = Trees(cache).ship(library, [e for e in revisions if e.is_commit])
         env = {name: os.environ.get(name) for name in _FORWARDED}
         how = (machine, env, cache if local else None)
-        return cls(
-            _own_code(),
-            library.name,
-            library.build,
-            library.overrides,
-            files,
-            revisions,
-            commits,
-            *how,
-        )
+        what = (library.name, library.build, library.overrides)
+        return cls(_own_code(), *what, files, revisions, commits, *how)
 
 
 def identify(name: str | None) -> Machine:
