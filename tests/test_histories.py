@@ -156,3 +156,38 @@ def test_show_sets_two_libraries_side_by_side(monkeypatch, capsys):
     assert re.search(rf"18944 +4736 +{ours * 1e6:.0f} µs +\d+ µs +{theirs / ours:.2f}×", paired)
     moved = 18944 * 4736 * (4 + 16) + 4736 * (16 + 4)
     assert re.search(rf"18944 +4736 .* {moved / ours / 1e9:.0f} ", own)
+
+
+def test_tritons_two_known_regressions_name_the_machine_code(regressions):
+    assert [r.revision.name for r in history("triton")][:2] == ["3.5.1", "3.6.0"]
+    rows = regressions("triton", "-b", r"ColumnMax.track_gpu_time\(8192, 16|MultiHead.track_gpu")
+    found = {(row["benchmark"].split(".")[-2], row["after"]): row for row in rows}
+    reduction, decode = found["ColumnMax", "3.6.0"], found["MultiHead", "3.7.0"]
+    assert (reduction["ratio"], decode["ratio"]) == pytest.approx((5, 1.25), rel=0.03)
+    assert (reduction["fixed_in"], decode["fixed_in"]) == (None, "3.8.0")
+    assert "96 more instructions" in " ".join(reduction["why"])
+    assert "4 more registers" in " ".join(decode["why"])
+    assert {(row["same_code"], *row["conditions"]) for row in rows} == {(False,)}
+
+
+def test_each_torch_ran_on_its_own_libraries_and_brings_tritons_regression(regressions):
+    stacks, references = set(), set()
+    for record in history("torch"):
+        assert {each.outcome for each in record.measurements.values()} == {Outcome.OK}
+        versions = next(iter(record.measurements.values())).conditions.versions
+        stacks.add((record.revision.name, versions["triton"], versions["nvidia-cudnn-cu13"][:4]))
+        references |= {
+            (case, each.digests.reference)
+            for case, each in record.measurements.items()
+            if each.digests
+        }
+    assert stacks >= {
+        ("2.11.0", "3.6.0", "9.19"),
+        ("2.12.1", "3.7.1", "9.20"),
+        ("2.14.1", "3.8.0", "9.24"),
+    }
+    assert len(references) == len(dict(references)) > 100
+
+    worse, _ = regressions("torch", "-b", "MultiHead.track_gpu")
+    assert worse["conditions"]["triton"] == ["3.6.0", "3.7.1"]
+    assert "torch" not in worse["conditions"]
