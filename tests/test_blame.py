@@ -62,9 +62,11 @@ def test_a_wrong_output_is_blamed_too(tmp_path):
 
 def test_one_version_on_two_stacks(tmp_path):
     bench = stacks.workspace(tmp_path, {"1.0": library(NEW_HELPER)})
+    accepted = 'format = 1\n[[finding]]\nafter = "1.0"\nbench = "Double"\nnote = "of toy itself"'
+    (tmp_path / "benchmarks/toy/acknowledged.toml").write_text(accepted)
     said = bench(*COMPARE, "1.0", "--base-with", "helper<2", "--head-with", "Helper", status=1)
     assert "1.0 with helper==1.0 → 1.0 with helper==2.0" in said
-    assert "and helper 2.0 on 1.0" in said
+    assert "and helper 2.0 on the head" in said
     assert "differ in no file" not in said
     assert "--measure" in bench(*COMPARE[:3], "1.0", "1.0", "--head-with", "helper==2", status=2)
 
@@ -75,6 +77,13 @@ def test_what_a_release_requires_is_one_of_the_differences(tmp_path):
     bench.edit('"helper==1.0", ', "", "library.toml")
     (row,) = bench.json(*COMPARE, "1.0", "1.1", "--format", "json", status=1)
     assert row["blame"] == ["helper"]
+
+
+def test_what_a_dependency_brings_is_a_suspect(tmp_path):
+    bench = stacks.workspace(tmp_path, {"1.0": library("other.VERSION == 2")})
+    stacks.dependency(bench, "helper", 3, ["other>=2"])
+    (row,) = bench.json(*COMPARE, "1.0", "--head-with", "helper==3", "--format", "json", status=1)
+    assert row["blame"] == ["other"]
 
 
 def test_shares_are_told_largest_first_and_noise_blames_nobody():

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 import stacks
+from kernreg.environment.host import find_host
 from kernreg.model.overrides import Overrides, Pin
 from kernreg.results.store import Store
 from repos import Repo
@@ -66,7 +67,7 @@ def test_bisect_searches_on_the_stack_that_is_asked_for(bench):
 def test_stock_asv_runs_a_matrix(bench):
     bench.edit("processes = 3", "processes = 1")
     config = json.loads((bench.root / "asv.conf.json").read_text())
-    config["matrix"] = {"req": {"helper": [None, "2.0"], "pip+other": ""}}
+    config["matrix"] = {"req": {"helper": [None, "v2.0"], "pip+other": ""}}
     (bench.root / "asv.conf.json").write_text(json.dumps(config))
     bench("asv", "run", "HEAD^!", "-b", "time_call")
     results = {stack: slow for (stack, _), (slow, _) in by_stack(bench).items()}
@@ -79,6 +80,8 @@ def test_stock_asv_runs_a_matrix(bench):
     config["matrix"] = {"env": {"A": "1"}}
     (bench.root / "asv.conf.json").write_text(json.dumps(config))
     assert "library.toml" in bench("asv", "run", status=1)
+    (bench.root / "asv.conf.json").write_text(json.dumps(config | {"matrix": {"req": ["helper"]}}))
+    assert "must have an object" in bench("asv", "run", status=1)
 
 
 def test_pinned_gives_each_release_what_it_asks_for(bench):
@@ -94,6 +97,42 @@ def test_pinned_gives_each_release_what_it_asks_for(bench):
         ("pinned", "1.1"): "2.0",
         ("pinned triton==1.0", "1.1"): "1.0",
     }
+
+
+def test_a_range_keeps_its_version_along_a_history_and_is_recorded(bench):
+    bench.edit("processes = 3", "processes = 1")
+    stacks.dependency(bench, "helper", 3, ["deep"])
+    stacks.dependency(bench, "deep", 1)
+    bench(*RUN, "1.0", "--with", "helper==3")
+    stacks.dependency(bench, "deep", 2)
+    bench(*RUN, "1.0", "--with", "deep==2")
+    bench(*RUN, "1.1", "--with", "helper==3")
+    results = by_stack(bench)
+    assert [results["helper==3", each][1]["deep"] for each in ("1.0", "1.1")] == ["1.0", "1.0"]
+
+    stacks.dependency(bench, "helper", 4, ["deep >= 1.*.x ("])
+    assert "helper" in bench(*RUN, "1.0", "--with", "helper==4", status=2)
+    assert "has a wheel for the host" in bench("kernreg", "bundle", "--with", "helper==9", status=2)
+
+
+def test_pinned_on_another_host_is_another_series(bench, monkeypatch):
+    bench.edit("processes = 3", "processes = 1")
+    bench(*RUN, "1.0", "--with", "pinned")
+    host = find_host()
+    other = replace(host, packages={**host.packages, "triton": "9"})
+    monkeypatch.setattr("kernreg.environment.virtualenvs.find_host", lambda: other)
+    assert "The stack differs" in bench(*RUN, "1.1", "--with", "pinned")
+    assert len({record.series for record in bench.records().values()}) == 2
+
+
+def test_a_reference_that_calls_the_library_is_not_shared_between_releases(bench):
+    for release, factor in (("1.0", 2), ("1.1", 3)):
+        files = library() | {"toy/__init__.py": f"FACTOR = {factor}"}
+        make_wheel(bench.root / "wheels", "toy", release, files)
+    bench.edit("self.x + self.x", 'self.x * __import__("toy").FACTOR')
+    bench(*RUN, "--with", "pinned")
+    outcomes = [measured(each, "Double.time_call").outcome for each in bench.records().values()]
+    assert outcomes == ["ok", "wrong"]
 
 
 def test_commits_take_a_dependency_and_their_own_pins(bench, tmp_path):
@@ -114,6 +153,7 @@ def test_commits_take_a_dependency_and_their_own_pins(bench, tmp_path):
     [
         (["helper==9"], "Cannot install helper 9"),
         (["helper>9"], "2.0, 1.0"),
+        (["helper==2.0,<2"], "2.0, 1.0"),
         (["helper==1", "helper==2"], "cannot both"),
         (["Toy==1.0"], "no dependency of toy"),
         (["helper=2"], "triton==3.7.1"),

@@ -292,4 +292,4 @@ def test_a_project_is_followed_to_another_folder(repo, opened, tmp_path):
 def test_each_library_knows_its_repository_and_its_cheapest_build(name):
     library = Library.load(ROOT / "benchmarks" / name).commits()
     assert home_page(library.location).startswith("https://github.com/")
-    assert library.build == ("full" if name == "nunchaku" else "source")
+    assert library.build == ("full" if name in ("nunchaku", "torch", "triton") else "source")

@@ -87,9 +87,11 @@ def test_the_front_page_is_small_and_gives_each_librarys_state(page, site):
     open_page(page, site, "index.html")
     assert len(page.content()) + (site / "kernreg/static/site.css").stat().st_size < 100_000
     states = {name: cells[:2] for name, *cells in rows_of(page.locator(".states"))[1:]}
-    assert len(states) == 7
+    assert len(states) == 9
+    assert "Stack: triton 3.6.0 on 2.11.0; triton 3.8.0 on" in states["torch"][1]
     assert states["vllm"][0] == "0.35.0"
-    verdict, coverage = states["vllm"][1].splitlines()
+    verdict, coverage, stack = states["vllm"][1].splitlines()
+    assert stack == "Stack: torch 2.11.0+cu130 and triton 3.6.0."
     assert verdict == "No open regression in what is measured"
     assert all(words in coverage for words in ("CUDA AWQ", "on 8 of 21 releases"))
     assert states["sglang"][1].startswith("2 open regressions: up to 1.12× slower than 0.5.16")

@@ -61,6 +61,9 @@ def vet(conf: Any, path: Path) -> None:
     for key, (kind, wanted) in _KINDS.items():
         if not isinstance(getattr(conf, key), kind):
             raise mistake(key, f"must be {wanted}")
+    for table in ("req", "env", "env_nobuild"):
+        if not isinstance(conf.matrix.get(table, {}), dict):
+            raise mistake("matrix", f'must have an object as its "{table}"')
     for key, kind in _BY_PATTERN.items():
         for pattern, value in getattr(conf, key).items():
             try:

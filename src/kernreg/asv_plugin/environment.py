@@ -114,7 +114,8 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
 
 def _requirement(name: str, version: object) -> str:
     """Of one entry of the matrix. As in asv, an empty version stands for the newest."""
-    return name.removeprefix("pip+") + "==" * str(version)[:1].isdigit() + str(version)
+    operator = "==" if str(version)[:1].isalnum() else ""
+    return f"{name.removeprefix('pip+')}{operator}{version}"
 
 
 class _AsvSink(StoreSink):

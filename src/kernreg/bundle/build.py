@@ -20,6 +20,7 @@ from kernreg.model.revision import Kind, Revision
 from kernreg.system import cleanup
 from kernreg.system.files import files_in, write_text
 from kernreg.system.terminal import Tracker, remark
+from kernreg.text import some
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]
     _announce(order)
     with cleanup.scratch() as scratch:
         stacks = StackWheels(order.host, order.target, scratch / "stacks", tracker)
+        stacks.require(library.overrides.pins)
         packed = _download_releases(order, scratch / "releases", stacks, tracker)
         for lender, revision, _ in library.lenders:
             own = scratch / "releases" / lender.name
@@ -97,10 +99,10 @@ def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]
 
 
 def _require_releases(library: Library) -> None:
-    for each in (each for each in library.lenders if each.revision.is_commit):
+    if names := some(e.library.folder.name for e in library.lenders if e.revision.is_commit):
         raise KernregError(
             f"A bundle holds no repository, and {library.name} borrows from a commit of "
-            f"{each.library.folder.name}. Borrow from a release, or copy the workspace to the host."
+            f"{names}. Borrow from a release, or copy the workspace to the host."
         )
     if library.of_commits and library.overrides.pinned:
         raise KernregError(

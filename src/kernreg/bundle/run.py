@@ -104,7 +104,7 @@ def unpack(folder: Path, parts: "dict[str, str]", home: Path) -> None:
                 member = zipfile.ZipInfo(path)
                 member.external_attr = attributes
                 wheel.writestr(member, (home / "blobs" / str(blob)).read_bytes())
-    shutil.rmtree(home / "blobs")
+    shutil.rmtree(home / "blobs", ignore_errors=True)
 
 
 def extract(archive: "typing.IO[bytes]", home: Path) -> None:

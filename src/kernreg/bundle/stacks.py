@@ -15,8 +15,9 @@ from kernreg.environment.closure import closure, name_of, satisfies
 from kernreg.environment.host import TORCH_EXTENSIONS
 from kernreg.environment.pip import exact_version
 from kernreg.environment.stacks import newest_first, takes
-from kernreg.errors import Unavailable
+from kernreg.errors import KernregError, Unavailable
 from kernreg.history.remote_wheel import metadata_in
+from kernreg.model.overrides import Pin
 from kernreg.model.revision import Revision
 from kernreg.system.terminal import Progress
 
@@ -43,13 +44,21 @@ class StackWheels:
         self._host, self._target, self._folder, self._progress = host, target, folder, progress
         self.used: set[Path] = set()
 
+    def require(self, pins: Iterable[Pin]) -> None:
+        """Those that every revision is to have."""
+        try:
+            for pin in pins:
+                self._find(Requirement(str(pin)))
+        except Unavailable as error:
+            raise KernregError(f"{error}\nName a version that has a wheel for the host.") from None
+
     def add(self, library: Library, revision: Revision, asked: Sequence[Requirement]) -> None:
         """All that the revision's stack takes, or nothing if some cannot be had."""
         roots = library.stack_roots(revision, asked)
         needed = closure(roots, self._find, self._target.markers, library.alone(revision))
         if torch := needed.get("torch"):
             wanted = {*self._host.versions, *map(name_of, library.requirements(revision))}
-            for name in wanted & {*TORCH_EXTENSIONS} - needed.keys():
+            for name in wanted.intersection(TORCH_EXTENSIONS).difference(needed):
                 tried = newest_first(name, self._download, *self._target.pip_options())
                 with suppress(Unavailable, StopIteration):
                     needed[name] = next(each for each in tried if takes(each, torch.version))

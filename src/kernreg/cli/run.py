@@ -65,7 +65,8 @@ def run(args: argparse.Namespace) -> int:
 def _tell_plan(job: Run, revisions: Sequence[Revision]) -> int:
     library, catalog, due = job.session.library, job.session.catalog, job.due(revisions)
     total = counted(len(revisions), library.kind)
-    say(f"{library.name} on {job.session.machine.name}: {len(due)} of {total} to measure")
+    what = f"{library.name} with {library.overrides}" if library.overrides else library.name
+    say(f"{what} on {job.session.machine.name}: {len(due)} of {total} to measure")
     for revision, cases in due.items():
         names = some(dict.fromkeys(case.workload for case in cases))
         say(f"  {revision.label}: {counted(len(cases), 'case')} of {names or 'no workload yet'}")

@@ -1,6 +1,7 @@
 """`kernreg show`."""
 
 import argparse
+import shlex
 from collections.abc import Sequence
 
 from kernreg.cli.arguments import described, here
@@ -20,7 +21,6 @@ from kernreg.report.reader import ResultsReader
 from kernreg.report.stacks import stack_line, stack_of
 from kernreg.results.branch import stored_history
 from kernreg.system.terminal import remark
-from kernreg.text import printable
 
 
 def show(args: argparse.Namespace) -> int:
@@ -48,9 +48,10 @@ def show(args: argparse.Namespace) -> int:
         remark(note)
     if not newest:
         Caveats(doubts.doubts + caveats.doubts).require_none()
+        run = shlex.join(["kernreg", "run", library.name, *overrides.options()])
         raise KernregError(
             f"No such results of {library.name} are stored. `kernreg list {library.name}` shows "
-            f"the machines that have any, and `kernreg run {library.name}` measures some."
+            f"the machines that have any, and `{run}` measures some."
         )
 
     faults = set()
@@ -61,7 +62,7 @@ def show(args: argparse.Namespace) -> int:
         over = [line for each in results for line in summary.over_budget(each)]
         remarks = [*summary.build_logs(record), *summary.problems([record]), *over]
         stack = stack_line({whole.revision: stack_of(whole.revision, series, record.measurements)})
-        print_tables(f"{series}. {printable(stack)}" if stack else str(series), tables, remarks)
+        print_tables(f"{series}. {stack}" if stack else str(series), tables, remarks)
         faults |= {Fault.LIBRARY} if over else set()
         faults |= {
             each.fault

@@ -199,7 +199,7 @@ class Library:
     def overridden(self, overrides: Overrides) -> "Library":
         """With these dependencies, on top of those that it has."""
         measured = self.distributions.union(*(each.library.distributions for each in self.lenders))
-        for name in measured.intersection(overrides.names):
+        if name := min(measured.intersection(overrides.names), default=None):
             raise KernregError(
                 f"{name} is no dependency of {self.name}, but what its workloads measure. Name its "
                 "version as a release, or in [borrow]."
@@ -251,7 +251,8 @@ class Library:
         """None for a wheel or a full build."""
         if not self.source or self.build is not Build.SOURCE:
             return None
-        return replace(self.source, files=self.source.files + DECLARATIONS * self.overrides.pinned)
+        more = DECLARATIONS if self.overrides.pinned else ()
+        return replace(self.source, files=self.source.files + more)
 
     @property
     def distributions(self) -> set[str]:

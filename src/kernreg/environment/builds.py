@@ -69,13 +69,13 @@ class Builder:
         return self._once(f"{name}-{version}", _wheel_key(wheel, bare), install)
 
     def cached(self, name: str, bare: Installation) -> list[Pin]:
-        """The versions of a distribution whose wheels are installed, the newest first."""
-        pins = []
-        for folder in filter(built_at, self._folder.glob(f"{name}-[0-9]*/")):
+        """The versions of a distribution whose wheels are installed, in the order of that."""
+        pins, folders = [], filter(built_at, self._folder.glob(f"{name}-[0-9]*/"))
+        for folder in sorted(folders, key=lambda each: built_at(each) or 0):
             version, _, key = folder.name.removeprefix(f"{name}-").rpartition("-")
             if key == digest(_wheel_key(f"{name}=={version}", bare)):
                 pins.append(Pin(name, Version(version)))
-        return sorted(pins, reverse=True)
+        return pins
 
     def declarations(self, library: Library, revision: Revision, bare: Installation) -> Path:
         """A folder with the files that say what it requires. Nothing is built for that."""

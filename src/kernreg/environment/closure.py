@@ -9,10 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from importlib.metadata import Distribution
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from kernreg.environment.host import TORCH_STACK
+from kernreg.errors import InstallError
+from kernreg.text import clipped
 
 # None ends the search there.
 Find = Callable[[Requirement], Distribution | None]
@@ -62,7 +64,11 @@ def closure(
 def applying(
     texts: Iterable[str], markers: Markers, extras: Iterable[str] = ("",)
 ) -> Iterator[Requirement]:
-    for need in map(Requirement, texts):
+    for text in texts:
+        try:
+            need = Requirement(text)
+        except InvalidRequirement:
+            raise InstallError(f"The requirement {clipped(text)!r} cannot be read") from None
         marker, need.marker = need.marker, None
         if any(not marker or marker.evaluate({**markers, "extra": each}) for each in extras):
             yield need

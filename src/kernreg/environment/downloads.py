@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from importlib.metadata import Distribution
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
 from kernreg.config.library import Library
 from kernreg.environment.closure import Markers, closure
@@ -51,7 +51,7 @@ class Forecast:
             wheel = self._index.wheel(need, self._markers)
             return self._wheels.setdefault(wheel.file_name, wheel).metadata if wheel else None
 
-        with suppress(KernregError, InvalidRequirement):
+        with suppress(KernregError):
             return closure(roots, find, self._markers, alone)
         return {}
 

@@ -3,10 +3,12 @@
 import os
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import Distribution
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from kernreg.environment.closure import Markers, markers_for
 from kernreg.environment.host import Host
@@ -42,9 +44,12 @@ class Installation:
         return next(iter(Distribution.discover(name=name, path=self._whole_path)), None)
 
     def names(self) -> set[str]:
-        """Of all its distributions, as their folders spell them."""
-        folders = (each for path in self._whole_path for each in Path(path).glob("*.dist-info"))
-        return {each.name.partition("-")[0].lower().replace("_", "-") for each in folders}
+        """Of all its distributions."""
+        return _distributions_in(map(Path, self._whole_path))
+
+    def layered(self) -> set[str]:
+        """Of the distributions in its layers."""
+        return _distributions_in(self.layers)
 
     @property
     def torch(self) -> str:
@@ -73,3 +78,8 @@ class Installation:
     def _whole_path(self) -> list[str]:
         virtualenv = self.python.parents[1].glob("lib/*/site-packages")
         return [*map(str, (*self.path, *virtualenv)), *(self.host.paths if self.host else ())]
+
+
+def _distributions_in(folders: Iterable[Path]) -> set[str]:
+    infos = (each for folder in folders for each in folder.glob("*.dist-info"))
+    return {canonicalize_name(each.name.partition("-")[0]) for each in infos}

@@ -30,7 +30,8 @@ def pip(
 
 def exact_version(need: Requirement) -> Version | None:
     pins = (each.version for each in need.specifier if each.operator == "==")
-    return next((Version(each) for each in pins if not each.endswith("*")), None)
+    exact = (Version(each) for each in pins if not each.endswith("*"))
+    return next(iter(need.specifier.filter(exact, prereleases=True)), None)
 
 
 def versions_of(need: Requirement, *options: str, python: Path | None = None) -> list[Version]:

@@ -60,7 +60,10 @@ class Stacks:
         return once(folder, lambda empty: self._link(members.values(), empty))
 
     def find(self, need: Requirement) -> Distribution:
-        """The base's, or else one that is in the cache, or else the newest that pip has."""
+        """The base's, or else the first that the cache got, or else the newest that pip has.
+
+        So a range keeps its version along a history, whatever is installed later.
+        """
         return self.at_hand(need) or self._fetched(Pin(name_of(need), self._newest(need)))
 
     def at_hand(self, need: Requirement) -> Distribution | None:

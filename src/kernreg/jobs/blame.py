@@ -68,20 +68,22 @@ class Blamer:
     def _differences(self) -> list[Difference]:
         """What only one release requires goes with that release, and torchvision with its torch."""
         before, after = self._versions
-        names = (before.keys() & after.keys() - {*TORCH_EXTENSIONS}) | self._named
+        names = (before.keys() & after.keys()).difference(TORCH_EXTENSIONS) | self._named
         differences = [Difference(n, before.get(n), after.get(n)) for n in sorted(names)]
         own = Difference(self._tracked, self.base.short_name, self.head.short_name)
         return [each for each in (own, *differences) if each.before != each.after]
 
     @cached_property
     def _versions(self) -> tuple[dict[str, str], dict[str, str]]:
-        base, head = (self.pairs.session.versions(r, self._named) for r in (self.base, self.head))
-        return base, head
+        """What only one side's stack brings, the other may have from the host."""
+        versions = self.pairs.session.versions
+        names = self._named.union(versions(self.base), versions(self.head))
+        return versions(self.base, names), versions(self.head, names)
 
     @property
     def _named(self) -> set[str]:
-        both = self.base.overrides | self.head.overrides
-        return {*both.names, *STACK * both.pinned} - {self._tracked}
+        asked = self.pairs.session.library.overrides | self.base.overrides | self.head.overrides
+        return {*asked.names, *(STACK if asked.pinned else ())} - {self._tracked}
 
     @property
     def _tracked(self) -> str:

@@ -21,7 +21,9 @@ class Pairs:
         self, session: Session, ends: Sequence[Revision], patterns: Sequence[str], rounds: int
     ) -> None:
         self.session, self._rounds = session, rounds
-        session.torch_varies |= any("torch" in end.overrides.replaced for end in ends)
+        session.torch_varies |= any(
+            e.overrides.pinned or "torch" in e.overrides.names for e in ends
+        )
         session.announce(ends)
         session.list_cases(ends)
         catalog = session.catalog

@@ -65,7 +65,7 @@ def conditions(
     tools = {"recipe": recipe_key(library)}
     if machine.gpu:
         tools |= {"driver": machine.gpu.driver, "nvcc": nvcc_version(), "card": machine.card_id}
-    versions = {name: each for name, each in versions.items() if name != library.distribution}
+    versions = {name: each for name, each in versions.items() if name not in library.distributions}
     omitted = omitted_by_bundle() if library.build is Build.WHEEL else []
     return Conditions(
         build=f"wheel without {', '.join(omitted)}" if omitted else library.build,

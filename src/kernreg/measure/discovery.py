@@ -110,7 +110,8 @@ def suite_of(library: Library) -> Suite:
             raise KernregError(
                 f"Rename {each.name} in {library.suite}, for [borrow] takes that name."
             )
-        for name in set(each.chosen) - set(known := Suite(each.folder, {}).modules[1:]):
+        known = Suite(each.folder, {}).modules[1:]
+        if (name := min({*each.chosen}.difference(known), default=None)) is not None:
             raise KernregError(
                 f"Fix [borrow] in {library.settings}: {each.name} has no module of workloads "
                 f"{name!r}.{did_you_mean(name, known)}"

@@ -29,7 +29,7 @@ from kernreg.measure.probes import COPY, bandwidth, choose_timer, run_probes
 from kernreg.measure.sampler import Sampler, Versions, Wrong
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.model.catalog import Catalog
-from kernreg.model.measurement import STACK, Case, Measurements, Outcome, Timer, doubtful
+from kernreg.model.measurement import HOSTS, STACK, Case, Measurements, Outcome, Timer, doubtful
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
 from kernreg.system.terminal import Progress
@@ -49,8 +49,8 @@ class Session:
         self.library, self.machine, self.progress = library, machine, progress
         self.quick = False
         """Take one sample of each case."""
-        self.torch_varies = "torch" in library.replaced()
-        """Each reference is then computed once, and serves every torch."""
+        self.torch_varies = library.overrides.pinned or "torch" in library.replaced()
+        """Each reference of one revision is then computed once, and serves every torch."""
         self._cache = trees.cache if trees else Workspace.of(library).cache
         self._environments = Environments(self._cache, progress, machine.gpu, trees)
         self._guard = Guard(machine.card)
@@ -180,8 +180,13 @@ class Session:
         assert installation.site
         for folder in (installation.site, installation.python.parents[1]):
             self._in_use.setdefault(folder, built_at(folder))
+        suite = replace(suite_of(library), references=references)
+        if self.torch_varies:
+            # A reference may call the library, so only torch's own history can share one.
+            of_torch = "torch" in library.distributions
+            suite = replace(suite, keeps_all_for="torch" if of_torch else installation.site.name)
         return InstalledSuite(
-            replace(suite_of(library), references=references, keeps_all=self.torch_varies),
+            suite,
             installation,
             environments.jit_cache(installation),
             library.env,
@@ -204,9 +209,9 @@ class Session:
     def _packages(self, revision: Revision, installation: Installation) -> tuple[str, ...]:
         library = self.library
         needs = (need.name for need in (*library.requirements(revision), *library.requires_alone))
-        lent = (each.library.distribution_of(each.revision) for each in library.lenders)
         given = (library.overrides | revision.overrides).names
-        return (*needs, *lent, *given, *sorted(filter(is_cuda_library, installation.names())))
+        brought = {*installation.layered(), *filter(is_cuda_library, installation.names())}
+        return (*needs, *given, *sorted(brought))
 
     @property
     def _sampler(self) -> Sampler:
@@ -214,6 +219,8 @@ class Session:
 
     def _results(self, shapes: Iterable[Shape], versions: Versions, log: str = "") -> Measurements:
         self._require_cache()
+        if self.library.overrides.pinned:
+            versions = {**versions, **{HOSTS + name: each for name, each in self.stack.items()}}
         seen = conditions(self.library, self.machine, versions, log)
         env = self.library.env
         measured = {c: each for s in shapes for c, each in s.measurements(seen, env).items()}

@@ -11,6 +11,8 @@ from kernreg.errors import Fault
 
 # The packages beneath every library. Results on other versions of them are kept apart.
 STACK = ("torch", "triton")
+# Before a name of STACK, among the versions of a result whose revision chose its own stack.
+HOSTS = "host's "
 # The keys of a stored record that this kernreg does not know. They are written back as they were.
 Extra = Mapping[str, object]
 # A shape: the name of each parameter's value.
@@ -184,10 +186,9 @@ class Conditions:
     """A digest of their code."""
     extra: Extra = field(default_factory=dict)
 
-    @property
-    def stack(self) -> tuple[tuple[str, str], ...]:
+    def stack(self, prefix: str = "") -> tuple[tuple[str, str], ...]:
         """Its versions of STACK. Empty if no worker started."""
-        return tuple((name, self.versions[name]) for name in STACK if name in self.versions)
+        return tuple((name, found) for name in STACK if (found := self.versions.get(prefix + name)))
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,8 @@ class Overrides:
 
     @property
     def replaced(self) -> set[str]:
-        """The packages of STACK that are not the host's. Another torch brings its own triton."""
-        return set(STACK) if self.pinned or "torch" in self.names else {*STACK} & {*self.names}
+        """The packages of STACK that are never the host's. Another torch brings its triton."""
+        return set(STACK) if "torch" in self.names else {*STACK} & {*self.names}
 
     def options(self, flag: str = "--with") -> tuple[str, ...]:
         return tuple(each for word in self.words for each in (flag, word))

@@ -117,4 +117,4 @@ class Record:
 
 def _origin(measurement: Measurement) -> object:
     """Results of one case stand in for each other only if this is equal."""
-    return measurement.version, measurement.conditions.stack
+    return measurement.version, measurement.conditions.stack()

@@ -10,7 +10,7 @@ from kernreg.model.measurement import Case, Count, Metric
 from kernreg.model.timeline import Timeline
 from kernreg.report import blame, kernels
 from kernreg.report.units import direction, duration, factor, quantity
-from kernreg.text import printable
+from kernreg.text import printable, some
 from kernreg.verdict.causes import Cause, Place, other_reference, same_output
 from kernreg.verdict.changes import Change, Shift, Verdict
 
@@ -87,7 +87,7 @@ def briefly(change: Change, cause: Cause) -> Iterator[str]:
     elif cause.place is Place.HOST:
         yield "the change is on the host"
     if cause.conditions:
-        yield f"{' and '.join(cause.conditions)} changed too"
+        yield f"{some(cause.conditions, 2)} changed too"
 
 
 def standing(change: Change) -> str:

@@ -8,8 +8,7 @@ from kernreg.model.caveats import Caveats
 from kernreg.model.timeline import Timeline
 from kernreg.report.changes import standing
 from kernreg.report.coverage import covered, with_values
-from kernreg.report.stacks import stack_line, stack_of
-from kernreg.text import printable
+from kernreg.report.stacks import at_both_ends, stack_line, stack_of
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 
@@ -40,12 +39,11 @@ class Report:
         cases = covered(timeline, judged if self.compares else with_values(timeline))
         if not cases:
             return ""
-        ends = [(r, timeline.details[r]) for r in timeline.revisions[:1] + timeline.revisions[-1:]]
+        stacks = at_both_ends(timeline)
         if self.compares:
-            lead = findings[0].lead
-            ends = [(end.revision, end.details) for end in (lead.then, lead.now) if end]
-        stacks = {r: stack_of(r, timeline.series, details()) for r, details in ends}
-        return f"Measured: {cases}, and nothing else. {printable(stack_line(stacks))}".rstrip()
+            ends = filter(None, (findings[0].lead.then, findings[0].lead.now))
+            stacks = {e.revision: stack_of(e.revision, timeline.series, e.details()) for e in ends}
+        return f"Measured: {cases}, and nothing else. {stack_line(stacks)}".rstrip()
 
     def tally(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         """Of cases in a comparison, and of findings in a history."""

@@ -13,6 +13,7 @@ from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError, Unreadable
 from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import HOSTS
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stack, Stacks
@@ -215,7 +216,8 @@ def orphans(workspace: Workspace) -> dict[str, str]:
 def host_stacks(record: Record, library: Library) -> list[Stack]:
     """Of those that it was measured on, what was the host's. None, if nothing was."""
     replaced = library.replaced(record.revision) | record.series.overrides.replaced
-    stacks = dict.fromkeys(each.conditions.stack for each in record.measurements.values())
+    prefix = HOSTS if record.series.overrides.pinned else ""
+    stacks = dict.fromkeys(each.conditions.stack(prefix) for each in record.measurements.values())
     own = ({name: version for name, version in each if name not in replaced} for each in stacks)
     return list(filter(None, own))
 

@@ -9,6 +9,7 @@ from kernreg.model.timeline import Timeline
 from kernreg.report import coverage
 from kernreg.report.changes import in_words
 from kernreg.report.sentences import Sentences
+from kernreg.report.stacks import at_both_ends, stack_line
 from kernreg.site.project import Project, workload_of
 from kernreg.text import counted, shortened
 from kernreg.verdict.changes import Verdict
@@ -125,6 +126,8 @@ def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[s
         yield f"Covers {covered}, on {len(ran)} of {among}.{rest}"
     elif whole:
         yield f"Nothing of {project.name} is measured."
+    if whole and (stack := stack_line(at_both_ends(timeline))):
+        yield stack
     if not timeline.plain:
         own = {case.workload for case in timeline.tracks}
         names = coverage.unmeasured(timeline, timeline.tracks, lambda c: whole or c.workload in own)

@@ -36,6 +36,9 @@ class Acknowledgement:
         return bool(_HASH.fullmatch(self.after))
 
     def _is_at(self, change: Change) -> bool:
+        other_stack = change.before and change.before.overrides != change.after.overrides
+        if other_stack and not change.standing:
+            return False  # what was accepted of a release says nothing of a dependency
         if change.after.is_commit:
             named = change.after.name.startswith(self.after.lower())
             return self.is_commit and (named or change.standing)

@@ -41,8 +41,8 @@ class Suite:
     """A package that they may import by its folder's name."""
     references: Path | None = None
     """Where their slow references are kept."""
-    keeps_all: bool = False
-    """Every reference is kept there, for torch itself is under test."""
+    keeps_all_for: str = ""
+    """If set, every reference is kept there, and serves the suites with the same value."""
     borrowed: tuple[Borrowed, ...] = ()
 
     @property

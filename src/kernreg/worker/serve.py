@@ -107,8 +107,7 @@ def _trial(request: Take) -> Trial:
     suite, name = request.suite, request.workload
     workload = load_workload(suite, name)
     params = values_of(request.shape, workload, suite)
-    keeps = workload.keep_reference or suite.keeps_all
-    kept = reference_file(suite, name, request.shape) if keeps else None
+    kept = reference_file(suite, name, request.shape, always=workload.keep_reference)
     instances = Instances(workload(), params, renews=request.renews)
     trial = Trial(instances, request.timer, partial(ReferenceCheck, file=kept))
     trial.launches = _launches.get((name, request.shape), ())

@@ -128,13 +128,14 @@ class WriteUp:
     def _steps(self) -> Iterator[str]:
         base, head = self._ends
         yield "## To reproduce"
-        yield f"`{SCRIPT}` needs torch, the library, and whatever that imports."
+        yield f"`{SCRIPT}` needs torch, the library, and what they import: see the versions above."
         commands = []
         for end in self._ends:
-            install = ["pip", "install", "--target", end.label]
             whole, alone = self._requirements(end)
-            commands += [[*install, "--no-deps", *alone]] * bool(alone)
-            commands += [[*install, *whole]] * bool(whole)
+            # pip leaves what the folder has, so a chosen triton stays beside a torch's own.
+            for options, pins in ((["--no-deps"], alone), ([], whole)):
+                if pins:
+                    commands.append(["pip", "install", *options, "--target", end.label, *pins])
         commands.append(["python", SCRIPT, base.label, head.label])
         yield fenced("\n".join(map(shlex.join, commands)), "sh")
 

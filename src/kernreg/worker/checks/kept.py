@@ -12,12 +12,15 @@ from kernreg.worker.messages import Suite
 _LAYOUT = 2
 
 
-def reference_file(suite: Suite, workload: str, shape: tuple[str, ...]) -> Path | None:
-    """Any edit to the workloads gives another file."""
-    if suite.references is None:
+def reference_file(
+    suite: Suite, workload: str, shape: tuple[str, ...], *, always: bool
+) -> Path | None:
+    """Any edit to the workloads gives another file. One kept `always` serves any release."""
+    if suite.references is None or not (always or suite.keeps_all_for):
         return None
     code = code_digest(*suite.folders)
-    return suite.references / f"{workload}-{digest(_LAYOUT, code, shape)}.pt"
+    scope = [] if always else [suite.keeps_all_for, *(each.version for each in suite.borrowed)]
+    return suite.references / f"{workload}-{digest(_LAYOUT, code, shape, *scope)}.pt"
 
 
 def load_reference(path: Path | None, device: str) -> Parts | None:
