@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from test_machine_code import launching
 
 from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Outcome
 from stored import DEVICE, ERROR, HOST, MEMORY, WALL, problem, sampled
@@ -190,3 +191,16 @@ def test_with_nothing_to_judge_it_is_an_error(stored):
     assert "two values or more: 1 of 1" in stored("regressions", status=0)
     (stored.bench.root / "results/toy/benchmarks.json").unlink()
     assert "has no benchmarks.json" in stored("regressions", status=2)
+
+
+def test_a_small_step_needs_more_in_a_large_history_unless_its_code_changed(stored):
+    def track(codes):
+        return [launching(time, code=code) for time, code in zip(times, codes, strict=True)]
+
+    times, other = [1e-3] * 3 + [1.011e-3] * 3, Case(DEVICE.benchmark, ("64",))
+    stored.add({DEVICE: track("aaaaaa"), other: track("aaabbb")})
+    assert len(stored.changes(status=1)) == 2
+    stored.add({Case(DEVICE.benchmark, (str(n),)): [1e-3] * 2 for n in range(100, 600)})
+    for options in ([], ["-b", r"\((8|64)\)"]):
+        rows = stored.rows("regressions", *options, status=1)
+        assert [row["params"] for row in rows] == [{"n": "64"}]

@@ -1,14 +1,16 @@
 """`kernreg show`, and budgets."""
 
 import pytest
+from markdown_it import MarkdownIt
 
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
 from kernreg.measure.discovery import discover
-from kernreg.model.measurement import Case
+from kernreg.model.measurement import Case, Outcome
 from kernreg.model.series import Series
 from kernreg.report.details import Results, tables
 from kernreg.report.summary import over_budget
+from stored import DEVICE, WALL, problem, sampled
 from support import ROOT, SERIES, ok, record
 
 
@@ -75,3 +77,19 @@ def test_nunchakus_budget(nunchaku, gpu, limit):
     assert not over(99, params=("4", "True"))
     assert not over(99, params=("30", "False"))
     assert not over(99, metric="track_first_call")
+
+
+def test_json_and_markdown_hold_what_the_table_does(stored):
+    wrong = problem(Outcome.WRONG, "a | <b>reason</b> ``` @you")
+    stored.add(
+        {DEVICE: [sampled(1e-4, facts={"bytes": 8})], Case(WALL.benchmark, ("64",)): [wrong]}
+    )
+    wall, device = stored.rows("show", "toy", status=1)
+    assert (device["benchmark"], device["params"]) == (DEVICE.benchmark, {"n": "8"})
+    assert (device["value"], len(device["samples"]), device["facts"]) == (1e-4, 5, {"bytes": 8})
+    assert (wall["outcome"], wall["value"], wall["reason"]) == ("wrong", None, wrong.reason)
+
+    said = stored("show", "toy", "--format", "Markdown", status=1)
+    page = MarkdownIt("commonmark").enable("table").render(said)
+    assert "<td>100 µs</td>" in page
+    assert "&lt;b&gt;reason&lt;/b&gt; ``` @you\n</code>" in page

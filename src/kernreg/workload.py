@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from kernreg import limits
+from kernreg.model.architecture import Model
 from kernreg.model.measurement import Budget, Gpu
 from kernreg.model.sampling import Sampling
 
@@ -56,6 +57,8 @@ class Workload(ABC):
 
     params: ClassVar[Sequence[Any] | Cases] = ()
     param_names: ClassVar[Sequence[str]] = ()
+    presets: ClassVar[Mapping[str, int]] = {}
+    """The models whose `shapes_for` it has beside `params`, each with its tensor parallelism."""
     title: ClassVar[str] = ""
     """A few words that stand for it in a sentence. A subclass does not inherit it."""
     version: ClassVar[str] = "1"
@@ -99,6 +102,11 @@ class Workload(ABC):
 
     _trial: "Trial"
     """Attached by the worker that measures this instance."""
+
+    @classmethod
+    def shapes_for(cls, model: Model) -> Iterable[Sequence[Any]]:
+        """A row of values for each case that this model makes. It may raise Skip."""
+        raise Skip("its shapes come from no model")
 
     def load(self) -> Any:
         """Import the library, and return what `setup` needs of it.

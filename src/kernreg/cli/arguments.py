@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from kernreg.asv_plugin.commands import project_name
+from kernreg.cli.shaping import shaped
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
@@ -38,7 +39,7 @@ def selection(
 def chosen_library(
     workspace: Workspace, name: str, args: argparse.Namespace, *pip_options: str
 ) -> Library:
-    library = workspace.library(name)
+    library = shaped(workspace.library(name), args)
     library = (library.commits(args.repo) if args.repo else library).built_from(args.build)
     return library.overridden(overrides_of(args.overrides, *pip_options))
 
@@ -52,22 +53,25 @@ def open_history(workspace: Workspace, library: Library) -> History | Repository
     return repository
 
 
-def named_or_all(workspace: Workspace, name: str | None, caveats: Caveats) -> list[Library]:
+def named_or_all(workspace: Workspace, args: argparse.Namespace, caveats: Caveats) -> list[Library]:
     """Of all, one whose settings cannot be read becomes a doubt."""
-    if name:
-        return [workspace.library(name)]
+    if args.library:
+        return [shaped(workspace.library(args.library), args)]
+    if args.params:
+        raise KernregError("Each library has parameters of its own. Name one, or drop --param.")
     libraries = []
     caveats.notes += orphans(workspace).values()
     for each in workspace.library_names():
         with caveats.going_on():
             libraries.append(workspace.library(each))
-    return libraries
+    return [shaped(each, args) for each in libraries]
 
 
 def described(library: Library, caveats: Caveats) -> Catalog:
     """Its workloads, for a command that measures nothing. A module that fails becomes a doubt."""
     catalog = discover(library, None, Environments(Workspace.of(library).cache, Tracker()))
     caveats.add(Caveats(catalog.doubts))
+    caveats.notes += catalog.left_out
     return catalog
 
 

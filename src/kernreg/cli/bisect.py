@@ -34,6 +34,7 @@ def bisect(args: argparse.Namespace) -> int:
         session = Session(library, Machine.detect(), tracker)
         pairs = Pairs(session, (revisions[0], revisions[-1]), args.bench, args.rounds)
         caveats = Caveats(session.catalog.doubts)
+        caveats.notes += session.catalog.left_out
         report = partial(Report, [pairs.timeline], compares=True, caveats=caveats)
         checkpoint = Checkpoint(workspace.cache / "bisections" / f"{_key(pairs, revisions)}.json")
         search = Search(pairs, revisions, checkpoint, tracker.say)

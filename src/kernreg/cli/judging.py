@@ -19,6 +19,7 @@ from kernreg.history.repository import Repository
 from kernreg.jobs.blame import Blamer
 from kernreg.jobs.pairs import Pairs
 from kernreg.measure.session import Session
+from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case
 from kernreg.model.record import Record
@@ -92,6 +93,7 @@ def measured(
         pairs = Pairs(session, revisions, args.bench, args.rounds or ROUNDS)
         pairs.budgeted = session.catalog.workloads
         caveats.doubts += session.catalog.doubts
+        caveats.notes += session.catalog.left_out
         changes = pairs.judge(base, head, pairs.cases, unsure_cases)
         changes = Blamer(pairs, base, head).blamed(changes)
         if base.name != head.name and session.content(base) == session.content(head):
@@ -105,7 +107,7 @@ def stored(
     store, wanted = Store.of(library), matcher(args.bench)
     catalog = store.claim(described(library, caveats))
     words = [library.name, ",".join(each.label for each in revisions), *repo_option(library)]
-    words += library.overrides.options()
+    words += library.overrides.options() + library.shaping.options
     run = f"`kernreg run {shlex.join(words)}`"
     timelines = stored_timelines(library, store)
     caveats.add(store.caveats())
@@ -117,7 +119,7 @@ def stored(
         elif series and (not args.build or series.build is library.build):
             if not all(all(store.all_of(each, series.machine_name)) for each in revisions):
                 continue
-            base, head = (_matching(store.get(each, series), wanted) for each in revisions)
+            base, head = (_matching(store.get(r, series), wanted, catalog) for r in revisions)
             places += [f"{r.revision.label} on {series}" for r in (base, head) if r.measurements]
             if (
                 series.overrides == library.overrides
@@ -140,5 +142,5 @@ def stored(
     return {t: Judge(t, catalog.workloads, tests).changes(*pair) for t, pair in pairs.items()}
 
 
-def _matching(record: Record, wanted: Callable[[Case], bool]) -> Record:
-    return record.only(filter(wanted, record.measurements))
+def _matching(record: Record, wanted: Callable[[Case], bool], catalog: Catalog) -> Record:
+    return record.only(c for c in record.measurements if wanted(c) and catalog.concerns(c))

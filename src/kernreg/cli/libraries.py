@@ -20,12 +20,16 @@ from kernreg.system.terminal import Tracker, say
 from kernreg.text import counted
 from kernreg.verdict.budgets import budgets_on
 
+_MOST_SHAPES = 8
+
 
 def list_workloads(args: argparse.Namespace) -> int:
     workspace, machine = here(), Machine.detect()
-    libraries = named_or_all(workspace, args.library, caveats := Caveats())
+    libraries = named_or_all(workspace, args, caveats := Caveats())
     environments = Environments(workspace.cache, Tracker())
     say(f"This machine: {machine.name}{'' if machine.gpu else ', no GPU'}")
+    if model := libraries and libraries[0].shaping.model:
+        say(f"The model: {model}")
     for library in libraries:
         with caveats.going_on():
             say(f"\n{library.name}: {_extent(library)}")
@@ -46,11 +50,17 @@ def _list_results(workspace: Workspace, library: Library, caveats: Caveats) -> N
 
 def _list_workloads(catalog: Catalog, machine: Machine) -> None:
     for spec in catalog.workloads.values():
+        if spec.inapplicable:
+            say(f"  {spec.name} does not apply: {spec.inapplicable}")
+            continue
         state = f"cannot run: {spec.obstacle}" if spec.obstacle else "can run"
         shapes = "shapes by version" if spec.per_version else counted(len(spec.shapes), "shape")
         say(f"  {spec.name}, {shapes}, {state}")
         if spec.summary:
             say(f"    {spec.summary}")
+        if catalog.narrowed:
+            for shape in spec.shapes[:_MOST_SHAPES]:
+                say(f"    {', '.join(map(' '.join, zip(spec.param_names, shape, strict=True)))}")
         if models := ", ".join(dict.fromkeys(budget.gpu for budget in spec.budgets)):
             applies = "includes" if budgets_on(machine.asv_fields(), spec) else "leaves out"
             say(f"    It has budgets for {models}, which {applies} this machine.")
@@ -65,7 +75,7 @@ def _extent(library: Library) -> str:
 
 def refresh(args: argparse.Namespace) -> int:
     index, caveats = Index.configured(), Caveats()
-    for library in named_or_all(here(), args.library, caveats):
+    for library in named_or_all(here(), args, caveats):
         path = library.release_list
         if library.of_commits:
             say(f"{library.name}: each run reads its commits from git.")

@@ -11,6 +11,7 @@ from kernreg.cli import values
 from kernreg.config.library import COMMITS
 from kernreg.history.ranges import DEFAULT_RANGE
 from kernreg.model.measurement import Build
+from kernreg.model.presets import PRESETS
 
 ROUNDS, PLAIN_ASV_HTML, EXPLAINED = 3, "kernreg-html", "kernreg-explain"
 _ABOUT = "Find the release or commit that made a GPU kernel slower or wrong."
@@ -26,7 +27,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     def command(name: str, summary: str, function: str = "") -> _Add:
         own = commands.add_parser(name, help=summary, description=summary)
         own.set_defaults(function=f"kernreg.cli.{function or f'{name}:{name}'}")
-        own.set_defaults(repo=None, base_with=[], head_with=[])
+        own.set_defaults(repo=None, base_with=[], head_with=[], model=None, tp=None, params=[])
         return own.add_argument
 
     parser = argparse.ArgumentParser(prog="kernreg", description=_ABOUT)
@@ -78,6 +79,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     add = command("regressions", "find every change in a history, and say why it happened")
     add("library", nargs="?", help="default: each that has results")
     add("--config", type=Path, metavar="ASV_CONF", help="of any asv project")
+    _shaping(add)
     _report(add)
 
     add = command("bisect", "find the first commit or release that is slower, wrong or broken")
@@ -93,12 +95,15 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     add("version", nargs="?", help="or a hash (default: the newest that is measured)")
     _bench(add, "only the workloads with a case whose name matches")
     _with(add, meaning="only the results that were measured with this")
+    _shaping(add)
     add("--machine", help="default: each that has results")
+    _format(add)
 
 
 def _workspace_commands(command: Callable[..., _Add]) -> None:
     add = command("list", "show what can run here, and why not", "libraries:list_workloads")
     add("library", nargs="?", help="default: all")
+    _shaping(add)
     add = command("refresh", "update release lists from pip's index", "libraries:refresh")
     add("library", nargs="?", help="default: all")
 
@@ -153,6 +158,15 @@ def _source(add: _Add) -> None:
     meaning = f"take this git repository's commits; LIBRARY{COMMITS} takes those of its own"
     add("--repo", type=values.location, metavar="URL_OR_PATH", help=meaning)
     _build(add)
+    _shaping(add)
+
+
+def _shaping(add: _Add) -> None:
+    meaning = f"take its shapes: a Hugging Face config.json, or one of {', '.join(PRESETS)}"
+    add("--model", metavar="NAME_OR_CONFIG_JSON", help=meaning)
+    add("--tp", type=values.count, metavar="N", help="with --model: its share on one of N GPUs")
+    meaning = "these values of a parameter, in place of the workloads' own; may be repeated"
+    add("--param", action="append", default=[], dest="params", metavar="NAME=V1,V2", help=meaning)
 
 
 def _build(add: _Add) -> None:
@@ -173,10 +187,14 @@ def _bench(add: _Add, meaning: str = "only the cases whose names match") -> None
 
 def _rounds(add: _Add, meaning: str, default: int | None) -> None:
     meaning += f" (default: {ROUNDS})"
-    add("--rounds", type=values.rounds, default=default, metavar="N", help=meaning)
+    add("--rounds", type=values.count, default=default, metavar="N", help=meaning)
 
 
 def _report(add: _Add) -> None:
     _bench(add)
     add("--machine", help="default: each that has results, never mixed")
+    _format(add)
+
+
+def _format(add: _Add) -> None:
     add("--format", choices=("table", "markdown", "json"), type=str.lower, default="table")

@@ -37,6 +37,8 @@ class _Source(NamedTuple):
 def regressions(args: argparse.Namespace) -> int:
     if args.config and args.library:
         raise KernregError("Name a library or give --config, and not both.")
+    if args.config and (args.model or args.tp or args.params):
+        raise KernregError("--model and --param go with a library. Name one in place of --config.")
     wanted, caveats = matcher(args.bench), Caveats()
     sources = _sources(args, caveats)
     stored = [timeline for source in sources for timeline in source.timelines]
@@ -88,7 +90,7 @@ def _findings(
 def _sources(args: argparse.Namespace, caveats: Caveats) -> list[_Source]:
     if not args.config:
         workspace = here()
-        libraries = workspace.histories(named_or_all(workspace, args.library, caveats))
+        libraries = workspace.histories(named_or_all(workspace, args, caveats))
         histories = [(each, workspace.results_of(each)) for each in libraries]
     elif (project := AsvProject.load(args.config)).library:
         histories = [(project.library, project.results)]

@@ -73,6 +73,7 @@ def _tell_plan(job: Run, revisions: Sequence[Revision]) -> int:
     caveats = job.sink.store.caveats()
     if names := some(spec.name for spec in catalog.by_version):
         caveats.notes.append(f"Once installed, each version may list more cases of {names}.")
+    caveats.notes += catalog.left_out
     caveats.add(Caveats(catalog.doubts))
     return conclude(caveats)
 
@@ -92,7 +93,7 @@ def _report(job: Run, revisions: Sequence[Revision], ending: Caveats) -> list[st
         ending.doubts += _not_done(asked)
     caveats = sink.store.caveats()
     caveats.add(unclaimed(timelines, job.acknowledgements))
-    caveats.notes += notes_on(timelines, wanted)
+    caveats.notes += (*catalog.left_out, *notes_on(timelines, wanted))
     caveats.notes += (note for each in timelines for note in outputs.over_history(each, revisions))
     print_report(Report(timelines, findings, caveats=caveats))
     return caveats.doubts

@@ -1,10 +1,12 @@
 """`kernreg show`."""
 
 import argparse
+import itertools
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kernreg.cli.arguments import described, here
+from kernreg.cli.shaping import shaped
 from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.environment.overrides import overrides_of
 from kernreg.errors import Fault, KernregError
@@ -16,6 +18,8 @@ from kernreg.model.specs import Workloads
 from kernreg.patterns import matcher
 from kernreg.report import details, summary
 from kernreg.report.coverage import unclaimed
+from kernreg.report.details import Results
+from kernreg.report.formats.results import results_json, tables_markdown
 from kernreg.report.formats.terminal import print_tables
 from kernreg.report.reader import ResultsReader
 from kernreg.report.stacks import stack_line, stack_of
@@ -25,14 +29,19 @@ from kernreg.system.terminal import remark
 
 def show(args: argparse.Namespace) -> int:
     workspace, doubts = here(), Caveats()
-    reader = ResultsReader(workspace, lambda each: described(each, doubts))
-    store = reader.store((library := workspace.library(args.library)).name)
-    workloads = store.catalog.workloads
-    chosen = {case.workload: workloads[case.workload] for case in store.catalog.select(args.bench)}
-    stored = store.records()
-    stored = [record for record in stored if args.machine in (None, record.series.machine_name)]
-    if overrides := overrides_of(args.overrides):
-        stored = [record for record in stored if record.series.overrides == overrides]
+    library = shaped(workspace.library(args.library), args)
+    reader = ResultsReader(
+        workspace, lambda each: described(library if each.name == library.name else each, doubts)
+    )
+    store = reader.store(library.name)
+    catalog, overrides = store.catalog, overrides_of(args.overrides)
+    chosen = {c.workload: catalog.workloads[c.workload] for c in catalog.select(args.bench)}
+    stored = [
+        record.only(filter(catalog.concerns, record.measurements))
+        for record in store.records()
+        if args.machine in (None, record.series.machine_name)
+        if not overrides or record.series.overrides == overrides
+    ]
     revision = None
     if args.version:
         revision = _hashed(args.version, stored)
@@ -44,36 +53,49 @@ def show(args: argparse.Namespace) -> int:
     wanted, acknowledgements = matcher(args.bench), read_acknowledgements(library.acknowledged)
     caveats = reader.caveats[library.name]
     caveats.add(unclaimed((each.only(wanted) for each in timelines), acknowledgements, revision))
-    for note in caveats.notes + caveats.pending:
+    for note in catalog.left_out + caveats.notes + caveats.pending:
         remark(note)
     if not newest:
         Caveats(doubts.doubts + caveats.doubts).require_none()
-        run = shlex.join(["kernreg", "run", library.name, *overrides.options()])
+        run = ["kernreg", "run", library.name, *overrides.options(), *library.shaping.options]
         raise KernregError(
             f"No such results of {library.name} are stored. `kernreg list {library.name}` shows "
-            f"the machines that have any, and `{run}` measures some."
+            f"the machines that have any, and `{shlex.join(run)}` measures some."
         )
 
-    faults = set()
-    for series, whole in newest.items():
-        record = _made_by(chosen, whole)
-        results = [reader.results(spec, whole) for spec in chosen.values()]
-        tables = [t for each in results for t in details.tables(each, reader.baseline(each))]
-        over = [line for each in results for line in summary.over_budget(each)]
-        remarks = [*summary.build_logs(record), *summary.problems([record]), *over]
-        stack = stack_line({whole.revision: stack_of(whole.revision, series, record.measurements)})
-        print_tables(f"{series}. {stack}" if stack else str(series), tables, remarks)
-        faults |= {Fault.LIBRARY} if over else set()
-        faults |= {
-            each.fault
-            for case, each in record.measurements.items()
-            if each.outcome in (Outcome.WRONG, Outcome.FAILED)
-            if chosen[case.workload].has(case.params)
-        }
+    shown = [[reader.results(spec, each) for spec in chosen.values()] for each in newest.values()]
+    if args.format == "json":
+        print(results_json(itertools.chain(*shown)))
+    else:
+        for results in shown:
+            _print(results, reader, markdown=args.format == "markdown")
     for each in reader.caveats.values():
         doubts.add(each)
     doubts.require_none()
-    return caveats.status(faults)
+    return caveats.status({fault for each in itertools.chain(*shown) for fault in _faults(each)})
+
+
+def _print(results: Sequence[Results], reader: ResultsReader, *, markdown: bool) -> None:
+    """Of one record."""
+    record = _made_by({each.spec.name: each.spec for each in results}, results[0].record)
+    revision, series = record.revision, record.series
+    tables = [t for each in results for t in details.tables(each, reader.baseline(each))]
+    over = (line for each in results for line in summary.over_budget(each))
+    remarks = [*summary.build_logs(record), *summary.problems([record]), *over]
+    stack = stack_line({revision: stack_of(revision, series, record.measurements)})
+    heading = f"{series}. {stack}" if stack else str(series)
+    if markdown:
+        print(tables_markdown(heading, tables, remarks))
+    else:
+        print_tables(heading, tables, remarks)
+
+
+def _faults(results: Results) -> Iterator[Fault]:
+    if any(summary.over_budget(results)):
+        yield Fault.LIBRARY
+    for shape, metrics in results.shapes.items():
+        if results.spec.has(shape):
+            yield from (each.fault for each in metrics.values() if each.outcome is not Outcome.OK)
 
 
 def _made_by(workloads: Workloads, record: Record) -> Record:

@@ -13,7 +13,7 @@ def location(text: str) -> str:
     return text
 
 
-def rounds(text: str) -> int:
+def count(text: str) -> int:
     if not re.fullmatch(r"0*[1-9]\d{0,3}", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 9999")
     return int(text)
@@ -21,10 +21,10 @@ def rounds(text: str) -> int:
 
 def size(text: str) -> int:
     match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)\s*([kmg]i?|)b?", text.strip().lower())
-    count = int(float(match[1]) * _UNITS[match[2]]) if match else 0
-    if count < _SMALLEST_PART:
+    amount = int(float(match[1]) * _UNITS[match[2]]) if match else 0
+    if amount < _SMALLEST_PART:
         raise argparse.ArgumentTypeError(f"{text!r} is not a size of 100kB or more, such as 60MB")
-    return count
+    return amount
 
 
 def python(text: str) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -15,13 +15,16 @@ from packaging.version import Version
 from kernreg import limits
 from kernreg.addresses import is_web_address, located
 from kernreg.config.borrowed import Borrowing
+from kernreg.config.models import listed_models
 from kernreg.config.packing import PACKING_KEYS, Packing
 from kernreg.config.recipe import Recipe, Repo
 from kernreg.config.schema import Schema, check_types, read_toml
 from kernreg.errors import KernregError
+from kernreg.model.architecture import Model
 from kernreg.model.measurement import STACK, Build
 from kernreg.model.overrides import NO_OVERRIDES, Overrides
 from kernreg.model.revision import Kind, Revision
+from kernreg.model.shaping import Shaping
 from kernreg.system.privacy import public_link
 
 FILE_NAME = "library.toml"
@@ -55,6 +58,7 @@ _SCHEMA: Schema = {
     "env": (dict, str),
     "record_env": (list, str),
     "params": (dict, list),
+    "models": (dict, int),
     **PACKING_KEYS,
     "release_url": (str, None),
     "diff_url": (str, None),
@@ -95,6 +99,8 @@ class Library:
     env: Mapping[str, str]
     record_env: tuple[str, ...]
     params: Mapping[str, list[Any]]
+    models: tuple[Model, ...]
+    """Its workloads take their shapes, as well as those of their own presets."""
     packing: Packing
     release_url: str
     diff_url: str
@@ -102,6 +108,7 @@ class Library:
     location: str = ""
     """Of the repository that its commits are taken from, which need not be its own."""
     overrides: Overrides = NO_OVERRIDES
+    shaping: Shaping = field(default_factory=Shaping)
     lenders: tuple[Lender, ...] = ()
 
     @classmethod
@@ -168,6 +175,7 @@ class Library:
             env=_variables(table.get("env", {})),
             record_env=tuple(table.get("record_env", [])),
             params=table.get("params", {}),
+            models=listed_models(table.get("models", {}), folder),
             packing=Packing.parse(table),
             release_url=_link(table.get("release_url", ""), ("version",)),
             diff_url=_link(table.get("diff_url", ""), ("before", "after")),

@@ -54,7 +54,8 @@ class Run:
         session, failures = self.session, []
         session.list_cases(revisions)
         cases = self._cases(listed=True)
-        self.sink.prepare(session.catalog, self.history)
+        self.sink.prepare(session.own_catalog(), self.history)
+        self.sink.store.claim(session.catalog)
         try:
             if cluster:
                 failures = cluster.sweep(session, self.sink, self.open(revisions), cases)

@@ -45,10 +45,13 @@ def discover(
     if catalog.broken and not specs:
         raise KernregError("\n".join(catalog.doubts))
     known = {name for spec in specs for name in spec.param_names}
-    for name in () if problems else library.params.keys() - known:
+    if not problems and (name := min(suite.params.keys() - known, default="")):
+        place = "--param"
+        if name in library.params:
+            place = f"{library.settings}, line {line_of(library.settings, name)}"
         raise KernregError(
-            f"Fix {library.settings}, line {line_of(library.settings, name)}: it sets the "
-            f"parameter {name!r}, which no workload has.{did_you_mean(name, known)}"
+            f"Fix {place}: it sets the parameter {name!r}, which no workload has."
+            f"{did_you_mean(name, known)}"
         )
     return catalog
 
@@ -57,7 +60,7 @@ def catalog_of(
     library: Library, specs: Iterable[WorkloadSpec], problems: Mapping[str, Problem]
 ) -> Catalog:
     said = {m: f"Fix the workloads of {library.name}: {p.reason}" for m, p in problems.items()}
-    return Catalog(library.name, {spec.name: spec for spec in specs}, said)
+    return Catalog(library.name, {spec.name: spec for spec in specs}, said, bool(library.shaping))
 
 
 def describe(
@@ -104,7 +107,7 @@ def suite_of(library: Library) -> Suite:
         Borrowed(lender.folder.name, lender.suite, modules, revision.short_name)
         for lender, revision, modules in library.lenders
     )
-    own = Suite(library.suite, library.params, library.common)
+    own = Suite(library.suite, {**library.params, **library.shaping.params}, library.common)
     for each in borrowed:
         if each.name in own.modules:
             raise KernregError(
@@ -116,4 +119,4 @@ def suite_of(library: Library) -> Suite:
                 f"Fix [borrow] in {library.settings}: {each.name} has no module of workloads "
                 f"{name!r}.{did_you_mean(name, known)}"
             )
-    return replace(own, borrowed=borrowed)
+    return replace(own, borrowed=borrowed, models=library.models, only_model=library.shaping.model)

@@ -32,6 +32,7 @@ from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import HOSTS, STACK, Case, Measurements, Outcome, Timer, doubtful
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
+from kernreg.model.shaping import Shaping
 from kernreg.system.terminal import Progress
 from kernreg.worker.messages import Problem
 
@@ -63,6 +64,13 @@ class Session:
     @cached_property
     def catalog(self) -> Catalog:
         return discover(self.library, self.machine.gpu, self._environments, twice=True)
+
+    def own_catalog(self) -> Catalog:
+        """With the library's own shapes, whichever are asked for."""
+        if not self.library.shaping:
+            return self.catalog
+        own = replace(self.library, shaping=Shaping())
+        return discover(own, self.machine.gpu, self._environments)
 
     @property
     def series(self) -> Series:

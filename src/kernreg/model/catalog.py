@@ -1,5 +1,6 @@
 """A library's workloads and cases, and which of them this machine can run."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -17,6 +18,8 @@ class Catalog:
     workloads: Workloads = field(default_factory=dict)
     broken: Mapping[str, str] = field(default_factory=dict)
     """For each module that does not import, or workload that lists no case, a sentence on why."""
+    narrowed: bool = False
+    """Its shapes are those of one command, which has no interest in any other."""
 
     def cases(self) -> Iterator[Case]:
         for spec in self.workloads.values():
@@ -38,7 +41,7 @@ class Catalog:
             f"No case of {self.library} matches {' or '.join(patterns) or 'anything'}. "
             f"Its workloads are: {', '.join(self.workloads) or 'none'}."
         )
-        raise KernregError(" ".join([said, *unlisted, *self.doubts]))
+        raise KernregError(" ".join([said, *unlisted, *self.left_out, *self.doubts]))
 
     def including(self, cases: Iterable[Case]) -> "Catalog":
         """With the shapes of these cases too, for each workload that goes by version."""
@@ -53,6 +56,18 @@ class Catalog:
     @property
     def doubts(self) -> list[str]:
         return list(dict.fromkeys(self.broken.values()))
+
+    @property
+    def left_out(self) -> list[str]:
+        """A sentence on each reason for which workloads do not apply to the model."""
+        names = defaultdict(list)
+        for spec in (spec for spec in self.workloads.values() if spec.inapplicable):
+            names[spec.inapplicable].append(spec.name)
+        return [f"{', '.join(own)}: left out, for {why}." for why, own in names.items()]
+
+    def concerns(self, case: Case) -> bool:
+        spec = self.workloads.get(case.workload)
+        return not self.narrowed or bool(spec and spec.has(case.params))
 
     def hides(self, workload: str) -> bool:
         """Whether such a workload may be in a module that does not import."""

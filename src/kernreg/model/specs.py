@@ -39,6 +39,8 @@ class WorkloadSpec:
     obstacle: str | None
     """Why it cannot run on this machine."""
     former_names: tuple[str, ...] = ()
+    inapplicable: str = ""
+    """Why it has no shape for the model that is asked for."""
 
     def shapes_of(self, metric: str) -> tuple[Params, ...]:
         return self.shapes[:1] if metric == Metric.FIRST_CALL else self.shapes

@@ -85,6 +85,8 @@ class Timeline:
     """The name and version of the one workload that it holds, if none has those now."""
     awaited: frozenset[Case] = frozenset()
     """Of its cases, those that another version has, and has not measured on anything newer."""
+    families: Mapping[bool, int] = field(default_factory=dict)
+    """How many of the library's cases have a history, by `code_changes`. `only` keeps the count."""
 
     @cached_property
     def revisions(self) -> list[Revision]:
@@ -128,3 +130,7 @@ class Timeline:
 
 
 Tracks = dict[Case, list[Point]]
+
+
+def code_changes(track: Iterable[Point]) -> bool:
+    return len({point.code for point in track if point.code}) > 1

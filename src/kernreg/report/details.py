@@ -12,6 +12,7 @@ from kernreg.report.table import Cell, Row, Table
 from kernreg.verdict.budgets import limit_of
 
 _Metrics = Mapping[str, Measurement]
+_FLOPS = "flops"
 _PERCENTILES = ("20th percentile", "median", "80th percentile")
 
 
@@ -39,8 +40,8 @@ class Results:
         return {"device": Metric.GPU_TIME, "wall": self.spec.metrics[0].name}
 
     def facts(self, shape: Params) -> Row:
-        """Nothing if it has only the one that GB/s comes from."""
-        facts = _facts(self.shapes[shape])
+        """Nothing if it has only those that rates come from."""
+        facts = {name: each for name, each in _facts(self.shapes[shape]).items() if name != _FLOPS}
         if not facts.keys() - {self.spec.traffic}:
             return {}
         return {
@@ -145,6 +146,9 @@ def _own_cells(results: Results, shape: Params) -> Row:
         if device.percentiles:
             row["a call: median (20% to 80%)"] = _calls(device)
         row |= _bandwidth(results, measured)
+        if device.samples and device.value and (flops := device.facts.get(_FLOPS)):
+            rate = flops / device.value / 1e12
+            row["TFLOP/s"] = Cell(units.three_digits(rate), {"": rate})
     if wall := measured.get(results.times["wall"]):
         row["wall"] = Cell.of(wall)
     if error := measured.get(Metric.ERROR):

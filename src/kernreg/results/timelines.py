@@ -1,6 +1,6 @@
 """A store's results as timelines: those that the workloads claim, and those that none does."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -15,7 +15,7 @@ from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
 from kernreg.model.specs import Definition, Definitions
-from kernreg.model.timeline import Point, Timeline, Tracks
+from kernreg.model.timeline import Point, Timeline, Tracks, code_changes
 from kernreg.results.branch import ranking
 from kernreg.results.store import Store
 
@@ -67,13 +67,18 @@ def stored_timelines(
             revisions[revision] = None
         for part, measurements in _parts(record, definitions).items():
             own, details = tracks[record.series, part], partial(_details, reread, path, part)
-            for case in measurements:
+            for case in filter(store.catalog.concerns, measurements):
                 own[case].append(Point.of(revision, case, measurements, details))
 
     order, home = sorted(revisions, key=ranking(commits)), commits[-1].home if commits else ""
     places, timelines = {revision.name: at for at, revision in enumerate(order)}, []
+    every = (track for own in tracks.values() for track in own.values())
+    families = Counter(code_changes(track) for track in every if _can_step(track))
     for (series, part), own in tracks.items():
+        if part and not own:  # the command is about other shapes
+            continue
         timeline = empty_timeline(library, series, definitions, home).holding(own, order)
+        timeline = replace(timeline, families=families)
         if part:
             recalled = _recalled(own, part, stored, definitions)
             label = f"version {part.version} of {part.workload}"
@@ -83,6 +88,10 @@ def stored_timelines(
     return sorted(timelines, key=lambda each: (str(each.series), each.unclaimed))
 
 
+def _can_step(track: Sequence[Point]) -> bool:
+    return sum(bool(point.samples) for point in track) > 1
+
+
 def empty_timeline(
     library: Library, series: Series, definitions: Definitions, home: str = ""
 ) -> Timeline:
@@ -90,7 +99,7 @@ def empty_timeline(
     options = repo_option(library, home)
     if series.build is not library.usual_build:
         options += ("--build", series.build)
-    options += series.overrides.options()
+    options += series.overrides.options() + library.shaping.options
     machine, environment = series.machine_name, series.env_name
     return Timeline(library.name, machine, environment, definitions, {}, series, options)
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from kernreg.verdict.noise import Noise, Reading
 from kernreg.verdict.student import critical
 
-# The chance that a series with no step shows one.
-_FALSE_STEP = 0.001
+# The chance that a series with no step shows one, and that any of its family does.
+_FALSE_STEP, _ANY_FALSE_STEP = 0.001, 0.0025
 # A series with outliers is quiet if its typical jump is within this many standard errors. Its
 # false steps then come of outliers, which the smallest change holds down and the t test cannot.
 _QUIET, _FALSE_STEP_IF_QUIET = 7, 0.05
@@ -61,10 +61,17 @@ class StepThreshold:
     scatter: float
     """How much this series scatters, as a multiple of what the noise model expects."""
     degrees_of_freedom: int
+    shared_chance: float = 1.0
+    """This series' part of the chance that any in its family shows a false step."""
 
     @cached_property
     def _errors(self) -> float:
         return critical(self.chance, self.degrees_of_freedom) * self.scatter
+
+    @cached_property
+    def _strictness(self) -> float:
+        least = min(self.chance, self.shared_chance)
+        return critical(least, self.degrees_of_freedom) * self.scatter / self._errors
 
     def half_width(self, one: Level, other: Level) -> float:
         """Half the width of the interval of their difference."""
@@ -73,7 +80,8 @@ class StepThreshold:
     def distance(self, one: Level, other: Level) -> float:
         """From 1 on, it is a step."""
         smallest = self.smallest + self.run_bias / min(len(one.positions), len(other.positions))
-        return abs(one.position - other.position) / max(smallest, self.half_width(one, other))
+        noise = self._strictness * self.half_width(one, other)
+        return abs(one.position - other.position) / max(smallest, noise)
 
 
 def find_levels(
@@ -94,7 +102,8 @@ def find_levels(
     typical = 1.0 if creeps else min(max(1.0, typical), noise.widest)
     quiet = noise.outliers and typical <= _QUIET
     run_bias = noise.run_bias_at(min((each.position for each in readings), default=0))
-    chance = (_FALSE_STEP_IF_QUIET if quiet else _FALSE_STEP) / max(1, len(jumps)) / among
+    chance = (_FALSE_STEP_IF_QUIET if quiet else _FALSE_STEP) / max(1, len(jumps))
+    shared = 1.0 if noise.outliers else _ANY_FALSE_STEP / among / max(1, len(jumps))
 
     def fitted(deviations: Sequence[float], degrees_of_freedom: int) -> StepThreshold:
         squares = math.fsum(each * each for each in deviations)
@@ -104,7 +113,7 @@ def find_levels(
             scatter = max(scatter, math.sqrt(squares / max(1, degrees_of_freedom)))
         if not noise.outliers:
             scatter = min(scatter, noise.widest)
-        return StepThreshold(noise.smallest, run_bias, chance, scatter, total)
+        return StepThreshold(noise.smallest, run_bias, chance, scatter, total, shared)
 
     # Jumps far beyond the typical one may be steps.
     small = [jump for jump in jumps if jump <= 3 * typical]

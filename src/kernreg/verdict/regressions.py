@@ -9,7 +9,7 @@ from statistics import median
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.specs import Workloads
-from kernreg.model.timeline import Point, Timeline
+from kernreg.model.timeline import Point, Timeline, code_changes
 from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.levels import Level, StepThreshold, find_levels
@@ -23,43 +23,52 @@ def changes_in(timeline: Timeline, workloads: Workloads) -> Iterator[Change]:
     for case, track in timeline.tracks.items():
         yield from _breakages(case, track)
         if sound := [point for point in track if point.outcome is Outcome.OK]:
-            yield from _undisturbed_steps(case, sound, noise_in(timeline, case))
+            # Few cases change their code, and most real steps are theirs. Noise knows nothing of
+            # that, so they can share a chance of their own.
+            among = timeline.families.get(code_changes(track), 1)
+            yield from _undisturbed_steps(case, sound, noise_in(timeline, case), among)
             if (limit := limit_in(timeline, case, workloads)) is not None:
                 yield from _breaches(case, sound, limit)
 
 
-def _undisturbed_steps(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change]:
+def _undisturbed_steps(
+    case: Case, points: Sequence[Point], noise: Noise, among: int
+) -> Iterator[Change]:
     """Results that were more disturbed than usual are left out. The newest can raise a doubt."""
     counts = Counter(point.doubts for point in points)
     usual = max(counts, key=lambda causes: (counts[causes], -len(causes)))
     calm = [point for point in points if point.doubts <= usual]
-    yield from _steps_by_best_rules(case, calm, noise)
+    yield from _steps_by_best_rules(case, calm, noise, among)
     if (newest := points[-1]) is not calm[-1]:
-        for change in _steps_by_best_rules(case, [*calm, newest], noise):
+        for change in _steps_by_best_rules(case, [*calm, newest], noise, among):
             if change.now is newest and change.verdict is Verdict.WORSE:
                 yield doubted(change, newest, usual)
 
 
-def _steps_by_best_rules(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change]:
+def _steps_by_best_rules(
+    case: Case, points: Sequence[Point], noise: Noise, among: int
+) -> Iterator[Change]:
     """Controlled times are judged among themselves, and a step to or from any other as ever."""
     latest = next((point for point in reversed(points) if point.control), None)
     finer = latest and controlled(points, latest)
     if not finer:
-        yield from _steps(case, points, noise)
+        yield from _steps(case, points, noise, among)
         return
     covered = {point.revision: point for point in points if finer.covers(point)}
     places = {point.revision: at for at, point in enumerate(points)}
-    coarse = [c for c in _steps(case, points, noise) if not {c.before, c.after} <= covered.keys()]
+    coarse = [
+        c for c in _steps(case, points, noise, among) if not {c.before, c.after} <= covered.keys()
+    ]
     yield from coarse
-    for step in _steps(case, list(covered.values()), finer):
+    for step in _steps(case, list(covered.values()), finer, among):
         assert step.before
         span = range(places[step.before] + 1, places[step.after] + 1)
         if not any(c.verdict is step.verdict and places[c.after] in span for c in coarse):
             yield step
 
 
-def _steps(case: Case, points: Sequence[Point], noise: Noise) -> Iterator[Change]:
-    levels, threshold = find_levels(list(map(noise.read, points)), noise)
+def _steps(case: Case, points: Sequence[Point], noise: Noise, among: int) -> Iterator[Change]:
+    levels, threshold = find_levels(list(map(noise.read, points)), noise, among)
     homes: dict[int, Level] = {}
     """For the start of each level that fixes a step, the level before the earliest such step."""
     for at, (old, new) in enumerate(itertools.pairwise(levels)):

@@ -16,7 +16,7 @@ from kernreg.text import printable
 from kernreg.worker.attributes import vet, vet_instances
 from kernreg.worker.faults import Mistake, Scene
 from kernreg.worker.messages import Borrowed, Describe, Import, Problem, Suite
-from kernreg.worker.shapes import UNSTEADY, name_of, per_version, shapes_of
+from kernreg.worker.shapes import UNSTEADY, name_of, per_version, rows_for, shapes_of
 from kernreg.worker.suite import load_module, load_workloads
 from kernreg.workload import Workload
 
@@ -66,7 +66,7 @@ def _describe(request: Describe) -> tuple[WorkloadSpec, ...]:
 def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) -> WorkloadSpec:
     vet(name, workload, tuple(suite.folders))
     params = tuple(workload.param_names)
-    shapes = () if per_version(workload) else tuple(shapes_of(workload, suite))
+    shapes = () if per_version(workload, suite) else tuple(shapes_of(workload, suite))
 
     timed = [member for member in dir(workload) if member.startswith("time_")]
     if len(timed) != 1:
@@ -85,7 +85,7 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
             said = f"{name}.{method} must take ({', '.join(['self', *params])})."
             raise Mistake(said, workload, method) from None
 
-    module = name[: name.rfind(".") + 1]
+    module, model = name[: name.rfind(".") + 1], suite.only_model
     on_gpu = workload.device == "cuda"
     obstacle = None
     if on_gpu:
@@ -102,12 +102,13 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         timeout=workload.timeout,
         param_names=params,
         shapes=shapes,
-        per_version=per_version(workload),
+        per_version=per_version(workload, suite),
         metrics=tuple(_metric(workload, metric) for metric in metrics),
         budgets=tuple(_budget(workload, each, metrics, params) for each in workload.budgets),
         baseline=workload.baseline,
         traffic=workload.traffic,
         obstacle=obstacle,
+        inapplicable=printable(rows_for(workload, model)[1]) if model else "",
         former_names=tuple(old if "." in old else module + old for old in workload.former_names),
     )
     return _borrowed(spec, lender) if (lender := suite.lender_of(name)) else spec

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kernreg.errors import Fault
+from kernreg.model.architecture import Model
 from kernreg.model.measurement import Digests, Gpu, Kernel, Outcome, Params, Timer
 from kernreg.model.specs import WorkloadSpec
 
@@ -44,6 +45,10 @@ class Suite:
     keeps_all_for: str = ""
     """If set, every reference is kept there, and serves the suites with the same value."""
     borrowed: tuple[Borrowed, ...] = ()
+    models: tuple[Model, ...] = ()
+    """Their shapes come beside each workload's own."""
+    only_model: Model | None = None
+    """Its shapes take the place of all others."""
 
     @property
     def modules(self) -> list[str]:

@@ -53,7 +53,9 @@ def answer(request: _Request) -> object:
                     recorder.start()
                 torch.set_grad_enabled(False)
                 (workload := load_workload(suite, name))().load()
-                return tuple(shapes_of(workload, suite) if per_version(workload) else ())
+                return tuple(
+                    shapes_of(workload, suite) if per_version(workload, request.suite) else ()
+                )
             case Start():
                 return _start(request)
             case Take():

@@ -5,10 +5,14 @@ import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache
+from inspect import getattr_static
 from typing import Any
 
 from kernreg import limits
+from kernreg.errors import did_you_mean
+from kernreg.model.architecture import Absent, Model
 from kernreg.model.measurement import Params
+from kernreg.model.presets import PRESETS, preset
 from kernreg.model.specs import axes_of
 from kernreg.worker.faults import Mistake
 from kernreg.worker.messages import Suite
@@ -21,8 +25,18 @@ UNSTEADY = (
 _ONE_TOO_MANY = limits.SHAPES + 1
 
 
-def per_version(workload: type[Workload]) -> bool:
-    return isinstance(workload.params, Cases) and callable(workload.params.rows)
+def per_version(workload: type[Workload], suite: Suite) -> bool:
+    listed = isinstance(workload.params, Cases) and callable(workload.params.rows)
+    return listed and not suite.only_model
+
+
+def rows_for(workload: type[Workload], model: Model) -> tuple[list[Any], str]:
+    """Or else why it does not apply to the model."""
+    try:
+        rows = list(itertools.islice(workload.shapes_for(model), _ONE_TOO_MANY))
+    except (Absent, Skip) as reason:
+        return [], str(reason)
+    return rows, "" if rows else "it has no shape for the model"
 
 
 @cache
@@ -31,7 +45,7 @@ def shapes_of(workload: type[Workload], suite: Suite) -> dict[Params, tuple[Any,
     names = workload.param_names
     shapes: dict[Params, tuple[Any, ...]] = {}
     # A block has a list of values for each parameter, and stands for all their combinations.
-    for block in _blocks(workload):
+    for block in _blocks(workload, suite):
         if len(block) != len(names) or len(set(names)) < len(names):
             raise _mistake(workload, "needs one entry in param_names for each parameter.")
         axes = [
@@ -49,7 +63,9 @@ def shapes_of(workload: type[Workload], suite: Suite) -> dict[Params, tuple[Any,
 def values_of(shape: Params, workload: type[Workload], suite: Suite) -> tuple[Any, ...]:
     if shape in (shapes := shapes_of(workload, suite)):
         return shapes[shape]
-    raise Skip("this version does not list it") if per_version(workload) else _mistake(workload)
+    if per_version(workload, suite):
+        raise Skip("this version does not list it")
+    raise _mistake(workload)
 
 
 def name_of(value: object) -> str:
@@ -63,17 +79,53 @@ def name_of(value: object) -> str:
     return text
 
 
-def _blocks(workload: type[Workload]) -> list[list[Any]]:
-    """As in asv, a flat list is a single parameter."""
-    if not isinstance(params := workload.params, Cases):
-        lists = list(itertools.islice(params, _ONE_TOO_MANY))
-        return [[lists] if lists and not isinstance(lists[0], list | tuple) else lists]
-    rows = itertools.islice(params.rows() if callable(params.rows) else params.rows, _ONE_TOO_MANY)
-    lone = len(workload.param_names) == 1
+def _blocks(workload: type[Workload], suite: Suite) -> list[list[Any]]:
+    if suite.only_model:
+        return _of_rows(workload, rows_for(workload, suite.only_model)[0])
+    presets = list(_presets(workload))
+    rows = (row for model in (*presets, *suite.models) for row in rows_for(workload, model)[0])
+    of_models = _of_rows(workload, rows)
+    if isinstance(params := workload.params, Cases):
+        own = _of_rows(workload, params.rows() if callable(params.rows) else params.rows)
+        if not (own or of_models or per_version(workload, suite)):
+            raise _mistake(workload, f"needs from 1 to {limits.SHAPES:,} cases.")
+    elif lists := list(itertools.islice(params, _ONE_TOO_MANY)):
+        # As in asv, a flat list is a single parameter.
+        own = [lists if isinstance(lists[0], list | tuple) else [lists]]
+    else:
+        own = [] if presets else [[]]
+    # The first shape is that of the first call, which further models must not move.
+    return [*of_models, *own] if presets else [*own, *of_models]
+
+
+def _of_rows(workload: type[Workload], rows: Iterable[Any]) -> list[list[Any]]:
+    rows, lone = itertools.islice(rows, _ONE_TOO_MANY), len(workload.param_names) == 1
     blocks = [[[v] for v in ([r] if lone or not isinstance(r, list | tuple) else r)] for r in rows]
-    if len(blocks) > limits.SHAPES or not (blocks or per_version(workload)):
+    if len(blocks) > limits.SHAPES:
         raise _mistake(workload, f"needs from 1 to {limits.SHAPES:,} cases.")
     return blocks
+
+
+def _presets(workload: type[Workload]) -> Iterator[Model]:
+    """A workload with no `shapes_for` may use that name for something of its own."""
+    if getattr_static(workload, "shapes_for") is vars(Workload)["shapes_for"]:
+        return
+
+    def mistake(words: str) -> Mistake:
+        return Mistake(f"{workload.__name__}.presets {words}", workload, "presets")
+
+    if not isinstance(workload.presets, Mapping):
+        raise mistake("must give each name its number of GPUs.")
+    for name, tp in workload.presets.items():
+        if name not in PRESETS:
+            raise mistake(f"has {name!r}, which is no preset.{did_you_mean(str(name), PRESETS)}")
+        try:
+            model = preset(name, tp)
+        except (ValueError, TypeError, ZeroDivisionError) as error:
+            raise mistake(f"cannot have {name} on {tp!r} GPUs: {error}.") from None
+        if reason := rows_for(workload, model)[1]:
+            raise mistake(f"has {name}, but {reason}.")
+        yield model
 
 
 def _named(workload: type[Workload], name: str, given: Any) -> dict[str, Any]:
@@ -89,7 +141,7 @@ def _named(workload: type[Workload], name: str, given: Any) -> dict[str, Any]:
 def _require_room(workload: type[Workload], suite: Suite, axes: Iterable[Collection[Any]]) -> None:
     if math.prod(map(len, axes)) > limits.SHAPES:
         settings = suite.params.keys() & workload.param_names
-        where = "[params] of library.toml" if settings else "its params"
+        where = "--param, or [params] of library.toml" if settings else "its params"
         said = f"has more than {limits.SHAPES:,} shapes. List fewer values in {where}."
         if isinstance(workload.params, Cases):
             said += " asv stores every combination, so join values that go together in one tuple."

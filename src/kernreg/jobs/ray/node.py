@@ -23,6 +23,7 @@ from kernreg.model.overrides import Overrides
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stacks
+from kernreg.model.shaping import Shaping
 from kernreg.system.files import contents, digest
 from kernreg.system.terminal import Tracker
 
@@ -52,6 +53,7 @@ class Order:
     library: str
     build: Build
     overrides: Overrides
+    shaping: Shaping
     files: Mapping[str, bytes]
     """The library's part of the workspace."""
     revisions: Sequence[Revision]
@@ -74,7 +76,7 @@ class Order:
         commits = Trees(cache).ship(library, [e for e in revisions if e.is_commit])
         env = {name: os.environ.get(name) for name in _FORWARDED}
         how = (machine, env, cache if local else None)
-        what = (library.name, library.build, library.overrides)
+        what = (library.name, library.build, library.overrides, library.shaping)
         return cls(_own_code(), *what, files, revisions, commits, *how)
 
 
@@ -121,7 +123,7 @@ def _session(order: Order, send: Callable[[Message], None]) -> tuple[Session, Tr
     cache = order.cache or Path(own).resolve()
     root = once(cache / "workspaces" / digest(order.files), partial(_unpack, order.files))
     library = Workspace(root).library(order.library).built_from(order.build)
-    library = library.overridden(order.overrides)
+    library = replace(library.overridden(order.overrides), shaping=order.shaping)
     tracker, trees = Tracker(send), Trees(cache, order.commits)
     return Session(library, Machine.detect(order.machine), tracker, trees), tracker
 

@@ -1,0 +1,43 @@
+"""A model by the name of its preset, or from its `config.json`."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from kernreg.errors import KernregError, did_you_mean
+from kernreg.model.architecture import Model
+from kernreg.model.presets import PRESETS
+from kernreg.system.documents import parse_edited
+from kernreg.system.files import read_text
+from kernreg.text import clipped
+
+
+def read_model(name: str, tp: int, folder: Path = Path()) -> Model:
+    """A path starts at `folder`. It may be that of the model's own folder."""
+    config = PRESETS.get(name.lower()) or _config(name, folder / Path(name).expanduser())
+    try:
+        return Model.of(name, config, tp)
+    except ValueError as error:
+        raise KernregError(
+            f"The model {name} cannot be used, for {error}. Mend that, or split it otherwise."
+        ) from None
+
+
+def listed_models(table: Mapping[str, int], folder: Path) -> tuple[Model, ...]:
+    """Of `[models]` in library.toml."""
+    if any(tp < 1 for tp in table.values()):
+        raise ValueError("each of [models] needs its number of GPUs, from 1 on.")
+    return tuple(read_model(name, tp, folder) for name, tp in table.items())
+
+
+def _config(name: str, path: Path) -> dict[str, object]:
+    path = path / "config.json" if path.is_dir() else path
+    if not path.is_file():
+        raise KernregError(
+            f"{clipped(name)!r} is no config.json here, and none of the presets "
+            f"{', '.join(PRESETS)}. Nothing is downloaded.{did_you_mean(name, PRESETS)}"
+        )
+    config = parse_edited(read_text(path), path, json.loads)
+    if not isinstance(config, dict):
+        raise KernregError(f"{path} holds no JSON object. Name a model's config.json.")
+    return config

@@ -1,0 +1,59 @@
+"""What `kernreg show` gives for programs and for pasting."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from kernreg.report.details import Results
+from kernreg.report.formats.markup import escaped, fenced, table_head, table_row
+from kernreg.report.stacks import stack_of
+from kernreg.report.table import Table
+from kernreg.results.notes import kernel_json
+from kernreg.text import inert
+from kernreg.verdict.budgets import limit_of
+
+FORMAT = 1
+
+
+def results_json(results: Iterable[Results]) -> str:
+    return json.dumps([row for each in results for row in _rows(each)], indent=2)
+
+
+def tables_markdown(heading: str, tables: Sequence[Table], remarks: Sequence[str]) -> str:
+    parts = [f"## {escaped(heading)}\n"]
+    for table in tables:
+        remark = f"; {escaped(table.remark)}" if table.remark else ""
+        parts += [f"\n**{escaped(table.title)}**{remark}\n", table_head(*table.headings)]
+        parts += (table_row(*(cell.text for cell in row)) for row in table.cells())
+    if remarks:
+        parts.append("\n" + fenced(inert("\n".join(remarks))))
+    return "".join(parts)
+
+
+def _rows(results: Results) -> Iterator[dict[str, Any]]:
+    spec, record = results.spec, results.record
+    units = {metric.name: metric.unit for metric in spec.metrics}
+    for case, each in record.measurements.items():
+        if spec.made(case, each):
+            yield {
+                "library": record.revision.library,
+                "version": record.revision.name,
+                "machine": record.series.machine_name,
+                "environment": record.series.env_name,
+                "stack": stack_of(record.revision, record.series, {case: each}),
+                "benchmark": case.benchmark,
+                "params": dict(zip(spec.param_names, case.params, strict=True)),
+                "retired": not spec.has(case.params),
+                "outcome": each.outcome,
+                "reason": each.reason or None,
+                "value": each.value if each.samples else None,
+                "unit": units.get(case.metric, ""),
+                "samples": each.samples,
+                "percentiles": each.percentiles,
+                "budget": limit_of(case, spec, record.series),
+                "facts": each.facts,
+                "kernels": list(map(kernel_json, each.kernels)),
+                "counts": each.counts,
+                "disturbances": each.disturbances,
+                "format": FORMAT,
+            }

@@ -1,0 +1,224 @@
+"""Shapes from models and from the command line."""
+
+import json
+import shlex
+import textwrap
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import stacks
+from kernreg.cli.shaping import parameter
+from kernreg.config.models import read_model
+from kernreg.errors import KernregError
+from kernreg.model.architecture import _KEYS, Absent, Model
+from kernreg.model.presets import PRESETS, preset
+from stacks import library
+from support import Bench
+
+WORKLOADS = """
+    import torch
+    from kernreg import Cases, Workload, import_first
+
+    class Fixed(Workload):
+        param_names, params = ["tokens"], [3]
+        device, processes, first_calls = "cpu", 3, 0
+
+        def setup(self, *shape):
+            self.double, self.x = import_first("toy.ops").double, torch.ones(shape)
+        def time_call(self, *shape):
+            return self.double(self.x)
+        def reference(self, *shape):
+            return self.x + self.x
+
+    class Heads(Fixed):
+        param_names, params = ["tokens", "heads"], Cases([(7, 1)])
+        presets = {"llama-3.1-8b": 1, "llama-3.1-70b": 4}
+
+        @classmethod
+        def shapes_for(cls, model):
+            yield 2, model.attention.heads
+
+    class Routed(Fixed):
+        param_names, params = ["experts"], ()
+        presets = {"qwen3-30b-a3b": 1}
+
+        @classmethod
+        def shapes_for(cls, model):
+            yield model.experts.routed
+"""
+CONFIG = {"hidden_size": 3072, "num_attention_heads": 24, "num_key_value_heads": 2, "vocab_size": 9}
+MODEL = ("--model", "my model", "--tp", "4")
+RUN = ("kernreg", "run", "toy", "-b", "time_call")
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """Release 1.1 is slow at six heads alone, which only the user's model has."""
+    bench = stacks.workspace(tmp_path, {"1.0": library(), "1.1": library("x.shape[-1] == 6")})
+    (tmp_path / "benchmarks/toy/workloads/ops.py").write_text(textwrap.dedent(WORKLOADS))
+    (tmp_path / "my model").mkdir()
+    text = json.dumps({"text_config": CONFIG}, indent=2).replace("\n", "\r\n")
+    (tmp_path / "my model/config.json").write_text(text, "utf-8-sig")
+    return bench
+
+
+def shapes(rows):
+    return {(row["benchmark"].split(".")[1], *map(int, row["params"].values())) for row in rows}
+
+
+def shown(bench, *options):
+    return shapes(bench.json("kernreg", "show", "toy", "--format", "json", *options))
+
+
+@pytest.mark.real
+def test_a_model_with_no_preset_is_measured_and_the_rest_is_left_as_it_was(bench):
+    said = bench(*RUN, *MODEL)
+    assert "ops.Routed: left out, for the model has no experts" in said
+    assert "ops.Fixed: left out" in said
+    assert shown(bench, *MODEL) == {("Heads", 2, 6)}
+    listed = json.loads((bench.root / "results/toy/benchmarks.json").read_text())
+    assert listed["ops.Heads.time_call"]["cases"] == [["2", "32"], ["2", "16"], ["7", "1"]]
+
+    (row,) = bench.json("kernreg", "regressions", "toy", *MODEL, "--format", "json", status=1)
+    assert shlex.split(row["reproduce"])[-4:] == list(MODEL)
+
+
+def test_each_command_keeps_to_the_shapes_that_are_asked_for(bench):
+    bench(*RUN, "--no-publish")
+    own = {("Fixed", 3), ("Heads", 2, 32), ("Heads", 2, 16), ("Heads", 7, 1), ("Routed", 128)}
+    assert shown(bench) == own
+    compare = ("kernreg", "compare", "toy", "1.0", "1.1", "--format", "json", "-b", "time_call")
+    assert "--tp 4`" in bench(*compare, *MODEL, status=2)
+    assert "etired" not in bench(*RUN, *MODEL, "--no-publish")
+    assert shapes(bench.json(*compare, *MODEL, status=1)) == {("Heads", 2, 6)}
+    assert shown(bench, "--model", "LLaMA-3.1-70b", "--tp", "4") == {("Heads", 2, 16)}
+
+    asked = (*MODEL, "--param", "tokens=1,5", "--param=tokens=5")
+    measured = bench.json(*compare, "--measure", *asked, status=1)
+    assert shapes(measured) == {("Heads", 1, 6), ("Heads", 5, 6)}
+    bisect = ("kernreg", "bisect", "toy", "1.0", "1.1", "-b", "Heads.time", "--param", "heads=6")
+    assert "--param heads=6" in bench(*bisect, status=1)
+
+    # No plain run measures that model again, unless the library lists it.
+    assert "etired" in bench("kernreg", "regressions", "toy")
+    with (bench.root / "benchmarks/toy/library.toml").open("a") as settings:
+        settings.write('\n[models]\n"../../my model" = 4')
+    assert "ops.Heads(2, 6)" in bench("kernreg", "regressions", "toy", status=1)
+
+
+def test_list_says_how_it_read_the_model_and_what_does_not_apply(bench):
+    said = bench("kernreg", "list", *MODEL)
+    assert "heads=6, kv_heads=1, head_dim=128" in said
+    assert "tokens 2, heads 6" in said
+    assert "ops.Routed does not apply: the model has no experts" in said
+    assert "no experts" in bench(*RUN[:3], "-b", "Routed", *MODEL, status=2)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["--model", "llama-3.1-8"], "llama-3.1-8b?"),
+        (["--model", "asv.conf.json"], "no hidden_size"),
+        (["--model", "benchmarks/toy/library.toml"], "line 1"),
+        (["--model", "my model", "--tp", "5"], "24 cannot be split over 5"),
+        (["--tp", "2"], "Add --model"),
+        (["--param", "token=1"], "tokens?"),
+        (["--param", "tokens"], "tokens=1,256"),
+        (["--param", "tokens=(1,"], "tokens=1,256"),
+        (["--param", "tokens=" + "[" * 999], "tokens=1,256"),
+    ],
+)
+def test_a_mistake_is_named(bench, options, words):
+    assert words in bench(*RUN, *options, status=2).replace("'", "")
+
+
+@pytest.mark.parametrize(
+    ("presets", "words"),
+    [
+        ('{"qwen3-30b": 1}', "no preset"),
+        ('{"qwen3-30b-a3b": 0}', "on 0 GPUs"),
+        ('{"llama-3.1-8b": 1}', "no experts"),
+        ('["qwen3-30b-a3b"]', "number of GPUs"),
+    ],
+)
+def test_a_mistake_in_the_presets_is_named(bench, presets, words):
+    bench.edit('{"qwen3-30b-a3b": 1}', presets)
+    assert words in bench("kernreg", "list", status=2)
+
+
+def test_every_built_in_workload_takes_every_preset_or_says_why_not(tmp_path):
+    bench = Bench.with_libraries(tmp_path)
+    for name in ("llama-3.1-70b", "deepseek-v3", "qwen3-next-80b-a3b"):
+        assert "does not apply" in bench("kernreg", "list", "--model", name, "--tp", "8")
+
+
+@pytest.mark.parametrize(
+    ("config", "tp", "parts", "intermediate"),
+    [
+        (PRESETS["llama-3.1-70b"], 4, [(16, 2, 128)], 7168),
+        (PRESETS["llama-3.1-70b"], 16, [(4, 1, 128)], 1792),
+        (PRESETS["deepseek-v3"], 8, [(16, 512, 64), (256, 8, 256)], 2304),
+        (
+            PRESETS["qwen3-next-80b-a3b"],
+            2,
+            [(8, 1, 256), (512, 10, 256), (8, 16, 128, 128, 4)],
+            256,
+        ),
+        ({"n_embd": 768, "n_head": 12, "n_inner": None, "vocab_size": 9}, 1, [(12, 12, 64)], 3072),
+        ({**CONFIG, "multi_query": True, "head_dim": None}, 1, [(24, 1, 128)], 12288),
+        (
+            {**CONFIG, "num_local_experts": 8, "num_experts_per_tok": 2, "intermediate_size": [64]},
+            2,
+            [(12, 1, 128), (8, 2, 32)],
+            32,
+        ),
+        ({"hidden_size": 8, "vocab_size": 9}, 1, [], 32),
+    ],
+)
+def test_a_gpus_share_of_each_family(config, tp, parts, intermediate):
+    model = Model.of("", config, tp)
+    assert (list(model.parts), model.intermediate) == (parts, intermediate)
+
+
+def test_latent_attention_is_not_taken_for_the_usual_kind():
+    with pytest.raises(Absent):
+        preset("deepseek-v3").attention  # noqa: B018
+    with pytest.raises(KernregError, match="Nothing is downloaded"):
+        read_model("someone/model", 1)
+
+
+KEYS = [*{key for each in PRESETS.values() for key in each}, *sum(_KEYS.values(), ("text_config",))]
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(-1, 64) | st.floats() | st.text(max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(sorted(KEYS)), inner)
+    ),
+    max_leaves=3,
+)
+
+
+@given(st.dictionaries(st.sampled_from(sorted(KEYS)), JSON, max_size=4), st.integers(1, 8))
+def test_any_config_gives_sizes_or_a_reason(changes, tp):
+    try:
+        model = Model.of("", PRESETS["qwen3-next-80b-a3b"] | changes, tp)
+    except ValueError as error:
+        assert str(error).startswith("it")  # noqa: PT017
+    else:
+        assert all(type(size) is int and size >= 0 for part in model.parts for size in part)
+
+
+VALUES = st.integers() | st.text(max_size=5) | st.tuples(st.integers(), st.floats(0, 1))
+
+
+@given(st.lists(VALUES, min_size=1, max_size=4))
+def test_a_parameter_reads_back_its_literals(values):
+    assert parameter(f"n={','.join(map(repr, values))}") == ("n", values)
+
+
+def test_a_bare_word_is_a_string_or_a_flag():
+    assert parameter(" dtype = bfloat16, 4bit,7,True,false") == (
+        "dtype",
+        ["bfloat16", "4bit", 7, True, False],
+    )
