@@ -8,6 +8,8 @@ import torch
 _ROUNDS = ((-0x61C8864680B583EB, 30), (-0x40A7B892E31B1A47, 27), (-0x6B2FB644ECCEEE15, 31))
 # Of a sum of four uniform 16-bit integers.
 _DEVIATION = 2**16 / math.sqrt(3)
+# Of values at once. Each takes about 30 bytes while it is made.
+_PIECE = 1 << 24
 
 
 class Inputs:
@@ -18,10 +20,13 @@ class Inputs:
 
     def normal(self, *shape, dtype="bfloat16", scale=1.0):
         """Nearly so: each value is the sum of four uniform ones, and lies within 3.5 `scale`."""
-        start, self._drawn = self._drawn, self._drawn + math.prod(shape)
-        words = torch.arange(start + 1, self._drawn + 1, device=self._device)
-        for multiplier, shift in _ROUNDS:
-            words *= multiplier
-            words ^= (words >> shift) & ((1 << 64 - shift) - 1)
-        sums = words.view(torch.int16).view(*shape, 4).sum(-1, dtype=torch.int32)
-        return (sums.float() * (scale / _DEVIATION)).to(getattr(torch, dtype))
+        values = torch.empty(math.prod(shape), dtype=getattr(torch, dtype), device=self._device)
+        for piece in values.split(_PIECE):
+            start, self._drawn = self._drawn, self._drawn + len(piece)
+            words = torch.arange(start + 1, self._drawn + 1, device=self._device)
+            for multiplier, shift in _ROUNDS:
+                words *= multiplier
+                words ^= (words >> shift) & ((1 << 64 - shift) - 1)
+            sums = words.view(torch.int16).view(-1, 4).sum(-1, dtype=torch.int32)
+            piece.copy_(sums.float() * (scale / _DEVIATION))
+        return values.view(shape)

@@ -1,0 +1,1 @@
+"""The operations of serving, each with its inputs, shapes, reference, bytes and FLOPs."""

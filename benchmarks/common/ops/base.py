@@ -1,0 +1,75 @@
+"""What every operation has in common."""
+
+import itertools
+from abc import abstractmethod
+
+import torch
+
+from common import gpus
+from common.inputs import Inputs
+from kernreg import Workload
+
+DECODE, PREFILL = TOKENS = (16, 4096)
+DENSE = {"llama-3.1-8b": 1, "llama-3.1-70b": 4}
+MOE, MLA, HYBRID = {"qwen3-30b-a3b": 1}, {"deepseek-v3": 8}, {"qwen3-next-80b-a3b": 1}
+FP8 = "float8_e4m3fn"
+
+
+class Operation(Workload):
+    """A library's subclass has `load`, which gives its kernel, and `bind`, which calls that."""
+
+    dtype = "bfloat16"
+    capability = (8, 0)
+    portable = False
+    """The kernel is not for NVIDIA's GPUs alone."""
+    compile_ahead = True
+    first_calls = 1
+    traffic = "bytes"
+
+    @classmethod
+    def unsupported(cls, gpu):
+        return None if cls.portable and not gpu.capability else gpus.below(gpu, cls.capability)
+
+    @abstractmethod
+    def make(self, *shape):
+        """Put the inputs on `self`."""
+
+    @abstractmethod
+    def bind(self, kernel):
+        """A function of no arguments, which makes the call and returns its output."""
+
+    def setup(self, *shape):
+        self._inputs = Inputs(self.device)
+        self.make(*shape)
+        self.call = self.bind(self.load())
+
+    def time_call(self, *shape):
+        return self.call()
+
+    def normal(self, *shape, dtype=None, scale=1.0):
+        return self._inputs.normal(*shape, dtype=dtype or self.dtype, scale=scale)
+
+    def around(self, middle, *shape):
+        """Positive float32 values, which differ from `middle` by about a quarter."""
+        return middle * (1 + self.normal(*shape, dtype="float32", scale=0.25))
+
+    def shuffled(self, *shape):
+        """A permutation along the last axis."""
+        return self.normal(*shape, dtype="float32").argsort(stable=True)
+
+    def int32(self, values):
+        return torch.tensor(list(values), dtype=torch.int32, device=self.device)
+
+    def bounds(self, lengths):
+        """Where each of these starts, and where the last ends."""
+        return self.int32(itertools.accumulate(lengths, initial=0))
+
+
+def lengths_of(batch, length):
+    """Several lengths make a ragged batch, whose requests have them in turn."""
+    lengths = [length] if isinstance(length, int) else length
+    return list(itertools.islice(itertools.cycle(lengths), batch))
+
+
+def size_of(*tensors):
+    return sum(each.nbytes for each in tensors)

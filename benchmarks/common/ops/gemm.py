@@ -1,0 +1,76 @@
+"""The gate and up projection of an MLP, `a @ b.T`, with quantised operands."""
+
+import torch
+
+from kernreg import Skip
+
+from .base import DENSE, FP8, MLA, TOKENS, Operation, size_of
+from .quantization import LARGEST, scaled
+
+BLOCK = 128
+
+
+def blocks_in(*sizes):
+    if any(size % BLOCK for size in sizes):
+        raise Skip(f"its weights are not whole blocks of {BLOCK}")
+    return [size // BLOCK for size in sizes]
+
+
+class _Gemm(Operation):
+    param_names = ("m", "n", "k")
+    presets = DENSE
+
+    @classmethod
+    def shapes_for(cls, model):
+        return [(tokens, 2 * model.intermediate, model.hidden) for tokens in TOKENS]
+
+    def facts(self, m, n, k):
+        read = size_of(self.a, self.b_scales) + n * k * self.weight_bits // 8
+        return {"bytes": read + 2 * m * n, "flops": 2 * m * n * k}
+
+
+class ScaledFp8(_Gemm):
+    """With a scale for each row of `a`, and for each row of `b`."""
+
+    codes, weight_bits = FP8, 8
+    capability = (8, 9)
+
+    def make(self, m, n, k):
+        spread = LARGEST[self.codes] / 4
+        self.a, self.b = (self.normal(rows, k, dtype=self.codes, scale=spread) for rows in (m, n))
+        of_a, of_b = self.scale_shapes(m, n, k)
+        self.a_scales = self.around(1 / spread, *of_a)
+        self.b_scales = self.around(k**-0.5 / spread, *of_b)
+
+    def scale_shapes(self, m, n, k):
+        return (m, 1), (n, 1)
+
+    def reference(self, *shape):
+        return scaled(self.a, self.a_scales) @ scaled(self.b, self.b_scales).T
+
+
+class BlockFp8(ScaledFp8):
+    """With a scale for each 128 values of a row of `a`, and for each 128 by 128 of `b`."""
+
+    presets = MLA
+
+    def scale_shapes(self, m, n, k):
+        return (m, *blocks_in(k)), blocks_in(n, k)
+
+
+class BlockInt8(BlockFp8):
+    codes, capability = "int8", (8, 0)
+
+
+class W4A16(_Gemm):
+    """As GPTQ has them: `b` runs from 0 to 15 about 8, with a scale for each 128 of a row."""
+
+    weight_bits = 4
+
+    def make(self, m, n, k):
+        self.a = self.normal(m, k)
+        self.b = self.normal(n, k, scale=4).add_(8).round_().clamp_(0, 15).to(torch.uint8)
+        self.b_scales = self.around(k**-0.5 / 4, n, *blocks_in(k)).to(self.a.dtype)
+
+    def reference(self, *shape):
+        return self.a.float() @ scaled(self.b.float() - 8, self.b_scales).T
