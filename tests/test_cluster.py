@@ -175,12 +175,12 @@ def test_a_workload_that_kills_its_task_is_tried_three_times(project, tmp_path):
     (suite / "__init__.py").write_text("import toy")
     (bench.root / "benchmarks/toy/workloads").symlink_to(suite)
     make_wheel(bench.root / "wheels", "helper", "2.0", {"helper.py": ""})
-    options = ("-b", "A.time", "--with", "helper==2.0", "--ray", "local")
+    options = ("-b", "A.time", "--with", "helper==2.0", "--param", "n=5,2", "--ray", "local")
     output = bench(*command, "HEAD", *options, status=2)
     assert output.endswith("error: ops.A: It has lost its node 3 times.\n")
-    assert [line[-1] for line in (tmp_path / "log").read_text().splitlines()] == list("1222")
+    assert [line[-1] for line in (tmp_path / "log").read_text().splitlines()] == list("5222")
     (record,) = bench.records().values()
-    assert [case.params for case in record.measurements] == [("1",)]
+    assert [case.params for case in record.measurements] == [("5",)]
     (result,) = record.measurements.values()
     assert str(record.series.overrides) == f"helper=={result.conditions.versions['helper']}"
 

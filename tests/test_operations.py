@@ -46,7 +46,7 @@ ATTENTION = {
 }
 
 
-@kernel_of({"attention.LatentDecode": (2, 2048, 4, 32, 8)}, "last key", "scale")
+@kernel_of({"attention.LatentDecode": (2, 2048, 16, 512, 64)}, "last key", "scale")
 @kernel_of(ATTENTION, "last key", "scale", "page order", "KV head")
 def attention(w, fault):
     pages, outputs = w.paged(), []

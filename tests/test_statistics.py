@@ -189,3 +189,13 @@ def test_series_that_share_the_chance_of_a_false_step_need_a_larger_one():
     readings = [Reading(position, 0.01) for position in [0] * 4 + [0.045] * 4]
 
     assert [len(find_levels(readings, noise.DEVICE, among)[0]) for among in (1, 1634)] == [2, 1]
+
+
+def test_many_histories_of_pure_noise_share_one_chance_of_a_false_step():
+    draw, cases = random.Random(0), 4000
+    histories = [[Reading(draw.gauss(0, 0.03), 0.02) for _ in range(8)] for _ in range(cases)]
+    apart, together = (
+        sum(len(find_levels(each, noise.DEVICE, among)[0]) > 1 for each in histories)
+        for among in (1, cases)
+    )
+    assert apart > together == 0

@@ -13,6 +13,10 @@ class _Linear(_Torch):
     param_names = ("m", "n", "k")
     params = Cases([(16, 14336, 4096), (4096, 4096, 4096)])
 
+    @classmethod
+    def shapes_for(cls, model):
+        return [(tokens, 2 * model.intermediate, model.hidden) for tokens in (16, 4096)]
+
     def setup(self, m, n, k):
         inputs = Inputs(self.device)
         self.x, self.weight = inputs.normal(m, k), inputs.normal(n, k, scale=k**-0.5)

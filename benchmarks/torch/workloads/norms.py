@@ -16,6 +16,10 @@ class _Norm(_Torch):
     params = ([16, 4096], [4096])
     traffic = "bytes"
 
+    @classmethod
+    def shapes_for(cls, model):
+        return [(tokens, model.hidden) for tokens in (16, 4096)]
+
     def setup(self, tokens, hidden):
         inputs = Inputs(self.device)
         # Off centre, or the two norms would agree.

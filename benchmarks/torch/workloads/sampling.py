@@ -10,6 +10,10 @@ class _OverLogits(_Torch):
     params = ([1, 64], [128256])
     tolerance = 1e-4
 
+    @classmethod
+    def shapes_for(cls, model):
+        return [(batch, model.vocabulary) for batch in (1, 64)]
+
     def setup(self, batch, vocabulary):
         self.logits = Inputs(self.device).normal(batch, vocabulary, dtype="float32", scale=3)
 

@@ -27,6 +27,10 @@ class Matmul(_Basic):
     params = Cases([(16, 14336, 4096), (4096, 4096, 4096)])
 
     @classmethod
+    def shapes_for(cls, model):
+        return [(tokens, 2 * model.intermediate, model.hidden) for tokens in (16, 4096)]
+
+    @classmethod
     def unsupported(cls, gpu):
         return gpus.below(gpu, (8, 0), " for bf16") if gpu.capability else None
 
