@@ -6,7 +6,8 @@ import torch
 
 from .base import _Flashinfer
 
-_WORKSPACE_BYTES = 128 << 20
+_LOADS = [[1, 4096], [16, 1024], [64, 4096], [256, 256]]
+_PAGE = 16
 
 
 class Paged(_Flashinfer):
@@ -14,7 +15,11 @@ class Paged(_Flashinfer):
 
     title = "paged decode"
     param_names = ("batch_context", "heads", "kv_heads", "head_dim", "page")
-    params = ([[1, 4096], [16, 1024], [64, 4096], [256, 256]], [32], [8], [128], [16])
+    params = (_LOADS, [32], [8], [128], [_PAGE])
+
+    @classmethod
+    def shapes_for(cls, model):
+        return [(load, *model.attention, _PAGE) for load in _LOADS]
 
     def setup(self, batch_context, heads, kv_heads, head_dim, page):
         batch, context = batch_context
@@ -28,9 +33,8 @@ class Paged(_Flashinfer):
             self.table.new_full([batch], context - (pages - 1) * page),
             *(heads, kv_heads, head_dim, page),
         )
-        workspace = torch.zeros(_WORKSPACE_BYTES, dtype=torch.uint8, device=self.device)
         self.wrapper = self.load().BatchDecodeWithPagedKVCacheWrapper(
-            workspace, "NHD", use_tensor_cores=True
+            self.workspace(), "NHD", use_tensor_cores=True
         )
 
     @cached_property

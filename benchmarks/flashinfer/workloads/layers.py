@@ -1,5 +1,10 @@
 """The small kernels of a transformer layer, at the sizes of an 8B Llama."""
 
+import importlib.util
+import os
+from functools import cache, cached_property
+from unittest.mock import patch
+
 import torch
 
 from .base import _Flashinfer
@@ -9,16 +14,33 @@ _EPS = 1e-6
 _THETA = 1e4
 
 
+@cache
+def _with_cuda_kernels(norm):
+    """flashinfer.norm picks its kernels as it is imported. This is a second, private import."""
+    copy = importlib.util.module_from_spec(norm.__spec__)
+    with patch.dict(os.environ, FLASHINFER_USE_CUDA_NORM="1"):
+        norm.__spec__.loader.exec_module(copy)
+    return copy
+
+
 class RmsNorm(_Flashinfer):
-    """flashinfer.rmsnorm, by its CUDA kernel."""
+    """flashinfer.rmsnorm, by its CUDA kernel even where that is not the default."""
 
     title = "rmsnorm"
     param_names = ("tokens", "hidden")
     params = (_TOKENS, [4096])
 
+    @classmethod
+    def shapes_for(cls, model):
+        return [(tokens, model.hidden) for tokens in _TOKENS]
+
     def setup(self, tokens, hidden):
-        self.rmsnorm = self.load().rmsnorm
+        self.norm = self.load().norm
         self.x, self.weight = self.normal(tokens, hidden), self.normal(hidden)
+
+    @cached_property
+    def rmsnorm(self):
+        return _with_cuda_kernels(self.norm).rmsnorm
 
     def time_call(self, *shape):
         return self.rmsnorm(self.x, self.weight, eps=_EPS)
@@ -37,6 +59,10 @@ class SiluAndMul(_Flashinfer):
     title = "silu_and_mul"
     param_names = ("tokens", "intermediate")
     params = (_TOKENS, [14336])
+
+    @classmethod
+    def shapes_for(cls, model):
+        return [(tokens, model.intermediate) for tokens in _TOKENS]
 
     def setup(self, tokens, intermediate):
         self.silu_and_mul = self.load().silu_and_mul
@@ -59,6 +85,10 @@ class Rope(_Flashinfer):
     title = "rope"
     param_names = ("tokens", "heads", "kv_heads", "head_dim")
     params = (_TOKENS, [32], [8], [128])
+
+    @classmethod
+    def shapes_for(cls, model):
+        return [(tokens, *model.attention) for tokens in _TOKENS]
 
     def setup(self, tokens, heads, kv_heads, head_dim):
         self.rope = self.load().apply_rope_pos_ids
