@@ -1,0 +1,21 @@
+"""Importing vllm's kernels."""
+
+import importlib
+
+from kernreg import Skip, import_first
+
+
+def module(name):
+    """One of vllm's modules. build_awq.py makes a bare package, which has not even a version."""
+    if not hasattr(importlib.import_module("vllm"), "__version__"):
+        raise Skip("a build from source has the AWQ op alone; this needs a wheel or --build full")
+    return import_first(f"vllm.{name}")
+
+
+def custom_ops():
+    """Importing it registers `torch.ops._C`."""
+    return module("_custom_ops")
+
+
+def fp8_utils():
+    return module("model_executor.layers.quantization.utils.fp8_utils")
