@@ -1,5 +1,7 @@
 """FLUX.2's single block ends by joining its attention and MLP branches, and quantising them."""
 
+import time
+
 import torch
 
 from common import from_source, gpus, nvfp4
@@ -7,6 +9,7 @@ from kernreg import Workload
 
 ATTENTION, MLP = 6144, 18432
 SCALE = 0.625
+_CALLS = 100
 
 
 class TokenCat(Workload):
@@ -29,6 +32,18 @@ class TokenCat(Workload):
 
     def facts(self, tokens):
         return {"bytes": tokens * (ATTENTION + MLP) * (16 + self.output_bits) / 8}
+
+    def track_back_to_back(self, tokens):
+        """Wall time of one of many warm calls, with no wait for the device between them."""
+        self.time_call(tokens)
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for _ in range(_CALLS):
+            self.time_call(tokens)
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) / _CALLS
+
+    track_back_to_back.unit = "seconds"
 
 
 class Nvfp4(TokenCat):

@@ -1,10 +1,41 @@
 """Finding sglang's kernels, which move between releases."""
 
+import inspect
+
 from kernreg import import_first
 
-# They moved to the first of these in 0.5.16.
-_ATTENTION = ("sglang.kernels.ops.attention", "sglang.srt.layers.attention.triton_ops")
+# Most moved here from the server's layers in 0.5.16.
+_OPS, _LAYERS = "sglang.kernels.ops", "sglang.srt.layers"
 
 
 def attention(module):
-    return import_first(*(f"{package}.{module}" for package in _ATTENTION))
+    return _first(module, f"{_OPS}.attention", f"{_LAYERS}.attention.triton_ops")
+
+
+def fla(module):
+    return _first(module, f"{_OPS}.attention.fla", f"{_LAYERS}.attention.fla")
+
+
+def quantization(module):
+    return _first(module, f"{_OPS}.quantization", f"{_LAYERS}.quantization")
+
+
+def gemm(module):
+    """Until 0.5.21 these share their modules with quantisation."""
+    return _first(module, f"{_OPS}.gemm", f"{_OPS}.quantization", f"{_LAYERS}.quantization")
+
+
+def moe(module):
+    return _first(
+        module, f"{_LAYERS}.moe.moe_runner.triton_utils", f"{_LAYERS}.moe.fused_moe_triton"
+    )
+
+
+def accepted(function, **options):
+    """Those of the options that this release's function has."""
+    names = inspect.signature(function).parameters
+    return {name: value for name, value in options.items() if name in names}
+
+
+def _first(module, *packages):
+    return import_first(*(f"{package}.{module}" for package in packages))

@@ -14,6 +14,10 @@ class _VerifyAttention(Workload):
     compile_ahead = True
     traffic = "kv_bytes"
 
+    @classmethod
+    def shapes_for(cls, model):
+        return [(context, 4, *model.attention) for context in (2048, 16384)]
+
     def setup(self, context, draft, heads, kv_heads, head_dim):
         def normal(*shape):
             return torch.randn(shape, dtype=getattr(torch, self.dtype), device=self.device)
