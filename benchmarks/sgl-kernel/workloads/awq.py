@@ -1,10 +1,8 @@
 """AWQ dequantisation by sgl-kernel's compiled op."""
 
-import importlib.util
-from pathlib import Path
-
 from common import awq, gpus
-from kernreg import Skip, import_first
+
+from . import kernels
 
 
 class _Cuda:
@@ -13,11 +11,7 @@ class _Cuda:
         return gpus.below(gpu, (8, 0))
 
     def load(self):
-        # Read and not imported: the import needs the release's own torch.
-        package = Path(importlib.util.find_spec("sgl_kernel").origin)
-        if "awq_dequantize" not in package.read_text():
-            raise Skip("this release has no awq_dequantize; it lives on in sglang, as awq.Jit")
-        return import_first("sgl_kernel").awq_dequantize
+        return kernels.op("awq_dequantize", "; it lives on in sglang, as awq.Jit")
 
 
 class Cuda(_Cuda, awq.OneGroup):

@@ -1,0 +1,14 @@
+"""Finding sgl-kernel's compiled ops."""
+
+import importlib.util
+from pathlib import Path
+
+from kernreg import Skip, import_first
+
+
+def op(name, hint=""):
+    # Read before it is imported: a release without the op need not load at all.
+    package = Path(importlib.util.find_spec("sgl_kernel").origin)
+    if name not in package.read_text():
+        raise Skip(f"this build has no {name}{hint}")
+    return getattr(import_first("sgl_kernel"), name)
