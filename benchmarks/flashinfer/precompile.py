@@ -50,6 +50,7 @@ def precompile(architecture, output, only, wheel):
             "FLASHINFER_WORKSPACE_BASE": str(scratch / "jit"),
             "FLASHINFER_JIT_DEBUG": "0",
             "FLASHINFER_JIT_VERBOSE": "0",
+            "FLASHINFER_USE_CUDA_NORM": "1",  # or 0.6.7 to 0.6.10 have no get_norm_module
         }
         compile_modules(architecture.startswith("9.0"), only)
 
@@ -83,6 +84,8 @@ def attention(flashinfer, hopper):
         # These give an FP8 cache to fa3, which does not compile for bf16 queries.
         if not (hopper and among(flashinfer, ">=0.6.0,<0.6.4")):
             batch_prefill(flashinfer, "fa2", head_dim, kv_dtype="float8_e4m3fn")
+    if among(flashinfer, "<0.6.0"):
+        flashinfer.page.get_page_module()  # fa3 has the page table converted
     if among(flashinfer, ">=0.7.0"):
         batch_prefill(flashinfer, "fa2")  # for a few tokens after a long prefix
     dtypes = torch.bfloat16, torch.bfloat16, torch.bfloat16, torch.int32
