@@ -6,12 +6,14 @@ from unittest.mock import patch
 
 import pytest
 
+from kernreg import Skip
 from kernreg.cli.main import main
 from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
 from kernreg.measure.conditions import worker_env
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Gpu, Outcome, Timer
+from kernreg.system.files import write_text
 from support import ROOT, Bench, make_wheel, workloads_of
 
 LIBRARIES = Workspace(ROOT).library_names()
@@ -89,14 +91,17 @@ def test_no_library_reports_usage_and_only_nunchaku_may_download(tmp_path):
 def test_flashinfers_modules_are_added_to_a_wheel_that_pip_prefers(tmp_path):
     """The real compilation takes minutes, so a stand-in writes each module's arguments."""
     source = """
-        import os, pathlib, sys
+        import os, pathlib, sys, unittest.mock
         __version__ = "0.6.3"
-        prefill = norm = activation = rope = sys.modules[__name__]
+        prefill = norm = activation = rope = jit = sampling = gdn_prefill = sys.modules[__name__]
 
         def __getattr__(name):
-            module = pathlib.Path(os.environ["FLASHINFER_WORKSPACE_BASE"], name, f"{name}.so")
-            module.parent.mkdir(parents=True)
-            return lambda *arguments: module.write_text(repr(arguments))
+            def compile(*arguments):
+                module = pathlib.Path(os.environ["FLASHINFER_WORKSPACE_BASE"], name, f"{name}.so")
+                module.parent.mkdir(parents=True, exist_ok=True)
+                module.write_text(repr(arguments))
+                return unittest.mock.Mock()
+            return compile
     """
     files = {"flashinfer/__init__.py": source, "tvm_ffi.py": "", "torch.py": "bfloat16 = int32 = 0"}
     make_wheel(tmp_path, "flashinfer_python", "0.6.3", files)
@@ -106,7 +111,7 @@ def test_flashinfers_modules_are_added_to_a_wheel_that_pip_prefers(tmp_path):
     folders = ("--no-index", "-f", "compiled", "-f", ".")
     bench(sys.executable, "-m", "pip", "install", *folders, "-t", "site", "flashinfer-python")
     modules = {path.stem: path.read_text() for path in tmp_path.glob("site/*/data/aot/*/*.so")}
-    assert len(modules) == 4
+    assert len(modules) == 7
     assert modules["get_batch_prefill_module"].startswith("('fa3'")
 
 
@@ -114,7 +119,8 @@ def test_the_support_table_names_every_workload():
     page = (ROOT / "docs/libraries.md").read_text()
     for library in LIBRARIES:
         rows = "".join(line for line in page.splitlines() if line.startswith(f"| {library} |"))
-        assert all(f"`{name}`" in rows for name in workloads_of(library)), library
+        for *lender, module, name in (each.split(".") for each in workloads_of(library)):
+            assert f"`{module}`" in rows if lender else f"`{module}.{name}`" in rows, library
 
 
 @pytest.mark.parametrize("name", ["layers.RmsNorm", "token_cat.Nvfp4"])
@@ -126,3 +132,12 @@ def test_flashinfer_never_sees_the_hosts_compiled_kernels(name, tmp_path, monkey
     workload = workloads_of("flashinfer")[name]()
     with patch.dict(sys.modules):
         assert workload.load()
+
+
+def test_an_sgl_kernel_for_another_torch_is_a_skip_with_its_remedy(tmp_path, monkeypatch):
+    loader = 'raise ImportError("[sgl_kernel] CRITICAL: Could not load any common_ops library!")'
+    write_text(tmp_path / "sglang/srt/server_args.py", loader)
+    monkeypatch.syspath_prepend(tmp_path)
+    workload = workloads_of("sglang")["moe.Bf16"]()
+    with patch.dict(sys.modules), pytest.raises(Skip, match="--with"):
+        workload.load()

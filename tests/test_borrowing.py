@@ -7,6 +7,7 @@ import pytest
 
 import stacks
 from kernreg.config import scaffold
+from kernreg.config.library import Library
 from repos import Repo
 from stacks import library
 
@@ -89,6 +90,12 @@ def test_a_mistake_is_named(bench, old, new, words):
 
 def test_the_lender_is_no_dependency_to_replace(bench):
     assert "[borrow]" in bench("kernreg", "run", "helper", "--with", "toy==1.1", status=2)
+
+
+def test_a_requirement_of_the_lenders_may_be_left_out(bench):
+    borrow(bench, f'{BORROW}without = ["Other"]')
+    needs = Library.load(bench.root / "benchmarks/helper").requirements(None)
+    assert [need.name for need in needs] == ["helper"]
 
 
 def test_init_brings_the_lender_along():

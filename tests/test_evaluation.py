@@ -108,3 +108,11 @@ def test_asv_and_kernreg_read_the_made_up_project_alike(tmp_path):
     levels = ([1] * 12, [1] * 5 + [2] * 7)
     project = Project.write(tmp_path, [[(value, 0.01) for value in each] for each in levels])
     assert project.kernreg()[0] == project.asv() == [Step(series=1, at=5)]
+
+
+def test_the_timers_kernels_join_sglangs_attention_and_replace_none_of_its_files(tmp_path):
+    sglang, more = Workspace(ROOT).library("sglang"), ROOT / "evaluation/timer/kernels.py"
+    copy = attention_only(sglang, tmp_path, more)
+    assert not (sglang.suite / more.name).exists()
+    catalog = discover(copy, None, Environments(tmp_path, print))
+    assert {"kernels.Spin", "verify_attention.Extend"} <= catalog.workloads.keys()

@@ -40,7 +40,8 @@ def test_fp4_quantize_writes_nothing_on_hopper(tmp_path):
 def test_vllms_awq_leaves_a_third_of_12_columns_unwritten(tmp_path):
     bench = Bench.with_libraries(tmp_path)
     bench.set_params("vllm", rows=[128], columns=[12, 16])
-    bench("kernreg", "run", "vllm", "0.35.0", "-b", r"(Cuda|Triton)\.time_call")
+    cases = r"awq\.(Cuda|Triton)\.time_call"
+    bench("kernreg", "run", "vllm", "0.35.0", "--build", "source", "-b", cases)
 
     results = bench.records("vllm")["0.35.0"].measurements
     wrong = results.pop(Case("awq.Cuda.time_call", ("128", "12")))

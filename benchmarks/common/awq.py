@@ -54,3 +54,9 @@ class Grouped(_Awq):
     param_names = ("rows", "columns", "group")
     params = ([3584, 18944], [448, 576, 4736], [128])
     first_calls = 0  # it compiles what OneGroup does
+
+    @classmethod
+    def shapes_for(cls, model):
+        """The two matrices of an MLP, with eight of their columns in each int32."""
+        matrices = (model.hidden, 2 * model.intermediate), (model.intermediate, model.hidden)
+        return [(k, n // 8, 128) for k, n in matrices if k % 128 == 0 and n % 8 == 0]

@@ -29,7 +29,7 @@ def attention_only(sglang, folder, *more):
     copy = shutil.copytree(
         sglang.folder, folder / sglang.name, ignore=shutil.ignore_patterns("*.py")
     )
-    own = ("__init__.py", "kernels.py", "verify_attention.py")
+    own = ("__init__.py", "find.py", "verify_attention.py")
     for path in (*map(sglang.suite.joinpath, own), *more):
         shutil.copy(path, copy / "workloads")
     return Library.load(copy)

@@ -2,7 +2,7 @@
 
 from common.ops import attention
 
-from . import kernels
+from . import find
 from .decode_attention import _Decode
 
 
@@ -12,7 +12,7 @@ class LatentDecode(_Decode, attention.LatentDecode):
     title = "MLA decode"
 
     def bind(self, kernel):
-        return super().bind(kernel, **kernels.accepted(kernel, has_mla=True))
+        return super().bind(kernel, **find.accepted(kernel, has_mla=True))
 
 
 class Prefill(attention.Prefill):
@@ -22,7 +22,7 @@ class Prefill(attention.Prefill):
     portable = True
 
     def load(self):
-        return kernels.attention("prefill_attention").context_attention_fwd
+        return find.attention("prefill_attention").context_attention_fwd
 
     def bind(self, kernel):
         requests = (self.starts[:-1], self.int32(self.lengths), max(self.lengths))
@@ -41,7 +41,7 @@ class Extend(attention.Extend):
     portable = True
 
     def load(self):
-        return kernels.attention("extend_attention").extend_attention_fwd
+        return find.attention("extend_attention").extend_attention_fwd
 
     def bind(self, kernel):
         cached, new = self.slots()
@@ -67,7 +67,7 @@ class MergeStates(attention.MergeStates):
     portable = True
 
     def load(self):
-        return kernels.attention("merge_state").merge_state_triton
+        return find.attention("merge_state").merge_state_triton
 
     def bind(self, kernel):
         return lambda: kernel(self.outputs[0], self.lses[0], self.outputs[1], self.lses[1])

@@ -5,7 +5,7 @@ import torch
 from common.ops import attention
 from kernreg import Cases, Skip
 
-from . import kernels
+from . import find
 
 _SPLITS = 8
 
@@ -14,7 +14,7 @@ class _Decode:
     portable = True
 
     def load(self):
-        return kernels.attention("decode_attention").decode_attention_fwd
+        return find.attention("decode_attention").decode_attention_fwd
 
     def bind(self, kernel, **options):
         batch, heads, head_dim = self.out.shape

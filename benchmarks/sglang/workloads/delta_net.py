@@ -5,7 +5,7 @@ import torch
 from common.ops import delta_net
 from kernreg import Skip, import_first
 
-from . import kernels
+from . import find
 
 
 class Chunked(delta_net.ChunkedDeltaRule):
@@ -16,7 +16,7 @@ class Chunked(delta_net.ChunkedDeltaRule):
     compile_ahead = False  # one of its kernels is autotuned
 
     def load(self):
-        return kernels.fla("chunk").chunk_gated_delta_rule
+        return find.fla("chunk").chunk_gated_delta_rule
 
     def bind(self, kernel):
         inputs = [x.flatten(0, 1)[None] for x in (self.q, self.k, self.v, self.log_decay)]
@@ -41,7 +41,7 @@ class Step(delta_net.DeltaRuleStep):
     portable = in_place = True
 
     def load(self):
-        return kernels.fla("fused_recurrent").fused_recurrent_gated_delta_rule_packed_decode
+        return find.fla("fused_recurrent").fused_recurrent_gated_delta_rule_packed_decode
 
     def bind(self, kernel):
         batch, tokens, heads, _ = self.v.shape

@@ -4,7 +4,7 @@ import torch
 
 from common.ops import gemm
 
-from . import kernels
+from . import find
 
 
 class _Block:
@@ -19,7 +19,7 @@ class BlockFp8(_Block, gemm.BlockFp8):
     title = "block FP8 GEMM"
 
     def load(self):
-        return kernels.gemm("fp8_kernel").w8a8_block_fp8_matmul_triton
+        return find.gemm("fp8_kernel").w8a8_block_fp8_matmul_triton
 
 
 class BlockInt8(_Block, gemm.BlockInt8):
@@ -29,4 +29,4 @@ class BlockInt8(_Block, gemm.BlockInt8):
     portable = True
 
     def load(self):
-        return kernels.gemm("int8_kernel").w8a8_block_int8_matmul
+        return find.gemm("int8_kernel").w8a8_block_int8_matmul

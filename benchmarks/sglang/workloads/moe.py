@@ -3,17 +3,16 @@
 from functools import cache
 
 from common.ops import gemm, moe
-from kernreg import import_first
 
-from . import kernels
+from . import find
 
 
 @cache
 def _set_server_args():
     """The runner reads the server's options. With this model path, no model is looked for."""
-    module = import_first("sglang.srt.server_args")
+    module = find.server("server_args")
     # Left on, it would change the gated norm's tiling for the rest of the process.
-    options = kernels.accepted(module.ServerArgs, disable_piecewise_cuda_graph=True)
+    options = find.accepted(module.ServerArgs, disable_piecewise_cuda_graph=True)
     module.set_global_server_args_for_scheduler(module.ServerArgs(model_path="dummy", **options))
 
 
@@ -22,7 +21,7 @@ class _Experts:
 
     def load(self):
         _set_server_args()
-        return kernels.moe("fused_moe")
+        return find.moe("fused_moe")
 
     def bind(self, runner, **options):
         experts = len(self.w1)  # all local, or it would filter out those of other GPUs

@@ -2,7 +2,7 @@
 
 from common.ops import layers
 
-from . import kernels
+from . import find
 
 
 class L2(layers.L2Norm):
@@ -12,7 +12,7 @@ class L2(layers.L2Norm):
     portable = True
 
     def load(self):
-        return kernels.fla("l2norm").l2norm_fwd
+        return find.fla("l2norm").l2norm_fwd
 
     def bind(self, kernel):
         return lambda: kernel(self.x, layers.EPS)
@@ -25,7 +25,7 @@ class GatedRms(layers.GatedRmsNorm):
     portable = True
 
     def load(self):
-        return kernels.fla("layernorm_gated").rms_norm_gated
+        return find.fla("layernorm_gated").rms_norm_gated
 
     def bind(self, kernel):
         return lambda: kernel(

@@ -2,7 +2,7 @@
 
 from common.ops import quantization
 
-from . import kernels
+from . import find
 
 
 class PerTokenInt8(quantization.PerTokenInt8):
@@ -11,7 +11,7 @@ class PerTokenInt8(quantization.PerTokenInt8):
     title = "per-token int8 quantisation"
 
     def load(self):
-        return kernels.quantization("int8_kernel").per_token_quant_int8
+        return find.quantization("int8_kernel").per_token_quant_int8
 
     def bind(self, kernel):
         return lambda: kernel(self.x)
@@ -23,7 +23,7 @@ class PerTokenFp8(quantization.PerTokenFp8):
     title = "per-token FP8 quantisation"
 
     def load(self):
-        return kernels.quantization("fp8_kernel").scaled_fp8_quant
+        return find.quantization("fp8_kernel").scaled_fp8_quant
 
     def bind(self, kernel):
         return lambda: kernel(self.x, use_per_token_if_dynamic=True)
@@ -35,7 +35,7 @@ class PerGroupFp8(quantization.PerGroupFp8):
     title = "per-group FP8 quantisation"
 
     def load(self):
-        return kernels.quantization("fp8_kernel").sglang_per_token_group_quant_fp8
+        return find.quantization("fp8_kernel").sglang_per_token_group_quant_fp8
 
     def bind(self, kernel):
         return lambda: kernel(self.x, self.group)

@@ -4,7 +4,7 @@ import torch
 
 from kernreg import Skip, Workload
 
-from . import kernels
+from . import find
 
 
 class _VerifyAttention(Workload):
@@ -63,7 +63,7 @@ class Extend(_VerifyAttention):
     title = "extend attention"
 
     def load(self):
-        return kernels.attention("extend_attention").extend_attention_fwd
+        return find.attention("extend_attention").extend_attention_fwd
 
 
 class SplitKV(_VerifyAttention):
@@ -73,4 +73,4 @@ class SplitKV(_VerifyAttention):
     baseline = "verify_attention.Extend"
 
     def load(self):
-        return kernels.attention("verify_splitkv").verify_splitkv_fwd
+        return find.attention("verify_splitkv").verify_splitkv_fwd

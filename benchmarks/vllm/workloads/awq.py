@@ -20,14 +20,6 @@ class _Triton:
         return module.awq_dequantize_triton
 
 
-class _Grouped(awq.Grouped):
-    @classmethod
-    def shapes_for(cls, model):
-        """The two matrices of an MLP, with eight of their columns in each int32."""
-        matrices = (model.hidden, 2 * model.intermediate), (model.intermediate, model.hidden)
-        return [(k, n // 8, 128) for k, n in matrices if k % 128 == 0 and n % 8 == 0]
-
-
 class Cuda(_Cuda, awq.OneGroup):
     """vllm._custom_ops.awq_dequantize, with one group for the whole matrix."""
 
@@ -35,7 +27,7 @@ class Cuda(_Cuda, awq.OneGroup):
     baseline = "sgl-kernel:awq.Cuda"
 
 
-class CudaGrouped(_Cuda, _Grouped):
+class CudaGrouped(_Cuda, awq.Grouped):
     """vllm._custom_ops.awq_dequantize, with groups of 128 rows."""
 
     title = "grouped CUDA AWQ"
@@ -49,7 +41,7 @@ class Triton(_Triton, awq.OneGroup):
     baseline = "awq.Cuda"
 
 
-class TritonGrouped(_Triton, _Grouped):
+class TritonGrouped(_Triton, awq.Grouped):
     """awq_dequantize_triton, with groups of 128 rows."""
 
     title = "grouped Triton AWQ"

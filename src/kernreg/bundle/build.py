@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,10 +70,8 @@ def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]
             path.name: path for path in sorted([*stacks.used, *scratch.glob("releases/*/*.whl")])
         }
         contents = [archive.Wheel(path, "tools") for path in sorted(scratch.glob("tools/*.whl"))]
-        contents += (
-            archive.Wheel(path, "wheels") if path.parent.name == "needs" else _trimmed(path, order)
-            for path in found.values()
-        )
+        owners = _owners(workspace, library)
+        contents += (_trimmed(path, owners, order) for path in found.values())
         sources = {f"wheels/{path.name}": path for path in scratch.glob("releases/*/*.tar.gz")}
         files = _files(workspace, library) | sources
         tracker.expect(1)
@@ -120,17 +119,23 @@ def _announce(order: Order) -> None:
     forecast.announce(remark)
 
 
-def _trimmed(path: Path, order: Order) -> archive.Wheel:
-    """As the library that tracks its distribution says, wherever the wheel is needed."""
-    (name, version, *_), workspace = parse_wheel_filename(path.name), Workspace.of(order.library)
-    others = [each.library for each in order.library.lenders]
-    others += [workspace.library(name)] if name in workspace.library_names() else []
-    for library in (order.library, *others):
-        if name in library.distributions:
-            omitted = library.packing.omitted(version, order.target.gpu)
-            omitted += order.omits if library is order.library else ()
-            return archive.Wheel(path, "wheels", omitted, library.packing.strips)
-    return archive.Wheel(path, "wheels")
+def _owners(workspace: Workspace, own: Library) -> dict[str, Library]:
+    """The library that tracks each distribution."""
+    libraries = []
+    for name in workspace.library_names():
+        with suppress(KernregError):  # its wheels then travel whole
+            libraries.append(workspace.library(name))
+    return {name: each for each in (*libraries, own) for name in each.distributions}
+
+
+def _trimmed(path: Path, owners: Mapping[str, Library], order: Order) -> archive.Wheel:
+    """As its owner says, whichever library needs it."""
+    name, version, *_ = parse_wheel_filename(path.name)
+    if not (owner := owners.get(name)):
+        return archive.Wheel(path, "wheels")
+    omitted = owner.packing.omitted(version, order.target.gpu)
+    omitted += order.omits if owner is order.library else ()
+    return archive.Wheel(path, "wheels", omitted, owner.packing.strips)
 
 
 def _download_releases(

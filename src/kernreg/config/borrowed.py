@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from kernreg.config.schema import Schema, check_types
 from kernreg.model.revision import HASH, Kind, Revision
 
-_SCHEMA: Schema = {"at": (str, None), "modules": (list, str)}
+_SCHEMA: Schema = {"at": (str, None), "modules": (list, str), "without": (list, str)}
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Borrowing:
     """Of the lending library, which it names by its folder."""
     modules: tuple[str, ...]
     """Of that library's workloads. Empty for all."""
+    without: frozenset[str]
+    """Of that library's requirements, those that these modules do not need."""
 
     @classmethod
     def parse(cls, name: str, table: Mapping[str, Any]) -> "Borrowing":
@@ -25,10 +28,11 @@ class Borrowing:
         at, modules = table.get("at", "").lower(), table.get("modules", [])
         if "." in name or "/" in name:
             raise ValueError(f"{name!r} cannot be borrowed from, for its name has a '.' or a '/'.")
+        without = frozenset(map(canonicalize_name, table.get("without", [])))
         if HASH.fullmatch(at):
-            return cls(Revision(name, Kind.COMMIT, at), tuple(modules))
+            return cls(Revision(name, Kind.COMMIT, at), tuple(modules), without)
         try:
-            return cls(Revision(name, Kind.RELEASE, str(Version(at))), tuple(modules))
+            return cls(Revision(name, Kind.RELEASE, str(Version(at))), tuple(modules), without)
         except InvalidVersion:
             raise ValueError(
                 f"[borrow.{name}] needs `at`: a version, or the full hash of a commit. A name "

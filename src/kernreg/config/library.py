@@ -1,7 +1,7 @@
 """A tracked library: its folder under `benchmarks/`, and the `library.toml` in it."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -136,6 +136,7 @@ class Library:
                 f"Fix [borrow] in {self.settings}: {folder.name} has no releases, so `at` must be "
                 "the full hash of a commit."
             )
+        lender = lender._without(borrowing.without)
         lender = lender.commits() if revision.is_commit else lender
         return replace(
             self,
@@ -144,6 +145,14 @@ class Library:
             env={**lender.env, **self.env},
             record_env=(*self.record_env, *lender.record_env),
         )
+
+    def _without(self, names: Container[str]) -> "Library":
+        def kept(needs: Sequence[Requirement]) -> tuple[Requirement, ...]:
+            return tuple(need for need in needs if canonicalize_name(need.name) not in names)
+
+        by_release = {span: kept(needs) for span, needs in self.requires_for.items()}
+        own, alone = kept(self.requires), kept(self.requires_alone)
+        return replace(self, requires=own, requires_for=by_release, requires_alone=alone)
 
     @classmethod
     def _parse(cls, folder: Path, table: Mapping[str, Any]) -> "Library":

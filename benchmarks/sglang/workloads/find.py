@@ -2,7 +2,7 @@
 
 import inspect
 
-from kernreg import import_first
+from kernreg import Skip, import_first
 
 # Most moved here from the server's layers in 0.5.16.
 _OPS, _LAYERS = "sglang.kernels.ops", "sglang.srt.layers"
@@ -37,5 +37,14 @@ def accepted(function, **options):
     return {name: value for name, value in options.items() if name in names}
 
 
+def server(module):
+    return _first(module, "sglang.srt")
+
+
 def _first(module, *packages):
-    return import_first(*(f"{package}.{module}" for package in packages))
+    try:
+        return import_first(*(f"{package}.{module}" for package in packages))
+    except ImportError as error:
+        if "[sgl_kernel]" not in str(error):  # as its loader starts its messages
+            raise
+        raise Skip("it needs a sglang-kernel for this torch: name one with --with") from error
