@@ -7,9 +7,11 @@ import sys
 import venv
 
 import pytest
+from packaging.requirements import Requirement
 
-from kernreg.bundle.stacks import HostPackages, StackWheels
-from kernreg.bundle.wheels import Target
+from kernreg.bundle.host import HostPackages
+from kernreg.bundle.stacks import StackWheels
+from kernreg.bundle.wheels import Target, download_requirements
 from kernreg.config.library import Library
 from kernreg.environment.installs import Environments
 from kernreg.environment.overrides import overrides_of
@@ -116,3 +118,22 @@ def test_a_bundle_takes_only_the_wheels_that_the_host_lacks(machine, tmp_path):
         wheels.add(torch, release(version), [])
     packed = sorted(path.name.removesuffix("-py3-none-any.whl") for path in wheels.used)
     assert packed == ["nvidia_cudnn_cu13-2", "torch-2", "torchvision-0.2", "triton-2"]
+
+
+@pytest.mark.parametrize(
+    ("host", "packed"),
+    [
+        (["top==2", "under==2", "fine==1"], ["top", "under"]),
+        (["top==2", "under", "fine==1"], ["top"]),
+        (["top==1"], []),
+    ],
+)
+def test_a_bundle_brings_a_requirement_that_the_host_has_in_another_version(
+    machine, tmp_path, host, packed
+):
+    make_wheel(machine / "wheels", "top", 1, {}, ["under<2", "fine"])
+    for name, version in (("under", 1), ("fine", 2)):
+        make_wheel(machine / "wheels", name, version, {})
+    target = Target("3.12", "x86_64", 35)
+    download_requirements([Requirement("top==1")], HostPackages(host), target, tmp_path)
+    assert sorted(path.name.partition("-")[0] for path in tmp_path.iterdir()) == packed

@@ -11,8 +11,9 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
 from kernreg.bundle import archive, wheels
+from kernreg.bundle.host import HostPackages
 from kernreg.bundle.run import FORMAT, MANIFEST
-from kernreg.bundle.stacks import HostPackages, StackWheels
+from kernreg.bundle.stacks import StackWheels
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.downloads import Forecast
@@ -57,12 +58,11 @@ def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]
             stacks.add(library, any_commit, [])
         for needs in dict.fromkeys(map(library.requirements, packed or [any_commit])):
             needs += library.build_tools
-            wheels.download_requirements(
-                needs, order.host.versions, order.target, scratch / "needs"
-            )
+            wheels.download_requirements(needs, order.host, order.target, scratch / "needs")
         for need in map(str, library.requires_alone):
             wheels.download_alone(need, order.target, scratch / "needs", wanted=need)
-        wheels.download_requirements(wheels.own_requirements(), (), order.target, scratch / "tools")
+        tools, nothing = wheels.own_requirements(), HostPackages(())
+        wheels.download_requirements(tools, nothing, order.target, scratch / "tools")
         wheels.write_own_wheel(scratch / "tools")
 
         found = {path.name: path for path in sorted(scratch.glob("needs/*.whl"))}

@@ -6,35 +6,20 @@ from contextlib import suppress
 from importlib.metadata import Distribution
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
+from kernreg.bundle.host import HostPackages
 from kernreg.bundle.wheels import Target, download_alone
 from kernreg.config.library import Library
 from kernreg.environment.closure import closure, name_of, satisfies
 from kernreg.environment.host import TORCH_EXTENSIONS
-from kernreg.environment.pip import exact_version
 from kernreg.environment.stacks import newest_first, takes
 from kernreg.errors import KernregError, Unavailable
 from kernreg.history.remote_wheel import metadata_in
 from kernreg.model.overrides import Pin
 from kernreg.model.revision import Revision
 from kernreg.system.terminal import Progress
-
-
-class HostPackages:
-    def __init__(self, words: Iterable[str]) -> None:
-        """Names or pins. `pip freeze` prints other words too, which say nothing of an index."""
-        self.versions: dict[str, str] = {}
-        for word in words:
-            with suppress(InvalidRequirement):
-                need = Requirement(word)
-                self.versions[name_of(need)] = str(exact_version(need) or "")
-
-    def meets(self, need: Requirement) -> bool:
-        """A name with no version meets only a requirement with none."""
-        version = self.versions.get(name_of(need))
-        return satisfies(version, need) if version else version == "" and not need.specifier
 
 
 class StackWheels:

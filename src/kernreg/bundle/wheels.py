@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 
+from kernreg.bundle.host import HostPackages
 from kernreg.config.library import Library
 from kernreg.config.workspace import PACKAGE
-from kernreg.environment.closure import Markers, markers_for
+from kernreg.environment.closure import Markers, applying, markers_for, name_of
 from kernreg.environment.declared import declared_stack
 from kernreg.environment.distributions import fetch_source, wheel_for
 from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError
+from kernreg.history.remote_wheel import metadata_in
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import contents
@@ -76,16 +78,26 @@ def download_alone(wheel: str, target: Target, folder: Path, wanted: str) -> Non
 
 
 def download_requirements(
-    requirements: Iterable[Requirement], host_has: Iterable[str], target: Target, folder: Path
+    requirements: Iterable[Requirement], host: HostPackages, target: Target, folder: Path
 ) -> None:
-    """Download requirements and all that they need, less what the host is known to have."""
-    left_out = {canonicalize_name(name) for name in (*TORCH_STACK, *host_has)}
-    needs = [str(need) for need in requirements if canonicalize_name(need.name) not in left_out]
-    if needs:
-        pip("download", *target.pip_options(), "-d", folder, *needs, wanted=", ".join(needs))
-        for wheel in folder.glob("*.whl"):
-            if parse_wheel_filename(wheel.name)[0] in left_out:
-                wheel.unlink()
+    """Download requirements and all that they need, less what the host has in a fit version."""
+
+    def lacks(need: Requirement) -> bool:
+        return name_of(need) not in TORCH_STACK and not host.may_meet(need)
+
+    if not (needs := list(filter(lacks, requirements))):
+        return
+    names = list(map(str, needs))
+    with cleanup.scratch() as scratch:
+        pip("download", *target.pip_options(), "-d", scratch, *names, wanted=", ".join(names))
+        found = {path: parse_wheel_filename(path.name)[0] for path in scratch.glob("*.whl")}
+        for path in found:
+            with zipfile.ZipFile(path) as wheel:
+                needs += applying(metadata_in(wheel).requires or (), target.markers)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path, name in found.items():
+            if any(lacks(need) for need in (Requirement(name), *needs) if name_of(need) == name):
+                shutil.move(path, folder / path.name)
 
 
 def own_requirements() -> list[Requirement]:

@@ -4,7 +4,7 @@ import argparse
 import shlex
 
 from kernreg.bundle.build import Order, build_bundle
-from kernreg.bundle.stacks import HostPackages
+from kernreg.bundle.host import HostPackages
 from kernreg.bundle.wheels import Target
 from kernreg.cli.arguments import conclude, described, here, selection
 from kernreg.jobs.merge import merge_results
