@@ -191,3 +191,9 @@ def test_each_torch_ran_on_its_own_libraries_and_brings_tritons_regression(regre
     worse, _ = regressions("torch", "-b", "MultiHead.track_gpu")
     assert worse["conditions"]["triton"] == ["3.6.0", "3.7.1"]
     assert "torch" not in worse["conditions"]
+
+
+def test_advice_on_a_history_from_source_keeps_to_that_build(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    assert main(["compare", "vllm", "0.34.0", "0.35.0"]) == 0
+    assert "`kernreg run vllm 0.34.0,0.35.0 --build source`" in capsys.readouterr().out

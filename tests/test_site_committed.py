@@ -90,7 +90,9 @@ def test_the_front_page_is_small_and_gives_each_librarys_state(page, site):
     assert len(states) == 9
     assert "Stack: triton 3.6.0 on 2.11.0; triton 3.8.0 on" in states["torch"][1]
     assert states["vllm"][0] == "0.35.0"
-    verdict, coverage, stack = states["vllm"][1].splitlines()
+    verdict, coverage, stack, unmeasured = states["vllm"][1].splitlines()
+    assert unmeasured.startswith("Never measured: attention.Decode")
+    assert "6 shapes of sglang.decode_attention.Grouped" in states["torch"][1]
     assert stack == "Stack: torch 2.11.0+cu130 and triton 3.6.0."
     assert verdict == "No open regression in what is measured"
     assert all(words in coverage for words in ("CUDA AWQ", "on 8 of 21 releases"))
@@ -144,8 +146,9 @@ def test_the_address_holds_the_choice_and_says_what_it_lacks(page, site):
     page.locator("[data-verdict=better] a").first.click()
     expect(page.locator("#step h2")).to_contain_text("0.20.0 → 0.35.0")
     page.get_by_label("Metric").select_option(label="wall time")
+    expect(page.locator("pre")).to_contain_text(r"time_call\b' --build source")
     page.locator("[name=machine]").select_option(label="NVIDIA-H200 (py3.12-trace)")
-    expect(page.locator("pre")).to_contain_text(r"time_call\b' --build wheel")
+    expect(page.locator("pre")).to_have_text(re.compile(r"run vllm 0.35.0 .*time_call\\b'$"))
     expect(page.locator("[data-machine]:visible .remark").first).not_to_contain_text("source")
     open_page(page, site, f"{DECODE}?version=9.9")
     expect(page.get_by_role("alert")).to_contain_text("no results for “9.9”")

@@ -1,5 +1,7 @@
 """Attention over a KV cache. Requests lie end to end, and a token's heads lie together."""
 
+from __future__ import annotations  # or listing the workloads would import torch
+
 import math
 from typing import NamedTuple
 

@@ -106,9 +106,11 @@ def stored(
 ) -> Judged:
     store, wanted = Store.of(library), matcher(args.bench)
     catalog = store.claim(described(library, caveats))
-    words = [library.name, ",".join(each.label for each in revisions), *repo_option(library)]
-    words += library.overrides.options() + library.shaping.options
-    run = f"`kernreg run {shlex.join(words)}`"
+
+    def run(options: Sequence[str]) -> str:
+        words = [library.name, ",".join(each.label for each in revisions), *options]
+        return f"`kernreg run {shlex.join(words)}`"
+
     timelines = stored_timelines(library, store)
     caveats.add(store.caveats())
     pairs, places, acknowledgements = {}, [], read_acknowledgements(library.acknowledged)
@@ -125,15 +127,16 @@ def stored(
                 series.overrides == library.overrides
                 and base.measurements.keys() & head.measurements.keys()
             ):
-                pairs[timeline] = comparable(timeline, base, head, run)
-                caveats.notes += left_out(timeline, base, head, wanted, run)
+                pairs[timeline] = comparable(timeline, base, head, run(timeline.options))
+                caveats.notes += left_out(timeline, base, head, wanted, run(timeline.options))
     if not (pairs or caveats.doubts):
         others = any(t.series and t.series.overrides != library.overrides for t in timelines)
         hint = " --with chooses among the stored stacks." * others
+        asked = (*repo_option(library), *library.overrides.options(), *library.shaping.options)
         raise NotStored(
             f"No case is stored for both {revisions[0]} and {revisions[1]} with one machine, "
             f"timer, build and stack, and kernreg does not compare across those. Stored: "
-            f"{'; '.join(places) or 'neither'}. Add --measure, or run {run}.{hint}"
+            f"{'; '.join(places) or 'neither'}. Add --measure, or run {run(asked)}.{hint}"
         )
 
     tests = sum(len(head.measurements) for _, head in pairs.values())

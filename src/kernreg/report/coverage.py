@@ -1,6 +1,8 @@
 """What a report covers, and what it leaves out."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import starmap
 
 from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
@@ -13,7 +15,7 @@ from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.compare import require_sound
 from kernreg.verdict.findings import findings_in
 
-_MOST_NAMES = 6
+_MOST_NAMES, _MOST_SHAPES = 6, 3
 
 
 def covered(timeline: Timeline, cases: Iterable[Case], title: Callable[[str], str] = str) -> str:
@@ -79,13 +81,20 @@ def unmeasured(timeline: Timeline, cases: Iterable[Case], wanted: Callable[[Case
     """The workloads' shapes that none of these cases has. A workload with none goes by its name."""
     have = {Case(case.workload, case.params) for case in cases}
     begun = {shape.benchmark for shape in have}
-    lacking: dict[str, None] = {}
+    lacking: dict[str, dict[Case, None]] = defaultdict(dict)
     for benchmark, definition in timeline.definitions.items():
         workload = Case(benchmark).workload
         for params in definition.shapes:
             if (shape := Case(workload, params)) not in have and wanted(Case(benchmark, params)):
-                lacking[str(shape) if workload in begun else workload] = None
-    return some(lacking, _MOST_NAMES)
+                lacking[workload][shape] = None
+
+    def named(workload: str, shapes: Collection[Case]) -> str:
+        if workload not in begun:
+            return workload
+        many = f"{len(shapes)} shapes of {workload}"
+        return many if len(shapes) > _MOST_SHAPES else ", ".join(map(str, shapes))
+
+    return some(starmap(named, lacking.items()), _MOST_NAMES)
 
 
 def comparable(timeline: Timeline, base: Record, head: Record, run: str) -> tuple[Record, Record]:
