@@ -11,9 +11,8 @@ import torch
 from torch.nn import functional
 
 from kernreg import WrongOutput
+from kernreg.model.measurement import Outcome
 from kernreg.worker.checks import distribution
-from kernreg.worker.checks.outputs import parts_of
-from kernreg.worker.checks.tolerance import Tolerance, verify
 from support import workloads_of
 
 CHECKS = []
@@ -212,21 +211,25 @@ def conv1d(w, fault):
     return functional.silu(out), seen[:, -3:]
 
 
-def check(workload, shape, kernel, fault):
-    expected = parts_of(workload.reference(*shape))
-    output = parts_of(workload.interpret(kernel(workload, fault)))
-    verify(output, expected, Tolerance.of(workload))
-
-
 @pytest.mark.parametrize(("name", "shape", "kernel", "fault"), CHECKS)
-def test_the_check(name, shape, kernel, fault):
-    workload = operation(name, shape)
+def test_a_workers_check(take, name, shape, kernel, fault):
+    workloads_of("torch")
+    source = f"""
+        from common.ops import {name.partition(".")[0]}
+        from kernreg import Cases
+        from {__name__} import {kernel.__name__} as kernel
+
+        class W({name}):
+            device, params, presets = "cpu", Cases([{shape}]), {{}}
+            def bind(self, _):
+                return lambda: kernel(self, {fault!r})
+    """
+    answer = take(source, shape=tuple(map(repr, shape)), metrics=("track_error",))
     if fault:
-        with pytest.raises(WrongOutput):
-            check(workload, shape, kernel, fault)
+        assert answer.outcome is Outcome.WRONG, answer
     else:
-        check(workload, shape, kernel, fault)
-        assert workload.facts(*shape)[workload.traffic] > 0
+        assert "track_error" in answer.values, answer
+        assert min(answer.facts.values()) > 0
 
 
 @pytest.mark.parametrize(("top_k", "top_p"), [(50, None), (None, 0.9), (50, 0.9)])
