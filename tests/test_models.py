@@ -83,6 +83,18 @@ def test_a_model_with_no_preset_is_measured_and_the_rest_is_left_as_it_was(bench
 
     (row,) = bench.json("kernreg", "regressions", "toy", *MODEL, "--format", "json", status=1)
     assert shlex.split(row["reproduce"])[-4:] == list(MODEL)
+    assert "failed" not in bench("asv", "run", "-b", "Heads.time", "HEAD^!")
+
+
+def test_other_values_leave_the_cases_that_a_version_lists_as_they_are(bench):
+    bench.edit("Cases([(7, 1)])", "Cases(lambda: [(7, 6)])")
+    bench.edit('{"llama-3.1-8b": 1, "llama-3.1-70b": 4}', "{}")
+    run = (*RUN[:3], "--no-publish", "-b", "Heads.time")
+    bench(*run)
+    before = bench.records()["1.1"].measurements
+    bench(*run, "--param", "tokens=9", "--force")
+    assert before.items() < bench.records()["1.1"].measurements.items()
+    assert shown(bench, "--param", "tokens=9") == {("Heads", 9, 6)}
 
 
 def test_each_command_keeps_to_the_shapes_that_are_asked_for(bench):
@@ -102,13 +114,16 @@ def test_each_command_keeps_to_the_shapes_that_are_asked_for(bench):
     assert "--param heads=6" in bench(*bisect, status=1)
 
     # No plain run measures that model again, unless the library lists it.
-    assert "etired" in bench("kernreg", "regressions", "toy")
+    (retired,) = bench.json("kernreg", "regressions", "toy", "--format", "json")
+    again = bench.json(*shlex.split(retired["reproduce"]), "--format", "json", status=1)
+    assert (retired["retired"], shapes(again)) == (True, {("Heads", 2, 6)})
     with (bench.root / "benchmarks/toy/library.toml").open("a") as settings:
         settings.write('\n[models]\n"../../my model" = 4')
     assert "ops.Heads(2, 6)" in bench("kernreg", "regressions", "toy", status=1)
 
 
 def test_list_says_how_it_read_the_model_and_what_does_not_apply(bench):
+    bench.edit("requires", "params.heads = [32]\nrequires", "library.toml")
     said = bench("kernreg", "list", *MODEL)
     assert "heads=6, kv_heads=1, head_dim=128" in said
     assert "tokens 2, heads 6" in said
@@ -123,6 +138,7 @@ def test_list_says_how_it_read_the_model_and_what_does_not_apply(bench):
         (["--model", "asv.conf.json"], "no hidden_size"),
         (["--model", "benchmarks/toy/library.toml"], "line 1"),
         (["--model", "my model", "--tp", "5"], "24 cannot be split over 5"),
+        (["--model", "~nobody-here/x"], "Nothing is downloaded"),
         (["--tp", "2"], "Add --model"),
         (["--param", "token=1"], "tokens?"),
         (["--param", "tokens"], "tokens=1,256"),

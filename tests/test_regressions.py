@@ -204,3 +204,5 @@ def test_a_small_step_needs_more_in_a_large_history_unless_its_code_changed(stor
     for options in ([], ["-b", r"\((8|64)\)"]):
         rows = stored.rows("regressions", *options, status=1)
         assert [row["params"] for row in rows] == [{"n": "64"}]
+    stored.bench.edit("format = 1", "format = 1\nparams.n = [8, 64]", "library.toml")
+    assert len(stored.changes(status=1)) == 2

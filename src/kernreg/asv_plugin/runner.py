@@ -105,7 +105,8 @@ def _grid(benchmark: Mapping[str, Any]) -> list[Case]:
 
 
 def _show(results: Any, benchmark: Mapping[str, Any], measured: Mapping[Case, Measurement]) -> None:
-    cells = [measured.get(case) for case in _grid(benchmark)]
+    grid, listed = _grid(benchmark), set(map(tuple, benchmark.get("cases", ())))
+    cells = [measured.get(case) for case in grid]
     failed = any(cell and cell.outcome in (Outcome.FAILED, Outcome.WRONG) for cell in cells)
     result = runner.BenchmarkResult(
         result=[asv_value(cell) for cell in cells],
@@ -115,7 +116,9 @@ def _show(results: Any, benchmark: Mapping[str, Any], measured: Mapping[Case, Me
         stderr="",
         profile=None,
     )
-    selected = [index for index, cell in enumerate(cells) if cell]
+    # Left to asv, a hole in the grid would show as failed once other shapes are stored.
+    holes = {case for case in grid if listed and case.params not in listed}
+    selected = [index for index, case in enumerate(grid) if case in measured or case in holes]
     results.add_result(benchmark, result, record_samples=True, selected_idx=selected)
     log.step()
     if any(cell and cell.outcome is not Outcome.SKIPPED for cell in cells):

@@ -23,7 +23,7 @@ def shaped(library: Library, args: argparse.Namespace) -> Library:
     params: dict[str, list[Any]] = {}
     for name, values in map(parameter, args.params):
         own = params.setdefault(name, [])
-        own += (value for value in values if value not in own)
+        own += (value for value in values if repr(value) not in map(repr, own))
     given = [("--model", args.model), ("--tp", args.tp), *(("--param", p) for p in args.params)]
     options = tuple(str(word) for pair in given if pair[1] for word in pair)
     return replace(library, shaping=Shaping(model, params, options))

@@ -14,7 +14,7 @@ from kernreg.text import clipped
 
 def read_model(name: str, tp: int, folder: Path = Path()) -> Model:
     """A path starts at `folder`. It may be that of the model's own folder."""
-    config = PRESETS.get(name.lower()) or _config(name, folder / Path(name).expanduser())
+    config = PRESETS.get(name.lower()) or _config(name, folder / name)
     try:
         return Model.of(name, config, tp)
     except ValueError as error:

@@ -19,6 +19,7 @@ from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import Gpu
 from kernreg.model.specs import WorkloadSpec
 from kernreg.worker.messages import Borrowed, Describe, Import, Problem, Suite
+from kernreg.worker.shapes import name_of
 
 _IMPORT_TIMEOUT = "KERNREG_IMPORT_TIMEOUT"
 
@@ -47,7 +48,7 @@ def discover(
     known = {name for spec in specs for name in spec.param_names}
     if not problems and (name := min(suite.params.keys() - known, default="")):
         place = "--param"
-        if name in library.params:
+        if name not in library.shaping.params:
             place = f"{library.settings}, line {line_of(library.settings, name)}"
         raise KernregError(
             f"Fix {place}: it sets the parameter {name!r}, which no workload has."
@@ -60,7 +61,9 @@ def catalog_of(
     library: Library, specs: Iterable[WorkloadSpec], problems: Mapping[str, Problem]
 ) -> Catalog:
     said = {m: f"Fix the workloads of {library.name}: {p.reason}" for m, p in problems.items()}
-    return Catalog(library.name, {spec.name: spec for spec in specs}, said, bool(library.shaping))
+    asked = {name: list(map(name_of, values)) for name, values in library.shaping.params.items()}
+    workloads = {spec.name: spec for spec in specs}
+    return Catalog(library.name, workloads, said, bool(library.shaping), asked)
 
 
 def describe(
@@ -107,7 +110,8 @@ def suite_of(library: Library) -> Suite:
         Borrowed(lender.folder.name, lender.suite, modules, revision.short_name)
         for lender, revision, modules in library.lenders
     )
-    own = Suite(library.suite, {**library.params, **library.shaping.params}, library.common)
+    params = {**({} if library.shaping.model else library.params), **library.shaping.params}
+    own = Suite(library.suite, params, library.common)
     for each in borrowed:
         if each.name in own.modules:
             raise KernregError(

@@ -1,5 +1,6 @@
 """A library's workloads and cases, and which of them this machine can run."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,8 @@ class Catalog:
     """For each module that does not import, or workload that lists no case, a sentence on why."""
     narrowed: bool = False
     """Its shapes are those of one command, which has no interest in any other."""
+    asked: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The names of the values which that command gives to some parameters."""
 
     def cases(self) -> Iterator[Case]:
         for spec in self.workloads.values():
@@ -49,7 +52,9 @@ class Catalog:
         for case in cases if shapes else ():
             spec = self.workloads.get(case.workload)
             if spec and spec.per_version and len(case.params) == len(spec.param_names):
-                shapes[spec.name][case.params] = None
+                named = zip(spec.param_names, case.params, strict=True)
+                axes = (self.asked.get(name, [value]) for name, value in named)
+                shapes[spec.name] |= dict.fromkeys(itertools.product(*axes))
         grown = {n: replace(self.workloads[n], shapes=tuple(own)) for n, own in shapes.items()}
         return replace(self, workloads={**self.workloads, **grown})
 

@@ -86,7 +86,7 @@ class Timeline:
     awaited: frozenset[Case] = frozenset()
     """Of its cases, those that another version has, and has not measured on anything newer."""
     families: Mapping[bool, int] = field(default_factory=dict)
-    """How many of the library's cases have a history, by `code_changes`. `only` keeps the count."""
+    """How many present cases have a history, by `code_changes`. `only` keeps the count."""
 
     @cached_property
     def revisions(self) -> list[Revision]:

@@ -155,6 +155,8 @@ def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> 
     words = measuring(timeline, before.short_name if before else "", after.short_name, names)
     words += before.overrides.options("--base-with") if before else ()
     words += after.overrides.options("--head-with")
+    if timeline.retires(change.case) and not (timeline.plain or timeline.unclaimed):
+        words += (f"--param={n}={value}" for n, value in timeline.params_of(change.case).items())
     return printable(shlex.join(words))
 
 

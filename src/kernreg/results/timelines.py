@@ -46,7 +46,7 @@ def stored_timelines(
     file is read again if its details are asked for.
     """
     stored, definitions = store.benchmarks.stored(), store.benchmarks.present()
-    if store.paths() and not stored:
+    if store.paths() and not store.benchmarks.path.exists():
         raise KernregError(
             f"{store.folder} has no benchmarks.json. Restore it, or have "
             f"`kernreg run {library.name}` write it."
@@ -72,8 +72,12 @@ def stored_timelines(
 
     order, home = sorted(revisions, key=ranking(commits)), commits[-1].home if commits else ""
     places, timelines = {revision.name: at for at, revision in enumerate(order)}, []
-    every = (track for own in tracks.values() for track in own.values())
-    families = Counter(code_changes(track) for track in every if _can_step(track))
+    families = Counter(
+        code_changes(track)
+        for (_, part), own in tracks.items()
+        for case, track in own.items()
+        if not part and definitions[case.benchmark].still_has(case.params) and _can_step(track)
+    )
     for (series, part), own in tracks.items():
         if part and not own:  # the command is about other shapes
             continue

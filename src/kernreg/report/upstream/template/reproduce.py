@@ -24,7 +24,7 @@ import torch
 PROCESSES, INPUT_SETS, CALLS_ON_EACH = 3, 10, 10
 SCRATCH = tempfile.TemporaryDirectory()
 Skip, WrongOutput = NotImplementedError, AssertionError
-Budget = Gpu = Sampling = lambda *arguments, **keywords: None
+Budget = Gpu = Model = Sampling = lambda *arguments, **keywords: None
 
 
 class Cases:
