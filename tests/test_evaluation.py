@@ -110,6 +110,7 @@ def test_asv_and_kernreg_read_the_made_up_project_alike(tmp_path):
     assert project.kernreg()[0] == project.asv() == [Step(series=1, at=5)]
 
 
+@pytest.mark.real
 def test_the_timers_kernels_join_sglangs_attention_and_replace_none_of_its_files(tmp_path):
     sglang, more = Workspace(ROOT).library("sglang"), ROOT / "evaluation/timer/kernels.py"
     copy = attention_only(sglang, tmp_path, more)
