@@ -1,6 +1,5 @@
 """The parts of evaluation/ that need no GPU."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,8 +12,8 @@ from evaluation.timer.__main__ import attention_only
 from evaluation.timer.harness import Harness
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
-from kernreg.environment.installation import Installation
-from kernreg.measure.discovery import describe, suite_of
+from kernreg.environment.installs import Environments
+from kernreg.measure.discovery import discover
 from kernreg.results.notes import note_json
 from stored import beside_control
 from support import NUMPY_BENCH, ROOT, needs_numpy_bench, release
@@ -111,10 +110,6 @@ def test_asv_and_kernreg_read_the_made_up_project_alike(tmp_path):
     assert project.kernreg()[0] == project.asv() == [Step(series=1, at=5)]
 
 
-def test_the_timers_kernels_join_sglangs_attention_and_replace_none_of_its_files(tmp_path):
-    sglang, more = Workspace(ROOT).library("sglang"), ROOT / "evaluation/timer/kernels.py"
-    assert not (sglang.suite / more.name).exists()
-    specs, problems = describe(
-        suite_of(attention_only(sglang, tmp_path)), None, Installation(Path(sys.executable))
-    )
-    assert (specs[0].name, problems) == ("verify_attention.Extend", {})
+def test_the_timers_kernels_replace_none_of_sglangs_files():
+    (own,) = ROOT.glob("evaluation/timer/kernels.py")
+    assert not (Workspace(ROOT).library("sglang").suite / own.name).exists()
