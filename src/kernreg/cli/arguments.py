@@ -2,10 +2,11 @@
 
 import argparse
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from kernreg.asv_plugin.commands import project_name
-from kernreg.cli.shaping import shaped
+from kernreg.cli.shaping import shaped, shaping_of
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
@@ -59,12 +60,12 @@ def named_or_all(workspace: Workspace, args: argparse.Namespace, caveats: Caveat
         return [shaped(workspace.library(args.library), args)]
     if args.params:
         raise KernregError("Each library has parameters of its own. Name one, or drop --param.")
-    libraries = []
+    libraries, shaping = [], shaping_of(args)
     caveats.notes += orphans(workspace).values()
     for each in workspace.library_names():
         with caveats.going_on():
-            libraries.append(workspace.library(each))
-    return [shaped(each, args) for each in libraries]
+            libraries.append(replace(workspace.library(each), shaping=shaping))
+    return libraries
 
 
 def described(library: Library, caveats: Caveats) -> Catalog:

@@ -17,6 +17,10 @@ _FLAGS = {"true": True, "false": False}
 
 
 def shaped(library: Library, args: argparse.Namespace) -> Library:
+    return replace(library, shaping=shaping_of(args))
+
+
+def shaping_of(args: argparse.Namespace) -> Shaping:
     if args.tp and args.model is None:
         raise KernregError("--tp splits a model over GPUs. Add --model, or drop it.")
     model = None if args.model is None else read_model(args.model, args.tp or 1)
@@ -26,7 +30,7 @@ def shaped(library: Library, args: argparse.Namespace) -> Library:
         own += (value for value in values if repr(value) not in map(repr, own))
     given = [("--model", args.model), ("--tp", args.tp), *(("--param", p) for p in args.params)]
     options = tuple(str(word) for pair in given if pair[1] for word in pair)
-    return replace(library, shaping=Shaping(model, params, options))
+    return Shaping(model, params, options)
 
 
 def parameter(text: str) -> tuple[str, list[Any]]:

@@ -316,6 +316,10 @@ class Library:
         return self.overrides.replaced | self.distributions.intersection(STACK)
 
     @property
+    def may_replace_torch(self) -> bool:
+        return self.overrides.pinned or "torch" in self.replaced()
+
+    @property
     def build_tools(self) -> tuple[Requirement, ...]:
         return self.recipe.build_requires if self.recipe else ()
 

@@ -21,9 +21,8 @@ class Pairs:
         self, session: Session, ends: Sequence[Revision], patterns: Sequence[str], rounds: int
     ) -> None:
         self.session, self._rounds = session, rounds
-        session.torch_varies |= any(
-            e.overrides.pinned or "torch" in e.overrides.names for e in ends
-        )
+        sides = (session.library.overridden(end.overrides) for end in ends)
+        session.torch_varies |= any(side.may_replace_torch for side in sides)
         session.announce(ends)
         session.list_cases(ends)
         catalog = session.catalog

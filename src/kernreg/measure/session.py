@@ -50,7 +50,7 @@ class Session:
         self.library, self.machine, self.progress = library, machine, progress
         self.quick = False
         """Take one sample of each case."""
-        self.torch_varies = library.overrides.pinned or "torch" in library.replaced()
+        self.torch_varies = library.may_replace_torch
         """Each reference of one revision is then computed once, and serves every torch."""
         self._cache = trees.cache if trees else Workspace.of(library).cache
         self._environments = Environments(self._cache, progress, machine.gpu, trees)

@@ -39,10 +39,11 @@ class Report:
         cases = covered(timeline, judged if self.compares else with_values(timeline))
         if not cases:
             return ""
-        stacks = at_both_ends(timeline)
         if self.compares:
             ends = filter(None, (findings[0].lead.then, findings[0].lead.now))
             stacks = {e.revision: stack_of(e.revision, timeline.series, e.details()) for e in ends}
+        else:
+            stacks = at_both_ends(timeline)
         return f"Measured: {cases}, and nothing else. {stack_line(stacks)}".rstrip()
 
     def tally(self, timeline: Timeline, findings: Sequence[Finding]) -> str:

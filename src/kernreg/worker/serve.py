@@ -53,9 +53,7 @@ def answer(request: _Request) -> object:
                     recorder.start()
                 torch.set_grad_enabled(False)
                 (workload := load_workload(suite, name))().load()
-                return tuple(
-                    shapes_of(workload, suite) if per_version(workload, request.suite) else ()
-                )
+                return tuple(shapes_of(workload, suite) if per_version(workload, suite) else ())
             case Start():
                 return _start(request)
             case Take():
