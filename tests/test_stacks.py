@@ -131,7 +131,7 @@ def test_a_bundle_takes_only_the_wheels_that_the_host_lacks(machine, tmp_path):
 def test_a_bundle_brings_a_requirement_that_the_host_has_in_another_version(
     machine, tmp_path, host, packed
 ):
-    make_wheel(machine / "wheels", "top", 1, {}, ["under<2", "fine"])
+    make_wheel(machine / "wheels", "top", 1, {}, ["under<2", "fine", "torch==2"])
     for name, version in (("under", 1), ("fine", 2)):
         make_wheel(machine / "wheels", name, version, {})
     target = Target("3.12", "x86_64", 35)

@@ -90,14 +90,19 @@ def download_requirements(
     names = list(map(str, needs))
     with cleanup.scratch() as scratch:
         pip("download", *target.pip_options(), "-d", scratch, *names, wanted=", ".join(names))
-        found = {path: parse_wheel_filename(path.name)[0] for path in scratch.glob("*.whl")}
-        for path in found:
-            with zipfile.ZipFile(path) as wheel:
-                needs += applying(metadata_in(wheel).requires or (), target.markers)
+        found = {str(parse_wheel_filename(path.name)[0]): path for path in scratch.glob("*.whl")}
         folder.mkdir(parents=True, exist_ok=True)
-        for path, name in found.items():
-            if any(lacks(need) for need in (Requirement(name), *needs) if name_of(need) == name):
-                shutil.move(path, folder / path.name)
+        # What only the host's own packages require stays behind, such as another torch's cuDNN.
+        followed = set()
+        while needs:
+            need = needs.pop()
+            if need not in followed and lacks(need) and (path := found.get(name_of(need))):
+                followed.add(need)
+                with zipfile.ZipFile(path) as wheel:
+                    own = metadata_in(wheel).requires or ()
+                needs += applying(own, target.markers, {"", *need.extras})
+        for name in set(map(name_of, followed)):
+            shutil.move(found[name], folder / found[name].name)
 
 
 def own_requirements() -> list[Requirement]:
