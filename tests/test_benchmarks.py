@@ -88,25 +88,35 @@ def test_no_library_reports_usage_and_only_nunchaku_may_download(tmp_path):
     assert envs["flashinfer"]["FLASHINFER_NO_DOWNLOAD"] == "1"
 
 
-def test_flashinfers_modules_are_added_to_a_wheel_that_pip_prefers(tmp_path):
+@pytest.mark.parametrize(("options", "kept"), [([], 4), (["--lean"], 3)])
+def test_flashinfers_modules_are_added_to_a_wheel_that_pip_prefers(tmp_path, options, kept):
     """The real compilation takes minutes, so a stand-in writes each module's arguments."""
     source = """
         import os, pathlib, sys, unittest.mock
         __version__ = "0.6.3"
         prefill = norm = activation = rope = jit = sampling = gdn_prefill = sys.modules[__name__]
+        core = jit
+        names = ["binding", *(f"batch_prefill_paged_sm90_kernel_mask_{n}" for n in "012")]
+
+        def generate_ninja_build_for_op(sources):
+            return len(sources)
 
         def __getattr__(name):
             def compile(*arguments):
                 module = pathlib.Path(os.environ["FLASHINFER_WORKSPACE_BASE"], name, f"{name}.so")
                 module.parent.mkdir(parents=True, exist_ok=True)
                 module.write_text(repr(arguments))
+                if arguments[:1] + arguments[5:6] == ("fa3", 128):
+                    count = generate_ninja_build_for_op(sources=list(map(pathlib.Path, names)))
+                    pathlib.Path("files").write_text(str(count))
                 return unittest.mock.Mock()
             return compile
     """
     files = {"flashinfer/__init__.py": source, "tvm_ffi.py": "", "torch.py": "bfloat16 = int32 = 0"}
     make_wheel(tmp_path, "flashinfer_python", "0.6.3", files)
     script, bench = ROOT / "benchmarks/flashinfer/precompile.py", Bench(tmp_path)
-    bench(sys.executable, script, "9.0a", "compiled", *tmp_path.glob("*.whl"))
+    bench(sys.executable, script, "9.0a", "compiled", *tmp_path.glob("*.whl"), *options)
+    assert (tmp_path / "files").read_text() == str(kept)
 
     folders = ("--no-index", "-f", "compiled", "-f", ".")
     bench(sys.executable, "-m", "pip", "install", *folders, "-t", "site", "flashinfer-python")
@@ -123,10 +133,10 @@ def test_the_support_table_names_every_workload():
             assert f"`{module}`" in rows if lender else f"`{module}.{name}`" in rows, library
 
 
-@pytest.mark.parametrize("name", ["layers.RmsNorm", "token_cat.Nvfp4"])
+@pytest.mark.parametrize("name", ["layers.SiluAndMul", "token_cat.Nvfp4"])
 def test_flashinfer_never_sees_the_hosts_compiled_kernels(name, tmp_path, monkeypatch):
     looks = "import importlib.util\nassert not importlib.util.find_spec('flashinfer_jit_cache')"
-    (tmp_path / "flashinfer.py").write_text(f"{looks}\nfp4_quantize = len")
+    (tmp_path / "flashinfer.py").write_text(f"{looks}\nfp4_quantize = silu_and_mul = len")
     (tmp_path / "flashinfer_jit_cache.py").touch()
     monkeypatch.syspath_prepend(tmp_path)
     workload = workloads_of("flashinfer")[name]()

@@ -117,10 +117,11 @@ def test_a_faulty_kernel_is_wrong_and_gets_no_time(traced, kind):
     assert ("relative error" if kind == "wrong_values" else "unwritten") in cases[0].reason
 
 
-def test_the_first_run_stores_the_peak_bandwidth(bench):
+def test_the_first_run_stores_the_peaks(bench):
     machine = Machine.detect()
-    peak = read_peaks(bench.root / "results/peaks.json")[machine.name]
-    assert 0.6 < peak / machine.card.rated_bandwidth() <= 1
+    peaks = read_peaks(bench.root / "results/peaks.json")[machine.name]
+    assert 0.6 < peaks["bytes"] / machine.card.rated_bandwidth() <= 1
+    assert peaks["bfloat16"] > 10 * peaks["bytes"]
 
 
 def test_an_illegal_access_costs_one_case(traced):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from kernreg.environment.installation import Installation
+from kernreg.environment.machine import usable_cores
 from kernreg.measure.discovery import describe
 from kernreg.model.measurement import Outcome
 from kernreg.worker.messages import Suite
@@ -66,6 +67,21 @@ def test_two_releases_compile_at_once_before_any_is_timed(tmp_path, program):
     # Each of the two makes its second checked call without waiting for the other.
     assert calls[2][1] > max(one[2], other[2])
     assert all(measured(each, "Double.time_call").value < 0.1 for each in bench.records().values())
+
+
+@pytest.mark.real
+@pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
+def test_neighbours_take_turns_and_one_that_does_not_install_fails_alone(tmp_path):
+    again = "\n    class Again(Double): pass"
+    noting = {v: {"toy.py": LIBRARY.replace('"call"', f'"{v}"')} for v in "123"}
+    bench = Bench.with_toy(tmp_path, WORKLOADS + again, noting | {"4": None}, SETTINGS)
+    bench("kernreg", "run", "1,2,3,4", "-b", "time_call", status=2)
+    outcomes = [measured(each, "Again.time_call").outcome for each in bench.records().values()]
+    assert outcomes == [Outcome.OK] * 3 + [Outcome.FAILED]
+    lines = map(str.split, (tmp_path / "home/log").read_text().splitlines())
+    runs = itertools.groupby(kind for kind, *_ in lines)
+    timed = [kind for kind, calls in runs if len(list(calls)) >= 10 and kind in "12"]
+    assert timed == ["1", "2", "1", "2"]
 
 
 @pytest.mark.parametrize("chosen", ["1", "1,2"])

@@ -44,41 +44,6 @@ def test_awq(name, shape):
         assert output[row, 8 * column + j] == struct.unpack("e", struct.pack("e", exact))[0]
 
 
-def test_paged_decode():
-    shape = ([3, 10], 4, 2, 8, 4)
-    workload = on_cpu("flashinfer", "decode.Paged", shape)
-    starts, table, last, *_ = workload.plan
-    for sequence in range(3):
-        pages = table[starts[sequence] : starts[sequence + 1]]
-        length = 4 * (len(pages) - 1) + last[sequence]
-        k, v = (
-            torch.cat([workload.cache[page, kind] for page in pages])[:length] for kind in (0, 1)
-        )
-        qkv = (x.float().transpose(0, 1) for x in (workload.q[[sequence]], k, v))
-        expected = functional.scaled_dot_product_attention(*qkv, enable_gqa=True)
-        assert length == 10
-        torch.testing.assert_close(workload.reference(*shape)[sequence], expected[:, 0])
-
-
-def test_norm_gate_and_rope():
-    norm = on_cpu("flashinfer", "layers.RmsNorm", (3, 16))
-    expected = functional.rms_norm(norm.x.float(), [16], norm.weight.float(), 1e-6)
-    torch.testing.assert_close(norm.reference(), expected)
-
-    gate = on_cpu("flashinfer", "layers.SiluAndMul", (3, 16))
-    expected = functional.silu(gate.x[:, :16].float()) * gate.x[:, 16:]
-    torch.testing.assert_close(gate.reference(), expected)
-
-    rope = on_cpu("flashinfer", "layers.Rope", (3, 2, 1, 8))
-    for given, turned in zip((rope.q, rope.k), rope.reference(3, 2, 1, 8), strict=True):
-        for token, pair in itertools.product(range(3), range(4)):
-            angle = int(rope.positions[token]) / 1e4 ** (pair / 4)
-            x, y = given[token, 0, pair::4].tolist()
-            cos, sin = math.cos(angle), math.sin(angle)
-            expected = [x * cos - y * sin, y * cos + x * sin]
-            assert turned[token, 0, pair::4].tolist() == pytest.approx(expected)
-
-
 def test_turboquants_quality_figures():
     quality = workloads_of("lmcache")["turboquant.Encode"].facts.__globals__["quality"]
     original = torch.randn(2, 3, 8, 16, generator=torch.Generator().manual_seed(0)) + 1

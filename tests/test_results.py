@@ -210,8 +210,8 @@ def test_merge_has_a_size_limit(toy, monkeypatch):
 def test_peaks_travel_with_an_export_and_the_higher_one_is_kept(stored, tmp_path):
     stored.add({DEVICE: [1e-4]})
     peaks, export = tmp_path / "results/peaks.json", str(tmp_path / "results.zip")
-    add_peaks(peaks, {"box": 2e12, "other": 1e12})
+    add_peaks(peaks, {"box": {"bytes": 2e12, "float8": 1e15}, "other": {"bytes": 1e12}})
     stored("export", export, status=0)
     peaks.write_bytes(b'\xef\xbb\xbf{"format": 1,\r\n"bytes_per_second": {"other": 3e12}}')
     stored("merge", export, status=0)
-    assert read_peaks(peaks) == {"box": 2e12, "other": 3e12}
+    assert read_peaks(peaks) == {"box": {"bytes": 2e12, "float8": 1e15}, "other": {"bytes": 3e12}}

@@ -190,7 +190,7 @@ def test_the_tables_and_their_csv(page, site):
     shown, (*_, longest) = table("^split-KV")
     ours, theirs = (float(longest[f"{name} device (seconds)"]) for name in ("SplitKV", "Extend"))
     moved = 2 * 16384 * 2 * 256 * 2
-    peak = read_peaks(ROOT / "results/peaks.json")["NVIDIA-H200"]
+    peak = read_peaks(ROOT / "results/peaks.json")["NVIDIA-H200"]["bytes"]
     assert float(longest["of peak (share)"]) == pytest.approx(moved / ours / peak)
     assert shown[-1][3:5] == [f"{theirs / ours:.2f}×", f"{moved / ours / 1e9:.0f}"]
 

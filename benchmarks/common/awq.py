@@ -46,11 +46,13 @@ class _Awq(Workload):
 
 
 class OneGroup(_Awq):
+    operation = "AWQ dequantisation in one group"
     param_names = ("rows", "columns")
     params = ([128, 256, 512, 1024, 3584, 18944], [16, 32, 64, 128, 448, 576, 4736])
 
 
 class Grouped(_Awq):
+    operation = "AWQ dequantisation"
     param_names = ("rows", "columns", "group")
     params = ([3584, 18944], [448, 576, 4736], [128])
     first_calls = 0  # it compiles what OneGroup does

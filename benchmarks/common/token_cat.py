@@ -49,6 +49,7 @@ class TokenCat(Workload):
 class Nvfp4(TokenCat):
     """Concatenate, then flashinfer's fp4_quantize."""
 
+    operation = "token concatenation to NVFP4"
     output_bits = 4 + 8 / nvfp4.BLOCK
     # The kernels multiply by approximate reciprocals, so any tie may round the other way.
     tolerance = 0.04

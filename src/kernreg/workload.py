@@ -97,8 +97,12 @@ class Workload(ABC):
     budgets: ClassVar[Sequence[Budget]] = ()
     baseline: ClassVar[str] = ""
     """The workload that it is shown against: `module.Class`, or `library:module.Class`."""
+    operation: ClassVar[str] = ""
+    """What it computes. Those with the same operation and shapes are set side by side."""
     traffic: ClassVar[str] = ""
     """The fact that counts the bytes which a call must move, from which GB/s is shown."""
+    arithmetic: ClassVar[str] = ""
+    """`bfloat16` or `float8`: the peak that its fact `flops` is held against."""
 
     _trial: "Trial"
     """Attached by the worker that measures this instance."""

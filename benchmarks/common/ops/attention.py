@@ -93,6 +93,7 @@ class _Attention(Operation):
 class Decode(_Attention):
     """One new token of each request."""
 
+    operation = "decode attention"
     param_names = ("batch", "context", "heads", "kv_heads", "head_dim")
     params = Cases([(8, (1, 17, 2049, 8191), 32, 8, 128)])
     presets = DENSE | HYBRID
@@ -108,6 +109,7 @@ class Decode(_Attention):
 class LatentDecode(_Attention):
     """MLA with its projections absorbed: one KV head, whose values are the start of its keys."""
 
+    operation = "MLA decode"
     param_names = ("batch", "context", "heads", "rank", "rope_dim")
     presets = MLA
 
@@ -129,6 +131,7 @@ class LatentDecode(_Attention):
 class Prefill(_Attention):
     """Whole prompts, under a causal mask."""
 
+    operation = "prefill attention"
     param_names = ("batch", "tokens", "heads", "kv_heads", "head_dim")
     params = Cases([(4, (1, 17, 1023, 2049), 32, 8, 128)])
     presets = DENSE | HYBRID
@@ -144,6 +147,7 @@ class Prefill(_Attention):
 class Extend(_Attention):
     """New tokens after a cached prefix."""
 
+    operation = "extend attention"
     param_names = ("batch", "tokens", "prefix", "heads", "kv_heads", "head_dim")
     params = Cases([(4, (1, 17, 1023), (0, 2049), 32, 8, 128)])
     presets = DENSE
@@ -166,6 +170,7 @@ class Extend(_Attention):
 class MergeStates(Operation):
     """The attention over two halves of a context, from each half's output and log-sum-exp."""
 
+    operation = "merge of attention states"
     param_names = ("tokens", "heads", "head_dim")
     presets = DENSE
 
@@ -188,6 +193,7 @@ class MergeStates(Operation):
 class CacheWrite(Operation):
     """New keys and values go to scattered slots. The output is both caches, whole."""
 
+    operation = "KV-cache write"
     param_names = ("tokens", "kv_heads", "head_dim")
     presets = DENSE
     in_place = True

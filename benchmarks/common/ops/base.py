@@ -18,7 +18,7 @@ FP8 = "float8_e4m3fn"
 class Operation(Workload):
     """A library's subclass has `load`, which gives its kernel, and `bind`, which calls that."""
 
-    dtype = "bfloat16"
+    dtype = arithmetic = "bfloat16"
     capability = (8, 0)
     portable = False
     """The kernel is not for NVIDIA's GPUs alone."""

@@ -51,11 +51,13 @@ class _DeltaRule(Operation):
 
 
 class ChunkedDeltaRule(_DeltaRule):
+    operation = "gated delta net prefill"
     params = Cases([(3, 1001, 16, 32, 128, 128)])
     loads = ((1, 512), (1, 4096))
 
 
 class DeltaRuleStep(_DeltaRule):
+    operation = "gated delta net step"
     loads = ((1, 1), (64, 1))
 
 
@@ -65,6 +67,7 @@ class CausalConv1d(Operation):
     `x` is [request, token, channel], and `state` has the tokens before those.
     """
 
+    operation = "causal conv1d"
     param_names = ("batch", "tokens", "channels", "width")
     presets = HYBRID
     in_place = True

@@ -32,6 +32,8 @@ class _Gemm(Operation):
 class ScaledFp8(_Gemm):
     """With a scale for each row of `a`, and for each row of `b`."""
 
+    operation = "scaled FP8 GEMM"
+    arithmetic = "float8"
     codes, weight_bits = FP8, 8
     capability = (8, 9)
 
@@ -52,6 +54,7 @@ class ScaledFp8(_Gemm):
 class BlockFp8(ScaledFp8):
     """With a scale for each 128 values of a row of `a`, and for each 128 by 128 of `b`."""
 
+    operation = "block FP8 GEMM"
     presets = MLA
 
     def scale_shapes(self, m, n, k):
@@ -59,12 +62,15 @@ class BlockFp8(ScaledFp8):
 
 
 class BlockInt8(BlockFp8):
+    operation = "block int8 GEMM"
+    arithmetic = ""
     codes, capability = "int8", (8, 0)
 
 
 class W4A16(_Gemm):
     """As GPTQ has them: `b` runs from 0 to 15 about 8, with a scale for each 128 of a row."""
 
+    operation = "4-bit GEMM"
     weight_bits = 4
 
     def make(self, m, n, k):

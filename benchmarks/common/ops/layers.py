@@ -23,6 +23,7 @@ class _Norm(Operation):
 
 
 class RmsNorm(_Norm):
+    operation = "RMS norm"
     param_names = ("tokens", "hidden")
     presets = DENSE
 
@@ -60,6 +61,7 @@ class HugeRmsNorm(RmsNorm):
 class AddRmsNorm(RmsNorm):
     """`residual` gains `x`, and `x` becomes its norm. The output is the two: `x, residual`."""
 
+    operation = "fused add and RMS norm"
     in_place = True
 
     def make(self, *shape):
@@ -77,6 +79,7 @@ class AddRmsNorm(RmsNorm):
 class L2Norm(_Norm):
     """Of each head of a gated delta net's queries or keys."""
 
+    operation = "L2 norm"
     param_names = ("tokens", "heads", "head_dim")
     presets = HYBRID
 
@@ -97,6 +100,7 @@ class L2Norm(_Norm):
 class GatedRmsNorm(_Norm):
     """Of each head of a gated delta net's output. The gate comes after the norm."""
 
+    operation = "gated RMS norm"
     param_names = ("tokens", "heads", "head_dim")
     presets = HYBRID
 
@@ -119,6 +123,7 @@ class GatedRmsNorm(_Norm):
 class SiluAndMul(Operation):
     """The first half of each row gates the second."""
 
+    operation = "SiLU and multiply"
     param_names = ("tokens", "intermediate")
     presets = DENSE
 
@@ -144,6 +149,7 @@ def silu_and_mul(x):
 class Rotary(Operation):
     """In place, on the strided queries and keys of a fused projection. The output is `q, k`."""
 
+    operation = "rotary embedding"
     param_names = ("tokens", "heads", "kv_heads", "head_dim")
     presets = DENSE
     in_place = True

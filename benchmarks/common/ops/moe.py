@@ -11,6 +11,7 @@ from .quantization import LARGEST, scaled
 class FusedMoe(Operation):
     """`w1` has each expert's gate above its up projection, and `w2` its down projection."""
 
+    operation = "fused MoE"
     param_names = ("tokens", "experts", "top_k", "intermediate", "hidden")
     presets = MOE
     tolerance = 0.02  # it rounds to bf16 four times
@@ -51,6 +52,8 @@ class FusedMoe(Operation):
 class BlockFp8Moe(FusedMoe):
     """With a scale for each 128 by 128 weights. The kernel quantises the activations."""
 
+    operation = "block FP8 fused MoE"
+    arithmetic = "float8"
     presets = MOE | MLA
     capability = (8, 9)
     tolerance = 0.08  # the reference leaves the activations as they are

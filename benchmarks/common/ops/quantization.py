@@ -47,14 +47,17 @@ class _Quantize(Operation):
 
 # A kernel that multiplies by a reciprocal rounds ties otherwise, which these tolerances allow.
 class PerTokenInt8(_Quantize):
+    operation = "per-token int8 quantisation"
     codes, tolerance = "int8", (0.005, 1e-3)
 
 
 class PerTokenFp8(_Quantize):
+    operation = "per-token FP8 quantisation"
     codes, tolerance = FP8, (0.02, 1e-3)
     capability = (8, 9)
 
 
 class PerGroupFp8(PerTokenFp8):
+    operation = "per-group FP8 quantisation"
     presets = MLA
     group = 128

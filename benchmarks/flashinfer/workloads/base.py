@@ -1,12 +1,14 @@
 """What flashinfer's workloads share."""
 
+from functools import cache
 from pathlib import Path
 
 import torch
 
-from common import from_source, gpus
+from common import from_source
 from kernreg import Skip, Workload
 
+PAGE = 16
 _WORKSPACE_BYTES = 128 << 20
 
 
@@ -28,19 +30,17 @@ class _Jit(Workload):
         return torch.zeros(_WORKSPACE_BYTES, dtype=torch.uint8, device=self.device)
 
 
-class _Flashinfer(_Jit):
-    """A workload with its own inputs and reference."""
+def planned(plan, run, *inputs):
+    """Planning is what compiles, so it belongs to the first call."""
+    plan_once = cache(plan)
 
-    compile_ahead = True
-    first_calls = 1
-    traffic = "bytes"
+    def call():
+        plan_once()
+        return run(*inputs)
 
-    @classmethod
-    def unsupported(cls, gpu):
-        return gpus.below(gpu, (8, 0))
+    return call
 
-    def load(self):
-        return from_source.flashinfer()
 
-    def normal(self, *shape):
-        return torch.randn(shape, dtype=torch.bfloat16, device=self.device)
+def layout(q, k):
+    """The heads, the KV heads and their dimension."""
+    return q.shape[1], *k.shape[1:]

@@ -1,58 +1,24 @@
-"""One decode step of a batch of sequences, over a paged KV cache."""
+"""One decode step of a batch of requests, over a paged KV cache."""
 
-from functools import cached_property
+from functools import partial
 
-import torch
+from common import from_source
+from common.ops import attention
 
-from .base import _Flashinfer
-
-_LOADS = [[1, 4096], [16, 1024], [64, 4096], [256, 256]]
-_PAGE = 16
+from .base import PAGE, _Jit, layout, planned
 
 
-class Paged(_Flashinfer):
+class Paged(_Jit, attention.Decode):
     """BatchDecodeWithPagedKVCacheWrapper on tensor cores, with its default backend."""
 
     title = "paged decode"
-    param_names = ("batch_context", "heads", "kv_heads", "head_dim", "page")
-    params = (_LOADS, [32], [8], [128], [_PAGE])
+    version = "2"
 
-    @classmethod
-    def shapes_for(cls, model):
-        return [(load, *model.attention, _PAGE) for load in _LOADS]
+    def load(self):
+        return from_source.flashinfer().BatchDecodeWithPagedKVCacheWrapper
 
-    def setup(self, batch_context, heads, kv_heads, head_dim, page):
-        batch, context = batch_context
-        pages = -(-context // page)
-        self.q = self.normal(batch, heads, head_dim)
-        self.cache = self.normal(batch * pages, 2, page, kv_heads, head_dim)
-        self.table = torch.randperm(batch * pages, dtype=torch.int32, device=self.device)
-        self.plan = (
-            torch.arange(batch + 1, dtype=torch.int32, device=self.device) * pages,
-            self.table,
-            self.table.new_full([batch], context - (pages - 1) * page),
-            *(heads, kv_heads, head_dim, page),
-        )
-        self.wrapper = self.load().BatchDecodeWithPagedKVCacheWrapper(
-            self.workspace(), "NHD", use_tensor_cores=True
-        )
-
-    @cached_property
-    def run(self):
-        """Planning is what compiles, so it belongs to the first call."""
-        self.wrapper.plan(*self.plan, q_data_type=self.q.dtype, kv_data_type=self.cache.dtype)
-        return self.wrapper.run
-
-    def time_call(self, *shape):
-        return self.run(self.q, self.cache)
-
-    def reference(self, batch_context, heads, kv_heads, head_dim, page):
-        batch, context = batch_context
-        pages = self.cache[self.table.view(batch, -1)]
-        k, v = (each.flatten(1, 2)[:, :context].float() for each in pages.unbind(2))
-        q = self.q.float().view(batch, kv_heads, -1, head_dim)
-        weights = (torch.einsum("bhgd,bthd->bhgt", q, k) * head_dim**-0.5).softmax(-1)
-        return torch.einsum("bhgt,bthd->bhgd", weights, v).flatten(1, 2)
-
-    def facts(self, *shape):
-        return {"bytes": self.cache.nbytes + 2 * self.q.nbytes}
+    def bind(self, kernel):
+        wrapper, pages = kernel(self.workspace(), "NHD", use_tensor_cores=True), self.paged(PAGE)
+        batch = pages.starts, pages.indices, pages.last, *layout(self.q, self.k), PAGE
+        plan = partial(wrapper.plan, *batch, q_data_type=self.q.dtype, kv_data_type=self.k.dtype)
+        return planned(plan, wrapper.run, self.q, (pages.k, pages.v))

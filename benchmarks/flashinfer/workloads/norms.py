@@ -27,7 +27,7 @@ class _Rms(_Jit):
 class Rms(_Rms, layers.RmsNorm):
     """flashinfer.rmsnorm."""
 
-    title = "default rmsnorm"
+    title = "rmsnorm"
 
 
 class HugeRms(_Rms, layers.HugeRmsNorm):

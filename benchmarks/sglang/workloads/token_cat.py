@@ -103,6 +103,7 @@ class Nvfp4Fused(_Fused, token_cat.Nvfp4):
 
 
 class _Fp8(token_cat.TokenCat):
+    operation = "token concatenation to FP8"
     output_bits = 8
     # The kernels multiply by an approximate reciprocal, so any tie may round the other way.
     tolerance = 0.025

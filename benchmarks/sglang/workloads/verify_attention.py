@@ -8,6 +8,7 @@ from . import find
 
 
 class _VerifyAttention(Workload):
+    operation = "verify attention"
     param_names = ("context", "draft", "heads", "kv_heads", "head_dim")
     params = ([1024, 2048, 4096, 8192, 16384], [4], [16], [2], [256])
     dtype = "bfloat16"

@@ -12,6 +12,7 @@ from .base import _Torch, array, softmax, tensor
 
 
 class _Sdpa(_Torch):
+    operation = "scaled dot-product attention"
     param_names = ("batch", "queries", "context", "heads", "head_dim")
     params = Cases([(8, 1, 2048, 32, 128), (1, 2048, 2048, 32, 128)])
     backend = ""

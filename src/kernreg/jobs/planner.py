@@ -1,8 +1,9 @@
 """What a run has to measure, and in which series. `asv run` and `kernreg run` both go by it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
 from typing import Generic, TypeVar
 
 from kernreg.history.ranges import DEFAULT_RANGE, History
@@ -10,7 +11,7 @@ from kernreg.history.repository import Repository
 from kernreg.jobs.sink import ResultSink
 from kernreg.measure.session import Session
 from kernreg.model.catalog import Catalog
-from kernreg.model.measurement import Case
+from kernreg.model.measurement import Case, Measurements
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
@@ -47,22 +48,37 @@ class Planner(Generic[_Sink]):
         self.sink.begin(series)
         due, total = self.plan(revisions, cases), counted(len(revisions), session.library.kind)
         tracker.say(f"{session.library.name} on {series}: {len(due)} of {total} to measure")
-        tracker.expect(len(due))
-        for revision in due:
-            with tracker.item(str(revision)), session.turn():
+        batches = list(self._batches(due, cases))
+        tracker.expect(len(batches))
+        for batch in batches:
+            with tracker.item(_named(batch)), session.turn():
                 # Another run may have measured some while this one waited for its turn.
-                if left := self.missing(revision, cases):
-                    self.measure(revision, left)
+                for left, alike in groupby(batch, lambda each: self.missing(each, cases)):
+                    if left:
+                        session.measure_all({each: self._keep(each) for each in alike}, left)
 
         unrated = session.machine.gpu and series.machine_name not in self.sink.rated
-        if unrated and session.catalog.can_run_any(cases) and (peak := session.peak_bandwidth()):
-            self.sink.rate(series.machine_name, peak)
+        if unrated and session.catalog.can_run_any(cases) and (peaks := session.peaks()):
+            self.sink.rate(series.machine_name, peaks)
 
     def measure(self, revision: Revision, cases: Sequence[Case]) -> Record:
         """Each case goes to the sink as soon as it is measured."""
         self.sink.begin(self.series)
-        record = partial(Record, revision, self.series)
-        return record(self.session.measure(revision, cases, lambda m: self.sink.add(record(m))))
+        measured = self.session.measure(revision, cases, self._keep(revision))
+        return Record(revision, self.series, measured)
+
+    def _keep(self, revision: Revision) -> Callable[[Measurements], None]:
+        return lambda measured: self.sink.add(Record(revision, self.series, measured))
+
+    def _batches(self, due: Iterable[Revision], cases: Sequence[Case]) -> Iterator[list[Revision]]:
+        """Neighbours that lack the same cases, as many as can be measured at once."""
+        for left, group in groupby(due, lambda each: self.missing(each, cases)):
+            alike, width = list(group), self.session.width(left)
+            yield from (alike[start : start + width] for start in range(0, len(alike), width))
+
+
+def _named(batch: Sequence[Revision]) -> str:
+    return ", ".join([str(batch[0]), *(each.label for each in batch[1:])])
 
 
 def missing(stored: Record, cases: Sequence[Case], catalog: Catalog) -> list[Case]:

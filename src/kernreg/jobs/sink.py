@@ -12,6 +12,7 @@ from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import Case, Measurement, Outcome
+from kernreg.model.peaks import Peak, Peaks
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stacks
@@ -22,7 +23,7 @@ from kernreg.results.store import Store
 class ResultSink(Protocol):
     @property
     def rated(self) -> set[str]:
-        """The machines whose peak bandwidth is known."""
+        """The machines whose peaks are known."""
 
     @property
     def stacks(self) -> Stacks: ...
@@ -33,7 +34,7 @@ class ResultSink(Protocol):
 
     def add(self, record: Record) -> None: ...
 
-    def rate(self, machine: str, peak: float) -> None: ...
+    def rate(self, machine: str, peaks: Peaks) -> None: ...
 
 
 class StoreSink:
@@ -46,7 +47,8 @@ class StoreSink:
 
     @cached_property
     def rated(self) -> set[str]:
-        return set(read_peaks(Workspace.of(self._library).peaks))
+        known = read_peaks(Workspace.of(self._library).peaks)
+        return {name for name, own in known.items() if {Peak.BYTES, Peak.BFLOAT16} <= own.keys()}
 
     @cached_property
     def stacks(self) -> Stacks:
@@ -79,8 +81,8 @@ class StoreSink:
         self.store.append(record)
         self._fresh[record.revision, record.series] |= record.measurements
 
-    def rate(self, machine: str, peak: float) -> None:
-        add_peaks(Workspace.of(self._library).peaks, {machine: peak})
+    def rate(self, machine: str, peaks: Peaks) -> None:
+        add_peaks(Workspace.of(self._library).peaks, {machine: peaks})
         self.rated.add(machine)
 
     def outcome(self, revision: Revision, series: Series) -> Record:

@@ -12,7 +12,7 @@ from kernreg.measure.worker import Worker
 from kernreg.worker.messages import Load, Prepare, Problem, Request, Start, Take
 
 # Each holds about a gigabyte of the host's memory, and half of one on the GPU.
-MOST_WORKERS = 12
+MOST_WORKERS = 16
 _START_TIMEOUT = 900
 
 

@@ -15,7 +15,8 @@ from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.sampler import Sampler
 from kernreg.measure.shape import Shape
-from kernreg.model.measurement import Case, Conditions, Gpu, Measurement, Metric, Timer
+from kernreg.model.measurement import Case, Conditions, Gpu, Measurement, Metric, Timer, doubtful
+from kernreg.model.peaks import Peak, Peaks
 from kernreg.worker.messages import Probe, Problem, Suite
 
 _TIMEOUT = 300
@@ -23,6 +24,12 @@ _PROBES = Suite(PACKAGE / "worker" / "probes", {})
 COPY = Case(f"Copy.{Metric.GPU_TIME}")
 DEVICE_NOISE = Case(f"Multiply.{Metric.GPU_TIME}")
 HOST_NOISE = Case(f"Multiply.{Metric.HOST_TIME}")
+# Each with the fact that counts its work.
+_PEAKS = {
+    Peak.BYTES: (COPY, "bytes"),
+    Peak.BFLOAT16: (Case(f"Matmul.{Metric.GPU_TIME}"), "flops"),
+    Peak.FLOAT8: (Case(f"Float8Matmul.{Metric.GPU_TIME}"), "flops"),
+}
 
 
 def run_probes(
@@ -39,6 +46,16 @@ def run_probes(
     ]
     Sampler(timer, Guard(machine.card), environments.progress).sample([(installed, shapes)])
     return {c: each for shape in shapes for c, each in shape.measurements(Conditions()).items()}
+
+
+def measure_peaks(machine: Machine, environments: Environments, timer: Timer) -> Peaks:
+    """Less any whose kernel did not run, as FP8 before capability 8.9, or shared the GPU."""
+    taken = run_probes([case for case, _ in _PEAKS.values()], machine, environments, timer)
+    return {
+        kind: each.facts[work] / each.value
+        for kind, (case, work) in _PEAKS.items()
+        if (each := taken[case]).samples and not doubtful(each.disturbances)
+    }
 
 
 def bandwidth(copy: Measurement) -> float:

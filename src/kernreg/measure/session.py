@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -25,11 +25,12 @@ from kernreg.measure.discovery import discover, suite_of
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.pool import MOST_WORKERS
-from kernreg.measure.probes import COPY, bandwidth, choose_timer, run_probes
+from kernreg.measure.probes import choose_timer, measure_peaks
 from kernreg.measure.sampler import Sampler, Versions, Wrong
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.model.catalog import Catalog
-from kernreg.model.measurement import HOSTS, STACK, Case, Measurements, Outcome, Timer, doubtful
+from kernreg.model.measurement import HOSTS, STACK, Case, Measurements, Outcome, Timer
+from kernreg.model.peaks import Peaks
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
 from kernreg.model.shaping import Shaping
@@ -141,27 +142,48 @@ class Session:
 
         Raises only if no other release would fare better.
         """
+        return self.measure_all({revision: keep}, list(cases), quick=quick)[revision]
+
+    def width(self, cases: Iterable[Case]) -> int:
+        """How many revisions to measure at once. Each of their workers starts on its own core."""
+        specs = [self.catalog.workloads[c.workload] for c in cases if not self.catalog.obstacle(c)]
+        if not any(spec.compile_ahead for spec in specs):
+            return 1
+        return max(1, min(usable_cores(), MOST_WORKERS) // max(spec.processes for spec in specs))
+
+    def measure_all(
+        self, keeps: Mapping[Revision, _Keep], cases: Sequence[Case], *, quick: bool = False
+    ) -> dict[Revision, Measurements]:
+        """As `measure`, for revisions whose workers start together and then take turns."""
+        shapes = {revision: Shape.group(cases, self.catalog) for revision in keeps}
+        keep_of = {shape: keeps[revision] for revision in keeps for shape in shapes[revision]}
 
         def finished(shape: Shape, versions: Versions) -> None:
             if measured := self._results([shape], versions):
-                keep(measured)
+                keep_of[shape](measured)
 
-        shapes = Shape.group(cases, self.catalog)
         sampler = replace(self._sampler, quick=self.quick or quick, on_finish=finished)
-        versions: Versions = {}
-        log = ""
-        try:
-            if runnable := still_open(shapes):
-                with self.turn(), self._watching_the_cache():
-                    self._prepare_from(revision, sampler, runnable)
-                    give_up_each(runnable, self._wrong_as_compiled.pop(revision, {}))
-                    (versions,) = sampler.sample([(self.installed(revision), runnable)])
-        except InstallError as error:
-            log = error.log
-            problem = Problem(Outcome.FAILED, str(error), provisional=True, fault=error.fault)
-            for shape in shapes:
-                shape.give_up(shape.metrics, problem)
-        keep(measured := self._results(shapes, versions, log))
+        sides: dict[Revision, tuple[InstalledSuite, list[Shape]]] = {}
+        versions: dict[Revision, Versions] = {}
+        logs: dict[Revision, str] = {}
+        if runnable := {r: own for r in keeps if (own := still_open(shapes[r]))}:
+            with self.turn(), self._watching_the_cache():
+                for revision, own in runnable.items():
+                    try:
+                        self._prepare_from(revision, sampler, own)
+                        sides[revision] = self.installed(revision), own
+                    except InstallError as error:
+                        self._require_cache()
+                        logs[revision] = error.log
+                        _give_up(own, error)
+                    give_up_each(own, self._wrong_as_compiled.pop(revision, {}))
+                if sides:
+                    versions.update(zip(sides, sampler.sample(list(sides.values())), strict=True))
+        measured = {
+            r: self._results(shapes[r], versions.get(r, {}), logs.get(r, "")) for r in keeps
+        }
+        for revision, keep in keeps.items():
+            keep(measured[revision])
         return measured
 
     def interleave(self, sides: Sequence[Revision], cases: Sequence[Case]) -> list[Measurements]:
@@ -172,13 +194,10 @@ class Session:
             work = list(zip(map(self.installed, sides), map(still_open, groups), strict=True))
             return list(map(self._results, groups, sampler.sample(work)))
 
-    def peak_bandwidth(self) -> float | None:
-        """In bytes a second. None if the copy did not run, or shared the GPU."""
-        self.progress("measuring the GPU's peak bandwidth")
+    def peaks(self) -> Peaks:
+        self.progress("measuring the GPU's peaks")
         with self.turn():
-            probes = run_probes([COPY], self.machine, self._environments, self.timer)
-        copy = probes[COPY]
-        return bandwidth(copy) if copy.samples and not doubtful(copy.disturbances) else None
+            return measure_peaks(self.machine, self._environments, self.timer)
 
     def installed(self, revision: Revision) -> InstalledSuite:
         """The revision, installed."""
@@ -275,3 +294,9 @@ class Session:
             self.progress(f"compiling {', '.join(each.label for each in installed)}")
             wrong = sampler.compile([self.installed(each) for each in installed], shapes)
             self._wrong_as_compiled.update(zip(installed, wrong, strict=True))
+
+
+def _give_up(shapes: Iterable[Shape], error: InstallError) -> None:
+    problem = Problem(Outcome.FAILED, str(error), provisional=True, fault=error.fault)
+    for shape in shapes:
+        shape.give_up(shape.metrics, problem)

@@ -41,6 +41,10 @@ class WorkloadSpec:
     former_names: tuple[str, ...] = ()
     inapplicable: str = ""
     """Why it has no shape for the model that is asked for."""
+    operation: str = ""
+    arithmetic: str = ""
+    models: tuple[tuple[str, tuple[Params, ...]], ...] = ()
+    """Each model that some of its shapes come from, with those shapes."""
 
     def shapes_of(self, metric: str) -> tuple[Params, ...]:
         return self.shapes[:1] if metric == Metric.FIRST_CALL else self.shapes

@@ -1,10 +1,11 @@
 """All that one release's results say of a workload, by itself and beside others."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kernreg.model.measurement import Case, Measurement, Metric, Outcome, Params
+from kernreg.model.peaks import Peak, Peaks
 from kernreg.model.record import Record
 from kernreg.model.specs import WorkloadSpec
 from kernreg.report import units
@@ -22,8 +23,7 @@ class Results:
 
     spec: WorkloadSpec
     record: Record
-    peak: float | None = None
-    """The machine's bandwidth, in bytes a second."""
+    peaks: Peaks = field(default_factory=dict)
 
     @cached_property
     def shapes(self) -> dict[Params, dict[str, Measurement]]:
@@ -183,8 +183,8 @@ def _bandwidth(results: Results, measured: _Metrics) -> Row:
         return {}
     rate = moved / device.value
     row = {"GB/s": Cell(units.three_digits(rate / 1e9), {"": rate / 1e9})}
-    if results.peak:
-        share = rate / results.peak
+    if peak := results.peaks.get(Peak.BYTES):
+        share = rate / peak
         row["of peak"] = Cell(f"{share:.{0 if share >= 0.0995 else 1}%}", {"share": share})
     return row
 

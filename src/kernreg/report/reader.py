@@ -32,7 +32,7 @@ class ResultsReader:
         """Of each library that was read."""
 
     def results(self, spec: WorkloadSpec, record: Record) -> Results:
-        return Results(spec, record, self.peaks.get(record.series.machine_name))
+        return Results(spec, record, self.peaks.get(record.series.machine_name, {}))
 
     def newest(self, spec: WorkloadSpec, timeline: Timeline) -> Results | None:
         """On the last revision that did not skip it, or else on the last that did."""

@@ -1,4 +1,4 @@
-"""Each machine's peak bandwidth, as a large copy measured it: `results/peaks.json`."""
+"""Each machine's peak bandwidth and arithmetic: `results/peaks.json`."""
 
 import json
 import math
@@ -7,37 +7,54 @@ from pathlib import Path
 from typing import Any
 
 from kernreg.errors import KernregError
+from kernreg.model.peaks import Peak, Peaks
 from kernreg.system.documents import MISSHAPEN, REMEDY, read_stored
 from kernreg.system.files import locked, require_format, write_text
 
 FORMAT = 1
+BANDWIDTHS = "bytes_per_second"
+_KEYS = {Peak.BYTES: BANDWIDTHS, Peak.BFLOAT16: "bfloat16_flops", Peak.FLOAT8: "float8_flops"}
 
 
-def read_peaks(path: Path) -> dict[str, float]:
-    """Bytes a second, by the machine's name."""
+def read_peaks(path: Path) -> dict[str, Peaks]:
+    """By the machine's name."""
     if not path.exists():
         return {}
     try:
         document = read_stored(path)
         require_format(document["format"], FORMAT, path)
-        return parse_peaks(document["bytes_per_second"])
+        return parse_peaks({**document, BANDWIDTHS: document[BANDWIDTHS]})
     except MISSHAPEN:
         raise KernregError(f"{path} is damaged. {REMEDY}") from None
 
 
-def parse_peaks(table: Any) -> dict[str, float]:
-    """Raises TypeError or ValueError if it is no table of bandwidths."""
-    peaks = {name: float(value) for name, value in dict(table).items()}
-    if not all(0 < value < math.inf for value in peaks.values()):
-        raise ValueError("a bandwidth is above zero")
+def parse_peaks(document: Mapping[str, Any]) -> dict[str, Peaks]:
+    """Raises TypeError or ValueError unless each of its tables holds rates."""
+    peaks: dict[str, Peaks] = {}
+    for kind, key in _KEYS.items():
+        for machine, value in dict(document.get(key, {})).items():
+            if not 0 < (rate := float(value)) < math.inf:
+                raise ValueError("a peak is above zero")
+            peaks[machine] = {**peaks.get(machine, {}), kind: rate}
     return peaks
 
 
-def add_peaks(path: Path, peaks: Mapping[str, float]) -> None:
+def peak_tables(peaks: Mapping[str, Peaks]) -> dict[str, dict[str, float]]:
+    """What `parse_peaks` takes."""
+    return {
+        key: {machine: own[kind] for machine, own in sorted(peaks.items()) if kind in own}
+        for kind, key in _KEYS.items()
+    }
+
+
+def add_peaks(path: Path, peaks: Mapping[str, Peaks]) -> None:
     """Of two values for one machine, the higher is kept."""
     with locked(path.parent):
         stored = read_peaks(path)
-        if higher := {name: value for name, value in peaks.items() if value > stored.get(name, 0)}:
-            table = dict(sorted((stored | higher).items()))
-            document = {"format": FORMAT, "bytes_per_second": table}
+        merged = dict(stored)
+        for machine, own in peaks.items():
+            old = stored.get(machine, {})
+            merged[machine] = {**old, **{k: max(rate, old.get(k, 0)) for k, rate in own.items()}}
+        if merged != stored:
+            document = {"format": FORMAT, **peak_tables(merged)}
             write_text(path, json.dumps(document, indent=2) + "\n", durable=True)

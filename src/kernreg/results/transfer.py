@@ -10,11 +10,12 @@ from kernreg.errors import KernregError, Unreadable
 from kernreg.history import commits
 from kernreg.history.commits import parse_commits
 from kernreg.model.caveats import Caveats
+from kernreg.model.peaks import Peaks
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import check_name
 from kernreg.results.codec import parse
-from kernreg.results.peaks import parse_peaks, read_peaks
+from kernreg.results.peaks import BANDWIDTHS, parse_peaks, peak_tables, read_peaks
 from kernreg.results.store import Store, orphans
 from kernreg.system.documents import MISSHAPEN
 from kernreg.system.files import replacing, require_format
@@ -37,7 +38,9 @@ def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
     if not paths:
         caveats.require_none()
         raise KernregError("There are no results to export. `kernreg run` measures some.")
-    manifest = {"format": FORMAT, "files": len(paths + lists), "peaks": read_peaks(workspace.peaks)}
+    peaks = peak_tables(read_peaks(workspace.peaks))
+    peaks["peaks"] = peaks.pop(BANDWIDTHS)
+    manifest = {"format": FORMAT, "files": len(paths + lists), **peaks}
     with (
         replacing(target) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
@@ -48,7 +51,7 @@ def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
     return len(paths)
 
 
-def read_archive(source: Path) -> tuple[list[Record], dict[str, list[Revision]], dict[str, float]]:
+def read_archive(source: Path) -> tuple[list[Record], dict[str, list[Revision]], dict[str, Peaks]]:
     file = source.open("rb")  # an error here is not damage
     try:
         with file, zipfile.ZipFile(file) as archive:
@@ -56,7 +59,7 @@ def read_archive(source: Path) -> tuple[list[Record], dict[str, list[Revision]],
                 raise KernregError(f"{source} unpacks to over 1 GiB. Copy results/ itself instead.")
             manifest = json.loads(archive.read(_MANIFEST))
             require_format(manifest["format"], FORMAT, source)
-            peaks = parse_peaks(manifest.get("peaks", {}))
+            peaks = parse_peaks({**manifest, BANDWIDTHS: manifest.get("peaks", {})})
             records, lines = [], {}
             for name in (name for name in archive.namelist() if name != _MANIFEST):
                 content, place = archive.read(name), f"{name} in {source}"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TextIO
 import jinja2
 
 from kernreg.model.measurement import Case
+from kernreg.model.peaks import Peaks
 from kernreg.model.timeline import Timeline
 from kernreg.report.report import told
 from kernreg.report.sentences import Sentences
@@ -32,7 +33,7 @@ _TABLES = f"{FOLDER}/tables.html"
 class Site(NamedTuple):
     projects: Sequence[Project]
     tables: Sequence[Table] = ()
-    peaks: Mapping[str, float] = {}
+    peaks: Mapping[str, Peaks] = {}
     kept: Collection[Project] = ()
     """Their pages stay as they are."""
 

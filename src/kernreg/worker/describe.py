@@ -16,7 +16,14 @@ from kernreg.text import printable
 from kernreg.worker.attributes import vet, vet_instances
 from kernreg.worker.faults import Mistake, Scene
 from kernreg.worker.messages import Borrowed, Describe, Import, Problem, Suite
-from kernreg.worker.shapes import UNSTEADY, name_of, per_version, rows_for, shapes_of
+from kernreg.worker.shapes import (
+    UNSTEADY,
+    name_of,
+    per_version,
+    rows_for,
+    shapes_by_model,
+    shapes_of,
+)
 from kernreg.worker.suite import load_module, load_workloads
 from kernreg.workload import Workload
 
@@ -110,8 +117,16 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         obstacle=obstacle,
         inapplicable=printable(rows_for(workload, model)[1]) if model else "",
         former_names=tuple(old if "." in old else module + old for old in workload.former_names),
+        operation=_text(workload.operation),
+        arithmetic=_text(workload.arithmetic),
+        models=tuple(shapes_by_model(workload, suite).items()),
     )
     return _borrowed(spec, lender) if (lender := suite.lender_of(name)) else spec
+
+
+def _text(value: object) -> str:
+    """A workload may use the attribute's name for something of its own."""
+    return printable(value) if isinstance(value, str) else ""
 
 
 def _borrowed(spec: WorkloadSpec, lender: Borrowed) -> WorkloadSpec:

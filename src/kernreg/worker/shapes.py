@@ -60,6 +60,15 @@ def shapes_of(workload: type[Workload], suite: Suite) -> dict[Params, tuple[Any,
     return shapes
 
 
+def shapes_by_model(workload: type[Workload], suite: Suite) -> dict[str, tuple[Params, ...]]:
+    shapes: dict[str, tuple[Params, ...]] = {}
+    for model in (*_presets(workload), *suite.models):
+        if blocks := _of_rows(workload, rows_for(workload, model)[0]):
+            own = (tuple(name_of(value) for (value,) in block) for block in blocks)
+            shapes[model.name] = (*shapes.get(model.name, ()), *own)
+    return shapes
+
+
 def values_of(shape: Params, workload: type[Workload], suite: Suite) -> tuple[Any, ...]:
     if shape in (shapes := shapes_of(workload, suite)):
         return shapes[shape]

@@ -20,6 +20,7 @@ from kernreg.jobs.planner import Planner
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Build, Case
 from kernreg.model.overrides import Overrides
+from kernreg.model.peaks import Peaks
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stacks
@@ -155,5 +156,5 @@ class _Relay:
     def add(self, record: Record) -> None:
         self._send(methodcaller("add", record))
 
-    def rate(self, machine: str, peak: float) -> None:
-        self._send(methodcaller("rate", machine, peak))
+    def rate(self, machine: str, peaks: Peaks) -> None:
+        self._send(methodcaller("rate", machine, peaks))
