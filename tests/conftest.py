@@ -32,6 +32,7 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 # A script's background job ignores Ctrl-C, and so would the servers that tests stop with it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+os.environ.pop("COLUMNS", None)  # which readline sets, and which would wrap what is printed
 # Only the tests that ask for them fetch the scripts of asv's site.
 os.environ["NPM_CONFIG_OFFLINE"] = "true"
 

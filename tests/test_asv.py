@@ -4,8 +4,10 @@ import json
 import re
 import signal
 import sys
+import urllib.parse
 import urllib.request
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from asv.runner import BENCHMARK_RUN_SCRIPT
@@ -75,10 +77,15 @@ def test_publish_and_preview(measured_toy):
     try:
         url = next(line for line in server.stdout if "Serving at" in line).split()[-1]
         index = json.load(urllib.request.urlopen(f"{url}index.json"))
+        releases = urllib.request.urlopen(url + index["show_commit_url"]).read().decode()
+        port = f"{urllib.parse.urlsplit(url).port:04X}"
+        assert f"0100007F:{port} 00000000:0000 0A" in Path("/proc/net/tcp").read_text()  # loopback
     finally:
         server.send_signal(signal.SIGINT)
         server.communicate()
     assert index["tags"] == {"0.9": 0, "1.0": 1, "1.1": 2, "1.2": 3, "1.3": 4}
+    assert index["revision_to_hash"]["4"] == "1.3"
+    assert 'id="1.3"' in releases
     assert index["revision_to_date"]["1"] == 1767312000000
     (graph,) = (measured_toy.root / "html/toy/graphs").glob("arch-*/**/*.time_call.json")
     points = dict(json.loads(graph.read_text()))

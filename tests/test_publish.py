@@ -41,18 +41,26 @@ def text_of(stored, page="index.html"):
     [
         (DEVICE, [1e-4, 2e-4, 1e-4], "ops.W 2.00× slower in 2, fixed in 3"),
         (DEVICE, [1e-4, None, 2e-4, None, 1e-4], "slower between 1 and 3, fixed by 5"),
-        (DEVICE, [launching("a"), launching("a", "b")], "in 2: an extra kernel is launched"),
-        (DEVICE, [launching("a", "b"), launching("a")], "faster in 2: a kernel is no longer"),
-        (DEVICE, [with_torch(1e-4, "1"), with_torch(1.05e-4, "2")], "5.0% slower in 2: torch chan"),
-        (DEVICE, [1e-4, 4e-4, 4e-4, 1.2e-4], "1 open regression: 1.20× slower than 1"),
-        (DEVICE, [1e-4, 2e-4, 2e-4, 3e-4], "2 open regressions: up to 3.00× slower than 1"),
-        (DEVICE, [WRONG, WRONG], "gives wrong output from 1 on: a reason"),
-        (DEVICE, [1e-4, SKIP], "no longer runs in 2: a reason"),
+        (
+            DEVICE,
+            [launching("a"), launching("a", "b")],
+            "in 2 worse · Cause: an extra kernel is launched",
+        ),
+        (DEVICE, [launching("a", "b"), launching("a")], "in 2 better · Cause: a kernel is no"),
+        (
+            DEVICE,
+            [with_torch(1e-4, "1"), with_torch(1.05e-4, "2")],
+            "in 2 worse · Cause: torch chan",
+        ),
+        (DEVICE, [1e-4, 4e-4, 4e-4, 1.2e-4], "1 open regression: ops.W 1.20× slower than 1"),
+        (DEVICE, [1e-4, 2e-4, 2e-4, 3e-4], "2 open regressions: ops.W up to 3.00× slower than 1"),
+        (DEVICE, [WRONG, WRONG], "gives wrong output from 1 on wrong · Cause: a reason"),
+        (DEVICE, [1e-4, SKIP], "no longer runs in 2 lost · Cause: a reason"),
         (MEMORY, [0.0, 4096], "ops.W higher (peak memory) in 2"),
         (HOST, [0.99, 1.0], "over budget in 2 worse · host time 1.00 s, with a budget of 1.00 s"),
-        (DEVICE, [FAIL, FAIL], "ops.W fails from 1 on: a reason"),
+        (DEVICE, [FAIL, FAIL], "ops.W fails from 1 on failed · Cause: a reason"),
         (DEVICE, [SKIP, 1e-4], "One version is measured"),
-        (DEVICE, [1e-4, 1e-4], "in what is measured Covers 1 shape of ops.W, on 2 of 20 releases."),
+        (DEVICE, [1e-4, 1e-4], "1 workload on 2 of 20 releases, on box, 2026-01-01 Covers 1 shape"),
         (DEVICE, [1e-4, 1e-4], "Not measured: 18 newer releases"),
     ],
 )
@@ -68,7 +76,7 @@ def test_machines_are_never_mixed_and_an_acknowledged_finding_is_not_open(stored
         'format = 1\n[[finding]]\nafter = "2"\nbench = "W"\nnote = "we know"'
     )
     said = text_of(stored)
-    assert re.search("1 acknowledged regression .* on box .* No open regression .* on other", said)
+    assert re.search("1 acknowledged regression .* on box.* No open regression .* on other", said)
     assert "Open regressions None. Acknowledged" in said
     assert "acknowledged: we know" in said
 
@@ -108,7 +116,7 @@ def test_publishing_goes_on_without_workloads_and_installs_nothing(stored):
     stored.add({DEVICE: [1e-4, 2e-4]})
     (stored.bench.root / "benchmarks/toy/workloads/ops.py").write_text("import toy")
     assert "lack titles, budgets and tables" in stored("publish", status=0)
-    assert re.search("2.00× slower than 1 .* No budget was checked", text_of(stored))
+    assert re.search("2.00× slower than 1.* No budget was checked", text_of(stored))
     assert not (stored.bench.root / ".kernreg").exists()
 
 
@@ -124,7 +132,12 @@ def test_a_refused_publication_leaves_the_last_one_and_the_next_leaves_nothing_s
     peaks.unlink()
     stored("publish", status=0)
     assert first - set(site.glob("kernreg/toy/data/*"))
-    assert sorted(path.name for path in site.iterdir()) == ["index.html", "kernreg", "toy"]
+    assert sorted(path.name for path in site.iterdir()) == [
+        "findings.atom",
+        "index.html",
+        "kernreg",
+        "toy",
+    ]
 
 
 @given(st.text("=+-@;, \t\r\n\"'1.ea"))

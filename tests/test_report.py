@@ -45,11 +45,12 @@ def test_markdown_fits_a_comment_and_keeps_the_worst(stored):
     assert said.count("<details>") == said.count("</details>") == 1
 
 
-def test_a_long_comparison_lists_what_changed_unless_asked_for_all(stored):
+def test_a_long_comparison_folds_its_cases_unless_asked_for_all(stored):
     stored.add({Case(DEVICE.benchmark, (str(n),)): [1e-4, 1e-4 if n else 2e-4] for n in range(50)})
-    for options, rows in (((), 0), (("--all",), 49)):
+    for options, rows in (((), (0, 0)), (("--all",), (49, 1))):
         said = stored("compare", "toy", "1", "2", *options, status=1)
-        assert (said.count("\nsame "), said.count("\nworse ")) == (rows, 2)
+        assert (said.count("\n  same "), said.count("\n  worse ")) == rows
+        assert "\nworse  ops.W(0)" in said
 
 
 @pytest.mark.parametrize(

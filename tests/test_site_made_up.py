@@ -71,7 +71,8 @@ def test_a_commits_subject_and_address_stay_text(page, stored, tmp_path):
         stored("publish", "--config", str(project.config), status=0)
         open_page(page, site, "index.html")
         assert_inert(page)
-        page.get_by_role("link", name=f"slower in {project.commits[2][:8]}: “{HOSTILE}”").click()
+        expect(page.locator(".findings")).to_contain_text(HOSTILE)
+        page.get_by_role("link", name=f"slower in {project.commits[2][:8]}").click()
         expect(page.locator("#step h2")).to_contain_text(HOSTILE)
         assert_inert(page)
         assert page.locator("a[href*=':']").count() == links
@@ -112,7 +113,12 @@ def test_skipped_failed_wrong_and_disturbed_points_have_their_reasons(page, stor
         (WALL, [1e-3, 1e-3], "Nothing is worse in 2 than in 1", None),
         (WALL, [1e-3, None], "but 2 is only partly measured", None),
         (WALL, [1e-3, sampled(4e-3, disturbances=(Disturbance.HEAT,))], "2 may be worse", "4.00×"),
-        (WALL, [None, problem(Outcome.WRONG)], "2 is worse than 1 in 1 case", "no result → wrong"),
+        (
+            WALL,
+            [None, problem(Outcome.WRONG)],
+            "2 is worse than 1: ops.W gives",
+            "no result → wrong",
+        ),
         (WALL, 2 * [problem(Outcome.WRONG)], "2 has 1 fault that 1 had too", "so in 1 too"),
         (HOST, [3.0, 1.5], "2 has 1 fault that 1 had too", "over its budget of 1.00 s"),
     ],

@@ -29,8 +29,8 @@ from packaging.specifiers import SpecifierSet
 
 # Where flashinfer looks for a module before it compiles one.
 AHEAD_OF_TIME = "flashinfer/data/aot"
-# The files that hold one variant: of attention for a mask, or of a delta net for its options.
-VARIANT = re.compile(r"_kernel_mask_\d|gdn_prefill_kernel_")
+# The files that hold one variant: of attention for a mask, of a delta net, or of top-k.
+VARIANT = re.compile(r"_kernel_mask_\d|gdn_prefill_kernel_|^cub_topk$")
 DECODE, EXTEND, PREFILL = "paged.*mask_0", "paged.*mask_1", "ragged.*mask_1"
 
 
@@ -116,7 +116,8 @@ class Modules:
     def sampling(self):
         self.flashinfer.sampling.get_sampling_module()
         if self.among(">=0.6.14"):
-            self.flashinfer.topk.get_topk_module()
+            with self.keeping([]):  # sampling is deterministic, and CUB's top-k is not
+                self.flashinfer.topk.get_topk_module()
 
     def delta_net(self):
         if self.hopper and self.among(">=0.6.0,<0.6.14"):

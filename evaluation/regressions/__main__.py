@@ -47,7 +47,7 @@ def main():
     try:
         groups = quiet_histories(data)
     except OSError as error:
-        parser.error(f"{error}. docs/detection.md describes the files.")
+        parser.error(f"{error}. docs/evaluation.md describes the files.")
     with tempfile.TemporaryDirectory() as scratch:
         print(scale(Path(scratch)), flush=True)
         print("\n| alarms on 12 points of normal noise | kernreg | asv |\n|---|---|---|")

@@ -39,11 +39,22 @@ class Pattern:
 
 
 def matcher(texts: Sequence[str]) -> Callable[[object], bool]:
-    """Whether a case matches any that `-b` gives. With none, all do."""
+    """Whether a case matches any that `-b` gives, as a pattern or as it is printed."""
     patterns = []
     for text in texts:
         try:
             patterns.append(Pattern(text, "-b"))
         except ValueError as error:
             raise KernregError(f"-b {clipped(text)!r} {error}.") from None
-    return lambda case: not patterns or any(each.matches(str(case)) for each in patterns)
+
+    def matches(case: object) -> bool:
+        name = str(case)
+        benchmark, bracket, params = name.partition("(")
+        # Reports print a shape with its metric and without.
+        printed = name, f"{benchmark.rpartition('.')[0]}{bracket}{params}"
+        return any(
+            each.matches(name) or ("(" in each.text and any(each.text in way for way in printed))
+            for each in patterns
+        )
+
+    return matches if patterns else lambda _: True

@@ -11,7 +11,7 @@ _TOP_K, _TOP_P = 50, 0.9
 class TopK(_Jit, Sampling):
     """flashinfer.top_k_sampling_from_probs."""
 
-    title = "top-k sampling"
+    title = operation = "top-k sampling"
     top_k = _TOP_K
 
     def load(self):
@@ -24,7 +24,7 @@ class TopK(_Jit, Sampling):
 class TopP(_Jit, Sampling):
     """flashinfer.top_p_sampling_from_probs."""
 
-    title = "top-p sampling"
+    title = operation = "top-p sampling"
     top_p = _TOP_P
 
     def load(self):
@@ -37,7 +37,7 @@ class TopP(_Jit, Sampling):
 class TopKTopP(_Jit, Sampling):
     """flashinfer.top_k_top_p_sampling_from_probs."""
 
-    title = "top-k and top-p sampling"
+    title = operation = "top-k and top-p sampling"
     top_k, top_p = _TOP_K, _TOP_P
 
     def load(self):
@@ -50,7 +50,7 @@ class TopKTopP(_Jit, Sampling):
 class TopKTopPFromLogits(_Jit, Sampling):
     """flashinfer.top_k_top_p_sampling_from_logits."""
 
-    title = "top-k and top-p sampling from logits"
+    title = operation = "top-k and top-p sampling from logits"
     top_k, top_p = _TOP_K, _TOP_P
 
     def load(self):
@@ -63,7 +63,7 @@ class TopKTopPFromLogits(_Jit, Sampling):
 class FromLogits(_Jit, Sampling):
     """flashinfer.sampling_from_logits, which has no cut-off."""
 
-    title = "sampling from logits"
+    title = operation = "sampling from logits"
 
     def load(self):
         return from_source.flashinfer().sampling_from_logits

@@ -1,8 +1,8 @@
 """All that touches asv's internals. A config loads it with `"plugins": [".kernreg.asv_plugin"]`.
 
 asv has plugin points for repositories and environments. It has none for completing a config,
-naming the machine, learning of the commits to come, running benchmarks or saving results, so
-`setup` replaces those.
+naming the machine, learning of the commits to come, running benchmarks, saving results, or
+finishing and serving the site, so `setup` replaces those.
 """
 
 from asv.commands import Command, find, run
@@ -10,7 +10,7 @@ from asv.commands.compare import Compare
 from asv.machine import Machine
 from asv.results import Results
 
-from kernreg.asv_plugin import config, machine, runner
+from kernreg.asv_plugin import browsing, config, machine, runner
 from kernreg.asv_plugin.environment import KernregEnvironment
 from kernreg.asv_plugin.repo import Releases
 
@@ -21,6 +21,7 @@ def setup() -> None:
     """asv calls this when it loads the plugin."""
     for command in Command.__subclasses__():
         config.complete_for(command)
+    browsing.adapt_commands()
     Machine.load = machine.load
     Machine.save = machine.save
     Compare.run = machine.compare

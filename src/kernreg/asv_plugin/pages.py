@@ -1,4 +1,4 @@
-"""asv's published site, made to need no CDN and no server, and linked back to kernreg's pages."""
+"""asv's published site, made to name versions, and to need no CDN and no server."""
 
 import html
 import json
@@ -7,6 +7,9 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+import jinja2
+
+from kernreg.config.library import Library
 from kernreg.history.ranges import History
 from kernreg.site.npm import Package
 from kernreg.site.project import Project
@@ -35,22 +38,46 @@ _ASSETS = {
     ],
 }
 _FROM_CDN = re.compile(r'(src|href)="https://[^"]*/([^"/]+)" integrity="[^"]*" crossorigin="\w+"')
-_FROM_DISK = Path(__file__).with_name("from_disk.js")
+_SCRIPTS = [Path(__file__).with_name(name) for name in ("from_disk.js", "labels.js")]
+CACHE, _RELEASES = "npm", "releases.html"
+_RELEASES_TEMPLATE = jinja2.Template(
+    Path(__file__).with_name(_RELEASES).read_text("utf-8"), autoescape=True
+)
 _FIRST_SCRIPT = '<script language="javascript" type="text/javascript"\n            src="asv.js">'
 _FIRST_TAB = '<li id="nav-li-" '
 
 
-def fetch_assets(cache: Path) -> dict[str, bytes]:
+def fetch_assets(cache: Path, *, download: bool = True) -> dict[str, bytes]:
     """By their paths in a site. Raises if any cannot be had."""
     return {
         f"packages/{package.name}/{Path(path).name}": content
         for package, paths in _ASSETS.items()
-        for path, content in package.read(paths, cache).items()
+        for path, content in package.read(paths, cache, download=download).items()
     }
 
 
-def adapt(folder: Path, project: Project, history: History, assets: Mapping[str, bytes]) -> None:
-    """With no assets, the links to CDNs stay."""
+def list_releases(folder: Path, history: History, library: Library) -> None:
+    """The page that a version links to, where there is no page of kernreg's."""
+    items = []
+    for before, release in zip([None, *history.revisions], history.revisions, strict=False):
+        names = {"version": release.name, "after": release.name, "before": before and before.name}
+        links = {"upstream": library.release_url, "diff": library.diff_url if before else ""}
+        addresses = {words: each.format_map(names) for words, each in links.items() if each}
+        items.append((release, addresses))
+    page = _RELEASES_TEMPLATE.render(library=library.name, items=reversed(items))
+    write_text(folder / _RELEASES, page)
+
+
+def adapt(
+    folder: Path,
+    history: History | None,
+    assets: Mapping[str, bytes],
+    project: Project | None = None,
+) -> None:
+    """With no assets, the links to CDNs stay. With a project, it links to kernreg's pages of it.
+
+    With no history it is of a git repository, whose hashes asv links by itself.
+    """
     for path, content in assets.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(content)
@@ -61,18 +88,19 @@ def adapt(folder: Path, project: Project, history: History, assets: Mapping[str,
         for graph in folder.glob("graphs/summary/*.json"):
             if not summary.with_name(graph.name).exists():
                 write_text(summary.with_name(graph.name), "[]")
-    shutil.copyfile(_FROM_DISK, folder / _FROM_DISK.name)
+    for script in _SCRIPTS:
+        shutil.copyfile(script, folder / script.name)
     for data in folder.rglob("*.json"):
-        script = f"document.currentScript.data = {json.dumps(data.read_text('utf-8'))};\n"
-        write_text(data.with_name(f"{data.name}.js"), script)
+        text = f"document.currentScript.data = {json.dumps(data.read_text('utf-8'))};\n"
+        write_text(data.with_name(f"{data.name}.js"), text)
 
 
-def _adapt_page(path: Path, project: Project, assets: list[str]) -> None:
+def _adapt_page(path: Path, project: Project | None, assets: list[str]) -> None:
     page = path.read_text("utf-8")
     if local := {_stem(Path(asset).name): asset for asset in assets}:
         page = _FROM_CDN.sub(lambda link: f'{link[1]}="{local[_stem(link[2])]}"', page)
-    script = f'<script src="{_FROM_DISK.name}"></script>\n'
-    tab = f'<li><a href="../{project.home}">← kernreg</a></li>\n'
+    script = "".join(f'<script src="{each.name}"></script>\n' for each in _SCRIPTS)
+    tab = f'<li><a href="../{project.home}">← kernreg</a></li>\n' if project else ""
     for place, added in ((_FIRST_SCRIPT, script), (_FIRST_TAB, tab)):
         page = page.replace(place, added + place)
     write_text(path, page)
@@ -82,17 +110,27 @@ def _stem(name: str) -> str:
     return re.sub(r"\.min\b|-[\d.]+\d", "", name)
 
 
-def _adapt_index(path: Path, project: Project, history: History) -> None:
+def _adapt_index(path: Path, project: Project | None, history: History | None) -> None:
     index = json.loads(path.read_text("utf-8"))
-    # A release's hash tells a reader nothing. A click on its point opens kernreg's comparison.
-    revisions = {n: history.by_commit[commit] for n, commit in index["revision_to_hash"].items()}
-    index["revision_to_hash"] = {number: each.name for number, each in revisions.items()}
-    index["hash_length"] = max(len(each.label) for each in revisions.values())
-    index["show_commit_url"] = f"../{project.comparison()}?head="
+    if history:  # a release's hash tells a reader nothing
+        revisions = {n: history.by_commit[each] for n, each in index["revision_to_hash"].items()}
+        index["revision_to_hash"] = {number: each.name for number, each in revisions.items()}
+        index["hash_length"] = max((len(each.label) for each in revisions.values()), default=8)
+        index["show_commit_url"] = (
+            f"../{project.comparison()}?head=" if project else f"{_RELEASES}#"
+        )
     # What was never measured would only be a blank graph, or a label over another.
+    graphs = {
+        each.stem: json.loads(each.read_bytes())
+        for each in path.parent.glob("graphs/summary/*.json")
+    }
+    drawn = {name: {at for at, value in own if value is not None} for name, own in graphs.items()}
+    numbers = set().union(*drawn.values())
     measured = {
-        "tags": {each.name for timeline in project.timelines for each in timeline.revisions},
-        "benchmarks": {graph.stem for graph in path.parent.glob("graphs/summary/*.json")},
+        "tags": {
+            name for name, number in index["tags"].items() if number in numbers or not project
+        },
+        "benchmarks": {name for name, own in drawn.items() if own},
     }
     for key, kept in measured.items():
         index[key] = {name: value for name, value in index[key].items() if name in kept}

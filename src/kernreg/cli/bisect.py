@@ -20,7 +20,7 @@ from kernreg.report import bisection as words
 from kernreg.report.formats.terminal import print_report
 from kernreg.report.report import Report
 from kernreg.system.files import contents, digest
-from kernreg.system.terminal import Tracker, console, remark
+from kernreg.system.terminal import Tracker, remark, say
 from kernreg.text import counted, printable
 from kernreg.verdict.changes import Verdict
 
@@ -47,10 +47,9 @@ def bisect(args: argparse.Namespace) -> int:
         answer = search.narrow(symptom)
 
     checkpoint.close()
+    lines = [*words.conclusion(history, pairs.timeline, checkpoint.measured, answer)]
+    say("\n".join(map(printable, (*lines, *words.remarks(symptom, answer)))))
     print_report(report(answer.findings))
-    lines = ["", *words.remarks(symptom, answer)]
-    lines += words.conclusion(history, pairs.timeline, checkpoint.measured, answer)
-    console().print("\n".join(map(printable, lines)))
     return 1 if answer.confirmed and len(answer.candidates) == 1 else 2
 
 
@@ -77,7 +76,7 @@ def _nothing_to_do(report: Report, revisions: Sequence[Revision]) -> int:
     said = f"\nNothing is surely worse in {revisions[-1]}, so there is nothing to bisect."
     if any(each.lead.verdict is Verdict.UNSURE for each in report.findings):
         said += " A higher --rounds may settle the unsure cases."
-    console().print(said)
+    say(said)
     return 0
 
 

@@ -11,7 +11,7 @@ from kernreg.environment.turns import turn
 from kernreg.errors import KernregError
 from kernreg.measure.checkup import Observation, check_up
 from kernreg.system import cleanup
-from kernreg.system.terminal import Tracker, console
+from kernreg.system.terminal import Tracker, say
 
 
 def doctor(args: argparse.Namespace) -> int:
@@ -28,11 +28,11 @@ def doctor(args: argparse.Namespace) -> int:
 
 
 def _print(observations: Sequence[Observation]) -> None:
-    out, width = console(), max(len(observation.topic) for observation in observations)
+    problems = sum(bool(observation.remedy) for observation in observations)
+    say(f"{problems or 'No'} problem{'s' * (problems != 1)}.\n", "bold")
+    width = max(len(observation.topic) for observation in observations)
     for observation in observations:
         mark, style = ("!", "bold") if observation.remedy else (" ", None)
-        out.print(f"{mark} {observation.topic:{width}}  {observation.state}", style=style)
+        say(f"{mark} {observation.topic:{width}}  {observation.state}", style)
         if observation.remedy:
-            out.print(f"  {'':{width}}  {observation.remedy}")
-    problems = sum(bool(observation.remedy) for observation in observations)
-    out.print(f"\n{problems or 'No'} problem{'s' * (problems != 1)}.")
+            say(f"  {'':{width}}  {observation.remedy}")

@@ -28,6 +28,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         own = commands.add_parser(name, help=summary, description=summary)
         own.set_defaults(function=f"kernreg.cli.{function or f'{name}:{name}'}")
         own.set_defaults(repo=None, base_with=[], head_with=[], model=None, tp=None, params=[])
+        own.set_defaults(library=None, build=None)
         return own.add_argument
 
     parser = argparse.ArgumentParser(prog="kernreg", description=_ABOUT)
@@ -62,7 +63,16 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     for side in ("base", "head"):
         _with(add, f"--{side}-with", f"with --measure: as --with, for the {side} alone")
     _report(add)
-    add("--all", action="store_true", help="list every case, however many")
+    add("--all", action="store_true", help="give every finding in full and list every case")
+
+    add = command("upgrade", "say what gets worse from one set of requirements to another")
+    add("old", type=Path, help="a requirements file, or what `pip freeze` prints")
+    add("new", type=Path, help="another")
+    add("--measure", action="store_true", help="run both now, each on its own torch and triton")
+    _rounds(add, "with --measure: sample an unsure case up to this often", default=None)
+    _model(add)
+    _report(add)
+    add("--all", action="store_true", help="give every finding in full and list every case")
 
     add = command("explain", "write one change up for upstream, with a script that shows it")
     add("library")
@@ -81,6 +91,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     add("--config", type=Path, metavar="ASV_CONF", help="of any asv project")
     _shaping(add)
     _report(add)
+    add("--all", action="store_true", help="give every finding in full, however many")
 
     add = command("bisect", "find the first commit or release that is slower, wrong or broken")
     add("library")
@@ -122,6 +133,7 @@ def _workspace_commands(command: Callable[..., _Add]) -> None:
     add("--config", type=Path, metavar="ASV_CONF", help=meaning)
     add = command("preview", "serve the site on loopback", "site:preview")
     add("-p", "--port", type=int, default=8080, help="0 takes any free port")
+    add("--config", type=Path, metavar="ASV_CONF", help="serve that of any asv project")
 
 
 def _offline_commands(command: Callable[..., _Add]) -> None:
@@ -161,10 +173,14 @@ def _source(add: _Add) -> None:
     _shaping(add)
 
 
-def _shaping(add: _Add) -> None:
+def _model(add: _Add) -> None:
     meaning = f"take its shapes: a Hugging Face config.json, or one of {', '.join(PRESETS)}"
     add("--model", metavar="NAME_OR_CONFIG_JSON", help=meaning)
     add("--tp", type=values.count, metavar="N", help="with --model: its share on one of N GPUs")
+
+
+def _shaping(add: _Add) -> None:
+    _model(add)
     meaning = "these values of a parameter, in place of the workloads' own; may be repeated"
     add("--param", action="append", default=[], dest="params", metavar="NAME=V1,V2", help=meaning)
 

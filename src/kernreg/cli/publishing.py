@@ -2,15 +2,17 @@
 
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from kernreg.asv_plugin import commands as asv
 from kernreg.asv_plugin import pages as asv_pages
+from kernreg.cli import stamps
 from kernreg.config.library import Library
-from kernreg.config.workspace import PACKAGE, Workspace
+from kernreg.config.workspace import Workspace
 from kernreg.environment.installation import Installation
 from kernreg.errors import KernregError
 from kernreg.measure.discovery import catalog_of, describe, suite_of
@@ -23,20 +25,36 @@ from kernreg.site.build import Site, write_site
 from kernreg.site.project import FOLDER, Project
 from kernreg.site.sources import library_project
 from kernreg.site.tables import side_by_side
-from kernreg.system.files import digest, files_in, locked
+from kernreg.system.files import locked
 from kernreg.system.terminal import remark, say
 
 
 def build_site(workspace: Workspace, *, after_run: bool = False) -> list[str]:
     """Returns the doubts that its pages state.
 
-    After a run it needs no results, and keeps the pages of each library that has not changed.
+    It keeps the pages of each library that has not changed. After a run it needs no results.
     """
     with locked(workspace.html):
-        return _build(workspace, after_run)
+        assets = cache(partial(_assets, workspace.cache / asv_pages.CACHE))
+        pages = workspace.html / FOLDER
+        if not (
+            pages.exists() and stamps.holds(pages, now := stamps.of_whole(workspace, [*assets()]))
+        ):
+            return _build(workspace, assets, after_run)
+        for note in () if after_run else stamps.notes_under(pages, now):
+            remark(note)
+        say(f"\nNothing has changed. {_where(workspace)}")
+        return []
 
 
-def _build(workspace: Workspace, after_run: bool) -> list[str]:
+def _where(workspace: Workspace) -> str:
+    page = workspace.html / "index.html"
+    return f"The site is at {page}. Open it, or serve it with `kernreg preview`."
+
+
+def _build(
+    workspace: Workspace, fetch: Callable[[], dict[str, bytes]], after_run: bool
+) -> list[str]:
     for name in workspace.history_names():
         with suppress(KernregError):  # which reading it will meet again
             Store(workspace.results / name, name).settle()
@@ -57,17 +75,29 @@ def _build(workspace: Workspace, after_run: bool) -> list[str]:
     if FOLDER in projects:
         raise KernregError(f"The site needs the name {FOLDER}. Rename benchmarks/{FOLDER}.")
 
-    assets = _assets(workspace.cache / "npm")
+    assets = fetch()
     tables, kept = side_by_side(reader, list(projects.values())), []
     for name in measured:
-        stamp = _stamp(workspace, projects[name], reader.peaks, bool(tables), list(assets))
+        stamp = stamps.of_library(
+            workspace, projects[name], reader.peaks, bool(tables), list(assets)
+        )
         project = replace(projects[name], stamp=stamp)
         # `asv publish` may have emptied the second folder since.
-        if after_run and all((workspace.html / f / stamp).exists() for f in (project.folder, name)):
+        if all(stamps.holds(workspace.html / each, stamp) for each in (project.folder, name)):
             kept.append(project := replace(project, has_graphs=True))
         projects[name] = project if project in kept else _with_graphs(workspace, project, assets)
-    page = write_site(workspace.html, Site(list(projects.values()), tables, reader.peaks, kept))
-    say(f"\nThe site is at {page}. Open it, or serve it with `kernreg preview`.")
+    write_site(workspace.html, Site(list(projects.values()), tables, reader.peaks, kept))
+    for folder in stamps.stamped_in(workspace.html):
+        if folder.name not in (*measured, FOLDER):
+            shutil.rmtree(folder)
+    for project in (projects[name] for name in measured if projects[name].has_graphs):
+        for each in (project.folder, project.name):
+            stamps.put(workspace.html / each, project.stamp)
+    sound = (not p.catalog.broken and p.has_graphs == bool(p.timelines) for p in projects.values())
+    if not whole.doubts and all(sound):  # or else it is tried again next time
+        stamp = stamps.of_whole(workspace, list(assets))
+        stamps.put(workspace.html / FOLDER, stamp, whole.notes + whole.pending)
+    say(f"\n{_where(workspace)}")
     return whole.doubts
 
 
@@ -89,16 +119,6 @@ def _projects(reader: ResultsReader) -> Iterator[Project]:
         yield Project(name, [], [], {}, caveats=Caveats(notes=[note]))
 
 
-def _stamp(workspace: Workspace, project: Project, *shared: object) -> str:
-    """Its tables may hold another library's results."""
-    library = workspace.library(project.name)
-    folders = (PACKAGE, library.folder, workspace.results_of(library))
-    files = ((path, (folder / path).stat()) for folder in folders for path in files_in(folder))
-    states = [(path, each.st_size, each.st_mtime_ns) for path, each in files]
-    own = (project.catalog, list(project.tables.values()), project.caveats)
-    return f".published-{digest(states, own, shared)}"
-
-
 def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes]) -> Project:
     """If asv refuses one library, the rest of the site is still worth having."""
     library, folder = workspace.library(project.name), workspace.html / project.name
@@ -110,8 +130,7 @@ def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes
         cause = "They would pass over what cannot be read." if project.caveats.doubts else error
         remark(f"asv's graphs of {project.name} are left out. {cause}")
         return project
-    asv_pages.adapt(folder, project, stored_history(library), assets)
-    (folder / project.stamp).touch()
+    asv_pages.adapt(folder, stored_history(library), assets, project)
     return replace(project, has_graphs=True)
 
 

@@ -16,7 +16,7 @@ from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Timeline
 from kernreg.patterns import matcher
 from kernreg.report import outputs
-from kernreg.report.coverage import notes_on, unclaimed
+from kernreg.report.coverage import notes_on, unclaimed, unmatched
 from kernreg.report.report import Report
 from kernreg.results.plain_asv import AsvProject, plain_asv_timelines
 from kernreg.results.store import Store
@@ -64,7 +64,8 @@ def regressions(args: argparse.Namespace) -> int:
             "Nothing is known, for each of these cases was skipped or is retired. Measure what "
             "the workloads have now, on a machine that can run them."
         )
-    return finish(Report(timelines, worst_first(findings), caveats=caveats), args.format)
+    report = Report(timelines, worst_first(findings), caveats=caveats)
+    return finish(report, args.format, every_case=args.all)
 
 
 def _has_run(timeline: Timeline) -> bool:
@@ -80,10 +81,12 @@ def _findings(
         acknowledgements = read_acknowledgements(source.acknowledged)
     caveats.add(unclaimed(timelines, acknowledgements))
     findings = findings_in(timelines, source.workloads, acknowledgements)
-    for each in acknowledgements if whole else ():
-        used = any(each.covers(c, f.timeline.machine) for f in findings for c in f.changes)
-        if not used and source.of_commits in (None, each.is_commit):
-            remark(f"{source.acknowledged}: no finding at {each.after} matches {each.bench.text}")
+    for note in (
+        unmatched(source.acknowledged, acknowledgements, findings, source.of_commits)
+        if whole
+        else ()
+    ):
+        remark(note)
     return findings
 
 

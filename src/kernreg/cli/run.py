@@ -22,7 +22,7 @@ from kernreg.model.series import check_name
 from kernreg.patterns import matcher
 from kernreg.report import outputs
 from kernreg.report.coverage import notes_on, unclaimed
-from kernreg.report.formats.terminal import print_report, print_results
+from kernreg.report.formats.terminal import print_answers, print_findings, print_results
 from kernreg.report.report import Report
 from kernreg.report.summary import problems
 from kernreg.results.store import Store
@@ -83,19 +83,20 @@ def _report(job: Run, revisions: Sequence[Revision], ending: Caveats) -> list[st
     sink, catalog, wanted = job.sink, job.session.catalog, matcher(job.patterns)
     stored = stored_timelines(job.session.library, sink.store, _commits_to(job, revisions))
     timelines = [timeline.only(wanted) for timeline in stored if timeline.series in sink.series]
-    findings = findings_in(timelines, catalog.workloads, job.acknowledgements)
-    findings = [finding for finding in findings if finding.concerns(revisions)]
+    history = findings_in(timelines, catalog.workloads, job.acknowledgements)
+    findings = [finding for finding in history if finding.concerns(revisions)]
     cases, told = catalog.select(job.patterns), {each.lead.now.reason for each in findings}
+    caveats = sink.store.caveats()
+    caveats.add(unclaimed(timelines, job.acknowledgements))
+    caveats.notes += (*catalog.left_out, *notes_on(timelines, wanted))
+    caveats.notes += (note for each in timelines for note in outputs.over_history(each, revisions))
+    print_answers(report := Report(timelines, findings, caveats=caveats, history=history))
     for series in sink.series:
         whole = job.open(revisions, series.machine_name)
         asked = [sink.outcome(revision, series).only(cases) for revision in whole]
         print_results(asked, problems(asked, told))
         ending.doubts += _not_done(asked)
-    caveats = sink.store.caveats()
-    caveats.add(unclaimed(timelines, job.acknowledgements))
-    caveats.notes += (*catalog.left_out, *notes_on(timelines, wanted))
-    caveats.notes += (note for each in timelines for note in outputs.over_history(each, revisions))
-    print_report(Report(timelines, findings, caveats=caveats))
+    print_findings(report, every_case=True)
     return caveats.doubts
 
 

@@ -22,7 +22,7 @@ from kernreg.report.details import Results
 from kernreg.report.formats.results import results_json, tables_markdown
 from kernreg.report.formats.terminal import print_tables
 from kernreg.report.reader import ResultsReader
-from kernreg.report.stacks import stack_line, stack_of
+from kernreg.report.stacks import setting
 from kernreg.results.branch import stored_history
 from kernreg.system.terminal import remark
 
@@ -82,8 +82,7 @@ def _print(results: Sequence[Results], reader: ResultsReader, *, markdown: bool)
     tables = [t for each in results for t in details.tables(each, reader.baseline(each))]
     over = (line for each in results for line in summary.over_budget(each))
     remarks = [*summary.build_logs(record), *summary.problems([record]), *over]
-    stack = stack_line({revision: stack_of(revision, series, record.measurements)})
-    heading = f"{series}. {stack}" if stack else str(series)
+    heading = " ".join([f"{series}.", *setting(series, {revision: record.measurements})])
     if markdown:
         print(tables_markdown(heading, tables, remarks))
     else:

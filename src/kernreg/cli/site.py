@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import functools
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from kernreg.cli.arguments import here
 from kernreg.cli.parser import PLAIN_ASV_HTML
@@ -32,11 +33,8 @@ def publish(args: argparse.Namespace) -> int:
 
 
 def preview(args: argparse.Namespace) -> int:
-    workspace = here()
-    if not (workspace.html / "index.html").exists():
-        for doubt in build_site(workspace):
-            remark(doubt)
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=str(workspace.html))
+    folder = _published(args)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=str(folder))
     try:
         server = ThreadingHTTPServer(("127.0.0.1", args.port), handler)
     except (OSError, OverflowError) as error:
@@ -45,3 +43,18 @@ def preview(args: argparse.Namespace) -> int:
         print(f"Serving at http://127.0.0.1:{server.server_port}/ (Ctrl-C stops)", flush=True)
         server.serve_forever()
     return 0
+
+
+def _published(args: argparse.Namespace) -> Path:
+    """The site's folder. A site that is not there yet is built."""
+    config = args.config and plain_asv.AsvProject.load(args.config)
+    if config and not config.library:
+        folder: Path = args.config.with_name(PLAIN_ASV_HTML)
+        if not (folder / "index.html").exists():
+            write_site(folder, Site([plain_asv_project(config)]))
+        return folder
+    workspace = Workspace.of(config.library) if config and config.library else here()
+    if not (workspace.html / "index.html").exists():
+        for doubt in build_site(workspace):
+            remark(doubt)
+    return workspace.html

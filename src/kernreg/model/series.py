@@ -17,6 +17,12 @@ Stacks = Mapping["Series", Collection[Stack]]
 
 # Of the overrides in a file's name.
 _LONGEST = 80
+_BUILDS = {Build.WHEEL: "from wheels", Build.SOURCE: "built from source", Build.FULL: "fully built"}
+_TIMERS = {
+    Timer.TRACE: "timed by tracing",
+    Timer.EVENTS: "timed by CUDA events",
+    Timer.CPU: "timed by the clock",
+}
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,14 @@ class Series:
         settings = {"timer": self.timer, "build": build, "stack": self.stack}
         settings["with"] = str(self.overrides)
         return {name: value for name, value in settings.items() if value}
+
+    @property
+    def in_words(self) -> list[str]:
+        """What each part of `env_name` stands for."""
+        hosts = f"on a host with {self.stack.replace('-', ' and ')}" if self.stack else ""
+        given = f"with {self.overrides}" if self.overrides else ""
+        words = [f"in Python {self.python}", _BUILDS[self.build], _TIMERS[self.timer], hosts, given]
+        return list(filter(None, words))
 
     def times_like(self, other: "Series") -> bool:
         """Whether the two can be shown side by side."""

@@ -2,8 +2,24 @@
 
 from collections.abc import Iterator
 
+from kernreg.errors import Fault
 from kernreg.model.blame import Blame, Difference, Effect
-from kernreg.text import clipped
+from kernreg.model.timeline import Timeline
+from kernreg.text import clipped, some
+from kernreg.verdict.causes import Cause
+from kernreg.verdict.changes import Change, Verdict
+
+
+def of_stored(timeline: Timeline, change: Change, cause: Cause) -> str:
+    """As far as stored results tell, for which nothing was changed one at a time."""
+    if timeline.plain or not change.then or change.verdict is Verdict.UNSURE:
+        return ""
+    if change.fault is not Fault.LIBRARY:
+        return f"the {change.fault}"
+    if not cause.conditions:
+        return f"{timeline.project}, for nothing else that is recorded has changed"
+    others = some(cause.conditions)
+    return f"{timeline.project}, or else {others}. The command below tells them apart"
 
 
 def in_words(blame: Blame) -> Iterator[str]:

@@ -41,7 +41,8 @@ def case_row(timeline: Timeline, change: Change) -> tuple[str, str, str, str, st
     )
 
 
-def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
+def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = False) -> list[str]:
+    """If the change's own values are `given` beside it, they are not repeated."""
     if change.verdict is Verdict.SAME:
         return []
     unit = timeline.definitions[change.case.benchmark].unit
@@ -56,7 +57,12 @@ def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
     if change.standing:
         lines.append(f"It was so in {before} too.")
     if change.shift and change.verdict is not Verdict.UNSURE:
-        lines += [*_where(cause), *_unrecorded(change, cause), *_as_measured(change, change.shift)]
+        own = cause.place if given and not change.case.is_wall_time else None
+        lines += [
+            *_where(cause, but=own),
+            *_unrecorded(change, cause),
+            *_as_measured(change, change.shift),
+        ]
     if cause.counts:
         lines.append(f"One call makes more {counts_in_words(cause)}.")
     if same_output(change.then, change.now) is False:
@@ -100,7 +106,7 @@ def standing(change: Change) -> str:
 
 def in_words(timeline: Timeline, case: Case, shift: Shift) -> str:
     """Such as "7.0% slower". Any metric but a call's time is named."""
-    words = [_amount(max(ratio, 1 / ratio))] if (ratio := shift.ratio) else []
+    words = [amount(max(ratio, 1 / ratio))] if (ratio := shift.ratio) else []
     words.append(direction(timeline.definitions[case.benchmark].unit, rose=shift.size > 0))
     if not (timeline.plain or case.is_call_time):
         words.append(f"({metric_name(timeline, case)})")
@@ -113,10 +119,11 @@ def metric_name(timeline: Timeline, case: Case) -> str:
     return printable(_METRICS.get(case.metric, case.metric.removeprefix("track_")))
 
 
-def _where(cause: Cause) -> Iterator[str]:
+def _where(cause: Cause, but: Place | None) -> Iterator[str]:
     if cause.place:
-        times = (f"{at} {duration(a)} → {duration(b)}" for at, (a, b) in cause.times.items())
-        yield f"The change is on the {cause.place} ({', '.join(times)})."
+        pairs = (each for each in cause.times.items() if each[0] is not but)
+        times = ", ".join(f"{at} {duration(a)} → {duration(b)}" for at, (a, b) in pairs)
+        yield f"The change is on the {cause.place}{f' ({times})' * bool(times)}."
     yield from map(kernels.in_words, cause.kernels[:_MOST_NAMES])
     if rest := cause.kernels[_MOST_NAMES:]:
         yield f"Other kernels that changed: {len(rest)}."
@@ -144,7 +151,7 @@ def count_name(count: str) -> str:
     return "Python calls" if count == Count.PYTHON_CALLS else printable(count)
 
 
-def _amount(ratio: float) -> str:
+def amount(ratio: float) -> str:
     return f"{ratio - 1:.1%}" if ratio < 1.1 else factor(ratio)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import starmap
+from pathlib import Path
 
 from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
@@ -13,7 +14,7 @@ from kernreg.model.timeline import Timeline
 from kernreg.text import counted, some
 from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.compare import require_sound
-from kernreg.verdict.findings import findings_in
+from kernreg.verdict.findings import Finding, findings_in
 
 _MOST_NAMES, _MOST_SHAPES = 6, 3
 
@@ -65,6 +66,19 @@ def unclaimed(
             if any(change.case in timeline.awaited for change in each.changes)
         ]
     return caveats
+
+
+def unmatched(
+    file: Path,
+    acknowledgements: Iterable[Acknowledgement],
+    findings: Sequence[Finding],
+    of_commits: bool | None,
+) -> Iterator[str]:
+    """A file may serve releases and commits. `of_commits` then says which are meant."""
+    for each in acknowledgements:
+        used = any(each.covers(c, f.timeline.machine) for f in findings for c in f.changes)
+        if not used and of_commits in (None, each.is_commit):
+            yield f"{file}: no finding at {each.after} matches {each.bench.text}"
 
 
 def retired(timeline: Timeline, cases: Iterable[Case]) -> Iterator[str]:

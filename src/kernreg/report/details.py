@@ -4,11 +4,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from kernreg.model.control import waits_for_device
 from kernreg.model.measurement import Case, Measurement, Metric, Outcome, Params
 from kernreg.model.peaks import Peak, Peaks
 from kernreg.model.record import Record
+from kernreg.model.series import Stack
 from kernreg.model.specs import WorkloadSpec
 from kernreg.report import units
+from kernreg.report.stacks import stack_of
 from kernreg.report.table import Cell, Row, Table
 from kernreg.verdict.budgets import limit_of
 
@@ -35,6 +38,14 @@ class Results:
         return shapes
 
     @property
+    def measured(self) -> list[Measurement]:
+        return [each for metrics in self.shapes.values() for each in metrics.values()]
+
+    @property
+    def stack(self) -> Stack:
+        return stack_of(self.record.revision, self.record.series, self.record.measurements)
+
+    @property
     def times(self) -> dict[str, str]:
         """The metrics of a call's time, by what a heading calls them."""
         return {"device": Metric.GPU_TIME, "wall": self.spec.metrics[0].name}
@@ -57,6 +68,25 @@ class Results:
                 if limit := limit_of(case, self.spec, self.record.series):
                     yield case, each, limit
 
+    def table(self, title: str, rows: list[Row], remark: str) -> Table:
+        revision, machine = self.record.revision, self.record.series.machine_name
+        about = {"library": revision.library, "version": revision.name, "machine": machine}
+        return Table(title, rows, remark, keys=self.spec.param_names, about=about)
+
+    def of_peak(self, shape: Params) -> tuple[float, Peak] | None:
+        """The larger of its shares of the machine's bandwidth and of its arithmetic."""
+        measured = self.shapes[shape]
+        device, facts = measured.get(Metric.GPU_TIME), _facts(measured)
+        if not (device and device.samples and device.value):
+            return None
+        work = {Peak.BYTES.value: self.spec.traffic, self.spec.arithmetic: _FLOPS}
+        shares = (
+            (facts[work[kind]] / device.value / peak, kind)
+            for kind, peak in self.peaks.items()
+            if facts.get(work.get(kind, ""))
+        )
+        return max(shares, default=None)
+
     def __str__(self) -> str:
         return f"{self.spec.title} of {self.record.revision}"
 
@@ -68,15 +98,16 @@ def tables(results: Results, baseline: Results | None) -> list[Table]:
 
 
 def _own_table(results: Results) -> Table:
-    labels, fixed = _labels(results.spec, results.shapes)
+    labels, fixed = labels_of(results.spec, results.shapes)
     rows = [label | _own_cells(results, shape) for shape, label in labels.items()]
-    return Table(f"{results} ({results.spec.name})", rows, fixed)
+    return results.table(f"{results} ({results.spec.name})", rows, fixed)
 
 
 def outputs(kin: Sequence[Results]) -> Table:
     """Workloads with the same shapes and facts: the times of each, and those facts."""
     first = kin[0]
-    labels, fixed = _labels(first.spec, filter(first.facts, first.shapes))
+    shapes = first.shapes if any(map(first.facts, first.shapes)) else ()
+    labels, fixed = labels_of(first.spec, shapes)
     rows = [
         label
         | {
@@ -89,12 +120,12 @@ def outputs(kin: Sequence[Results]) -> Table:
         for shape, label in labels.items()
     ]
     titles = " and ".join(each.spec.title for each in kin)
-    return Table(f"{titles} of {first.record.revision}: time and output", rows, fixed)
+    return first.table(f"{titles} of {first.record.revision}: time and output", rows, fixed)
 
 
 def against(results: Results, baseline: Results) -> Table:
     """Both were checked against one reference, so where both have times they agree."""
-    labels, fixed = _labels(results.spec, filter(baseline.shapes.__contains__, results.shapes))
+    labels, fixed = labels_of(results.spec, filter(baseline.shapes.__contains__, results.shapes))
     sides = (results, baseline)
     rivals = results.record.revision.library != baseline.record.revision.library
     names = [side.record.revision.library if rivals else _class_name(side) for side in sides]
@@ -112,11 +143,12 @@ def against(results: Results, baseline: Results) -> Table:
                     gain = other.value / one.value
                     row[f"{time} speed-up"] = Cell(f"{gain:.2f}×", {"": gain})
             if metric == Metric.GPU_TIME:
-                row |= _bandwidth(results, ours)
+                row |= _bandwidth(results, shape)
         facts = results.facts(shape)
         facts.pop(results.spec.traffic.replace("_", " "), None)
         rows.append(row | {"outputs": Cell(_agreement(ours, theirs))} | facts)
-    return Table(f"{results} against {baseline if rivals else baseline.spec.title}", rows, fixed)
+    title = f"{results} against {baseline if rivals else baseline.spec.title}"
+    return results.table(title, rows, fixed)
 
 
 def shown(value: str) -> str:
@@ -133,7 +165,7 @@ def labelled(names: Sequence[str], shapes: Iterable[Params]) -> tuple[list[dict[
     return varying, ", ".join(map(" ".join, fixed.items()))
 
 
-def _labels(spec: WorkloadSpec, shapes: Iterable[Params]) -> tuple[dict[Params, Row], str]:
+def labels_of(spec: WorkloadSpec, shapes: Iterable[Params]) -> tuple[dict[Params, Row], str]:
     varying, fixed = labelled(spec.param_names, shapes := list(shapes))
     rows = ({name: Cell(value) for name, value in row.items()} for row in varying)
     return dict(zip(shapes, rows, strict=True)), fixed
@@ -145,16 +177,23 @@ def _own_cells(results: Results, shape: Params) -> Row:
         row["device"] = Cell.of(device)
         if device.percentiles:
             row["a call: median (20% to 80%)"] = _calls(device)
-        row |= _bandwidth(results, measured)
+        row |= _bandwidth(results, shape)
         if device.samples and device.value and (flops := device.facts.get(_FLOPS)):
             rate = flops / device.value / 1e12
             row["TFLOP/s"] = Cell(units.three_digits(rate), {"": rate})
+    if host := measured.get(Metric.HOST_TIME):
+        row["host"] = Cell.of(host)
     if wall := measured.get(results.times["wall"]):
         row["wall"] = Cell.of(wall)
     if error := measured.get(Metric.ERROR):
         row["error"] = Cell.of(error, "")
         if error.samples:
             row["error"] = Cell(f"{error.value:.2g}" if error.value else "exact", {"": error.value})
+    for metric in spec.metrics[1:]:
+        if metric.name not in list(Metric) and (own := measured.get(metric.name)):
+            row[metric.name.removeprefix("track_").replace("_", " ")] = Cell.of(own, metric.unit)
+    if bound := _bound(measured):
+        row["bound by"] = Cell(bound)
     if not spec.has(shape):
         row["state"] = Cell("retired")
     for metric in spec.metrics:
@@ -166,7 +205,7 @@ def _own_cells(results: Results, shape: Params) -> Row:
 
 def _time(measurement: Measurement) -> Cell:
     cell = Cell.of(measurement)
-    if not measurement.percentiles:
+    if cell.tone or not measurement.percentiles:
         return cell
     calls = _calls(measurement)
     return replace(cell, numbers={**cell.numbers, **calls.numbers}, aside=calls.text)
@@ -177,16 +216,26 @@ def _calls(device: Measurement) -> Cell:
     return Cell(units.duration_between(*device.percentiles), dict(numbers))
 
 
-def _bandwidth(results: Results, measured: _Metrics) -> Row:
+def _bandwidth(results: Results, shape: Params) -> Row:
+    measured, row = results.shapes[shape], {}
     device, moved = measured.get(Metric.GPU_TIME), _facts(measured).get(results.spec.traffic)
-    if not (moved and device and device.samples and device.value):
-        return {}
-    rate = moved / device.value
-    row = {"GB/s": Cell(units.three_digits(rate / 1e9), {"": rate / 1e9})}
-    if peak := results.peaks.get(Peak.BYTES):
-        share = rate / peak
-        row["of peak"] = Cell(f"{share:.{0 if share >= 0.0995 else 1}%}", {"share": share})
+    if moved and device and device.samples and device.value:
+        rate = moved / device.value / 1e9
+        row["GB/s"] = Cell(units.three_digits(rate), {"": rate})
+    if peak := results.of_peak(shape):
+        share, kind = peak
+        of = "" if kind is Peak.BYTES else " FLOP/s"
+        row["of peak"] = Cell(f"{units.percentage(share)}{of}", {"share": share})
     return row
+
+
+def _bound(measured: _Metrics) -> str:
+    """By the host, if that launches calls more slowly than the device runs them."""
+    device, host = (measured.get(each) for each in (Metric.GPU_TIME, Metric.HOST_TIME))
+    if not (device and host and device.samples and host.samples):
+        return ""
+    waiting = device.value if waits_for_device(host.counts) else 0
+    return "host" if host.value - waiting > device.value else "device"
 
 
 def _facts(measured: _Metrics) -> Mapping[str, float]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from kernreg.model.caveats import Caveats
 from kernreg.model.timeline import Timeline
+from kernreg.report import answers
 from kernreg.report.changes import standing
 from kernreg.report.coverage import covered, with_values
-from kernreg.report.stacks import at_both_ends, stack_line, stack_of
+from kernreg.report.stacks import at_both_ends, setting
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 
@@ -21,6 +22,10 @@ class Report:
     compares: bool = False
     """It has a verdict on every case, and not only on those that changed."""
     caveats: Caveats = field(default_factory=Caveats)
+    headline: str = ""
+    """One verdict on all of its series."""
+    history: Sequence[Finding] = ()
+    """All of the findings of its series, if it tells only some."""
 
     @property
     def status(self) -> int:
@@ -34,6 +39,15 @@ class Report:
         quiet = (each for each in self.timelines if each not in sections and not each.unclaimed)
         return sections | {timeline: [] for timeline in quiet}
 
+    def answer(self, timeline: Timeline, findings: Sequence[Finding]) -> list[str]:
+        """With a doubt about the data, it says nothing good."""
+        if self.caveats.doubts and not any(each.fails for each in findings):
+            return ["There is no verdict, for the errors below."]
+        if self.compares:
+            return list(answers.of_comparison(findings))
+        whole = [each for each in self.history if each.timeline is timeline]
+        return list(answers.of_history(timeline, whole or findings))
+
     def scope(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         judged = [change.case for finding in findings for change in finding.changes]
         cases = covered(timeline, judged if self.compares else with_values(timeline))
@@ -41,10 +55,12 @@ class Report:
             return ""
         if self.compares:
             ends = filter(None, (findings[0].lead.then, findings[0].lead.now))
-            stacks = {e.revision: stack_of(e.revision, timeline.series, e.details()) for e in ends}
+            details = {each.revision: each.details() for each in ends}
         else:
-            stacks = at_both_ends(timeline)
-        return f"Measured: {cases}, and nothing else. {stack_line(stacks)}".rstrip()
+            details = at_both_ends(timeline)
+        return " ".join(
+            [f"Measured: {cases}, and nothing else.", *setting(timeline.series, details)]
+        )
 
     def tally(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         """Of cases in a comparison, and of findings in a history."""

@@ -1,4 +1,4 @@
-"""The torch, triton and other chosen dependencies that results were measured with."""
+"""The torch, triton and other dependencies that results were measured with, and their date."""
 
 from collections.abc import Mapping
 
@@ -17,9 +17,23 @@ def stack_of(revision: Revision, series: Series | None, measurements: Measuremen
     return {name: versions[name] for name in names if name in versions}
 
 
-def at_both_ends(timeline: Timeline) -> dict[Revision, Stack]:
-    ends = timeline.revisions[:1] + timeline.revisions[-1:]
-    return {end: stack_of(end, timeline.series, timeline.details[end]()) for end in ends}
+def at_both_ends(timeline: Timeline) -> dict[Revision, Measurements]:
+    return {
+        end: timeline.details[end]() for end in timeline.revisions[:1] + timeline.revisions[-1:]
+    }
+
+
+def setting(series: Series | None, ends: Mapping[Revision, Measurements]) -> list[str]:
+    """In sentences: with what, how and when these results were taken."""
+    stacks = stack_line({end: stack_of(end, series, own) for end, own in ends.items()})
+    taken = [each for own in ends.values() for each in own.values()]
+    if not (series and taken):
+        return [stacks] * bool(stacks)
+    days = sorted({f"{each.taken:%Y-%m-%d}" for each in taken})
+    drivers = sorted({each.conditions.versions.get("driver", "") for each in taken} - {""})
+    when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"
+    how = [when, *series.in_words, *[f"with driver {' and '.join(drivers)}"] * bool(drivers)]
+    return [*[stacks] * bool(stacks), printable(f"Taken {', '.join(how)}.")]
 
 
 def stack_line(stacks: Mapping[Revision, Stack]) -> str:

@@ -1,9 +1,9 @@
 """A table that the terminal, the site and a spreadsheet can each show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kernreg.model.measurement import Measurement
+from kernreg.model.measurement import Measurement, doubtful
 from kernreg.report.units import quantity
 
 
@@ -14,12 +14,17 @@ class Cell:
     """What a spreadsheet gets in place of the text, each by its unit."""
     aside: str = ""
     """For where there is room."""
+    tone: str = ""
+    """`fastest`, or what is amiss."""
 
     @classmethod
     def of(cls, measurement: Measurement, unit: str = "seconds") -> "Cell":
         if not measurement.samples:
-            return cls(measurement.outcome, aside=measurement.reason)
-        return cls.amount(measurement.value, unit)
+            return cls(measurement.outcome, aside=measurement.reason, tone=measurement.outcome)
+        cell = cls.amount(measurement.value, unit)
+        if causes := " and ".join(sorted(doubtful(measurement.disturbances))):
+            return cls(f"{cell.text}?", cell.numbers, f"disturbed by {causes}", "disturbed")
+        return cell
 
     @classmethod
     def amount(cls, value: float, unit: str) -> "Cell":
@@ -35,8 +40,14 @@ class Table:
     rows: list[Row]
     """Each has its cells by their heading."""
     remark: str = ""
-    link: str = ""
-    """The address of a page with more on it."""
+    answer: str = ""
+    """What it comes to, in a few words."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """The addresses of pages with more on it, by their names."""
+    keys: Collection[str] = ()
+    """The headings of the columns that name a row."""
+    about: Mapping[str, str] = field(default_factory=dict)
+    """What holds for all rows, which a spreadsheet gets as columns."""
 
     @property
     def headings(self) -> list[str]:

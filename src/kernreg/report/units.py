@@ -16,6 +16,10 @@ def factor(ratio: float) -> str:
     return f"{ratio:.3f}×" if 0.9 < ratio < 1.1 else f"{three_digits(ratio)}×"
 
 
+def percentage(share: float) -> str:
+    return f"{share:.{0 if share >= 0.0995 else 1}%}"
+
+
 def duration(seconds: float) -> str:
     unit, scale = _time_unit(seconds)
     return f"{three_digits(seconds / scale)} {unit}"

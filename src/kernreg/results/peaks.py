@@ -41,10 +41,11 @@ def parse_peaks(document: Mapping[str, Any]) -> dict[str, Peaks]:
 
 def peak_tables(peaks: Mapping[str, Peaks]) -> dict[str, dict[str, float]]:
     """What `parse_peaks` takes."""
-    return {
+    tables = {
         key: {machine: own[kind] for machine, own in sorted(peaks.items()) if kind in own}
         for kind, key in _KEYS.items()
     }
+    return {key: table for key, table in tables.items() if table or key == BANDWIDTHS}
 
 
 def add_peaks(path: Path, peaks: Mapping[str, Peaks]) -> None:

@@ -13,21 +13,22 @@ import jinja2
 from kernreg.model.measurement import Case
 from kernreg.model.peaks import Peaks
 from kernreg.model.timeline import Timeline
-from kernreg.report.report import told
-from kernreg.report.sentences import Sentences
 from kernreg.report.table import Table
 from kernreg.site import spreadsheets
 from kernreg.site.data import SeriesData
+from kernreg.site.feed import atom
+from kernreg.site.headlines import Headline, by_operation, headlines_of
+from kernreg.site.map import Map
 from kernreg.site.project import FOLDER, Project, key_of, slug, workload_of
 from kernreg.site.sparkline import Sparkline
 from kernreg.site.states import State, states_of
 from kernreg.system.files import digest, locked
 from kernreg.system.privacy import impersonal
 from kernreg.text import counted
-from kernreg.verdict.findings import worst_first
 
 _STATIC = Path(__file__).with_name("static")
 _TABLES = f"{FOLDER}/tables.html"
+_FEED = "findings.atom"
 
 
 class Site(NamedTuple):
@@ -36,15 +37,6 @@ class Site(NamedTuple):
     peaks: Mapping[str, Peaks] = {}
     kept: Collection[Project] = ()
     """Their pages stay as they are."""
-
-
-class _Headline(NamedTuple):
-    project: Project
-    said: Sentences
-
-    @property
-    def workloads(self) -> set[str]:
-        return {workload_of(change.case) for change in self.said.finding.changes}
 
 
 def write_site(html: Path, site: Site) -> Path:
@@ -58,7 +50,7 @@ def write_site(html: Path, site: Site) -> Path:
                 shutil.copytree(html / project.folder, draft / project.folder)
             _Writer(draft, site).write()
             shutil.rmtree(html / FOLDER, ignore_errors=True)
-            for name in (FOLDER, "index.html"):
+            for name in (FOLDER, _FEED, "index.html"):
                 (draft / name).replace(html / name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
@@ -77,15 +69,16 @@ class _Writer:
         )
         self._templates.filters.update(counted=counted, key=key_of, impersonal=impersonal)
         self._templates.filters.update(csv=self._table_file, sparkline=Sparkline.of)
+        self._templates.filters.update(by_operation=by_operation)
+        self._templates.globals.update(feed=_FEED)
         self._templates.globals.update(
             static=f"{FOLDER}/static", tables_page=_TABLES if site.tables else "", peaks=peaks
         )
 
     def write(self) -> None:
-        owners = {finding.timeline: p for p in self._projects for finding in p.findings}
-        # Of equally grave ones, the newest comes first.
-        findings = worst_first(told(f for each in self._projects for f in reversed(each.findings)))
-        headlines = [_Headline(owners[each.timeline], Sentences(each)) for each in findings]
+        headlines = headlines_of(self._projects)
+        with self._open(_FEED) as file:
+            file.write(atom(headlines))
         states = {project: states_of(project) for project in self._projects}
         self._page("index.html", "front", states=states, headlines=headlines)
         if self._tables:
@@ -97,18 +90,20 @@ class _Writer:
             elif project.timelines:
                 self._library(project, [each for each in headlines if each.project is project])
 
-    def _library(self, project: Project, headlines: Sequence[_Headline]) -> None:
+    def _library(self, project: Project, headlines: Sequence[Headline]) -> None:
         store = partial(self._data_file, project)
         data = {timeline: SeriesData(project, timeline, store) for timeline in project.series}
-        if project.stamp:
-            self._open(f"{project.folder}/{project.stamp}").close()
         links = dict(zip(("revision", "diff"), project.links, strict=True))
+        maps, state_of = [Map.of(project, t) for t in project.series], partial(State.of, project)
+        lines = (line for each in maps for own in each.operations.values() for line in own)
         self._page(
             project.home,
             "library",
             project=project,
             states=[State.of(project, timeline) for timeline in project.series],
-            state_of=partial(State.of, project),
+            state_of=state_of,
+            maps=maps,
+            models=sorted({line.model for line in lines if line.model}),
             headlines=headlines,
         )
         series = [each.for_comparison() for each in data.values()]
@@ -127,6 +122,7 @@ class _Writer:
                 "workload",
                 project=project,
                 workload=name,
+                state_of=state_of,
                 links=links | {"compare": project.comparison()},
                 series=[data[timeline].for_workload(name) for timeline in timelines],
                 headlines=[each for each in headlines if name in each.workloads],

@@ -10,14 +10,17 @@ from kernreg.model.kernels import by_short_name
 from kernreg.model.measurement import Case, Measurement, Metric, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
+from kernreg.report import blame
 from kernreg.report.changes import explain, measuring
 from kernreg.report.details import labelled
+from kernreg.report.stacks import setting
 from kernreg.site.project import Project, key_of, metric_of, shape_of, workload_of
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.causes import cause_of
 from kernreg.verdict.changes import Change
 from kernreg.verdict.inputs import ComparisonInputs, comparison_inputs
 from kernreg.verdict.noise import controlled, noise_in
+from kernreg.verdict.troubles import Gravity
 
 Json = dict[str, Any]
 
@@ -46,6 +49,7 @@ class SeriesData:
                 "number": self._numbers[case],
                 "workload": self._project.title(workload_of(case)),
                 "metric": metric_of(self._timeline, case),
+                "isCall": self._timeline.plain or case.is_call_time,
                 "shape": label,
                 "unit": self._timeline.definitions[case.benchmark].unit,
                 "budget": self._budget(case),
@@ -74,15 +78,18 @@ class SeriesData:
         versions = list(map(self._version, self._timeline.revisions, self._snapshots()))
         return {
             "key": key_of(self._timeline),
+            "machine": self._timeline.machine,
             "label": self._project.label(self._timeline),
             "versions": self._store(versions),
         }
 
     def _version(self, revision: Revision, snapshot: Sequence[object]) -> Json:
+        timeline = self._timeline
         return {
             "key": revision.name,
             "label": revision.label,
             "about": self._project.known.get(revision.name, ""),
+            "setting": " ".join(setting(timeline.series, {revision: timeline.details[revision]()})),
             "snapshot": self._store(snapshot),
         }
 
@@ -141,7 +148,7 @@ class SeriesData:
         }
 
     def _step(self, change: Change) -> Json:
-        shift, places = change.shift, self._places
+        shift, places, cause = change.shift, self._places, cause_of(change)
         return {
             "at": places[change.after],
             "from": change.before and places[change.before],
@@ -150,7 +157,9 @@ class SeriesData:
             "interval": shift and shift.interval,
             "overBudget": bool(change.over_budget),
             "fixedAt": change.fixed_in and places[change.fixed_in],
-            "why": explain(self._timeline, change, cause_of(change)),
+            "why": explain(self._timeline, change, cause, given=True),
+            "gravity": Gravity.of(self._timeline, change).name.lower(),
+            "blame": blame.of_stored(self._timeline, change, cause),
             "note": change.note,
         }
 
@@ -203,7 +212,7 @@ def _entry(cell: _Cell, detail: Measurement | None) -> Json | list[Any]:
         _brief(point.value),
         _rounded(inputs),
         sorted(point.doubts),
-        [[short, k.name, k.launches, _brief(k.seconds)] for short, k in kernels.items()],
+        [[short, k.name, k.launches, _brief(k.seconds), k.config] for short, k in kernels.items()],
     ]
     if finer:
         host, value, inputs = finer

@@ -27,16 +27,18 @@ class Package:
     integrity: str
     """The archive's SHA-512, in base 64."""
 
-    def read(self, paths: Iterable[str], cache: Path) -> dict[str, bytes]:
+    def read(self, paths: Iterable[str], cache: Path, *, download: bool = True) -> dict[str, bytes]:
         """These files of the package, by their paths."""
-        with tarfile.open(fileobj=io.BytesIO(self._archive(cache))) as archive:
+        with tarfile.open(fileobj=io.BytesIO(self._archive(cache, download))) as archive:
             members = {path: archive.extractfile(f"package/{path}") for path in paths}
             return {path: member.read() for path, member in members.items() if member}
 
-    def _archive(self, cache: Path) -> bytes:
+    def _archive(self, cache: Path, download: bool) -> bytes:
         path = cache / f"{self.name}-{self.version}.tgz"
         if path.is_file() and self._matches(archive := path.read_bytes()):
             return archive
+        if not download:
+            raise KernregError(f"{path.name} is not in the cache")
         archive = _download(f"{self.name}/-/{path.name}")
         if not self._matches(archive):
             raise KernregError(f"the download of {path.name} does not match its hash")

@@ -42,7 +42,7 @@ class Project:
     """asv's own site for it is published too."""
     caveats: Caveats = field(default_factory=Caveats)
     stamp: str = ""
-    """The name of an empty file among its pages, made from all that they are made from."""
+    """A digest of all that its pages are made from."""
 
     @cached_property
     def pages(self) -> dict[str, list[Timeline]]:
@@ -56,7 +56,13 @@ class Project:
 
     @cached_property
     def series(self) -> list[Timeline]:
-        return sorted(self.timelines, key=lambda timeline: -len(timeline.revisions))
+        """That with most workloads to compare comes first, and then the longest."""
+
+        def extent(timeline: Timeline) -> tuple[int, int]:
+            judged = {workload_of(case) for case, track in timeline.tracks.items() if track[1:]}
+            return len(judged), len(timeline.revisions)
+
+        return sorted(self.timelines, key=extent, reverse=True)
 
     def changes(self, timeline: Timeline, case: Case) -> Sequence[Change]:
         return self._changes.get((timeline, case), ())
@@ -92,9 +98,22 @@ class Project:
         return len(self._ranks) - 1 - self._ranks.get(revision.name, len(self._ranks) - 1)
 
     def label(self, timeline: Timeline) -> str:
-        """The machine, and the environment if that machine has several."""
-        several = sum(each.machine == timeline.machine for each in self.timelines) > 1
-        return timeline.machine + f" ({timeline.environment})" * several
+        """The machine, and what sets this series apart from any other of that machine."""
+
+        def words(each: Timeline) -> list[str]:
+            return each.series.in_words if each.series else [each.environment]
+
+        kin = [words(each) for each in self.timelines if each.machine == timeline.machine]
+        own = [word for word in words(timeline) if not all(word in each for each in kin)]
+        apart = ", ".join(own) or "on the host's own stack"
+        return timeline.machine + f" ({apart})" * bool(kin[1:])
+
+    def findings_of(self, timeline: Timeline) -> list[Finding]:
+        return [each for each in self.findings if each.timeline is timeline]
+
+    def operation(self, workload: str) -> str:
+        spec = self.catalog.workloads.get(workload)
+        return (spec and spec.operation) or self.title(workload)
 
     def title(self, workload: str) -> str:
         spec = self.catalog.workloads.get(workload)

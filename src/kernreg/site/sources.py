@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from pathlib import Path
 
 from kernreg.addresses import is_web_address
 from kernreg.config.acknowledgements import read_acknowledgements
@@ -9,7 +10,7 @@ from kernreg.config.library import ACKNOWLEDGED, Library
 from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
 from kernreg.model.revision import Revision
-from kernreg.report.coverage import unclaimed
+from kernreg.report.coverage import unclaimed, unmatched
 from kernreg.report.reader import ResultsReader
 from kernreg.results import plain_asv
 from kernreg.results.branch import stored_history
@@ -31,6 +32,9 @@ def library_project(reader: ResultsReader, library: Library) -> Project:
     if (newest := revisions[-1]).is_commit:
         links = _commit_links(newest.home and f"{newest.home}/commit/")
     findings = findings_in(timelines, workloads, acknowledgements)
+    kind, file = library.of_commits if library.has_releases else None, library.acknowledged
+    file = file.relative_to(reader.workspace.root)
+    reader.caveats[library.name].notes += unmatched(file, acknowledgements, findings, kind)
     known = {each.name: _about(each) for each in revisions}
     pairs = itertools.product(timelines, workloads.values())
     tables = {(t, spec.name): workload_tables(reader, t, spec) for t, spec in pairs}
@@ -47,6 +51,7 @@ def plain_asv_project(config: plain_asv.AsvProject) -> Project:
     timelines = [replace(each, options=("--config", config.config.name)) for each in timelines]
     acknowledgements = read_acknowledgements(config.config.with_name(ACKNOWLEDGED))
     findings, links = findings_in(timelines, {}, acknowledgements), _commit_links(config.commit_url)
+    caveats.notes += unmatched(Path(ACKNOWLEDGED), acknowledgements, findings, None)
     return Project(config.name, timelines, findings, config.subjects(), links, caveats=caveats)
 
 

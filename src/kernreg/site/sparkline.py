@@ -7,10 +7,11 @@ from itertools import dropwhile
 from kernreg.model.measurement import Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point
+from kernreg.verdict.noise import controlled
 
 _POINTS_EACH_WAY = 20
 # The height stands for at least this share of the values, so that a small step looks small.
-_LEAST_SPAN = 0.15
+_LEAST_SPAN = 0.75
 
 Spot = tuple[float, float]
 
@@ -30,12 +31,17 @@ class Sparkline:
         track = list(dropwhile(lambda point: point.outcome is Outcome.SKIPPED, track))
         at = next(at for at, point in enumerate(track) if point.revision == step)
         shown = track[max(0, at - _POINTS_EACH_WAY) : at + _POINTS_EACH_WAY + 1]
-        values = [point.value for point in shown if point.samples] or [0.0]
+        finer = controlled(shown, track[at])
+
+        def value(point: Point) -> float:
+            return finer.value(point) if finer and finer.covers(point) else point.value
+
+        values = [value(point) for point in shown if point.samples] or [0.0]
         middle = (min(values) + max(values)) / 2
         span = max(max(values) - min(values), _LEAST_SPAN * abs(middle)) or 1
 
         def spot(place: int, point: Point) -> Spot:
-            height = (point.value - middle) / span if point.samples else 0.5
+            height = (value(point) - middle) / span if point.samples else 0.5
             return round(100 * place / max(1, len(shown) - 1), 1), round(15 - 30 * height, 1)
 
         spots = [(point, spot(place, point)) for place, point in enumerate(shown)]

@@ -20,8 +20,9 @@ _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@＝＋－＠])""")  # noqa: RUF001
 
 def write_table(file: TextIO, table: Table) -> None:
     spread = Table("", [dict(_spread(row)) for row in table.rows])
+    about = {name: each for name, each in table.about.items() if name not in spread.headings}
     rows = ([cell.numbers.get("", cell.text) for cell in row] for row in spread.cells())
-    _write(file, spread.headings, rows)
+    _write(file, [*spread.headings, *about], ([*row, *about.values()] for row in rows))
 
 
 def write_history(file: TextIO, project: Project, cases: Sequence[tuple[Timeline, Case]]) -> None:
@@ -35,11 +36,12 @@ def write_history(file: TextIO, project: Project, cases: Sequence[tuple[Timeline
             for point in timeline.tracks[case]:
                 name = point.revision.name
                 about = project.known.get(name, "")
-                yield [*place, name, about, point.outcome, *_figures(point), unit, point.reason]
+                result = [point.outcome, *_figures(point), unit, point.reason]
+                yield [*place, name, about, *result, project.name]
 
     names = {name: None for timeline, case in cases for name in timeline.params_of(case)}
     headings = ["machine", "environment", "benchmark", *names, "version", "about", "outcome"]
-    _write(file, [*headings, "value", "low", "high", "unit", "reason"], rows())
+    _write(file, [*headings, "value", "low", "high", "unit", "reason", "library"], rows())
 
 
 def _figures(point: Point) -> Sequence[object]:

@@ -1,57 +1,64 @@
 """How a library stands at its newest measured version."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.timeline import Timeline
 from kernreg.report import coverage
+from kernreg.report.answers import advice, gravest_first
 from kernreg.report.changes import in_words
 from kernreg.report.sentences import Sentences
-from kernreg.report.stacks import at_both_ends, stack_line
+from kernreg.report.stacks import at_both_ends, setting
 from kernreg.site.project import Project, workload_of
 from kernreg.text import counted, shortened
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
+from kernreg.verdict.troubles import Gravity
+
+_NOUNS = {
+    Verdict.WRONG: "wrong output",
+    Verdict.FAILED: "failure",
+    Verdict.LOST: "lost case",
+    Verdict.WORSE: "regression",
+}
+
+
+class Badge(NamedTuple):
+    tone: str
+    words: str
 
 
 @dataclass(frozen=True)
 class State:
     timeline: Timeline
-    tone: str
-    words: str
+    badges: list[Badge]
+    """One for each kind of thing that is amiss, the gravest first."""
+    advice: list[str]
+    extent: str
     caveats: list[str]
-    """The first says what it covers."""
+    """What it covers, and how that was measured."""
+    gaps: list[str]
+    """What it does not cover."""
 
     @classmethod
     def of(cls, project: Project, timeline: Timeline, workload: str | None = None) -> "State":
         """Of one series; by default of all its workloads."""
-        own = timeline.only(lambda case: workload in (None, workload_of(case)))
-        findings = [
-            finding
-            for finding in project.findings
-            if finding.timeline is timeline
-            if any(change.case in own.tracks for change in finding.changes)
-        ]
-        caveats = list(_caveats(project, own, whole=workload is None))
-        failing = [finding for finding in findings if finding.fails]
-        tone: str
-        if regressions := [each for each in failing if each.lead.fault is Fault.LIBRARY]:
-            tone, words = _worst(project, regressions)
-        elif project.caveats.doubts:
-            tone, words = Verdict.UNSURE, "Not known, for some results cannot be read"
-        elif project.caveats.pending:
-            tone, words = Verdict.UNSURE, "Not known, for a changed workload had an open regression"
-        elif failing:
-            tone, words = Verdict.UNSURE, _because("Not known", failing[0].lead.now.reason)
-        else:
-            tone, words = _standing(own.only(lambda case: not own.retires(case)), findings)
-        return cls(timeline, tone, words, caveats)
+        own, whole = timeline.only(lambda c: workload in (None, workload_of(c))), workload is None
+        findings = project.findings_of(timeline)
+        findings = [f for f in findings if any(c.case in own.tracks for c in f.changes)]
+        present = own.only(lambda case: not own.retires(case))
+        badges = list(_amiss(project, findings)) or [Badge(*_standing(present, findings))]
+        lines = list(advice(timeline, findings, project.title)) if whole else []
+        caveats, gaps = (list(each(project, own, whole=whole)) for each in (_caveats, _gaps))
+        return cls(timeline, badges, lines, _extent(project, own), caveats, gaps)
 
     @property
     def troubled(self) -> bool:
-        return self.tone in list(Verdict) and self.tone != Verdict.SAME
+        return self.badges[0].tone not in (Outcome.SKIPPED, Verdict.SAME)
 
 
 def states_of(project: Project) -> list[State]:
@@ -68,30 +75,46 @@ def states_of(project: Project) -> list[State]:
     return states
 
 
-def _worst(project: Project, failing: Sequence[Finding]) -> tuple[str, str]:
+def _amiss(project: Project, findings: Sequence[Finding]) -> Iterator[Badge]:
+    failing = [each for each in findings if each.fails]
+    for verdict, noun in _NOUNS.items():
+        own = [f for f in failing if (f.lead.verdict, f.lead.fault) == (verdict, Fault.LIBRARY)]
+        if own:
+            yield _worst(project, gravest_first(own), noun)
+    if project.caveats.doubts:
+        yield Badge(Verdict.UNSURE, "Not known, for some results cannot be read")
+    if project.caveats.pending:
+        yield Badge(Verdict.UNSURE, "Not known, for a changed workload had an open regression")
+    for each in [each for each in failing if each.lead.fault is not Fault.LIBRARY][:1]:
+        yield Badge(Verdict.UNSURE, _because("Not known", each.lead.now.reason))
+    known = Counter(each.lead.verdict for each in findings if each.lead.open and each.lead.note)
+    for verdict, count in known.items():
+        yield Badge("acknowledged", counted(count, f"acknowledged {_NOUNS[verdict]}"))
+
+
+def _worst(project: Project, failing: Sequence[Finding], noun: str) -> Badge:
     """Steps add up, and a later one may undo part of an earlier, so it says what is left."""
-    first, count = failing[0], counted(len(failing), "open regression")
+    first, count = failing[0], counted(len(failing), f"open {noun}")
     timeline, verdict = first.timeline, first.lead.verdict
+    if not first.lead.shift or first.lead.over_budget:
+        return Badge(verdict, f"{count}: {Sentences(first).what(project.title)}")
     left = [
-        (shift, change)
+        (Gravity.of(timeline, change, shift.size), shift, change)
         for finding in failing
         for change in finding.changes
         if change.case.benchmark == finding.lead.case.benchmark
         if (shift := project.still(timeline, change))
     ]
-    if not first.lead.shift:
-        return verdict, f"{count}: {Sentences(first).predicate}"
-    shift, change = max(left, key=lambda pair: pair[0].size)
+    gravity, shift, change = max(left, key=lambda each: (each[0], each[1].size))
     words = "up to " * bool(left[1:] and shift.ratio) + in_words(timeline, change.case, shift)
-    return verdict, f"{count}: {words} than {change.before and change.before.label}"
+    title, base = project.title(workload_of(change.case)), change.before and change.before.label
+    return Badge(f"{verdict} {gravity.name.lower()}", f"{count}: {title} {words} than {base}")
 
 
 def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str]:
-    """Of one with no failing finding."""
+    """Of one with nothing amiss."""
     if not timeline.tracks:
         return Outcome.SKIPPED, "Only retired shapes are measured"
-    if known := sum(finding.lead.open for finding in findings):
-        return "acknowledged", counted(known, "acknowledged regression")
     if doubts := sum(finding.lead.verdict is Verdict.UNSURE for finding in findings):
         return Verdict.UNSURE, f"{counted(doubts, 'change')} in doubt"
 
@@ -116,8 +139,19 @@ def _timed(timeline: Timeline) -> dict[Case, bool]:
     }
 
 
+def _extent(project: Project, timeline: Timeline) -> str:
+    cases = [case for case in coverage.with_values(timeline) if not timeline.retires(case)]
+    if not (ran := {p.revision for case in cases for p in timeline.tracks[case] if p.samples}):
+        return f"Nothing on {project.label(timeline)}"
+    among = counted(max(len(project.known), len(ran)), timeline.revisions[-1].kind)
+    workloads = counted(len({*map(workload_of, cases)}), "workload")
+    taken = [each.taken for each in timeline.details[timeline.revisions[-1]]().values()]
+    date = f", {max(taken):%Y-%m-%d}" if taken else ""
+    return f"{workloads} on {len(ran)} of {among}, on {project.label(timeline)}{date}"
+
+
 def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[str]:
-    newest, timed = timeline.revisions[-1], _timed(timeline)
+    newest = timeline.revisions[-1]
     cases = coverage.with_values(timeline)
     if covered := coverage.covered(timeline, cases, project.title):
         ran = {p.revision for case in cases for p in timeline.tracks[case] if p.samples}
@@ -126,8 +160,8 @@ def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[s
         yield f"Covers {covered}, on {len(ran)} of {among}.{rest}"
     elif whole:
         yield f"Nothing of {project.name} is measured."
-    if whole and (stack := stack_line(at_both_ends(timeline))):
-        yield stack
+    if whole and (said := setting(timeline.series, at_both_ends(timeline))):
+        yield " ".join(said)
     if not timeline.plain:
         own = {case.workload for case in timeline.tracks}
         names = coverage.unmeasured(timeline, timeline.tracks, lambda c: whole or c.workload in own)
@@ -135,6 +169,10 @@ def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[s
             yield f"Never measured: {names}"
     if dropped := {(c.workload, c.params) for c in timeline.tracks if timeline.retires(c)}:
         yield f"Retired: results of {counted(len(dropped), 'shape')}"
+
+
+def _gaps(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[str]:
+    newest, timed = timeline.revisions[-1], _timed(timeline)
     if any(timed.values()) and (behind := list(timed.values()).count(False)):
         yield f"Not measured on {newest.label}: {behind} of {len(timed)} times"
     if whole and (later := project.later_than(newest)):

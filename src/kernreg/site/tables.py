@@ -3,57 +3,97 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from kernreg.model.series import Series
 from kernreg.model.specs import WorkloadSpec
 from kernreg.model.timeline import Timeline
 from kernreg.report import details
 from kernreg.report.changes import metric_name
 from kernreg.report.details import Results
+from kernreg.report.operations import across_libraries
 from kernreg.report.reader import ResultsReader
+from kernreg.report.stacks import listed
 from kernreg.report.table import Cell, Row, Table
-from kernreg.site.project import Project
+from kernreg.site.project import Project, key_of
 from kernreg.verdict.budgets import budgets_on, exceeds
+
+
+class _Newest(NamedTuple):
+    project: Project
+    timeline: Timeline
+    results: Results
 
 
 def workload_tables(reader: ResultsReader, timeline: Timeline, spec: WorkloadSpec) -> list[Table]:
     if not (results := reader.newest(spec, timeline)):
         return []
     tables = details.tables(results, reader.baseline(results))
-    return [_on(timeline, table) for table in tables]
+    place = [timeline.machine, *results.record.series.in_words]
+    return [
+        replace(t, remark=" · ".join(filter(None, (t.remark, ", ".join(place))))) for t in tables
+    ]
 
 
 def side_by_side(reader: ResultsReader, projects: Sequence[Project]) -> list[Table]:
-    """Of two workloads that are each other's baseline, one table is enough."""
-    tables: dict[object, Table] = {}
+    """The operations, those with most libraries first, and then any other table."""
+    newest = [each for project in projects for each in _newest(reader, project)]
+    rivals: dict[object, list[_Newest]] = defaultdict(list)
+    kin: dict[object, list[_Newest]] = defaultdict(list)
+    others: dict[object, Table] = {}
+    for each in newest:
+        project, timeline, results = each
+        spec, series = results.spec, results.record.series
+        if spec.operation and results.shapes:
+            place = series.machine_name, series.timer, series.stack, series.overrides
+            rivals[spec.operation, spec.param_names, place].append(each)
+        elif spec.baseline:  # of two that are each other's baseline, one table is enough
+            other = spec.baseline if ":" in spec.baseline else f"{project.name}:{spec.baseline}"
+            names = frozenset([f"{project.name}:{spec.name}", other])
+            others[names, timeline.machine] = _of(
+                [each], _against(results, reader.baseline(results))
+            )
+        elif any(map(results.facts, results.shapes)):
+            module = spec.name.rpartition(".")[0]
+            kin[timeline, module, spec.param_names, results.record.revision].append(each)
+    others |= {k: _of(own, details.outputs([e.results for e in own])) for k, own in kin.items()}
     for project in projects:
-        links = {name: project.page(name) for name in project.pages}
-        for timeline in reversed(project.series):  # the longest history has the last word
-            for names, workload, table in _comparisons(reader, project, timeline):
-                link = links.get(workload, "")
-                tables[names, timeline.machine] = replace(_on(timeline, table), link=link)
         for name, spec in project.catalog.workloads.items():
             if spec.budgets:
-                table = _budgets(reader, project, spec)
-                tables[project, name] = replace(table, link=links.get(name, ""))
-    return sorted(tables.values(), key=lambda table: (not table.rows, len(table.rows)))
+                links = {project.name: project.page(name)} if name in project.pages else {}
+                others[project, name] = replace(_budgets(reader, project, spec), links=links)
+    raced = sorted(rivals.values(), key=lambda own: (-len(own), own[0].results.spec.operation))
+    operations = (_of(own, across_libraries([each.results for each in own])) for own in raced)
+    rest = sorted(others.values(), key=lambda table: (not table.rows, len(table.rows)))
+    return [*(table for table in operations if table.rows), *rest]
 
 
-def _comparisons(
-    reader: ResultsReader, project: Project, timeline: Timeline
-) -> Iterator[tuple[frozenset[str], str, Table]]:
-    kin: dict[object, list[Results]] = defaultdict(list)
-    for name, spec in project.catalog.workloads.items():
-        if not (results := reader.newest(spec, timeline)):
-            continue
-        if spec.baseline:
-            other = spec.baseline if ":" in spec.baseline else f"{project.name}:{spec.baseline}"
-            names = frozenset([f"{project.name}:{name}", other])
-            yield names, name, _against(results, reader.baseline(results))
-        elif any(map(results.facts, results.shapes)):
-            kin[name.rpartition(".")[0], spec.param_names, results.record.revision].append(results)
-    for each in kin.values():
-        names = frozenset(f"{project.name}:{results.spec.name}" for results in each)
-        yield names, each[0].spec.name, details.outputs(each)
+def _newest(reader: ResultsReader, project: Project) -> Iterator[_Newest]:
+    """Of series that differ only in Python or build, the one with the newest version counts."""
+    ranks = {name: rank for rank, name in enumerate(project.known)}
+
+    def rank(each: _Newest) -> tuple[bool, int]:
+        return bool(each.results.shapes), ranks.get(each.results.record.revision.name, -1)
+
+    for spec in project.catalog.workloads.values():
+        found = [_Newest(project, t, r) for t in project.series if (r := reader.newest(spec, t))]
+        kept: list[Series] = []
+        for each in sorted(found, key=rank, reverse=True):
+            if not any(map((series := each.results.record.series).times_like, kept)):
+                kept.append(series)
+                yield each
+
+
+def _of(sources: Sequence[_Newest], table: Table) -> Table:
+    """With where and when it was measured, and the way to each history."""
+    links = {
+        f"{p.title(results.spec.name)} in {p.name}": p.page(results.spec.name, machine=key_of(t))
+        for p, t, results in sources
+    }
+    taken = [each.taken for *_, results in sources for each in results.measured]
+    stacks = dict.fromkeys(listed(each.results.stack) for each in sources)
+    place = [sources[0].timeline.machine, *stacks, f"{max(taken):%Y-%m-%d}" if taken else ""]
+    return replace(table, remark=" · ".join(filter(None, [table.remark, *place])), links=links)
 
 
 def _against(results: Results, baseline: Results | None) -> Table:
@@ -86,7 +126,9 @@ def _budgets(reader: ResultsReader, project: Project, spec: WorkloadSpec) -> Tab
         for timeline, results in newest.items()
         if not budgets_on(results.record.series.machine, spec)
     ]
-    return Table(f"{spec.title} of {project.name} against its budget", rows, spec.summary)
+    return Table(
+        f"{spec.title} of {project.name} against its budget", rows, spec.summary, keys=["GPU"]
+    )
 
 
 def _judged(timeline: Timeline, results: Results) -> Iterator[Row]:
@@ -94,7 +136,7 @@ def _judged(timeline: Timeline, results: Results) -> Iterator[Row]:
         state = "over budget" if each.samples and exceeds(each.value, limit) else "within budget"
         yield {
             "shape": Cell(details.labelled(results.spec.param_names, [case.params])[1]),
-            "version": Cell(results.record.revision.label, aside=str(timeline.series)),
+            "version": Cell(results.record.revision.label, aside=timeline.machine),
             metric_name(timeline, case): Cell.of(each, timeline.definitions[case.benchmark].unit),
             "state": Cell(state if each.samples else each.outcome),
         }
@@ -106,7 +148,3 @@ def _skip(results: Results) -> str:
         return ""
     stored = results.record.measurements.items()
     return next((each.reason for case, each in stored if case.workload == results.spec.name), "")
-
-
-def _on(timeline: Timeline, table: Table) -> Table:
-    return replace(table, remark=" · ".join(filter(None, (table.remark, str(timeline.series)))))

@@ -11,9 +11,12 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from kernreg.system.wrapping import width_of, wrapped
 from kernreg.text import inert, printable
 
 _QUIET_SECONDS = 30
+# Of tables. Other lines stay whole there.
+_PIPED_WIDTH = 120
 
 
 Say = Callable[[str], None]
@@ -38,13 +41,13 @@ class _Console(Console):
 def console(*, stderr: bool = False) -> Console:
     """Names and errors come from elsewhere, so nothing that is printed is read as markup."""
     plain = _Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    if not plain.is_terminal:
-        plain.width = 120
+    plain.width = width_of(plain.file) or _PIPED_WIDTH
     return plain
 
 
-def say(text: str) -> None:
-    console().print(text)
+def say(text: str, style: str | None = None) -> None:
+    out = console()
+    out.print(wrapped(inert(text), width_of(out.file)), style=style)
 
 
 def remark(text: str) -> None:
@@ -62,7 +65,7 @@ def discard(stream: IO[str]) -> None:
 
 def _tell(line: str) -> None:
     try:
-        print(line, file=sys.stderr)
+        print(wrapped(line, width_of(sys.stderr)), file=sys.stderr)
     except BrokenPipeError:  # which must not change the exit status
         discard(sys.stderr)
 
@@ -73,7 +76,7 @@ class Tracker:
     def __init__(self, write: Say | None = None) -> None:
         """Its lines go to `write`, or else to standard error."""
         self._console = console(stderr=True)
-        self._write = write or self._console.print
+        self._write = write or self._print
         self._bar = progress.Progress(
             progress.BarColumn(bar_width=20),
             progress.TextColumn("{task.description}", markup=False),
@@ -120,6 +123,9 @@ class Tracker:
     def say(self, line: str) -> None:
         self._last_line = time.monotonic()
         self._write(line)
+
+    def _print(self, line: str) -> None:
+        self._console.print(wrapped(inert(line), width_of(self._console.file)))
 
     def _left(self, done: float) -> str:
         behind = self._finished + done

@@ -137,6 +137,7 @@ def _borrowed(spec: WorkloadSpec, lender: Borrowed) -> WorkloadSpec:
         title=spec.title if spec.title == spec.name else f"{lender.name}'s {spec.title}",
         version=f"{spec.version}+{lender.version}",
         baseline="",
+        operation="",
         former_names=tuple(prefix + each.removeprefix(prefix) for each in spec.former_names),
     )
 

@@ -18,10 +18,14 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
     failing = sum(finding.fails for finding in findings)
     verdict = f"{failing} open finding{'s' * (failing > 1)}" if failing else "nothing is worse"
     page = _Page(f"### kernreg: {'no verdict' if report.status == 2 else verdict}\n\n")
+    page.add([f"{escaped(report.headline)}\n\n"] * bool(report.headline), LIMIT // 24)
     page.add((f"- **Error:** {escaped(each)}\n" for each in report.caveats.doubts), LIMIT // 12)
     page.add((f"- **Unknown:** {escaped(each)}\n" for each in report.caveats.pending), LIMIT // 8)
     sections = report.sections().items()
-    tallies = (f"{t}: {report.tally(t, own)} {report.scope(t, own)}" for t, own in sections)
+    tallies = (
+        " ".join([f"{t}:", *report.answer(t, own), report.tally(t, own), report.scope(t, own)])
+        for t, own in sections
+    )
     page.add((f"- {escaped(each.rstrip())}\n" for each in tallies), LIMIT // 6)
     page.add((f"- Note: {escaped(each)}\n" for each in report.caveats.notes), LIMIT // 4)
 

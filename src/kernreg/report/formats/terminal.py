@@ -1,42 +1,53 @@
 """Reports and tables in the terminal. No name or command is broken, so each can be copied."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import rich.box
 import rich.table
 
 from kernreg.model.record import Record
-from kernreg.report.changes import CASE_HEADINGS, case_row
+from kernreg.report.changes import case_row
 from kernreg.report.report import Report, told
 from kernreg.report.sentences import Sentences
 from kernreg.report.summary import times_by_revision
 from kernreg.report.table import Table
-from kernreg.system.terminal import console
-from kernreg.text import printable
-from kernreg.verdict.changes import Verdict
+from kernreg.system.terminal import console, say
+from kernreg.text import counted, printable
 from kernreg.verdict.findings import Finding
 
-# Of more cases than this, only those that changed are listed.
-_SCREENFUL = 40
-_COLUMN_WIDTH = 17
+# More cases than this are listed only on request, and findings beyond these get one line each.
+_SCREENFUL, _IN_FULL = 40, 6
+_COLUMN_WIDTH, _GAP = 17, 3
 
 
 def print_report(report: Report, *, every_case: bool = False) -> None:
-    out = console()
+    print_answers(report)
+    print_findings(report, every_case=every_case)
+
+
+def print_answers(report: Report) -> None:
+    """What each series comes to, and what it covers."""
+    if report.headline:
+        say(printable(report.headline), "bold red" if report.status else "bold")
     for timeline, findings in report.sections().items():
-        out.print(f"\n{printable(str(timeline))}", style="bold")
-        if report.compares:
-            for line in _cases(findings, every_case):
-                out.print(line)
-        entries = list(map(Sentences, told(findings)))
-        rows = [(e.verdict, e.subject, e.revisions, e.extent, e.state) for e in entries]
-        for entry, line in zip(entries, _aligned(rows), strict=True):
-            out.print(f"\n{line}", style="bold red" if entry.finding.fails else "bold")
-            for detail in entry.details:
-                out.print(f"    {detail}")
-        out.print("\n" * bool(findings) + report.tally(timeline, findings))
+        say(f"\n{printable(str(timeline))}", "bold")
+        for line in report.answer(timeline, findings):
+            say(printable(line), "red" if line.startswith("Avoid") else None)
+        say(report.tally(timeline, findings))
         if scope := report.scope(timeline, findings):
-            out.print(scope)
+            say(scope)
+
+
+def print_findings(report: Report, *, every_case: bool = False) -> None:
+    sections = report.sections()
+    for timeline, findings in sections.items():
+        entries = list(map(Sentences, told(findings)))
+        if len(sections) > 1 and (entries or report.compares):
+            say(f"\n{printable(str(timeline))}", "bold underline")
+        _print_entries(entries, len(entries) if every_case else _IN_FULL)
+        if report.compares and findings:
+            say("\n".join(["", *_cases(findings, every_case)]))
     caveats = report.caveats
     for kind, lines, style in (
         ("note", caveats.notes, None),
@@ -44,53 +55,92 @@ def print_report(report: Report, *, every_case: bool = False) -> None:
         ("error", caveats.doubts, "bold red"),
     ):
         if lines:
-            out.print("".join(f"\n{kind}: {printable(line)}" for line in lines), style=style)
+            say("".join(f"\n{kind}: {printable(line)}" for line in lines), style)
 
 
 def print_results(asked: Sequence[Record], problems: Sequence[str]) -> None:
     """The newest of the records that fit the screen."""
-    out = console()
     for table in times_by_revision(asked):
         first, *labels = table.headings
-        room = out.width - max(len(row[first].text) for row in table.rows) - 2
-        _print(table, [first, *labels[-max(1, room // _COLUMN_WIDTH) :]])
+        room = console().width - max(len(row[first].text) for row in table.rows) - 2
+        _print_title(table)
+        _print_columns(table, [first, *labels[-max(1, room // _COLUMN_WIDTH) :]])
     if problems:
-        out.print("\n".join(["", *problems]))
+        say("\n".join(["", *problems]))
 
 
 def print_tables(series: str, tables: Sequence[Table], remarks: Sequence[str]) -> None:
-    console().print(f"On {series}", style="bold")
+    say(f"On {series}", "bold")
+    if remarks:
+        say("\n".join(["", *remarks]))
     for table in tables:
-        _print(table, table.headings)
-    console().print("\n".join(["", *remarks]))
+        _print_title(table)
+        for headings in _fitted(table, console().width):
+            _print_columns(table, headings)
 
 
-def _print(table: Table, headings: Sequence[str]) -> None:
-    """A heading may take several lines. A column with none holds the names of the rows."""
+def _print_entries(entries: Sequence[Sentences], in_full: int) -> None:
+    for at, entry in enumerate(entries):
+        line = "  ".join(
+            filter(None, (entry.verdict, entry.subject, entry.revisions, entry.extent, entry.state))
+        )
+        if at == in_full:
+            say(f"\n{counted(len(entries) - at, 'more finding')}, which --all gives in full:")
+        if at < in_full:
+            say(f"\n{line}", "bold red" if entry.finding.fails else "bold")
+            say("\n".join(f"    {detail}" for detail in entry.details))
+        else:
+            say(line, "red" if entry.finding.fails else None)
+
+
+def _print_title(table: Table) -> None:
+    say("\n" + "; ".join(filter(None, (table.title, table.remark))), "bold")
+
+
+def _width(table: Table, heading: str) -> int:
+    """A heading may take several lines."""
+    return max(map(len, [*heading.split(), *(cell.text for (cell,) in table.cells([heading]))]))
+
+
+def _fitted(table: Table, room: int) -> Iterator[list[str]]:
+    """Its headings, in as many parts as it takes. Each part repeats those of the shape."""
+    keys = [heading for heading in table.headings if heading in table.keys]
+    part: list[str] = []
+    for heading in (each for each in table.headings if each not in keys):
+        if part and sum(_width(table, h) + _GAP for h in (*keys, *part, heading)) > room + _GAP:
+            yield keys + part
+            part = []
+        part.append(heading)
+    yield keys + part
+
+
+def _print_columns(table: Table, headings: Sequence[str]) -> None:
+    """A column with no heading holds the names of the rows."""
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    rows = [[cell.text for cell in row] for row in table.cells(headings)]
-    for heading, *texts in zip(headings, *rows, strict=True):
-        width = max(map(len, [*heading.split(), *texts]))
+    for heading in headings:
+        width = _width(table, heading)
         drawn.add_column(
             heading, justify="right" if heading else "left", min_width=width, max_width=width
         )
-    for row in rows:
-        drawn.add_row(*row)
-    console().print("\n" + "; ".join(filter(None, (table.title, table.remark))), style="bold")
+    for row in table.cells(headings):
+        drawn.add_row(*(cell.text for cell in row))
     console().print(drawn, crop=False)
 
 
 def _cases(findings: Sequence[Finding], every_case: bool) -> Iterator[str]:
-    rows = [case_row(each.timeline, change) for each in findings for change in each.changes]
-    shown = rows
-    if not every_case and len(rows) > _SCREENFUL:
-        shown = [row for row in rows if not row[0].startswith((Verdict.SAME, Verdict.UNSURE))]
-    if shown:
-        yield from _aligned([CASE_HEADINGS, *shown])
-    if hidden := len(rows) - len(shown):
-        yield f"--all lists the {hidden} cases that are the same or unsure."
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    """Under the name of each benchmark, a line for each shape."""
+    changes = [(each.timeline, change) for each in findings for change in each.changes]
+    if not every_case and len(changes) > _SCREENFUL:
+        yield f"--all lists the {len(changes):,} cases."
+        return
+    changes.sort(key=lambda pair: pair[1].case.benchmark)
+    for benchmark, own in itertools.groupby(changes, lambda pair: pair[1].case.benchmark):
+        rows = []
+        for timeline, change in own:
+            verdict, name, before, after, ratio, interval = case_row(timeline, change)
+            values = f"{before} → {after}" if before else after
+            shape = name.removeprefix(printable(benchmark))
+            rows.append((verdict, shape, values, f"{ratio} ({interval})" if interval else ratio))
+        yield printable(benchmark)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        yield from ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -10,8 +10,8 @@ const MARKS = {
   failed: "!",
   skipped: "∅",
 };
-// The axis spans at least this share of the values, so that noise looks flat.
-const LEAST_SPAN = 0.1;
+// The axis spans at least this share of the values, so that noise looks flat and a small step small.
+const LEAST_SPAN = 0.4;
 
 /** Why a shape has no value at this place, or else what disturbed the value. */
 const remarkAt = (shape, place) => shape.remarks.find(({ at }) => at.includes(place));

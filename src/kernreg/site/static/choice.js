@@ -5,6 +5,12 @@ const FORM = document.getElementById("choice");
 
 const byKey = (options, key) => options.find((option) => option.key === key);
 
+/** Those with this key, or else all of the machine that has this name. */
+function findSeries(name) {
+  const [own, wanted] = [byKey(PAGE.series, name), name?.toLowerCase()];
+  return own ? [own] : PAGE.series.filter(({ machine }) => machine.toLowerCase() === wanted);
+}
+
 /** Finds a version by its name, with or without a `v`, or by the start of its hash. */
 function findVersion(versions, name) {
   const wanted = name
@@ -16,16 +22,17 @@ function findVersion(versions, name) {
 }
 
 /**
- * Calls `resolve(asked, lacks)` for each new choice, and draws with the function that it returns.
- * Returns the function that changes the choice.
+ * Calls `resolve(asked, lacks, mistyped)` for each new choice, and draws with the function that it returns.
+ * An address may hold the `known` names. Returns the function that changes the choice.
  */
-function follow(resolve) {
+function follow(resolve, known) {
   let turn = 0;
   let choice = Object.fromEntries(new URLSearchParams(location.search));
   async function choose(changes = {}) {
     const asked = (choice = { ...choice, ...changes });
     const own = ++turn;
-    const notices = [];
+    const strays = Object.keys(asked).filter((name) => !known.includes(name));
+    const notices = strays.map((name) => `This page takes ${known.join(", ")}, and no “${name}”.`);
     // What an address names in vain is said. What a new choice leaves behind is just replaced.
     const lacks = (name, found) => {
       if (own === 1 && asked[name] && !found)
@@ -33,7 +40,7 @@ function follow(resolve) {
       return found;
     };
     try {
-      const draw = await resolve(asked, lacks);
+      const draw = await resolve(asked, lacks, strays.length > 0);
       if (own !== turn) return;
       choice = Object.fromEntries(Object.entries(draw()).filter(([, value]) => value));
       history.replaceState(

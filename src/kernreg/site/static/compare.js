@@ -15,41 +15,51 @@ const GROUPS = {
   retired: ["skipped", "retired"],
 };
 const BAD = ["wrong", "failed", "lost", "worse"];
+const GRAVITIES = ["slight", "marked", "severe"];
+const PREDICATES = {
+  wrong: "gives wrong output",
+  failed: "fails",
+  lost: "no longer runs",
+  better: "runs again",
+  unsure: "did not run before",
+};
 const UNMEASURED = { outcome: "skipped", unmeasured: true };
 
-/** An unsure slowdown is worth a look if a disturbance is all that speaks against it, or it is large. */
-function groupOf({ verdict, then, now, size, doubts, retired }) {
+/** An unsure slowdown is worth a look if a disturbance is all that speaks against it. */
+function groupOf({ verdict, then, now, doubts, retired }) {
   if (verdict && retired) return "retired";
   if (verdict === "failed" && now.fault !== "library") return "unknown";
-  const notable = now?.value > then.value && (doubts?.length || size >= Math.LN2);
+  const notable = now?.value > then.value && doubts?.length;
   return verdict === "unsure" && notable ? "doubtful" : verdict;
 }
 
-/** The first series that has the versions which the address names. */
-async function seriesWith(names) {
-  for (const series of PAGE.series) {
+/** The first of these series that has the versions which the address names. */
+async function seriesWith(names, among) {
+  for (const series of among) {
     const versions = await load(series.versions);
     if (names.every((name) => !name || findVersion(versions, name))) return series;
   }
-  return PAGE.series[0];
+  return among[0];
 }
 
-async function resolve(asked, lacks) {
-  const series =
-    lacks("machine", byKey(PAGE.series, asked.machine)) ??
-    (await seriesWith([asked.base, asked.head]));
+async function resolve(asked, lacks, mistyped) {
+  const named = findSeries(asked.machine);
+  const among = lacks("machine", named.length) ? named : PAGE.series;
+  const series = await seriesWith([asked.base, asked.head], among);
   const [versions, cases] = await Promise.all([series.versions, series.cases].map(load));
   const head = asked.head ? findVersion(versions, asked.head) : versions.at(-1);
   const base = asked.base
     ? findVersion(versions, asked.base)
     : (versions[versions.indexOf(head) - 1] ?? head);
-  const paired = base && head && base !== head;
+  // A verdict on versions that nobody asked for would mislead.
+  const guessed = mistyped && !(asked.base && asked.head);
+  const paired = base && head && base !== head && !guessed;
   const snapshots = paired && (await Promise.all([base.snapshot, head.snapshot].map(load)));
 
   return () => {
     offer("machine", PAGE.series, series);
-    offer("base", versions, base);
-    offer("head", versions, head);
+    offer("base", versions, guessed && !asked.base ? null : base);
+    offer("head", versions, guessed && !asked.head ? null : head);
     if (paired) {
       drawPair(
         cases.map((each) => judged(each, snapshots)),
@@ -70,6 +80,7 @@ async function resolve(asked, lacks) {
       show("answer", html("h2", {}, badge("skipped", words)));
       show("cases");
     }
+    if (guessed) return { machine: series.key, base: asked.base, head: asked.head };
     return { machine: series.key, base: base?.key ?? asked.base, head: head?.key ?? asked.head };
   };
 }
@@ -93,12 +104,14 @@ function drawPair(cases, series, base, head) {
   ).length;
   if (fresh) tally.push(`${fresh} new in ${head.label}`);
   if (missing) tally.push(`${missing} not measured on ${head.label}`);
+  const better = (grouped.get("better") ?? []).filter(({ size }) => size);
   const abouts = [base, head]
     .filter(({ about }) => about)
     .map(({ label, about }) => `${label}: ${about}`);
   show(
     "answer",
     html("h2", {}, badge(...answer(cases, groups, missing, base.label, head.label))),
+    better.length && html("p", {}, badge("better", `Better: ${foremost(better)}`)),
     tally.length &&
       html(
         "p",
@@ -108,6 +121,7 @@ function drawPair(cases, series, base, head) {
     html("p", { class: "remark" }, abouts.join(" · ")),
     html("p", { class: "links" }, upstreamLinks(base, head)),
     command(series.commands, base, head),
+    settingOf(base, head),
   );
   show(
     "cases",
@@ -115,12 +129,38 @@ function drawPair(cases, series, base, head) {
   );
 }
 
+/** As `Gravity` in verdict/troubles.py. */
+function gravity({ size, isCall, overBudget }) {
+  if (size == null || overBudget || (isCall && size >= Math.log(1.5))) return 2;
+  return Number(size >= Math.log(1.1));
+}
+
+const gravestFirst = (cases) =>
+  cases.toSorted((one, other) => gravity(other) - gravity(one) || (other.size ?? 9) - (one.size ?? 9));
+
+/** Such as "up to 4.59× slower (device time)", of cases with one verdict or one workload. */
+function extentOf(cases) {
+  const [{ verdict, then, now, unit, metric, size, overBudget }, ...others] = gravestFirst(cases);
+  if (overBudget) return "over its budget";
+  if (size == null) return PREDICATES[verdict];
+  return `${others.length ? "up to " : ""}${changeInWords(then.value, now.value, unit)} (${metric})`;
+}
+
+function foremost(cases) {
+  const [[name, own], ...others] = Map.groupBy(gravestFirst(cases), ({ workload }) => workload);
+  const more = others.length ? `, and ${counted(others.length, "more workload")}` : "";
+  return `${name} ${extentOf(own)}${more}`;
+}
+
 /** Its tone and its words. */
 function answer(cases, groups, missing, base, head) {
   const bad = cases.filter((each) => BAD.includes(groupOf(each)));
-  const newly = bad.filter(({ standing }) => !standing).length;
+  const newly = bad.filter(({ standing }) => !standing);
   const unshown = `Nothing is shown to be worse in ${head} than in ${base}`;
-  if (newly) return [groups[0], `${head} is worse than ${base} in ${counted(newly, "case")}`];
+  if (newly.length) {
+    const tone = `${groups[0]} ${GRAVITIES[Math.max(...newly.map(gravity))]}`;
+    return [tone, `${head} is worse than ${base}: ${foremost(newly)}`];
+  }
   if (bad.length)
     return [groups[0], `${head} has ${counted(bad.length, "fault")} that ${base} had too`];
   if (!groups.length) return ["skipped", `No case ran on both ${base} and ${head}`];
@@ -137,16 +177,25 @@ function answer(cases, groups, missing, base, head) {
 
 function section(name, cases, base, head) {
   const [tone, words] = GROUPS[name];
-  const sorted = cases.toSorted((one, other) => (other.size ?? 0) - (one.size ?? 0));
   const title = `${counted(cases.length, "case")} ${words}`;
   const headings = ["Case", `${base.label} → ${head.label}`, "Change, and its interval"];
-  const listed = table(
-    title,
-    "cases",
-    headings,
-    sorted.map((each) => row(each, base, head)),
-  );
+  const rows = (own) => own.map((each) => row(each, base, head));
   const folded = ["same", "unsure", "retired"].includes(name);
+  const byWorkload = Map.groupBy(gravestFirst(cases), ({ workload }) => workload);
+  const listed = [...byWorkload].map(([workload, own]) =>
+    html(
+      "details",
+      { open: cases.length <= 6 ? "" : null, class: GRAVITIES[gravity(own[0])] },
+      html(
+        "summary",
+        {},
+        html("b", {}, workload),
+        !folded && ` ${extentOf(own)}`,
+        html("small", {}, ` · ${counted(own.length, "case")}`),
+      ),
+      table(`${title}: ${workload}`, "cases", headings, rows(own)),
+    ),
+  );
   return html(
     "section",
     { "data-verdict": tone },
@@ -188,4 +237,4 @@ function row(
   ];
 }
 
-follow(resolve);
+follow(resolve, ["machine", "base", "head"]);

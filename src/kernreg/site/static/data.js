@@ -32,11 +32,12 @@ function resultIn(snapshot, number) {
   return {
     ...{ outcome: "ok", ...reading(value, inputs), doubts, code },
     controlled: controlled && { host: controlled[0], ...reading(controlled[1], controlled[2]) },
-    kernels: kernels.map(([short, name, launches, seconds]) => ({
+    kernels: kernels.map(([short, name, launches, seconds, config]) => ({
       short,
       name,
       launches,
       seconds,
+      config,
     })),
   };
 }

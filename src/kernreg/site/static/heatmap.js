@@ -6,10 +6,8 @@ function heatCell(shape, place, unit) {
   if (!point) return remark ? [remark.tone, `${MARKS[remark.tone]} ${remark.tone}`] : ["", ""];
   const step = shape.steps.find(({ at }) => at === place);
   if (step) {
-    const size = step.shift ? Math.abs(Math.log(step.shift[1] / step.shift[0])) : Infinity;
-    const heat = size < Math.log(1.1) ? "slight" : size < Math.log(2) ? "marked" : "severe";
     const words = step.shift ? amount(...step.shift) : "over budget";
-    return [`${step.verdict} ${heat}`, `${MARKS[step.verdict]} ${words}`];
+    return [`${step.verdict} ${step.gravity}`, `${MARKS[step.verdict]} ${words}`];
   }
   const before = shape.points.findLast((each, earlier) => each && earlier < place);
   if (!before || !(before[0] > 0)) return ["first", quantity(point[0], unit)];
@@ -28,7 +26,7 @@ function heatmap({ shapes, shape, unit, versions, at }, { start, stop, pick }) {
       const chosen = each === shape && place === at ? "true" : null;
       return html(
         "td",
-        { class: kind, "aria-current": chosen, onclick: () => pick(place, each) },
+        { class: kind, "aria-current": chosen, onclick: () => pick(place, each, true) },
         words,
       );
     });

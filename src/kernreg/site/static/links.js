@@ -23,3 +23,14 @@ function command({ pair, alone }, base, head) {
     html("pre", {}, words.join(" ")),
   ];
 }
+
+/** With what, how and when each was measured. */
+function settingOf(...versions) {
+  const known = Map.groupBy(
+    versions.filter((each) => each?.setting),
+    ({ setting }) => setting,
+  );
+  return [...known].map(([setting, own]) =>
+    html("p", { class: "remark" }, known.size > 1 && `${own[0].label}: `, setting),
+  );
+}

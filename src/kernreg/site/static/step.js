@@ -11,12 +11,13 @@ function stepInWords(step, { unit, versions }) {
   const levels = step.shift?.map((value) => quantity(value, unit)).join(" → ");
   const interval = step.interval && ` (interval: ${intervalInWords(step.interval, unit)})`;
   return [
-    html("p", {}, badge(step.verdict, words), fixed, levels && `: typically ${levels}`, interval),
+    html("p", {}, badge(`${step.verdict} ${step.gravity}`, words), fixed, levels && `: typically ${levels}`, interval),
     html(
       "ul",
       { class: "plain" },
       step.why.map((line) => html("li", {}, line)),
     ),
+    step.blame && html("p", {}, html("b", {}, "Blame: "), `${step.blame}.`),
     step.note && html("p", {}, badge("acknowledged"), ` ${step.note}`),
   ];
 }
@@ -29,11 +30,31 @@ function pointInWords({ shape, unit, versions, at, from }) {
   const between = shape.steps.filter(
     (step) => Math.min(from, at) < step.at && step.at <= Math.max(from, at),
   );
-  const steps = between.length ? `${counted(between.length, "step")} between them` : "no step";
-  const against =
-    before &&
-    `. ${versions[from].label} had ${quantity(before[0], unit)}: the history shows ${steps}.`;
+  const steps = between.length
+    ? `the history shows ${counted(between.length, "step")} between them`
+    : before && apart(point[0] / before[0]) >= 1.1
+      ? `this reads ${changeInWords(before[0], point[0], unit)}, but is too noisy to call`
+      : "the history shows no step";
+  const against = before && `. ${versions[from].label} had ${quantity(before[0], unit)}: ${steps}.`;
   return [html("p", {}, value, low !== high && ` (${low} to ${high})`, against), said];
+}
+
+/** A kernel's machine code and sizes. What `other` has otherwise stands out. */
+function launchOf({ config }, other) {
+  const parts = ([code, instructions, registers, local, shared, grid, block]) => [
+    code && `code ${code.slice(0, 6)}`,
+    code && counted(instructions, "instruction"),
+    counted(registers, "register"),
+    `${quantity(local, "bytes")} local`,
+    `${quantity(shared, "bytes")} shared`,
+    `grid ${grid.join("×")}`,
+    `block ${block.join("×")}`,
+  ];
+  if (!config) return null;
+  const theirs = parts(other?.config ?? config);
+  return parts(config).map(
+    (part, at) => part && html("small", { class: part === theirs[at] ? null : "changed" }, part),
+  );
 }
 
 /** Each side has a version's `label` and its `kernels`. Those that moved most come first. */
@@ -50,11 +71,12 @@ function kernelTable(sides) {
     .sort((one, other) => moved(other) - moved(one))
     .map((found) => {
       const { short, name } = found.findLast(Boolean);
-      const costs = found.map((kernel) =>
+      const costs = found.map((kernel, side) =>
         kernel
           ? [
               quantity(kernel.seconds, "seconds"),
               kernel.launches > 1 && html("small", {}, `${kernel.launches} launches`),
+              launchOf(kernel, found[1 - side]),
             ]
           : "not launched",
       );
@@ -69,7 +91,7 @@ function kernelTable(sides) {
             );
       return [title, ...costs];
     });
-  const heading = sides.length > 1 ? "Kernels before and after" : "Kernels";
+  const heading = sides.length > 1 ? "Launches before and after" : "Launches";
   return (
     rows.length && [
       html("h3", { id: "kernels" }, heading),
@@ -105,5 +127,6 @@ function stepPanel(view, kernels) {
       shape.graph && html("a", { href: ROOT + shape.graph }, "asv's graph of this shape"),
     ),
     command(commands, base, head),
+    settingOf(base, head),
   ];
 }

@@ -19,7 +19,7 @@ function mostTelling(shapes) {
 }
 
 async function resolve(asked, lacks) {
-  const series = lacks("machine", byKey(PAGE.series, asked.machine)) ?? PAGE.series[0];
+  const series = lacks("machine", findSeries(asked.machine)[0]) ?? PAGE.series[0];
   const metric = lacks("metric", byKey(series.metrics, asked.metric)) ?? series.metrics[0];
   const [versions, { shapes, unit, fixed, commands }] = await Promise.all(
     [series.versions, metric.history].map(load),
@@ -104,9 +104,11 @@ function spans(places, versions) {
   return named.slice(0, 8).join(", ") + (named.length > 8 ? " and more" : "");
 }
 
-function pick(at, shape = aim.shape) {
+/** A click far from the panel `reveals` it. */
+async function pick(at, shape = aim.shape, reveals = false) {
   aim = { at, shape };
-  choose({ version: view.versions[at].key, shape: shape.key });
+  await choose({ version: view.versions[at].key, shape: shape.key });
+  if (reveals) document.querySelector("#step h2").scrollIntoView({ block: "center" });
 }
 
 function onKey(event) {
@@ -128,6 +130,6 @@ function onKey(event) {
   pick(place, shapes[shapes.indexOf(shape) + down]);
 }
 
-const choose = follow(resolve);
+const choose = follow(resolve, ["machine", "metric", "shape", "version", "base"]);
 for (const id of ["chart", "heatmap"]) document.getElementById(id).onkeydown = onKey;
 addEventListener("resize", () => view && drawCharts());

@@ -1,0 +1,42 @@
+"""Lines that fit a terminal. A name, a quantity or a command is never cut, so it can be copied."""
+
+import os
+import re
+import shutil
+import sys
+import textwrap
+from typing import IO
+
+# The spaces in these are no place for a break.
+_WHOLE = re.compile(r"`[^`]{1,70}`|\w\((?:[^()]|\([^()]*\)){1,45}\)|\d (?:[nµm]?s|[KMG]iB|B)\b| → ")
+_SHELL_WORD = re.compile(r"""(?:-b |--\w+ (?!-))?(?:[^\s'"]|'[^']*'|"[^"]*")+""")
+_GLUE = "\0"
+
+
+def width_of(stream: IO[str]) -> int | None:
+    """None for a pipe or a file, whose lines stay whole. COLUMNS wraps standard output even so."""
+    fitted = stream.isatty() or ("COLUMNS" in os.environ and stream is not sys.stderr)
+    return shutil.get_terminal_size().columns if fitted else None
+
+
+def wrapped(text: str, width: int | None) -> str:
+    """Each line goes on under itself, indented by two more."""
+    return "\n".join(_line(line, width) for line in text.split("\n")) if width else text
+
+
+def _line(line: str, width: int) -> str:
+    if len(line) <= width:
+        return line
+    words = line.lstrip(" ")
+    indent = line.removesuffix(words)
+    command = words.startswith("$ ")
+    glued = (_SHELL_WORD if command else _WHOLE).sub(lambda it: it[0].replace(" ", _GLUE), words)
+    lines = textwrap.wrap(
+        glued,
+        max(20, width - 2 * command),
+        initial_indent=indent,
+        subsequent_indent=f"{indent}  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return (" \\\n" if command else "\n").join(lines).replace(_GLUE, " ")

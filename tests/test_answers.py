@@ -1,0 +1,180 @@
+"""What reports and pages lead with, and how they fit a terminal."""
+
+import re
+import shlex
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernreg.cli.main import main
+from kernreg.model.measurement import Case, Disturbance, Outcome
+from kernreg.system.wrapping import wrapped
+from stored import DEVICE, HOST, WALL, problem, sampled
+from support import ROOT, SERIES
+
+WRONG, FAIL = problem(Outcome.WRONG), problem(Outcome.FAILED)
+OTHER = Case("ops.Other.track_gpu_time", ("8",))
+ATOM = "{http://www.w3.org/2005/Atom}"
+
+
+@pytest.mark.parametrize(
+    ("tracks", "status", "lines"),
+    [
+        (
+            {DEVICE: [1, 4, 4, 1]},
+            0,
+            ["Avoid 2 to 3: ops.W 4.00× slower. Nearest without that: 1 or 4."],
+        ),
+        (
+            {DEVICE: [1, 4, 1.2, 1.2]},
+            1,
+            ["Avoid 2: ops.W 4.00× slower. Nearest without that: 1 or 3."],
+        ),
+        ({DEVICE: [1, 4, 2]}, 1, ["Avoid 2 to 3: ops.W 4.00× slower, and 2.00× by 3."]),
+        ({DEVICE: [1, 1.3, 1.3, 1.7]}, 1, ["Avoid 4: ops.W 1.30× slower, and 1.70× by 4."]),
+        ({DEVICE: [1, 1.05]}, 1, []),
+        ({HOST: [1, 1, 1, 9, 9, 9]}, 1, []),
+        ({DEVICE: [FAIL, FAIL]}, 1, []),
+        (
+            {DEVICE: [1, WRONG, 1, 1, 1], OTHER: [1, 1, 1, None, 2]},
+            1,
+            [
+                "Avoid 5: ops.Other",
+                "Avoid 2: ops.W gives wrong",
+                "The newest that is measured free of all these is 3.",
+            ],
+        ),
+    ],
+)
+def test_a_history_says_what_to_avoid(stored, tracks, status, lines):
+    stored.add(
+        {c: [v * 1e-4 if isinstance(v, int | float) else v for v in t] for c, t in tracks.items()}
+    )
+    said = stored("regressions", status=status).splitlines()
+    advice = [line for line in said if line.startswith(("Avoid", "The newest"))]
+    assert len(advice) == len(lines)
+    assert all(map(str.startswith, advice, lines))
+
+
+def test_a_comparison_leads_with_a_gain_and_never_with_noise(stored):
+    stored.add({DEVICE: [1.4e-4, 1e-4], HOST: [sampled(1e-5, 0.7), sampled(3e-5, 0.7)]})
+    _, first, second, *_ = stored("compare", "toy", "1", "2", status=0).strip().splitlines()
+    assert (first, second) == (
+        "Nothing is shown to be worse in 2 than in 1.",
+        "Better: ops.W 1.40× faster.",
+    )
+
+
+@pytest.mark.parametrize("name", ["W.time_call(8)", "ops.W(8)", r"time_call\(8\)"])
+def test_a_case_can_be_named_as_it_is_printed(stored, name):
+    stored.add({WALL: [1e-2, 4e-2], Case(WALL.benchmark, ("64",)): [1e-2, 4e-2]})
+    assert [row["params"] for row in stored.rows("regressions", "-b", name, status=1)] == [
+        {"n": "8"}
+    ]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "regressions flashinfer --all",
+        "regressions triton",
+        "compare vllm 0.23.0 0.24.0 --all",
+        "show vllm -b Grouped",
+        "show flashinfer",
+        "show lmcache",
+        "list sglang",
+    ],
+)
+def test_the_committed_results_fit_80_columns(command, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("COLUMNS", "80")
+    assert main(command.split()) in (0, 1)
+    lines = "".join(capsys.readouterr()).splitlines()
+    assert len(lines) > 20
+    assert not [line for line in lines if len(line) > 80]
+
+
+@given(st.lists(st.text("ab -'\\.(", min_size=1, max_size=30), max_size=12))
+def test_a_wrapped_command_is_the_same_command(words):
+    lines = wrapped(f"    $ run {shlex.join(words)}", 40)
+    assert shlex.split(lines.replace(" \\\n", " ")) == ["$", "run", *words]
+
+
+def page(stored, name):
+    return (stored.bench.root / "html" / name).read_text()
+
+
+def test_a_state_tells_each_kind_of_trouble(stored):
+    third = Case("ops.Third.time_call", ("8",))
+    stored.add({DEVICE: [1e-4, 2e-4], OTHER: [FAIL, FAIL], third: [1e-4, WRONG]})
+    (stored.bench.root / "benchmarks/toy/acknowledged.toml").write_text(
+        'format = 1\n[[finding]]\nafter = "2"\nbench = "Third"\nnote = "known"\n'
+        '[[finding]]\nafter = "2"\nbench = "Typo"\nnote = "known"'
+    )
+    assert "no finding at 2 matches Typo" in stored("publish", status=0)
+    states = page(stored, "index.html").partition("</table>")[0]
+    assert re.findall(r'class="badge [^>]*>([^<]*)', states) == [
+        "1 open failure: ops.Other fails",
+        "1 open regression: ops.W 2.00× slower than 1",
+        "1 acknowledged wrong output",
+    ]
+
+
+def test_a_finding_keeps_its_place_in_the_feed_when_it_is_fixed(stored):
+    def entries():
+        stored("publish", status=0)
+        feed = ElementTree.fromstring(page(stored, "findings.atom"))
+        assert all(feed.findtext(ATOM + name) for name in ("id", "title", "updated"))
+        return {
+            e.findtext(f"{ATOM}id"): e.findtext(f"{ATOM}title") for e in feed.iter(f"{ATOM}entry")
+        }
+
+    stored.add({DEVICE: [1e-4, 2e-4], OTHER: [1e-4, problem(Outcome.FAILED, "<b>\x00&")]})
+    before = entries()
+    stored.add({DEVICE: [1e-4]}, first=3)
+    after = entries()
+    assert before.keys() == after.keys()
+    assert {*after.values()} - {*before.values()} == {"toy: ops.W 2.00× slower in 2, fixed in 3"}
+
+
+def test_an_operations_table_marks_the_fastest_and_keeps_what_failed(stored):
+    names = [Case(f"ops.{name}.track_gpu_time", ("8",)) for name in "ABCD"]
+    disturbed = sampled(1e-5, disturbances=(Disturbance.SHARED,))
+    stored.add(
+        dict(
+            zip(
+                [DEVICE, *names], ([t] for t in (2e-4, 1e-4, 1.01e-4, disturbed, FAIL)), strict=True
+            )
+        )
+    )
+    stored.add({DEVICE: [3e-4] * 3}, replace(SERIES, python="3.11"), first=4)
+    stored.bench.edit("budgets = [", "operation = 'norm'; budgets = [")
+    stored("publish", status=0)
+    cells = re.findall(r'<td class="(\w*)">([^<]*)', page(stored, "kernreg/tables.html"))
+    assert sorted(cells[:5]) == [
+        ("", "300 µs"),
+        ("disturbed", "10.0 µs?"),
+        ("failed", "failed"),
+        ("fastest", "100 µs"),
+        ("fastest", "101 µs"),
+    ]
+
+
+def test_publishing_again_does_only_what_is_needed(stored):
+    stored.add({DEVICE: [1e-4, 2e-4]})
+    site = stored.bench.root / "html"
+    stored("publish", status=0)
+    assert "Nothing has changed" in stored("publish", status=0)
+    for lost in (site / "kernreg/toy/ops.W.html", site / "toy/index.json", site / "index.html"):
+        lost.unlink()
+        stored("publish", status=0)
+        assert lost.exists()
+
+    (site / "mine").mkdir()
+    (stored.bench.root / "benchmarks/toy").rename(stored.bench.root / "benchmarks/new")
+    stored("publish", status=0)
+    assert not (site / "toy").exists()
+    assert (site / "mine").exists()

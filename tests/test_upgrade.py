@@ -1,0 +1,146 @@
+"""`kernreg upgrade`, and the files that it reads."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from packaging.version import Version
+
+import stacks
+from kernreg.cli.main import main
+from kernreg.config.requirements import read_requirements
+from kernreg.errors import KernregError
+from kernreg.model.measurement import Conditions, Outcome
+from stored import DEVICE, problem, sampled
+from support import ROOT
+
+WRONG = problem(Outcome.WRONG)
+
+
+@pytest.fixture
+def upgrade(stored):
+    def run(old, new, *options, status):
+        for name, text in (("old.txt", old), ("new.txt", new)):
+            (stored.bench.root / name).write_text(text.replace(" ", "\n"))
+        return stored("upgrade", "old.txt", "new.txt", *options, status=status)
+
+    stored.add({DEVICE: [1e-4, 1e-4, 4e-4, WRONG, WRONG]})
+    return run
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "headline"),
+    [
+        ("toy==1", "toy==3", 1, "The upgrade is worse. In toy: ops.W 4.00× slower."),
+        ("toy==3", "Toy==2.0", 0, "Nothing that is measured is shown to be worse"),
+        ("toy==1 rich==1", "toy==2 rich==2 six", 0, "Not tracked: rich, six."),
+        ("toy==1", "toy==9", 2, "There is no verdict on the upgrade. Not known: toy 1 → 9."),
+        ("toy==1", "toy==99", 2, "Not known: toy 1 → 99."),
+        ("toy==1", "toy>=2", 2, "Not known: toy 1 → >=2."),
+        ("toy==1+a", "toy==1+b", 2, "Not known: toy 1+a → 1+b."),
+        ("toy==1 triton==3", "toy==2 triton==4", 2, "Not known: toy on the new triton."),
+        ("toy==1 triton==3", "toy==1 triton==4", 2, "Not known: toy on the new triton."),
+        ("toy==1 triton==3", "toy==3 triton==4", 1, "4.00× slower. Not known: toy on the new"),
+        ("toy==4", "toy==5", 2, "There is no verdict"),
+        ("toy==1 rich==1", "toy==1 rich==2", 2, "no verdict on the upgrade. Not tracked: rich."),
+        ("toy==1", "toy==1", 0, "The two files ask for the same versions."),
+    ],
+)
+def test_the_first_line_is_the_verdict(upgrade, old, new, status, headline):
+    assert headline in upgrade(old, new, status=status).splitlines()[0]
+
+
+def test_json_has_the_cases_and_what_is_not_known(upgrade, stored):
+    upgrade("toy==1 triton==3", "toy==3 triton==4", status=1)
+    unknown, case = stored.rows("upgrade", "old.txt", "new.txt", status=1)
+    assert "toy on the new triton" in unknown["doubt"]
+    assert (case["library"], case["verdict"], case["after"]) == ("toy", "worse", "3")
+
+
+def test_results_of_another_torch_than_yours_say_so(upgrade, stored):
+    stored.add(
+        {DEVICE: [sampled(1e-4, conditions=Conditions(versions={"torch": "2.1+cpu"}))] * 2}, first=7
+    )
+    said = upgrade("toy==7 torch==2.2", "toy==8 torch==2.2", status=0)
+    assert "was measured with torch 2.1+cpu" in said
+    assert "was measured with" not in upgrade("toy==7 torch==2.1", "toy==8 torch==2.1", status=0)
+
+
+def test_a_token_in_an_address_is_never_printed(upgrade):
+    said = upgrade("toy==1", "toy==2 git+https://me:secret@example.org/a.git", status=0)
+    assert "example.org/a.git" in said
+    assert "secret" not in said
+
+
+@pytest.mark.real
+def test_measuring_blames_a_dependency_of_a_library_that_stays(tmp_path):
+    bench = stacks.workspace(tmp_path, {"1.0": stacks.library("helper.VERSION == 2")})
+    for name, version in (("old", 1), ("new", 2)):
+        (tmp_path / name).write_text(f"toy==1.0\nhelper=={version}.0\n")
+    options = ("--measure", "-b", "time_call", "--format", "json")
+    (row,) = bench.json("kernreg", "upgrade", "old", "new", *options, status=1)
+    assert (row["verdict"], row["blame"]) == ("worse", ["helper"])
+
+
+def test_an_upgrade_of_the_committed_libraries(tmp_path, monkeypatch, capsys):
+    (old := tmp_path / "old").write_text("sgl-kernel==0.3.21\ntriton==3.5.1\nvllm==0.22.1\n")
+    (new := tmp_path / "new").write_text("sglang_kernel==0.4.5\ntriton==3.6.0\nvllm==0.23.0\n")
+    monkeypatch.chdir(ROOT)
+    assert main(["upgrade", str(old), str(new)]) == 1
+    said = capsys.readouterr().out
+    assert re.match(r"The upgrade is worse. In triton: basic.ColumnMax up to 5\.\d+× slower", said)
+    assert "0.23.0 is worse than 0.22.1: quantization.PerGroupFp8" in said
+    assert "sglang-kernel 0.3.21 → 0.4.5" in said.splitlines()[0]
+
+
+def test_a_file_as_people_save_it(tmp_path):
+    (tmp_path / "base.txt").write_text("-r all.txt\nNumPy>=1\n")
+    lines = [
+        "\ufeff# frozen",
+        "--index-url https://example.org/simple",
+        "-r base.txt",
+        "numpy==2.0  # why",
+        "Torch==2.11.0+cu130 \\",
+        "    --hash=sha256:00",
+        "sglang[all] === 1.0.1 ; python_version >= '3'",
+        "colorama==1 ; sys_platform == 'never'",
+        "vllm @ https://example.org/vllm-0.35.0%2Bcu129-cp38-abi3-linux_x86_64.whl#sha256=0",
+        "./wheels/triton-3.6.0-py3-none-any.whl",
+        "-e git+https://example.org/x.git@main#egg=flashinfer_python",
+        "lmcache==0.5.*",
+    ]
+    (tmp_path / "all.txt").write_text("\r\n".join(lines))
+    read = read_requirements(tmp_path / "all.txt")
+    assert {name: str(each) for name, each in read.items() if isinstance(each, Version)} == {
+        "numpy": "2.0",
+        "torch": "2.11.0+cu130",
+        "sglang": "1.0.1",
+        "vllm": "0.35.0+cu129",
+        "triton": "3.6.0",
+    }
+    assert [name for name in read if isinstance(read[name], str)] == [
+        "flashinfer-python",
+        "lmcache",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [("a==1\nA==2", "line 2: a is already 1"), ("a=1=py_0", "line 1: 'a=1=py_0'")]
+)
+def test_a_bad_line_is_named(tmp_path, text, said):
+    (tmp_path / "file").write_text(text)
+    with pytest.raises(KernregError, match=re.escape(said)):
+        read_requirements(tmp_path / "file")
+
+
+@given(st.lists(st.sampled_from([*"a=1;@#/\\\n [", "==", "-e", "://", ".whl", "'", "extra", "--"])))
+def test_any_text_is_read_or_refused(tmp_path_factory, parts):
+    (path := tmp_path_factory.getbasetemp() / "requirements").write_text("".join(parts))
+    try:
+        assert all(read_requirements(path))
+    except KernregError as error:
+        refusal = str(error)
+    else:
+        refusal = "line "
+    assert "line " in refusal
