@@ -4,6 +4,7 @@ python -m evaluation.site
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,7 @@ def publish(*options):
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("kernreg publish failed.")
-    return f"{time.perf_counter() - began:.0f} s, {usage.ru_maxrss / 1e3:.0f} MB of memory"
+    return f"{time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 1e3:.0f} MB of memory"
 
 
 def visit(browser, path, ready):
@@ -53,7 +54,9 @@ def report(title, took, site, library, workload):
 
 
 def main():
+    shutil.rmtree(ROOT / "html/kernreg", ignore_errors=True)
     report("The stored results", publish(), ROOT / "html", "sglang", "awq.Jit")
+    print(f"  publish, with nothing changed: {publish()}")
     with tempfile.TemporaryDirectory() as scratch:
         took = publish("--config", long_project(Path(scratch))[0].config)
         title = f"{COMMITS} commits by {SERIES} series"

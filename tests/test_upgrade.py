@@ -90,6 +90,7 @@ def test_an_upgrade_of_the_committed_libraries(tmp_path, monkeypatch, capsys):
     assert main(["upgrade", str(old), str(new)]) == 1
     said = capsys.readouterr().out
     assert re.match(r"The upgrade is worse. In triton: basic.ColumnMax up to 5\.\d+× slower", said)
+    assert "Also worse: vllm." in said.splitlines()[0]
     assert "0.23.0 is worse than 0.22.1: quantization.PerGroupFp8" in said
     assert "sglang-kernel 0.3.21 → 0.4.5" in said.splitlines()[0]
 

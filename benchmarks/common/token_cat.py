@@ -58,7 +58,7 @@ class Nvfp4(TokenCat):
 
     @classmethod
     def unsupported(cls, gpu):
-        return gpus.below(gpu, (10, 0), " (below it, fp4_quantize writes nothing)")
+        return gpus.below(gpu, (10, 0), " (for fp4_quantize)")
 
     def load(self):
         return from_source.flashinfer().fp4_quantize

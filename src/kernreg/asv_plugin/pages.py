@@ -83,8 +83,10 @@ def adapt(
         (folder / path).write_bytes(content)
     _adapt_page(folder / "index.html", project, list(assets))
     _adapt_index(folder / "index.json", project, history)
-    # The page asks each series for each benchmark, measured there or not.
     for summary in list(folder.glob("graphs/**/summary.json")):
+        rows = [row for row in json.loads(summary.read_bytes()) if row["last_rev"] is not None]
+        write_text(summary, json.dumps(rows))
+        # The page asks each series for each benchmark, measured there or not.
         for graph in folder.glob("graphs/summary/*.json"):
             if not summary.with_name(graph.name).exists():
                 write_text(summary.with_name(graph.name), "[]")

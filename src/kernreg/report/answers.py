@@ -41,8 +41,10 @@ def of_upgrade(
 ) -> str:
     """Of the comparisons of several libraries."""
     if bad := _bad(findings):
-        library = gravest_first(bad)[0].timeline.project
-        said = f"The upgrade is worse. In {library}: {_foremost(bad)}."
+        library, *others = dict.fromkeys(each.timeline.project for each in gravest_first(bad))
+        own = [each for each in bad if each.timeline.project == library]
+        said = f"The upgrade is worse. In {library}: {_foremost(own)}."
+        said += f" Also worse: {', '.join(others)}." * bool(others)
     elif caveats.doubts or not findings:
         said = "There is no verdict on the upgrade."
     elif unknown:

@@ -135,8 +135,16 @@ function gravity({ size, isCall, overBudget }) {
   return Number(size >= Math.log(1.1));
 }
 
-const gravestFirst = (cases) =>
-  cases.toSorted((one, other) => gravity(other) - gravity(one) || (other.size ?? 9) - (one.size ?? 9));
+/** As `gravest_first` in report/answers.py: a call's time leads other metrics. */
+function gravestFirst(cases) {
+  const aside = ({ size, isCall }) => size != null && !isCall;
+  return cases.toSorted(
+    (one, other) =>
+      gravity(other) - gravity(one) ||
+      aside(one) - aside(other) ||
+      (other.size ?? 9) - (one.size ?? 9),
+  );
+}
 
 /** Such as "up to 4.59× slower (device time)", of cases with one verdict or one workload. */
 function extentOf(cases) {

@@ -11,12 +11,17 @@ function narrow() {
     row.hidden = !named(row) || row.dataset.model !== model;
   }
   for (const item of document.querySelectorAll(".findings [data-name]")) {
-    item.hidden = !named(item) || Boolean(model && !JSON.parse(item.dataset.models).includes(model));
+    item.hidden =
+      !named(item) || Boolean(model && !JSON.parse(item.dataset.models).includes(model));
   }
   const shown = document.querySelector(".map [data-name]:not([hidden])");
   document.getElementById("nothing").hidden = Boolean(shown);
   const choice = new URLSearchParams(Object.entries({ name, model }).filter(([, value]) => value));
-  history.replaceState(null, "", `${choice.size ? `?${choice}` : location.pathname}${location.hash}`);
+  history.replaceState(
+    null,
+    "",
+    `${choice.size ? `?${choice}` : location.pathname}${location.hash}`,
+  );
   if (choice.size) for (const fold of document.querySelectorAll("details.more")) fold.open = true;
 }
 

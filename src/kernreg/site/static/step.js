@@ -11,7 +11,14 @@ function stepInWords(step, { unit, versions }) {
   const levels = step.shift?.map((value) => quantity(value, unit)).join(" → ");
   const interval = step.interval && ` (interval: ${intervalInWords(step.interval, unit)})`;
   return [
-    html("p", {}, badge(`${step.verdict} ${step.gravity}`, words), fixed, levels && `: typically ${levels}`, interval),
+    html(
+      "p",
+      {},
+      badge(`${step.verdict} ${step.gravity}`, words),
+      fixed,
+      levels && `: typically ${levels}`,
+      interval,
+    ),
     html(
       "ul",
       { class: "plain" },

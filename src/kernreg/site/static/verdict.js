@@ -13,7 +13,9 @@ function judge(then, now, budget) {
     return { verdict: now.outcome, standing };
   }
   const change =
-    then.outcome === "ok" ? weigh(...atOneSpeed(then, now)) : { verdict: then.untried ? "unsure" : "better" };
+    then.outcome === "ok"
+      ? weigh(...atOneSpeed(then, now))
+      : { verdict: then.untried ? "unsure" : "better" };
   if (budget != null && now.value >= budget) {
     return { ...change, verdict: "worse", overBudget: true, standing: then.value >= budget };
   }

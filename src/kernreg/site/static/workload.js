@@ -60,7 +60,7 @@ function draw(kernels) {
   offer("metric", series.metrics, metric);
   offer("shape", shapes, shape);
   offer("version", versions, versions[at]);
-  show("fixed", fixed && `All shapes have ${fixed}.`);
+  show("fixed", fixed && `The same in every shape: ${fixed}.`);
   show(
     "remarks",
     shape.remarks.map(({ tone, reason, at: places }) =>
