@@ -132,3 +132,21 @@ def test_an_interleaved_comparison_and_a_search_take_the_cases_of_their_ends(tmp
     assert {row["params"]["kv_heads"]: row["verdict"] for row in rows} == {"1": "lost", "2": "same"}
     said = bench("kernreg", "bisect", "toy", "1", "3", "-b", "group", status=1)
     assert said.endswith("First bad release: 3\n")
+
+
+def test_a_metric_says_which_way_is_better(tmp_path):
+    bench = toy_with(tmp_path, "Cases([(8, 1)])", [8], [4])
+    metrics = """
+    def track_score(self, *shape): return import_first("toy.layouts").ALL[0]
+    def track_rate(self, *shape): return self.track_score()
+    def track_errors(self, *shape): return self.track_score()
+    track_rate.unit = track_errors.unit = "1/s"
+    track_score.higher_is_better, track_errors.higher_is_better = True, False
+    """
+    bench.edit("heads // kv_heads", f"1\n{metrics}")
+    bench.edit('"cpu", 1, 1', '"cpu", 3, 0')
+    chosen = ("-b", "score|rate|errors")
+    bench("kernreg", "run", *chosen, "--no-publish")
+    rows = bench.json("kernreg", "compare", "toy", "1", "2", *chosen, "--format", "json", status=1)
+    verdicts = {row["benchmark"].partition("track_")[2]: row["verdict"] for row in rows}
+    assert verdicts == {"score": "worse", "rate": "worse", "errors": "better"}

@@ -162,3 +162,33 @@ def test_the_nightly_run_measures_each_commit_once(tracking, tmp_path):
     assert repo.git("rev-list", "--count", "kept") == "2"
     step("Fail on an open regression", status=1)
     assert "wrong" in (step.temp / "summary").read_text()
+
+
+@pytest.mark.parametrize(
+    ("declared", "package", "name"),
+    [
+        ("Liger-Kernel", "liger_kernel", "liger_kernel"),
+        ("fast.kernels", "fk", "fast_kernels"),
+        ("flashinfer-python", "flashinfer", "flashinfer"),
+    ],
+)
+def test_a_library_is_named_after_its_pyproject(tmp_path, declared, package, name):
+    files = {f"src/{package}/__init__.py": "", "benchmark/__init__.py": ""}
+    files["pyproject.toml"] = f'\ufeff[project]\r\nname = "{declared}"\r\n'
+    Repo.create(tmp_path).commit("Begin", files)
+    assert main(["init", str(tmp_path)]) == 0
+    assert "benchmark" not in Library.load(tmp_path / "benchmarks" / name).source.copy
+
+
+def test_the_root_config_follows_only_when_its_library_is_gone(project):
+    bench, repo = project
+    config = repo.root / "asv.conf.json"
+    bench("kernreg", "init", "--library", "first")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"hash_length": 9}))
+    bench("kernreg", "init", "--library", "second")
+    assert json.loads(config.read_text())["project"] == "first"
+    shutil.rmtree(repo.root / "benchmarks/first")
+    bench("kernreg", "init")
+    assert "first" not in config.read_text()
+    assert json.loads(config.read_text())["hash_length"] == 9
+    assert "No problems found" in bench("asv", "check")

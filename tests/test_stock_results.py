@@ -2,13 +2,14 @@
 
 import json
 import math
+import random
 import shlex
 import shutil
 import subprocess
 
 import pytest
 
-from evaluation.regressions.project import Project
+from evaluation.regressions.project import Project, Step
 from support import NUMPY_BENCH, Bench, needs_numpy_bench
 
 STEP = [(value, 0.01) for value in (1, 1, 1, 2, 2, 2)]
@@ -86,10 +87,10 @@ def test_asvs_failures_and_skips_are_findings(stored, project, row, verdict):
 
 def test_other_environments_and_benchmark_versions_are_not_mixed_in(stored, project):
     for at in (0, 1):
-        edit(project, at, lambda document: document["params"].update(ram="more"))
+        edit(project, at, lambda document: document["params"].update(numpy="2"))
     edit(project, 2, set_row([[1], [], "0"]))
     assert rows(stored, project, 0) == []
-    assert "(env, ram more)" in stored("regressions", "--config", str(project.config), status=0)
+    assert "(env, numpy 2)" in stored("regressions", "--config", str(project.config), status=0)
 
 
 def test_a_parameter_value_that_was_retired_is_left_out(stored, project):
@@ -139,3 +140,126 @@ def test_numpys_results_are_read(stored, tmp_path):
     assert all(dates[row["before"]] <= dates[row["after"]] for row in found)
     assert {row["machine"] for row in found} == {"i7"}
     assert (found[0]["params"], round(found[0]["ratio"], 1)) == ({"rng": "'PCG64'"}, 1.8)
+
+
+def configure(project, **settings):
+    project.config.write_text(json.dumps(json.loads(project.config.read_text()) | settings))
+
+
+def written(tmp_path, *histories):
+    return Project.write(tmp_path / "plain", [[(value, 0) for value in each] for each in histories])
+
+
+@pytest.mark.parametrize(
+    ("unit", "declared", "verdict"),
+    [
+        ("steps/s", {}, "worse"),
+        ("GB / sec", {}, "worse"),
+        ("TFLOPS", {}, "worse"),
+        ("tokens per second", {}, "worse"),
+        ("s/step", {}, "better"),
+        ("bytes", {}, "better"),
+        ("score", {"bench.time_": True}, "worse"),
+        ("errors/s", {"other": True, "bench": False}, "better"),
+    ],
+)
+def test_a_metric_that_halves_is_judged_in_its_direction(stored, tmp_path, unit, declared, verdict):
+    project = written(tmp_path, [8, 8, 8, 4, 4, 4])
+    listing = project.config.with_name("results") / "benchmarks.json"
+    listing.write_text(listing.read_text().replace("seconds", unit))
+    configure(project, higher_is_better=declared)
+    status = int(verdict == "worse")
+    assert [(r["verdict"], r["ratio"]) for r in rows(stored, project, status)] == [(verdict, 0.5)]
+    assert "2.00× lower" in stored("regressions", "--config", str(project.config), status=status)
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda draw: draw.gauss(0, 1),
+        lambda draw: abs(draw.gauss(0, 1)),
+        lambda draw: draw.lognormvariate(0, 1),
+    ],
+)
+def test_noise_of_any_width_is_hardly_ever_a_change(tmp_path, noise):
+    draw = random.Random(0)
+    project = written(tmp_path, *([noise(draw) for _ in range(60)] for _ in range(9)))
+    assert project.kernreg()[0] == []
+
+
+def test_a_step_across_zero_is_found_in_noise(tmp_path):
+    draw = random.Random(0)
+    project = written(tmp_path, [draw.gauss(8 * (at >= 30), 1) for at in range(60)])
+    assert project.kernreg()[0] == [Step(series=0, at=30)]
+
+
+def test_a_spike_in_a_series_that_alternates_is_not_left_open(tmp_path):
+    project = written(tmp_path, [1, 1.3] * 3 + [12] + [1.3, 1] * 3 + [1.3])
+    assert [step for step in project.kernreg()[0] if step.worse] == [Step(0, at=6, fixed_at=7)]
+
+
+@pytest.mark.parametrize(("spread", "step"), [(0.02, 1.2), (0.05, 1.6)])
+def test_the_other_series_tell_how_noisy_the_machine_is(tmp_path, spread, step):
+    draw = random.Random(1)
+    histories = [[draw.lognormvariate(0, spread) for _ in range(12)] for _ in range(400)]
+    for history in histories[:100]:
+        history[-1] *= step
+    worse = {each.series for each in written(tmp_path, *histories).kernreg()[0] if each.worse}
+    assert len(worse - {*range(100)}) <= 6
+    assert len(worse & {*range(100)}) >= 90
+
+
+def test_every_series_slowing_at_once_is_not_taken_for_a_noisy_machine(tmp_path):
+    project = written(tmp_path, *[[1.1**at for at in range(8)]] * 12)
+    assert len({step.series for step in project.kernreg()[0]}) == 12
+
+
+@pytest.mark.parametrize(
+    ("value", "width", "found"), [(1.12, 0.01, 1), (1.12, 0.3, 0), (1.3, 3, 1)]
+)
+def test_a_wide_interval_excuses_only_a_small_step(tmp_path, value, width, found):
+    project = Project.write(tmp_path, [[(1, 0.01)] * 11 + [(value, width)]])
+    assert len(project.kernreg()[0]) == found
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "found"),
+    [({".*": 0.5}, []), ({r"bench\.time_0@main": 0.5, ".*": 0.01}, [1]), ({"time_0": 0.5}, [0, 1])],
+)
+def test_the_configs_thresholds_hold(tmp_path, thresholds, found):
+    project = written(tmp_path, *[[1] * 4 + [1.2] * 4] * 2)
+    configure(project, regressions_thresholds=thresholds)
+    assert sorted(step.series for step in project.kernreg()[0]) == found
+
+
+@pytest.mark.parametrize(("first", "status"), [(None, 0), (3, 0), (2, 1), ("main", 0), ("v9", 1)])
+def test_the_configs_first_commits_hold(stored, project, first, status):
+    name = project.commits[first][:8] if isinstance(first, int) else first
+    configure(project, regressions_first_commits={".*": name})
+    said = stored("regressions", "--config", str(project.config), status=status)
+    assert ("regressions_first_commits leaves it out" in said) == (status == 0)
+    assert ("names v9, which is not found" in said) == (first == "v9")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"regressions_thresholds": {"(": 0.1}},
+        {"regressions_thresholds": {".*": "much"}},
+        {"regressions_thresholds": {".*": -1}},
+        {"regressions_first_commits": ["main"]},
+        {"higher_is_better": {".*": "no"}},
+    ],
+)
+def test_a_bad_setting_is_named(stored, project, setting):
+    configure(project, **setting)
+    (key,) = setting
+    assert f"{key} must map" in stored("regressions", "--config", str(project.config), status=2)
+
+
+def test_a_series_goes_on_when_its_machine_changes_and_says_so(stored, project):
+    for at in range(len(STEP)):
+        ram = "1004" if at >= 3 else "1000"
+        edit(project, at, lambda document, ram=ram: document["params"].update(ram=ram))
+    (row,) = rows(stored, project, 1)
+    assert (row["ratio"], row["conditions"]) == (2, {"ram": ["1000", "1004"]})

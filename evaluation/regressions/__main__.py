@@ -45,7 +45,7 @@ def main():
     parser.add_argument("data", type=Path, help="has i7_seconds.csv.gz and i7_ci99_width.csv.gz")
     data = parser.parse_args().data
     try:
-        groups = quiet_histories(data)
+        histories = quiet_histories(data)["held out"]
     except OSError as error:
         parser.error(f"{error}. docs/evaluation.md describes the files.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -54,10 +54,9 @@ def main():
         for spread in (0.02, 0.05, 0.2):
             ours, theirs = alarms_on_normal_noise(spread, scratch)
             print(f"| {spread:.0%} | {ours:.1%} | {theirs:.1%} |", flush=True)
-        for name, histories in groups.items():
-            print(f"\n| {name}: {len(histories)} stretches | kernreg | asv |\n|---|---|---|")
-            for question, (ours, theirs) in rates(histories, scratch):
-                print(f"| {question.title} | {ours:.1%} | {theirs:.1%} |", flush=True)
+        print(f"\n| {len(histories)} stretches | kernreg | asv |\n|---|---|---|")
+        for question, (ours, theirs) in rates(histories, scratch):
+            print(f"| {question.title} | {ours:.2%} | {theirs:.2%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -46,17 +46,19 @@ QUESTIONS = (
 
 
 def quiet_histories(data):
-    """Twelve-point stretches of quiet windows, by which stretch they are.
+    """Twelve-point stretches of quiet windows, in three groups.
 
-    A window of 100 results is quiet if the medians of its five blocks agree within 1.5%.
+    A window of 100 results is quiet if the medians of its five blocks agree within 1.5%. kernreg's
+    constants are chosen on the "first" stretch of each series, and on the "others" of half of the
+    series. Those of the other half are "held out".
     """
     groups = defaultdict(list)
     values, widths = (_columns(data / f"i7_{name}.csv.gz") for name in ("seconds", "ci99_width"))
-    for columns in zip(values, widths, strict=True):
+    for series, columns in enumerate(zip(values, widths, strict=True)):
         points = [(float(x), float(width or 0)) for x, width in zip(*columns, strict=True) if x]
         windows = filter(_quiet, _stretches(points, _WINDOW))
         for number, history in enumerate(h for w in windows for h in _stretches(w, POINTS)):
-            groups["others" if number else "first"].append(history)
+            groups[("others", "held out")[series % 2] if number else "first"].append(history)
     return groups
 
 

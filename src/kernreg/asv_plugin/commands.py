@@ -9,8 +9,7 @@ from asv.util import UserError
 from kernreg.asv_plugin.config import vet
 from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.results.plain_asv import read_config
-from kernreg.system.documents import MISSHAPEN
+from kernreg.system.documents import MISSHAPEN, read_config
 
 
 def project_name(config: Path) -> str:

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from kernreg.config import scaffold
-from kernreg.config.library import ASV_CONFIG, FILE_NAME
+from kernreg.config.library import FILE_NAME
 from kernreg.errors import KernregError
 from kernreg.history.git import ask
 from kernreg.system.terminal import say
@@ -16,8 +16,13 @@ def init(args: argparse.Namespace) -> int:
     nearest = next(folder for folder in (root, *root.parents) if folder.is_dir())
     top = ask(nearest, "rev-parse", "--show-toplevel")
     project = Path(top or root)
-    modules = scaffold.modules_in(project, args.library or project.name)
-    name = args.library or (modules[0].stem if modules and top and project == root else "")
+    declared = "" if args.library or not top else scaffold.declared_name(project)
+    modules = scaffold.modules_in(project, args.library or declared or project.name)
+    name = args.library
+    if not name and modules and top and project == root:
+        # flashinfer's distribution, say, is flashinfer-python.
+        package = modules[0].stem
+        name = package if package in scaffold.built_in_names() else declared or package
     if args.github and (project != root or not name):
         raise KernregError("--github needs the top of a library's repository, and its --library.")
 
@@ -35,11 +40,10 @@ def init(args: argparse.Namespace) -> int:
     if not (root / "benchmarks" / name / FILE_NAME).exists():
         place = str(root.relative_to(project))
         files = scaffold.built_in(name) if built_in else scaffold.own_library(name, modules, place)
-        if not (root / ASV_CONFIG).exists():
-            files |= scaffold.root_config(name, files)
     elif not args.github:
         raise KernregError(f"{root} tracks {name} already. `kernreg list {name}` shows how.")
     scaffold.write(root, files | (scaffold.workflows(name) if args.github else {}))
+    scaffold.point_root_config(root, name)
 
     start = enter if top else f"{enter}git init && "
     if files and not built_in:

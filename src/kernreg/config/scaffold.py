@@ -3,13 +3,17 @@
 import json
 import os
 import re
+import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from kernreg.config.library import ASV_CONFIG, COMMITS, FILE_NAME, Library
 from kernreg.config.workspace import PACKAGE, Workspace
 from kernreg.errors import KernregError
-from kernreg.system.files import files_in, write_text
+from kernreg.system.documents import parse_edited, read_config
+from kernreg.system.files import files_in, read_text, write_text
 
 # A wheel carries these files; an editable install finds them in its checkout.
 _STARTER = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.parents[1]
@@ -17,8 +21,8 @@ _STARTER = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.pa
 _SAMPLE = "mykernels"
 # What lies beside a library, and is none.
 _OTHER = (
-    *("benchmarks", "common", "conftest", "docs", "examples", "kernreg", "noxfile", "scripts"),
-    *("setup", "test", "tests", "tools"),
+    *("bench", "benchmark", "benchmarks", "common", "conftest", "docs", "examples", "kernreg"),
+    *("noxfile", "scripts", "setup", "test", "tests", "tools"),
 )
 _IGNORED = ("/.kernreg/", "/html/", "/kernreg-bundle/", "__pycache__/")
 _PATH_KEYS = ("repo", "benchmark_dir", "results_dir", "html_dir")
@@ -56,11 +60,28 @@ def own_library(name: str, modules: Sequence[Path], prefix: str) -> Files:
     return files
 
 
-def root_config(name: str, files: Files) -> Files:
-    """The library's asv config, for use at the root."""
-    config = json.loads(files[f"benchmarks/{name}/{ASV_CONFIG}"])
-    config |= {key: os.path.normpath(f"benchmarks/{name}/{config[key]}") for key in _PATH_KEYS}
-    return {ASV_CONFIG: json.dumps(config, indent=4) + "\n"}
+def point_root_config(root: Path, name: str) -> None:
+    """At this library, unless the root has a config of plain asv or of a library that is there."""
+    config = read_config(root / "benchmarks" / name / ASV_CONFIG)
+    own = {key: os.path.normpath(f"benchmarks/{name}/{config[key]}") for key in _PATH_KEYS}
+    if (path := root / ASV_CONFIG).exists():
+        match read_config(path):
+            case {"environment_type": "kernreg", "benchmark_dir": str(suite)} as config if not (
+                root / suite
+            ).exists():
+                own["project"] = name
+            case _:
+                return
+    write_text(path, json.dumps(config | own, indent=4) + "\n")
+
+
+def declared_name(project: Path) -> str:
+    """As its pyproject.toml has it, with underscores. Empty if that names none."""
+    if (path := project / "pyproject.toml").is_file():
+        match parse_edited(read_text(path), path, tomllib.loads):
+            case {"project": {"name": str(name)}} | {"tool": {"poetry": {"name": str(name)}}}:
+                return canonicalize_name(name).replace("-", "_")
+    return ""
 
 
 def workflows(name: str) -> Files:

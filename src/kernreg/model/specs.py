@@ -2,11 +2,14 @@
 
 import itertools
 import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from kernreg.model.measurement import Budget, Case, Measurement, Metric, Params
+
+_RATE = re.compile(r"(/|\bper )\s*([nuµm]?s|sec|second)$|^[kmgtp]?(flops|[ft]ps|qps|hz)$", re.I)
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,8 @@ class MetricSpec:
     name: str
     unit: str
     source: str
+    higher_is_better: bool | None = None
+    """As declared."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,13 @@ class Definition:
     """The values that each parameter has now."""
     listed: tuple[Params, ...] | None = None
     """Its shapes, unless it has every combination of those values."""
+    declared_higher: bool | None = None
+
+    @property
+    def higher_is_better(self) -> bool:
+        """Unless it is declared, that holds of a rate, such as steps/s."""
+        declared = self.declared_higher
+        return bool(_RATE.search(self.unit.strip())) if declared is None else declared
 
     @property
     def shapes(self) -> Iterable[Params]:

@@ -1,9 +1,11 @@
 """A series of results case by case, small enough to hold for thousands of commits."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import median
+from statistics import median, median_low
 from typing import NamedTuple
 
 from kernreg.errors import Fault
@@ -24,6 +26,10 @@ from kernreg.model.specs import Definitions
 
 # Gives all of a revision's results with their kernels and conditions, which take much memory.
 Details = Callable[[], Mapping[Case, Measurement]]
+# It takes this many cases, of this many results each, to tell how noisy a machine is.
+_FEWEST_CASES, _FEWEST_RESULTS = 10, 7
+# Half of the second differences of normal noise lie within this many standard deviations.
+_HALF_OF_BENDS = 0.6745 * math.sqrt(6)
 
 
 class Point(NamedTuple):
@@ -43,6 +49,8 @@ class Point(NamedTuple):
     code: str = ""
     """Of device time: a digest of all that is launched, if that is known."""
     digests: Digests | None = None
+    machine: tuple[tuple[str, str], ...] = ()
+    """Of plain asv, whose series go on when a field of their machine changes."""
 
     @classmethod
     def of(cls, revision: Revision, case: Case, among: Measurements, details: Details) -> "Point":
@@ -87,6 +95,12 @@ class Timeline:
     """Of its cases, those that another version has, and has not measured on anything newer."""
     families: Mapping[bool, int] = field(default_factory=dict)
     """How many present cases have a history, by `code_changes`. `only` keeps the count."""
+    scatters: Mapping[str, float] = field(default_factory=dict)
+    """Of plain asv: how far the typical case of each unit moves from run to run, as a share."""
+    thresholds: Mapping[Case, float] = field(default_factory=dict)
+    """Of plain asv: the share under which its config wants no regression reported."""
+    waived: Mapping[Case, frozenset[Revision]] = field(default_factory=dict)
+    """Of plain asv: the revisions whose regressions its config does not count."""
 
     @cached_property
     def revisions(self) -> list[Revision]:
@@ -134,3 +148,15 @@ Tracks = dict[Case, list[Point]]
 
 def code_changes(track: Iterable[Point]) -> bool:
     return len({point.code for point in track if point.code}) > 1
+
+
+def scatters_of(timeline: Timeline) -> dict[str, float]:
+    """By second differences, which neither a step nor a steady slowing moves much."""
+    spreads = defaultdict(list)
+    for case, track in timeline.tracks.items():
+        logs = [math.log(point.value) for point in track if point.samples and point.value > 0]
+        if len(logs) >= _FEWEST_RESULTS:
+            bends = (abs(a - 2 * b + c) for a, b, c in zip(logs, logs[1:], logs[2:], strict=False))
+            unit = timeline.definitions[case.benchmark].unit
+            spreads[unit].append(median_low(bends) / _HALF_OF_BENDS)
+    return {unit: median(own) for unit, own in spreads.items() if len(own) >= _FEWEST_CASES}

@@ -107,7 +107,7 @@ def standing(change: Change) -> str:
 def in_words(timeline: Timeline, case: Case, shift: Shift) -> str:
     """Such as "7.0% slower". Any metric but a call's time is named."""
     words = [amount(max(ratio, 1 / ratio))] if (ratio := shift.ratio) else []
-    words.append(direction(timeline.definitions[case.benchmark].unit, rose=shift.size > 0))
+    words.append(direction(timeline.definitions[case.benchmark].unit, rose=shift.rose))
     if not (timeline.plain or case.is_call_time):
         words.append(f"({metric_name(timeline, case)})")
     return " ".join(words)

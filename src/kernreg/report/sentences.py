@@ -56,7 +56,7 @@ class Sentences:
             return "runs again" if lead.verdict is Verdict.BETTER else ""
         if lead.verdict is Verdict.UNSURE:
             return some(metrics) + f", {len(changes)} cases" * (len(changes) > 1)
-        rose, shifts = lead.shift.size > 0, (each.shift for each in self._siblings)
+        rose, shifts = lead.shift.rose, (each.shift for each in self._siblings)
         factors = sorted(s.ratio if rose else 1 / s.ratio for s in shifts if s and s.ratio)
         span = " to ".join(dict.fromkeys(map(factor, factors[:1] + factors[-1:])))
         said = filter(None, (metrics[0], span, direction(self._definition.unit, rose=rose)))

@@ -81,6 +81,8 @@ def definitions_of(workloads: Workloads) -> dict[str, dict[str, Any]]:
                 **({"former_names": list(spec.former_names)} if spec.former_names else {}),
                 **({"cases": list(map(list, shapes))} if holes else {}),
             }
+            if metric.higher_is_better is not None:
+                definitions[name]["higher_is_better"] = metric.higher_is_better
     return definitions
 
 
@@ -92,6 +94,7 @@ def parse_definitions(document: Mapping[str, Any]) -> dict[str, Definition]:
             None if each.get("version") is None else str(each["version"]),
             _rows(each.get("params", ())),
             _rows(each.get("cases", ())) or None,
+            each.get("higher_is_better"),
         )
         for name, each in document.items()
         if name != "version"

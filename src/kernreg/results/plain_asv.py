@@ -5,11 +5,10 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
-
-import json5
 
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
@@ -19,17 +18,15 @@ from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case, Metric, Outcome
 from kernreg.model.revision import HASH, Kind, Revision
 from kernreg.model.specs import Definitions
-from kernreg.model.timeline import Point, Timeline, Tracks
+from kernreg.model.timeline import Point, Timeline, Tracks, scatters_of
+from kernreg.results.asv_settings import AsvSettings, matching
 from kernreg.results.codec import ASV_FORMAT
 from kernreg.results.store import Store
-from kernreg.system.documents import MISSHAPEN, parse_edited, read_stored
-from kernreg.system.files import read_text
+from kernreg.system.documents import MISSHAPEN, read_config, read_stored
 from kernreg.system.terminal import Say
-from kernreg.text import some
+from kernreg.text import printable, some
 
-
-def read_config(path: Path) -> Any:
-    return parse_edited(read_text(path), path, json5.loads)
+_MACHINE_FIELDS = ("arch", "cpu", "num_cpu", "os", "ram")
 
 
 @dataclass(frozen=True)
@@ -45,6 +42,7 @@ class AsvProject:
     """If it is the config of one of kernreg's libraries."""
     commit_url: str
     """With a hash after it, the address of a commit's page."""
+    settings: AsvSettings
 
     @classmethod
     def load(cls, config: Path) -> "AsvProject":
@@ -68,6 +66,7 @@ class AsvProject:
                 tuple(each and str(each) for each in table.get("branches") or [None]),
                 library,
                 str(table.get("show_commit_url") or ""),
+                AsvSettings.of(table),
             )
         except (ValueError, TypeError, AttributeError, RuntimeError) as error:
             raise KernregError(f"Fix {config}, which is not an asv config: {error}") from None
@@ -99,6 +98,9 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
     """One for each machine, environment and branch."""
     store = Store(project.results)
     paths, definitions = store.paths(), store.benchmarks.stored()
+    for name, definition in definitions.items():
+        for higher in matching(project.settings.higher_is_better, name)[:1]:
+            definitions[name] = replace(definition, declared_higher=higher)
     if paths and not definitions:
         raise KernregError(
             f"{project.results} has no benchmarks.json. `asv run --bench just-discover` writes it."
@@ -114,7 +116,7 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
                     raise KernregError(
                         f"{path} is not in asv's format {ASV_FORMAT}. If older, run `asv update`."
                     )
-                name, setting = str(document["commit_hash"]), _setting(document, path)
+                name, (setting, machine) = str(document["commit_hash"]), _setting(document, path)
                 # A plugin of asv may give versions in place of hashes.
                 kind = Kind.COMMIT if HASH.fullmatch(name) else Kind.RELEASE
                 revision = Revision(project.name, kind, name)
@@ -127,7 +129,7 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
                     "away."
                 ) from None
             for case, point in points:
-                tracks[setting][case].append(point)
+                tracks[setting][case].append(point._replace(machine=machine))
     if unclaimed:
         caveats.notes.append(
             "Left out, as asv does: results of a name, version or parameter value that "
@@ -137,14 +139,46 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
     measured = {revision for own in dates.values() for revision in own}
     orders = _orders(project, measured, caveats.notes.append) if measured else {}
     options = ("--config", str(project.config))
-    timelines = (
-        Timeline(
-            project.name, s.machine, s.label(tracks) + branch, definitions, {}, None, options
-        ).holding(own, order or sorted(dates[s], key=dates[s].__getitem__))
-        for s, own in tracks.items()
-        for branch, order in orders.items()
-    )
-    return [timeline for timeline in timelines if timeline.tracks]
+    timelines = []
+    for (setting, own), (branch, order) in itertools.product(tracks.items(), orders.items()):
+        label = setting.label(tracks) + f", branch {branch}" * bool(order and project.branches[1:])
+        timeline = Timeline(project.name, setting.machine, label, definitions, {}, None, options)
+        whole = order or sorted(dates[setting], key=dates[setting].__getitem__)
+        if (timeline := timeline.holding(own, whole)).tracks:
+            timeline = replace(timeline, scatters=scatters_of(timeline))
+            timelines.append(_configured(timeline, project, branch, caveats))
+    return timelines
+
+
+def _configured(
+    timeline: Timeline, project: AsvProject, branch: str | None, caveats: Caveats
+) -> Timeline:
+    """With the config's thresholds and first commits. Of several that match, the laxest holds."""
+    settings, revisions = project.settings, timeline.revisions
+
+    @cache
+    def through(name: str | None) -> frozenset[Revision]:
+        if name is None:
+            return frozenset(revisions)
+        if earlier := _subjects(project.repo, name):
+            return frozenset(each for each in revisions if each.name in earlier)
+        for at, revision in enumerate(revisions):
+            if name and revision.name.startswith(name.lower()):
+                return frozenset(revisions[: at + 1])
+        said = (
+            f"regressions_first_commits names {printable(name)}, which is not found. It is ignored."
+        )
+        caveats.add(Caveats(notes=[said]))
+        return frozenset()
+
+    thresholds, waived = {}, {}
+    for case in timeline.tracks:
+        entry = f"{case}@{branch or 'HEAD'}"
+        if found := matching(settings.thresholds, entry):
+            thresholds[case] = max(found)
+        if firsts := matching(settings.first_commits, entry):
+            waived[case] = max(map(through, firsts), key=len)
+    return replace(timeline, thresholds=thresholds, waived=waived)
 
 
 def _subjects(repository: Path, branch: str | None) -> dict[str, str]:
@@ -161,14 +195,15 @@ def _subjects(repository: Path, branch: str | None) -> dict[str, str]:
     return {}
 
 
-def _setting(document: Mapping[str, Any], path: Path) -> _Setting:
-    params = document.get("params", {})
-    fields = {**params, **(document.get("env_vars") or {})}
-    return _Setting(
-        str(params.get("machine", path.parent.name)),
-        str(document.get("env_name", "")),
-        frozenset((name, str(value or "")) for name, value in fields.items()),
-    )
+def _setting(
+    document: Mapping[str, Any], path: Path
+) -> tuple[_Setting, tuple[tuple[str, str], ...]]:
+    """With the fields of the machine, which may change within a series."""
+    params = {name: str(value or "") for name, value in document.get("params", {}).items()}
+    machine = tuple((name, params.pop(name)) for name in _MACHINE_FIELDS if name in params)
+    variables = {name: str(value or "") for name, value in (document.get("env_vars") or {}).items()}
+    name, environment = params.get("machine", path.parent.name), str(document.get("env_name", ""))
+    return _Setting(name, environment, frozenset((params | variables).items())), machine
 
 
 def _started(document: Mapping[str, Any]) -> float:
@@ -211,23 +246,21 @@ def _point(revision: Revision, value: Any, low: Any, high: Any, samples: Any) ->
     return Point(revision, Outcome.OK, kept, (), width if 0 < width < math.inf else 0.0)
 
 
-def _orders(project: AsvProject, measured: set[Revision], remark: Say) -> dict[str, list[Revision]]:
-    """The revisions of each branch, by what the branch adds to an environment's name.
-
-    Empty where they must go by date.
-    """
+def _orders(
+    project: AsvProject, measured: set[Revision], remark: Say
+) -> dict[str | None, list[Revision]]:
+    """The revisions of each branch. Empty where they must go by date."""
     orders = {}
     for branch in project.branches:
         ranks = {name: rank for rank, name in enumerate(_subjects(project.repo, branch))}
         if own := [revision for revision in measured if revision.name in ranks]:
-            label = f", branch {branch}" if len(project.branches) > 1 else ""
-            orders[label] = sorted(own, key=lambda revision: ranks[revision.name])
+            orders[branch] = sorted(own, key=lambda revision: ranks[revision.name])
     if not orders:
         remark(
             f"The commits of {project.name} go by date, for no full git repository here has them "
             "on the config's branches."
         )
-        return {"": []}
+        return {project.branches[0]: []}
     placed = {revision.name for order in orders.values() for revision in order}
     if others := {revision.name for revision in measured} - placed:
         remark(

@@ -119,6 +119,7 @@ class SeriesData:
         labels, fixed = self._labels(cases)
         return {
             "unit": self._timeline.definitions[benchmark].unit,
+            "higherIsBetter": self._timeline.definitions[benchmark].higher_is_better,
             "fixed": fixed if cases[1:] else "",
             "commands": self._commands([benchmark]),
             "shapes": list(map(self._shape, cases, labels)),

@@ -1,6 +1,6 @@
 """Why a case changed, as far as the stored results show."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import median
@@ -24,6 +24,7 @@ from kernreg.verdict.changes import Change
 
 # A kernel has a part in a change if it accounts for this share of it.
 _PART = 0.1
+_Differences = Mapping[str, tuple[str | None, str | None]]
 
 
 class Place(StrEnum):
@@ -58,7 +59,7 @@ class Cause:
     """Of the same shape, before and after."""
     kernels: tuple[KernelChange, ...] = ()
     """Those that came, went, or have a part in the change; the largest part first."""
-    conditions: Mapping[str, tuple[str | None, str | None]] = field(default_factory=dict)
+    conditions: _Differences = field(default_factory=dict)
     """What changed besides the library."""
     disturbances: tuple[Disturbance, ...] = ()
     counts: Mapping[str, tuple[int, int]] = field(default_factory=dict)
@@ -68,12 +69,14 @@ class Cause:
 
 
 def cause_of(change: Change) -> Cause:
-    if not change.then or change.case not in change.now.details():
+    if not change.then:
         return Cause()
+    if change.case not in change.now.details():
+        return Cause(conditions=_changed(dict(change.then.machine), dict(change.now.machine)))
     sides = change.then.details(), change.now.details()
     then, now = (side[change.case] for side in sides)
     cause = Cause(
-        conditions=dict(_differences(then.conditions, now.conditions)),
+        conditions=_differences(then.conditions, now.conditions),
         disturbances=tuple(sorted({*then.disturbances, *now.disturbances})),
     )
     metric = change.case.metric
@@ -156,12 +159,13 @@ def _kernel_changes(then: Measurement, now: Measurement) -> tuple[KernelChange, 
     return tuple(sorted(parts, key=lambda change: -abs(change.gain)))
 
 
-def _differences(
-    then: Conditions, now: Conditions
-) -> Iterator[tuple[str, tuple[str | None, str | None]]]:
-    pairs = {
-        **{name: (old, now.versions.get(name, old)) for name, old in then.versions.items()},
-        **{name: (then.env.get(name), now.env.get(name)) for name in {**then.env, **now.env}},
-        "CPU": (then.cpu, now.cpu),
-    }
-    return ((name, pair) for name, pair in pairs.items() if pair[0] != pair[1])
+def _differences(then: Conditions, now: Conditions) -> _Differences:
+    versions = {name: now.versions.get(name, old) for name, old in then.versions.items()}
+    return _changed(
+        {**then.versions, **then.env, "CPU": then.cpu}, {**versions, **now.env, "CPU": now.cpu}
+    )
+
+
+def _changed(then: Mapping[str, str], now: Mapping[str, str]) -> _Differences:
+    pairs = ((name, (then.get(name), now.get(name))) for name in {**then, **now})
+    return {name: pair for name, pair in pairs if pair[0] != pair[1]}

@@ -41,11 +41,15 @@ class Shift:
     before: float
     after: float
     size: float
-    """As a difference of logarithms, which still has a meaning where there is no ratio."""
+    """Above zero if worse. As a difference of logarithms, it has a meaning even with no ratio."""
     half_width: float
     """Half the width of the interval around `size`."""
     control: float = 0.0
     """If set, both values are as they would be on a host whose control takes these seconds."""
+
+    @property
+    def rose(self) -> bool:
+        return self.after > self.before
 
     @property
     def ratio(self) -> float | None:

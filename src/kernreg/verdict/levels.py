@@ -14,9 +14,9 @@ from kernreg.verdict.student import critical
 
 # The chance that a series with no step shows one, and that any of its family does.
 _FALSE_STEP, _ANY_FALSE_STEP = 0.001, 0.0025
-# A series with outliers is quiet if its typical jump is within this many standard errors. Its
-# false steps then come of outliers, which the smallest change holds down and the t test cannot.
-_QUIET, _FALSE_STEP_IF_QUIET = 7, 0.05
+# The false steps of a quiet series come of outliers, which the smallest change holds down and the
+# t test cannot.
+_FALSE_STEP_IF_QUIET = 0.05
 # A level that is gone again within this many points is an outlier, unless it is this far out.
 _BRIEF, _FAR_OUT = 2, math.log(1.5)
 _FAR_OUT_IF_OLDEST = math.log(1.25)
@@ -25,6 +25,8 @@ _WILDEST = 35
 # Half of all normal values lie within this. Two such jumps steady a short history's typical one.
 _HALF = 0.6745
 _FEWEST_TO_CREEP, _ONE_WAY = 5, 0.9
+# From this many jumps on, a series with outliers is as noisy as it looks, however noisy that is.
+_LONG = 8
 
 
 class Level(NamedTuple):
@@ -99,8 +101,9 @@ def find_levels(
     ]
     jumps, creeps = list(map(abs, moves)), _one_way(moves)
     typical = median_low([*jumps, _HALF, _HALF]) / _HALF
-    typical = 1.0 if creeps else min(max(1.0, typical), noise.widest)
-    quiet = noise.outliers and typical <= _QUIET
+    widest = math.inf if noise.outliers and len(jumps) >= _LONG else noise.widest
+    typical = 1.0 if creeps else min(max(1.0, typical), widest)
+    quiet = typical <= noise.quiet
     run_bias = noise.run_bias_at(min((each.position for each in readings), default=0))
     chance = (_FALSE_STEP_IF_QUIET if quiet else _FALSE_STEP) / max(1, len(jumps))
     shared = 1.0 if noise.outliers else _ANY_FALSE_STEP / among / max(1, len(jumps))

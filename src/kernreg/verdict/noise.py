@@ -3,10 +3,11 @@
 Spreads and changes are differences of logarithms, so 0.01 is about 1%.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from statistics import median_low
+from statistics import median, median_low
 from typing import NamedTuple
 
 from kernreg.model.measurement import Case, Metric
@@ -20,7 +21,12 @@ _USUAL_SAMPLES = 2
 _MEDIAN_VARIANCE = 1.5
 # The share of plain asv's own interval that tells how far a result may be off.
 _WIDTH_WEIGHT = 0.04
-_HUGE = 1e300
+# An interval tells of a disturbance by what it exceeds this many usual ones. All that counts as
+# error, up to a share which still lets a large step show.
+_USUAL_WIDTHS, _MOST_DOUBT = 6, 0.05
+# Where the typical case scatters by more than this, none is taken for quiet.
+_NOISY_MACHINE = 0.025
+_HUGE, _LEAST_THRESHOLD = 1e300, 0.001
 # A call does not follow its control exactly. This share of a scaling counts as its error.
 _MISMATCH = 0.05
 # No host has been seen to swing further. A slower control may be the doing of the library.
@@ -56,11 +62,16 @@ class Noise:
     """How far a lone run can be off with no sign of it: a share, and at most this amount."""
     outliers: bool = False
     """A run is one process, so now and then one lands far from the rest."""
+    quiet: float = 0.0
+    """A series with outliers is quiet if its typical jump is within this many standard errors."""
     negligible: float = 1e-18
     """Values below this count as zero."""
     control: float = 0.0
     """If set, times are read as they would be beside a control of these seconds, on this `cpu`."""
     cpu: str = ""
+    usual_width: float = math.inf
+    """Of plain asv's intervals in this history, as a share of the value."""
+    higher_is_better: bool = False
 
     def covers(self, point: Point) -> bool:
         if not self.control:
@@ -72,15 +83,17 @@ class Noise:
         return trimmed_mean(self._samples(point)) if self.control else point.value
 
     def position(self, value: float) -> float:
-        """A logarithm that can also take zero and negative values."""
-        return math.asinh(max(-_HUGE, min(value / self.negligible, _HUGE)))
+        """A logarithm that can also take zero and negative values. Higher is worse."""
+        position = math.asinh(max(-_HUGE, min(value / self.negligible, _HUGE)))
+        return -position if self.higher_is_better else position
 
     def read(self, point: Point, *, interleaved: bool = False) -> Reading:
         """Interleaved versions share their run, and with it that run's offset."""
         value, count = self.value(point), len(point.samples)
         if not self.process:
-            doubt = _WIDTH_WEIGHT * self._share(point.width, value)
-            return Reading(self.position(value), math.hypot(self.run, doubt))
+            width = self._share(point.width, value)
+            doubt = min(max(0, width - _USUAL_WIDTHS * self.usual_width), _MOST_DOUBT)
+            return Reading(self.position(value), math.hypot(self.run, _WIDTH_WEIGHT * width, doubt))
         positions = list(map(self.position, self._samples(point)))
         squares = _squares_of_trimmed(positions) if self.control else _squares(positions)
         jitter = self._share(self.jitter, value)
@@ -140,7 +153,13 @@ MEMORY = Noise(smallest=0.01, margin=0.02, process=0.001, negligible=1)
 ERROR = Noise(smallest=math.log(2), margin=1, process=0.01, widest=100, negligible=1e-6)
 # Plain asv takes all of a result's samples in one or two processes, so they say little.
 PLAIN_ASV = Noise(
-    smallest=0.05, margin=0.2, run=0.007, widest=20, run_bias=(0.0175, math.inf), outliers=True
+    smallest=0.05,
+    margin=0.2,
+    run=0.007,
+    widest=20,
+    run_bias=(0.0175, math.inf),
+    outliers=True,
+    quiet=7,
 )
 
 _BY_METRIC: dict[str, Noise] = {
@@ -155,7 +174,25 @@ def noise_in(timeline: Timeline, case: Case) -> Noise:
     """Of plain asv's results, only device time may have each sample from a process of its own."""
     points = timeline.tracks.get(case, ()) if case.metric == Metric.GPU_TIME else ()
     independent = not timeline.plain or any(len(point.samples) > 1 for point in points)
-    return _BY_METRIC.get(case.metric, HOST) if independent else PLAIN_ASV
+    noise = _BY_METRIC.get(case.metric, HOST) if independent else _of_plain_asv(timeline, case)
+    if (threshold := timeline.thresholds.get(case)) is not None:
+        smallest = max(math.log1p(threshold), _LEAST_THRESHOLD)
+        noise = replace(noise, smallest=smallest, margin=max(noise.margin, 2 * smallest))
+    return replace(noise, higher_is_better=timeline.definitions[case.benchmark].higher_is_better)
+
+
+def _of_plain_asv(timeline: Timeline, case: Case) -> Noise:
+    scatter = timeline.scatters.get(timeline.definitions[case.benchmark].unit, 0)
+    noise = replace(PLAIN_ASV, run=scatter, quiet=0) if scatter > _NOISY_MACHINE else PLAIN_ASV
+    points = [point for point in timeline.tracks.get(case, ()) if point.samples]
+    if widths := [point.width / abs(point.value) for point in points if point.value]:
+        noise = replace(noise, usual_width=median(widths))
+    values = [point.value for point in points]
+    if values[1:] and min(values) <= 0 <= max(values):
+        # Around zero, ratios say nothing.
+        jump = median_low(abs(after - before) for before, after in itertools.pairwise(values))
+        noise = replace(noise, negligible=max(noise.negligible, min(jump, _HUGE)))
+    return noise
 
 
 def controlled(points: Iterable[Point], newest: Point) -> Noise | None:

@@ -17,6 +17,7 @@ from kernreg.verdict.noise import Noise, controlled, noise_in
 
 # A step is also fixed when no more than this share of it is left, and that is under 5%.
 _LEFT_OVER, _MOST_LEFT_OVER = 0.1, 0.05
+_WAIVED = "regressions_first_commits leaves it out"
 
 
 def changes_in(timeline: Timeline, workloads: Workloads) -> Iterator[Change]:
@@ -26,7 +27,13 @@ def changes_in(timeline: Timeline, workloads: Workloads) -> Iterator[Change]:
             # Few cases change their code, and most real steps are theirs. Noise knows nothing of
             # that, so they can share a chance of their own.
             among = timeline.families.get(code_changes(track), 1)
-            yield from _undisturbed_steps(case, sound, noise_in(timeline, case), among)
+            waived = timeline.waived.get(case, ())
+            for step in _undisturbed_steps(case, sound, noise_in(timeline, case), among):
+                yield (
+                    replace(step, note=_WAIVED)
+                    if step.verdict.bad and step.after in waived
+                    else step
+                )
             if (limit := limit_in(timeline, case, workloads)) is not None:
                 yield from _breaches(case, sound, limit)
 

@@ -162,4 +162,6 @@ def _metric(workload: type[Workload], name: str) -> MetricSpec:
     method = getattr(workload, name)
     inherited = getattr(getattr(Workload, name, None), "unit", "unit")
     unit = "seconds" if name.startswith("time_") else getattr(method, "unit", inherited)
-    return MetricSpec(name, printable(str(unit)), textwrap.dedent(inspect.getsource(method)))
+    source = textwrap.dedent(inspect.getsource(method))
+    higher = getattr(method, "higher_is_better", None)
+    return MetricSpec(name, printable(str(unit)), source, None if higher is None else bool(higher))

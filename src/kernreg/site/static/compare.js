@@ -29,7 +29,7 @@ const UNMEASURED = { outcome: "skipped", unmeasured: true };
 function groupOf({ verdict, then, now, doubts, retired }) {
   if (verdict && retired) return "retired";
   if (verdict === "failed" && now.fault !== "library") return "unknown";
-  const notable = now?.value > then.value && doubts?.length;
+  const notable = now?.position > then.position && doubts?.length;
   return verdict === "unsure" && notable ? "doubtful" : verdict;
 }
 

@@ -21,9 +21,8 @@ function mostTelling(shapes) {
 async function resolve(asked, lacks) {
   const series = lacks("machine", findSeries(asked.machine)[0]) ?? PAGE.series[0];
   const metric = lacks("metric", byKey(series.metrics, asked.metric)) ?? series.metrics[0];
-  const [versions, { shapes, unit, fixed, commands }] = await Promise.all(
-    [series.versions, metric.history].map(load),
-  );
+  const [versions, benchmark] = await Promise.all([series.versions, metric.history].map(load));
+  const { shapes } = benchmark;
   const shape =
     lacks("shape", byKey(shapes, asked.shape)) ?? mostTelling(shapes)?.shape ?? shapes[0];
   const version = lacks("version", findVersion(versions, asked.version));
@@ -38,7 +37,7 @@ async function resolve(asked, lacks) {
     ? versions.indexOf(base)
     : (shape.steps.find((step) => step.at === at)?.from ??
       shape.points.findLastIndex((point, place) => point && place < at));
-  const chosen = { series, metric, versions, shapes, shape, unit, fixed, commands, at, from };
+  const chosen = { ...benchmark, series, metric, versions, shape, at, from };
   const kernels = await kernelsOf(chosen);
 
   return () => {
@@ -55,11 +54,12 @@ async function resolve(asked, lacks) {
 }
 
 function draw(kernels) {
-  const { series, metric, shapes, shape, versions, at, fixed } = view;
+  const { series, metric, shapes, shape, versions, at, fixed, higherIsBetter } = view;
   offer("machine", PAGE.series, series);
   offer("metric", series.metrics, metric);
   offer("shape", shapes, shape);
   offer("version", versions, versions[at]);
+  show("better", `${higherIsBetter ? "Higher" : "Lower"} is better.`);
   show("fixed", fixed && `The same in every shape: ${fixed}.`);
   show(
     "remarks",

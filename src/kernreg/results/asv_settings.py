@@ -1,0 +1,54 @@
+"""What an asv config says of judging its benchmarks. Each setting is a table by pattern."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+_Value = TypeVar("_Value")
+_ByPattern = Mapping[re.Pattern[str], _Value]
+
+
+@dataclass(frozen=True)
+class AsvSettings:
+    thresholds: _ByPattern[float]
+    first_commits: _ByPattern[str | None]
+    """With None, no regression counts."""
+    higher_is_better: _ByPattern[bool]
+    """This one is kernreg's own."""
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "AsvSettings":
+        """Raises ValueError."""
+        return cls(
+            _table(config, "regressions_thresholds", _threshold),
+            _table(config, "regressions_first_commits", lambda name: name and str(name)),
+            _table(config, "higher_is_better", _flag),
+        )
+
+
+def matching(table: _ByPattern[_Value], name: str) -> list[_Value]:
+    """As in asv, a pattern must match the start of the name."""
+    return [value for pattern, value in table.items() if pattern.match(name)]
+
+
+def _table(
+    config: Mapping[str, Any], key: str, parse: Callable[[Any], _Value]
+) -> _ByPattern[_Value]:
+    try:
+        return {re.compile(name): parse(each) for name, each in (config.get(key) or {}).items()}
+    except (re.error, ValueError, TypeError, AttributeError) as error:
+        raise ValueError(f"{key} must map regular expressions to values ({error})") from None
+
+
+def _threshold(value: Any) -> float:
+    if not 0 <= float(value) < math.inf:
+        raise ValueError(f"{value} is not a share, such as 0.1")
+    return float(value)
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{value!r} is neither true nor false")
+    return value
