@@ -126,7 +126,7 @@ def test_flashinfers_modules_are_added_to_a_wheel_that_pip_prefers(tmp_path, opt
 
 
 def test_the_support_table_names_every_workload():
-    page = (ROOT / "docs/libraries.md").read_text()
+    page = (ROOT / "docs/hardware.md").read_text()
     for library in LIBRARIES:
         rows = "".join(line for line in page.splitlines() if line.startswith(f"| {library} |"))
         for *lender, module, name in (each.split(".") for each in workloads_of(library)):
