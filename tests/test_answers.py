@@ -35,6 +35,11 @@ ATOM = "{http://www.w3.org/2005/Atom}"
         ),
         ({DEVICE: [1, 4, 2]}, 1, ["Avoid 2 to 3: ops.W 4.00× slower, and 2.00× by 3."]),
         ({DEVICE: [1, 1.3, 1.3, 1.7]}, 1, ["Avoid 4: ops.W 1.30× slower, and 1.70× by 4."]),
+        (
+            {DEVICE: [1, 2], OTHER: [1, 3]},
+            1,
+            ["Avoid 2: ops.Other 3.00× slower; 1 more finding.", "The newest that is measured"],
+        ),
         ({DEVICE: [1, 1.05]}, 1, []),
         ({HOST: [1, 1, 1, 9, 9, 9]}, 1, []),
         ({DEVICE: [FAIL, FAIL]}, 1, []),

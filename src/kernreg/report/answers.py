@@ -1,6 +1,7 @@
 """The sentences that a report or a page leads with. What may be noise never gets into them."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from kernreg.errors import Fault
@@ -14,7 +15,7 @@ from kernreg.verdict.findings import Finding
 from kernreg.verdict.troubles import Avoided, Gravity, newest_clear, to_avoid
 
 _Title = Callable[[str], str]
-_MOST_AVOIDED, _MOST_NAMES = 4, 6
+_MOST_AVOIDED, _MOST_NAMES = 5, 6
 
 
 def of_comparison(findings: Sequence[Finding]) -> Iterator[str]:
@@ -70,17 +71,19 @@ def of_history(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[str]
 def advice(timeline: Timeline, findings: Sequence[Finding], title: _Title = str) -> Iterator[str]:
     """The revisions to avoid, and those to take."""
     avoided = to_avoid(timeline, findings)
-    for each in avoided[:_MOST_AVOIDED]:
+    spans: dict[str, list[Avoided]] = defaultdict(list)
+    for each in avoided:
+        spans[_span(each)].append(each)
+    for span, own in list(spans.items())[:_MOST_AVOIDED]:
+        each = max(own, key=lambda each: each.left or math.inf)  # a breakage has no size
         nearest = " or ".join(revision.label for revision in each.nearest)
-        what = Sentences(each.finding).what(title)
-        if (
-            Gravity.of(timeline, each.finding.lead, abs(each.finding.lead.size - each.left))
-            and each.left
-        ):
+        what, lead = Sentences(each.finding).what(title), each.finding.lead
+        if each.left and Gravity.of(timeline, lead, abs(lead.size - each.left)):
             what += f", and {amount(math.exp(min(each.left, 99)))} by {each.revisions[-1].label}"
-        yield f"Avoid {_span(each)}: {what}. Nearest without that: {nearest}."
-    if rest := avoided[_MOST_AVOIDED:]:
-        yield f"For other findings, avoid {', '.join(dict.fromkeys(map(_span, rest)))}."
+        what += f"; {counted(len(own) - 1, 'more finding')}" * bool(own[1:])
+        yield f"Avoid {span}: {what}. Nearest without that: {nearest}."
+    if rest := list(spans)[_MOST_AVOIDED:]:
+        yield f"For other findings, avoid {', '.join(rest)}."
     if avoided[1:]:
         clear = newest_clear(timeline, avoided)
         yield (
