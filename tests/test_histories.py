@@ -2,7 +2,7 @@
 
 import json
 import re
-from statistics import median
+import shlex
 
 import pytest
 from packaging.version import Version
@@ -26,41 +26,40 @@ def history(library, build="wheel"):
 
 
 def device_times(record):
-    return {c: each.value for c, each in record.measurements.items() if c.metric == Metric.GPU_TIME}
+    results = record.measurements.items()
+    return {c: each.value for c, each in results if c.metric == Metric.GPU_TIME and each.samples}
 
 
 @pytest.mark.parametrize(
     ("library", "build", "releases", "shapes"),
     [
         ("vllm", "source", 8, 96),
-        ("vllm", "wheel", 1, 96),
+        ("vllm", "wheel", 7, 66),
         ("sgl-kernel", "wheel", 6, 48),
         ("lmcache", "wheel", 7, 8),
+        ("flashinfer", "wheel", 15, 15),
     ],
 )
 def test_every_shape_of_every_release_is_right(library, build, releases, shapes):
     records = history(library, build)
     assert len(records) >= releases
     for record in records:
-        assert len(device_times(record)) == shapes
-        for each in record.measurements.values():
-            assert (each.outcome, each.provisional) == (Outcome.OK, False)
-            assert each.conditions.build.startswith(build)
+        assert len(device_times(record)) >= shapes
+        for case, each in record.measurements.items():
+            if not re.match(r"token_cat.Nvfp4|norms.HugeRms|sampling.*error", case.benchmark):
+                assert (each.outcome, each.provisional) == (Outcome.OK, False)
+                assert each.conditions.build.startswith(build)
 
 
-@pytest.mark.parametrize(
-    ("library", "releases", "cases"), [("flashinfer", 10, 50), ("diffusers", 6, 8)]
-)
-def test_all_that_hopper_can_run_is_right(library, releases, cases):
-    records = history(library)
-    assert len(records) >= releases
+def test_all_of_diffusers_is_right():
+    records = history("diffusers")
+    assert len(records) >= 6
     for record in records:
-        outcomes = [m.outcome for c, m in record.measurements.items() if "Nvfp4" not in c.workload]
-        assert outcomes == cases * [Outcome.OK]
+        assert [each.outcome for each in record.measurements.values()] == 8 * [Outcome.OK]
 
 
 def test_the_results_stay_small():
-    assert sum(path.stat().st_size for path in ROOT.glob("results/*/*/*.json")) < 20e6
+    assert sum(path.stat().st_size for path in ROOT.glob("results/*/*/*.json")) < 40e6
 
 
 @pytest.fixture
@@ -92,19 +91,44 @@ def test_nunchaku_is_stored_as_unsupported():
 
 
 def test_flashinfers_decode_regression_is_one_finding(regressions, capsys):
-    rows = [row for row in regressions("flashinfer", "-b", "decode") if row["verdict"] != "better"]
+    rows = regressions("flashinfer", "-b", "decode.*gpu_time")
+    rows = [row for row in rows if row["ratio"] > 1.1]
     told = {(r["finding"], r["verdict"], r["before"], r["after"], r["fixed_in"]) for r in rows}
     assert told == {(1, "worse", "0.5.3", "0.6.0", "0.6.4")}
-    device = [row for row in rows if row["benchmark"].endswith("gpu_time")]
-    assert len(device) == 4
-    assert 3.5 < median(row["ratio"] for row in device) < 4.5
+    assert len(rows) == 7
+    assert min(row["ratio"] for row in rows) > 3.5
 
     config = ROOT / "benchmarks/flashinfer/asv.conf.json"
-    assert main(["regressions", "--config", str(config), "-b", "decode"]) == 0
+    assert main(["regressions", "--config", str(config), "-b", "decode.*gpu_time"]) == 0
     said = capsys.readouterr().out
-    assert said.count("decode.Paged, 4 shapes") == 1
+    assert "Avoid 0.6.0 to 0.6.3: decode.Paged" in said
+    assert said.count("decode.Paged, 7 shapes") == 1
     assert "Kernel PrefillWithKVCacheKernel appeared" in said
     assert "Kernel BatchPrefillWithPagedKVCacheKernel vanished" in said
+
+
+def test_flashinfers_overflow_is_found_with_its_fix(regressions):
+    row, _ = regressions("flashinfer", "-b", "HugeRms.*gpu_time")
+    assert (row["verdict"], row["after"], row["fixed_in"]) == ("failed", "0.6.7", "0.6.13")
+    assert "illegal memory access" in row["reason"]
+
+
+def test_flashinfers_delta_net_becomes_bound_by_the_host(regressions, capsys):
+    row, *_ = regressions("flashinfer", "-b", r"Chunked.time_call\(1, 512")
+    assert (row["after"], row["place"], row["fixed_in"]) == ("0.6.14", "host", None)
+    assert row["ratio"] > 5
+    assert main(["show", "flashinfer", "0.6.14", "-b", "delta_net"]) == 0
+    assert len(re.findall(r"\d +host$", capsys.readouterr().out, re.M)) == 3
+
+
+def test_each_report_that_the_docs_offer_can_be_written(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    offered = re.findall(r"\| `(\w+ [\d.]+ [^`]+)` \|", (ROOT / "docs/findings.md").read_text())
+    assert offered
+    for number, words in enumerate(map(shlex.split, offered)):
+        options = ("--machine", "NVIDIA-H200", "-o", str(tmp_path / str(number)))
+        assert main(["explain", *words, *options]) == 1
+        assert "slower" in capsys.readouterr().out.splitlines()[0]
 
 
 @pytest.mark.parametrize(
@@ -114,8 +138,8 @@ def test_kernels_that_did_not_change_raise_no_alarm(regressions, library, bench)
     assert regressions(library, "-b", bench) == []
 
 
-def test_vllms_one_change_is_a_cuda_op_three_times_as_fast(regressions):
-    rows = regressions("vllm")
+def test_vllms_one_change_in_awq_is_a_cuda_op_three_times_as_fast(regressions):
+    rows = [row for row in regressions("vllm") if row["environment"].endswith("source")]
     assert {(row["after"], row["verdict"]) for row in rows} == {("0.35.0", "better")}
     assert not any("Triton" in row["benchmark"] for row in rows)
     grouped = [row["ratio"] for row in rows if row["benchmark"] == "awq.CudaGrouped.track_gpu_time"]

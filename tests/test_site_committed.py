@@ -35,7 +35,7 @@ def bench(tmp_path_factory):
     bench.real = True
     shutil.copytree(ROOT / "results", bench.root / "results", dirs_exist_ok=True)
     before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-    bench("kernreg", "publish", NPM_CONFIG_OFFLINE="false")  # NOTE
+    assert "note:" not in bench("kernreg", "publish", NPM_CONFIG_OFFLINE="false")
     assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before < 60
     return bench
 
@@ -65,17 +65,18 @@ def address(request, site):
 
 def test_from_the_front_page_to_a_regression_its_kernels_and_asvs_graph(page, address):
     page.goto(f"{address}/index.html")
-    sentence = r"paged decode up to 4\.\d+× slower in 0\.6\.0, fixed in 0\.6\.4: another kernel is"
+    sentence = r"paged decode up to 22\.4× slower in 0\.6\.0, fixed in 0\.6\.4"
     page.get_by_role("link", name=re.compile(sentence)).click()
 
     expect(page.locator("#step h2")).to_contain_text("0.5.3 → 0.6.0")
-    assert rows_of(page.get_by_role("region", name="Kernels before and after")) == [
+    launches = rows_of(page.get_by_role("region", name="Launches before and after"))
+    assert [[cell.splitlines()[0] for cell in row] for row in launches[:3]] == [
         ["Kernel", "0.5.3", "0.6.0"],
-        ["PrefillWithKVCacheKernel", "not launched", "390 µs"],
-        ["BatchPrefillWithPagedKVCacheKernel", "85.0 µs", "not launched"],
+        ["PrefillWithKVCacheKernel", "not launched", "532 µs"],
+        ["BatchPrefillWithPagedKVCacheKernel", "18.0 µs", "not launched"],
     ]
-    assert page.locator("#chart .mark").all_text_contents() == ["▲ 4.59×", "▼ 4.66×"]
-    assert page.locator(".heatmap .worse").count() == 4
+    assert page.locator("#chart .mark").all_text_contents()[0] == "▲ 22.4×"
+    assert page.locator(".heatmap .worse.severe").count() == 7
     diff = "https://github.com/flashinfer-ai/flashinfer/compare/v0.5.3...v0.6.0"
     expect(page.get_by_role("link", name="Diff from 0.5.3")).to_have_attribute("href", diff)
     expect(page.locator("pre")).to_have_text(
@@ -86,7 +87,7 @@ def test_from_the_front_page_to_a_regression_its_kernels_and_asvs_graph(page, ad
     expect(page.locator("#title")).to_have_text("decode.Paged.track_gpu_time")
     page.wait_for_selector("#main-graph canvas")
     (line,) = page.evaluate("$('#main-graph').data('plot').getData().map(each => each.data)")
-    assert [round(value * 1e6) for _, value in line[:2]] == [85, 390]
+    assert [round(value * 1e6) for _, value in line[:2]] == [24, 532]
     for tab, drawn in (
         ("Benchmark grid", "#summarygrid-display canvas"),
         ("Benchmark list", "#summarylist-body td"),
@@ -259,8 +260,8 @@ def test_the_keyboard_alone_reaches_every_cell(page, site):
     for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowUp"):
         page.keyboard.press(key)
     expect(page.locator("#step h2")).to_contain_text("0.6.3 → 0.6.4")
-    expect(page.locator(".heatmap [aria-current]")).to_have_text("▼ 4.04×")
-    assert "shape=%5B64,+4096%5D" in page.url
+    expect(page.locator(".heatmap [aria-current]")).to_have_text("▼ 22.0×")
+    assert "shape=1,16384,16,2,128" in page.url
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,7 +1,7 @@
 """A table that the terminal, the site and a spreadsheet can each show."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernreg.model.measurement import Measurement, doubtful
 from kernreg.report.units import quantity
@@ -60,6 +60,17 @@ class Table:
                     headings.insert(at, heading)
                 at = headings.index(heading) + 1
         return headings
+
+    def with_one_key(self) -> "Table":
+        """The columns that name a row, joined into one."""
+        keys = [heading for heading in self.headings if heading in self.keys]
+        key, names = ", ".join(keys), self.cells(keys)
+        rows = [
+            {key: Cell(", ".join(cell.text for cell in name))}
+            | {heading: cell for heading, cell in row.items() if heading not in keys}
+            for name, row in zip(names, self.rows, strict=True)
+        ]
+        return replace(self, rows=rows, keys=[key])
 
     def cells(self, headings: Sequence[str] = ()) -> list[list[Cell]]:
         """Of each row, one under each of these headings, or of all."""

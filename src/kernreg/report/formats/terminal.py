@@ -75,8 +75,11 @@ def print_tables(series: str, tables: Sequence[Table], remarks: Sequence[str]) -
         say("\n".join(["", *remarks]))
     for table in tables:
         _print_title(table)
-        for headings in _fitted(table, console().width):
-            _print_columns(table, headings)
+        room = console().width
+        crowded = sum(_width(table, key) + _GAP for key in table.keys) > room / 2
+        narrowed = table.with_one_key() if crowded else table
+        for headings in _fitted(narrowed, room):
+            _print_columns(narrowed, headings)
 
 
 def _print_entries(entries: Sequence[Sentences], in_full: int) -> None:
