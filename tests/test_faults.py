@@ -93,7 +93,7 @@ def test_a_fault_costs_one_case_and_samples_come_from_different_processes(tmp_pa
     typo = measured(record, "Faulty.track_typo", "fine").reason
     assert typo == "the workload's mistake in track_typo (ops.py, line 52): KeyError: 'typo'"
     assert error.reason in output
-    assert "fails</b> from 1 on: the worker died" in (bench.root / "html/index.html").read_text()
+    assert "Cause: the worker died" in (bench.root / "html/kernreg/toy/index.html").read_text()
 
 
 def test_a_lock_that_a_killed_run_left_is_removed_and_one_in_use_is_not(tmp_path):

@@ -60,6 +60,7 @@ def test_a_run_publishes_only_what_changed_and_nothing_stale(measured_toy):
         return contents_of(html / "kernreg"), (html / "index.html").read_text()
 
     piecemeal = own_pages()
+    shutil.rmtree(html / "kernreg")
     assert len(written_by("kernreg", "publish")) == 4
     assert own_pages() == piecemeal
 

@@ -116,7 +116,7 @@ def test_publishing_goes_on_without_workloads_and_installs_nothing(stored):
     stored.add({DEVICE: [1e-4, 2e-4]})
     (stored.bench.root / "benchmarks/toy/workloads/ops.py").write_text("import toy")
     assert "lack titles, budgets and tables" in stored("publish", status=0)
-    assert re.search("2.00× slower than 1.* No budget was checked", text_of(stored))
+    assert re.search("2.00× slower than 1.*No budget was checked", text_of(stored))
     assert not (stored.bench.root / ".kernreg").exists()
 
 

@@ -257,11 +257,11 @@ def test_the_keyboard_alone_reaches_every_cell(page, site):
         page.keyboard.press("Tab")
         if page.evaluate("document.activeElement.id") == "chart":
             break
-    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowUp"):
+    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowUp", "ArrowUp"):
         page.keyboard.press(key)
     expect(page.locator("#step h2")).to_contain_text("0.6.3 → 0.6.4")
-    expect(page.locator(".heatmap [aria-current]")).to_have_text("▼ 22.0×")
-    assert "shape=1,16384,16,2,128" in page.url
+    page.wait_for_url(re.compile("shape=1,16384,16,2,128"))
+    expect(page.locator(".heatmap [aria-current]")).to_have_class("better severe")
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -47,10 +47,13 @@ def bisect(args: argparse.Namespace) -> int:
         answer = search.narrow(symptom)
 
     checkpoint.close()
-    lines = [*words.conclusion(history, pairs.timeline, checkpoint.measured, answer)]
-    say("\n".join(map(printable, (*lines, *words.remarks(symptom, answer)))))
+    found = answer.confirmed and len(answer.candidates) == 1
+    conclusion = [*words.conclusion(history, pairs.timeline, checkpoint.measured, answer)]
+    # The answer comes first for a reader, and last for a script.
+    say("\n".join(map(printable, conclusion[-1:] if found else conclusion)))
     print_report(report(answer.findings))
-    return 1 if answer.confirmed and len(answer.candidates) == 1 else 2
+    say("\n".join(map(printable, ("", *words.remarks(symptom, answer), *conclusion))))
+    return 1 if found else 2
 
 
 def _revisions(history: History | Repository, good_name: str, bad_name: str) -> list[Revision]:

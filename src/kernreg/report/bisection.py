@@ -49,12 +49,12 @@ def conclusion(
     kind = first.kind
     if answer.confirmed and not others:
         parents = history.parents(first) if isinstance(history, Repository) else []
-        yield f"First bad {kind}: {_named(first)}"
-        yield f"Found in {counted(steps, 'step')}."
         for merged in parents[1:]:
             words = ["kernreg", "bisect", first.library, parents[0].label, merged.label]
             command = shlex.join([*words, *timeline.options])
             yield f"It is a merge. To search the branch that it brings in: {command}"
+        yield f"Found in {counted(steps, 'step')}."
+        yield f"First bad {kind}: {_named(first)}"
         return
 
     if answer.confirmed:
