@@ -34,7 +34,7 @@ ATOM = "{http://www.w3.org/2005/Atom}"
             ["Avoid 2: ops.W 4.00× slower. Nearest without that: 1 or 3."],
         ),
         ({DEVICE: [1, 4, 2]}, 1, ["Avoid 2 to 3: ops.W 4.00× slower, and 2.00× by 3."]),
-        ({DEVICE: [1, 1.3, 1.3, 1.7]}, 1, ["Avoid 4: ops.W 1.30× slower, and 1.70× by 4."]),
+        ({DEVICE: [1, 1.3, 1.3, 1.7]}, 1, ["Avoid 4: ops.W 1.30× slower in 2, and 1.70× by 4."]),
         (
             {DEVICE: [1, 2], OTHER: [1, 3]},
             1,
@@ -90,6 +90,8 @@ def test_a_case_can_be_named_as_it_is_printed(stored, name):
         "show vllm -b Grouped",
         "show flashinfer",
         "show lmcache",
+        "show torch",
+        "show triton",
         "list sglang",
     ],
 )

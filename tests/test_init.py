@@ -170,6 +170,7 @@ def test_the_nightly_run_measures_each_commit_once(tracking, tmp_path):
         ("Liger-Kernel", "liger_kernel", "liger_kernel"),
         ("fast.kernels", "fk", "fast_kernels"),
         ("flashinfer-python", "flashinfer", "flashinfer"),
+        ("sglang-kernel", "sgl_kernel", "sgl-kernel"),
     ],
 )
 def test_a_library_is_named_after_its_pyproject(tmp_path, declared, package, name):
@@ -184,11 +185,15 @@ def test_the_root_config_follows_only_when_its_library_is_gone(project):
     bench, repo = project
     config = repo.root / "asv.conf.json"
     bench("kernreg", "init", "--library", "first")
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"hash_length": 9}))
-    bench("kernreg", "init", "--library", "second")
+    assert "is left as it is" in bench("kernreg", "init", "--library", "second")
     assert json.loads(config.read_text())["project"] == "first"
     shutil.rmtree(repo.root / "benchmarks/first")
     bench("kernreg", "init")
-    assert "first" not in config.read_text()
-    assert json.loads(config.read_text())["hash_length"] == 9
+    assert json.loads(config.read_text())["project"] == "toy"
     assert "No problems found" in bench("asv", "check")
+
+    for mine in (f"// mine\n{config.read_text()}", "{ broken"):
+        config.write_text(mine)
+        shutil.rmtree(repo.root / "benchmarks/toy")
+        assert "is left as it is" in bench("kernreg", "init")
+        assert config.read_text() == mine

@@ -248,6 +248,8 @@ def test_the_configs_first_commits_hold(stored, project, first, status):
         {"regressions_thresholds": {".*": "much"}},
         {"regressions_thresholds": {".*": -1}},
         {"regressions_first_commits": ["main"]},
+        {"regressions_first_commits": {".*": ""}},
+        {"regressions_first_commits": {".*": []}},
         {"higher_is_better": {".*": "no"}},
     ],
 )
@@ -263,3 +265,10 @@ def test_a_series_goes_on_when_its_machine_changes_and_says_so(stored, project):
         edit(project, at, lambda document, ram=ram: document["params"].update(ram=ram))
     (row,) = rows(stored, project, 1)
     assert (row["ratio"], row["conditions"]) == (2, {"ram": ["1000", "1004"]})
+
+
+@pytest.mark.parametrize("levels", [(0, 8, 4), (-8, -2, -4)])
+def test_no_ratio_is_given_where_there_is_none(stored, tmp_path, levels):
+    project = written(tmp_path, [each for each in levels for _ in range(4)])
+    said = stored("regressions", "--config", str(project.config), status=1)
+    assert "×" not in next(line for line in said.splitlines() if line.startswith("Avoid"))

@@ -11,7 +11,7 @@ import stacks
 from kernreg.cli.main import main
 from kernreg.config.requirements import read_requirements
 from kernreg.errors import KernregError
-from kernreg.model.measurement import Conditions, Outcome
+from kernreg.model.measurement import Case, Conditions, Outcome
 from stored import DEVICE, problem, sampled
 from support import ROOT
 
@@ -44,6 +44,10 @@ def upgrade(stored):
         ("toy==1 triton==3", "toy==3 triton==4", 1, "4.00× slower. Not known: toy on the new"),
         ("toy==4", "toy==5", 2, "There is no verdict"),
         ("toy==1 rich==1", "toy==1 rich==2", 2, "no verdict on the upgrade. Not tracked: rich."),
+        ("toy>=1 rich==1", "toy>=1 rich==2", 2, "Not known: toy >=1."),
+        ("rich==1", "rich==1 toy==1", 2, "Not known: toy none → 1."),
+        ("toy==1 -ihttps://a.org", "toy==1 -ihttps://b.org", 2, "Not tracked: the index https://a"),
+        ("toy==1;os_name=='x'", "toy==3;os_name=='x'", 2, "Not tracked: toy where os_name"),
         ("toy==1", "toy==1", 0, "The two files ask for the same versions."),
     ],
 )
@@ -65,6 +69,26 @@ def test_results_of_another_torch_than_yours_say_so(upgrade, stored):
     said = upgrade("toy==7 torch==2.2", "toy==8 torch==2.2", status=0)
     assert "was measured with torch 2.1+cpu" in said
     assert "was measured with" not in upgrade("toy==7 torch==2.1", "toy==8 torch==2.1", status=0)
+
+
+def test_constraints_pin_too(upgrade, stored):
+    for version in "13":
+        (stored.bench.root / f"c{version}").write_text(f"toy=={version}")
+    assert "4.00× slower" in upgrade("toy -cc1", "toy --constraint=c3", status=1)
+
+
+def test_a_workload_that_one_version_lacks_is_not_known(upgrade, stored):
+    stored.add({Case("ops.Other.track_gpu_time", ("8",)): [None, problem(Outcome.FAILED)]})
+    said = upgrade("toy==1", "toy==2", status=2)
+    assert "Not known: 1 workload of toy." in said.splitlines()[0]
+    assert "ops.Other (failed in 2)" in said
+    upgrade("toy==1", "toy==2", "-b", r"ops\.W", status=0)
+
+
+def test_an_include_that_cannot_be_read_is_named(upgrade, stored):
+    (stored.bench.root / "loop").symlink_to("loop")
+    assert "loop" in upgrade("toy==1", "-rloop", status=2)
+    assert "is no requirement" in upgrade("toy==1", "-ra/\0", status=2)
 
 
 def test_a_token_in_an_address_is_never_printed(upgrade):
@@ -121,6 +145,8 @@ def test_a_file_as_people_save_it(tmp_path):
         "triton": "3.6.0",
     }
     assert [name for name in read if isinstance(read[name], str)] == [
+        "the index https://example.org/simple",
+        'colorama where sys_platform == "never"',
         "flashinfer-python",
         "lmcache",
     ]

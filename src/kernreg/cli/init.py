@@ -1,13 +1,15 @@
 """`kernreg init`."""
 
 import argparse
+import os
 import shlex
 from pathlib import Path
 
 from kernreg.config import scaffold
-from kernreg.config.library import FILE_NAME
+from kernreg.config.library import ASV_CONFIG, FILE_NAME
 from kernreg.errors import KernregError
 from kernreg.history.git import ask
+from kernreg.system.files import write_text
 from kernreg.system.terminal import say
 
 
@@ -21,8 +23,8 @@ def init(args: argparse.Namespace) -> int:
     name = args.library
     if not name and modules and top and project == root:
         # flashinfer's distribution, say, is flashinfer-python.
-        package = modules[0].stem
-        name = package if package in scaffold.built_in_names() else declared or package
+        known = {each.replace("-", "_"): each for each in scaffold.built_in_names()}
+        name = known.get(modules[0].stem) or declared or modules[0].stem
     if args.github and (project != root or not name):
         raise KernregError("--github needs the top of a library's repository, and its --library.")
 
@@ -43,7 +45,12 @@ def init(args: argparse.Namespace) -> int:
     elif not args.github:
         raise KernregError(f"{root} tracks {name} already. `kernreg list {name}` shows how.")
     scaffold.write(root, files | (scaffold.workflows(name) if args.github else {}))
-    scaffold.point_root_config(root, name)
+    if files and (
+        not os.path.lexists(config := root / ASV_CONFIG) or scaffold.is_left_over(config)
+    ):
+        write_text(config, scaffold.root_config(name, files)[ASV_CONFIG])
+    elif files:
+        say(f"{ASV_CONFIG} is left as it is. Give asv --config benchmarks/{name}/{ASV_CONFIG}.")
 
     start = enter if top else f"{enter}git init && "
     if files and not built_in:

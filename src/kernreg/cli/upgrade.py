@@ -1,6 +1,7 @@
 """`kernreg upgrade`: one verdict on a whole change of requirements."""
 
 import argparse
+import itertools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -16,13 +17,15 @@ from kernreg.environment.closure import name_of
 from kernreg.errors import KernregError, Unreadable
 from kernreg.history.ranges import History
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import STACK
+from kernreg.model.measurement import STACK, Outcome
 from kernreg.model.overrides import Overrides, Pin
 from kernreg.model.revision import Revision
+from kernreg.patterns import matcher
 from kernreg.report.answers import of_upgrade
 from kernreg.report.report import Report
 from kernreg.report.stacks import stack_of
-from kernreg.text import some
+from kernreg.results.store import Store
+from kernreg.text import counted, some
 from kernreg.verdict.findings import Finding, worst_first
 
 _Files = tuple[Mapping[str, Wanted], Mapping[str, Wanted]]
@@ -73,13 +76,16 @@ class _Upgrade:
         """A library may go by another name in each file."""
         before, after = (min(library.distributions & {*own}, default="") for own in self.files)
         if not (before and after):
-            if before or after:
-                step = _step(before or after, before or after, self.files)
+            step = _step(before or after, before or after, self.files)
+            if after:
+                self._not_known(step, "there is no old version to compare it with.")
+            elif before:
                 self.caveats.notes.append(f"{step}: there is nothing to compare.")
             return
         step, beneath = _step(before, after, self.files), self._beneath(library)
-        moves = self.files[0][before] != self.files[1][after]
-        if not (moves or beneath):
+        old, new = self.files[0][before], self.files[1][after]
+        may_move = self.changed and not isinstance(new, Version)
+        if not (old != new or may_move or beneath):
             return
         try:
             ends = [
@@ -124,6 +130,7 @@ class _Upgrade:
         if ends[0] != ends[1]:
             self._judge(library, judged := stored(library, ends, self.args, self.caveats))
             self._note_stack(step, judged)
+            self._note_one_sided(library, ends, judged)
         if beneath and not library.distributions & {*STACK}:
             what = f"{library.name} on the new {' and '.join(beneath)}"
             self._not_known(what, "stored results are all of one stack. --measure runs both.")
@@ -156,6 +163,24 @@ class _Upgrade:
                 if other:
                     said = f"{step} was measured with {' and '.join(other)}, which you do not pin."
                     self.caveats.add(Caveats(notes=[said]))
+
+    def _note_one_sided(self, library: Library, ends: list[Revision], judged: Judged) -> None:
+        """A verdict on some workloads says nothing of those that only one end has results of."""
+        compared = {change.case.workload for changes in judged.values() for change in changes}
+        store, wanted = Store.of(library), matcher(self.args.bench)
+        lone = {
+            case.workload: f"{case.workload} ({each.outcome} in {end.label})"
+            for timeline, end in itertools.product(judged, ends)
+            for record in filter(None, store.all_of(end, timeline.machine))
+            for case, each in record.measurements.items()
+            if case.workload not in compared and each.outcome is not Outcome.SKIPPED
+            if wanted(case)
+            and case.benchmark in timeline.definitions
+            and not timeline.retires(case)
+        }
+        if lone:
+            why = f"one version alone has results of {', '.join(lone.values())}. Add --measure."
+            self._not_known(f"{counted(len(lone), 'workload')} of {library.name}", why)
 
     def _not_known(self, what: str, why: str) -> None:
         self.unknown.append(what)

@@ -1,5 +1,6 @@
 """Reading a requirements file, or what `pip freeze` prints."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,13 +19,17 @@ from kernreg.text import clipped
 # A package's version, or if it is not pinned to one, what the file says in its place.
 Wanted = Version | str
 
-_INCLUDE = re.compile(r"(?:-r|--requirement)[\s=]*(.+)")
+_INCLUDE = re.compile(r"(?:-r|--requirement|-c|--constraint)[\s=]*([^\0]+)")
+_INDEX = re.compile(r"(?:-i|-f|--(?:extra-)?index-url|--find-links)[\s=]*(.+)")
 _EGG = re.compile(r"[#&]egg=([\w.-]+)")
 _EDITABLE = re.compile(r"(?:-e|--editable)[\s=]*")
 
 
 def read_requirements(path: Path) -> dict[str, Wanted]:
-    """By canonical name. A path or an address that names no package stands for its own name."""
+    """By canonical name. Whatever else may change what is installed stands for its own name.
+
+    That is an index, a requirement for another platform, or an address that names no package.
+    """
     wanted: dict[str, Wanted] = {}
     for place, line in _lines(path, set()):
         for name, own in _parse(line, place):
@@ -36,12 +41,12 @@ def read_requirements(path: Path) -> dict[str, Wanted]:
     return wanted
 
 
-def _lines(path: Path, read: set[Path]) -> Iterator[tuple[str, str]]:
-    if path.resolve() in read:
+def _lines(path: Path, read: set[str]) -> Iterator[tuple[str, str]]:
+    if (real := os.path.realpath(path)) in read:
         return
     if len(read) >= limits.NESTING:
         raise KernregError(f"{path} is one of over {limits.NESTING} files. Join them into fewer.")
-    read.add(path.resolve())
+    read.add(real)
     begun = ""
     for number, text in enumerate([*read_text(path).split("\n"), ""], 1):
         line = begun + re.split(r"(?:^|\s)#", text)[0].strip()
@@ -49,15 +54,17 @@ def _lines(path: Path, read: set[Path]) -> Iterator[tuple[str, str]]:
         if line and not begun:
             if included := _INCLUDE.fullmatch(line):
                 yield from _lines(path.parent / included[1], read)
-            elif not line.startswith("-") or _EDITABLE.match(line):
+            elif line[0] != "-" or "\0" in line or _EDITABLE.match(line) or _INDEX.match(line):
                 yield f"{path}, line {number}", line
 
 
 def _parse(line: str, place: str) -> Iterator[tuple[str, Wanted]]:
-    text = re.split(r"\s--", _EDITABLE.sub("", line, count=1) if line[0] == "-" else line)[
-        0
-    ].strip()
-    if re.match(r"[./~]|[\w+]+://|[^\s@]*(/|\.whl$)", text):
+    if index := _INDEX.fullmatch(line):
+        yield f"the index {index[1]}", "used"
+        return
+    plain = _EDITABLE.sub("", line, count=1) if _EDITABLE.match(line) else line
+    text = re.split(r"\s--", plain)[0].strip()
+    if re.match(r"(?!-)(?:[./~]|[\w+]+://|[^\s@]*(/|\.whl$))", text):
         egg = _EGG.search(text)
         yield _wheel(text) or (canonicalize_name(egg[1]) if egg else text, text)
         return
@@ -71,6 +78,8 @@ def _parse(line: str, place: str) -> Iterator[tuple[str, Wanted]]:
         ) from None
     if applies:
         yield canonicalize_name(need.name), _wanted(need)
+    else:
+        yield f"{need.name} where {need.marker}", str(_wanted(need))
 
 
 def _wanted(need: Requirement) -> Wanted:

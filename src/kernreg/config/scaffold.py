@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from kernreg.config.library import ASV_CONFIG, COMMITS, FILE_NAME, Library
 from kernreg.config.workspace import PACKAGE, Workspace
 from kernreg.errors import KernregError
-from kernreg.system.documents import parse_edited, read_config
+from kernreg.system.documents import parse_edited
 from kernreg.system.files import files_in, read_text, write_text
 
 # A wheel carries these files; an editable install finds them in its checkout.
@@ -60,19 +60,23 @@ def own_library(name: str, modules: Sequence[Path], prefix: str) -> Files:
     return files
 
 
-def point_root_config(root: Path, name: str) -> None:
-    """At this library, unless the root has a config of plain asv or of a library that is there."""
-    config = read_config(root / "benchmarks" / name / ASV_CONFIG)
-    own = {key: os.path.normpath(f"benchmarks/{name}/{config[key]}") for key in _PATH_KEYS}
-    if (path := root / ASV_CONFIG).exists():
-        match read_config(path):
-            case {"environment_type": "kernreg", "benchmark_dir": str(suite)} as config if not (
-                root / suite
-            ).exists():
-                own["project"] = name
-            case _:
-                return
-    write_text(path, json.dumps(config | own, indent=4) + "\n")
+def root_config(name: str, files: Files) -> Files:
+    """The library's asv config, for use at the root."""
+    config = json.loads(files[f"benchmarks/{name}/{ASV_CONFIG}"])
+    config |= {key: os.path.normpath(f"benchmarks/{name}/{config[key]}") for key in _PATH_KEYS}
+    return {ASV_CONFIG: json.dumps(config, indent=4) + "\n"}
+
+
+def is_left_over(config: Path) -> bool:
+    """Whether a root config is just as it was written, for a library that is gone."""
+    text = config.read_text("utf-8", "replace") if config.is_file() else ""
+    named = re.search(r'"project": "([\w-]+)"', text)
+    if not named or (config.parent / "benchmarks" / (name := named[1])).exists():
+        return False
+    own = _named(name, _read("templates/library", f"benchmarks/{name}"))
+    return root_config(name, built_in(name) if name in built_in_names() else own) == {
+        ASV_CONFIG: text
+    }
 
 
 def declared_name(project: Path) -> str:

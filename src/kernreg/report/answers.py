@@ -75,10 +75,15 @@ def advice(timeline: Timeline, findings: Sequence[Finding], title: _Title = str)
     for each in avoided:
         spans[_span(each)].append(each)
     for span, own in list(spans.items())[:_MOST_AVOIDED]:
-        each = max(own, key=lambda each: each.left or math.inf)  # a breakage has no size
+        each = max(own, key=lambda each: (_begins(each), each.left or math.inf))  # or a breakage
         nearest = " or ".join(revision.label for revision in each.nearest)
         what, lead = Sentences(each.finding).what(title), each.finding.lead
-        if each.left and Gravity.of(timeline, lead, abs(lead.size - each.left)):
+        what += "" if _begins(each) else f" in {lead.after.label}"
+        if (
+            lead.shift
+            and lead.shift.ratio
+            and Gravity.of(timeline, lead, abs(lead.size - each.left))
+        ):
             what += f", and {amount(math.exp(min(each.left, 99)))} by {each.revisions[-1].label}"
         what += f"; {counted(len(own) - 1, 'more finding')}" * bool(own[1:])
         yield f"Avoid {span}: {what}. Nearest without that: {nearest}."
@@ -102,6 +107,11 @@ def gravest_first(findings: Sequence[Finding]) -> list[Finding]:
         return -Gravity.of(timeline, lead), aside
 
     return sorted(findings, key=rank)
+
+
+def _begins(avoided: Avoided) -> bool:
+    """Otherwise its step came earlier, and later ones have made it severe."""
+    return avoided.finding.lead.after == avoided.revisions[0]
 
 
 def _span(avoided: Avoided) -> str:

@@ -64,11 +64,11 @@ class Table:
     def with_one_key(self) -> "Table":
         """The columns that name a row, joined into one."""
         keys = [heading for heading in self.headings if heading in self.keys]
-        key, names = ", ".join(keys), self.cells(keys)
+        key = ", ".join(keys)
         rows = [
-            {key: Cell(", ".join(cell.text for cell in name))}
+            {key: Cell(", ".join(row[each].text for each in keys if each in row))}
             | {heading: cell for heading, cell in row.items() if heading not in keys}
-            for name, row in zip(names, self.rows, strict=True)
+            for row in self.rows
         ]
         return replace(self, rows=rows, keys=[key])
 

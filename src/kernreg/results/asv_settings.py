@@ -23,7 +23,7 @@ class AsvSettings:
         """Raises ValueError."""
         return cls(
             _table(config, "regressions_thresholds", _threshold),
-            _table(config, "regressions_first_commits", lambda name: name and str(name)),
+            _table(config, "regressions_first_commits", _commit),
             _table(config, "higher_is_better", _flag),
         )
 
@@ -46,6 +46,12 @@ def _threshold(value: Any) -> float:
     if not 0 <= float(value) < math.inf:
         raise ValueError(f"{value} is not a share, such as 0.1")
     return float(value)
+
+
+def _commit(value: Any) -> str | None:
+    if value is None or (value and isinstance(value, str)):
+        return value
+    raise TypeError(f"{value!r} is neither a commit nor null")
 
 
 def _flag(value: Any) -> bool:

@@ -163,7 +163,7 @@ def _configured(
         if earlier := _subjects(project.repo, name):
             return frozenset(each for each in revisions if each.name in earlier)
         for at, revision in enumerate(revisions):
-            if name and revision.name.startswith(name.lower()):
+            if revision.name.startswith(name.lower()):
                 return frozenset(revisions[: at + 1])
         said = (
             f"regressions_first_commits names {printable(name)}, which is not found. It is ignored."

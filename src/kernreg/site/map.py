@@ -96,7 +96,7 @@ class _Drawing:
                 yield revision, self._square(trouble.change, trouble.size, gravity, begins=begins)
 
     def _square(self, change: Change, size: float, gravity: Gravity, *, begins: bool) -> Square:
-        extent = amount(math.exp(min(size, 99))) if change.shift else ""
+        extent = amount(math.exp(min(size, 99))) if change.shift and change.shift.ratio else ""
         metric = f"{metric_name(self._timeline, change.case)} {extent}" if extent else ""
         about = f"{metric} {change.verdict}{' and acknowledged' * bool(change.note)}".strip()
         return Square(

@@ -76,7 +76,9 @@ def print_tables(series: str, tables: Sequence[Table], remarks: Sequence[str]) -
     for table in tables:
         _print_title(table)
         room = console().width
-        crowded = sum(_width(table, key) + _GAP for key in table.keys) > room / 2
+        crowded = (
+            sum(_width(table, key) + _GAP for key in table.headings if key in table.keys) > room / 2
+        )
         narrowed = table.with_one_key() if crowded else table
         for headings in _fitted(narrowed, room):
             _print_columns(narrowed, headings)
