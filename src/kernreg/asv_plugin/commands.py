@@ -9,7 +9,8 @@ from asv.util import UserError
 from kernreg.asv_plugin.config import vet
 from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.system.documents import MISSHAPEN, read_config
+from kernreg.results.plain_asv import read_config
+from kernreg.system.documents import MISSHAPEN
 
 
 def project_name(config: Path) -> str:

@@ -61,9 +61,14 @@ class Table:
                 at = headings.index(heading) + 1
         return headings
 
+    @property
+    def key_headings(self) -> list[str]:
+        """Those of `keys` that it has a column for, in order."""
+        return [heading for heading in self.headings if heading in self.keys]
+
     def with_one_key(self) -> "Table":
         """The columns that name a row, joined into one."""
-        keys = [heading for heading in self.headings if heading in self.keys]
+        keys = self.key_headings
         key = ", ".join(keys)
         rows = [
             {key: Cell(", ".join(row[each].text for each in keys if each in row))}

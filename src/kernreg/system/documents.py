@@ -7,8 +7,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import json5
-
 from kernreg import limits
 from kernreg.errors import KernregError, Unreadable
 from kernreg.system.files import read_text
@@ -40,11 +38,6 @@ def parse_edited(text: str, source: Path, loads: Callable[[str], Any]) -> Any:
     except (ValueError, RecursionError) as error:
         cause = clipped(printable(str(error)).replace("<string>:", "line "), 400)  # as json5 has it
         raise KernregError(f"Fix {source}: {cause}") from None
-
-
-def read_config(path: Path) -> Any:
-    """An asv.conf.json, which may have comments."""
-    return parse_edited(read_text(path), path, json5.loads)
 
 
 def parse_stored(text: str, source: object) -> Any:

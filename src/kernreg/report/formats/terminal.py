@@ -76,9 +76,7 @@ def print_tables(series: str, tables: Sequence[Table], remarks: Sequence[str]) -
     for table in tables:
         _print_title(table)
         room = console().width
-        crowded = (
-            sum(_width(table, key) + _GAP for key in table.headings if key in table.keys) > room / 2
-        )
+        crowded = sum(_width(table, key) + _GAP for key in table.key_headings) > room / 2
         narrowed = table.with_one_key() if crowded else table
         for headings in _fitted(narrowed, room):
             _print_columns(narrowed, headings)
@@ -109,7 +107,7 @@ def _width(table: Table, heading: str) -> int:
 
 def _fitted(table: Table, room: int) -> Iterator[list[str]]:
     """Its headings, in as many parts as it takes. Each part repeats those of the shape."""
-    keys = [heading for heading in table.headings if heading in table.keys]
+    keys = table.key_headings
     part: list[str] = []
     for heading in (each for each in table.headings if each not in keys):
         if part and sum(_width(table, h) + _GAP for h in (*keys, *part, heading)) > room + _GAP:
