@@ -151,9 +151,9 @@ def planted(tmp_path):
 @pytest.fixture
 def take(tmp_path, monkeypatch):
     """Has this process answer as a worker does, of a file of workloads and one of a library."""
-    from kernreg.worker import serve
+    from kernreg.worker import serve, state
 
-    monkeypatch.setattr(serve, "_release_memory", lambda: None)  # it would search all of pytest
+    monkeypatch.setattr(state, "release_memory", lambda: None)  # it would search all of pytest
 
     def take(workloads, library="", name="W", shape=(), metrics=("time_call", "track_error")):
         for module in ("suite", "suite.ops"):

@@ -27,7 +27,7 @@ from kernreg.environment import builds
 from kernreg.environment.pip import pip
 from kernreg.measure import process
 from kernreg.measure.worker import Worker
-from kernreg.worker import attributes, serve
+from kernreg.worker import attributes, serve, state
 from kernreg.worker.__main__ import answer
 
 PROGRAMS = {"kernreg": kernreg_main.main, "asv": asv.main.main}
@@ -57,6 +57,7 @@ class InProcessWorker(Worker):
             patch.object(sys, "path", [*map(str, self._path), *sys.path]),
             patch.object(sys, "dont_write_bytecode", True),
             patch.object(serve, "gc"),  # it would search all of pytest
+            patch.object(state, "gc"),
             redirect_stdout(io.StringIO()),
             torch.enable_grad(),
             self._own_modules(),

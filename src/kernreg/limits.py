@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 # In bytes: of a file that people edit, and of one that kernreg or asv writes.
 EDITED_FILE, STORED_FILE = 1 << 20, 256 << 20
+# In bytes: of what a script prints in one run.
+PRINTED = 16 << 20
 NESTING = 32
 DIGITS = 400
 YEARS = range(1970, 9999)

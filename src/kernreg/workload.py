@@ -50,7 +50,7 @@ def _unit(unit: str) -> Callable[[_Method], _Method]:
 class Workload(ABC):
     """An asv benchmark class whose output is checked before it is timed.
 
-    A subclass has `setup`, `reference`, and one `time_` method that makes the call and returns
+    A subclass has `setup`, `reference`, and a `time_` method that makes the call and returns
     its output: a tensor, or tuples, lists, dicts and dataclasses of them. It may also have
     `before_call`, which is never timed, and `teardown`. Each takes the parameters as arguments.
     """
@@ -123,12 +123,12 @@ class Workload(ABC):
     def setup(self, *params: Any) -> None:
         """Build the inputs on `self.device`. torch's generators are already seeded."""
 
-    @abstractmethod
     def reference(self, *params: Any) -> Any:
-        """The right output, computed without the library.
+        """The right output, computed without the library. With none, the output is unchecked.
 
         For a part that is random, it gives one of `torch.distributions`.
         """
+        raise NotImplementedError
 
     def interpret(self, output: Any) -> Any:
         """The output in the reference's terms, if it is packed or encoded. This is never timed.
@@ -176,8 +176,16 @@ class Workload(ABC):
 
 
 def wall_metric(workload: type[Workload]) -> str:
-    """The name of the workload's one `time_` method."""
-    return next(name for name in dir(workload) if name.startswith("time_"))
+    """The name of the `time_` method that this workload is of."""
+    return vars(workload).get("_time_method") or time_methods(workload)[0]
+
+
+def time_methods(workload: type[Workload]) -> list[str]:
+    return [name for name in dir(workload) if name.startswith("time_")]
+
+
+def has_reference(workload: type[Workload]) -> bool:
+    return workload.reference not in (Workload.reference, None)
 
 
 def import_first(*modules: str) -> ModuleType:

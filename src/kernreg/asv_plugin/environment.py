@@ -20,6 +20,7 @@ from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
 from kernreg.jobs.planner import Planner
 from kernreg.jobs.sink import StoreSink
+from kernreg.measure.listing import list_cases
 from kernreg.measure.session import Session
 from kernreg.model.record import Record
 from kernreg.results.definitions import definitions_of
@@ -82,7 +83,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         ends, searches = commits[:1] + commits[-1:], self._conf.searches
         revisions = list(map(self.history.resolve, ends if searches else commits))
         self.create()
-        self.session.list_cases(revisions)
+        list_cases(self.session, revisions)
         self._conf.doubts = (catalog := self.session.catalog).doubts
         # A run that can measure nothing will be refused, and naming the series might install torch.
         if not searches and catalog.can_run_any(cases := list(catalog.cases())):

@@ -101,7 +101,8 @@ def _ours(env: Any) -> KernregEnvironment:
 
 
 def _grid(benchmark: Mapping[str, Any]) -> list[Case]:
-    return [Case(benchmark["name"], params) for params in itertools.product(*benchmark["params"])]
+    name, standalone = benchmark["name"], benchmark.get("standalone", False)
+    return [Case(name, params, standalone) for params in itertools.product(*benchmark["params"])]
 
 
 def _show(results: Any, benchmark: Mapping[str, Any], measured: Mapping[Case, Measurement]) -> None:

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -52,11 +52,12 @@ def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]
         for lender, revision, _ in library.lenders:
             own = scratch / "releases" / lender.name
             wheels.download_release(lender, revision, order.target, own)
+        pinned = _download_baseline(order, scratch / "releases" / "baseline", stacks)
         tracker("downloading what the releases import, asv and the rest of kernreg's needs")
         any_commit = Revision(library.name, Kind.COMMIT, "HEAD")
         if not packed:
             stacks.add(library, any_commit, [])
-        for needs in dict.fromkeys(map(library.requirements, packed or [any_commit])):
+        for needs in dict.fromkeys([*map(library.requirements, packed or [any_commit]), *pinned]):
             needs += library.build_tools
             wheels.download_requirements(needs, order.host, order.target, scratch / "needs")
         for need in map(str, library.requires_alone):
@@ -159,6 +160,19 @@ def _download_releases(
     return packed
 
 
+def _download_baseline(
+    order: Order, folder: Path, stacks: StackWheels
+) -> list[tuple[Requirement, ...]]:
+    """Returns its requirements. A commit's repository travels by itself."""
+    if not (baseline := order.library.at_baseline) or baseline[1].is_commit:
+        return []
+    library, release = baseline
+    stacks.add(
+        library, release, _download_release(replace(order, library=library), release, folder)
+    )
+    return [library.requirements(release)]
+
+
 def _download_release(order: Order, release: Revision, folder: Path) -> list[Requirement]:
     """Returns what it pins, if that is asked for. One that comes whole is part of its stack."""
     library = order.library
@@ -172,7 +186,8 @@ def _download_release(order: Order, release: Revision, folder: Path) -> list[Req
 
 def _files(workspace: Workspace, library: Library) -> dict[str, Path]:
     """The library's part of the workspace. Its results go too, so none is measured twice."""
-    folders = (*library.folders, workspace.results / library.name)
-    paths = [folder / path for folder in folders for path in files_in(folder)]
+    results = workspace.results_of(library)
+    paths = [results / path for path in files_in(results)]
     paths += [workspace.peaks] * workspace.peaks.exists()
-    return {f"workspace/{path.relative_to(workspace.root)}": path for path in paths}
+    files = workspace.files_of(library) | {str(p.relative_to(workspace.root)): p for p in paths}
+    return {f"workspace/{name}": path for name, path in files.items()}

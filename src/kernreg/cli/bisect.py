@@ -87,4 +87,5 @@ def _key(pairs: Pairs, revisions: Sequence[Revision]) -> str:
     """Of all that a bisection's steps depend on."""
     library = pairs.session.library
     code = [contents(each, but=[ACKNOWLEDGED]) for each in library.folders]
+    code.append([(each.name, each.read_bytes()) for each in library.script_files])
     return digest(str(pairs.timeline), pairs.cases, code, [each.commit for each in revisions])

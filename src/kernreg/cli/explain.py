@@ -51,11 +51,14 @@ def explain(args: argparse.Namespace) -> int:
     finding = _with_machine_code(finding, library, revisions, args, caveats)
     diffs = _source_diffs(library, Trees(workspace.cache), finding.lead)
     write_up = WriteUp(library, finding, diffs)
-    script = reproducer(library, finding, cache_variables(library.env))
-    write_text(folder / SCRIPT, script)
+    script, written = "", "report.md"
+    if write_up.has_script:
+        script = reproducer(library, finding, cache_variables(library.env))
+        write_text(folder / SCRIPT, script)
+        written += f" and {SCRIPT}"
     write_text(folder / "report.md", write_up.markdown(script))
     print(write_up.markdown(), end="")
-    caveats.notes.append(f"Wrote report.md and {SCRIPT} in {folder}. Nothing was sent anywhere.")
+    caveats.notes.append(f"Wrote {written} in {folder}. Nothing was sent anywhere.")
     conclude(caveats)
     return status
 
@@ -93,7 +96,7 @@ def _with_machine_code(
     remark("The stored results lack the machine code, so that shape is measured again.")
     metrics = (f"{Metric.GPU_TIME}|{Metric.HOST_TIME}", r"time_\w+")
     shape = re.escape(str(Case("", lead.case.params)))
-    pattern = rf"^{re.escape(lead.case.workload)}\.({'|'.join(metrics)}){shape}$"
+    pattern = rf"^{re.escape(lead.case.workload)}(\.({'|'.join(metrics)}))?{shape}$"
     try:
         judged = measured(
             library, revisions, argparse.Namespace(**vars(args) | {"bench": [pattern]}), caveats

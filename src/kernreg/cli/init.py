@@ -6,11 +6,13 @@ import shlex
 from pathlib import Path
 
 from kernreg.config import scaffold
+from kernreg.config.existing import Existing
 from kernreg.config.library import ASV_CONFIG, FILE_NAME
 from kernreg.errors import KernregError
 from kernreg.history.git import ask
 from kernreg.system.files import write_text
 from kernreg.system.terminal import say
+from kernreg.text import counted, some
 
 
 def init(args: argparse.Namespace) -> int:
@@ -38,10 +40,15 @@ def init(args: argparse.Namespace) -> int:
 
     built_in = name.lower() in scaffold.built_in_names()
     name, repo = (name.lower(), " --repo .") if built_in else (name, "")
-    files = {}
+    files, existing = {}, Existing([], [], [])
     if not (root / "benchmarks" / name / FILE_NAME).exists():
         place = str(root.relative_to(project))
         files = scaffold.built_in(name) if built_in else scaffold.own_library(name, modules, place)
+        listed = top and ask(
+            project, "ls-files", "-z", "--cached", "--others", "--exclude-standard"
+        )
+        existing = Existing.among(project, (listed or "").split("\0"))
+        files = scaffold.offering(existing, files, name, place)
     elif not args.github:
         raise KernregError(f"{root} tracks {name} already. `kernreg list {name}` shows how.")
     scaffold.write(root, files | (scaffold.workflows(name) if args.github else {}))
@@ -56,6 +63,14 @@ def init(args: argparse.Namespace) -> int:
     if files and not built_in:
         taken = ", ".join(map(str, modules)) or "the example alone, for no package was found"
         say(f"From each commit it takes {taken}. benchmarks/{name}/{FILE_NAME} sets that.")
+    found = [f"the asv suite in {each}" for each in existing.suites]
+    scripts = [*existing.timed, *existing.others]
+    found += [f"{counted(len(scripts), 'script')} ({some(scripts)})"] * bool(scripts)
+    if found:
+        say(
+            f"This repository has {' and '.join(found)}. To track any as it is, uncomment its "
+            f"lines in benchmarks/{name}/{FILE_NAME}."
+        )
     say(f"benchmarks/{name} tracks the commits of {name}. Next, on a GPU:")
     say(f"  {start}git add . && git commit -m 'Track the kernels with kernreg'")
     say(f"  kernreg run {name} HEAD{repo}")

@@ -119,6 +119,8 @@ def stored(
         if timeline.unclaimed:
             caveats.add(coverage.unclaimed([timeline.only(wanted)], acknowledgements, revisions[1]))
         elif series and (not args.build or series.build is library.build):
+            if timeline is not _best_for(revisions, timeline, timelines):
+                continue
             if not all(all(store.all_of(each, series.machine_name)) for each in revisions):
                 continue
             base, head = (_matching(store.get(r, series), wanted, catalog) for r in revisions)
@@ -143,6 +145,12 @@ def stored(
     if pairs and not (tests or caveats.doubts):
         raise KernregError(" ".join([*caveats.notes, "Nothing is left to compare. Add --measure."]))
     return {t: Judge(t, catalog.workloads, tests).changes(*pair) for t, pair in pairs.items()}
+
+
+def _best_for(revisions: Sequence[Revision], one: Timeline, all_: Sequence[Timeline]) -> Timeline:
+    """Of a series' branch and its tags, that which holds more of the two."""
+    kin = (each for each in all_ if each.series == one.series and not each.unclaimed)
+    return max(kin, key=lambda each: sum(r in each.details for r in revisions))
 
 
 def _matching(record: Record, wanted: Callable[[Case], bool], catalog: Catalog) -> Record:

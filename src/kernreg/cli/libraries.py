@@ -54,6 +54,7 @@ def _list_workloads(catalog: Catalog, machine: Machine) -> None:
             say(f"  {spec.name} does not apply: {spec.inapplicable}")
             continue
         state = f"cannot run: {spec.obstacle}" if spec.obstacle else "can run"
+        state += "" if spec.has_reference else ", has no reference"
         shapes = "shapes by version" if spec.per_version else counted(len(spec.shapes), "shape")
         say(f"  {spec.name}, {shapes}, {state}")
         if spec.summary:

@@ -46,6 +46,14 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     add = command("run", "measure what is not measured yet, print what changed, and publish")
     _selection(add, "such as 0.5.13,0.5.20..HEAD, or NEW for all since the last run")
     _source(add)
+    add(
+        "--every",
+        type=values.count,
+        default=1,
+        metavar="N",
+        help="only the newest and each Nth before it",
+    )
+    add("--tags", action="store_true", help="take the range among the repository's tagged versions")
     add("--force", action="store_true", help="measure stored cases again")
     add("--dry-run", action="store_true", help="only say what would be measured")
     add("--no-publish", action="store_true", help="leave the site as it is")
@@ -103,7 +111,9 @@ def _history_commands(command: Callable[..., _Add]) -> None:
 
     add = command("show", "show the stored results of one release or commit")
     add("library")
-    add("version", nargs="?", help="or a hash (default: the newest that is measured)")
+    add("version", nargs="?", help="or a hash or a tag (default: the newest that is measured)")
+    meaning = "show one of this git repository's commits, by any of its names"
+    add("--repo", type=values.location, metavar="URL_OR_PATH", help=meaning)
     _bench(add, "only the workloads with a case whose name matches")
     _with(add, meaning="only the results that were measured with this")
     _shaping(add)

@@ -7,10 +7,12 @@ from contextlib import nullcontext
 
 from kernreg.cli.arguments import conclude, here, open_history, selection
 from kernreg.cli.publishing import build_site
+from kernreg.config.library import Library
 from kernreg.environment.machine import Machine
 from kernreg.errors import Fault, KernregError
+from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
-from kernreg.jobs.planner import Planner
+from kernreg.jobs.planner import Planner, twins_among
 from kernreg.jobs.ray.cluster import Cluster
 from kernreg.jobs.run import NEW, Run
 from kernreg.jobs.sink import StoreSink
@@ -40,7 +42,8 @@ def run(args: argparse.Namespace) -> int:
     if args.dry_run and args.ray is not None:
         raise KernregError("--dry-run plans for this machine. Drop it, or drop --ray.")
     history = open_history(workspace, library)
-    named = [] if spec.upper() == NEW else history.select(spec)
+    source = _tags_of(history, library) if args.tags else history
+    named = [] if spec.upper() == NEW else source.select(spec)
     sink = StoreSink(Store.of(library), library, force=args.force)
 
     tracker = Tracker()
@@ -49,7 +52,8 @@ def run(args: argparse.Namespace) -> int:
         machine = cluster.machine(args.machine) if cluster else Machine.detect(args.machine)
         planner = Planner(Session(library, machine, tracker), sink, tracker.say)
         job = Run(planner, history, args.bench)
-        revisions = named or job.since_last(here=not cluster)
+        revisions = named or job.since_last(source, here=not cluster)
+        revisions = revisions[:: -args.every][::-1]
         if args.dry_run:
             return _tell_plan(job, revisions)
         ending = Caveats(job.measure(revisions, cluster, tracker))
@@ -62,14 +66,30 @@ def run(args: argparse.Namespace) -> int:
     return 2 if doubts else 0
 
 
+def _tags_of(history: History | Repository, library: Library) -> History:
+    if not isinstance(history, Repository):
+        raise KernregError(
+            f"--tags goes with a repository. Add --repo, or name {library.commits().name}."
+        )
+    if not history.tags:
+        raise KernregError(
+            f"{history} has no tag that is a version. Fetch its tags, or drop --tags."
+        )
+    return History(library.name, history.tags)
+
+
 def _tell_plan(job: Run, revisions: Sequence[Revision]) -> int:
     library, catalog, due = job.session.library, job.session.catalog, job.due(revisions)
     total = counted(len(revisions), library.kind)
     what = f"{library.name} with {library.overrides}" if library.overrides else library.name
-    say(f"{what} on {job.session.machine.name}: {len(due)} of {total} to measure")
+    twins = twins_among(job.session, revisions)
+    say(f"{what} on {job.session.machine.name}: {len(due.keys() - twins)} of {total} to measure")
     for revision, cases in due.items():
         names = some(dict.fromkeys(case.workload for case in cases))
-        say(f"  {revision.label}: {counted(len(cases), 'case')} of {names or 'no workload yet'}")
+        plan = f"{counted(len(cases), 'case')} of {names or 'no workload yet'}"
+        if revision in twins:
+            plan = f"takes the results of {twins[revision].label}, which has the same files"
+        say(f"  {revision.label}: {plan}")
     caveats = job.sink.store.caveats()
     if names := some(spec.name for spec in catalog.by_version):
         caveats.notes.append(f"Once installed, each version may list more cases of {names}.")
@@ -103,7 +123,7 @@ def _report(job: Run, revisions: Sequence[Revision], ending: Caveats) -> list[st
 def _commits_to(job: Run, revisions: Sequence[Revision]) -> list[Revision] | None:
     """None for the tracked branch, unless this run has left it."""
     listed = set(job.sink.store.branch.commits())
-    strays = [each for each in revisions if each not in listed]
+    strays = [each for each in revisions if each not in listed and not each.tag]
     if not (strays and isinstance(job.history, Repository)):
         return None
     remark(

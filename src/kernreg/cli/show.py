@@ -5,7 +5,7 @@ import itertools
 import shlex
 from collections.abc import Iterator, Sequence
 
-from kernreg.cli.arguments import described, here
+from kernreg.cli.arguments import described, here, open_history
 from kernreg.cli.shaping import shaped
 from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.environment.overrides import overrides_of
@@ -30,6 +30,7 @@ from kernreg.system.terminal import remark
 def show(args: argparse.Namespace) -> int:
     workspace, doubts = here(), Caveats()
     library = shaped(workspace.library(args.library), args)
+    library = library.commits(args.repo) if args.repo else library
     reader = ResultsReader(
         workspace, lambda each: described(library if each.name == library.name else each, doubts)
     )
@@ -45,7 +46,8 @@ def show(args: argparse.Namespace) -> int:
     revision = None
     if args.version:
         revision = _hashed(args.version, stored)
-        revision = revision or stored_history(library).resolve(args.version)
+        history = open_history(workspace, library) if args.repo else None
+        revision = revision or (history or stored_history(library)).resolve(args.version)
         stored = [record for record in stored if record.revision == revision]
     newest = {each.series: each for each in stored if _made_by(chosen, each).measurements}
 

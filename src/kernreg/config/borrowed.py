@@ -25,16 +25,21 @@ class Borrowing:
     @classmethod
     def parse(cls, name: str, table: Mapping[str, Any]) -> "Borrowing":
         check_types(table, _SCHEMA)
-        at, modules = table.get("at", "").lower(), table.get("modules", [])
         if "." in name or "/" in name:
             raise ValueError(f"{name!r} cannot be borrowed from, for its name has a '.' or a '/'.")
+        revision = pinned_revision(name, table.get("at", ""), f"[borrow.{name}]")
         without = frozenset(map(canonicalize_name, table.get("without", [])))
-        if HASH.fullmatch(at):
-            return cls(Revision(name, Kind.COMMIT, at), tuple(modules), without)
-        try:
-            return cls(Revision(name, Kind.RELEASE, str(Version(at))), tuple(modules), without)
-        except InvalidVersion:
-            raise ValueError(
-                f"[borrow.{name}] needs `at`: a version, or the full hash of a commit. A name "
-                "that can move would change the kernels in the middle of a history."
-            ) from None
+        return cls(revision, tuple(table.get("modules", [])), without)
+
+
+def pinned_revision(library: str, at: str, table: str) -> Revision:
+    """Raises ValueError, which names the `table` that it is from."""
+    if HASH.fullmatch(at.lower()):
+        return Revision(library, Kind.COMMIT, at.lower())
+    try:
+        return Revision(library, Kind.RELEASE, str(Version(at)))
+    except InvalidVersion:
+        raise ValueError(
+            f"{table} needs `at`: a version, or the full hash of a commit. A name that can move "
+            "would change the kernels in the middle of a history."
+        ) from None

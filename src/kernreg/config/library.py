@@ -17,20 +17,22 @@ from kernreg.addresses import is_web_address, located
 from kernreg.config.borrowed import Borrowing
 from kernreg.config.models import listed_models
 from kernreg.config.packing import PACKING_KEYS, Packing
-from kernreg.config.recipe import Recipe, Repo
+from kernreg.config.recipe import Recipe, Repo, patterns_of
 from kernreg.config.schema import Schema, check_types, read_toml
+from kernreg.config.scripts import Baseline, parse_scripts
 from kernreg.errors import KernregError
 from kernreg.model.architecture import Model
 from kernreg.model.measurement import STACK, Build
 from kernreg.model.overrides import NO_OVERRIDES, Overrides
 from kernreg.model.revision import Kind, Revision
+from kernreg.model.scripts import Script
 from kernreg.model.shaping import Shaping
 from kernreg.system.privacy import public_link
 
 FILE_NAME = "library.toml"
 FORMAT = 1
 ACKNOWLEDGED = "acknowledged.toml"
-ASV_CONFIG, RELEASE_LIST = "asv.conf.json", "releases.txt"
+ASV_CONFIG, RELEASE_LIST, WORKLOADS = "asv.conf.json", "releases.txt", "workloads"
 # After a library's name, it names the history of its commits.
 COMMITS = "-commits"
 URL_FIELDS = ("version", "python", "torch", "cuda", "arch")
@@ -59,6 +61,9 @@ _SCHEMA: Schema = {
     "record_env": (list, str),
     "params": (dict, list),
     "models": (dict, int),
+    WORKLOADS: (str, None),
+    "script": (list, dict),
+    "baseline": (dict, None),
     **PACKING_KEYS,
     "release_url": (str, None),
     "diff_url": (str, None),
@@ -101,6 +106,10 @@ class Library:
     params: Mapping[str, list[Any]]
     models: tuple[Model, ...]
     """Its workloads take their shapes, as well as those of their own presets."""
+    suite: Path
+    """Its workloads. asv imports that folder by its name, so it is never the library's own."""
+    scripts: tuple[Script, ...]
+    baseline: Baseline | None
     packing: Packing
     release_url: str
     diff_url: str
@@ -185,6 +194,11 @@ class Library:
             record_env=tuple(table.get("record_env", [])),
             params=table.get("params", {}),
             models=listed_models(table.get("models", {}), folder),
+            suite=_suite(folder.resolve(), table.get(WORKLOADS)),
+            scripts=parse_scripts(table.get("script", []), folder),
+            baseline=Baseline.parse(table["baseline"], folder.name)
+            if "baseline" in table
+            else None,
             packing=Packing.parse(table),
             release_url=_link(table.get("release_url", ""), ("version",)),
             diff_url=_link(table.get("diff_url", ""), ("before", "after")),
@@ -249,11 +263,6 @@ class Library:
         return self.folder / ACKNOWLEDGED
 
     @property
-    def suite(self) -> Path:
-        # asv imports this folder by its name, so it cannot be the library's own folder.
-        return self.folder / "workloads"
-
-    @property
     def common(self) -> Path:
         """The package of what several libraries' workloads share."""
         return self.folder.with_name("common")
@@ -261,7 +270,39 @@ class Library:
     @property
     def folders(self) -> list[Path]:
         """All of the workspace that measuring it takes."""
-        return [self.folder, self.common, *(each.library.folder for each in self.lenders)]
+        owners = [self, *(each.library for each in self.lenders)]
+        apart = (each.suite for each in owners if not each.suite.is_relative_to(each.folder))
+        return [self.folder, self.common, *(each.folder for each in owners[1:]), *apart]
+
+    @property
+    def script_files(self) -> list[Path]:
+        """Those in the workspace, with the modules beside them."""
+        folders = {(self.folder / each.path).parent for each in self.scripts if each.in_workspace}
+        return sorted(Path(os.path.normpath(file)) for f in folders for file in f.glob("*.py"))
+
+    @property
+    def own_scripts(self) -> tuple[str, ...]:
+        """The paths, in each version's source, of the scripts that it brings and their folders."""
+        paths = (each.path for each in self.scripts if not each.in_workspace)
+        return tuple(dict.fromkeys(path.rpartition("/")[0] or path for path in paths))
+
+    @property
+    def at_baseline(self) -> tuple["Library", Revision] | None:
+        """With the kind of history that its baseline is of."""
+        if not self.baseline:
+            return None
+        revision, library = self.baseline.revision, self
+        if revision.is_commit and not self.of_commits:
+            library = self.commits()
+        elif self.of_commits and not revision.is_commit:
+            library = Library.load(self.folder)
+            library = replace(library.overridden(self.overrides), shaping=self.shaping)
+        if library.kind is not revision.kind:
+            raise KernregError(
+                f"Fix [baseline] in {self.settings}: {self.name} has no releases, so `at` must be "
+                "the full hash of a commit."
+            )
+        return library, revision
 
     @property
     def recipe(self) -> Recipe | None:
@@ -269,7 +310,7 @@ class Library:
         if not self.source or self.build is not Build.SOURCE:
             return None
         more = DECLARATIONS if self.overrides.pinned else ()
-        return replace(self.source, files=self.source.files + more)
+        return replace(self.source, files=self.source.files + more + patterns_of(self.own_scripts))
 
     @property
     def distributions(self) -> set[str]:
@@ -345,6 +386,15 @@ def _name(text: str) -> str:
 
 def _requirements(texts: list[Any]) -> tuple[Requirement, ...]:
     return tuple(Requirement(str(text)) for text in texts)
+
+
+def _suite(folder: Path, path: str | None) -> Path:
+    if path is None:
+        return folder / WORKLOADS
+    suite = Path(os.path.normpath(folder / path))
+    if suite == folder or "\0" in path or not (suite / "__init__.py").is_file():
+        raise ValueError(f"{WORKLOADS} must be the path of a package, and {suite} is none.")
+    return suite
 
 
 def _seconds(count: int | None) -> int | None:

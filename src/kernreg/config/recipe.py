@@ -1,7 +1,7 @@
 """Where a library's source is, and what is made of it: `[repo]` and `[source]` in library.toml."""
 
 import glob
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -59,14 +59,18 @@ class Recipe:
         script = None if copy else folder / table.get("script", "")
         if script and not script.is_file():
             raise ValueError("[source] needs `copy`, or a `script` in the library's folder.")
-        copied = [glob.escape(path) + below for path in copy for below in ("", "/*")]
         return cls(
             script,
-            tuple(copied or table.get("files", ["*"])),
+            patterns_of(copy) or tuple(table.get("files", ["*"])),
             copy,
             tuple(map(Requirement, table["requires"])) if "requires" in table else None,
             tuple(map(Requirement, table.get("build_requires", []))),
         )
+
+
+def patterns_of(paths: Iterable[str]) -> tuple[str, ...]:
+    """That match these files, and all in these folders."""
+    return tuple(glob.escape(path) + below for path in paths for below in ("", "/*"))
 
 
 def _inside(text: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from kernreg.config.existing import Existing
 from kernreg.config.library import ASV_CONFIG, COMMITS, FILE_NAME, Library
 from kernreg.config.workspace import PACKAGE, Workspace
 from kernreg.errors import KernregError
@@ -58,6 +59,14 @@ def own_library(name: str, modules: Sequence[Path], prefix: str) -> Files:
     places = "".join(f"{_quoted(path)} = {_quoted(path.name)}\n" for path in paths)
     files[f"benchmarks/{name}/{FILE_NAME}"] += places
     return files
+
+
+def offering(existing: Existing, files: Files, name: str, prefix: str) -> Files:
+    """With the repository's own benchmarks as comments. The workspace is at `prefix` in it."""
+    path = f"benchmarks/{name}/{FILE_NAME}"
+    top, gap, rest = files[path].partition("\n\n")
+    settings = existing.settings(Path(prefix, path).parent)
+    return files | {path: f"{top}\n{settings}{gap[1:]}{rest}{existing.tables()}"}
 
 
 def root_config(name: str, files: Files) -> Files:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kernreg.config.library import COMMITS, FILE_NAME, Library
 from kernreg.errors import KernregError, did_you_mean
+from kernreg.system.files import files_in
 
 PACKAGE = Path(__file__).resolve().parents[1]
 
@@ -80,6 +81,17 @@ class Workspace:
 
     def results_of(self, library: Library) -> Path:
         return self.results / library.name
+
+    def files_of(self, library: Library) -> dict[str, Path]:
+        """All that measuring it elsewhere takes, by their paths from the root."""
+        paths = [folder / path for folder in library.folders for path in files_in(folder)]
+        paths += library.script_files
+        if outside := next((each for each in paths if not each.is_relative_to(self.root)), None):
+            raise KernregError(
+                f"{outside} is outside the workspace, so it cannot travel. Copy it into "
+                f"{library.folder}, or copy the whole repository to the host."
+            )
+        return {str(path.relative_to(self.root)): path for path in paths}
 
     def apart(self, library: Library, folder: Path) -> Path:
         """An asv config's folder of results or pages. That of the releases takes no commits."""

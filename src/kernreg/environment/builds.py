@@ -17,7 +17,15 @@ from kernreg.environment.distributions import omitted_by_bundle, wheel_for
 from kernreg.environment.host import TORCH_STACK, nvcc_version
 from kernreg.environment.installation import Installation
 from kernreg.environment.pip import pip
-from kernreg.environment.recipes import move_into_place, recipe_key, run_build, run_script
+from kernreg.environment.recipes import (
+    COMMIT_VERSION,
+    add_metadata,
+    keep_scripts,
+    move_into_place,
+    recipe_key,
+    run_build,
+    run_script,
+)
 from kernreg.environment.sources import WHEEL_ALONE, source_files
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
@@ -28,8 +36,8 @@ from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import contents, digest
 
-# A build gets files and no git. One version serves all commits, so equal files build alike.
-_UNVERSIONED = {"SETUPTOOLS_SCM_PRETEND_VERSION": "0.0.0"}
+# A build gets files and no git.
+_UNVERSIONED = {"SETUPTOOLS_SCM_PRETEND_VERSION": COMMIT_VERSION}
 
 
 class Builder:
@@ -99,14 +107,17 @@ class Builder:
             with cleanup.scratch(self._folder) as scratch:
                 source = source_files(library, revision, self._trees, scratch)
                 site.mkdir()
+                keep_scripts(library, source, site)
                 if recipe is None:
                     self._in_full(library, source, site, bare)
                 elif recipe.script:
                     run_script(library, source, site, bare, env)
                 else:
                     move_into_place(recipe.copy, source, site)
+                if recipe:
+                    add_metadata(library, revision, site)
 
-        key: list[object] = [recipe_key(library)]
+        key: list[object] = [recipe_key(library), library.distribution, *library.own_scripts]
         if not (recipe and recipe.copy):
             key += [recipe and contents(library.common), bare.python, nvcc_version()]
             key += [each.name for each in bare.layers]

@@ -12,8 +12,11 @@ from packaging.utils import canonicalize_name
 
 from kernreg.environment.closure import Markers, markers_for
 from kernreg.environment.host import Host
+from kernreg.system.files import write_text
 
 Variables = Mapping[str, str]
+# In a build from source, the folder of the benchmark scripts that came with it.
+OWN_SCRIPTS = ".scripts"
 # With these, as in NVIDIA's containers, every triton would use the host's assembler and libdevice.
 _TRITON_TOOL = re.compile(r"TRITON_(PTXAS\w*|CUOBJDUMP|NVDISASM|LIBDEVICE)_PATH")
 
@@ -42,6 +45,11 @@ class Installation:
     def find(self, name: str) -> Distribution | None:
         """As a worker would."""
         return next(iter(Distribution.discover(name=name, path=self._whole_path)), None)
+
+    def script(self, path: str) -> Path | None:
+        """One that is installed with the library, or was kept from its source."""
+        places = (self.site / path, self.site / OWN_SCRIPTS / path) if self.site else ()
+        return next(filter(Path.is_file, places), None)
 
     def names(self) -> set[str]:
         """Of all its distributions."""
@@ -78,6 +86,12 @@ class Installation:
     def _whole_path(self) -> list[str]:
         virtualenv = self.python.parents[1].glob("lib/*/site-packages")
         return [*map(str, (*self.path, *virtualenv)), *(self.host.paths if self.host else ())]
+
+
+def write_metadata(folder: Path, name: str, version: str) -> None:
+    """The least by which a distribution counts as installed there."""
+    info = folder / f"{name.replace('-', '_')}-{version}.dist-info"
+    write_text(info / "METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
 
 
 def _distributions_in(folders: Iterable[Path]) -> set[str]:

@@ -5,8 +5,10 @@ replaces some of the packages of both. Each release or commit is a folder of its
 without dependencies, so any two can run side by side.
 """
 
+import pickle
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -15,6 +17,7 @@ from packaging.requirements import Requirement
 
 from kernreg.config.library import Library
 from kernreg.environment.builds import Builder
+from kernreg.environment.cache import built_at
 from kernreg.environment.closure import name_of, satisfies
 from kernreg.environment.declared import declared_stack
 from kernreg.environment.downloads import Forecast
@@ -28,7 +31,7 @@ from kernreg.history.ranges import History
 from kernreg.model.measurement import Gpu
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
-from kernreg.system.files import digest
+from kernreg.system.files import digest, replacing
 from kernreg.system.terminal import Progress, remark
 
 
@@ -97,12 +100,26 @@ class Environments:
 
     def install_newest(self, library: Library) -> Installation:
         """A release if there are any, which takes no repository."""
-        if not library.has_releases:
-            return self.install(library, self._trees.head(library))
-        if library.of_commits:
-            library = Library.load(library.folder).overridden(library.overrides)
-        history = History.read(library.release_list, library.name)
-        return self.install(library, history.resolve("HEAD"))
+        if library.has_releases:
+            own = Library.load(library.folder).overridden(library.overrides)
+            own = own if library.of_commits else library
+            newest = self.install(own, History.read(own.release_list, own.name).resolve("HEAD"))
+        else:
+            newest = self.install(library, self._trees.head(library))
+        with replacing(self._last_newest(library)) as draft:
+            draft.write_bytes(pickle.dumps(newest))
+        return newest
+
+    def newest_at_hand(self, library: Library) -> Installation | None:
+        """What `install_newest` last gave, if that is still there."""
+        with suppress(OSError, pickle.UnpicklingError, AttributeError, TypeError):
+            newest: Installation = pickle.loads(self._last_newest(library).read_bytes())
+            if newest.site and built_at(newest.site) and built_at(newest.python.parents[1]):
+                return newest
+        return None
+
+    def _last_newest(self, library: Library) -> Path:
+        return self.cache / "scratch" / f"newest-{digest(library.folder)}.pickle"
 
     def jit_cache(self, installation: Installation) -> Path:
         """One for each content, because some libraries key compiled code by name alone."""

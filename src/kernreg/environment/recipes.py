@@ -2,17 +2,31 @@
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
+from importlib.metadata import Distribution
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from kernreg import limits
-from kernreg.config.library import ACKNOWLEDGED, ASV_CONFIG, FILE_NAME, RELEASE_LIST, Library
-from kernreg.environment.installation import Installation, Variables
+from kernreg.config.library import (
+    ACKNOWLEDGED,
+    ASV_CONFIG,
+    FILE_NAME,
+    RELEASE_LIST,
+    WORKLOADS,
+    Library,
+)
+from kernreg.environment.installation import OWN_SCRIPTS, Installation, Variables, write_metadata
 from kernreg.errors import Fault, InstallError
+from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import contents, digest
 
+# One version serves all commits, so that equal files build alike.
+COMMIT_VERSION = "0.0.0"
 _AN_ERROR = re.compile(r"(?i)error:")
 
 
@@ -20,8 +34,19 @@ def recipe_key(library: Library) -> str:
     """Of its settings, and of all in the library's folder that a script could use."""
     if not (recipe := library.recipe):
         return ""
-    settings = (FILE_NAME, ACKNOWLEDGED, ASV_CONFIG, RELEASE_LIST, library.suite.name)
+    settings = (FILE_NAME, ACKNOWLEDGED, ASV_CONFIG, RELEASE_LIST, WORKLOADS)
     return digest(recipe.files, recipe.copy, recipe.script and contents(library.folder, settings))
+
+
+def keep_scripts(library: Library, source: Path, site: Path) -> None:
+    """As copies, for a script may write beside itself."""
+    for path in library.own_scripts:
+        old, new = source / path, site / OWN_SCRIPTS / path
+        new.parent.mkdir(parents=True, exist_ok=True)
+        if old.is_dir():
+            shutil.copytree(old, new, True, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        elif old.is_file():
+            shutil.copyfile(old, new)
 
 
 def move_into_place(places: Mapping[str, str], source: Path, site: Path) -> None:
@@ -35,6 +60,15 @@ def move_into_place(places: Mapping[str, str], source: Path, site: Path) -> None
         if not (site / new).exists() and (name := new.removesuffix(".py")).isidentifier():
             absent = f"raise ModuleNotFoundError({f'the source has no {old}'!r}, name={name!r})\n"
             (site / f"{name}.py").write_text(absent, encoding="utf-8")
+
+
+def add_metadata(library: Library, revision: Revision, site: Path) -> None:
+    """So that a library can ask `importlib.metadata` for its version, by any of its names."""
+    version = COMMIT_VERSION if revision.is_commit else revision.name
+    packages = (each.name for each in site.iterdir() if (each / "__init__.py").exists())
+    for name in map(canonicalize_name, {library.distribution_of(revision), *packages}):
+        if not any(Distribution.discover(name=name, path=[str(site)])):
+            write_metadata(site, name, version)
 
 
 def run_script(

@@ -83,9 +83,8 @@ class Trees:
         trees: dict[str, Tree | InstallError] = {}
         blobs: set[Blob] = set()
         head = None if library.has_releases else self.head(library)
-        lent = [
-            (each.library, each.revision) for each in library.lenders if each.revision.is_commit
-        ]
+        pinned = [*(each[:2] for each in library.lenders), *filter(None, [library.at_baseline])]
+        lent = [(owner, revision) for owner, revision in pinned if revision.is_commit]
         for owner, commit in [*lent, *((library, each) for each in (*commits, head) if each)]:
             try:
                 trees[commit.commit] = tree = self.of(owner, commit)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from importlib.resources import files
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -15,14 +16,17 @@ from kernreg.environment.cache import once
 from kernreg.environment.closure import markers_for
 from kernreg.environment.downloads import Forecast
 from kernreg.environment.host import Host, find_host
+from kernreg.environment.installation import write_metadata
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError, KernregError
 from kernreg.system import cleanup
-from kernreg.system.files import digest, write_text
+from kernreg.system.files import digest
 from kernreg.system.terminal import Progress, remark
 
 # For a host that has none. It is pinned so that a history stays on one torch.
 DEFAULT_TORCH = "torch==2.13.0"
+# What runs plain asv benchmarks, and their `mem_` kind. asv depends on both.
+_RUNNER = ("asv_runner", "pympler")
 _INSTALL = ("install", "--only-binary=:all:", "--no-compile", "--no-warn-conflicts")
 
 
@@ -65,11 +69,17 @@ class Virtualenvs:
         """That of a virtualenv with these. `alone` come without their own requirements."""
         needs, lone = sorted({*map(str, requires)}), sorted({*map(str, alone)})
 
+        runner = [Path(str(files(name))) for name in _RUNNER]
+
         def build(folder: Path) -> None:
             python = _create_virtualenv(folder, host.executable)
             site = folder / "lib" / f"python{host.python}" / "site-packages"
             # --system-site-packages would miss a torch that is itself in a virtual environment.
-            (site / "host.pth").write_text("\n".join(host.paths) + "\n")
+            (site / "host.pth").write_text("\n".join([str(folder / "asv"), *host.paths]) + "\n")
+            # These lie apart, where pip would never write through their links.
+            (folder / "asv").mkdir()
+            for package in runner:
+                (folder / "asv" / package.name).symlink_to(package)
             (site / "kernreg").symlink_to(PACKAGE)
             for names, more in ((needs, host.pins), (lone, ["--no-deps"])):
                 if wanted := ", ".join(names):
@@ -78,7 +88,7 @@ class Virtualenvs:
                         pip(*_INSTALL, *names, *more, python=python, wanted=wanted, env=env)
 
         packages = sorted(host.packages.items())
-        key = digest(host.executable, host.paths, packages, PACKAGE, needs, lone)
+        key = digest(host.executable, host.paths, packages, PACKAGE, runner, needs, lone)
         return once(self.cache / "envs" / key, build) / "bin" / "python"
 
 
@@ -89,9 +99,8 @@ def _stack_as_it_is(host: Host) -> Iterator[dict[str, str]]:
     It would otherwise refuse any triton but the one that torch pins.
     """
     with cleanup.scratch() as folder:
-        for name, version in (pin.split("==") for pin in host.pins):
-            metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-            write_text(folder / f"{name}-{version}.dist-info" / "METADATA", metadata)
+        for pin in host.pins:
+            write_metadata(folder, *pin.split("=="))
         paths = filter(None, [str(folder), os.environ.get("PYTHONPATH")])
         yield {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
 

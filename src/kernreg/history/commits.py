@@ -43,8 +43,10 @@ def parse_commits(text: str, library: str, source: object) -> list[Revision]:
     return commits
 
 
-def write_commits(path: Path, commits: Sequence[Revision]) -> None:
-    lines = ["# The tracked branch, oldest first. Each run rewrites this file.", f"format {FORMAT}"]
+def write_commits(
+    path: Path, commits: Sequence[Revision], what: str = "The tracked branch"
+) -> None:
+    lines = [f"# {what}, oldest first. Each run rewrites this file.", f"format {FORMAT}"]
     if home := next((each.home for each in reversed(commits) if each.home), ""):
         lines.append(f"home {home}")
     lines += (f"{c.commit} {c.date:%Y-%m-%dT%H:%M:%SZ} {c.subject}".rstrip() for c in commits)

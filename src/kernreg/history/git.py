@@ -61,10 +61,12 @@ def is_repository(folder: Path) -> bool:
     return (folder / ".git").exists() or (folder / "objects").is_dir()
 
 
-def first_parents(folder: Path, *names: str) -> list[tuple[str, int, str]]:
+def first_parents(folder: Path, *names: str, walk: bool = True) -> list[tuple[str, int, str]]:
     """The hash, time and subject of each commit on a line of first parents, oldest first."""
     options = ("--first-parent", "--reverse", "--timestamp", "--format=oneline", "--encoding=UTF-8")
-    listing = git(folder, "rev-list", *options, "--end-of-options", *names, "--")
+    listing = git(
+        folder, "rev-list", *options, *["--no-walk"] * (not walk), "--end-of-options", *names, "--"
+    )
     rows = (f"{line} ".split(" ", 2) for line in listing.split("\n") if line)
     return [
         (commit, int(time) if int(time) < _END_OF_DATES else 0, printable(subject).strip())

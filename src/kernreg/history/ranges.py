@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from packaging.version import Version
-
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.history import commits
 from kernreg.history.commits import read_commits
 from kernreg.history.releases import read_releases
+from kernreg.history.tags import named, read_tags, version_of
 from kernreg.model.revision import Kind, Revision
 
 DEFAULT_RANGE = "HEAD~4..HEAD"
@@ -38,8 +37,11 @@ class History:
 
     branch = "HEAD"
 
-    def __init__(self, library: str, revisions: Sequence[Revision]) -> None:
-        self.library = library
+    def __init__(
+        self, library: str, revisions: Sequence[Revision], tags: Sequence[Revision] = ()
+    ) -> None:
+        """The `tags` may be off its branch. They can then be named, but bound no range."""
+        self.library, self._tags = library, {each.tag: each for each in tags}
         self.revisions = tuple(e for e in revisions if not e.yanked)
         self.by_commit = {revision.commit: revision for revision in revisions}
         self.ranks = {revision: rank for rank, revision in enumerate(revisions)}
@@ -55,11 +57,12 @@ class History:
             raise KernregError(
                 f"No commits of {library} are stored. `kernreg run {library}` measures some."
             )
-        return cls(library, listed)
+        tags = read_tags(path.parent, library)
+        return cls(library, named(listed, tags), tags)
 
     def resolve(self, name: str) -> Revision:
         """The one named by a version, a hash or HEAD, with any `~N` or `^` after it."""
-        revision = self._walk(name)
+        revision = self._tags.get(name) or self._walk(name)
         if revision is None:
             raise KernregError(
                 f"{name} lies before {self.revisions[0]}, the first {self._kind}. Name a later one."
@@ -71,6 +74,8 @@ class History:
         chosen: set[Revision] = set()
         for start, end in terms(spec):
             last = self.resolve(end)
+            if last not in self.ranks:
+                raise KernregError(f"{end} is off the tracked branch. Give --repo.")
             # A start before the first is allowed: HEAD~10..HEAD suits a short history too.
             chosen.update(self.between(self._walk(start), last) if start else [last])
         if not chosen:
@@ -98,15 +103,17 @@ class History:
     def _base(self, name: str) -> Revision:
         if name.upper() == "HEAD":
             return self.revisions[-1]
-        version = _as_version(name)
+        version = version_of(name)
         for commit, each in self.by_commit.items():
             hashed = len(name) >= 6 and commit.startswith(name.lower())
-            if hashed or (not each.is_commit and each.version == version):
+            if hashed or (
+                version and version == (version_of(each.tag) if each.is_commit else each.version)
+            ):
                 return each
         if self._kind is Kind.COMMIT:
             raise KernregError(
-                f"The stored commits of {self.library} have no {name!r}. Name a hash on the "
-                "tracked branch, or give --repo."
+                f"The stored commits of {self.library} have no {name!r}. Name a tag, or a hash "
+                "on the tracked branch, or give --repo."
             )
         names = ["HEAD", *(each.name for each in self.revisions)]
         raise KernregError(
@@ -114,10 +121,3 @@ class History:
             f"from {names[1]} to {names[-1]}; `kernreg refresh {self.library}` adds newer ones, "
             "and --repo takes commits."
         )
-
-
-def _as_version(name: str) -> Version | None:
-    try:
-        return Version(name)
-    except ValueError:
-        return None

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from kernreg.errors import KernregError
 from kernreg.history.git import GitError, ask, first_parents, git
 from kernreg.history.mirror import Mirror
 from kernreg.history.ranges import STEPPED, empty_range, terms
+from kernreg.history.tags import in_order, named, version_of
 from kernreg.model.revision import HASH, WORKTREE, Kind, Revision
 from kernreg.system.terminal import Say
 
@@ -91,6 +93,18 @@ class Repository:
             )
         return "HEAD"
 
+    @cached_property
+    def tags(self) -> list[Revision]:
+        """The commits whose tags are versions, on any branch, in the order of those."""
+        fields = "%(refname:strip=2)%00%(objectname)%00%(*objectname)"
+        listed = git(self.folder, "for-each-ref", f"--format={fields}", "refs/tags").split("\n")
+        rows = (line.split("\0") for line in listed if line)
+        hashes = {tag: peeled or own for tag, own, peeled in rows if version_of(tag)}
+        commits = (
+            {c.name: c for c in self._untagged(*hashes.values(), walk=False)} if hashes else {}
+        )
+        return in_order(replace(commits[h], tag=tag) for tag, h in hashes.items() if h in commits)
+
     def branch_commits(self, tip: str) -> list[Revision]:
         """A commit and all its first parents, oldest first."""
         return self._commits(self._require(tip))
@@ -123,10 +137,13 @@ class Repository:
         return list(map(self.resolve, git(self.folder, "rev-parse", f"{commit.commit}^@").split()))
 
     def _commits(self, *names: str) -> list[Revision]:
+        return named(self._untagged(*names), self.tags)
+
+    def _untagged(self, *names: str, walk: bool = True) -> list[Revision]:
         name, home = self._library.name, self.home
         return [
             Revision(name, Kind.COMMIT, commit, datetime.fromtimestamp(time, UTC), subject, home)
-            for commit, time, subject in first_parents(self.folder, *names)
+            for commit, time, subject in first_parents(self.folder, *names, walk=walk)
         ]
 
     def _excluding(self, start: str) -> list[str]:

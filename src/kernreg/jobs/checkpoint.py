@@ -71,7 +71,7 @@ class Checkpoint:
 
 
 def _case(fields: Any) -> Case:
-    return Case(fields["benchmark"], tuple(fields["params"]))
+    return Case(fields["benchmark"], tuple(fields["params"]), fields.get("standalone", False))
 
 
 def _step(fields: Any) -> Step:

@@ -7,6 +7,7 @@ from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
 from kernreg.errors import KernregError
+from kernreg.history import commits, tags
 from kernreg.measure.discovery import discover
 from kernreg.model.record import Record
 from kernreg.results.peaks import add_peaks
@@ -27,21 +28,22 @@ class Merged:
 
 def merge_results(workspace: Workspace, source: Path, progress: Progress) -> dict[str, Merged]:
     """Add an exported file's results. All are checked first: a refused file changes nothing."""
-    records, branches, peaks = read_archive(source)
+    records, lists, peaks = read_archive(source)
     arrivals, environments = {}, Environments(workspace.cache, progress)
     for name in dict.fromkeys(record.revision.library for record in records):
         library, own = workspace.library(name), [r for r in records if r.revision.library == name]
         store = Store.of(library)
         catalog = store.claim(discover(library, None, environments))
         store.claim(catalog.including(case for record in own for case in record.measurements))
-        if name in branches:
-            store.branch.require_related(branches[name], source)
+        if branch := lists.get((name, commits.FILE_NAME)):
+            store.branch.require_related(branch, source)
         arrivals[name] = store, _admitted(own, library, store, source)
 
     for name, (store, _) in arrivals.items():
         store.define()
-        if commits := branches.get(name):
-            store.branch.extend(commits)
+        if branch := lists.get((name, commits.FILE_NAME)):
+            store.branch.extend(branch)
+        store.branch.add_tags(tags.untangled(lists.get((name, tags.FILE_NAME), [])))
     add_peaks(workspace.peaks, peaks)
     return {name: _add(own, store) for name, (store, own) in arrivals.items()}
 

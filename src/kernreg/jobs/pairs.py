@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from kernreg.errors import Fault, InstallError, KernregError
+from kernreg.measure.listing import list_cases
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.record import Record
@@ -24,7 +25,7 @@ class Pairs:
         sides = (session.library.overridden(end.overrides) for end in ends)
         session.torch_varies |= any(side.may_replace_torch for side in sides)
         session.announce(ends)
-        session.list_cases(ends)
+        list_cases(session, ends, patterns)
         catalog = session.catalog
         asked = catalog.select(patterns)
         catalog.require_runnable(asked)

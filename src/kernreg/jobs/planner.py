@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from typing import Generic, TypeVar
 
+from kernreg.errors import InstallError
 from kernreg.history.ranges import DEFAULT_RANGE, History
 from kernreg.history.repository import Repository
 from kernreg.jobs.sink import ResultSink
@@ -46,16 +49,17 @@ class Planner(Generic[_Sink]):
         """Measure all that is missing, on this machine."""
         session, series = self.session, self.series
         self.sink.begin(series)
-        due, total = self.plan(revisions, cases), counted(len(revisions), session.library.kind)
-        tracker.say(f"{session.library.name} on {series}: {len(due)} of {total} to measure")
-        batches = list(self._batches(due, cases))
-        tracker.expect(len(batches))
-        for batch in batches:
-            with tracker.item(_named(batch)), session.turn():
-                # Another run may have measured some while this one waited for its turn.
-                for left, alike in groupby(batch, lambda each: self.missing(each, cases)):
-                    if left:
-                        session.measure_all({each: self._keep(each) for each in alike}, left)
+        twins, total = (
+            twins_among(session, revisions),
+            counted(len(revisions), session.library.kind),
+        )
+        due = self.plan((each for each in revisions if each not in twins), cases)
+        said = f"{session.library.name} on {series}: {len(due)} of {total} to measure"
+        tracker.say(said + f", and {len(twins)} with the same files as another" * bool(twins))
+        self._measure_all(due, cases, tracker)
+        for twin, first in twins.items():
+            self._copy(first, twin, cases)
+        self._measure_all(self.plan(twins, cases), cases, tracker)
 
         unrated = session.machine.gpu and series.machine_name not in self.sink.rated
         if unrated and session.catalog.can_run_any(cases) and (peaks := session.peaks()):
@@ -67,6 +71,28 @@ class Planner(Generic[_Sink]):
         measured = self.session.measure(revision, cases, self._keep(revision))
         return Record(revision, self.series, measured)
 
+    def _measure_all(
+        self, due: Sequence[Revision], cases: Sequence[Case], tracker: Tracker
+    ) -> None:
+        if batches := list(self._batches(due, cases)):
+            tracker.expect(len(batches))
+        for batch in batches:
+            with tracker.item(_named(batch)), self.session.turn():
+                # Another run may have measured some while this one waited for its turn.
+                for left, alike in groupby(batch, lambda each: self.missing(each, cases)):
+                    if left:
+                        self.session.measure_all({each: self._keep(each) for each in alike}, left)
+
+    def _copy(self, first: Revision, twin: Revision, cases: Sequence[Case]) -> None:
+        wanted = set(self.missing(twin, cases)).difference(self.missing(first, cases))
+        copies = {
+            case: replace(each, taken_on=each.taken_on or first.commit)
+            for case, each in self.sink.done(first, self.series).measurements.items()
+            if case in wanted
+        }
+        if copies:
+            self._keep(twin)(copies)
+
     def _keep(self, revision: Revision) -> Callable[[Measurements], None]:
         return lambda measured: self.sink.add(Record(revision, self.series, measured))
 
@@ -75,6 +101,17 @@ class Planner(Generic[_Sink]):
         for left, group in groupby(due, lambda each: self.missing(each, cases)):
             alike, width = list(group), self.session.width(left)
             yield from (alike[start : start + width] for start in range(0, len(alike), width))
+
+
+def twins_among(session: Session, revisions: Iterable[Revision]) -> dict[Revision, Revision]:
+    """Each commit that builds from the same files as an earlier one, with the first of those."""
+    firsts: dict[str, Revision] = {}
+    twins = {}
+    for revision in (each for each in revisions if each.is_commit):
+        with suppress(InstallError):
+            if (first := firsts.setdefault(session.content(revision), revision)) != revision:
+                twins[revision] = first
+    return twins
 
 
 def _named(batch: Sequence[Revision]) -> str:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
-from kernreg.jobs.planner import Planner, since_last_run
+from kernreg.jobs.planner import Planner, missing, since_last_run
 from kernreg.jobs.ray.cluster import Cluster
 from kernreg.jobs.sink import StoreSink
-from kernreg.model.measurement import Case
+from kernreg.measure.listing import list_cases
+from kernreg.model.measurement import EXIT_STATUS, Case
 from kernreg.model.revision import Revision
+from kernreg.model.specs import WorkloadSpec
 from kernreg.patterns import matcher
 from kernreg.system.terminal import Tracker
 
@@ -25,7 +27,7 @@ class Run:
         self.session.catalog = self.sink.store.claim(self.session.catalog)
         self.acknowledgements = read_acknowledgements(self.session.library.acknowledged)
 
-    def since_last(self, *, here: bool) -> Sequence[Revision]:
+    def since_last(self, history: History | Repository, *, here: bool) -> Sequence[Revision]:
         """A cluster's nodes are not `here`, and only they know their timer and their stack."""
         session, store = self.session, self.sink.store
         own = session.machine.asv_fields(), session.library.build, session.library.overrides
@@ -36,7 +38,7 @@ class Run:
         )
         records = (r for r in records if not here or r.series == self._planner.series)
         cases = list(filter(matcher(self.patterns), session.catalog.cases()))
-        return since_last_run(self.history, records, cases, session.catalog)
+        return since_last_run(history, records, cases, session.catalog)
 
     def due(self, revisions: Sequence[Revision]) -> dict[Revision, list[Case]]:
         """What `measure` would take. A machine with no results is not asked for its series."""
@@ -52,7 +54,7 @@ class Run:
     ) -> list[str]:
         """Returns a sentence on each thing that could not be done."""
         session, failures = self.session, []
-        session.list_cases(revisions)
+        list_cases(session, revisions, self.patterns, self._has_run)
         cases = self._cases(listed=True)
         self.sink.prepare(session.own_catalog(), self.history)
         self.sink.store.claim(session.catalog)
@@ -69,6 +71,16 @@ class Run:
         """A file that cannot be read is left as it is, and so its revision is left out."""
         machine = machine or self.session.machine.name
         return [each for each in revisions if all(self.sink.store.all_of(each, machine))]
+
+    def _has_run(self, script: WorkloadSpec, revision: Revision) -> bool:
+        """On this machine and stack, so that its cases there are known."""
+        session, ending = self.session, [script.case(EXIT_STATUS, each) for each in script.whole]
+        own = session.machine.name, session.library.build, session.library.overrides
+        return any(
+            not missing(each, ending, session.catalog)
+            for each in self.sink.done_anywhere([revision])
+            if (each.series.machine_name, each.series.build, each.series.overrides) == own
+        )
 
     def _cases(self, *, listed: bool) -> list[Case]:
         cases = self.session.catalog.select(self.patterns, listed=listed)

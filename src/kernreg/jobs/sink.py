@@ -60,6 +60,7 @@ class StoreSink:
         self.store.define()
         if isinstance(history, Repository):
             self.store.branch.extend(self.store.branch.seen_in(history))
+            self.store.branch.add_tags(history.tags)
 
     def begin(self, series: Series) -> None:
         if series not in self.series:

@@ -11,7 +11,7 @@ from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.recipes import recipe_key
 from kernreg.model.measurement import Build, Conditions
-from kernreg.system.files import code_digest
+from kernreg.system.files import code_digest, digest
 from kernreg.system.privacy import impersonal, is_secret
 from kernreg.text import clipped
 
@@ -73,10 +73,15 @@ def conditions(
         env={name: impersonal(env[name], env) for name in sorted(recorded) if not is_secret(name)},
         cpu=machine.cpu,
         build_log=clipped(impersonal(build_log, env), _LONGEST_LOG),
-        workloads=code_digest(
-            library.suite, library.common, *(e.library.suite for e in library.lenders)
-        ),
+        workloads=code_of(library),
     )
+
+
+def code_of(library: Library) -> str:
+    """A digest of its workloads, and of its scripts in the workspace."""
+    code = code_digest(library.suite, library.common, *(e.library.suite for e in library.lenders))
+    scripts = [each.read_bytes() for each in library.script_files]
+    return digest(code, scripts) if scripts else code
 
 
 def portable(reason: str, env: Mapping[str, str] | None = None) -> str:

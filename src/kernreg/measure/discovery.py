@@ -37,13 +37,13 @@ def discover(
     suite, installation = suite_of(library), Installation(Path(sys.executable))
     specs, problems = describe(suite, gpu, installation)
     if any(problem.missing_module for problem in problems.values()):
-        with suppress(InstallError) if specs else nullcontext():
+        with suppress(InstallError) if specs or library.scripts else nullcontext():
             installation = environments.install_newest(library)
             specs, problems = describe(suite, gpu, installation)
     if twice and specs:
         specs, problems = describe(suite, gpu, installation, (specs, problems))
-    catalog = catalog_of(library, specs, problems)
-    if catalog.broken and not specs:
+    catalog = catalog_of(library, specs, problems, gpu)
+    if catalog.broken and not catalog.workloads:
         raise KernregError("\n".join(catalog.doubts))
     known = {name for spec in specs for name in spec.param_names}
     if not problems and (name := min(suite.params.keys() - known, default="")):
@@ -58,11 +58,23 @@ def discover(
 
 
 def catalog_of(
-    library: Library, specs: Iterable[WorkloadSpec], problems: Mapping[str, Problem]
+    library: Library,
+    specs: Iterable[WorkloadSpec],
+    problems: Mapping[str, Problem],
+    gpu: Gpu | None = None,
 ) -> Catalog:
+    """With the library's scripts."""
     said = {m: f"Fix the workloads of {library.name}: {p.reason}" for m, p in problems.items()}
     asked = {name: list(map(name_of, values)) for name, values in library.shaping.params.items()}
     workloads = {spec.name: spec for spec in specs}
+    inapplicable = "its shapes come from no model" if library.shaping.model else ""
+    for script in library.scripts:
+        if any(f"{name}.".startswith(f"{script.name}.") for name in workloads):
+            raise KernregError(
+                f"Fix {library.settings}: a module of workloads has the name {script.name} too. "
+                f"Give the script {script.path} another `name`."
+            )
+        workloads[script.name] = script.spec(on_gpu=bool(gpu), inapplicable=inapplicable)
     return Catalog(library.name, workloads, said, bool(library.shaping), asked)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,11 @@ from kernreg.measure import process
 from kernreg.measure.conditions import worker_env
 from kernreg.measure.pool import WorkerSlot
 from kernreg.measure.shape import Shape
+from kernreg.measure.worker import Worker
+from kernreg.model.scripts import Script
 from kernreg.model.specs import WorkloadSpec
-from kernreg.worker.messages import Load, Start, Suite
+from kernreg.system.files import digest
+from kernreg.worker.messages import BaselineOutputs, Load, Start, Suite
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,32 @@ class InstalledSuite:
     env: Mapping[str, str] = field(default_factory=dict)
     packages: tuple[str, ...] = ()
     """Those whose versions are recorded."""
+    scripts: Mapping[str, tuple[Script, Path | None]] = field(default_factory=dict)
+    """By name, each with its file, if this version has that."""
 
     def shapes_of(self, spec: WorkloadSpec) -> Any:
         """As this version lists them, or a Problem."""
-        with closing(process.launch(self.installation, worker_env(self.env, self.jit))) as worker:
+        with self.worker() as worker:
             return worker.ask(Load(self.suite, spec.name), spec.timeout)
+
+    def worker(self) -> "closing[Worker]":
+        return closing(process.launch(self.installation, worker_env(self.env, self.jit)))
+
+    def against(self, baseline: BaselineOutputs) -> "InstalledSuite":
+        return replace(self, suite=replace(self.suite, baseline=baseline))
+
+    def outputs_of(self, workload: str) -> BaselineOutputs:
+        """Another script may well compute something else, so each has outputs of its own."""
+        outputs, (script, file) = self.suite.baseline, self.scripts.get(workload, (None, None))
+        assert outputs
+        if not (script and file):
+            return outputs
+        return replace(outputs, folder=outputs.folder / digest(file.read_bytes(), script.args))
+
+    def working_in(self, folder: Path) -> "InstalledSuite":
+        """For a plain asv benchmark or a script."""
+        folder.mkdir(exist_ok=True)
+        return replace(self, suite=replace(self.suite, workdir=folder))
 
     def slot(self, shapes: Sequence[Shape], jit: Path | None = None) -> WorkerSlot:
         """With a `jit` cache of its own it is for a first call, which nothing may watch."""

@@ -16,7 +16,7 @@ from kernreg.errors import Fault
 from kernreg.measure.worker import Worker
 from kernreg.system import cleanup
 from kernreg.worker.faults import Frame, Scene, machine_failure
-from kernreg.worker.messages import WHERE_ARE_YOU, Prepare, Probe, Problem, Request, Take
+from kernreg.worker.messages import WHERE_ARE_YOU, Prepare, Probe, Problem, Request, RunScript, Take
 
 # A process that the call has forked keeps the socket open, so the worker itself is watched too.
 _WATCH_SECONDS = 0.2
@@ -102,7 +102,7 @@ class WorkerProcess(Worker):
         scene = Scene.of(stack, folders)
         fault = scene.fault
         # A kernel that hangs or faults takes down whichever line next waits for it.
-        if fault is Fault.MACHINE and isinstance(request, Take | Prepare | Probe):
+        if fault is Fault.MACHINE and isinstance(request, Take | Prepare | Probe | RunScript):
             fault = Fault.LIBRARY
         return replace(scene.failure(cause, fault), fatal=True)
 

@@ -20,7 +20,9 @@ from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.trees import Trees
 from kernreg.environment.turns import turn
 from kernreg.errors import FREE_SOME_ROOM, InstallError, KernregError
-from kernreg.measure.conditions import conditions
+from kernreg.measure.baseline import Baseline
+from kernreg.measure.batches import Side, sample_all
+from kernreg.measure.conditions import code_of, conditions
 from kernreg.measure.discovery import discover, suite_of
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
@@ -32,10 +34,13 @@ from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import HOSTS, STACK, Case, Measurements, Outcome, Timer
 from kernreg.model.peaks import Peaks
 from kernreg.model.revision import Revision
+from kernreg.model.scripts import Script
 from kernreg.model.series import Series
 from kernreg.model.shaping import Shaping
+from kernreg.model.specs import Style
+from kernreg.system.files import digest
 from kernreg.system.terminal import Progress
-from kernreg.worker.messages import Problem
+from kernreg.worker.messages import BaselineOutputs, Problem
 
 # In bytes. With less, a failure may be the disk's.
 _LEAST_ROOM = 1 << 20
@@ -61,6 +66,7 @@ class Session:
         """The folders of the cache that workers run from, each with when it was built."""
         self._on_one_core: dict[str, bool] = {}
         self._wrong_as_compiled: dict[Revision, Wrong] = {}
+        self._baseline = Baseline()
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -96,25 +102,6 @@ class Session:
         if obstacle:
             self.progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
         return timer
-
-    def list_cases(self, revisions: Sequence[Revision]) -> None:
-        """Add to the catalog those that these list, of the workloads that go by version."""
-        for spec in (spec for spec in self.catalog.by_version if not spec.obstacle):
-            reason = "none of the versions has any"
-            for revision in revisions:
-                self.progress(f"listing the cases of {spec.name} in {revision}")
-                try:
-                    answer = self.installed(revision).shapes_of(spec)
-                except InstallError as error:
-                    answer = Problem(Outcome.FAILED, str(error))
-                if isinstance(answer, Problem):  # which comes again with any case that it gets
-                    reason = answer.reason
-                else:
-                    cases = (Case(f"{spec.name}.{spec.metrics[0].name}", each) for each in answer)
-                    self.catalog = self.catalog.including(cases)
-            if not self.catalog.workloads[spec.name].shapes:
-                said = {spec.name: f"{spec.name} lists no case: {reason}"}
-                self.catalog = replace(self.catalog, broken={**self.catalog.broken, **said})
 
     def expect(self, revisions: Iterable[Revision]) -> None:
         """Say which releases will be measured, so that several can be prepared at once."""
@@ -162,7 +149,7 @@ class Session:
             if measured := self._results([shape], versions):
                 keep_of[shape](measured)
 
-        sampler = replace(self._sampler, quick=self.quick or quick, on_finish=finished)
+        sampler = replace(self.sampler, quick=self.quick or quick, on_finish=finished)
         sides: dict[Revision, tuple[InstalledSuite, list[Shape]]] = {}
         versions: dict[Revision, Versions] = {}
         logs: dict[Revision, str] = {}
@@ -178,7 +165,8 @@ class Session:
                         _give_up(own, error)
                     give_up_each(own, self._wrong_as_compiled.pop(revision, {}))
                 if sides:
-                    versions.update(zip(sides, sampler.sample(list(sides.values())), strict=True))
+                    taken = self._sample(sampler, list(sides.values()))
+                    versions.update(zip(sides, taken, strict=True))
         measured = {
             r: self._results(shapes[r], versions.get(r, {}), logs.get(r, "")) for r in keeps
         }
@@ -188,20 +176,20 @@ class Session:
 
     def interleave(self, sides: Sequence[Revision], cases: Sequence[Case]) -> list[Measurements]:
         """Measure the releases side by side, in new processes. Raises if one does not install."""
-        sampler = self._sampler
+        sampler = self.sampler
         groups = [Shape.group(cases, self.catalog) for _ in sides]
         with self.turn(), self._watching_the_cache():
             work = list(zip(map(self.installed, sides), map(still_open, groups), strict=True))
-            return list(map(self._results, groups, sampler.sample(work)))
+            return list(map(self._results, groups, self._sample(sampler, work)))
 
     def peaks(self) -> Peaks:
         self.progress("measuring the GPU's peaks")
         with self.turn():
             return measure_peaks(self.machine, self._environments, self.timer)
 
-    def installed(self, revision: Revision) -> InstalledSuite:
-        """The revision, installed."""
-        library, environments = self.library, self._environments
+    def installed(self, revision: Revision, library: Library | None = None) -> InstalledSuite:
+        """The revision, installed. A baseline may be of the library's other history."""
+        library, environments = library or self.library, self._environments
         references = environments.scratch(f"{library.name}-{self.machine.name}")
         installation = environments.install(library, revision)
         assert installation.site
@@ -218,6 +206,7 @@ class Session:
             environments.jit_cache(installation),
             library.env,
             self._packages(revision, installation),
+            {each.name: (each, _file_of(each, library, installation)) for each in library.scripts},
         )
 
     def versions(self, revision: Revision, more: Iterable[str] = ()) -> dict[str, str]:
@@ -233,6 +222,25 @@ class Session:
         """Equal for two that would be built from the same files. Raises InstallError."""
         return self._environments.builder.content(self.library, revision)
 
+    def _sample(self, sampler: Sampler, sides: Sequence[Side]) -> list[Versions]:
+        """Where the library has a baseline, what has no reference is checked against that."""
+        pinned, shapes = self.library.at_baseline, Baseline.concerns(sides[0][1])
+        if not (pinned and shapes and self.library.baseline):
+            return sample_all(sampler, sides)
+        library, revision = pinned
+        try:
+            installed = self.installed(revision, library)
+        except InstallError as error:
+            raise KernregError(
+                f"{error}\nOutputs are checked against it. Mend that, or change [baseline] in "
+                f"{library.settings}."
+            ) from None
+        key = digest(installed.installation.path, code_of(library), library.env)
+        folder = self._environments.scratch(f"{library.name}-{self.machine.name}") / key
+        outputs = BaselineOutputs(folder, revision.label, self.library.baseline.tolerance)
+        self._baseline.keep(installed.against(outputs), shapes, sampler)
+        return sample_all(sampler, [(each.against(outputs), own) for each, own in sides])
+
     def _packages(self, revision: Revision, installation: Installation) -> tuple[str, ...]:
         library = self.library
         needs = (need.name for need in (*library.requirements(revision), *library.requires_alone))
@@ -241,7 +249,7 @@ class Session:
         return (*needs, *given, *sorted(brought))
 
     @property
-    def _sampler(self) -> Sampler:
+    def sampler(self) -> Sampler:
         return Sampler(self.timer, self._guard, self.progress, on_one_core=self._on_one_core)
 
     def _results(self, shapes: Iterable[Shape], versions: Versions, log: str = "") -> Measurements:
@@ -292,8 +300,15 @@ class Session:
             return
         if installed := self._environments.install_all(self.library, batch):
             self.progress(f"compiling {', '.join(each.label for each in installed)}")
+            shapes = [shape for shape in shapes if shape.spec.style is Style.WORKLOAD]
             wrong = sampler.compile([self.installed(each) for each in installed], shapes)
             self._wrong_as_compiled.update(zip(installed, wrong, strict=True))
+
+
+def _file_of(script: Script, library: Library, installation: Installation) -> Path | None:
+    if script.in_workspace:
+        return (library.folder / script.path).resolve()
+    return installation.script(script.path)
 
 
 def _give_up(shapes: Iterable[Shape], error: InstallError) -> None:

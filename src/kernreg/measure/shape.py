@@ -12,6 +12,7 @@ from kernreg.model.catalog import Catalog
 from kernreg.model.kernels import agreed
 from kernreg.model.measurement import (
     Case,
+    Checked,
     Conditions,
     Digests,
     Disturbance,
@@ -40,6 +41,7 @@ class Shape:
     _facts: Mapping[str, float] = field(default_factory=dict)
     _digests: set[Digests | None] = field(default_factory=set)
     """Of each process that has checked it."""
+    _checked: set[Checked] = field(default_factory=set)
     _finished: dict[str, datetime] = field(default_factory=dict)
 
     @classmethod
@@ -65,6 +67,7 @@ class Shape:
     def add(self, sample: Sample, disturbances: Set[Disturbance], checked: bool = False) -> None:
         if checked:
             self._digests.add(sample.digests)
+            self._checked.add(sample.checked)
         for metric, value in sample.values.items():
             self._samples[metric].append(value)
             if metric not in _TIMELESS:
@@ -72,7 +75,8 @@ class Shape:
         self.renews |= sample.renewed
         self._taken.append(sample)
         self._facts = sample.facts or self._facts
-        self._problems = {**sample.problems, **self._problems}
+        for metric, problem in sample.problems.items():
+            self.give_up([metric], problem)
 
     def give_up(self, metrics: Iterable[str], problem: Problem) -> None:
         """These metrics get no value, even if earlier processes gave samples."""
@@ -93,7 +97,7 @@ class Shape:
         measurements = {}
         for metric in filter(self._finished.__contains__, self.metrics):
             problem = self._problems.get(metric)
-            case = Case(f"{self.spec.name}.{metric}", self.params)
+            case = self.spec.case(metric, self.params)
             taken = [] if problem else [each for each in self._taken if metric in each.values]
             traced = metric == Metric.GPU_TIME and not problem
             clocked = taken if case.is_wall_time or metric == Metric.HOST_TIME else []
@@ -118,8 +122,17 @@ class Shape:
                 controls=controls if all(controls) else (),
                 counts=_typical_counts(clocked),
                 digests=None if problem or len(self._digests) != 1 else next(iter(self._digests)),
+                checked=self._check(problem),
             )
         return measurements
+
+    def _check(self, problem: Problem | None) -> Checked:
+        if self.spec.has_reference:
+            return Checked.REFERENCE
+        vouched = (
+            problem.outcome is Outcome.WRONG if problem else self._checked == {Checked.BASELINE}
+        )
+        return Checked.BASELINE if vouched else Checked.NO
 
     def __str__(self) -> str:
         return str(Case(self.spec.name, self.params))

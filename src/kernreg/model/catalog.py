@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kernreg.errors import KernregError
-from kernreg.model.measurement import Case, Metric
-from kernreg.model.specs import Workloads, WorkloadSpec
+from kernreg.model.measurement import EXIT_STATUS, Case, Metric
+from kernreg.model.specs import DEVICE_METRICS, Style, Workloads, WorkloadSpec
 from kernreg.patterns import matcher
 
 _DEVICE_METRICS = (Metric.GPU_TIME, Metric.HOST_TIME, Metric.PEAK_MEMORY)
@@ -28,7 +28,7 @@ class Catalog:
         for spec in self.workloads.values():
             for metric in spec.metrics:
                 for shape in spec.shapes_of(metric.name):
-                    yield Case(f"{spec.name}.{metric.name}", shape)
+                    yield spec.case(metric.name, shape)
 
     @property
     def by_version(self) -> list[WorkloadSpec]:
@@ -47,16 +47,23 @@ class Catalog:
         raise KernregError(" ".join([said, *unlisted, *self.left_out, *self.doubts]))
 
     def including(self, cases: Iterable[Case]) -> "Catalog":
-        """With the shapes of these cases too, for each workload that goes by version."""
+        """With what only a run shows: the shapes of each version, and the metrics of a GPU."""
         shapes = {spec.name: dict.fromkeys(spec.shapes) for spec in self.by_version}
-        for case in cases if shapes else ():
-            spec = self.workloads.get(case.workload)
-            if spec and spec.per_version and len(case.params) == len(spec.param_names):
+        workloads = dict(self.workloads)
+        for case in cases:
+            if not (spec := workloads.get(case.workload)):
+                continue
+            if case.metric in _DEVICE_METRICS and spec.style is not Style.WORKLOAD:
+                metrics = tuple(dict.fromkeys((*spec.metrics, *DEVICE_METRICS)))
+                workloads[spec.name] = replace(spec, metrics=metrics)
+            fits = len(case.params) == len(spec.param_names) and case.metric != EXIT_STATUS
+            if spec.per_version and fits:
+                asked = {} if spec.style is Style.SCRIPT else self.asked
                 named = zip(spec.param_names, case.params, strict=True)
-                axes = (self.asked.get(name, [value]) for name, value in named)
+                axes = (asked.get(name, [value]) for name, value in named)
                 shapes[spec.name] |= dict.fromkeys(itertools.product(*axes))
-        grown = {n: replace(self.workloads[n], shapes=tuple(own)) for n, own in shapes.items()}
-        return replace(self, workloads={**self.workloads, **grown})
+        grown = {name: replace(workloads[name], shapes=tuple(own)) for name, own in shapes.items()}
+        return replace(self, workloads=workloads | grown)
 
     @property
     def doubts(self) -> list[str]:
@@ -76,7 +83,7 @@ class Catalog:
 
     def hides(self, workload: str) -> bool:
         """Whether such a workload may be in a module that does not import."""
-        return workload.rpartition(".")[0] in self.broken
+        return any(not module or workload.startswith(f"{module}.") for module in self.broken)
 
     def obstacle(self, case: Case) -> str | None:
         """Why this machine cannot measure the case, whatever the release."""

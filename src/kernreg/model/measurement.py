@@ -29,6 +29,25 @@ class Metric(StrEnum):
     ERROR = "track_error"
 
 
+def own_metric(name: str) -> str:
+    """The name of a user's metric, which must not pass for one that kernreg takes itself."""
+    return f"{name}_" if name in _RESERVED else name
+
+
+# The metric under which a script's refusal or crash is stored, even if it has timed nothing.
+EXIT_STATUS = "track_exit_status"
+_RESERVED = frozenset((*Metric, EXIT_STATUS))
+
+
+class Checked(StrEnum):
+    """What an output was held against."""
+
+    REFERENCE = "reference"
+    BASELINE = "baseline"
+    """The output of a pinned version, on equal inputs."""
+    NO = "no"
+
+
 class Outcome(StrEnum):
     OK = "ok"
     SKIPPED = "skipped"
@@ -97,18 +116,21 @@ class Case:
 
     benchmark: str
     params: Params = ()
+    standalone: bool = False
+    """The benchmark is a workload by itself, as in plain asv, and not one metric of its class."""
 
     @property
     def workload(self) -> str:
-        return self.benchmark.rpartition(".")[0]
+        return self.benchmark if self.standalone else self.benchmark.rpartition(".")[0]
 
     @property
     def metric(self) -> str:
-        return self.benchmark.rpartition(".")[2]
+        name = self.benchmark.rpartition(".")[2]
+        return own_metric(name) if self.standalone else name
 
     @property
     def is_wall_time(self) -> bool:
-        return self.metric.startswith("time_")
+        return self.metric.startswith(("time_", "timeraw_", "Time"))
 
     @property
     def is_call_time(self) -> bool:
@@ -132,6 +154,11 @@ class LaunchConfig(NamedTuple):
     """Bytes for each block, static and dynamic."""
     grid: tuple[int, ...]
     block: tuple[int, ...]
+
+
+class Launch(NamedTuple):
+    symbol: str
+    config: LaunchConfig
 
 
 @dataclass(frozen=True)
@@ -220,10 +247,18 @@ class Measurement:
     counts: Mapping[str, int] = field(default_factory=dict)
     """Of host and wall time, by Count."""
     digests: Digests | None = None
+    checked: Checked = Checked.REFERENCE
+    taken_on: str = ""
+    """The hash of another commit with the same files, if this is a copy of its result."""
 
     @property
     def value(self) -> float:
         return median(self.samples)
+
+    @property
+    def vouched_by(self) -> Checked:
+        """A case that was skipped or failed has had no check."""
+        return self.checked if self.outcome in (Outcome.OK, Outcome.WRONG) else Checked.NO
 
 
 Measurements = Mapping[Case, Measurement]

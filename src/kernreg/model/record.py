@@ -64,8 +64,8 @@ class Record:
     ) -> "Record":
         """Only a later result of the same version, on the same stack, does away with one."""
 
-        def form(case: Case, each: Measurement) -> tuple[str, int]:
-            return each.version, len(case.params)
+        def form(case: Case, each: Measurement) -> tuple[str, int, bool]:
+            return each.version, len(case.params), case.standalone
 
         def is_present(result: Result) -> bool:
             return (spec := workloads.get(result[0].workload)) is not None and spec.made(*result)

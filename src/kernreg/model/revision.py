@@ -37,6 +37,8 @@ class Revision:
     """Withdrawn since it was listed. Ranges leave it out, but its results keep their name."""
     overrides: Overrides = NO_OVERRIDES
     """Of one side of a comparison, on top of its library's. No such revision is stored."""
+    tag: str = field(default="", compare=False)
+    """Of a commit, if one that is a version names it."""
 
     @property
     def is_commit(self) -> bool:
@@ -55,7 +57,7 @@ class Revision:
 
     @property
     def short_name(self) -> str:
-        return self.name[:8] if self.is_commit else self.name
+        return self.tag or (self.name[:8] if self.is_commit else self.name)
 
     @property
     def label(self) -> str:

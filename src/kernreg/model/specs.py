@@ -5,9 +5,10 @@ import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
-from kernreg.model.measurement import Budget, Case, Measurement, Metric, Params
+from kernreg.model.measurement import EXIT_STATUS, Budget, Case, Measurement, Metric, Params
 
 _RATE = re.compile(r"(/|\bper )\s*([nuµm]?s|sec|second)$|^[kmgtp]?(flops|[ft]ps|qps|hz)$", re.I)
 
@@ -19,9 +20,26 @@ class MetricSpec:
     source: str
     higher_is_better: bool | None = None
     """As declared."""
+    type: str = ""
+    """asv's word for its kind, unless that is the start of its name."""
 
 
-@dataclass(frozen=True)
+# What a plain asv benchmark or a script gains on a GPU.
+DEVICE_METRICS = (
+    MetricSpec(Metric.GPU_TIME, "seconds", "# Time that the device is busy with one call."),
+    MetricSpec(Metric.HOST_TIME, "seconds", "# Time that the caller spends launching one call."),
+)
+
+
+class Style(Enum):
+    """How a workload is written."""
+
+    WORKLOAD = auto()
+    ASV = auto()
+    SCRIPT = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkloadSpec:
     name: str
     title: str
@@ -29,19 +47,19 @@ class WorkloadSpec:
     version: str
     on_gpu: bool
     processes: int
-    first_calls: int
-    compile_ahead: bool
+    first_calls: int = 0
+    compile_ahead: bool = False
     timeout: float
     param_names: tuple[str, ...]
-    shapes: tuple[Params, ...]
-    per_version: bool
+    shapes: tuple[Params, ...] = ()
+    per_version: bool = False
     """Each version of the library lists its own shapes. `shapes` has those known so far."""
     metrics: tuple[MetricSpec, ...]
-    budgets: tuple[Budget, ...]
+    budgets: tuple[Budget, ...] = ()
     """Each names its metric, and has the `repr` of each value in `where`."""
-    baseline: str
-    traffic: str
-    obstacle: str | None
+    baseline: str = ""
+    traffic: str = ""
+    obstacle: str | None = None
     """Why it cannot run on this machine."""
     former_names: tuple[str, ...] = ()
     inapplicable: str = ""
@@ -50,8 +68,35 @@ class WorkloadSpec:
     arithmetic: str = ""
     models: tuple[tuple[str, tuple[Params, ...]], ...] = ()
     """Each model that some of its shapes come from, with those shapes."""
+    style: Style = Style.WORKLOAD
+    standalone: bool = False
+    """Its first metric has its own name, as a method of a plain asv class does."""
+    has_reference: bool = True
+    times_a_call: bool = True
+    """In the worker's own process, where its output can be checked and its launches seen."""
+    setup_cache: tuple[str, float] | None = None
+    """asv's key for that function, and its timeout."""
+
+    def case(self, metric: str, shape: Params) -> Case:
+        if self.standalone and metric == self.metrics[0].name:
+            return Case(self.name, shape, standalone=True)
+        return Case(f"{self.name}.{metric}", shape)
+
+    @property
+    def wall_metric(self) -> str:
+        """Empty if it has none."""
+        name = self.metrics[0].name
+        return name if Case(name).is_wall_time else ""
+
+    @property
+    def whole(self) -> tuple[Params, ...]:
+        """Of a script, the one shape that stands for all of it."""
+        applies = self.style is Style.SCRIPT and not self.inapplicable
+        return (("all",) * len(self.param_names),) * applies
 
     def shapes_of(self, metric: str) -> tuple[Params, ...]:
+        if metric == EXIT_STATUS and self.style is Style.SCRIPT:
+            return self.whole
         return self.shapes[:1] if metric == Metric.FIRST_CALL else self.shapes
 
     def has(self, shape: Params) -> bool:
@@ -59,7 +104,7 @@ class WorkloadSpec:
 
     @cached_property
     def _listed(self) -> frozenset[Params]:
-        return frozenset(self.shapes)
+        return frozenset(self.shapes + self.whole)
 
     def made(self, case: Case, measurement: Measurement) -> bool:
         """Whether a stored result is of this version of the workload, whatever its shape."""
@@ -82,6 +127,7 @@ class Definition:
     listed: tuple[Params, ...] | None = None
     """Its shapes, unless it has every combination of those values."""
     declared_higher: bool | None = None
+    standalone: bool = False
 
     @property
     def higher_is_better(self) -> bool:
@@ -115,7 +161,7 @@ def present_name(case: Case, workloads: Workloads) -> Case:
     for spec in workloads.values():
         if spec.former_names and case.workload in spec.former_names:
             metric = spec.metrics[0].name if case.is_wall_time else case.metric
-            return Case(f"{spec.name}.{metric}", case.params)
+            return spec.case(metric, case.params)
     return case
 
 

@@ -1,5 +1,6 @@
 """A series of results case by case, small enough to hold for thousands of commits."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,6 +14,7 @@ from kernreg.model.control import Control, control_of
 from kernreg.model.kernels import code_of
 from kernreg.model.measurement import (
     Case,
+    Checked,
     Digests,
     Disturbance,
     Measurement,
@@ -49,6 +51,8 @@ class Point(NamedTuple):
     code: str = ""
     """Of device time: a digest of all that is launched, if that is known."""
     digests: Digests | None = None
+    checked: Checked = Checked.NO
+    taken_on: str = ""
     machine: tuple[tuple[str, str], ...] = ()
     """Of plain asv, whose series go on when a field of their machine changes."""
 
@@ -57,7 +61,7 @@ class Point(NamedTuple):
         each = among[case]
         measured = (each.outcome, each.samples, each.disturbances, 0.0, each.reason, each.fault)
         recorded = (control_of(case, among), code_of(each.kernels), each.digests)
-        return cls(revision, *measured, details, *recorded)
+        return cls(revision, *measured, details, *recorded, each.vouched_by, each.taken_on)
 
     @property
     def value(self) -> float:
@@ -101,6 +105,8 @@ class Timeline:
     """Of plain asv: the share under which its config wants no regression reported."""
     waived: Mapping[Case, frozenset[Revision]] = field(default_factory=dict)
     """Of plain asv: the revisions whose regressions its config does not count."""
+    of_tags: bool = False
+    """It holds a repository's tagged versions, and not its tracked branch."""
 
     @cached_property
     def revisions(self) -> list[Revision]:
@@ -144,6 +150,14 @@ class Timeline:
 
 
 Tracks = dict[Case, list[Point]]
+
+
+def distinct(track: Iterable[Point]) -> list[Point]:
+    """Of neighbours that share one run, the first, for the others add no evidence."""
+    runs = itertools.groupby(
+        track, lambda point: (point.taken_on or point.revision.name, point.samples)
+    )
+    return [next(own) for _, own in runs]
 
 
 def code_changes(track: Iterable[Point]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
-from kernreg.model.measurement import Case, Count, Metric
+from kernreg.model.measurement import Case, Checked, Count, Metric
 from kernreg.model.timeline import Timeline
 from kernreg.report import blame, kernels
 from kernreg.report.units import direction, duration, factor, quantity
@@ -69,6 +69,8 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
         lines.append("The bits of its output changed too, on equal inputs.")
     elif "torch" in (timeline.project, *cause.conditions) and other_reference(change):
         lines.append("Its reference changed with torch, so its inputs may have.")
+    if change.shift and change.now.checked is Checked.NO and not timeline.plain:
+        lines.append("Its output is unchecked.")
     lines += blame.in_words(change.blame) if change.blame else ()
     tried = [part.difference.distribution for part in change.blame.parts] if change.blame else []
     if pairs := [
@@ -108,7 +110,7 @@ def in_words(timeline: Timeline, case: Case, shift: Shift) -> str:
     """Such as "7.0% slower". Any metric but a call's time is named."""
     words = [amount(max(ratio, 1 / ratio))] if (ratio := shift.ratio) else []
     words.append(direction(timeline.definitions[case.benchmark].unit, rose=shift.rose))
-    if not (timeline.plain or case.is_call_time):
+    if not (timeline.plain or case.is_call_time or case.standalone):
         words.append(f"({metric_name(timeline, case)})")
     return " ".join(words)
 
@@ -116,6 +118,8 @@ def in_words(timeline: Timeline, case: Case, shift: Shift) -> str:
 def metric_name(timeline: Timeline, case: Case) -> str:
     if case.is_wall_time:
         return "time" if timeline.plain else "wall time"
+    if case.standalone:
+        return "value"
     return printable(_METRICS.get(case.metric, case.metric.removeprefix("track_")))
 
 

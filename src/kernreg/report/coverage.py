@@ -7,10 +7,10 @@ from pathlib import Path
 
 from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import Case, Outcome
+from kernreg.model.measurement import EXIT_STATUS, Case, Checked, Outcome
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
-from kernreg.model.timeline import Timeline
+from kernreg.model.timeline import Point, Timeline
 from kernreg.text import counted, some
 from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.compare import require_sound
@@ -21,10 +21,31 @@ _MOST_NAMES, _MOST_SHAPES = 6, 3
 
 def covered(timeline: Timeline, cases: Iterable[Case], title: Callable[[str], str] = str) -> str:
     """Such as "48 shapes of CUDA AWQ, Triton AWQ". Empty if all are retired."""
-    shapes = {(timeline.subject_of(c), c.params): None for c in cases if not timeline.retires(c)}
+    shapes = {(timeline.subject_of(c), c.params): None for c in cases if _counts(timeline, c)}
     names = dict.fromkeys(name for name, _ in shapes)
     titles = some(map(title, names), _MOST_NAMES)
     return titles and f"{counted(len(shapes), 'shape')} of {titles}"
+
+
+def unchecked(
+    timeline: Timeline, points: Iterable[tuple[Case, Point]], title: Callable[[str], str] = str
+) -> str:
+    """A sentence on those of the values whose outputs nothing vouches for. Empty if none."""
+    valued = [(case, point) for case, point in points if point.samples and _counts(timeline, case)]
+    cases = [case for case, point in valued if point.checked is Checked.NO]
+    if cases and len(cases) == len(valued):
+        return "Every output is unchecked."
+    return f"Outputs are unchecked in {covered(timeline, cases, title)}." if cases else ""
+
+
+def newest_values(timeline: Timeline) -> Iterator[tuple[Case, Point]]:
+    for case, track in timeline.tracks.items():
+        yield from [(case, point) for point in track if point.samples][-1:]
+
+
+def _counts(timeline: Timeline, case: Case) -> bool:
+    """A script's exit status is no measurement."""
+    return not timeline.retires(case) and (timeline.plain or case.metric != EXIT_STATUS)
 
 
 def with_values(timeline: Timeline) -> list[Case]:
@@ -97,7 +118,7 @@ def unmeasured(timeline: Timeline, cases: Iterable[Case], wanted: Callable[[Case
     begun = {shape.benchmark for shape in have}
     lacking: dict[str, dict[Case, None]] = defaultdict(dict)
     for benchmark, definition in timeline.definitions.items():
-        workload = Case(benchmark).workload
+        workload = Case(benchmark, (), definition.standalone).workload
         for params in definition.shapes:
             if (shape := Case(workload, params)) not in have and wanted(Case(benchmark, params)):
                 lacking[workload][shape] = None

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kernreg.model.control import waits_for_device
-from kernreg.model.measurement import Case, Measurement, Metric, Outcome, Params
+from kernreg.model.measurement import (
+    EXIT_STATUS,
+    Case,
+    Checked,
+    Measurement,
+    Metric,
+    Outcome,
+    Params,
+)
 from kernreg.model.peaks import Peak, Peaks
 from kernreg.model.record import Record
 from kernreg.model.series import Stack
@@ -33,7 +41,8 @@ class Results:
         """The measurements by metric, of each shape that has any which was not skipped."""
         shapes: dict[Params, dict[str, Measurement]] = {}
         for case, each in self.record.measurements.items():
-            if self.spec.made(case, each) and each.outcome is not Outcome.SKIPPED:
+            idle = each.outcome is Outcome.SKIPPED or (case.metric == EXIT_STATUS and each.samples)
+            if self.spec.made(case, each) and not idle:
                 shapes.setdefault(case.params, {})[case.metric] = each
         return shapes
 
@@ -48,7 +57,7 @@ class Results:
     @property
     def times(self) -> dict[str, str]:
         """The metrics of a call's time, by what a heading calls them."""
-        return {"device": Metric.GPU_TIME, "wall": self.spec.metrics[0].name}
+        return {"device": Metric.GPU_TIME, "wall": self.spec.wall_metric}
 
     def facts(self, shape: Params) -> Row:
         """Nothing if it has only those that rates come from."""
@@ -64,7 +73,7 @@ class Results:
         """Each result that a budget holds for, with its limit."""
         for shape, metrics in self.shapes.items():
             for metric, each in metrics.items():
-                case = Case(f"{self.spec.name}.{metric}", shape)
+                case = self.spec.case(metric, shape)
                 if limit := limit_of(case, self.spec, self.record.series):
                     yield case, each, limit
 
@@ -124,7 +133,7 @@ def outputs(kin: Sequence[Results]) -> Table:
 
 
 def against(results: Results, baseline: Results) -> Table:
-    """Both were checked against one reference, so where both have times they agree."""
+    """Where both have passed their references, they agree."""
     labels, fixed = labels_of(results.spec, filter(baseline.shapes.__contains__, results.shapes))
     sides = (results, baseline)
     rivals = results.record.revision.library != baseline.record.revision.library
@@ -189,18 +198,29 @@ def _own_cells(results: Results, shape: Params) -> Row:
         row["error"] = Cell.of(error, "")
         if error.samples:
             row["error"] = Cell(f"{error.value:.2g}" if error.value else "exact", {"": error.value})
-    for metric in spec.metrics[1:]:
-        if metric.name not in list(Metric) and (own := measured.get(metric.name)):
-            row[metric.name.removeprefix("track_").replace("_", " ")] = Cell.of(own, metric.unit)
+    for metric in spec.metrics:
+        if metric.name not in (*Metric, spec.wall_metric) and (own := measured.get(metric.name)):
+            heading = metric.name.removeprefix("track_").replace("_", " ").strip()
+            row[f"{heading} value" if heading in spec.param_names else heading] = Cell.of(
+                own, metric.unit
+            )
+    if remark := check_of(measured):
+        row["output"] = Cell(remark)
     if bound := _bound(measured):
         row["bound by"] = Cell(bound)
     if not spec.has(shape):
         row["state"] = Cell("retired")
     for metric in spec.metrics:
-        limit = limit_of(Case(f"{spec.name}.{metric.name}", shape), spec, results.record.series)
+        limit = limit_of(spec.case(metric.name, shape), spec, results.record.series)
         if limit is not None:
             row[f"budget of {metric.name}"] = Cell.amount(limit, metric.unit)
     return row
+
+
+def check_of(measured: _Metrics) -> str:
+    """Empty for a reference, which goes without saying."""
+    checks = {each.checked for each in measured.values() if each.samples}
+    return "unchecked" if Checked.NO in checks else "as baseline" * (Checked.BASELINE in checks)
 
 
 def _time(measurement: Measurement) -> Cell:
@@ -252,5 +272,7 @@ def _agreement(*sides: _Metrics) -> str:
         return "wrong"
     if not all(Outcome.OK in each for each in outcomes):
         return ""
+    if any(map(check_of, sides)):
+        return "unchecked"
     errors = [side.get(Metric.ERROR) for side in sides]
     return "bit-equal" if all(e and e.samples and not max(e.samples) for e in errors) else "agree"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kernreg.model.measurement import Metric, Params
 from kernreg.model.peaks import Peak
-from kernreg.report.details import Results, labels_of
+from kernreg.report.details import Results, check_of, labels_of
 from kernreg.report.table import Cell, Row, Table
 from kernreg.report.units import percentage
 from kernreg.text import counted
@@ -47,6 +47,8 @@ def _cell(results: Results, shape: Params) -> Cell:
     if results.spec.on_gpu and Metric.GPU_TIME not in measured and time.samples:
         return Cell("", aside="no device time")
     cell = Cell.of(time)
+    if not cell.tone and (check := check_of(measured)):
+        return replace(cell, aside=f"output {check}")
     if cell.tone or not (peak := results.of_peak(shape)):
         return cell
     share, kind = peak

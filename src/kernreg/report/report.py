@@ -8,7 +8,7 @@ from kernreg.model.caveats import Caveats
 from kernreg.model.timeline import Timeline
 from kernreg.report import answers
 from kernreg.report.changes import standing
-from kernreg.report.coverage import covered, with_values
+from kernreg.report.coverage import covered, newest_values, unchecked, with_values
 from kernreg.report.stacks import at_both_ends, setting
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
@@ -49,7 +49,7 @@ class Report:
         return list(answers.of_history(timeline, whole or findings))
 
     def scope(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
-        judged = [change.case for finding in findings for change in finding.changes]
+        judged = {change.case: change.now for finding in findings for change in finding.changes}
         cases = covered(timeline, judged if self.compares else with_values(timeline))
         if not cases:
             return ""
@@ -58,9 +58,13 @@ class Report:
             details = {each.revision: each.details() for each in ends}
         else:
             details = at_both_ends(timeline)
-        return " ".join(
-            [f"Measured: {cases}, and nothing else.", *setting(timeline.series, details)]
-        )
+        outputs = unchecked(timeline, judged.items() if self.compares else newest_values(timeline))
+        said = [
+            f"Measured: {cases}, and nothing else.",
+            outputs,
+            *setting(timeline.series, details),
+        ]
+        return " ".join(filter(None, said))
 
     def tally(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         """Of cases in a comparison, and of findings in a history."""

@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
-from kernreg.model.measurement import Case, Measurement, Metric, Outcome
+from kernreg.model.measurement import EXIT_STATUS, Case, Checked, Measurement, Metric, Outcome
 from kernreg.model.record import Record
 from kernreg.model.series import Series, Stack, Stacks
 from kernreg.report.details import Results
@@ -12,22 +12,26 @@ from kernreg.report.table import Cell, Row, Table
 from kernreg.report.units import duration, quantity
 from kernreg.verdict.budgets import exceeds
 
+_UNCHECKED = "no reference or baseline vouches for the output"
+
 
 def times_by_revision(records: Sequence[Record]) -> list[Table]:
-    """A row for each shape: its device time, or else its wall time."""
+    """A row for each shape: its device time, or else its wall time, or else each of its values."""
     results = (result for record in records for result in record.measurements.items())
     ran = dict.fromkeys(case for case, each in results if each.outcome is not Outcome.SKIPPED)
     device = [case for case in ran if case.metric == Metric.GPU_TIME]
     on_device = {case.workload for case in device}
     wall = [case for case in ran if case.is_wall_time and case.workload not in on_device]
+    timed = {case.workload for case in (*device, *wall)}
+    others = [c for c in ran if c.workload not in timed and c.metric not in (*Metric, EXIT_STATUS)]
 
     def row(case: Case) -> Row:
-        times = {each.revision.label: Cell(_time(each.measurements.get(case))) for each in records}
-        return {"": Cell(_label(case)), **times}
+        cells = {r.revision.label: Cell(_value(case, r.measurements.get(case))) for r in records}
+        return {"": Cell(_label(case) if case.is_call_time else str(case)), **cells}
 
     return [
         Table(f"{title} on {records[0].series}", list(map(row, cases)))
-        for title, cases in (("Device time", device), ("Wall time", wall))
+        for title, cases in (("Device time", device), ("Wall time", wall), ("Values", others))
         if cases
     ]
 
@@ -44,6 +48,8 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
             causes = [("disturbed", f"{by}. See `kernreg doctor`") for by in each.disturbances]
             if each.outcome is not Outcome.OK and not moot:
                 causes.append((each.outcome, each.reason))
+            if each.samples and each.checked is Checked.NO and case.metric != EXIT_STATUS:
+                causes.append(("unchecked", _UNCHECKED))
             for cause in causes:
                 names, versions = where.setdefault(cause, ({}, {}))
                 names[_name(case)] = versions[record.revision.label] = None
@@ -79,19 +85,22 @@ def over_budget(results: Results) -> Iterator[str]:
 
 
 def _name(case: Case) -> str:
-    return case.workload.rpartition(".")[2]
+    """Its class. A workload that is a method or a function goes by its whole name."""
+    is_class = not (case.standalone or Case(case.workload).is_wall_time)
+    return case.workload.rpartition(".")[2] if is_class else case.workload
 
 
 def _label(case: Case) -> str:
     return str(Case(_name(case), case.params))
 
 
-def _time(measurement: Measurement | None) -> str:
+def _value(case: Case, measurement: Measurement | None) -> str:
     if measurement is None:
         return ""
     if measurement.outcome is not Outcome.OK:
         return measurement.outcome
     samples, value = measurement.samples, measurement.value
+    shown = duration(value) if case.is_call_time else quantity(value, "")
     if len(samples) == 1 or value <= 0:
-        return duration(value)
-    return f"{duration(value)} ±{(max(samples) - min(samples)) / 2 / value:.1%}"
+        return shown
+    return f"{shown} ±{(max(samples) - min(samples)) / 2 / value:.1%}"

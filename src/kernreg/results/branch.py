@@ -10,6 +10,7 @@ from kernreg.errors import KernregError
 from kernreg.history.commits import FILE_NAME, read_commits, spliced, write_commits
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
+from kernreg.history.tags import in_order, named, read_tags, write_tags
 from kernreg.model.revision import Revision
 from kernreg.system.files import locked
 
@@ -20,7 +21,19 @@ class Branch:
 
     def commits(self) -> list[Revision]:
         """Measured or not, oldest first. Empty for releases."""
-        return read_commits(self.path, self._library)
+        return named(read_commits(self.path, self._library), self.tags())
+
+    def tags(self) -> list[Revision]:
+        """Measured or not, and on any branch, in the order of their versions."""
+        return read_tags(self._folder, self._library)
+
+    def add_tags(self, seen: Sequence[Revision]) -> None:
+        """One that a clone lacks stays, for that may be shallow."""
+        with locked(self._folder):
+            if seen:
+                write_tags(
+                    self._folder, in_order({e.tag: e for e in (*self.tags(), *seen)}.values())
+                )
 
     def seen_in(self, repository: Repository) -> list[Revision]:
         seen = repository.branch_commits(repository.branch)
@@ -42,7 +55,9 @@ class Branch:
 
     def strays(self) -> list[str]:
         """A note on the measured commits that a history leaves out, if there are any."""
-        if strays := self._measured() - {commit.label for commit in self.commits()}:
+        if strays := self._measured() - {
+            each.commit[:8] for each in (*self.commits(), *self.tags())
+        }:
             return [
                 f"Left out of {self._library}, for not being on its tracked branch: {len(strays)} "
                 f"of the measured commits, such as {min(strays)}. Each run lists that branch anew."

@@ -36,8 +36,11 @@ _OF_ASV = (
     *("version", "commit_hash", "date", "env_name", "params", "python"),
     *("result_columns", "results", "kernreg"),
 )
-_OURS = ("format", "library", "release", "subject", "conditions", "notes", "superseded")
-_OF_SUPERSEDED = ("benchmark", "params", "version", "samples")
+_OURS = (
+    *("format", "library", "release", "subject"),
+    *("conditions", "notes", "superseded", "standalone"),
+)
+_OF_SUPERSEDED = ("benchmark", "params", "version", "samples", "standalone")
 
 
 def encode(record: Record) -> Json:
@@ -63,8 +66,10 @@ def encode(record: Record) -> Json:
     superseded = [
         {"benchmark": case.benchmark, "params": case.params, "version": each.version}
         | {"samples": each.samples, **notes.note_json(each, conditions)}
+        | ({"standalone": True} if case.standalone else {})
         for case, each in record.superseded
     ]
+    standalone = sorted({case.benchmark for case in record.measurements if case.standalone})
     revision, series = record.revision, record.series
     return {
         "version": ASV_FORMAT,
@@ -85,6 +90,7 @@ def encode(record: Record) -> Json:
             "conditions": list(map(notes.conditions_json, conditions)),
             "notes": noted,
             **({"superseded": superseded} if superseded else {}),
+            **({"standalone": standalone} if standalone else {}),
             **extra.get("kernreg", {}),
         },
     }
@@ -132,14 +138,14 @@ def _decode(document: Json, source: object) -> Record:
     if document["version"] != ASV_FORMAT or document["results"].keys() != ours["notes"].keys():
         raise ValueError("asv's part does not match kernreg's")
     conditions = list(map(notes.conditions_from, ours["conditions"]))
-    measurements, columns = {}, {}
+    measurements, columns, standalone = {}, {}, set(_names(ours.get("standalone", ())))
     for benchmark, noted in ours["notes"].items():
         row = dict(zip(document["result_columns"], document["results"][benchmark], strict=True))
         grid, version = itertools.product(*map(_names, row["params"])), text(row["version"])
         for params, note, samples in zip(grid, noted, row["samples"], strict=True):
             if note is not None or samples:
                 measurement = notes.measurement_from(note, version, samples or (), conditions)
-                measurements[Case(benchmark, params)] = measurement
+                measurements[Case(benchmark, params, benchmark in standalone)] = measurement
         if others := unknown(row, _COLUMNS):
             columns[benchmark] = others
 
@@ -162,7 +168,7 @@ def _decode(document: Json, source: object) -> Record:
 
 def _superseded(entry: Json, conditions: list[Conditions]) -> Result:
     note = {key: value for key, value in entry.items() if key not in _OF_SUPERSEDED}
-    case = Case(text(entry["benchmark"]), _names(entry["params"]))
+    case = Case(text(entry["benchmark"]), _names(entry["params"]), bool(entry.get("standalone")))
     return case, notes.measurement_from(note, text(entry["version"]), entry["samples"], conditions)
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ class BenchmarkList:
     def __init__(self, folder: Path, catalog: Catalog) -> None:
         """Where the workloads are known, those that go by version gain the stored shapes."""
         self.path, self._workloads = folder / FILE_NAME, catalog.workloads
-        cases = (Case(name, shape) for name, each in self._current() for shape in each.shapes)
+        cases = (replace(c, params=shape) for c, each in self._current() for shape in each.shapes)
         self.catalog = catalog.including(cases)
 
     def stored(self) -> dict[str, Definition]:
@@ -29,11 +30,12 @@ class BenchmarkList:
         """As the workloads are now, but that a stored value keeps the parameter that it had."""
         if not self._workloads:
             return self.stored()
-        return parse_definitions(self.document()) | self._clashing()
+        clashing = {case.benchmark: each for case, each in self._clashing().items()}
+        return parse_definitions(self.document()) | clashing
 
     def document(self) -> dict[str, Any]:
         """What the file should hold. A module that does not import keeps its benchmarks."""
-        hidden = [name for name in self.stored() if self.catalog.hides(Case(name).workload)]
+        hidden = [name for name in self.stored() if self.catalog.hides(name)]
         stored = read_stored(self.path) if hidden else {}
         return (
             {name: stored[name] for name in hidden}
@@ -43,31 +45,31 @@ class BenchmarkList:
 
     def check(self) -> None:
         """Refuse a workload whose parameters no longer mean what the stored ones do."""
-        for name in self._clashing():
+        for case in self._clashing():
             raise KernregError(
-                f"{Case(name).workload} has other param_names than its stored results. "
+                f"{case.workload} has other param_names than its stored results. "
                 "Raise its `version`."
             )
 
-    def _clashing(self) -> dict[str, Definition]:
+    def _clashing(self) -> dict[Case, Definition]:
         names = {spec.name: spec.param_names for spec in self._workloads.values()}
-        return {n: d for n, d in self._current() if d.param_names != names[Case(n).workload]}
+        return {c: each for c, each in self._current() if each.param_names != names[c.workload]}
 
-    def _current(self) -> Iterator[tuple[str, Definition]]:
+    def _current(self) -> Iterator[tuple[Case, Definition]]:
         """The stored ones of each workload's present version, under their present names."""
         for name, stored in self.stored().items():
-            case = present_name(Case(name), self._workloads)
+            case = present_name(Case(name, (), stored.standalone), self._workloads)
             if (spec := self._workloads.get(case.workload)) and spec.version == stored.version:
-                yield case.benchmark, stored
+                yield case, stored
 
 
 def definitions_of(workloads: Workloads) -> dict[str, dict[str, Any]]:
     """As asv writes them. It passes over the keys that are kernreg's own."""
     definitions = {}
-    for spec in (spec for spec in workloads.values() if spec.shapes):
-        for metric in spec.metrics:
-            name, shapes = f"{spec.name}.{metric.name}", spec.shapes_of(metric.name)
-            axes = axes_of(shapes)
+    for spec in workloads.values():
+        for metric in (each for each in spec.metrics if spec.shapes_of(each.name)):
+            case, shapes = spec.case(metric.name, ()), spec.shapes_of(metric.name)
+            name, axes = case.benchmark, axes_of(shapes)
             holes = len(shapes) < math.prod(map(len, axes))
             definitions[name] = {
                 "name": name,
@@ -75,11 +77,12 @@ def definitions_of(workloads: Workloads) -> dict[str, dict[str, Any]]:
                 "param_names": list(spec.param_names),
                 "params": axes,
                 "timeout": spec.timeout,
-                "type": metric.name.partition("_")[0],
+                "type": metric.type or metric.name.partition("_")[0],
                 "unit": metric.unit,
                 "version": spec.version,
                 **({"former_names": list(spec.former_names)} if spec.former_names else {}),
                 **({"cases": list(map(list, shapes))} if holes else {}),
+                **({"standalone": True} if case.standalone else {}),
             }
             if metric.higher_is_better is not None:
                 definitions[name]["higher_is_better"] = metric.higher_is_better
@@ -95,6 +98,7 @@ def parse_definitions(document: Mapping[str, Any]) -> dict[str, Definition]:
             _rows(each.get("params", ())),
             _rows(each.get("cases", ())) or None,
             each.get("higher_is_better"),
+            bool(each.get("standalone")),
         )
         for name, each in document.items()
         if name != "version"

@@ -11,6 +11,7 @@ from typing import Any
 from kernreg import limits
 from kernreg.errors import Fault
 from kernreg.model.measurement import (
+    Checked,
     Conditions,
     Digests,
     Disturbance,
@@ -24,7 +25,7 @@ from kernreg.system.documents import excess_in, parse_date
 Json = dict[str, Any]
 
 _OPTIONAL = ("reason", "kernels", "percentiles", "facts", "disturbances", "provisional", "fault")
-_OF_A_CALL = ("controls", "counts", "digests")
+_OF_A_CALL = ("controls", "counts", "digests", "checked", "taken_on")
 _OF_A_NOTE = frozenset(("outcome", "taken", "conditions", *_OPTIONAL, *_OF_A_CALL))
 _OF_A_KERNEL = frozenset(("name", "launches", "seconds"))
 _OF_CONDITIONS = frozenset(("build", "versions", "env", "cpu", "build_log", "workloads"))
@@ -42,6 +43,8 @@ def note_json(measurement: Measurement, conditions: list[Conditions]) -> Json:
         "controls": [float(f"{each:.5g}") for each in measurement.controls],
         "counts": dict(measurement.counts),
         "digests": measurement.digests and measurement.digests._asdict(),
+        "checked": measurement.checked is not Checked.REFERENCE and measurement.checked,
+        "taken_on": measurement.taken_on,
     }
     return {
         "outcome": measurement.outcome,
@@ -99,6 +102,8 @@ def measurement_from(
         controls=controls if len(controls) == len(samples) else (),
         counts=dict(zip(counts, _whole(counts.values()), strict=True)),
         digests=Digests(*(text(digests[key]) for key in Digests._fields)) if digests else None,
+        checked=Checked(note.get("checked", Checked.REFERENCE)),
+        taken_on=text(note.get("taken_on", "")),
     )
 
 

@@ -95,8 +95,10 @@ class Store:
 
     def records(self) -> list[Record]:
         """Oldest first."""
-        rank = ranking(self.branch.commits())
-        return sorted((r for _, r in self.each()), key=lambda record: rank(record.revision))
+        commits, tags = self.branch.commits(), {each: each for each in self.branch.tags()}
+        rank = ranking([*tags, *commits])
+        records = (replace(r, revision=tags.get(r.revision, r.revision)) for _, r in self.each())
+        return sorted(records, key=lambda record: rank(record.revision))
 
     def get(self, revision: Revision, series: Series) -> Record:
         """The stored record, or an empty one. Raises Unreadable."""

@@ -42,8 +42,9 @@ def stored_timelines(
 ) -> list[Timeline]:
     """Of the releases, or of these commits: by default those of the tracked branch.
 
-    Each series has one, and one more for each workload that is no longer as it was measured. A
-    file is read again if its details are asked for.
+    Each series has one, and one more for each workload that is no longer as it was measured. If any
+    tag off the branch is measured, the tags have one too. A file is read again if its details are
+    asked for.
     """
     stored, definitions = store.benchmarks.stored(), store.benchmarks.present()
     if store.paths() and not store.benchmarks.path.exists():
@@ -52,7 +53,8 @@ def stored_timelines(
             f"`kernreg run {library.name}` write it."
         )
     commits = store.branch.commits() if commits is None else commits
-    listed = {each: each for each in commits}  # which also know their pages
+    tags = store.branch.tags()
+    listed = {each: each for each in (*tags, *commits)}  # which also know their pages
     tracks: dict[tuple[Series, _Unclaimed | None], Tracks] = defaultdict(lambda: defaultdict(list))
     revisions: dict[Revision, None] = {}
     reread = lru_cache(_MOST_DETAILS)(partial(_reread, store, definitions))
@@ -70,7 +72,8 @@ def stored_timelines(
             for case in filter(store.catalog.concerns, measurements):
                 own[case].append(Point.of(revision, case, measurements, details))
 
-    order, home = sorted(revisions, key=ranking(commits)), commits[-1].home if commits else ""
+    strays, home = revisions.keys() & {*tags} - {*commits}, commits[-1].home if commits else ""
+    order = sorted((each for each in revisions if each not in strays), key=ranking(commits))
     places, timelines = {revision.name: at for at, revision in enumerate(order)}, []
     families = Counter(
         code_changes(track)
@@ -89,6 +92,11 @@ def stored_timelines(
             awaited = frozenset(_awaited(timeline, tracks.get((series, None), {}), places))
             timeline = replace(timeline, definitions=recalled, unclaimed=label, awaited=awaited)
         timelines.append(timeline)
+        if not part and any(p.revision in strays for track in own.values() for p in track):
+            environment = f"{timeline.environment}, tags"
+            timelines.append(
+                replace(timeline.holding(own, tags), environment=environment, of_tags=True)
+            )
     return sorted(timelines, key=lambda each: (str(each.series), each.unclaimed))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError, Unreadable
-from kernreg.history import commits
+from kernreg.history import commits, tags
 from kernreg.history.commits import parse_commits
 from kernreg.model.caveats import Caveats
 from kernreg.model.peaks import Peaks
@@ -23,6 +23,9 @@ from kernreg.system.files import replacing, require_format
 FORMAT = 1
 MAX_BYTES = 1 << 30
 _MANIFEST = "manifest.json"
+_LISTS = (commits.FILE_NAME, tags.FILE_NAME)
+# By the library, and the name of the list's file.
+Lists = dict[tuple[str, str], list[Revision]]
 
 
 def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
@@ -32,7 +35,7 @@ def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
     for store in stores:
         store.settle()
     paths = [path for store in stores for path, _ in store.each()]
-    lists = [store.branch.path for store in stores if store.branch.path.exists()]
+    lists = [path for each in stores for name in _LISTS if (path := each.folder / name).exists()]
     for store in stores:
         caveats.add(store.caveats())
     if not paths:
@@ -51,7 +54,7 @@ def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
     return len(paths)
 
 
-def read_archive(source: Path) -> tuple[list[Record], dict[str, list[Revision]], dict[str, Peaks]]:
+def read_archive(source: Path) -> tuple[list[Record], Lists, dict[str, Peaks]]:
     file = source.open("rb")  # an error here is not damage
     try:
         with file, zipfile.ZipFile(file) as archive:
@@ -66,8 +69,10 @@ def read_archive(source: Path) -> tuple[list[Record], dict[str, list[Revision]],
                 if name.startswith("/") or ".." in name.split("/"):
                     raise KernregError(f"{source} is refused, for {name!r} leaves its folder.")
                 library, _, rest = name.partition("/")
-                if rest == commits.FILE_NAME:
-                    lines[library] = parse_commits(content.decode("utf-8-sig"), library, place)
+                if rest in _LISTS:
+                    lines[library, rest] = parse_commits(
+                        content.decode("utf-8-sig"), library, place
+                    )
                 else:
                     records.append(parse(content.decode("utf-8-sig"), place))
         if len(records) + len(lines) != manifest["files"]:

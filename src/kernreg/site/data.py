@@ -12,6 +12,7 @@ from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame
 from kernreg.report.changes import explain, measuring
+from kernreg.report.coverage import unchecked
 from kernreg.report.details import labelled
 from kernreg.report.stacks import setting
 from kernreg.site.project import Project, key_of, metric_of, shape_of, workload_of
@@ -83,9 +84,18 @@ class SeriesData:
             "versions": self._store(versions),
         }
 
+    @cached_property
+    def _unchecked(self) -> dict[Revision, str]:
+        points = defaultdict(list)
+        for case, track in self._timeline.tracks.items():
+            for point in track:
+                points[point.revision].append((case, point))
+        return {r: unchecked(self._timeline, own, self._project.title) for r, own in points.items()}
+
     def _version(self, revision: Revision, snapshot: Sequence[object]) -> Json:
         timeline = self._timeline
         return {
+            "unchecked": self._unchecked.get(revision, ""),
             "key": revision.name,
             "label": revision.label,
             "about": self._project.known.get(revision.name, ""),

@@ -101,11 +101,13 @@ class Project:
         """The machine, and what sets this series apart from any other of that machine."""
 
         def words(each: Timeline) -> list[str]:
-            return each.series.in_words if each.series else [each.environment]
+            said = each.series.in_words if each.series else [each.environment]
+            return said + ["tags"] * each.of_tags
 
         kin = [words(each) for each in self.timelines if each.machine == timeline.machine]
         own = [word for word in words(timeline) if not all(word in each for each in kin)]
-        apart = ", ".join(own) or "on the host's own stack"
+        has_tags = any(each.of_tags for each in self.timelines)
+        apart = ", ".join(own) or ("the tracked branch" if has_tags else "on the host's own stack")
         return timeline.machine + f" ({apart})" * bool(kin[1:])
 
     def findings_of(self, timeline: Timeline) -> list[Finding]:

@@ -37,11 +37,13 @@ def write_history(file: TextIO, project: Project, cases: Sequence[tuple[Timeline
                 name = point.revision.name
                 about = project.known.get(name, "")
                 result = [point.outcome, *_figures(point), unit, point.reason]
-                yield [*place, name, about, *result, project.name]
+                yield [*place, name, about, *result, project.name, point.checked]
 
     names = {name: None for timeline, case in cases for name in timeline.params_of(case)}
     headings = ["machine", "environment", "benchmark", *names, "version", "about", "outcome"]
-    _write(file, [*headings, "value", "low", "high", "unit", "reason", "library"], rows())
+    _write(
+        file, [*headings, "value", "low", "high", "unit", "reason", "library", "checked"], rows()
+    )
 
 
 def _figures(point: Point) -> Sequence[object]:

@@ -175,7 +175,9 @@ def _gaps(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[str]
     newest, timed = timeline.revisions[-1], _timed(timeline)
     if any(timed.values()) and (behind := list(timed.values()).count(False)):
         yield f"Not measured on {newest.label}: {behind} of {len(timed)} times"
-    if whole and (later := project.later_than(newest)):
+    if outputs := coverage.unchecked(timeline, coverage.newest_values(timeline), project.title):
+        yield outputs
+    if whole and not timeline.of_tags and (later := project.later_than(newest)):
         yield f"Not measured: {counted(later, f'newer {newest.kind}')}"
     if whole and project.catalog.broken:
         yield "No budget was checked, for the workloads did not import"

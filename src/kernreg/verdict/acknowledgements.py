@@ -41,7 +41,8 @@ class Acknowledgement:
             return False  # what was accepted of a release says nothing of a dependency
         if change.after.is_commit:
             named = change.after.name.startswith(self.after.lower())
-            return self.is_commit and (named or change.standing)
+            by_tag = self.after == change.after.tag
+            return by_tag or (self.is_commit and (named or change.standing))
         try:
             own, after = Version(self.after), Version(change.after.name)
             before = Version(change.before.name) if change.before else after

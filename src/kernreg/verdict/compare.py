@@ -8,7 +8,7 @@ from kernreg.errors import KernregError
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.record import Record
 from kernreg.model.specs import Workloads
-from kernreg.model.timeline import Point, Timeline
+from kernreg.model.timeline import Point, Timeline, distinct
 from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.inputs import ALONE, FALSE_REPORT, thresholds
@@ -89,6 +89,8 @@ class Judge:
         )
         change = replace(change, shift=Shift(before, after, gain, half_width, noise.control))
 
+        if (then.taken_on or now.taken_on) and len(distinct([then, now])) == 1:
+            return replace(change, verdict=Verdict.SAME)
         low = noise.position(min(before, after))
         smallest = noise.smallest + (0 if self.interleaved else noise.run_bias_at(low))
         if size >= max(smallest, half_width):

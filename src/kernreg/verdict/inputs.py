@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
-from kernreg.model.timeline import Point
+from kernreg.model.timeline import Point, distinct
 from kernreg.verdict.levels import StepThreshold, find_levels
 from kernreg.verdict.noise import Noise
 from kernreg.verdict.student import critical
@@ -36,7 +36,7 @@ class ComparisonInputs(NamedTuple):
 
 def thresholds(track: Sequence[Point], noise: Noise) -> Callable[[str], StepThreshold]:
     """For the name of a head, how much the history scatters from run to run."""
-    valued = list(filter(noise.covers, track))
+    valued = distinct(filter(noise.covers, track))
     readings = list(map(noise.read, valued))
     if len(valued) > _SHORT:
         whole = find_levels(readings, noise)[1]

@@ -9,7 +9,7 @@ from statistics import median
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.specs import Workloads
-from kernreg.model.timeline import Point, Timeline, code_changes
+from kernreg.model.timeline import Point, Timeline, code_changes, distinct
 from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.levels import Level, StepThreshold, find_levels
@@ -23,7 +23,7 @@ _WAIVED = "regressions_first_commits leaves it out"
 def changes_in(timeline: Timeline, workloads: Workloads) -> Iterator[Change]:
     for case, track in timeline.tracks.items():
         yield from _breakages(case, track)
-        if sound := [point for point in track if point.outcome is Outcome.OK]:
+        if sound := distinct(point for point in track if point.outcome is Outcome.OK):
             # Few cases change their code, and most real steps are theirs. Noise knows nothing of
             # that, so they can share a chance of their own.
             among = timeline.families.get(code_changes(track), 1)

@@ -8,8 +8,18 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
-from kernreg.worker import describe
-from kernreg.worker.messages import WHERE_ARE_YOU, Describe, Import, Request
+from kernreg.worker import adopted, describe
+from kernreg.worker.messages import (
+    WHERE_ARE_YOU,
+    Describe,
+    Import,
+    Load,
+    Request,
+    RunScript,
+    SetupCache,
+    Start,
+    Take,
+)
 
 _PR_SET_PDEATHSIG = 1
 
@@ -17,6 +27,10 @@ _PR_SET_PDEATHSIG = 1
 def answer(request: Request) -> object:
     if isinstance(request, Import | Describe):
         return describe.answer(request)
+    if isinstance(request, SetupCache | RunScript) or (
+        isinstance(request, Load | Start | Take) and request.suite.workdir
+    ):
+        return adopted.answer(request)
     from kernreg.worker import serve
 
     return serve.answer(request)

@@ -1,15 +1,14 @@
 """A workload's call on one set of inputs, which are made alike again before each call."""
 
-import gc
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import torch
 
+from kernreg.worker.reachable import names_in, reachable
 from kernreg.workload import Workload, wall_metric
 
 
@@ -25,13 +24,19 @@ class Call:
 
         in_place = bool(workload.in_place and not renew)
         autograd = uses_autograd(type(workload), in_reference=True) and not renew
-        tensors = list(_tensors_of(workload)) if in_place or autograd else []
+        found = reachable(workload) if in_place or autograd else ()
+        tensors = [each for each in found if issubclass(type(each), torch.Tensor)]
         holders = (t for t in tensors if t.requires_grad and (t.is_leaf or t.retains_grad))
         self._gradients = [(each, each.grad) for each in holders]
         gradients = [gradient for _, gradient in self._gradients if gradient is not None]
         self._copies = [(each, each.clone()) for each in _bytes_of(gradients + tensors * in_place)]
         attributes = vars(workload).items() if in_place else ()
         self._attributes = {name: t for name, t in attributes if isinstance(t, torch.Tensor)}
+
+    @property
+    def restores(self) -> bool:
+        """Whether each call finds even its output buffers as `setup` left them."""
+        return bool(self._renew or self.workload.in_place)
 
     def ready(self) -> Callable[[], Any]:
         """Restore the inputs, which is not to be timed, and return the call, which is."""
@@ -90,34 +95,9 @@ def uses_autograd(workload: type[Workload], *, in_reference: bool = False) -> bo
     names = {
         name
         for each in methods
-        for name in _names_in(getattr(inspect.unwrap(each), "__code__", each.__code__))
+        for name in names_in(getattr(inspect.unwrap(each), "__code__", each.__code__))
     }
     return bool(workload.autograd) or "autograd" in names or {"backward", "grad"} <= names
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names_in(inner)
-
-
-def _tensors_of(workload: Workload) -> Iterator[torch.Tensor]:
-    """Through containers, objects and closures, but not the globals of any module or class."""
-    waiting: list[Any] = [value for name, value in vars(workload).items() if name != "_trial"]
-    seen: dict[int, object] = {id(workload): workload}
-    while waiting:
-        value = waiting.pop()
-        kind = type(value)  # isinstance would wake a lazy proxy
-        if id(value) in seen or issubclass(kind, type | ModuleType):
-            continue
-        seen[id(value)] = value
-        if issubclass(kind, torch.Tensor):
-            yield value
-        elif kind is FunctionType:
-            waiting += [value.__closure__, value.__defaults__, value.__kwdefaults__]
-        else:
-            waiting += gc.get_referents(value)
 
 
 def _bytes_of(tensors: Iterable[torch.Tensor]) -> list[torch.Tensor]:

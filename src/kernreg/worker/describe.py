@@ -13,6 +13,7 @@ from typing import Any
 from kernreg.model.measurement import Budget, Gpu, Metric, Outcome
 from kernreg.model.specs import MetricSpec, WorkloadSpec
 from kernreg.text import printable
+from kernreg.worker.adopted import asv_benchmarks
 from kernreg.worker.attributes import vet, vet_instances
 from kernreg.worker.faults import Mistake, Scene
 from kernreg.worker.messages import Borrowed, Describe, Import, Problem, Suite
@@ -25,7 +26,7 @@ from kernreg.worker.shapes import (
     shapes_of,
 )
 from kernreg.worker.suite import load_module, load_workloads
-from kernreg.workload import Workload
+from kernreg.workload import Workload, has_reference, time_methods, wall_metric
 
 
 class _DeferredModule(ModuleType):
@@ -56,7 +57,11 @@ def answer(request: Import | Describe) -> object:
 def _describe(request: Describe) -> tuple[WorkloadSpec, ...]:
     workloads = load_workloads(request.suite, request.modules)
     specs = tuple(_spec(name, workloads[name], request.suite, request.gpu) for name in workloads)
-    vet_instances(tuple(request.suite.folders))
+    if workloads:
+        vet_instances(tuple(request.suite.folders))
+    plain = asv_benchmarks.find(request.suite, request.modules)
+    specs += tuple(each.spec(request.gpu) for each in plain.values())
+    specs = tuple(_borrowed(spec, request.suite.lender_of(spec.name)) for spec in specs)
     owners = {name: name for name in workloads}
     for spec in specs:
         for former in spec.former_names:
@@ -66,7 +71,8 @@ def _describe(request: Describe) -> tuple[WorkloadSpec, ...]:
     earlier = {spec.name: set(spec.shapes) for spec in request.earlier}
     for spec in specs if earlier else ():
         if set(spec.shapes) != earlier.get(spec.name):
-            raise Mistake(f"{spec.name} {UNSTEADY}", workloads[spec.name], "params")
+            where = workloads.get(spec.name) or plain[spec.name].function
+            raise Mistake(f"{spec.name} {UNSTEADY}", where, "params")
     return request.earlier or specs
 
 
@@ -75,16 +81,16 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
     params = tuple(workload.param_names)
     shapes = () if per_version(workload, suite) else tuple(shapes_of(workload, suite))
 
-    timed = [member for member in dir(workload) if member.startswith("time_")]
-    if len(timed) != 1:
-        said = f"{name} has {len(timed)} time_ methods. Give each call its own class."
-        raise Mistake(said, workload)
+    if not (timed := time_methods(workload)):
+        raise Mistake(f"{name} has 0 time_ methods. Give it one that makes the call.", workload)
     tracked = [member for member in dir(workload) if member.startswith("track_")]
     if not workload.first_calls:
         tracked.remove(Metric.FIRST_CALL)
-    metrics = [*timed, *tracked]
+    if not has_reference(workload):
+        tracked.remove(Metric.ERROR)
+    metrics = [wall_metric(workload), *tracked]
     hooks = filter(partial(hasattr, workload), ("before_call", "teardown"))
-    for method in ("setup", "reference", "facts", *hooks, *metrics):
+    for method in ("setup", *["reference"] * has_reference(workload), "facts", *hooks, *metrics):
         bound = isinstance(inspect.getattr_static(workload, method), staticmethod | classmethod)
         try:
             inspect.signature(getattr(workload, method)).bind(*["self"] * (not bound), *params)
@@ -92,12 +98,14 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
             said = f"{name}.{method} must take ({', '.join(['self', *params])})."
             raise Mistake(said, workload, method) from None
 
-    module, model = name[: name.rfind(".") + 1], suite.only_model
+    own_method = f".{metrics[0]}" if timed[1:] else ""
+    module, model = name[: name.removesuffix(own_method).rfind(".") + 1], suite.only_model
+    former = (old if "." in old else module + old for old in workload.former_names)
     on_gpu = workload.device == "cuda"
     obstacle = None
     if on_gpu:
         obstacle = workload.unsupported(gpu) if gpu else "needs a GPU, and none is visible here"
-    spec = WorkloadSpec(
+    return WorkloadSpec(
         name=name,
         title=printable(str(vars(workload).get("title") or name)),
         summary=printable((workload.__doc__ or "").strip().partition("\n")[0]),
@@ -116,12 +124,13 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         traffic=workload.traffic,
         obstacle=obstacle,
         inapplicable=printable(rows_for(workload, model)[1]) if model else "",
-        former_names=tuple(old if "." in old else module + old for old in workload.former_names),
+        former_names=tuple(old + own_method for old in former),
         operation=_text(workload.operation),
         arithmetic=_text(workload.arithmetic),
         models=tuple(shapes_by_model(workload, suite).items()),
+        standalone=bool(own_method),
+        has_reference=has_reference(workload),
     )
-    return _borrowed(spec, lender) if (lender := suite.lender_of(name)) else spec
 
 
 def _text(value: object) -> str:
@@ -129,8 +138,10 @@ def _text(value: object) -> str:
     return printable(value) if isinstance(value, str) else ""
 
 
-def _borrowed(spec: WorkloadSpec, lender: Borrowed) -> WorkloadSpec:
+def _borrowed(spec: WorkloadSpec, lender: Borrowed | None) -> WorkloadSpec:
     """Another release of the lender has other kernels, whose results cannot be compared."""
+    if not lender:
+        return spec
     prefix = f"{lender.name}."
     return replace(
         spec,

@@ -2,10 +2,12 @@
 
 import errno
 import inspect
+import math
 import re
 import subprocess
 import traceback
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +23,7 @@ _STAGE = re.compile(
 _HARNESS = re.compile(r"/kernreg/(worker|model|system)/[\w/]+\.py$")
 # Workloads and libraries both call these, so their frames tell on neither.
 _NEUTRAL = re.compile(
-    r"^<|/kernreg/workload\.py$|-packages/(torch|numpy)/"
+    r"^<|/kernreg/workload\.py$|-packages/(torch|numpy)/|/asv_runner/"
     r"|/lib(64)?/python3[\d.t]*/(?!\w+-packages/)"
 )
 
@@ -118,12 +120,20 @@ class Scene:
         return Problem(Outcome.FAILED, cause, provisional=provisional, fault=fault)
 
 
+def finite(value: Any, where: Any, method: str) -> float:
+    """Of what a benchmark's method has given."""
+    with suppress(TypeError, ValueError, OverflowError, RuntimeError):
+        if math.isfinite(float(value)):
+            return float(value)
+    raise Mistake(f"it gives {value!r:.60}, which is no finite number.", where, method)
+
+
 def machine_failure(cause: str) -> Problem:
     """No stack tells of it, and it ends the worker."""
     return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
 
 
-def problem_of(error: Exception, folders: Iterable[Path], *, healthy: bool = True) -> Problem:
+def problem_of(error: BaseException, folders: Iterable[Path], *, healthy: bool = True) -> Problem:
     """`healthy` is false if the error has spoilt the CUDA context."""
     if isinstance(error, Skip | WrongOutput):
         outcome = Outcome.SKIPPED if isinstance(error, Skip) else Outcome.WRONG
@@ -169,7 +179,7 @@ def _of_a_compiler(error: BaseException) -> bool:
     return isinstance(error, subprocess.CalledProcessError) or bool(_COMPILER.search(str(error)))
 
 
-def _is_a_slip(error: Exception) -> bool:
+def _is_a_slip(error: BaseException) -> bool:
     """No release could cause it."""
     if isinstance(error, AttributeError):
         owner = error.obj.__name__ if inspect.ismodule(error.obj) else type(error.obj).__module__

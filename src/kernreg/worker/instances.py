@@ -26,9 +26,12 @@ _AHEAD, _AHEAD_SECONDS = 15, 0.03
 
 
 class Instances:
-    def __init__(self, workload: Workload, params: tuple[Any, ...], renews: bool = False) -> None:
-        """If it `renews`, each call gets a `setup` of its own."""
+    def __init__(
+        self, workload: Workload, params: tuple[Any, ...], renews: bool = False, lone: bool = False
+    ) -> None:
+        """If it `renews`, each call gets a `setup` of its own. A `lone` one is never copied."""
         self.workload, self.params, self._renews = workload, params, renews
+        self._lone = lone or renews
         self._instances: list[Workload] = []
         self._unused: list[Call] = []
         self._fastest_setup = math.inf
@@ -66,7 +69,7 @@ class Instances:
     def _can_place(self) -> bool:
         held = len(self._instances)
         quick = self._fastest_setup < _QUICK_SETUP * (_COLD_SETUP if held == 1 else 1)
-        return quick and not self._renews and (held + 1) * self.input_memory <= _ROOM
+        return quick and not self._lone and (held + 1) * self.input_memory <= _ROOM
 
     def _placed(self) -> Call:
         self._set_up(instance := type(self.workload)())

@@ -9,8 +9,10 @@ from typing import Any
 
 from kernreg.errors import Fault
 from kernreg.model.architecture import Model
-from kernreg.model.measurement import Digests, Gpu, Kernel, Outcome, Params, Timer
+from kernreg.model.measurement import Checked, Digests, Gpu, Kernel, Launch, Outcome, Params, Timer
+from kernreg.model.scripts import Script
 from kernreg.model.specs import WorkloadSpec
+from kernreg.system.files import digest
 
 # On this signal a worker prints its stack, and ends.
 WHERE_ARE_YOU = signal.SIGUSR2
@@ -33,6 +35,20 @@ class Borrowed:
 
 
 @dataclass(frozen=True)
+class BaselineOutputs:
+    """Those of a pinned version, which stand in for a missing reference."""
+
+    folder: Path
+    version: str
+    tolerance: float | None = None
+    keeping: bool = False
+    """This worker runs that version, and writes them."""
+
+    def file(self, workload: str, shape: Params) -> Path:
+        return self.folder / f"{digest(workload, shape)}.pt"
+
+
+@dataclass(frozen=True)
 class Suite:
     """A folder of workloads, with the values that replace their parameters of the same name."""
 
@@ -49,6 +65,9 @@ class Suite:
     """Their shapes come beside each workload's own."""
     only_model: Model | None = None
     """Its shapes take the place of all others."""
+    baseline: BaselineOutputs | None = None
+    workdir: Path | None = None
+    """Set for a worker of a plain asv benchmark or a script, which runs in this folder."""
 
     @property
     def modules(self) -> list[str]:
@@ -148,6 +167,28 @@ class Release:
 
 
 @dataclass(frozen=True)
+class SetupCache:
+    """Run a plain asv benchmark's `setup_cache`, and keep what it gives. Answered with None."""
+
+    suite: Suite
+    workload: str
+
+
+@dataclass(frozen=True)
+class RunScript:
+    """Run a script to its end. Answered with None. Its cases are in the working folder by then."""
+
+    suite: Suite
+    script: Script
+    file: Path
+    timer: Timer
+    metrics: Mapping[Params, tuple[str, ...]] = field(default_factory=dict)
+    """Of each case to measure. Any other is only named."""
+    launches: Mapping[Params, tuple[Launch, ...]] | None = None
+    """As an earlier run has recorded them. With these, this run checks nothing."""
+
+
+@dataclass(frozen=True)
 class Problem:
     """The answer to any request that could not be met."""
 
@@ -178,9 +219,14 @@ class Sample:
     digests: Digests | None = None
     cores: float = 0.0
     """How many a first call kept busy."""
+    checked: Checked = Checked.NO
+    launches: tuple[Launch, ...] = ()
+    """Of a checked call, for when its device time is taken."""
 
 
-Request = Import | Describe | Probe | Load | Start | Take | Prepare | Release
+Request = (
+    Import | Describe | Probe | Load | Start | Take | Prepare | Release | SetupCache | RunScript
+)
 
 
 def _modules_in(folder: Path, prefix: str) -> Iterator[str]:

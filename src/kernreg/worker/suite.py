@@ -5,37 +5,54 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from kernreg.worker.faults import Mistake
 from kernreg.worker.messages import Suite
-from kernreg.workload import Workload
-
-_ASV_PREFIXES = ("time_", "timeraw_", "track_", "mem_", "peakmem_")
+from kernreg.workload import Workload, time_methods
 
 
 def load_workloads(suite: Suite, modules: Iterable[str]) -> dict[str, type[Workload]]:
-    """Of these modules, by asv's name for them. A leading underscore hides a class."""
-    workloads = {}
+    """Of these modules, by asv's name for them. Each of several `time_` methods is a workload."""
+    workloads: dict[str, type[Workload]] = {}
     for place in modules:
-        module = load_module(suite, place)
-        for name, member in vars(module).items():
-            if name.startswith("_") or getattr(member, "__module__", None) != module.__name__:
-                continue
-            if inspect.isclass(member) and issubclass(member, Workload):
-                workloads[f"{place}.{name}".lstrip(".")] = member
-            elif any(each.startswith(_ASV_PREFIXES) for each in [name, *dir(member)]):
-                raise Mistake(
-                    f"{name} is a plain asv benchmark, whose output nothing would check. "
-                    "Make it a subclass of kernreg.Workload.",
-                    member,
-                )
+        for name, workload in workloads_in(load_module(suite, place)).items():
+            name = f"{place}.{name}".lstrip(".")
+            if (methods := time_methods(workload))[1:]:
+                workloads |= {f"{name}.{each}": _with_one_call(workload, each) for each in methods}
+            else:
+                workloads[name] = workload
     return workloads
 
 
+def workloads_in(module: ModuleType) -> dict[str, type[Workload]]:
+    """Those that it defines. A leading underscore hides a class."""
+    return {
+        name: member
+        for name, member in vars(module).items()
+        if not name.startswith("_") and getattr(member, "__module__", None) == module.__name__
+        if inspect.isclass(member) and issubclass(member, Workload)
+    }
+
+
 def load_workload(suite: Suite, name: str) -> type[Workload]:
-    return load_workloads(suite, [name.rpartition(".")[0]])[name]
+    place, _, last = name.rpartition(".")
+    if last.startswith("time_") and place not in suite.modules:
+        place = place.rpartition(".")[0]
+    return load_workloads(suite, [place])[name]
+
+
+@cache
+def _with_one_call(workload: type[Workload], method: str) -> type[Workload]:
+    others = set(time_methods(workload)) - {method}
+    members = {
+        "_time_method": method,
+        "__module__": workload.__module__,
+        "__doc__": getattr(workload, method).__doc__ or workload.__doc__,
+        "budgets": [b for b in workload.budgets if getattr(b, "metric", "") not in others],
+    }
+    return type(workload.__name__, (workload,), members)
 
 
 def load_module(suite: Suite, name: str) -> ModuleType:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from kernreg.model.control import waits_for_device
-from kernreg.model.measurement import Digests, Timer
+from kernreg.model.measurement import Checked, Digests, Launch, Timer
 from kernreg.worker.allocator import requested_bytes
 from kernreg.worker.call import Call
 from kernreg.worker.checks import Check
@@ -18,7 +18,7 @@ from kernreg.worker.checks.reference import ReferenceCheck
 from kernreg.worker.instances import Instances
 from kernreg.worker.launches import recorder
 from kernreg.worker.launches.counts import counts_of
-from kernreg.worker.launches.recorder import Launch, Recording
+from kernreg.worker.launches.recorder import Recording
 from kernreg.worker.timers import events, trace
 from kernreg.worker.timers.clock import ClockTimes, time_calls
 from kernreg.worker.timers.control import control_call
@@ -68,6 +68,10 @@ class Trial:
     @property
     def digests(self) -> Digests | None:
         return self._check.digests
+
+    @property
+    def checked(self) -> Checked:
+        return self._check.checked
 
     @cached_property
     def recording(self) -> Recording:

@@ -68,12 +68,9 @@ class Order:
     def of(
         cls, library: Library, revisions: Sequence[Revision], machine: str | None, *, local: bool
     ) -> "Order":
-        cache = Workspace.of(library).cache
-        files = {
-            f"benchmarks/{folder.name}/{path}": content
-            for folder in library.folders
-            for path, content in contents(folder)
-        }
+        workspace = Workspace.of(library)
+        cache = workspace.cache
+        files = {name: path.read_bytes() for name, path in workspace.files_of(library).items()}
         commits = Trees(cache).ship(library, [e for e in revisions if e.is_commit])
         env = {name: os.environ.get(name) for name in _FORWARDED}
         how = (machine, env, cache if local else None)
@@ -154,6 +151,8 @@ class _Relay:
         return self._done.get((revision, series)) or Record(revision, series, {})
 
     def add(self, record: Record) -> None:
+        earlier = self.done(record.revision, record.series)
+        self._done[record.revision, record.series] = earlier.merged(record)
         self._send(methodcaller("add", record))
 
     def rate(self, machine: str, peaks: Peaks) -> None:

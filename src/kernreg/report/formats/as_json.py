@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from kernreg.model.blame import Part
+from kernreg.model.measurement import Checked
 from kernreg.model.timeline import Timeline
 from kernreg.report.changes import explain, reproduce
 from kernreg.report.report import Report
@@ -56,6 +57,7 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "kernels": [{"before": then, "after": now} for then, now in kernels],
         "same_code": same_code(change),
         "same_output": same_output(change.then, change.now),
+        "checked": change.now.checked,
         "blame": change.blame and change.blame.distributions,
         "shares": change.blame and list(map(_part, change.blame.parts)),
         "stack": {
@@ -86,6 +88,7 @@ def _doubt(text: str) -> dict[str, Any]:
         **dict.fromkeys(("finding", "acknowledged", "remedy", "place", "fault")),
         **dict.fromkeys(("same_code", "same_output", "blame", "shares")),
         "stack": {"before": None, "after": {}},
+        "checked": Checked.NO,
         "params": {},
         "values": [None, None],
         "kernels": [],

@@ -45,6 +45,7 @@ def _rows(results: Results) -> Iterator[dict[str, Any]]:
                 "params": dict(zip(spec.param_names, case.params, strict=True)),
                 "retired": not spec.has(case.params),
                 "outcome": each.outcome,
+                "checked": each.vouched_by,
                 "reason": each.reason or None,
                 "value": each.value if each.samples else None,
                 "unit": units.get(case.metric, ""),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kernreg.config.library import Library
 from kernreg.model.kernels import short_name
-from kernreg.model.measurement import STACK, Kernel, Metric
+from kernreg.model.measurement import STACK, Case, Checked, Kernel, Metric
 from kernreg.model.revision import Revision
 from kernreg.report import changes, kernels
 from kernreg.report.details import labelled
@@ -23,6 +23,11 @@ _MOST_ROWS, _MOST_LINES = 12, 200
 _OF_A_LAUNCH = ("code", "instructions", "registers", "local bytes", "shared bytes", "grid", "block")
 # They tell this installation apart, and nothing about the change.
 _INTERNAL = ("recipe", "card")
+_CHECKS = {
+    Checked.REFERENCE: "Each output was checked against a reference first.",
+    Checked.BASELINE: "The output was checked against that of a pinned version first.",
+    Checked.NO: "The output is unchecked.",
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,13 @@ class WriteUp:
             folded = fenced(script.rstrip(), "python")
             parts.append(f"<details><summary>{SCRIPT}</summary>\n\n{folded}\n</details>")
         return "\n\n".join(each.strip("\n") for each in parts) + "\n"
+
+    @property
+    def has_script(self) -> bool:
+        """One is made of a Workload with one call and a reference. Any other runs as it is."""
+        lead = self.finding.lead
+        has_reference = lead.now.details()[lead.case].checked is Checked.REFERENCE
+        return has_reference and not Case(lead.case.workload).is_wall_time
 
     @property
     def _ends(self) -> tuple[Revision, Revision]:
@@ -72,7 +84,7 @@ class WriteUp:
             yield (
                 f"Each value is from {len(self.finding.lead.now.samples)} processes, and "
                 f"the versions were measured {how}. Device time is how long the GPU is busy with "
-                "one call, from a cold L2. Each output was checked against a reference first."
+                f"one call, from a cold L2. {_CHECKS[self.finding.lead.now.checked]}"
             )
 
     def _launches(self) -> Iterator[str]:
@@ -128,6 +140,10 @@ class WriteUp:
     def _steps(self) -> Iterator[str]:
         base, head = self._ends
         yield "## To reproduce"
+        if not self.has_script:
+            yield "Run that benchmark under both versions. With kernreg, this does so:"
+            yield fenced(changes.reproduce(self.finding.timeline, self.finding.lead), "sh")
+            return
         yield f"`{SCRIPT}` needs torch, the library, and what they import: see the versions above."
         commands = []
         for end in self._ends:

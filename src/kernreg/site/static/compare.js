@@ -118,6 +118,7 @@ function drawPair(cases, series, base, head) {
         {},
         `Cases, each one metric of one shape: ${tally.join(", ")}. Nothing else is measured.`,
       ),
+    head.unchecked && html("p", {}, `${head.label}: ${head.unchecked}`),
     html("p", { class: "remark" }, abouts.join(" · ")),
     html("p", { class: "links" }, upstreamLinks(base, head)),
     command(series.commands, base, head),

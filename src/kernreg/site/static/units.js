@@ -19,8 +19,12 @@ const SCALES = {
 const threeDigits = (value) =>
   Math.abs(value) >= 99.95 && Math.abs(value) < 1e9 ? value.toFixed(0) : value.toPrecision(3);
 
+// A script's times are stored in the unit that it prints.
+const PRINTED_TIMES = ["ms", "µs", "ns"];
+
 function quantity(value, unit) {
   if (!value) return "0";
+  if (PRINTED_TIMES.includes(unit)) return `${threeDigits(value)} ${unit}`;
   if (!Object.hasOwn(SCALES, unit)) return threeDigits(value);
   const fits = ([, scale]) => Math.abs(value) >= 0.9995 * scale;
   const [name, scale] = SCALES[unit].find(fits) ?? SCALES[unit].at(-1);
@@ -38,7 +42,9 @@ function amount(before, after, small = apart(after / before) < 1.1) {
 }
 
 const direction = (rose, unit) =>
-  (unit === "seconds" ? ["faster", "slower"] : ["lower", "higher"])[+rose];
+  (["seconds", ...PRINTED_TIMES].includes(unit) ? ["faster", "slower"] : ["lower", "higher"])[
+    +rose
+  ];
 
 function changeInWords(before, after, unit) {
   if (before === after) return "no change";

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from kernreg.model.measurement import Digests
+from kernreg.model.measurement import Checked, Digests
 
 
 class Check(Protocol):
@@ -10,8 +10,10 @@ class Check(Protocol):
 
     right_at_first: bool
     """The very first call was right, so a later fault may come of state that it left."""
+    checked: Checked
+    """Known once `before_timing` has passed."""
     digests: Digests | None
-    """Known once `before_timing` has passed, if its calls gave the same bits."""
+    """Known then too, if its calls gave the same bits."""
 
     def before_timing(self) -> float | None:
         """Returns the relative error, if the output has one."""

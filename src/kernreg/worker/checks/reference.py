@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from kernreg.model.measurement import Digests
+from kernreg.model.measurement import Checked, Digests
 from kernreg.text import some
 from kernreg.worker.attributes import is_tolerance
 from kernreg.worker.call import Call, uses_autograd
@@ -37,6 +37,8 @@ _NOT_RESTORED = (
 
 
 class ReferenceCheck:
+    checked = Checked.REFERENCE
+
     def __init__(self, call: Call, file: Path | None = None) -> None:
         """A slow reference is kept in `file`."""
         self._call, self._workload, self._file = call, call.workload, file

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch
 
-from kernreg.model.measurement import Count, LaunchConfig
+from kernreg.model.measurement import Count, Launch, LaunchConfig
 from kernreg.worker.launches.cubin import MachineCode, kernels_in
 from kernreg.worker.launches.cupti import DriverCall, Subscription
 
@@ -25,11 +25,6 @@ _FROM_MODULE, _FROM_LIBRARY = "cuModuleGetFunction", "cuKernelGetFunction"
 _SIZES = struct.Struct("7I")
 # The driver's numbers for a function's attributes.
 _SHARED, _LOCAL, _REGISTERS = 1, 3, 4
-
-
-class Launch(NamedTuple):
-    symbol: str
-    config: LaunchConfig
 
 
 class Recording(NamedTuple):

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
+from kernreg.model.measurement import Launch
 from kernreg.model.sampling import Sampling
 from kernreg.worker.launches import recorder
-from kernreg.worker.launches.recorder import Launch
 from kernreg.worker.timers.l2 import flush_l2
 from kernreg.worker.timers.sampling import collect
 from kernreg.worker.timers.spans import DeviceTime, percentiles

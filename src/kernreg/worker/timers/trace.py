@@ -10,10 +10,10 @@ from functools import partial
 import torch
 from torch._C._autograd import DeviceType
 
+from kernreg.model.measurement import Launch
 from kernreg.model.sampling import Sampling
 from kernreg.worker.faults import NothingLaunched
 from kernreg.worker.launches import recorder
-from kernreg.worker.launches.recorder import Launch
 from kernreg.worker.timers.l2 import flush_l2
 from kernreg.worker.timers.sampling import collect
 from kernreg.worker.timers.spans import (

@@ -1,0 +1,177 @@
+"""Sampling a script: each sample of all its cases is one run of it, in a process of its own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from kernreg import limits
+from kernreg.errors import Fault
+from kernreg.measure.guard import Guard
+from kernreg.measure.installed import InstalledSuite
+from kernreg.measure.printed import printed_cases
+from kernreg.measure.sampler import Sampler, Versions
+from kernreg.measure.shape import Shape
+from kernreg.model.measurement import (
+    EXIT_STATUS,
+    Disturbance,
+    Launch,
+    Metric,
+    Outcome,
+    Params,
+    Timer,
+)
+from kernreg.system import cleanup
+from kernreg.text import some
+from kernreg.worker.adopted.script_files import PRINTED, Cases, is_refusal, last_words, read_cases
+from kernreg.worker.messages import Problem, RunScript, Sample, Start
+
+_GONE = Problem(Outcome.SKIPPED, "the script has no such case with this version")
+
+
+@dataclass(frozen=True)
+class ScriptRun:
+    cases: Cases
+    ending: Problem | None
+    """Unless it ran to its end, and had a case."""
+    versions: Versions = field(default_factory=dict)
+    disturbances: frozenset[Disturbance] = frozenset()
+
+    def result(self, shape: Params) -> Sample | Problem:
+        return self.cases.get(shape) or self.ending or _GONE
+
+
+def run_script(
+    installed: InstalledSuite,
+    name: str,
+    sampler: Sampler,
+    metrics: Mapping[Params, tuple[str, ...]],
+    launches: Mapping[Params, tuple[Launch, ...]] | None = None,
+) -> ScriptRun:
+    """The arguments are those of RunScript."""
+    script, file = installed.scripts[name]
+    if not file:
+        said = f"{script.path} is neither in the library's folder nor among this version's files"
+        return ScriptRun({}, Problem(Outcome.SKIPPED, said))
+    with cleanup.scratch() as folder, installed.worker() as worker:
+        suite = installed.working_in(folder).suite
+        suite = replace(suite, baseline=suite.baseline and installed.outputs_of(name))
+        versions = worker.ask(Start(suite, False, installed.packages), script.timeout)
+        if isinstance(versions, Problem):
+            return ScriptRun({}, versions)
+        request = RunScript(suite, script, file, sampler.timer, metrics, launches)
+        guard = Guard(None) if sampler.timer is Timer.CPU else sampler.guard
+        with guard.watching(lambda: [worker.pid]) as disturbances:
+            ending = worker.ask(request, script.timeout)
+        cases, printed = read_cases(folder), folder / PRINTED
+        try:
+            if script.columns and printed.exists():
+                cases = dict(printed_cases(printed, script))
+            if len(cases) > limits.SHAPES:
+                raise ValueError(f"it has more than {limits.SHAPES:,} cases")
+        except ValueError as error:
+            cases, ending = {}, _mistake(name, str(error))
+        if not (cases or ending):
+            ending = _of_no_case(name, last_words(folder), bool(script.columns))
+    return ScriptRun(cases, ending, versions, frozenset(disturbances))
+
+
+def sample_script(
+    sampler: Sampler, sides: Sequence[tuple[InstalledSuite, Sequence[Shape]]]
+) -> list[Versions]:
+    """The sides take turns: A B, B A, A B…"""
+    spec, runs = sides[0][1][0].spec, [_Runs(sampler, *side) for side in sides]
+    count = 1 if sampler.quick else spec.processes
+    for turn in range(count):
+        sampler.progress(f"running {spec.name}, {turn + 1} of {count}", turn / count)
+        for each in runs[:: -1 if turn % 2 else 1]:
+            each.take()
+    for each in runs:
+        for shape in each.shapes:
+            shape.finish(shape.metrics)
+            if sampler.on_finish:
+                sampler.on_finish(shape, each.versions)
+    return [each.versions for each in runs]
+
+
+class _Runs:
+    """Of one script on one version."""
+
+    def __init__(
+        self, sampler: Sampler, installed: InstalledSuite, shapes: Sequence[Shape]
+    ) -> None:
+        self._sampler, self._installed, self.shapes = sampler, installed, shapes
+        self._name = shapes[0].spec.name
+        self._names: set[Params] | None = None
+        """Of the cases of the first run that came to its end."""
+        self.versions: Versions = {}
+
+    def take(self) -> None:
+        """Tracing slows a process's launches for good, so device time takes a second run."""
+        if not any(shape.open_metrics for shape in self.shapes):
+            return
+        run = self._run({shape: _without(shape, Metric.GPU_TIME) for shape in self.shapes})
+        self.versions = run.versions or self.versions
+        self._require_steady(run)
+        for shape in self.shapes:
+            if EXIT_STATUS in shape.open_metrics and run.ending:
+                shape.give_up([EXIT_STATUS], run.ending)
+            elif EXIT_STATUS in shape.open_metrics:
+                shape.add(Sample({EXIT_STATUS: 0}), set())
+            if metrics := _without(shape):
+                _add(shape, metrics, run, checked=True)
+
+        traced = {s: (Metric.GPU_TIME,) for s in self.shapes if Metric.GPU_TIME in s.open_metrics}
+        if traced:
+            launches = {
+                p: each.launches for p, each in run.cases.items() if isinstance(each, Sample)
+            }
+            run = self._run(traced, launches)
+            for shape, metrics in traced.items():
+                _add(shape, metrics, run, checked=False)
+
+    def _run(
+        self,
+        metrics: Mapping[Shape, tuple[str, ...]],
+        launches: Mapping[Params, tuple[Launch, ...]] | None = None,
+    ) -> ScriptRun:
+        wanted = {shape.params: own for shape, own in metrics.items() if _without(shape)}
+        return run_script(self._installed, self._name, self._sampler, wanted, launches)
+
+    def _require_steady(self, run: ScriptRun) -> None:
+        if run.ending:
+            return
+        self._names = set(run.cases) if self._names is None else self._names
+        if odd := sorted(self._names.symmetric_difference(run.cases)):
+            names = some(", ".join(shape) for shape in odd)
+            problem = _mistake(self._name, f"its cases differ from run to run, as do {names}")
+            for shape in self.shapes:
+                if shape.params in odd or EXIT_STATUS in shape.metrics:
+                    shape.give_up(shape.metrics, problem)
+
+
+def _without(shape: Shape, *metrics: str) -> tuple[str, ...]:
+    """Its open metrics, less these and the script's own."""
+    return tuple(each for each in shape.open_metrics if each not in (EXIT_STATUS, *metrics))
+
+
+def _add(shape: Shape, metrics: Sequence[str], run: ScriptRun, *, checked: bool) -> None:
+    if isinstance(result := run.result(shape.params), Problem):
+        shape.give_up(metrics, result)
+    else:
+        shape.add(result, run.disturbances, checked)
+
+
+def _of_no_case(name: str, words: str, prints: bool) -> Problem:
+    if is_refusal(words):
+        return Problem(Outcome.SKIPPED, words)
+    said = (
+        "it printed no row with its `keys` and any of its `lower` or `higher` columns"
+        if prints
+        else "it called none of do_bench, do_bench_cudagraph and bench_gpu_time. If it prints its "
+        "own numbers, name their columns"
+    )
+    return _mistake(name, said + f". Its last line: {words}" * bool(words))
+
+
+def _mistake(name: str, words: str) -> Problem:
+    said = f"the script {name} cannot be tracked as it is declared: {words}"
+    return Problem(Outcome.FAILED, said, provisional=True, fault=Fault.WORKLOAD)

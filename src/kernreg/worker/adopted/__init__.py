@@ -1,0 +1,35 @@
+"""Benchmarks that were not written for kernreg: plain asv's, and scripts.
+
+Each has a worker to itself, which imports torch only to time a call on a GPU or to check it.
+"""
+
+import contextlib
+
+from kernreg.worker import state
+from kernreg.worker.adopted import asv_benchmarks, script
+from kernreg.worker.messages import Load, RunScript, SetupCache, Start, Take
+
+
+def answer(request: Load | Start | Take | SetupCache | RunScript) -> object:
+    suite = request.suite
+    assert suite.workdir
+    try:
+        with contextlib.chdir(suite.workdir):
+            match request:
+                case Start():
+                    state.settle()
+                    return state.versions(request.packages)
+                case RunScript():
+                    return script.run(request)
+                case Load():
+                    asv_benchmarks.load(request)
+                case SetupCache():
+                    asv_benchmarks.named(suite, request.workload).keep_cache()
+                case Take():
+                    return asv_benchmarks.named(suite, request.workload).take(request)
+        return None
+    except Exception as error:
+        return state.problem_after(error, suite.folders)
+    finally:
+        if isinstance(request, Take) and not state.spoilt_by:
+            state.release_memory()

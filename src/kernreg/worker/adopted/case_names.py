@@ -1,0 +1,159 @@
+"""A lasting name for each call that a script times, such as `run_split: ctx=1024`.
+
+It holds what is timed, and the arguments and loop variables of the script's functions that lead
+there. It holds nothing that differs from run to run, and no line number.
+"""
+
+import ast
+import dataclasses
+import enum
+import inspect
+import linecache
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
+from numbers import Integral, Real
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+
+from kernreg.system.files import digest
+from kernreg.text import printable
+
+_LONGEST_NAME, _LONGEST_LIST = 300, 12
+# A float with more digits is computed, and may well be a time.
+_MOST_DIGITS = 8
+_Values = dict[str, Any]
+
+
+class CaseNames:
+    def __init__(self, script: Path) -> None:
+        self._folder, self._used = f"{script.parent}/", Counter[str]()
+
+    def is_own(self, frame: FrameType) -> bool:
+        """Of the script, or of a module beside it."""
+        return frame.f_code.co_filename.rpartition("/")[0] + "/" == self._folder
+
+    def next_for(self, call: Callable[[], Any]) -> str:
+        """Calls that nothing tells apart are numbered."""
+        what, pairs = _callee(call), dict[str, None]()
+        for frame in self._frames():
+            values = _arguments(frame) | _loop_variables(frame)
+            if (reported := _reported(frame.f_back)) is not None:
+                what, values = frame.f_code.co_name, reported | values | reported
+            named = {name: _named(value) for name, value in values.items()}
+            if not any(named.values()):
+                named = {name: _shape(value) for name, value in values.items()}
+            pairs |= {f"{name}={text}": None for name, text in named.items() if text}
+
+        name = printable(f"{what}: {', '.join(pairs)}" if pairs else what)
+        if len(name) > _LONGEST_NAME:
+            name = f"{name[:_LONGEST_NAME]}… {digest(name)}"
+        self._used[name] += 1
+        return name if self._used[name] == 1 else f"{name} #{self._used[name]}"
+
+    def _frames(self) -> list[FrameType]:
+        """The outermost first."""
+        frames: list[FrameType] = []
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            frames[:0] = [frame] * self.is_own(frame)
+            frame = frame.f_back
+        return frames
+
+
+def _reported(caller: FrameType | None) -> _Values | None:
+    """If triton's `perf_report` is the caller, the values and the provider that it gave."""
+    known = caller.f_locals if caller and caller.f_globals["__name__"] == "triton.testing" else {}
+    if not known.keys() >= {"bench", "x_args", "y"}:
+        return None
+    return {**known["x_args"], known["bench"].line_arg: known["y"], **known["bench"].args}
+
+
+def _arguments(frame: FrameType) -> _Values:
+    names, rest, keywords, values = inspect.getargvalues(frame)
+    named = {name: values[name] for name in filter(None, [*names, rest]) if name in values}
+    more = values.get(keywords or "")
+    return named | (more if isinstance(more, dict) else {})
+
+
+def _loop_variables(frame: FrameType) -> _Values:
+    loops = _loops_in(frame.f_code.co_filename)
+    names = (n for lines, own in loops if frame.f_lineno in lines for n in own if n != "_")
+    return {name: frame.f_locals[name] for name in names if name in frame.f_locals}
+
+
+@cache
+def _loops_in(file: str) -> list[tuple[range, list[str]]]:
+    """The lines and the variables of each. `enumerate`'s count would move if a case were added."""
+    loops = []
+    for node in _nodes_of(file):
+        for loop in [node] if isinstance(node, ast.For) else getattr(node, "generators", ()):
+            target = loop.target
+            if isinstance(target, ast.Tuple) and ast.unparse(loop.iter).startswith("enumerate("):
+                target = target.elts[-1]
+            names = [each.id for each in ast.walk(target) if isinstance(each, ast.Name)]
+            loops.append((range(node.lineno, (node.end_lineno or node.lineno) + 1), names))
+    return loops
+
+
+@cache
+def _nodes_of(file: str) -> list[ast.stmt | ast.expr]:
+    nodes = ast.walk(ast.parse("".join(linecache.getlines(file))))
+    return [each for each in nodes if isinstance(each, ast.stmt | ast.expr)]
+
+
+def _callee(call: Any) -> str:
+    """Of a lambda, what it calls."""
+    while isinstance(call, partial):
+        call = call.func
+    if (name := str(getattr(call, "__name__", type(call).__name__))) != "<lambda>":
+        return name
+    code = call.__code__
+    spans = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
+    for node in _nodes_of(code.co_filename):
+        match node:
+            case ast.Lambda(_, ast.Call(function) as body) if (
+                body.lineno,
+                body.col_offset,
+            ) in spans:
+                function = function.value if isinstance(function, ast.Subscript) else function
+                return str(getattr(function, "attr", getattr(function, "id", "call")))
+    return "call"
+
+
+def _named(value: Any, depth: int = 0) -> str:
+    """Empty if it has no name that would last."""
+    if isinstance(value, enum.Enum):
+        return value.name
+    if value is None or isinstance(value, bool | torch.dtype):
+        return str(value).removeprefix("torch.")
+    if isinstance(value, str):
+        return "" if value.startswith("/") else repr(str(value))
+    if isinstance(value, Integral):
+        return str(int(value))
+    if isinstance(value, Real):
+        return repr(float(value)) if float(f"{float(value):.{_MOST_DIGITS}g}") == value else ""
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return "" if depth == 0 and value.__name__ == "<lambda>" else str(value.__name__)
+    members = list(_members(value)) if depth < 3 else []
+    texts = [f"{key}{text}" for key, each in members if (text := _named(each, depth + 1))]
+    return f"({', '.join(texts)})" if texts and len(members) <= _LONGEST_LIST else ""
+
+
+def _members(value: Any) -> Iterator[tuple[str, Any]]:
+    if dataclasses.is_dataclass(value):
+        value = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        yield from ((f"{key}=", each) for key, each in value.items())
+    elif isinstance(value, tuple | list):
+        yield from (("", each) for each in value)
+
+
+def _shape(value: Any) -> str:
+    if not isinstance(value, torch.Tensor):
+        return ""
+    return f"{_named(value.dtype)}{list(value.shape)}"

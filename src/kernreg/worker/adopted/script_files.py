@@ -1,0 +1,57 @@
+"""What a script's run leaves in its working folder, which is whole up to any crash."""
+
+import pickle
+import re
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from kernreg.model.measurement import Outcome, Params
+from kernreg.worker import state
+from kernreg.worker.messages import Problem, Sample
+
+PRINTED, ERRORS, _CASES = ".kernreg-printed", ".kernreg-errors", ".kernreg-cases"
+_HARDWARE = re.compile(
+    r"(?i)\b(GPUs?|CUDA|ROCm|HIP|NVIDIA|AMD|devices?|hardware|capability|architecture|sm_?\d+\w*"
+    r"|gfx\d+\w*|Ampere|Ada|Hopper|Blackwell|[ABH][12]00|MI\d+\w*)\b"
+)
+_NEED = re.compile(r"(?i)requir|\bneed|\bonly\b|support|available|\bskip|\bno (GPU|CUDA)|not found")
+
+# None stands for a case that has begun, and has not ended.
+Cases = dict[Params, Sample | Problem | None]
+
+
+def add_case(folder: Path, shape: Params, result: Sample | Problem | None) -> None:
+    with (folder / _CASES).open("ab") as file:
+        file.write(pickle.dumps((shape, result)))
+
+
+def read_cases(folder: Path) -> Cases:
+    cases: Cases = {}
+    ends = (FileNotFoundError, EOFError, pickle.UnpicklingError)
+    with suppress(*ends), (folder / _CASES).open("rb") as file:
+        while True:
+            cases.update([pickle.load(file)])
+    return cases
+
+
+def last_words(folder: Path) -> str:
+    """Of the last lines of its output and of its errors, one that refuses, or else any."""
+    texts = ((folder / name).read_text("utf-8", "replace") for name in (ERRORS, PRINTED))
+    lines = [line.strip() for text in texts for line in text.strip().splitlines()[-1:]]
+    return max(lines, key=is_refusal, default="")
+
+
+def is_refusal(words: str) -> bool:
+    """Whether they say that the script wants other hardware."""
+    return bool(_HARDWARE.search(words) and _NEED.search(words))
+
+
+def problem_in(error: BaseException, file: Path) -> Problem:
+    """With the script's line. A script counts as part of the library, which it is written for."""
+    problem = state.problem_after(error, ())
+    own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
+    if problem.outcome is Outcome.FAILED and own:
+        return replace(problem, reason=f"{problem.reason} ({file.name}, line {own[-1].lineno})")
+    return problem

@@ -1,0 +1,155 @@
+"""triton's and flashinfer's timers, replaced so that each call of one by a script is a case."""
+
+import importlib.abc
+import importlib.machinery
+import inspect
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial, wraps
+from types import FrameType, ModuleType
+from typing import Any
+
+import torch
+
+from kernreg.model.measurement import Metric, Outcome, Timer
+from kernreg.model.scripts import WALL_TIME
+from kernreg.worker import state
+from kernreg.worker.adopted.call import sample_call
+from kernreg.worker.adopted.case_names import CaseNames
+from kernreg.worker.adopted.script_files import add_case, problem_in
+from kernreg.worker.call import seeded
+from kernreg.worker.launches import recorder
+from kernreg.worker.messages import Problem, RunScript, Sample, Take
+from kernreg.workload import WrongOutput
+
+_TIMERS = {
+    "triton.testing": re.compile(r"do_bench(_cudagraph)?"),
+    "flashinfer.testing.utils": re.compile(r"bench_gpu_time(_with_\w+)?"),
+}
+# These time their own candidates by the same functions.
+_TUNER = re.compile(r"(?i)autotun|/torch/_inductor/")
+
+
+@contextmanager
+def replaced(request: RunScript) -> Iterator[None]:
+    if request.timer is not Timer.CPU and request.metrics and request.launches is None:
+        recorder.start()
+    with suppress(ImportError):
+        importlib.import_module("numpy")  # so that it is seeded
+    sys.meta_path.insert(0, finder := _Finder(_Timers(request).replace_in))
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _Timers:
+    def __init__(self, request: RunScript) -> None:
+        self._request, self._names, self._busy = request, CaseNames(request.file), False
+
+    def replace_in(self, module: ModuleType) -> None:
+        for name in filter(_TIMERS[module.__name__].fullmatch, list(vars(module))):
+            setattr(module, name, self._in_place_of(getattr(module, name)))
+
+    def _in_place_of(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(original)
+        def timer(*args: Any, **kwargs: Any) -> Any:
+            if self._busy or self._is_tuning(sys._getframe(1)):
+                return original(*args, **kwargs)
+            bound = inspect.signature(original).bind(*args, **kwargs).arguments
+            function = next(iter(bound.values()))
+            inputs, named = bound.get("input_args") or (), bound.get("input_kwargs") or {}
+            call = partial(function, *inputs, **named) if inputs or named else function
+            self._busy = True
+            try:
+                with seeded():  # the script draws the same numbers, whichever cases are measured
+                    seconds = self._case(call, bound.get("grad_to_none"))
+            finally:
+                self._busy = False
+            return _as_returned(seconds * 1e3, original.__name__, bound)
+
+        return timer
+
+    def _is_tuning(self, frame: FrameType | None) -> bool:
+        while frame and not self._names.is_own(frame):
+            if _TUNER.search(frame.f_code.co_filename):
+                return True
+            frame = frame.f_back
+        return False
+
+    def _case(self, call: Callable[[], Any], gradients: Sequence[Any] | None) -> float:
+        """Returns a time of the call, in seconds."""
+        request, shape = self._request, (self._names.next_for(call),)
+        folder, check = request.suite.workdir, request.launches is None
+        assert folder
+        add_case(folder, shape, None)
+        hooks = {"before_call": partial(_drop_gradients, gradients)} if gradients else {}
+        taken: Sample | Problem = Sample({})
+        try:
+            if (metrics := request.metrics.get(shape)) is not None:
+                take = Take(
+                    request.suite, request.script.name, shape, metrics, request.timer, check
+                )
+                try:
+                    taken = sample_call(
+                        call, take, (request.launches or {}).get(shape, ()), **hooks
+                    )
+                except WrongOutput as wrong:
+                    taken = Problem(Outcome.WRONG, str(wrong))
+            values = taken.values if isinstance(taken, Sample) else {}
+            seconds = values.get(Metric.GPU_TIME) or values.get(WALL_TIME) or _one_time(call)
+        except Exception as error:
+            add_case(folder, shape, problem_in(error, request.file))
+            raise
+        add_case(folder, shape, taken)
+        return seconds
+
+
+def _drop_gradients(tensors: Sequence[Any]) -> None:
+    for each in tensors:
+        each.grad = None
+
+
+def _one_time(call: Callable[[], Any]) -> float:
+    """By the clock, of a second call."""
+    for _ in range(2):
+        start = time.perf_counter()
+        call()
+        if state.uses_gpu():
+            torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def _as_returned(milliseconds: float, timer: str, arguments: Mapping[str, Any]) -> Any:
+    """In the form that the timer gives for these arguments."""
+    if (quantiles := arguments.get("quantiles")) is not None:
+        return [milliseconds] * len(quantiles) if len(quantiles) > 1 else milliseconds
+    is_list = timer.startswith("bench_gpu_time") or arguments.get("return_mode") == "all"
+    return [milliseconds] * 2 if is_list else milliseconds
+
+
+class _Finder(importlib.abc.MetaPathFinder):
+    """It waits for the script's own import of a timer's module, which may be slow or fail."""
+
+    def __init__(self, imported: Callable[[ModuleType], None]) -> None:
+        self._imported = imported
+        for module in filter(None, map(sys.modules.get, _TIMERS)):
+            imported(module)
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        spec = name in _TIMERS and importlib.machinery.PathFinder.find_spec(name, path)
+        if not (spec and spec.loader):
+            return None
+        execute = spec.loader.exec_module
+
+        def exec_module(module: ModuleType) -> None:
+            execute(module)
+            self._imported(module)
+
+        vars(spec.loader)["exec_module"] = exec_module
+        return spec
