@@ -192,9 +192,11 @@ def index(toy):
             exists = name in pages if kind == "simple" else file.exists()
             allowed = self.headers["Authorization"] == login
             self.send_response(403 if not allowed else 200 if exists else 404)
+            self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json")
             self.end_headers()
             if allowed and exists:
-                page = json.dumps({"files": pages.get(name)}).encode()
+                listed = [{"url": f"/files/{f['filename']}", **f} for f in pages.get(name, ())]
+                page = json.dumps({"files": listed}).encode()
                 self.wfile.write(page if kind == "simple" else file.read_bytes())
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:

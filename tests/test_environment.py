@@ -8,13 +8,13 @@ import pytest
 from kernreg.config.library import Library
 from kernreg.environment.host import Host, find_host
 from kernreg.environment.installs import Environments
-from kernreg.environment.machine import Machine, amd_gpu
+from kernreg.environment.machine import Machine
 from kernreg.errors import InstallError, KernregError
 from kernreg.measure.probes import choose_timer
 from kernreg.model.measurement import Gpu
 from support import make_wheel, release
 
-TORCH_VERSION = "__version__ = '0.3.0+cu128'\ncuda = '12.8'\n"
+TORCH_VERSION = "__version__ = '2.8.0+cu128'\ncuda = '12.8'\n"
 
 
 def test_the_machine_is_named_after_its_hardware(monkeypatch):
@@ -23,16 +23,6 @@ def test_the_machine_is_named_after_its_hardware(monkeypatch):
     assert machine.gpu is None
     assert machine.name.endswith(f"-{len(os.sched_getaffinity(0))}-core")
     assert machine.asv_fields().keys() == {"machine", "arch", "cpu"}
-
-
-def test_an_amd_gpu_is_read_from_its_drivers_files(tmp_path, monkeypatch):
-    for node, target, device in [("0", 0, 0), ("2", 90500, 30112), ("10", 90010, 29711)]:
-        (tmp_path / node).mkdir()
-        properties = f"gfx_target_version {target}\ndevice_id {device}\n"
-        (tmp_path / node / "properties").write_text(properties)
-    assert amd_gpu(tmp_path).name == "AMD gfx950 75a0"
-    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")
-    assert amd_gpu(tmp_path).name == "AMD gfx90a 740f"
 
 
 def test_a_broken_driver_is_not_taken_for_no_gpu(monkeypatch):
@@ -64,21 +54,21 @@ def no_torch(toy, monkeypatch):
     for name, value in toy.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr("kernreg.environment.virtualenvs.find_host", lambda: None)
-    monkeypatch.setenv("KERNREG_TORCH", "torch==0.1")
-    for name, version in [("torch", "0.1"), ("torch", "0.2"), ("numpy", "99")]:
+    monkeypatch.setenv("KERNREG_TORCH", "torch==2.6")
+    for name, version in [("torch", "2.6"), ("torch", "2.7"), ("numpy", "99")]:
         make_wheel(toy.root / "wheels", name, version, {f"{name}.py": f"version = {version}"})
     return toy
 
 
 def test_torch_is_installed_once_and_no_requirement_replaces_it(no_torch):
-    make_wheel(no_torch.root / "wheels", "helper", "4", {"helper.py": ""}, ["torch==0.2"])
+    make_wheel(no_torch.root / "wheels", "helper", "4", {"helper.py": ""}, ["torch==2.7"])
     library, said = Library.load(no_torch.root / "benchmarks/toy"), []
     for version in ("1.0", "1.3"):
         environments = Environments(no_torch.root / "cache", said.append)
         installed = environments.install(library, release(version))
     assert sum("installing torch" in line for line in said) == 1
     show = [installed.python, "-c", "import torch; print(torch.version)"]
-    assert subprocess.check_output(show, text=True) == "0.1\n"
+    assert subprocess.check_output(show, text=True) == "2.6\n"
     assert Host.inspect(installed.python).packages["helper"] == "3.0"
     assert (installed.site / "toy/new/ops.py").exists()
 
@@ -90,8 +80,8 @@ def install(bench, version, settings):
 
 
 def test_a_wheel_gets_the_torch_that_it_was_built_against(no_torch):
-    settings = '[torch_for]\n"<1.2" = "torch>=0.1"\n"<1.3" = "torch==0.2"\n">=1.3" = "torch==7"'
-    for version, torch in [("1.0", "0.1"), ("1.2", "0.2")]:
+    settings = '[torch_for]\n"<1.2" = "torch>=2.6"\n"<1.3" = "torch==2.7"\n">=1.3" = "torch==7"'
+    for version, torch in [("1.0", "2.6"), ("1.2", "2.7")]:
         assert install(no_torch, version, settings).find("torch").version == torch
     with pytest.raises(InstallError, match=r"(?s)torch==7.*\(toy 1.3 needs it\)"):
         install(no_torch, "1.3", settings)
@@ -108,24 +98,24 @@ def test_an_earlier_name_and_a_requirement_without_its_own(no_torch):
 
 def test_a_wheel_with_its_own_address_is_never_taken_by_name(no_torch, index, monkeypatch):
     wheels = no_torch.root / "wheels"
-    make_wheel(wheels, "torch", "0.3", {"torch/__init__.py": "", "torch/version.py": TORCH_VERSION})
-    monkeypatch.setenv("KERNREG_TORCH", "torch==0.3")
-    for local in ("cu12.8torch0.3", "cu13.0torch0.3"):
+    make_wheel(wheels, "torch", "2.8", {"torch/__init__.py": "", "torch/version.py": TORCH_VERSION})
+    monkeypatch.setenv("KERNREG_TORCH", "torch==2.8")
+    for local in ("cu12.8torch2.8", "cu13.0torch2.8"):
         make_wheel(wheels, "toy", f"1.0+{local}", {f"{local}.txt": ""})
     files = (no_torch.root / "pip.conf").read_text().split()[-1].replace("simple", "files")
     url = files + "toy-{version}+cu{cuda}torch{torch}-py3-none-any.whl"
     settings = f'[wheel_url_for]\n"<1.3" = "{url}"'
 
     # From the folder of wheels, where a plain toy 1.2 lies too; and then from its address.
-    assert (install(no_torch, "1.0", settings).site / "cu12.8torch0.3.txt").exists()
-    with pytest.raises(InstallError, match=r"toy==1\.2\+cu12\.8torch0\.3"):
+    assert (install(no_torch, "1.0", settings).site / "cu12.8torch2.8.txt").exists()
+    with pytest.raises(InstallError, match=r"toy==1\.2\+cu12\.8torch2\.8"):
         install(no_torch, "1.2", settings)
     with pytest.raises(KernregError, match=r"wheel_url_for lacks 1\.3"):
         install(no_torch, "1.3", settings)
     assert "on no index" in no_torch("kernreg", "refresh")
     monkeypatch.delenv("PIP_NO_INDEX")
     monkeypatch.delenv("PIP_FIND_LINKS")
-    assert (install(no_torch, "1.0", settings).site / "cu12.8torch0.3.txt").exists()
+    assert (install(no_torch, "1.0", settings).site / "cu12.8torch2.8.txt").exists()
 
 
 def test_reading_and_judging_load_nothing_that_measures():

@@ -40,7 +40,7 @@ def test_three_percent_is_bisected_among_32_commits(tmp_path):
 def test_vllms_faster_awq_shows_between_two_commits(tmp_path):
     repo = Repo.create(tmp_path / "vllm")
     for version in ("0.34.0", "0.35.0"):
-        repo.commit_archive(Index.configured().source_archive("vllm", Version(version), tmp_path))
+        repo.commit_archive(Index().source_archive("vllm", Version(version), tmp_path))
     bench = Bench.with_libraries(tmp_path / "workspace")
     command = ("kernreg", "run", "vllm", "HEAD~2..HEAD", "--repo", repo.root, "-b", r"awq\.Cuda\.")
     _, seconds = timed(bench, *command)

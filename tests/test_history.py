@@ -82,7 +82,7 @@ def test_refresh_lists_final_releases_and_moves_none(toy, index):
         ("toy-1.0-py3-none-any.whl", 20, "broken"),
         ("toy-1.0.1.tar.gz", 12, False),
         ("toy-1.0.1-py3-none-any.whl", 11, False),
-        ("toy-1.4-py3-none-any.whl", 9, ""),
+        ("toy-1.4-py3-none-any.whl", 9, True),
         ("toy-1.5rc1-py3-none-any.whl", 9, False),
         ("toy-1.5.dev1-py3-none-any.whl", 9, False),
         ("toy-1.6.win32.exe", 9, False),
@@ -96,12 +96,14 @@ def test_refresh_lists_final_releases_and_moves_none(toy, index):
     assert all(history.by_commit[old.commit].date == old.date for old in before)
 
 
-def test_an_index_without_dates_leaves_the_list_alone(toy, index):
+def test_a_release_without_a_date_gets_one_when_an_index_tells_it(toy, index):
     path = toy.root / "benchmarks/toy/releases.txt"
-    before = path.read_text()
-    index["toy"].append({"filename": "toy-2.0-py3-none-any.whl"})
-    assert "does not give upload times" in toy("kernreg", "refresh", status=2)
-    assert path.read_text() == before
+    index["toy"].append({"filename": "toy-2.0+cu130-py3-none-any.whl"})
+    toy("kernreg", "refresh")
+    assert path.read_text().split()[-2:] == ["2.0", "undated"]
+    index["toy"][0]["upload-time"] = "2026-03-01T00:00:00Z"
+    toy("kernreg", "refresh")
+    assert read_releases(path, "toy")[-1].day == "2026-03-01"
 
 
 def test_a_renamed_distribution_has_one_history(toy, index):

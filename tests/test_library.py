@@ -49,10 +49,9 @@ def test_a_mistake_in_the_settings_is_named(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("def reference", "def expected", "ops.Double must define reference"),
+        ("def reference", "def referenc", "Did you mean reference?"),
         ("def setup(self, n)", "def setup(self)", "ops.Double.setup must take (self, n)"),
-        ("def facts", "def time_other", "has 2 time_ methods"),
-        ("Double(Workload)", "Double", "is a plain asv benchmark"),
+        ("def time_call", "def call", "has 0 time_ methods"),
         ('["n"]', "[]", "one entry in param_names"),
         ("[8, 64]", "[8, 8]", "distinct"),
         ("processes = 3", "processes = three", "ops.py, line 13: name 'three' is not defined"),

@@ -4,10 +4,12 @@ The stand-ins have the signatures of the real functions, as their source has the
 """
 
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
+from packaging.specifiers import SpecifierSet
 
 from kernreg import Gpu, Skip, WrongOutput
 from kernreg.config.workspace import Workspace
@@ -37,7 +39,7 @@ def pretend(monkeypatch, module, **members):
         ("sglang", "token_cat.Nvfp4Baseline", "10.0 10.3 12.0"),
         ("sglang", "token_cat.Nvfp4Fused", "10.3"),
         ("sglang", "token_cat.Fp8Fused", "8.9 9.0 10.0 10.3 12.0"),
-        ("nunchaku", "flux.Schnell", "7.5 8.9 12.0"),
+        ("nunchaku", "flux.Schnell", "8.9 12.0"),
     ],
 )
 def test_an_unsuitable_gpu_is_told_what_is_needed(library, name, runs_on):
@@ -110,7 +112,7 @@ def test_the_fused_nvfp4_kernel_must_be_bit_equal_to_the_baseline(monkeypatch):
 @pytest.fixture
 def nunchaku(monkeypatch):
     """What was loaded, and the image that the 4-bit pipeline gives."""
-    seen = SimpleNamespace(models=[], image=torch.linspace(0, 1, 64).expand(1, 3, 64, 64))
+    seen = SimpleNamespace(models=[], image=torch.linspace(0, 255, 64)[:, None].expand(64, 64, 3))
     right = seen.image
 
     class Model:
@@ -134,7 +136,10 @@ def nunchaku(monkeypatch):
             assert prompt == "A cat holding a sign that says hello world"
             size = {"height": 1024, "width": 1024}
             assert options == {**size, "guidance_scale": 3.5, "num_inference_steps": 30}
-            return SimpleNamespace(images=(seen.image if self.quantized else right).clone())
+            assert output_type == "pil"
+            return SimpleNamespace(
+                images=[(seen.image if self.quantized else right).byte().numpy()]
+            )
 
     classes = ("NunchakuFluxTransformer2dModel", "NunchakuT5EncoderModel")
     pretend(monkeypatch, "nunchaku", **dict.fromkeys(classes, Model))
@@ -152,7 +157,7 @@ def test_nunchaku_loads_its_models_and_is_checked_against_bf16(nunchaku):
     assert pipeline[1].keys() == {"torch_dtype", "transformer", "text_encoder_2"}
     assert plain == ("black-forest-labs/FLUX.1-schnell", {"torch_dtype": torch.bfloat16})
 
-    for nunchaku.image in (torch.zeros(1, 3, 64, 64), torch.rand(1, 3, 64, 64)):
+    for nunchaku.image in (torch.zeros(64, 64, 3), 255 * torch.rand(64, 64, 3)):
         with pytest.raises(WrongOutput):
             check("nunchaku", "flux.Schnell", 30, True)
 
@@ -169,8 +174,8 @@ def test_nunchakus_models_and_encoder_are_settable(nunchaku, monkeypatch):
     ("version", "python", "torch_version", "name"),
     [
         ("0.3.1", "3.11", "2.7.1+cu126", "0.3.1+torch2.7-cp311-cp311"),
-        ("1.2.0", "3.12", "2.9.1", "1.2.0+torch2.9-cp312-cp312"),
-        ("1.2.1", "3.12", "2.10.0+cu130", "1.2.1+cu13.0torch2.10-cp312-cp312"),
+        ("1.2.0", "3.12", "2.8.0", "1.2.0+torch2.8-cp312-cp312"),
+        ("1.2.1", "3.12", "2.8.0+cu126", "1.2.1+cu12.8torch2.8-cp312-cp312"),
         ("1.2.1", "3.13", "2.8.0.dev20250601+cu128", "1.2.1+cu12.8torch2.8-cp313-cp313"),
     ],
 )
@@ -184,6 +189,20 @@ def test_nunchakus_wheel_suits_torch_and_python(monkeypatch, version, python, to
     assert NUNCHAKU.torch(arguments[1]).specifier.contains(torch_version.split(".dev")[0])
 
 
-def test_nunchaku_has_no_wheel_for_a_cpu_torch():
+def test_nunchaku_takes_no_torch_whose_wheel_is_for_cuda_13():
+    for version in ("1.1.0", "1.2.0"):
+        assert "2.9.1" not in NUNCHAKU.torch(release(version, "nunchaku")).specifier
+
+
+def test_nunchaku_refuses_a_card_or_a_host_that_it_has_nothing_for(monkeypatch):
+    unsupported = workloads_of("nunchaku")["flux.Schnell"].unsupported
+    assert "needs 13 GiB" in unsupported(Gpu("RTX 3060", 12 << 30, (8, 6), ""))
+    assert unsupported(Gpu("RTX 4080", 16 << 30, (8, 9), "")) is None
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    assert "no wheel for aarch64" in unsupported(Gpu("GB10", None, (12, 1), ""))
+
+
+def test_a_wheel_for_one_cuda_is_not_sought_for_a_cpu_torch():
+    library = replace(NUNCHAKU, wheel_url_for={SpecifierSet(): "https://x.invalid/cu{cuda}.whl"})
     with pytest.raises(InstallError, match=r"one CUDA build of torch.*this is 2\.9\.1\+cpu"):
-        wheel_for(NUNCHAKU, release("1.2.1", "nunchaku"), "3.12", "2.9.1+cpu", "x86_64")
+        wheel_for(library, release("1.2.1", "nunchaku"), "3.12", "2.9.1+cpu", "x86_64")

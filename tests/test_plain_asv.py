@@ -105,7 +105,7 @@ SUITE = """
 
 
     def timeraw_import():
-        return "import toy"
+        return "import json"
 
 
     def track_too_few_arguments(missing):

@@ -205,13 +205,15 @@ ENDINGS = {
     "import os\n" + ROW.replace('"a"', "os.getpid()"): ("failed", "differ from run to run"),
     ROW + "import toy; toy.double(None)": ("failed", "TypeError: unsupported operand"),
     ROW + "import ctypes; ctypes.string_at(0)": ("failed", "Segmentation fault"),
-    ROW + "import time; time.sleep(60)": ("failed", "timed out after 4 s"),
+    ROW + "import time; time.sleep(60)": ("failed", "timed out after 1 s"),
 }
 
 
 def test_a_refusal_is_a_skip_and_a_crash_keeps_the_cases_before_it(tmp_path):
     scripts = {f"s{number}.py": text for number, text in enumerate(ENDINGS)}
-    bench = with_scripts(tmp_path, scripts, {"1.0": release()}, each=f"{COLUMNS}\ntimeout = 4")
+    bench = with_scripts(tmp_path, scripts, {"1.0": release()}, each=COLUMNS)
+    with (bench.root / "benchmarks/toy/library.toml").open("a") as settings:
+        settings.write("timeout = 1\n")  # of the last
     bench("kernreg", "run", "toy", "1.0", status=2)
     measured = results(bench, "1.0")
     for number, (text, (outcome, words)) in enumerate(ENDINGS.items()):

@@ -8,7 +8,7 @@ import pytest
 
 from kernreg.config.library import Library
 from kernreg.environment.distributions import fetch_source
-from kernreg.errors import InstallError, KernregError
+from kernreg.errors import InstallError
 from kernreg.model.measurement import Outcome
 from support import measured, release
 
@@ -84,9 +84,6 @@ def test_a_download_is_checked_and_only_the_named_files_are_unpacked(
     assert [path.name for path in (tmp_path / "to").rglob("*.*")] == ["ops.py"]
     archive.write_bytes(archive.read_bytes()[:100])
     with pytest.raises(InstallError, match=r"download of toy-1\.0\.tar\.gz is damaged"):
-        fetch()
-    del index["toy"][0]["url"]
-    with pytest.raises(KernregError, match="does not list files as JSON"):
         fetch()
     monkeypatch.setenv("PIP_FIND_LINKS", archive.parent.as_uri())
     with pytest.raises(InstallError, match=r"toy-1\.0\.tar\.gz is damaged"):

@@ -68,7 +68,7 @@ jobs:
             git -c "http.extraHeader=Authorization: Basic $login" \
               push origin "$commit:refs/heads/$RESULTS"
           fi
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         id: site
         if: ${{ !cancelled() && hashFiles('html/index.html') != '' }}
         with:
@@ -91,5 +91,5 @@ jobs:
       name: github-pages
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
-      - uses: actions/deploy-pages@v4
+      - uses: actions/deploy-pages@v5
         id: deploy

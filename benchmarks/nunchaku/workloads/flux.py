@@ -1,11 +1,12 @@
 """FLUX.1-schnell with nunchaku's 4-bit weights. This has never run on a GPU or with nunchaku."""
 
 import os
+import platform
 
 import torch
 
 from common import flux, gpus
-from kernreg import Budget, import_first
+from kernreg import Budget, Skip, import_first
 
 _MODELS = {
     "FLUX_PIPELINE": "black-forest-labs/FLUX.1-schnell",
@@ -16,6 +17,8 @@ _MODELS = {
 }
 # The seconds that nunchaku's own speed test expects. It allows a tenth more.
 _EXPECTED = {"RTX 3090": 16.05321, "RTX 4090": 6.49650, "RTX 5090": 4.79388}
+# In GiB, with the quantised T5 and without: what its own memory test allows, and one to spare.
+_MEMORY = {True: 13, False: 18}
 _PIXELS, _THUMBNAIL = 1024, 32
 
 
@@ -24,7 +27,7 @@ def _model(name):
 
 
 class Schnell(flux.FullSize):
-    """One 1024×1024 image from real weights, which it downloads. It has never been run."""
+    """One 1024×1024 image from real weights, of which it downloads 43 GB. It has never been run."""
 
     title = "4-bit FLUX.1-schnell"
     param_names = ("steps", "quantized_t5")
@@ -39,12 +42,19 @@ class Schnell(flux.FullSize):
 
     @classmethod
     def unsupported(cls, gpu):
-        return gpus.other_than(gpu, [(7, 5), (8, 0), (8, 6), (8, 9), (12, 0), (12, 1)])
+        if platform.machine() != "x86_64":
+            return f"needs an x86-64 host, for nunchaku has no wheel for {platform.machine()}"
+        # It also has kernels for 7.5, but only in float16 and with no quantised T5.
+        others = gpus.other_than(gpu, [(8, 0), (8, 6), (8, 9), (12, 0)])
+        return others or gpus.short_of_memory(gpu, _MEMORY[True])
 
     def load(self):
         return import_first("nunchaku"), import_first("diffusers").FluxPipeline
 
     def setup(self, steps, quantized_t5):
+        needed = _MEMORY[quantized_t5]
+        if self.device == "cuda" and torch.cuda.mem_get_info()[1] < needed << 30:
+            raise Skip(f"needs {needed} GiB of GPU memory")
         nunchaku, pipeline = self.load()
         precision = import_first("nunchaku.utils").get_precision()
         weights = _model("FLUX_TRANSFORMER").replace("{precision}", precision)
@@ -62,10 +72,11 @@ class Schnell(flux.FullSize):
         return _image(self.pipeline, steps)
 
     def interpret(self, output):
-        return torch.nn.functional.adaptive_avg_pool2d(output.float(), _THUMBNAIL)
+        pixels = torch.from_numpy(import_first("numpy").array(output)).permute(2, 0, 1) / 255
+        return torch.nn.functional.adaptive_avg_pool2d(pixels, _THUMBNAIL)
 
     def reference(self, steps, quantized_t5):
-        """diffusers on the bf16 weights, a layer at a time: whole, they would not fit."""
+        """diffusers on the bf16 weights, which are 33 GB of the download, a layer at a time."""
         pipeline = _pretrained(self.load()[1])
         pipeline.enable_sequential_cpu_offload()
         return self.interpret(_image(pipeline, steps))
@@ -85,5 +96,5 @@ def _image(pipeline, steps):
         guidance_scale=flux.GUIDANCE,
         num_inference_steps=steps,
         generator=torch.Generator().manual_seed(0),
-        output_type="pt",
-    ).images
+        output_type="pil",  # as in the test that the budgets come from
+    ).images[0]

@@ -16,7 +16,7 @@ from kernreg.environment.closure import closure, name_of, satisfies
 from kernreg.environment.host import TORCH_EXTENSIONS
 from kernreg.environment.stacks import newest_first, takes
 from kernreg.errors import KernregError, Unavailable
-from kernreg.history.remote_wheel import metadata_in
+from kernreg.history.wheels import metadata_in
 from kernreg.model.overrides import Pin
 from kernreg.model.revision import Revision
 from kernreg.system.terminal import Progress

@@ -19,7 +19,7 @@ from kernreg.environment.distributions import fetch_source, wheel_for
 from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError
-from kernreg.history.remote_wheel import metadata_in
+from kernreg.history.wheels import metadata_in
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import contents

@@ -28,6 +28,8 @@ def list_workloads(args: argparse.Namespace) -> int:
     libraries = named_or_all(workspace, args, caveats := Caveats())
     environments = Environments(workspace.cache, Tracker())
     say(f"This machine: {machine.name}{'' if machine.gpu else ', no GPU'}")
+    if machine.unused:
+        say(machine.unused)
     if model := libraries and libraries[0].shaping.model:
         say(f"The model: {model}")
     for library in libraries:
@@ -75,7 +77,7 @@ def _extent(library: Library) -> str:
 
 
 def refresh(args: argparse.Namespace) -> int:
-    index, caveats = Index.configured(), Caveats()
+    index, caveats = Index(), Caveats()
     for library in named_or_all(here(), args, caveats):
         path = library.release_list
         if library.of_commits:

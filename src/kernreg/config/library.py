@@ -37,7 +37,8 @@ ASV_CONFIG, RELEASE_LIST, WORKLOADS = "asv.conf.json", "releases.txt", "workload
 COMMITS = "-commits"
 URL_FIELDS = ("version", "python", "torch", "cuda", "arch")
 # In a project's source, these say what it requires.
-DECLARATIONS = ("PKG-INFO", "pyproject.toml")
+REQUIREMENT_FILES = ("requirements.txt", "requirements/common.txt")
+DECLARATIONS = ("PKG-INFO", "pyproject.toml", *REQUIREMENT_FILES)
 
 _Value = TypeVar("_Value")
 _SCHEMA: Schema = {
@@ -309,8 +310,8 @@ class Library:
         """None for a wheel or a full build."""
         if not self.source or self.build is not Build.SOURCE:
             return None
-        more = DECLARATIONS if self.overrides.pinned else ()
-        return replace(self.source, files=self.source.files + more + patterns_of(self.own_scripts))
+        more = DECLARATIONS + patterns_of(self.own_scripts)
+        return replace(self.source, files=self.source.files + more)
 
     @property
     def distributions(self) -> set[str]:

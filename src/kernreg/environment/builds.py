@@ -94,8 +94,9 @@ class Builder:
             with cleanup.scratch(self._folder) as scratch:
                 source = source_files(library, revision, self._trees, scratch)
                 folder.mkdir()
-                for file in filter(Path.is_file, map(source.joinpath, DECLARATIONS)):
-                    shutil.copyfile(file, folder / file.name)
+                for name in (each for each in DECLARATIONS if (source / each).is_file()):
+                    (folder / name).parent.mkdir(exist_ok=True)
+                    shutil.copyfile(source / name, folder / name)
 
         return self._once(f"{library.name}-{self.content(library, revision)}", DECLARATIONS, copy)
 

@@ -33,7 +33,7 @@ def wheel_for(library: Library, release: Revision, python: str, torch: str, arch
         )
     tags = {"python": python.replace(".", ""), "torch": built[1], "cuda": f"{built[2]}.{built[3]}"}
     url = template.format(version=release.name, arch=arch, **tags)
-    if not Index.configured().disabled:
+    if not Index().disabled:
         return url
     # The same file, from pip's folders of wheels.
     name, version, *_ = parse_wheel_filename(unquote(url.rpartition("/")[2]))
@@ -50,7 +50,7 @@ def fetch_source(library: Library, release: Revision, folder: Path) -> None:
     assert library.recipe
     with cleanup.scratch() as scratch:
         distribution = library.distribution_of(release)
-        archive = Index.configured().source_archive(distribution, release.version, scratch)
+        archive = Index().source_archive(distribution, release.version, scratch)
         if archive is None:
             raise Unavailable("it has no source distribution")
         try:

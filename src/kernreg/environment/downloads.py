@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.metadata import Distribution
 
 from packaging.requirements import Requirement
@@ -12,7 +13,7 @@ from kernreg.environment.closure import Markers, closure
 from kernreg.environment.declared import stack_among
 from kernreg.errors import KernregError
 from kernreg.history.index import Index
-from kernreg.history.remote_wheel import RemoteWheel
+from kernreg.history.wheels import RemoteWheel
 from kernreg.model.revision import Revision
 from kernreg.system.terminal import Say
 from kernreg.text import counted, some
@@ -26,7 +27,7 @@ class Forecast:
     """Of the wheels that are not at hand. What the index does not tell is left out."""
 
     def __init__(self, markers: Markers) -> None:
-        self._markers, self._index = markers, Index.configured()
+        self._markers, self._index = markers, cache(Index)
         self._wheels: dict[str, RemoteWheel] = {}
 
     @staticmethod
@@ -48,7 +49,7 @@ class Forecast:
         def find(need: Requirement) -> Distribution | None:
             if found := at_hand(need):
                 return found if isinstance(found, Distribution) else None
-            wheel = self._index.wheel(need, self._markers)
+            wheel = self._index().wheel(need, self._markers)
             return self._wheels.setdefault(wheel.file_name, wheel).metadata if wheel else None
 
         with suppress(KernregError):

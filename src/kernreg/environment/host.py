@@ -7,12 +7,17 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from kernreg.errors import KernregError
+from kernreg.model.measurement import TRITONS
+from kernreg.system import cleanup
 
+# The first with the size of the L2 cache, and with all that is read of a trace.
+OLDEST_TORCH = (2, 5)
 # Each release of these is built against one torch.
 TORCH_EXTENSIONS = ("torchvision", "torchaudio")
 # No library's requirements replace these. Only a stack does.
@@ -27,13 +32,18 @@ if spec and spec.origin:
     folder = os.path.dirname(spec.origin)
     paths.append(os.path.dirname(folder))  # an editable torch is not on sys.path
     if os.path.exists(file := os.path.join(folder, "version.py")):
-        torch = "".join(re.findall("^__version__ = .(.*).$", open(file).read(), re.M))
+        torch = open(file).read()
 packages = {}
 for found in importlib.metadata.distributions():
-    packages.setdefault(str(found.name).lower(), found.version)
+    packages.setdefault(str(found.name).lower().replace("_", "-"), found.version)
 compiled = bool(spec and spec.cached and os.path.exists(spec.cached))
 print(json.dumps(["%d.%d" % sys.version_info[:2], paths, packages, compiled, torch]))
 """
+_TRY_THE_GPU = "import torch; torch.ones(1, device='cuda').add(1).item()"
+# Any other error, such as of a card that is busy or full, may pass.
+_LASTING = re.compile(
+    r"no kernel image|invalid device function|driver.* too old|insufficient|No (CUDA|HIP) GPUs"
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,9 @@ class Host:
     """pip compiles what it installs; uv and many container images do not."""
     torch: str
     """Its `__version__`, which unlike its package's version names the CUDA that it is for."""
+    cuda: str = ""
+    hip: str = ""
+    """The versions that it is built for, if any."""
 
     @classmethod
     def inspect(cls, executable: str | Path) -> "Host | None":
@@ -58,11 +71,34 @@ class Host:
             python, paths, packages, compiled, torch = json.loads(output.splitlines()[-1])
         except (OSError, ValueError, IndexError, subprocess.SubprocessError):
             return None
-        return cls(str(executable), python, tuple(dict.fromkeys(paths)), packages, compiled, torch)
+        # To all that depends on it, a triton under another name is triton.
+        if triton := next(filter(None, map(packages.get, TRITONS)), None):
+            packages["triton"] = triton
+        built = (built_with(torch, field) for field in ("__version__", "cuda", "hip"))
+        return cls(str(executable), python, tuple(dict.fromkeys(paths)), packages, compiled, *built)
+
+    def gpu_refusal(self) -> str:
+        """Why its torch will never run a kernel on the first visible GPU. Empty if it may."""
+        said = _try_the_gpu(self.executable)
+        lines = (line.strip() for line in said.splitlines() if _LASTING.search(line))
+        return next((f"torch {self.torch} says: {line.rstrip('.')}" for line in lines), "")
 
     @property
     def pins(self) -> list[str]:
         return [f"{name}=={self.packages[name]}" for name in TORCH_STACK if name in self.packages]
+
+
+def built_with(version_py: str, field: str) -> str:
+    """Of the text of torch's version.py. Empty if the field is None."""
+    return "".join(re.findall(rf"(?m)^{field}\b[^=]*= ['\"](.*)['\"]$", version_py))
+
+
+def too_old(torch: str) -> str:
+    """A sentence, if kernreg's timers do not work on this version."""
+    found = re.match(r"(\d+)\.(\d+)", torch)
+    if not found or (int(found[1]), int(found[2])) >= OLDEST_TORCH:
+        return ""
+    return "torch {} is too old: kernreg needs {}.{} or later".format(torch, *OLDEST_TORCH)
 
 
 def find_host() -> Host | None:
@@ -87,6 +123,14 @@ def nvcc_version() -> str:
     nvcc = next(filter(None, map(shutil.which, places)), None)
     said = subprocess.run([nvcc, "--version"], capture_output=True).stdout.decode() if nvcc else ""
     return "".join(re.findall(r", V([\d.]+)", said))
+
+
+@cache
+def _try_the_gpu(python: str) -> str:
+    env = {**os.environ, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    with suppress(subprocess.TimeoutExpired):
+        return cleanup.run([python, "-P", "-c", _TRY_THE_GPU], 120, env=env)[1]
+    return ""
 
 
 def _candidates() -> Iterator[Path]:

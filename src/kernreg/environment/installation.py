@@ -1,5 +1,6 @@
 """All that is needed to start a process which can import one release or commit."""
 
+import itertools
 import os
 import platform
 import re
@@ -11,7 +12,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from kernreg.environment.closure import Markers, markers_for
-from kernreg.environment.host import Host
+from kernreg.environment.host import Host, built_with
+from kernreg.model.measurement import TRITONS
 from kernreg.system.files import write_text
 
 Variables = Mapping[str, str]
@@ -44,7 +46,9 @@ class Installation:
 
     def find(self, name: str) -> Distribution | None:
         """As a worker would."""
-        return next(iter(Distribution.discover(name=name, path=self._whole_path)), None)
+        places = itertools.product(self._whole_path, TRITONS if name == "triton" else [name])
+        found = (each for at, own in places for each in Distribution.discover(name=own, path=[at]))
+        return next(found, None)
 
     def script(self, path: str) -> Path | None:
         """One that is installed with the library, or was kept from its source."""
@@ -63,7 +67,7 @@ class Installation:
     def torch(self) -> str:
         """Its `__version__`."""
         for file in filter(Path.exists, (each / "torch" / "version.py" for each in self.path)):
-            return "".join(re.findall("(?m)^__version__ = .(.*).$", file.read_text()))
+            return built_with(file.read_text(), "__version__")
         return self.host.torch if self.host else ""
 
     def environ(self, extra: Variables) -> dict[str, str]:

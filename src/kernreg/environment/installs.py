@@ -19,14 +19,15 @@ from kernreg.config.library import Library
 from kernreg.environment.builds import Builder
 from kernreg.environment.cache import built_at
 from kernreg.environment.closure import name_of, satisfies
-from kernreg.environment.declared import declared_stack
+from kernreg.environment.declared import declared_needs, declared_stack
 from kernreg.environment.downloads import Forecast
-from kernreg.environment.host import Host, nvcc_version
+from kernreg.environment.host import Host, nvcc_version, too_old
 from kernreg.environment.installation import Installation
 from kernreg.environment.stacks import Stacks, with_paths_of_pth_files
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
-from kernreg.errors import InstallError, KernregError
+from kernreg.environment.wanting import is_for_want_of_a_package, wanted
+from kernreg.errors import InstallError, KernregError, Unavailable
 from kernreg.history.ranges import History
 from kernreg.model.measurement import Gpu
 from kernreg.model.revision import Revision
@@ -44,6 +45,8 @@ class Environments:
         self._virtualenvs = Virtualenvs(cache, progress)
         self._trees = trees or Trees(cache)
         self.builder = Builder(self._virtualenvs, self._trees, gpu)
+        self.supplied: dict[Revision, tuple[Requirement, ...]] = {}
+        """Of what each revision declares, that which it has turned out to need."""
 
     @property
     def host(self) -> Host:
@@ -94,18 +97,50 @@ class Environments:
                 whose = f" ({revision} needs it)" * (str(revision) not in str(error))
                 raise InstallError(f"{error}{whose}", error.log, error.fault) from None
             bare = replace(bare, layers=tuple(with_paths_of_pth_files(stack)))
+            if refusal := too_old(bare.torch):
+                raise Unavailable(f"Cannot measure {revision}: {refusal}")
         whole = library.is_installed_whole(revision)
         site = bare.layers[0] if whole else self.builder.site(library, revision, bare)
         return replace(bare, site=site, layers=(*self._lenders(library, bare), *bare.layers))
 
-    def install_newest(self, library: Library) -> Installation:
+    def supply(self, library: Library, revision: Revision, reasons: Iterable[str]) -> bool:
+        """Install what it declares, and has failed for want of. True if there was any.
+
+        Raises InstallError if that cannot be had, and then leaves the revision as it was.
+        """
+        if not (said := " ".join(filter(is_for_want_of_a_package, reasons))):
+            return False
+        library, before = library.overridden(revision.overrides), self.supplied.get(revision, ())
+        try:
+            installed = self.install(library, revision)
+            project = self.builder.declarations(library, revision, installed)
+        except InstallError:
+            return False
+        fixed = {*library.distributions, *library.overrides.names, *map(name_of, before)}
+        declared = (
+            n for n in declared_needs(project, installed.markers) if name_of(n) not in fixed
+        )
+        ours = {*map(name_of, library.requirements(revision))}
+        if not (needs := wanted(declared, installed, ours, said)):
+            return False
+        self.supplied[revision] = (*before, *needs)
+        try:
+            self._python(library, revision)
+        except InstallError:
+            self.supplied[revision] = before
+            raise
+        return True
+
+    def newest(self, library: Library) -> tuple[Library, Revision]:
         """A release if there are any, which takes no repository."""
-        if library.has_releases:
-            own = Library.load(library.folder).overridden(library.overrides)
-            own = own if library.of_commits else library
-            newest = self.install(own, History.read(own.release_list, own.name).resolve("HEAD"))
-        else:
-            newest = self.install(library, self._trees.head(library))
+        if not library.has_releases:
+            return library, self._trees.head(library)
+        if library.of_commits:
+            library = Library.load(library.folder).overridden(library.overrides)
+        return library, History.read(library.release_list, library.name).resolve("HEAD")
+
+    def install_newest(self, library: Library) -> Installation:
+        newest = self.install(*self.newest(library))
         with replacing(self._last_newest(library)) as draft:
             draft.write_bytes(pickle.dumps(newest))
         return newest
@@ -150,12 +185,13 @@ class Environments:
         def untracked(needs: Iterable[Requirement]) -> list[Requirement]:
             return [n for n in needs if name_of(n) not in library.distributions]
 
-        needs = library.requirements(revision)
-        wanted = untracked((*needs, *library.build_tools))
+        listed, own = library.requirements(revision), self.supplied.get(revision, ())
+        needs = [*(need for need in listed if name_of(need) not in map(name_of, own)), *own]
+        needs, alone = untracked((*needs, *library.build_tools)), untracked(library.requires_alone)
         try:
-            return self._virtualenvs.python(self.host, wanted, untracked(library.requires_alone))
+            return self._virtualenvs.python(self.host, needs, alone)
         except InstallError as error:
-            if not library.of_commits and needs != library.requirements(None):
+            if own or (not library.of_commits and listed != library.requirements(None)):
                 raise
             raise KernregError(
                 f"{error}\nEvery release of {library.name} needs these. Make them available to "

@@ -6,12 +6,16 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernreg.environment import kfd
+from kernreg.environment.host import Host, find_host
 from kernreg.environment.nvml import Card
 from kernreg.model.measurement import Gpu
 from kernreg.model.series import check_name
 from kernreg.system.files import digest
 
-_AMD_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
+# Older cards are left out of newer builds of torch.
+_SURE_CAPABILITY = (7, 5)
+_REMEDY = "To use it, set KERNREG_PYTHON to a Python whose torch can."
 
 
 @dataclass(frozen=True)
@@ -21,21 +25,29 @@ class Machine:
     gpu: Gpu | None
     card: Card | None = None
     """The GPU's sensors. Only NVIDIA's are read."""
+    card_id: str = ""
+    """It tells one GPU from the others of its model."""
+    unused: str = ""
+    """A sentence on a visible GPU that does not count, since the host's torch cannot use it."""
 
     @classmethod
     def detect(cls, name: str | None = None) -> "Machine":
         if name is not None:
             check_name(name)
-        cpu, card = _cpu(), Card.find(_first_visible("CUDA_VISIBLE_DEVICES"))
-        gpu = card.gpu if card else amd_gpu(_AMD_TOPOLOGY)
-        words = re.findall(r"[A-Za-z0-9.]+", gpu.name if gpu else cpu)
-        return cls(name or "-".join(words), cpu, gpu, card)
-
-    @property
-    def card_id(self) -> str:
-        """It tells one GPU from the others of its model."""
-        visible = _first_visible("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
-        return digest((self.card and self.card.uuid()) or visible)[:8]
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
+        cpu, card, amd = _cpu(), Card.find(visible), kfd.visible_card()
+        host, unused = find_host() if card or amd else None, ""
+        if card and not (why := _against_nvidia(card, host)):
+            return cls(
+                name or _named(card.gpu.name), cpu, card.gpu, card, _id(card.uuid() or visible)
+            )
+        if card:
+            unused = f"The {card.gpu.name} is not used, for {why}."
+        if amd and not (why := _against_amd(host)):
+            return cls(name or _named(amd.gpu.name), cpu, amd.gpu, card_id=_id(amd.place))
+        if amd and not card:
+            unused = f"The {amd.gpu.name} is not used, for {why}."
+        return cls(name or _named(cpu), cpu, None, unused=unused and f"{unused} {_REMEDY}")
 
     def asv_fields(self) -> dict[str, str]:
         """asv starts a new series when any of these changes, so only the lasting ones are given."""
@@ -53,23 +65,27 @@ def _cpu() -> str:
     return " ".join([*name.split(), f"{usable_cores()}-core"])
 
 
-def _first_visible(*variables: str) -> str:
-    listed = next((os.environ[name] for name in variables if name in os.environ), "0")
-    return listed.split(",")[0].strip()
+def _against_nvidia(card: Card, host: Host | None) -> str:
+    """torch takes seconds to ask, so it is asked only where its build or the card is in doubt."""
+    if not host:
+        return ""  # kernreg will install a torch for it
+    if not host.cuda:
+        return f"torch {host.torch} is not built for CUDA"
+    new_enough = (card.gpu.capability or (0, 0)) >= _SURE_CAPABILITY
+    sure = new_enough and card.cuda_major() >= int(host.cuda.partition(".")[0])
+    return "" if sure else host.gpu_refusal()
 
 
-def amd_gpu(topology: Path) -> Gpu | None:
-    """The first visible GPU of the amdkfd driver. This has never run on AMD hardware."""
-    names = []
-    for node in sorted(topology.glob("[0-9]*"), key=lambda node: int(node.name)):
-        try:
-            fields = dict(re.findall(r"(\w+) (\d+)", (node / "properties").read_text()))
-        except OSError:
-            continue  # a card that this container may not use
-        if target := int(fields.get("gfx_target_version", 0)):
-            architecture = f"gfx{target // 10000}{target // 100 % 100:x}{target % 100:x}"
-            names.append(f"AMD {architecture} {int(fields['device_id']):x}")
-    visible = _first_visible("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
-    if not visible.isdecimal() or int(visible) >= len(names):
-        return None
-    return Gpu(names[int(visible)], None, None, driver=f"Linux {platform.release()}")
+def _against_amd(host: Host | None) -> str:
+    """A processor's own graphics are listed like any card, and few builds of torch serve them."""
+    if not host:
+        return "" if os.environ.get("KERNREG_TORCH") else "no Python here has a torch for ROCm"
+    return host.gpu_refusal() if host.hip else f"torch {host.torch} is not built for ROCm"
+
+
+def _named(hardware: str) -> str:
+    return "-".join(re.findall(r"[A-Za-z0-9.]+", hardware))
+
+
+def _id(text: str) -> str:
+    return digest(text)[:8]

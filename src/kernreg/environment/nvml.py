@@ -77,6 +77,10 @@ class Card:
         uuid: str | None = _optional(pynvml.nvmlDeviceGetUUID, self.device)
         return uuid
 
+    def cuda_major(self) -> int:
+        """Of the newest CUDA that the driver serves."""
+        return int(_optional(pynvml.nvmlSystemGetCudaDriverVersion) or 0) // 1000
+
     def throttles(self) -> set[Disturbance] | None:
         """What holds the clock down at this moment."""
         bits = _optional(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self.board)

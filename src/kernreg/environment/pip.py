@@ -10,11 +10,9 @@ from packaging.version import Version
 
 from kernreg.environment.installation import Variables
 from kernreg.errors import Unavailable
-from kernreg.history.index import Index
+from kernreg.history.index import PIP_OPTIONS, Index
 from kernreg.system import cleanup
 from kernreg.text import some
-
-_OPTIONS = ("--disable-pip-version-check", "--no-input", "--retries", "2")
 
 
 def pip(
@@ -50,14 +48,17 @@ def _run(
 ) -> str:
     target = ("--python", python) if python else ()
     status, said = cleanup.run(
-        [sys.executable, "-m", "pip", *target, *arguments, *_OPTIONS], env=env
+        [sys.executable, "-m", "pip", *target, *arguments, *PIP_OPTIONS], env=env
     )
     if status == 0:
         return said
-    index = Index.configured()
-    if not index.disabled and index.url.startswith("http"):
-        index.page("pip")
-    raise Unavailable(f"Cannot install {wanted}: {_cause(said)}")
+    cause = _cause(said)
+    for name in re.findall(r"No matching distribution found for ([\w.-]+)", said):
+        try:
+            Index().files(name)  # pip does not say whether it had an answer
+        except Unavailable as refusal:
+            cause += f" ({refusal})"
+    raise Unavailable(f"Cannot install {wanted}: {cause}")
 
 
 def _cause(said: str) -> str:
@@ -67,4 +68,5 @@ def _cause(said: str) -> str:
         for line in lines
         if line.startswith("ERROR: ") and "ResolutionImpossible" not in line
     ]
-    return (errors or lines or ["pip gave no reason"])[-1][:500]
+    diagnosed = " ".join(line.lstrip("×╰─> ") for line in lines if line.startswith(("×", "╰")))
+    return (errors or [diagnosed] * bool(diagnosed) or lines or ["pip gave no reason"])[-1][:500]

@@ -32,7 +32,7 @@ _AN_ERROR = re.compile(r"(?i)error:")
 
 def recipe_key(library: Library) -> str:
     """Of its settings, and of all in the library's folder that a script could use."""
-    if not (recipe := library.recipe):
+    if not (recipe := library.recipe and library.source):
         return ""
     settings = (FILE_NAME, ACKNOWLEDGED, ASV_CONFIG, RELEASE_LIST, WORKLOADS)
     return digest(recipe.files, recipe.copy, recipe.script and contents(library.folder, settings))

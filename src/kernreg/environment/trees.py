@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from kernreg.config.library import Library
+from kernreg.config.library import DECLARATIONS, Library
 from kernreg.environment.blobs import Blob, Blobs
 from kernreg.errors import InstallError, KernregError, Unavailable
 from kernreg.history.git import GitError, ask, git, is_repository
@@ -113,9 +113,11 @@ class Trees:
             else partial(self._committed, top, repository.origin, commit.commit, "")
         )
         found = self._followed(listing, wanted, _MOST_LINKS if library.recipe else 0)
-        if not (files := {path.removeprefix(start): blob for path, blob in found}):
+        files = {path.removeprefix(start): blob for path, blob in found}
+        if not files.keys() - set(DECLARATIONS if library.recipe else ()):
             named = library.recipe and library.recipe.copy
-            raise InstallError(f"it has no {' or '.join(start + p for p in named or patterns)}")
+            own = named or [each for each in patterns if each not in DECLARATIONS]
+            raise InstallError(f"it has no {' or '.join(start + each for each in own)}")
         return Tree(files, "" if library.recipe else subfolder)
 
     def _followed(self, listing: _Listing, wanted: _Wanted, links: int) -> _Files:

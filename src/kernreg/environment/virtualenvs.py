@@ -15,7 +15,7 @@ from kernreg.config.workspace import PACKAGE
 from kernreg.environment.cache import once
 from kernreg.environment.closure import markers_for
 from kernreg.environment.downloads import Forecast
-from kernreg.environment.host import Host, find_host
+from kernreg.environment.host import Host, find_host, too_old
 from kernreg.environment.installation import write_metadata
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError, KernregError
@@ -38,12 +38,17 @@ class Virtualenvs:
     def host(self) -> Host:
         torch = os.environ.get("KERNREG_TORCH") or DEFAULT_TORCH
         try:
-            return find_host() or self._own_host(torch)
+            host = find_host() or self._own_host(torch)
         except InstallError as error:
             raise KernregError(
                 f"{error}\nSet KERNREG_PYTHON to a Python that has torch, or KERNREG_TORCH "
                 "to a version that pip can install."
             ) from None
+        if refusal := too_old(host.packages["torch"]):
+            raise KernregError(
+                f"{refusal}. Upgrade it in {host.executable}, or set KERNREG_PYTHON to another."
+            )
+        return host
 
     def _own_host(self, torch: str) -> Host:
         def build(folder: Path) -> None:

@@ -1,207 +1,228 @@
-"""The package index that the user's pip is configured with."""
+"""The package indexes and folders that pip is configured with, asked through pip's own code.
 
-import ast
-import base64
+So each of pip's settings holds: logins, proxies, certificates, retries and further indexes. pip's
+commands would give no upload time, and would run a source distribution to download it. This is
+the one module that imports pip's internals, and it does so only once an index is needed.
+"""
+
 import hashlib
 import json
-import shutil
-import ssl
-import subprocess
-import sys
-import urllib.error
-import urllib.request
+import logging
+import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
-from http import HTTPStatus
-from http.client import HTTPException, HTTPResponse
+from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urljoin, urlsplit
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
+from kernreg.addresses import without_logins
 from kernreg.config.library import Library
 from kernreg.errors import KernregError, Unavailable
-from kernreg.history.remote_wheel import RemoteWheel, runs_on
-from kernreg.model.revision import Kind, Revision
+from kernreg.history.wheels import RemoteWheel, metadata_in, runs_on
+from kernreg.model.revision import UNDATED, Kind, Revision
 from kernreg.system.documents import MISSHAPEN, parse_date
+from kernreg.text import clipped
 
-_PIP_DEFAULT = "https://pypi.org/simple"
-_ACCEPTED = "application/vnd.pypi.simple.v1+json, */*;q=0.1"
-_TIMEOUT = 20
-
-
-class _NotFound(Exception):
-    pass
+PIP_OPTIONS = ("--disable-pip-version-check", "--no-input", "--retries", "2")
 
 
 @dataclass(frozen=True)
+class _File:
+    link: Any
+    """pip's."""
+    version: Version
+    uploaded: datetime | None
+
+
 class Index:
-    url: str
-    cert: str | None
-    disabled: bool
-    """pip is told to use folders of wheels alone."""
-    folders: tuple[Path, ...] = ()
-    """Those of pip's find-links that are on this machine."""
+    def __init__(self) -> None:
+        from pip._internal.commands import create_command
 
-    @classmethod
-    def configured(cls) -> "Index":
-        command = [sys.executable, "-m", "pip", "config", "list"]
-        lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
-        config = dict(line.split("=", 1) for line in lines if "=" in line)
-
-        def setting(name: str) -> str | None:
-            keys = (f"{section}.{name}" for section in (":env:", "install", "global"))
-            return next((ast.literal_eval(config[key]) for key in keys if key in config), None)
-
-        disabled = (setting("no-index") or "").lower() in {"1", "true", "yes", "on"}
-        links = map(urlsplit, (setting("find-links") or "").split())
-        folders = tuple(Path(unquote(link.path)) for link in links if link.scheme in ("", "file"))
-        return cls(setting("index-url") or _PIP_DEFAULT, setting("cert"), disabled, folders)
-
-    def __str__(self) -> str:
-        """The address without its credentials."""
-        parts = urlsplit(self.url)
-        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
-
-    def page(self, distribution: str) -> bytes | None:
-        """The distribution's page; None if the index answers that it has none."""
+        self._command: Any = create_command("install")
         try:
-            with self._open(self._address(distribution)) as response:
-                return response.read()
-        except _NotFound:
-            return None
+            self._options = self._command.parse_args(list(PIP_OPTIONS))[0]
+        except SystemExit:  # pip has said why
+            raise KernregError("pip cannot read its settings. Mend them.") from None
+
+    @property
+    def disabled(self) -> bool:
+        """pip is told to use folders of wheels alone."""
+        return bool(self._options.no_index)
+
+    def files(self, distribution: str) -> list[_File]:
+        """Of every source that answers. If there are none, and a source has failed, it raises.
+
+        That is Unavailable for a refusal, and a plain KernregError if there was no answer.
+        """
+        from pip._internal.index.collector import LinkCollector, parse_links
+
+        collector = LinkCollector.create(self._session, self._options)
+        uploaded: dict[str, datetime] = {}
+
+        def links_of(location: Any) -> list[Any]:
+            if not (page := collector.fetch_response(location)):
+                return []
+            uploaded.update(_upload_times(page.content))
+            try:
+                return list(parse_links(page))
+            except MISSHAPEN:
+                raise Unavailable(f"{_public(page.url)} is no page of a package index") from None
+
+        with _failures() as failures:
+            found = collector.collect_sources(canonicalize_name(distribution), links_of)
+            sources = filter(None, (*found.find_links, *found.index_urls))
+            links: list[Any] = [
+                link for each in sources for link in (*each.page_candidates(), *each.file_links())
+            ]
+        named = ((link, _version_of(link.filename, distribution)) for link in links)
+        files = [
+            _File(link, version, uploaded.get(link.filename)) for link, version in named if version
+        ]
+        if failures and not files:
+            raise _error(*failures[0])
+        return files
 
     def releases(self, library: Library) -> list[Revision]:
         """The library's final releases from its first supported one on, yanked ones marked."""
         releases = []
         for name in dict.fromkeys([*library.distribution_for.values(), library.distribution]):
-            page = self.page(name)
-            if page is None:
+            by_version = defaultdict(list)
+            for file in self.files(name):
+                by_version[Version(file.version.public)].append(file)
+            if not by_version:
                 raise KernregError(
-                    f"{self} has no distribution {name!r}. "
-                    f"Check `distribution` in the library.toml of {library.name}."
+                    f"pip finds no distribution {name!r}. Check `distribution` in "
+                    f"{library.settings}, and `pip config list`."
                 )
-            try:
-                for version, files in _by_version(json.loads(page)["files"]).items():
-                    release = Revision(library.name, Kind.RELEASE, str(version))
-                    final = version >= library.first and not version.is_prerelease
-                    if final and library.distribution_of(release) == name:
-                        date = min(map(_upload_time, files))
-                        yanked = all(file.get("yanked", False) is not False for file in files)
-                        releases.append(replace(release, date=date, yanked=yanked))
-            except MISSHAPEN:
-                raise KernregError(
-                    f"{self} does not give upload times as JSON (PEP 700). Set PIP_INDEX_URL to an "
-                    f"index that does, or edit {library.release_list} by hand."
-                ) from None
+            for version, files in by_version.items():
+                release = Revision(library.name, Kind.RELEASE, str(version))
+                final = version >= library.first and not version.is_prerelease
+                if final and library.distribution_of(release) == name:
+                    date = min((file.uploaded for file in files if file.uploaded), default=UNDATED)
+                    yanked = all(file.link.is_yanked for file in files)
+                    releases.append(replace(release, date=date, yanked=yanked))
         return releases
 
     def wheel(self, need: Requirement, markers: Mapping[str, str]) -> RemoteWheel | None:
-        """The one that pip is likely to take. None unless the index gives its size."""
-        page = None if self.disabled else self.page(need.name)
-        with suppress(*MISSHAPEN):
-            files = _by_version(json.loads(page or "")["files"])
-            for version in sorted(need.specifier.filter(files), reverse=True):
-                for file in files[version]:
-                    if file["filename"].endswith(".whl") and runs_on(file["filename"], markers):
-                        url = urljoin(self._address(need.name), file["url"])
-                        ranges = partial(self._range, url)
-                        return RemoteWheel(file["filename"], int(file["size"]), ranges)
-        return None
+        """The one that pip is likely to take. None unless its server gives its size."""
+        from pip._internal.exceptions import PipError
+        from pip._internal.network.lazy_wheel import HTTPRangeRequestUnsupported, LazyZipOverHTTP
+
+        files = [f for f in self.files(need.name) if f.link.is_wheel]
+        files = [file for file in files if runs_on(file.link.filename, markers)]
+        newest = max(need.specifier.filter({file.version for file in files}), default=None)
+        link = next((file.link for file in files if file.version == newest), None)
+        if not link or link.is_file:
+            return None
+        size, metadata = 0, None
+        refusals = (PipError, HTTPRangeRequestUnsupported, zipfile.BadZipFile, OSError, *MISSHAPEN)
+        with _failures(), suppress(*refusals):
+            url = link.url_without_fragment
+            size = int(self._session.head(url, allow_redirects=True).headers["Content-Length"])
+            with LazyZipOverHTTP(url, self._session) as remote:
+                metadata = metadata_in(zipfile.ZipFile(remote))
+        return RemoteWheel(link.filename, size, metadata) if size else None
 
     def source_archive(self, distribution: str, version: Version, scratch: Path) -> Path | None:
-        """A source distribution from pip's folders, or else downloaded into `scratch`."""
-        for path in (path for folder in self.folders for path in sorted(folder.glob("*.tar.gz"))):
-            if _is_source(path.name, distribution, version):
-                return path
-        page = None if self.disabled else self.page(distribution)
-        try:
-            files = json.loads(page)["files"] if page else []
-            file = next(f for f in files if _is_source(f["filename"], distribution, version))
-            url, wanted = urljoin(self._address(distribution), file["url"]), file["hashes"]
-        except StopIteration:
-            return None
-        except MISSHAPEN:
-            raise KernregError(
-                f"{self} does not list files as JSON (PEP 691). Download {distribution}'s source "
-                "distributions into a folder, and name that in PIP_FIND_LINKS."
-            ) from None
+        """A source distribution where it lies, or else downloaded into `scratch`."""
+        from pip._internal.exceptions import PipError
+        from pip._internal.network.utils import HEADERS, raise_for_status, response_chunks
 
-        path = scratch / f"{distribution}-{version}.tar.gz"
-        with path.open("w+b") as copy:
+        links = (file.link for file in self.files(distribution) if file.version == version)
+        if not (link := next((each for each in links if each.filename.endswith(".tar.gz")), None)):
+            return None
+        if link.is_file:
+            return Path(link.file_path)
+        path, url = scratch / f"{distribution}-{version}.tar.gz", link.url_without_fragment
+        with path.open("w+b") as copy, _failures():
             try:
-                with self._open(url) as response:
-                    shutil.copyfileobj(response, copy)
-            except _NotFound:
-                return None
+                response = self._session.get(url, headers=HEADERS, stream=True)
+                raise_for_status(response)
+                copy.writelines(response_chunks(response))
+            except (PipError, OSError, _transport_error()) as error:
+                raise Unavailable(f"{path.name} cannot be downloaded: {_public(error)}") from None
             copy.seek(0)
-            found = hashlib.file_digest(copy, "sha256").hexdigest()
-        if found != wanted.get("sha256", found):
-            raise Unavailable(f"The download of {path.name} is damaged. Run the command again")
+            if link.hash and hashlib.file_digest(copy, link.hash_name).hexdigest() != link.hash:
+                raise Unavailable(f"The download of {path.name} is damaged. Run the command again")
         return path
 
-    def _range(self, url: str, start: int, stop: int) -> bytes:
-        """Empty if the server would send all of the file."""
-        with suppress(_NotFound), self._open(url, Range=f"bytes={start}-{stop - 1}") as response:
-            return (
-                response.read(stop - start)
-                if response.status == HTTPStatus.PARTIAL_CONTENT
-                else b""
-            )
-        return b""
-
-    def _address(self, distribution: str) -> str:
-        return f"{self}/{canonicalize_name(distribution)}/"
-
-    @contextmanager
-    def _open(self, url: str, **headers: str) -> Iterator[HTTPResponse]:
-        try:
-            request = urllib.request.Request(url, None, {"Accept": _ACCEPTED, **headers})
-            parts = urlsplit(self.url)
-            if parts.username and urlsplit(url)[:2] == urlsplit(str(self))[:2]:
-                login = unquote(f"{parts.username}:{parts.password or ''}").encode()
-                request.add_unredirected_header(
-                    "Authorization", f"Basic {base64.b64encode(login).decode()}"
-                )
-            context = ssl.create_default_context(cafile=self.cert)
-            with urllib.request.urlopen(request, timeout=_TIMEOUT, context=context) as response:
-                yield response
-        except (OSError, ValueError, HTTPException) as error:
-            if isinstance(error, urllib.error.HTTPError) and error.code == 404:
-                raise _NotFound from None
-            raise KernregError(
-                f"Cannot reach the package index at {self} ({getattr(error, 'reason', error)}). "
-                "Check the network and pip's index-url. On an offline host, use `kernreg bundle`."
-            ) from None
+    @cached_property
+    def _session(self) -> Any:
+        return self._command._build_session(self._options)
 
 
-def _is_source(file_name: str, distribution: str, version: Version) -> bool:
+@contextmanager
+def _failures() -> Iterator[list[tuple[str, object]]]:
+    """Each page that pip could not fetch, with why. pip only logs that, and nothing is printed."""
+    failures: list[tuple[str, object]] = []
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if str(record.msg).startswith("Could not fetch URL") and isinstance(record.args, tuple):
+                link, reason = record.args
+                if _status(reason) != 404 and not str(link).startswith("file:"):
+                    failures.append((getattr(link, "url", ""), reason))
+
+    log, handler = logging.getLogger("pip"), Handler()
+    level, log.propagate = log.level, False
+    log.setLevel(logging.DEBUG)
+    log.addHandler(handler)
     try:
-        named = parse_sdist_filename(file_name)
-    except ValueError:
-        return False
-    return file_name.endswith(".tar.gz") and named == (canonicalize_name(distribution), version)
+        yield failures
+    except OSError as error:  # as for a certificate that is not there
+        if "TLS" not in str(error):
+            raise
+        raise KernregError(f"pip cannot use its settings: {error}") from None
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
-def _upload_time(file: dict[str, Any]) -> datetime:
-    return parse_date(file["upload-time"]).replace(microsecond=0)
+def _error(url: str, reason: object) -> KernregError:
+    index = _public(url.rstrip("/").rpartition("/")[0])
+    if _status(reason):
+        return Unavailable(f"{index} answers {_public(reason)}")
+    return KernregError(
+        f"Cannot reach the package index at {index} ({_public(reason)}). Check the network and "
+        "`pip config list`. On an offline host, use `kernreg bundle`."
+    )
 
 
-def _by_version(files: list[dict[str, Any]]) -> dict[Version, list[dict[str, Any]]]:
-    grouped = defaultdict(list)
-    for file in files:
-        name = file["filename"]
-        try:
-            parse = parse_wheel_filename if name.endswith(".whl") else parse_sdist_filename
-            parsed = parse(name)
-        except ValueError:
-            continue  # an egg or an installer, which pip would not take either
-        grouped[parsed[1]].append(file)
-    return grouped
+def _status(reason: object) -> int | None:
+    return getattr(getattr(reason, "response", None), "status_code", None)
+
+
+def _transport_error() -> type[Exception]:
+    from pip._vendor.urllib3.exceptions import HTTPError
+
+    return HTTPError
+
+
+def _public(text: object) -> str:
+    return clipped(without_logins(str(text)), 300)
+
+
+def _upload_times(page: bytes) -> dict[str, datetime]:
+    """Only a page in JSON may have them (PEP 700)."""
+    times = {}
+    with suppress(*MISSHAPEN):
+        for file in json.loads(page)["files"]:
+            with suppress(*MISSHAPEN):
+                times[file["filename"]] = parse_date(file["upload-time"]).replace(microsecond=0)
+    return times
+
+
+def _version_of(file_name: str, distribution: str) -> Version | None:
+    """None for another's file, and for an egg or an installer, which pip would not take either."""
+    with suppress(ValueError):
+        parse = parse_wheel_filename if file_name.endswith(".whl") else parse_sdist_filename
+        name, version, *_ = parse(file_name)
+        return version if name == canonicalize_name(distribution) else None
+    return None

@@ -8,12 +8,13 @@ from pathlib import Path
 from packaging.version import Version
 
 from kernreg.errors import KernregError
-from kernreg.model.revision import Kind, Revision
+from kernreg.model.revision import UNDATED, Kind, Revision
 from kernreg.system.documents import parse_date
 from kernreg.system.files import read_text, require_format, write_text
 from kernreg.text import clipped
 
 FORMAT = 1
+_UNDATED = "undated"
 
 
 def read_releases(path: Path, library: str) -> list[Revision]:
@@ -45,7 +46,8 @@ def _parse(library: str, words: list[str]) -> Revision:
     name = str(Version(version))
     if [flag.lower() for flag in flags] not in ([], ["yanked"]):
         raise ValueError(flags)
-    return Revision(library, Kind.RELEASE, name, parse_date(date), yanked=bool(flags))
+    uploaded = UNDATED if date.lower() == _UNDATED else parse_date(date)
+    return Revision(library, Kind.RELEASE, name, uploaded, yanked=bool(flags))
 
 
 def write_releases(path: Path, releases: Iterable[Revision]) -> None:
@@ -53,7 +55,8 @@ def write_releases(path: Path, releases: Iterable[Revision]) -> None:
     lines.append(f"format {FORMAT}")
     for release in sorted(releases, key=lambda release: release.version):
         flag = " yanked" if release.yanked else ""
-        lines.append(f"{release.version!s:<14} {release.date:%Y-%m-%dT%H:%M:%SZ}{flag}")
+        date = _UNDATED if release.date == UNDATED else f"{release.date:%Y-%m-%dT%H:%M:%SZ}"
+        lines.append(f"{release.version!s:<14} {date}{flag}")
     write_text(path, "\n".join(lines) + "\n")
 
 
@@ -65,8 +68,9 @@ def refreshed(listed: Iterable[Revision], published: Iterable[Revision]) -> list
     """
     releases = {release.version: release for release in listed}
     for release in published:
-        if release.version in releases:
-            releases[release.version] = replace(releases[release.version], yanked=release.yanked)
+        if old := releases.get(release.version):
+            date = release.date if old.date == UNDATED else old.date
+            releases[release.version] = replace(old, date=date, yanked=release.yanked)
         elif not release.yanked:
             releases[release.version] = release
     return [releases[version] for version in sorted(releases)]

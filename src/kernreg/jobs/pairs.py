@@ -22,10 +22,11 @@ class Pairs:
         self, session: Session, ends: Sequence[Revision], patterns: Sequence[str], rounds: int
     ) -> None:
         self.session, self._rounds = session, rounds
+        session.patterns = patterns
         sides = (session.library.overridden(end.overrides) for end in ends)
         session.torch_varies |= any(side.may_replace_torch for side in sides)
         session.announce(ends)
-        list_cases(session, ends, patterns)
+        list_cases(session, ends)
         catalog = session.catalog
         asked = catalog.select(patterns)
         catalog.require_runnable(asked)

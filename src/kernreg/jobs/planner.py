@@ -62,7 +62,8 @@ class Planner(Generic[_Sink]):
         self._measure_all(self.plan(twins, cases), cases, tracker)
 
         unrated = session.machine.gpu and series.machine_name not in self.sink.rated
-        if unrated and session.catalog.can_run_any(cases) and (peaks := session.peaks()):
+        on_gpu = [case for case in cases if session.catalog.workloads[case.workload].on_gpu]
+        if unrated and session.catalog.can_run_any(on_gpu) and (peaks := session.peaks()):
             self.sink.rate(series.machine_name, peaks)
 
     def measure(self, revision: Revision, cases: Sequence[Case]) -> Record:

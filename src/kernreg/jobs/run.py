@@ -24,6 +24,7 @@ class Run:
     ) -> None:
         self._planner, self.history, self.patterns = planner, history, patterns
         self.session, self.sink = planner.session, planner.sink
+        self.session.patterns = patterns
         self.session.catalog = self.sink.store.claim(self.session.catalog)
         self.acknowledgements = read_acknowledgements(self.session.library.acknowledged)
 
@@ -54,7 +55,7 @@ class Run:
     ) -> list[str]:
         """Returns a sentence on each thing that could not be done."""
         session, failures = self.session, []
-        list_cases(session, revisions, self.patterns, self._has_run)
+        list_cases(session, revisions, self._has_run)
         cases = self._cases(listed=True)
         self.sink.prepare(session.own_catalog(), self.history)
         self.sink.store.claim(session.catalog)

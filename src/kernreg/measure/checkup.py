@@ -4,20 +4,33 @@ import os
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from kernreg.environment.host import find_host
+from kernreg.environment.host import find_host, too_old
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.nvml import Card
 from kernreg.errors import KernregError
 from kernreg.measure import probes
-from kernreg.measure.probes import COPY, DEVICE_NOISE, HOST_NOISE
-from kernreg.model.measurement import Disturbance, Gpu, Measurements, Outcome
+from kernreg.measure.probes import CACHED, COPY, DEVICE_NOISE, HOST_NOISE, SPIN
+from kernreg.model.measurement import (
+    FLUSH_MIB,
+    Disturbance,
+    Measurement,
+    Measurements,
+    Outcome,
+    Timer,
+)
 
 _LEAST_BANDWIDTH = 0.6
 _MOST_DEVICE_NOISE = 0.01
 _MOST_HOST_NOISE = 0.25
 _SLOWING_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "TRITON_DEBUG", "TRITON_INTERPRET")
+_VALIDATED = (9, 0)
+_MOST_ERROR, _LEAST_SLOWING = 0.1, 0.02
+# In MiB.
+_LARGE_FLUSH = 1024
+_OTHER_TIMER = "Device times cannot be trusted. Try the other KERNREG_TIMER: trace or events."
 _WITHHELD = "the driver does not tell"
 _REMEDIES = {
     Disturbance.SHARED: "End those that `nvidia-smi` lists, or choose a free card with "
@@ -39,7 +52,7 @@ class Observation:
 
 def check_up(machine: Machine, environments: Environments) -> Iterator[Observation]:
     yield Observation("machine", machine.name)
-    yield from _hardware(machine.gpu)
+    yield from _hardware(machine)
     if machine.card:
         yield from card_state(machine.card)
     yield from _surroundings()
@@ -56,13 +69,19 @@ def check_up(machine: Machine, environments: Environments) -> Iterator[Observati
             "Set KERNREG_PYTHON to one that has, or let `kernreg run` install it once.",
         )
         return
-    yield Observation("torch", f"{', '.join(host.pins)} in {host.executable}")
-    if machine.gpu:
+    old = too_old(host.packages["torch"])
+    yield Observation("torch", f"{', '.join(host.pins)} in {host.executable}", old and f"{old}.")
+    if machine.gpu and not old:
         yield from _measurements(machine, environments)
 
 
-def _hardware(gpu: Gpu | None) -> Iterator[Observation]:
-    if gpu is None:
+def _hardware(machine: Machine) -> Iterator[Observation]:
+    if machine.unused:
+        yield Observation(
+            "GPU", "none that torch can use, so only CPU workloads can run", machine.unused
+        )
+        return
+    if (gpu := machine.gpu) is None:
         yield Observation(
             "GPU",
             "none is visible, so only CPU workloads can run",
@@ -118,6 +137,49 @@ def _measurements(machine: Machine, environments: Environments) -> Iterator[Obse
     rated = machine.card.rated_bandwidth() if machine.card else None
     cases = (COPY, DEVICE_NOISE, HOST_NOISE)
     yield from judge(probes.run_probes(cases, machine, environments, timer), rated)
+    if machine.gpu and machine.gpu.capability != _VALIDATED:
+        yield from check_timer(machine, environments, timer)
+
+
+def check_timer(
+    machine: Machine, environments: Environments, timer: Timer
+) -> Iterator[Observation]:
+    """What has been seen to hold on Hopper alone."""
+    run = partial(probes.run_probes, machine=machine, environments=environments, timer=timer)
+    taken = run([SPIN, CACHED])
+    yield judge_spin(taken[SPIN])
+    usual = int(taken[CACHED].facts.get("flush_bytes", 0)) >> 20
+    larger = max(3 * usual, _LARGE_FLUSH)
+    warm, colder = (run([CACHED], env={FLUSH_MIB: str(size)})[CACHED] for size in (0, larger))
+    yield judge_flush(warm, taken[CACHED], colder, larger)
+
+
+def judge_spin(spin: Measurement) -> Observation:
+    if not spin.samples:
+        return Observation("known spin", f"{spin.outcome}: {spin.reason}", _OTHER_TIMER)
+    clocked = spin.facts["seconds"]
+    state = f"reads {spin.value * 1e3:.2f} ms, and takes {clocked * 1e3:.2f} ms by the host's clock"
+    return Observation(
+        "known spin", state, _OTHER_TIMER * (abs(spin.value / clocked - 1) > _MOST_ERROR)
+    )
+
+
+def judge_flush(
+    warm: Measurement, cold: Measurement, colder: Measurement, larger: int
+) -> Observation:
+    """Of one kernel: with no flush, with the usual one, and with one of `larger` MiB."""
+    if failed := next((each for each in (warm, cold, colder) if not each.samples), None):
+        return Observation(
+            "cache flush", f"{failed.outcome}: {failed.reason}", "Free the card's memory."
+        )
+    times = [f"{each.value * 1e6:.2f} µs" for each in (warm, cold, colder)]
+    state = "a cached kernel takes {}, after a flush {}, and after a larger one {}".format(*times)
+    remedy = ""
+    if colder.value > (1 + _MOST_ERROR) * cold.value:
+        remedy = f"The flush leaves data cached, so times read short. Set {FLUSH_MIB}={larger}."
+    elif cold.value < (1 + _LEAST_SLOWING) * warm.value:
+        remedy = "The flush has no effect. Take device times for those of a warm cache."
+    return Observation("cache flush", state, remedy)
 
 
 def judge(taken: Measurements, rated: float | None) -> Iterator[Observation]:

@@ -10,7 +10,7 @@ from kernreg.environment.distributions import omitted_by_bundle
 from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.recipes import recipe_key
-from kernreg.model.measurement import Build, Conditions
+from kernreg.model.measurement import FLUSH_MIB, Build, Conditions
 from kernreg.system.files import code_digest, digest
 from kernreg.system.privacy import impersonal, is_secret
 from kernreg.text import clipped
@@ -32,6 +32,7 @@ _RECORDED = (
     "CUDA_DEVICE_MAX_CONNECTIONS",
     "CUDA_LAUNCH_BLOCKING",
     "CUDA_MODULE_LOADING",
+    FLUSH_MIB,
     "MKL_NUM_THREADS",
     "NVIDIA_TF32_OVERRIDE",
     "OMP_NUM_THREADS",

@@ -38,8 +38,7 @@ def discover(
     specs, problems = describe(suite, gpu, installation)
     if any(problem.missing_module for problem in problems.values()):
         with suppress(InstallError) if specs or library.scripts else nullcontext():
-            installation = environments.install_newest(library)
-            specs, problems = describe(suite, gpu, installation)
+            specs, problems, installation = _as_installed(library, gpu, environments)
     if twice and specs:
         specs, problems = describe(suite, gpu, installation, (specs, problems))
     catalog = catalog_of(library, specs, problems, gpu)
@@ -55,6 +54,20 @@ def discover(
             f"{did_you_mean(name, known)}"
         )
     return catalog
+
+
+def _as_installed(
+    library: Library, gpu: Gpu | None, environments: Environments
+) -> tuple[tuple[WorkloadSpec, ...], dict[str, Problem], Installation]:
+    """With its newest version."""
+    while True:
+        installation = environments.install_newest(library)
+        specs, problems = describe(suite_of(library), gpu, installation)
+        reasons = (problem.reason for problem in problems.values())
+        with suppress(InstallError):
+            if environments.supply(*environments.newest(library), reasons):
+                continue
+        return specs, problems, installation
 
 
 def catalog_of(

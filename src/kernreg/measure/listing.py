@@ -1,6 +1,7 @@
 """The cases that only an installed version can tell: a script's, and those of `Cases(function)`."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from kernreg.errors import InstallError
@@ -17,15 +18,17 @@ from kernreg.worker.messages import Problem
 def list_cases(
     session: Session,
     revisions: Sequence[Revision],
-    patterns: Sequence[str] = (),
     has_run: Callable[[WorkloadSpec, Revision], bool] = lambda *_: False,
 ) -> None:
     """Add them to the session's catalog. A script is not run again where it `has_run`."""
-    for spec in _worth_listing(session.catalog, patterns):
+    for spec in _worth_listing(session.catalog, session.patterns):
         reason, is_script = "none of the versions has any", spec.style is Style.SCRIPT
         for revision in (each for each in revisions if not (is_script and has_run(spec, each))):
             session.progress(f"listing the cases of {spec.name} in {revision}")
             answer = _shapes(session, spec, revision)
+            with suppress(InstallError):
+                while isinstance(answer, Problem) and session.supply(revision, [answer.reason]):
+                    answer = _shapes(session, spec, revision)
             if isinstance(answer, Problem):  # which comes again with any case that it gets
                 reason = answer.reason
             else:
@@ -57,4 +60,5 @@ def _shapes(session: Session, spec: WorkloadSpec, revision: Revision) -> Iterabl
         shapes: Iterable[Params] | Problem = installed.shapes_of(spec)
         return shapes
     with session.turn():
-        return run_script(installed, spec.name, session.sampler, {}).cases
+        run = run_script(installed, spec.name, session.sampler, {})
+    return run.cases or run.ending or ()

@@ -1,7 +1,8 @@
 """Measuring the machine and no library: which timer works, and test kernels."""
 
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 
 from kernreg.config.workspace import PACKAGE
@@ -15,7 +16,16 @@ from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.sampler import Sampler
 from kernreg.measure.shape import Shape
-from kernreg.model.measurement import Case, Conditions, Gpu, Measurement, Metric, Timer, doubtful
+from kernreg.model.measurement import (
+    FLUSH_MIB,
+    Case,
+    Conditions,
+    Gpu,
+    Measurement,
+    Metric,
+    Timer,
+    doubtful,
+)
 from kernreg.model.peaks import Peak, Peaks
 from kernreg.worker.messages import Probe, Problem, Suite
 
@@ -24,6 +34,7 @@ _PROBES = Suite(PACKAGE / "worker" / "probes", {})
 COPY = Case(f"Copy.{Metric.GPU_TIME}")
 DEVICE_NOISE = Case(f"Multiply.{Metric.GPU_TIME}")
 HOST_NOISE = Case(f"Multiply.{Metric.HOST_TIME}")
+CACHED, SPIN = Case(f"Cached.{Metric.GPU_TIME}"), Case(f"Spin.{Metric.GPU_TIME}")
 # Each with the fact that counts its work.
 _PEAKS = {
     Peak.BYTES: (COPY, "bytes"),
@@ -32,10 +43,19 @@ _PEAKS = {
 }
 
 
+class NoTimer(KernregError):
+    """The host's torch cannot time this GPU."""
+
+
 def run_probes(
-    cases: Sequence[Case], machine: Machine, environments: Environments, timer: Timer
+    cases: Sequence[Case],
+    machine: Machine,
+    environments: Environments,
+    timer: Timer,
+    env: Mapping[str, str] | None = None,
 ) -> dict[Case, Measurement]:
-    installed = InstalledSuite(_PROBES, environments.bare(), environments.scratch("probes"))
+    scratch = environments.scratch("probes")
+    installed = InstalledSuite(_PROBES, environments.bare(), scratch, env or {})
     specs, problems = describe(_PROBES, machine.gpu, installed.installation)
     for problem in problems.values():
         raise KernregError(f"A worker does not start: {problem.reason}. Reinstall kernreg.")
@@ -71,6 +91,8 @@ def choose_timer(gpu: Gpu | None, stack: Callable[[], Installation]) -> tuple[Ti
     asked = os.environ.get("KERNREG_TIMER", "").lower()
     if asked not in ("", Timer.TRACE, Timer.EVENTS):
         raise KernregError(f"KERNREG_TIMER is {asked!r}. Set it to trace or events, or unset it.")
+    if not re.fullmatch(r"\d{0,5}", flush := os.environ.get(FLUSH_MIB, "")):
+        raise KernregError(f"{FLUSH_MIB} is {flush!r}. Set it to a number of MiB, or unset it.")
     if not gpu:
         return Timer.CPU, ""
 
@@ -83,7 +105,7 @@ def choose_timer(gpu: Gpu | None, stack: Callable[[], Installation]) -> tuple[Ti
             return timer, earlier.reason if earlier else ""
     assert problem is not None
     host = stack().host
-    raise KernregError(
+    raise NoTimer(
         f"{host and host.executable} cannot time the {gpu.name} by {timer}: {problem.reason}. "
         "Set KERNREG_PYTHON to a Python whose torch can, or hide the GPU with "
         "CUDA_VISIBLE_DEVICES=''."

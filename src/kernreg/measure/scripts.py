@@ -54,7 +54,7 @@ def run_script(
     with cleanup.scratch() as folder, installed.worker() as worker:
         suite = installed.working_in(folder).suite
         suite = replace(suite, baseline=suite.baseline and installed.outputs_of(name))
-        versions = worker.ask(Start(suite, False, installed.packages), script.timeout)
+        versions = worker.ask(Start(suite, False, installed.packages), limits.IMPORT)
         if isinstance(versions, Problem):
             return ScriptRun({}, versions)
         request = RunScript(suite, script, file, sampler.timer, metrics, launches)

@@ -19,15 +19,16 @@ from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.trees import Trees
 from kernreg.environment.turns import turn
-from kernreg.errors import FREE_SOME_ROOM, InstallError, KernregError
+from kernreg.environment.wanting import is_for_want_of_a_package
+from kernreg.errors import FREE_SOME_ROOM, Fault, InstallError, KernregError
 from kernreg.measure.baseline import Baseline
 from kernreg.measure.batches import Side, sample_all
-from kernreg.measure.conditions import code_of, conditions
+from kernreg.measure.conditions import code_of, conditions, portable
 from kernreg.measure.discovery import discover, suite_of
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.pool import MOST_WORKERS
-from kernreg.measure.probes import choose_timer, measure_peaks
+from kernreg.measure.probes import NoTimer, choose_timer, measure_peaks
 from kernreg.measure.sampler import Sampler, Versions, Wrong
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.model.catalog import Catalog
@@ -38,8 +39,9 @@ from kernreg.model.scripts import Script
 from kernreg.model.series import Series
 from kernreg.model.shaping import Shaping
 from kernreg.model.specs import Style
+from kernreg.patterns import matcher
 from kernreg.system.files import digest
-from kernreg.system.terminal import Progress
+from kernreg.system.terminal import Progress, remark
 from kernreg.worker.messages import BaselineOutputs, Problem
 
 # In bytes. With less, a failure may be the disk's.
@@ -54,6 +56,8 @@ class Session:
     ) -> None:
         """It builds in the cache of the `trees`, or else in the workspace's."""
         self.library, self.machine, self.progress = library, machine, progress
+        self.patterns: Sequence[str] = ()
+        """Of the cases that its command is about."""
         self.quick = False
         """Take one sample of each case."""
         self.torch_varies = library.may_replace_torch
@@ -67,6 +71,8 @@ class Session:
         self._on_one_core: dict[str, bool] = {}
         self._wrong_as_compiled: dict[Revision, Wrong] = {}
         self._baseline = Baseline()
+        if machine.unused:
+            remark(machine.unused)
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -97,11 +103,25 @@ class Session:
 
     @cached_property
     def timer(self) -> Timer:
-        with self.turn():
-            timer, obstacle = choose_timer(self.machine.gpu, self._environments.bare)
+        try:
+            with self.turn():
+                timer, obstacle = choose_timer(self.machine.gpu, self._environments.bare)
+        except NoTimer as error:
+            if self.needs_gpu:
+                raise
+            timer, obstacle = Timer.CPU, str(error)
         if obstacle:
             self.progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
         return timer
+
+    @property
+    def needs_gpu(self) -> bool:
+        """For any of the cases that are asked for."""
+        catalog = self.catalog
+        specs = [
+            catalog.workloads[c.workload] for c in filter(matcher(self.patterns), catalog.cases())
+        ]
+        return any(spec.on_gpu and not spec.obstacle for spec in (*specs, *catalog.by_version))
 
     def expect(self, revisions: Iterable[Revision]) -> None:
         """Say which releases will be measured, so that several can be prepared at once."""
@@ -142,6 +162,38 @@ class Session:
         self, keeps: Mapping[Revision, _Keep], cases: Sequence[Case], *, quick: bool = False
     ) -> dict[Revision, Measurements]:
         """As `measure`, for revisions whose workers start together and then take turns."""
+        measured = self._measure_once(keeps, cases, quick)
+        for revision, keep in keeps.items():
+            while (final := self._final(revision, measured[revision])) is None:
+                measured |= self._measure_once({revision: keep}, cases, quick)
+            keep(final)
+            measured[revision] = final
+        return measured
+
+    def supply(self, revision: Revision, reasons: Iterable[str]) -> bool:
+        """As `Environments.supply`."""
+        return self._environments.supply(self.library, revision, reasons)
+
+    def _final(self, revision: Revision, measured: Measurements) -> Measurements | None:
+        """None if it has now got a package that it lacked. One not to be had is not its fault."""
+        failed = {
+            case: each
+            for case, each in measured.items()
+            if each.outcome is Outcome.FAILED and is_for_want_of_a_package(each.reason)
+        }
+        try:
+            return None if self.supply(revision, (m.reason for m in failed.values())) else measured
+        except InstallError as error:
+            ours = {
+                case: replace(each, fault=Fault.MACHINE, reason=portable(f"{each.reason}. {error}"))
+                for case, each in failed.items()
+                if each.provisional
+            }
+            return {**measured, **ours}
+
+    def _measure_once(
+        self, keeps: Mapping[Revision, _Keep], cases: Sequence[Case], quick: bool
+    ) -> dict[Revision, Measurements]:
         shapes = {revision: Shape.group(cases, self.catalog) for revision in keeps}
         keep_of = {shape: keeps[revision] for revision in keeps for shape in shapes[revision]}
 
@@ -167,12 +219,7 @@ class Session:
                 if sides:
                     taken = self._sample(sampler, list(sides.values()))
                     versions.update(zip(sides, taken, strict=True))
-        measured = {
-            r: self._results(shapes[r], versions.get(r, {}), logs.get(r, "")) for r in keeps
-        }
-        for revision, keep in keeps.items():
-            keep(measured[revision])
-        return measured
+        return {r: self._results(shapes[r], versions.get(r, {}), logs.get(r, "")) for r in keeps}
 
     def interleave(self, sides: Sequence[Revision], cases: Sequence[Case]) -> list[Measurements]:
         """Measure the releases side by side, in new processes. Raises if one does not install."""
@@ -180,7 +227,9 @@ class Session:
         groups = [Shape.group(cases, self.catalog) for _ in sides]
         with self.turn(), self._watching_the_cache():
             work = list(zip(map(self.installed, sides), map(still_open, groups), strict=True))
-            return list(map(self._results, groups, self._sample(sampler, work)))
+            taken = list(map(self._results, groups, self._sample(sampler, work)))
+        final = [each for each in map(self._final, sides, taken) if each is not None]
+        return final if len(final) == len(sides) else self.interleave(sides, cases)
 
     def peaks(self) -> Peaks:
         self.progress("measuring the GPU's peaks")
@@ -243,7 +292,10 @@ class Session:
 
     def _packages(self, revision: Revision, installation: Installation) -> tuple[str, ...]:
         library = self.library
-        needs = (need.name for need in (*library.requirements(revision), *library.requires_alone))
+        supplied = self._environments.supplied.get(revision, ())
+        needs = (
+            n.name for n in (*library.requirements(revision), *library.requires_alone, *supplied)
+        )
         given = (library.overrides | revision.overrides).names
         brought = {*installation.layered(), *filter(is_cuda_library, installation.names())}
         return (*needs, *given, *sorted(brought))

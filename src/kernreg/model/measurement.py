@@ -11,6 +11,13 @@ from kernreg.errors import Fault
 
 # The packages beneath every library. Results on other versions of them are kept apart.
 STACK = ("torch", "triton")
+# The names that triton has beside each build of torch. Of several, the first is the one in use.
+TRITONS = (
+    *("triton-rocm", "pytorch-triton-rocm", "triton-xpu", "pytorch-triton-xpu"),
+    *("pytorch-triton", "triton"),
+)
+# The variable that sets how much is read to flush the caches.
+FLUSH_MIB = "KERNREG_FLUSH_MIB"
 # Before a name of STACK, among the versions of a result whose revision chose its own stack.
 HOSTS = "host's "
 # The keys of a stored record that this kernreg does not know. They are written back as they were.

@@ -12,6 +12,8 @@ from kernreg.model.overrides import NO_OVERRIDES, Overrides
 
 # Stands for the hash of a checkout with its uncommitted changes.
 WORKTREE = "WORKTREE"
+# Stands for the date of a release whose index gives none.
+UNDATED = datetime.fromtimestamp(0, UTC)
 HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
@@ -28,7 +30,7 @@ class Revision:
     kind: Kind = field(compare=False)
     name: str
     """A version in its normal form, or a full hash."""
-    date: datetime = field(default=datetime.fromtimestamp(0, UTC), compare=False)
+    date: datetime = field(default=UNDATED, compare=False)
     """Of a release's first upload, or of the commit."""
     subject: str = field(default="", compare=False)
     home: str = field(default="", compare=False)
@@ -62,6 +64,11 @@ class Revision:
     @property
     def label(self) -> str:
         return f"{self.short_name} with {self.overrides}" if self.overrides else self.short_name
+
+    @property
+    def day(self) -> str:
+        """Empty if it is not known."""
+        return "" if self.date == UNDATED else f"{self.date:%Y-%m-%d}"
 
     @property
     def link(self) -> str:

@@ -56,7 +56,7 @@ def plain_asv_project(config: plain_asv.AsvProject) -> Project:
 
 
 def _about(revision: Revision) -> str:
-    return revision.subject if revision.is_commit else f"released {revision.date:%Y-%m-%d}"
+    return revision.subject if revision.is_commit else revision.day and f"released {revision.day}"
 
 
 def _commit_links(prefix: str) -> tuple[str, str]:

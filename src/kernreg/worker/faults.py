@@ -5,6 +5,7 @@ import inspect
 import math
 import re
 import subprocess
+import sys
 import traceback
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -147,6 +148,8 @@ def problem_of(error: BaseException, folders: Iterable[Path], *, healthy: bool =
         said, fault = str(error), Fault.WORKLOAD
     elif isinstance(error, NothingLaunched):
         said, fault = str(error), Fault.LIBRARY
+    elif fault is not Fault.WORKLOAD and (missing := _missing_package(error)):
+        said, fault = f"{missing}. Add its package to `requires` in library.toml", Fault.MACHINE
     elif any(map(_of_the_machine, causes)) or (memory and fault is not Fault.LIBRARY):
         fault = Fault.MACHINE
     elif scene.place and (remedy or (_is_a_slip(error) and not scene.in_library)):
@@ -173,6 +176,16 @@ def _causes(error: BaseException | None) -> list[BaseException]:
 def _of_the_machine(error: BaseException) -> bool:
     disk = is_full_disk(str(error)) or (isinstance(error, OSError) and error.errno in _BROKEN_DISK)
     return disk or bool(_BROKEN_MACHINE.search(str(error)))
+
+
+def _missing_package(error: BaseException) -> str:
+    """kernreg installs a library without its requirements, so a whole package is ours to bring."""
+    for each in _causes(error) if isinstance(error, ImportError) else ():
+        if isinstance(each, ModuleNotFoundError) and str(each) == f"No module named {each.name!r}":
+            parent = sys.modules.get(str(each.name).rpartition(".")[0])
+            if not getattr(parent, "__file__", None):  # or it is a namespace, as `nvidia` is
+                return f"ModuleNotFoundError: {each}"
+    return ""
 
 
 def _of_a_compiler(error: BaseException) -> bool:

@@ -3,6 +3,7 @@
 import gc
 import importlib.metadata
 import importlib.util
+import itertools
 import platform
 import runpy
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from kernreg.model.measurement import TRITONS
 from kernreg.worker.faults import problem_of
 from kernreg.worker.messages import Problem
 
@@ -60,6 +62,8 @@ def versions(packages: Iterable[str]) -> dict[str, str]:
     found = {"python": platform.python_version(), "torch": torch["__version__"]}
     found |= {name: torch[name] for name in ("cuda", "hip") if torch.get(name)}
     for package in ("triton", *packages):
-        with suppress(importlib.metadata.PackageNotFoundError):
-            found.setdefault(package, importlib.metadata.version(package))
+        names = TRITONS if package == "triton" else [package]
+        for place, name in itertools.product(sys.path, names):
+            for each in importlib.metadata.distributions(name=name, path=[place]):
+                found.setdefault(package, each.version)
     return found

@@ -85,7 +85,7 @@ def identify(name: str | None) -> Machine:
 
 def work(order: Order, cases: Sequence[Case], known: Known, gpus: int) -> Iterator[Message]:
     """On a node with that many GPUs. It runs in a thread, so that results are sent as they come."""
-    gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    gpu = os.environ.get("HIP_VISIBLE_DEVICES") or os.environ.get("CUDA_VISIBLE_DEVICES", "")
     messages: queue.SimpleQueue[Message | Exception | None] = queue.SimpleQueue()
 
     def run() -> None:

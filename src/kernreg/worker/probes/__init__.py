@@ -1,8 +1,11 @@
 """The workloads with which kernreg measures the machine itself."""
 
+import time
+
 import torch
 
-from kernreg import Workload
+from kernreg import Sampling, Workload
+from kernreg.worker.timers.l2 import flush_bytes
 
 
 class Copy(Workload):
@@ -68,3 +71,46 @@ class Multiply(Workload):
 
     def reference(self, *params: object) -> torch.Tensor:
         return self.x + self.x
+
+
+class Cached(Workload):
+    """A kernel whose input fits the L2, and which a flush should therefore slow."""
+
+    processes = 2
+
+    def setup(self, *params: object) -> None:
+        size = torch.cuda.get_device_properties(self.device).L2_cache_size
+        self.x = torch.rand(size // 16, device=self.device)
+
+    def time_call(self) -> torch.Tensor:
+        return self.x.sum()
+
+    def reference(self, *params: object) -> torch.Tensor:
+        return self.x.double().sum()
+
+    def facts(self, *params: object) -> dict[str, float]:
+        return {"flush_bytes": flush_bytes()}
+
+
+class Spin(Workload):
+    """A kernel so long that the host's clock tells its time as well as any timer."""
+
+    processes = 2
+    device_sampling = Sampling(seconds=0, min_calls=3)
+
+    def setup(self, *params: object) -> None:
+        # 17 ms on a core's clock of 2 GHz. RDNA 3 and 4 count a clock of about 100 MHz.
+        self.cycles = 1 << 25
+
+    def time_call(self) -> None:
+        torch.cuda._sleep(self.cycles)
+
+    def facts(self, *params: object) -> dict[str, float]:
+        return {"seconds": min(self._clocked() for _ in range(3))}
+
+    def _clocked(self) -> float:
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        self.time_call()
+        torch.cuda.synchronize()
+        return time.perf_counter() - start

@@ -1,21 +1,14 @@
-"""A wheel on an index, whose metadata is read without downloading the rest."""
+"""What a wheel requires, and where it runs."""
 
-import io
 import os
 import re
 import zipfile
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from importlib.metadata import Distribution
 from pathlib import Path
-from typing import Any
 
 from packaging.utils import parse_wheel_filename
-
-# Gives the bytes from one offset up to another.
-_Ranges = Callable[[int, int], bytes]
 
 
 class _Metadata(Distribution):
@@ -33,14 +26,9 @@ class _Metadata(Distribution):
 class RemoteWheel:
     file_name: str
     size: int
-    ranges: _Ranges = field(compare=False)
-
-    @cached_property
-    def metadata(self) -> Distribution | None:
-        """None if the server does not give ranges."""
-        with suppress(zipfile.BadZipFile, OSError, ValueError):
-            return metadata_in(zipfile.ZipFile(_RemoteFile(self.ranges, self.size)))
-        return None
+    """Of its download."""
+    metadata: Distribution | None = field(compare=False)
+    """None if it cannot be read without the rest."""
 
     def __str__(self) -> str:
         return "{} {}".format(*parse_wheel_filename(self.file_name))
@@ -66,22 +54,3 @@ def runs_on(file_name: str, markers: Mapping[str, str]) -> bool:
 
 def _minor(interpreter: str) -> int:
     return int(interpreter.removeprefix("cp3"))
-
-
-class _RemoteFile(io.RawIOBase):
-    def __init__(self, ranges: _Ranges, size: int) -> None:
-        self._ranges, self._size, self._at = ranges, size, 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        stop = min(self._at + len(buffer), self._size)
-        content = self._ranges(self._at, stop) if 0 <= self._at < stop else b""
-        buffer[: len(content)] = content
-        self._at += len(content)
-        return len(content)

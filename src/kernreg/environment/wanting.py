@@ -1,0 +1,45 @@
+"""Which of its own requirements a version lacks, going by how its import has failed.
+
+A library declares gigabytes that its kernels never import, so a version first gets just what
+library.toml lists. What it declares is installed only once that has proved too little.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+
+from packaging.requirements import Requirement
+
+from kernreg.environment.closure import name_of, satisfies
+from kernreg.environment.installation import Installation
+
+_MISSING = re.compile(r"No module named '([\w.]+)'")
+_MISMATCH = re.compile(r"\b(ImportError|ModuleNotFoundError|AttributeError)\b")
+# With no name that is like the missing module's, all are tried, unless there are more than this.
+_MOST_GUESSES = 10
+
+
+def is_for_want_of_a_package(reason: str) -> bool:
+    """Whether it may be."""
+    return bool(_MISMATCH.search(reason))
+
+
+def wanted(
+    declared: Iterable[Requirement], installed: Installation, ours: Collection[str], reasons: str
+) -> list[Requirement]:
+    """Of the versions that are there, only those that kernreg has chosen are `ours` to change."""
+    found = {need: installed.find(need.name) for need in declared}
+    absent = [need for need, own in found.items() if not own]
+    needs = [
+        need
+        for need, own in found.items()
+        if own and name_of(need) in ours and not satisfies(own.version, need)
+    ]
+    for module in _MISSING.findall(reasons):
+        word = _letters(module.partition(".")[0])
+        alike = [n for n in absent if word in _letters(n.name) or _letters(n.name) in word]
+        needs += alike or absent * (len(absent) <= _MOST_GUESSES)
+    return list(dict.fromkeys(needs))
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
