@@ -4,6 +4,10 @@ import csv
 import io
 import json
 import pprint
+import runpy
+import sys
+import textwrap
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -11,6 +15,7 @@ from hypothesis import strategies as st
 
 from kernreg.measure.printed import printed_cases, rows_in
 from kernreg.model.scripts import Script
+from kernreg.worker.adopted.case_names import CaseNames
 from repos import Repo
 from support import Bench
 
@@ -121,6 +126,48 @@ def test_each_call_of_a_timer_is_a_case_that_is_checked_and_can_be_lost(tmp_path
     assert "listing" not in said
 
 
+SWEEP = """
+    import dataclasses, itertools
+    from script_timer import time_it
+
+    @dataclasses.dataclass
+    class Plan:
+        label: str
+        sizes: list
+
+    @dataclasses.dataclass
+    class Input:
+        x: int
+        provider: str
+
+    def one(input):
+        time_it(lambda: abs(input.x))
+
+    def sweep(plan, providers, options):
+        for provider, _ in providers.items():
+            for x, mode in itertools.product(plan.sizes, options["modes"]):
+                one(Input(x, provider))
+
+    def main(sizes):
+        sweep(Plan("norm", sizes), dict.fromkeys(PROVIDERS), {"modes": ["fwd"], "eps": 0.5})
+"""
+
+
+def test_one_more_size_or_provider_renames_no_other_case(tmp_path, monkeypatch):
+    (file := tmp_path / "sweep.py").write_text(textwrap.dedent(SWEEP))
+
+    def names(sizes, providers):
+        namer, found = CaseNames(file), []
+        timer = SimpleNamespace(time_it=lambda call: found.append(namer.next_for(call)))
+        monkeypatch.setitem(sys.modules, "script_timer", timer)
+        runpy.run_path(str(file), {"PROVIDERS": providers})["main"](sizes)
+        return found
+
+    name = "abs: plan=(label='norm'), options=(eps=0.5), provider='toy', x=8, mode='fwd'"
+    assert names([8], ["toy"]) == [name]
+    assert name in names([4, 8], ["torch", "toy"])
+
+
 REPORTED = """
     import torch, triton, triton.testing, toy
 
@@ -194,6 +241,7 @@ ENDINGS = {
     'raise RuntimeError("It requires a Blackwell GPU")': ("skipped", "It requires a Blackwell"),
     'print("Skipping: needs SM100")': ("skipped", "Skipping: needs SM100"),
     'import sys; print("CUDA is not available", file=sys.stderr); exit(1)': ("skipped", "CUDA is"),
+    'import torch; torch._assert(False, "Codec requires CUDA")': ("skipped", "requires CUDA"),
     "import pytest\ndef test_speed(): ...": ("skipped", "tests for pytest"),
     "from toy import triple": ("skipped", "this version lacks what it imports"),
     "import toy.gone": ("skipped", "No module named 'toy.gone'"),
@@ -227,7 +275,9 @@ def test_init_offers_a_repositorys_benchmarks_and_each_commit_runs_its_own(tmp_p
     repo = Repo.create(tmp_path / "toy")
     script = """
         import triton, toy
+        from pathlib import Path
         from sizes import SIZES
+        assert Path(__file__).parents[1].joinpath("data/shapes.csv").read_text() == "1"
         if __name__ == "__main__":
             for n in SIZES:
                 triton.testing.do_bench(lambda: toy.double(n))
@@ -235,11 +285,12 @@ def test_init_offers_a_repositorys_benchmarks_and_each_commit_runs_its_own(tmp_p
     config = json.dumps({"version": 1, "benchmark_dir": "suite"})
     suite = {"asv/asv.conf.json": config, "asv/suite/__init__.py": "def track_one(): return 1"}
     repo.commit("Start", {**release(), **suite, "tests/test_speed.py": script})
-    repo.commit("Add a script", {"perf/bench_double.py": script, "perf/sizes.py": "SIZES = [1]"})
-    repo.commit("Break it", {"perf/sizes.py": "SIZES = [1, None, 2]"})
+    added = {"benchmark/perf/bench_double.py": script, "benchmark/perf/sizes.py": "SIZES = [1]"}
+    repo.commit("Add a script", {**added, "benchmark/data/shapes.csv": "1"})
+    repo.commit("Break it", {"benchmark/perf/sizes.py": "SIZES = [1, None, 2]"})
     bench = Bench(repo.root, {"CUDA_VISIBLE_DEVICES": ""})
     said = " ".join(bench("kernreg", "init", "--library", "toy").split())
-    assert "the asv suite in asv/suite and 1 script (perf/bench_double.py)" in said
+    assert "the asv suite in asv/suite and 1 script (benchmark/perf/bench_double.py)" in said
 
     settings = repo.root / "benchmarks/toy/library.toml"
     text = settings.read_text()
@@ -252,7 +303,7 @@ def test_init_offers_a_repositorys_benchmarks_and_each_commit_runs_its_own(tmp_p
     assert first["track_one"].value == 1
     assert added["bench_double.time_call(double: n=1)"].samples
     assert broken["bench_double.time_call(double: n=1)"].samples
-    assert "(bench_double.py, line 6)" in broken["bench_double.time_call(double: n=None)"].reason
+    assert "(bench_double.py, line 8)" in broken["bench_double.time_call(double: n=None)"].reason
 
 
 @pytest.mark.parametrize(

@@ -283,9 +283,8 @@ class Library:
 
     @property
     def own_scripts(self) -> tuple[str, ...]:
-        """The paths, in each version's source, of the scripts that it brings and their folders."""
-        paths = (each.path for each in self.scripts if not each.in_workspace)
-        return tuple(dict.fromkeys(path.rpartition("/")[0] or path for path in paths))
+        """The paths, in each version's source, of what the scripts that it brings may use."""
+        return tuple(dict.fromkeys(each.home for each in self.scripts if not each.in_workspace))
 
     @property
     def at_baseline(self) -> tuple["Library", Revision] | None:

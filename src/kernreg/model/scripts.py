@@ -30,6 +30,12 @@ class Script:
         """That it prints, by the name of their metric. Empty if kernreg times its calls."""
         return {metric_for(column): column for column in (*self.lower, *self.higher)}
 
+    @property
+    def home(self) -> str:
+        """The outermost folder of benchmarks that it lies in, which may hold its data too."""
+        found = re.match(r"(?i)(.*?bench[^/]*)/", self.path)
+        return found[1] if found else self.path.rpartition("/")[0] or self.path
+
     def spec(self, *, on_gpu: bool, inapplicable: str = "") -> WorkloadSpec:
         command = f"# python {' '.join((self.path, *self.args))}"
         metrics = [

@@ -11,7 +11,7 @@ import inspect
 import linecache
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import cache, partial
 from numbers import Integral, Real
 from pathlib import Path
@@ -39,19 +39,24 @@ class CaseNames:
 
     def next_for(self, call: Callable[[], Any]) -> str:
         """Calls that nothing tells apart are numbered."""
-        what, pairs = _callee(call), dict[str, None]()
-        for frame in self._frames():
+        what, frames, pairs = _callee(call), self._frames(), list[tuple[str, str]]()
+        swept = {id(each) for frame in frames for each in _swept(frame)}
+        for frame in frames:
             values = _arguments(frame) | _loop_variables(frame)
             if (reported := _reported(frame.f_back)) is not None:
-                what, values = frame.f_code.co_name, reported | values | reported
-            named = {name: _named(value) for name, value in values.items()}
+                what = what if (own := frame.f_code.co_name) == "<lambda>" else own
+                values = reported | values | reported
+            named = {name: _named(value, swept) for name, value in values.items()}
             if not any(named.values()):
                 named = {name: _shape(value) for name, value in values.items()}
-            pairs |= {f"{name}={text}": None for name, text in named.items() if text}
+            for name, text in named.items():
+                if text and (name, text) not in pairs and not _repeats(values[name], pairs):
+                    pairs.append((name, text))
 
-        name = printable(f"{what}: {', '.join(pairs)}" if pairs else what)
-        if len(name) > _LONGEST_NAME:
-            name = f"{name[:_LONGEST_NAME]}… {digest(name)}"
+        told = printable(", ".join(map("=".join, pairs)))
+        if len(told) > _LONGEST_NAME:  # the innermost values are those that vary
+            told = f"{digest(told)} …{told[-_LONGEST_NAME:]}"
+        name = f"{printable(what)}: {told}" if told else printable(what)
         self._used[name] += 1
         return name if self._used[name] == 1 else f"{name} #{self._used[name]}"
 
@@ -81,23 +86,48 @@ def _arguments(frame: FrameType) -> _Values:
 
 
 def _loop_variables(frame: FrameType) -> _Values:
-    loops = _loops_in(frame.f_code.co_filename)
-    names = (n for lines, own in loops if frame.f_lineno in lines for n in own if n != "_")
-    return {name: frame.f_locals[name] for name in names if name in frame.f_locals}
+    """Without the count of an `enumerate`, which would move if a case were added."""
+    names = []
+    for loop in _loops_at(frame.f_code.co_filename, frame.f_lineno):
+        target = loop.target
+        if isinstance(target, ast.Tuple) and ast.unparse(loop.iter).startswith("enumerate("):
+            target = target.elts[-1]
+        names += [each.id for each in ast.walk(target) if isinstance(each, ast.Name)]
+    return {name: frame.f_locals[name] for name in names if name in frame.f_locals and name != "_"}
+
+
+def _swept(frame: FrameType) -> Iterator[Any]:
+    """The lists that its loops go through. In a name, one more size would rename every case."""
+    for loop in _loops_at(frame.f_code.co_filename, frame.f_lineno):
+        pending = [loop.iter]
+        for node in pending:
+            match node:
+                case ast.Call(ast.Attribute(table, "items" | "keys" | "values")):
+                    pending.append(table)
+                case ast.Call(_, arguments):  # such as zip or product
+                    pending += arguments
+                case _:
+                    yield _value_of(node, frame)
+
+
+def _value_of(node: ast.expr, frame: FrameType) -> Any:
+    """None if finding it would run the script's code."""
+    match node:
+        case ast.Name(name):
+            return frame.f_locals.get(name, frame.f_globals.get(name))
+        case ast.Attribute(owner, key) | ast.Subscript(owner, ast.Constant(str(key))):
+            return dict(_members(_value_of(owner, frame))).get(f"{key}=")
+    return None
 
 
 @cache
-def _loops_in(file: str) -> list[tuple[range, list[str]]]:
-    """The lines and the variables of each. `enumerate`'s count would move if a case were added."""
-    loops = []
-    for node in _nodes_of(file):
-        for loop in [node] if isinstance(node, ast.For) else getattr(node, "generators", ()):
-            target = loop.target
-            if isinstance(target, ast.Tuple) and ast.unparse(loop.iter).startswith("enumerate("):
-                target = target.elts[-1]
-            names = [each.id for each in ast.walk(target) if isinstance(each, ast.Name)]
-            loops.append((range(node.lineno, (node.end_lineno or node.lineno) + 1), names))
-    return loops
+def _loops_at(file: str, line: int) -> list[ast.For | ast.comprehension]:
+    around = (each for each in _nodes_of(file) if each.lineno <= line <= (each.end_lineno or 0))
+    return [
+        loop
+        for node in around
+        for loop in ([node] if isinstance(node, ast.For) else getattr(node, "generators", ()))
+    ]
 
 
 @cache
@@ -125,7 +155,7 @@ def _callee(call: Any) -> str:
     return "call"
 
 
-def _named(value: Any, depth: int = 0) -> str:
+def _named(value: Any, swept: Container[int] = (), depth: int = 0) -> str:
     """Empty if it has no name that would last."""
     if isinstance(value, enum.Enum):
         return value.name
@@ -139,9 +169,17 @@ def _named(value: Any, depth: int = 0) -> str:
         return repr(float(value)) if float(f"{float(value):.{_MOST_DIGITS}g}") == value else ""
     if inspect.isroutine(value) or inspect.isclass(value):
         return "" if depth == 0 and value.__name__ == "<lambda>" else str(value.__name__)
-    members = list(_members(value)) if depth < 3 else []
-    texts = [f"{key}{text}" for key, each in members if (text := _named(each, depth + 1))]
+    members = list(_members(value)) if depth < 3 and id(value) not in swept else []
+    texts = [f"{key}{text}" for key, each in members if (text := _named(each, swept, depth + 1))]
     return f"({', '.join(texts)})" if texts and len(members) <= _LONGEST_LIST else ""
+
+
+def _repeats(value: Any, pairs: list[tuple[str, str]]) -> bool:
+    """Is it a dataclass in which each field is in the name already?"""
+    fields = ((key.removesuffix("="), _named(each)) for key, each in _members(value))
+    return dataclasses.is_dataclass(value) and all(
+        not text or (key, text) in pairs for key, text in fields
+    )
 
 
 def _members(value: Any) -> Iterator[tuple[str, Any]]:

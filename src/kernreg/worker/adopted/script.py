@@ -98,11 +98,12 @@ def _of_exit(code: object) -> Problem:
 
 
 def _of_error(error: BaseException, request: RunScript) -> Problem:
-    if request.timer is Timer.CPU and any(sign in str(error) for sign in _NO_GPU):
+    on_cpu = request.timer is Timer.CPU
+    if on_cpu and any(sign in str(error) for sign in _NO_GPU):
         return Problem(Outcome.SKIPPED, "needs a GPU, and none is visible here")
     # pytest's way to skip is no Exception.
     if type(error).__name__ in ("Skipped", "SkipTest") or (
-        _is_deliberate(error, request.file) and is_refusal(str(error))
+        (on_cpu or _is_deliberate(error, request.file)) and is_refusal(str(error))
     ):
         return Problem(Outcome.SKIPPED, str(error))
     problem = problem_in(error, request.file)

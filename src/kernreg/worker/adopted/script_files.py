@@ -13,7 +13,7 @@ from kernreg.worker.messages import Problem, Sample
 
 PRINTED, ERRORS, _CASES = ".kernreg-printed", ".kernreg-errors", ".kernreg-cases"
 _HARDWARE = re.compile(
-    r"(?i)\b(GPUs?|CUDA|ROCm|HIP|NVIDIA|AMD|devices?|hardware|capability|architecture|sm_?\d+\w*"
+    r"(?i)\b(GPUs?|CUDA|ROCm|HIP|NVIDIA|AMD|devices?|hardware|capability|sm_?\d+\w*"
     r"|gfx\d+\w*|Ampere|Ada|Hopper|Blackwell|[ABH][12]00|MI\d+\w*)\b"
 )
 _NEED = re.compile(r"(?i)requir|\bneed|\bonly\b|support|available|\bskip|\bno (GPU|CUDA)|not found")
