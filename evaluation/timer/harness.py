@@ -49,7 +49,7 @@ class Harness:
 
     def process(self, *paths):
         """The Python and the variables of a process like a worker, with more on its path."""
-        installed = self.session.installed(self.release)
+        installed = self.session.suites.installed(self.release)
         env = installed.installation.environ(worker_env(installed.env, installed.jit))
         env["PYTHONPATH"] = ":".join([env["PYTHONPATH"], *map(str, paths)])
         return installed.installation.python, env

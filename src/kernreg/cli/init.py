@@ -7,7 +7,8 @@ from pathlib import Path
 
 from kernreg.config import scaffold
 from kernreg.config.existing import Existing
-from kernreg.config.library import ASV_CONFIG, FILE_NAME
+from kernreg.config.library import ASV_CONFIG
+from kernreg.config.settings import FILE_NAME
 from kernreg.errors import KernregError
 from kernreg.history.git import ask
 from kernreg.system.files import write_text

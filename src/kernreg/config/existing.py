@@ -12,7 +12,7 @@ from pathlib import Path
 import json5
 
 from kernreg import limits
-from kernreg.config.library import WORKLOADS
+from kernreg.config.settings import WORKLOADS
 from kernreg.errors import KernregError
 from kernreg.model.scripts import name_for
 from kernreg.system.documents import MISSHAPEN, parse_edited

@@ -1,74 +1,34 @@
-"""A tracked library: its folder under `benchmarks/`, and the `library.toml` in it."""
+"""A tracked library: its folder under `benchmarks/`, its histories, and what each version needs."""
 
 import os
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
-from kernreg import limits
-from kernreg.addresses import is_web_address, located
+from kernreg.addresses import located
 from kernreg.config.borrowed import Borrowing
-from kernreg.config.models import listed_models
-from kernreg.config.packing import PACKING_KEYS, Packing
-from kernreg.config.recipe import Recipe, Repo, patterns_of
-from kernreg.config.schema import Schema, check_types, read_toml
-from kernreg.config.scripts import Baseline, parse_scripts
+from kernreg.config.recipe import Recipe, patterns_of
+from kernreg.config.settings import FILE_NAME, Settings, build_named
 from kernreg.errors import KernregError
-from kernreg.model.architecture import Model
 from kernreg.model.measurement import STACK, Build
 from kernreg.model.overrides import NO_OVERRIDES, Overrides
 from kernreg.model.revision import Kind, Revision
-from kernreg.model.scripts import Script
 from kernreg.model.shaping import Shaping
-from kernreg.system.privacy import public_link
 
-FILE_NAME = "library.toml"
-FORMAT = 1
 ACKNOWLEDGED = "acknowledged.toml"
-ASV_CONFIG, RELEASE_LIST, WORKLOADS = "asv.conf.json", "releases.txt", "workloads"
+ASV_CONFIG, RELEASE_LIST = "asv.conf.json", "releases.txt"
 # After a library's name, it names the history of its commits.
 COMMITS = "-commits"
-URL_FIELDS = ("version", "python", "torch", "cuda", "arch")
 # In a project's source, these say what it requires.
 REQUIREMENT_FILES = ("requirements.txt", "requirements/common.txt")
 DECLARATIONS = ("PKG-INFO", "pyproject.toml", *REQUIREMENT_FILES)
 
 _Value = TypeVar("_Value")
-_SCHEMA: Schema = {
-    "format": (int, None),
-    "releases": (bool, None),
-    "distribution": (str, None),
-    "distribution_for": (dict, str),
-    "first": (str, None),
-    "requires": (list, str),
-    "requires_for": (dict, list),
-    "requires_alone": (list, str),
-    "with_requirements": (bool, None),
-    "borrow": (dict, dict),
-    "torch_for": (dict, str),
-    "wheel_url_for": (dict, str),
-    "build": (str, None),
-    "build_timeout": (int, None),
-    "source": (dict, None),
-    "repo": (dict, None),
-    "env": (dict, str),
-    "record_env": (list, str),
-    "params": (dict, list),
-    "models": (dict, int),
-    WORKLOADS: (str, None),
-    "script": (list, dict),
-    "baseline": (dict, None),
-    **PACKING_KEYS,
-    "release_url": (str, None),
-    "diff_url": (str, None),
-}
 
 
 class Lender(NamedTuple):
@@ -80,40 +40,9 @@ class Lender(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Library:
+class Library(Settings):
     """With one of its two histories: that of its releases, or that of its commits."""
 
-    folder: Path
-    has_releases: bool
-    distribution: str
-    distribution_for: Mapping[SpecifierSet, str]
-    first: Version
-    requires: tuple[Requirement, ...]
-    requires_for: Mapping[SpecifierSet, tuple[Requirement, ...]]
-    requires_alone: tuple[Requirement, ...]
-    with_requirements: bool
-    """A release's wheel comes with all that it declares."""
-    borrowings: tuple[Borrowing, ...]
-    torch_for: Mapping[SpecifierSet, Requirement]
-    wheel_url_for: Mapping[SpecifierSet, str]
-    build: Build
-    usual_build: Build
-    build_timeout: int | None
-    """In seconds."""
-    source: Recipe | None
-    repo: Repo
-    env: Mapping[str, str]
-    record_env: tuple[str, ...]
-    params: Mapping[str, list[Any]]
-    models: tuple[Model, ...]
-    """Its workloads take their shapes, as well as those of their own presets."""
-    suite: Path
-    """Its workloads. asv imports that folder by its name, so it is never the library's own."""
-    scripts: tuple[Script, ...]
-    baseline: Baseline | None
-    packing: Packing
-    release_url: str
-    diff_url: str
     of_commits: bool = False
     location: str = ""
     """Of the repository that its commits are taken from, which need not be its own."""
@@ -123,14 +52,10 @@ class Library:
 
     @classmethod
     def load(cls, folder: Path) -> "Library":
-        library = cls._read(folder)
+        library = cls.read(folder)
         for each in library.borrowings:
             library = library._borrowing(each)
         return library if library.has_releases else library.commits()
-
-    @classmethod
-    def _read(cls, folder: Path) -> "Library":
-        return read_toml(folder / FILE_NAME, FORMAT, partial(cls._parse, folder))
 
     def _borrowing(self, borrowing: Borrowing) -> "Library":
         """With the lender's variables and lone requirements. Its own come first."""
@@ -140,7 +65,7 @@ class Library:
                 f"Fix [borrow] in {self.settings}: there is no other library {folder.name!r}. "
                 f"`kernreg init --library {folder.name}` adds one."
             )
-        lender = self._read(folder)
+        lender = self.read(folder)
         if not (lender.has_releases or revision.is_commit):
             raise KernregError(
                 f"Fix [borrow] in {self.settings}: {folder.name} has no releases, so `at` must be "
@@ -165,47 +90,6 @@ class Library:
         return replace(self, requires=own, requires_for=by_release, requires_alone=alone)
 
     @classmethod
-    def _parse(cls, folder: Path, table: Mapping[str, Any]) -> "Library":
-        check_types(table, _SCHEMA)
-        source = Recipe.parse(table["source"], folder.resolve()) if "source" in table else None
-        build = _build(table.get("build", Build.WHEEL), source, of_commits=False)
-
-        def by_release(key: str, parse: Callable[[Any], _Value]) -> dict[SpecifierSet, _Value]:
-            return {SpecifierSet(spec): parse(v) for spec, v in table.get(key, {}).items()}
-
-        return cls(
-            folder=folder.resolve(),
-            has_releases=table.get("releases", True),
-            distribution=_name(table.get("distribution", folder.name)),
-            distribution_for=by_release("distribution_for", _name),
-            first=Version(table.get("first", "0")),
-            requires=_requirements(table.get("requires", [])),
-            requires_for=by_release("requires_for", _requirements),
-            requires_alone=_requirements(table.get("requires_alone", [])),
-            with_requirements=table.get("with_requirements", False),
-            borrowings=tuple(Borrowing.parse(*each) for each in table.get("borrow", {}).items()),
-            torch_for=by_release("torch_for", _torch),
-            wheel_url_for=by_release("wheel_url_for", _wheel_url),
-            build=build,
-            usual_build=build,
-            build_timeout=_seconds(table.get("build_timeout")),
-            source=source,
-            repo=Repo.parse(table.get("repo", {}), folder),
-            env=_variables(table.get("env", {})),
-            record_env=tuple(table.get("record_env", [])),
-            params=table.get("params", {}),
-            models=listed_models(table.get("models", {}), folder),
-            suite=_suite(folder.resolve(), table.get(WORKLOADS)),
-            scripts=parse_scripts(table.get("script", []), folder),
-            baseline=Baseline.parse(table["baseline"], folder.name)
-            if "baseline" in table
-            else None,
-            packing=Packing.parse(table),
-            release_url=_link(table.get("release_url", ""), ("version",)),
-            diff_url=_link(table.get("diff_url", ""), ("before", "after")),
-        )
-
-    @classmethod
     def of_config(cls, suite: Path, repo: str, folder: Path) -> "Library":
         """By the `benchmark_dir` and the `repo` of an asv config in that folder."""
         library = cls.load(suite.resolve().parent)
@@ -222,7 +106,7 @@ class Library:
         """With the build that is asked for here, or else by KERNREG_BUILD, or else its own."""
         asked = build or os.environ.get("KERNREG_BUILD") or self.build
         try:
-            return replace(self, build=_build(asked, self.source, self.of_commits))
+            return replace(self, build=build_named(asked, self.source, self.of_commits))
         except ValueError as error:
             raise KernregError(
                 f"Change --build or KERNREG_BUILD for {self.name}: {error}"
@@ -378,69 +262,3 @@ class Library:
 
 def _first(table: Mapping[SpecifierSet, _Value], release: Revision) -> _Value | None:
     return next((value for span, value in table.items() if release.version in span), None)
-
-
-def _name(text: str) -> str:
-    return Requirement(text).name
-
-
-def _requirements(texts: list[Any]) -> tuple[Requirement, ...]:
-    return tuple(Requirement(str(text)) for text in texts)
-
-
-def _suite(folder: Path, path: str | None) -> Path:
-    if path is None:
-        return folder / WORKLOADS
-    suite = Path(os.path.normpath(folder / path))
-    if suite == folder or "\0" in path or not (suite / "__init__.py").is_file():
-        raise ValueError(f"{WORKLOADS} must be the path of a package, and {suite} is none.")
-    return suite
-
-
-def _seconds(count: int | None) -> int | None:
-    if count is not None and not 0 < count < limits.LONGEST_TIMEOUT:
-        raise ValueError("build_timeout must be a number of seconds, under a week.")
-    return count
-
-
-def _variables(table: dict[str, str]) -> dict[str, str]:
-    for name, value in table.items():
-        if not name or "=" in name or "\0" in name + value:
-            raise ValueError(f"{name!r} cannot be set: a variable's name has no '=', and no NUL.")
-    return table
-
-
-def _torch(text: str) -> Requirement:
-    if _name(text) != "torch":
-        raise ValueError(f"torch_for takes requirements such as 'torch==2.11.*', not {text!r}.")
-    return Requirement(text)
-
-
-def _template(text: str, fields: Sequence[str]) -> str:
-    try:
-        text.format(**dict.fromkeys(fields, ""))
-    except (LookupError, AttributeError, TypeError, ValueError):
-        raise ValueError(f"{text} may have only these in braces: {', '.join(fields)}.") from None
-    return text
-
-
-def _wheel_url(text: str) -> str:
-    if not _template(text, URL_FIELDS).endswith(".whl"):
-        raise ValueError(f"{text} must end in .whl.")
-    return text
-
-
-def _link(text: str, fields: Sequence[str]) -> str:
-    if text and not is_web_address(text):
-        raise ValueError(f"{text} must start with https:// or http://.")
-    return _template(public_link(text), fields)
-
-
-def _build(name: str, source: Recipe | None, of_commits: bool) -> Build:
-    builds = (Build.SOURCE, Build.FULL) if of_commits else (Build.WHEEL, Build.SOURCE)
-    if name.lower() not in builds:
-        kind = "commit" if of_commits else "release"
-        raise ValueError(f"the build of a {kind} must be {' or '.join(builds)}, not {name!r}.")
-    if name.lower() == Build.SOURCE and source is None:
-        raise ValueError(f"a build from source needs a [source] table in {FILE_NAME}.")
-    return Build(name.lower())

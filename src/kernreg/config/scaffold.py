@@ -10,7 +10,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from kernreg.config.existing import Existing
-from kernreg.config.library import ASV_CONFIG, COMMITS, FILE_NAME, Library
+from kernreg.config.library import ASV_CONFIG, COMMITS, Library
+from kernreg.config.settings import FILE_NAME
 from kernreg.config.workspace import PACKAGE, Workspace
 from kernreg.errors import KernregError
 from kernreg.system.documents import parse_edited

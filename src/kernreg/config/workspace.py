@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernreg.config.library import COMMITS, FILE_NAME, Library
+from kernreg.config.library import COMMITS, Library
+from kernreg.config.settings import FILE_NAME
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.system.files import files_in
 

@@ -11,14 +11,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from kernreg import limits
-from kernreg.config.library import (
-    ACKNOWLEDGED,
-    ASV_CONFIG,
-    FILE_NAME,
-    RELEASE_LIST,
-    WORKLOADS,
-    Library,
-)
+from kernreg.config.library import ACKNOWLEDGED, ASV_CONFIG, RELEASE_LIST, Library
+from kernreg.config.settings import FILE_NAME, WORKLOADS
 from kernreg.environment.installation import OWN_SCRIPTS, Installation, Variables, write_metadata
 from kernreg.errors import Fault, InstallError
 from kernreg.model.revision import Revision

@@ -76,7 +76,7 @@ class Blamer:
     @cached_property
     def _versions(self) -> tuple[dict[str, str], dict[str, str]]:
         """What only one side's stack brings, the other may have from the host."""
-        versions = self.pairs.session.versions
+        versions = self.pairs.session.suites.versions
         names = self._named.union(versions(self.base), versions(self.head))
         return versions(self.base, names), versions(self.head, names)
 

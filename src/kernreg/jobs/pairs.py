@@ -24,7 +24,7 @@ class Pairs:
         self.session, self._rounds = session, rounds
         session.patterns = patterns
         sides = (session.library.overridden(end.overrides) for end in ends)
-        session.torch_varies |= any(side.may_replace_torch for side in sides)
+        session.suites.torch_varies |= any(side.may_replace_torch for side in sides)
         session.announce(ends)
         list_cases(session, ends)
         catalog = session.catalog
@@ -42,7 +42,7 @@ class Pairs:
     ) -> list[Change]:
         """A head whose build fails has failed every case. Any other InstallError is raised."""
         revisions = (base, head)
-        self.session.installed(base)
+        self.session.suites.installed(base)
         if error := self.install_error(head):
             if not error.log or error.fault is not Fault.LIBRARY:
                 raise error
@@ -65,7 +65,7 @@ class Pairs:
 
     def install_error(self, revision: Revision) -> InstallError | None:
         try:
-            self.session.installed(revision)
+            self.session.suites.installed(revision)
         except InstallError as error:
             return error
         return None

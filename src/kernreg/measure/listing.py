@@ -53,7 +53,7 @@ def _worth_listing(catalog: Catalog, patterns: Sequence[str]) -> list[WorkloadSp
 
 def _shapes(session: Session, spec: WorkloadSpec, revision: Revision) -> Iterable[Params] | Problem:
     try:
-        installed = session.installed(revision)
+        installed = session.suites.installed(revision)
     except InstallError as error:
         return Problem(Outcome.FAILED, str(error))
     if spec.style is not Style.SCRIPT:

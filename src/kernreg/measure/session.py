@@ -1,51 +1,39 @@
 """Measuring releases or commits of one library on this machine."""
 
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
-
-from packaging.utils import canonicalize_name
 
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
-from kernreg.environment.cache import built_at
-from kernreg.environment.closure import is_cuda_library
-from kernreg.environment.installation import Installation
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.environment.trees import Trees
 from kernreg.environment.turns import turn
 from kernreg.environment.wanting import is_for_want_of_a_package
-from kernreg.errors import FREE_SOME_ROOM, Fault, InstallError, KernregError
+from kernreg.errors import Fault, InstallError
 from kernreg.measure.baseline import Baseline
-from kernreg.measure.batches import Side, sample_all
-from kernreg.measure.conditions import code_of, conditions, portable
-from kernreg.measure.discovery import discover, suite_of
+from kernreg.measure.conditions import conditions, portable
+from kernreg.measure.discovery import discover
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.pool import MOST_WORKERS
 from kernreg.measure.probes import NoTimer, choose_timer, measure_peaks
 from kernreg.measure.sampler import Sampler, Versions, Wrong
 from kernreg.measure.shape import Shape, give_up_each, still_open
+from kernreg.measure.storage import StorageWatch
+from kernreg.measure.suites import Suites
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import HOSTS, STACK, Case, Measurements, Outcome, Timer
 from kernreg.model.peaks import Peaks
 from kernreg.model.revision import Revision
-from kernreg.model.scripts import Script
 from kernreg.model.series import Series
 from kernreg.model.shaping import Shaping
 from kernreg.model.specs import Style
 from kernreg.patterns import matcher
-from kernreg.system.files import digest
 from kernreg.system.terminal import Progress, remark
-from kernreg.worker.messages import BaselineOutputs, Problem
-
-# In bytes. With less, a failure may be the disk's.
-_LEAST_ROOM = 1 << 20
+from kernreg.worker.messages import Problem
 
 _Keep = Callable[[Measurements], None]
 
@@ -60,17 +48,15 @@ class Session:
         """Of the cases that its command is about."""
         self.quick = False
         """Take one sample of each case."""
-        self.torch_varies = library.may_replace_torch
-        """Each reference of one revision is then computed once, and serves every torch."""
-        self._cache = trees.cache if trees else Workspace.of(library).cache
-        self._environments = Environments(self._cache, progress, machine.gpu, trees)
+        cache = trees.cache if trees else Workspace.of(library).cache
+        self._environments = Environments(cache, progress, machine.gpu, trees)
+        self._storage = StorageWatch(cache)
+        self.suites = Suites(library, machine, self._environments, self._storage)
         self._guard = Guard(machine.card)
         self._unprepared: list[Revision] = []
-        self._in_use: dict[Path, int | None] = {}
-        """The folders of the cache that workers run from, each with when it was built."""
         self._on_one_core: dict[str, bool] = {}
         self._wrong_as_compiled: dict[Revision, Wrong] = {}
-        self._baseline = Baseline()
+        self._baseline = Baseline(self.suites)
         if machine.unused:
             remark(machine.unused)
 
@@ -206,18 +192,18 @@ class Session:
         versions: dict[Revision, Versions] = {}
         logs: dict[Revision, str] = {}
         if runnable := {r: own for r in keeps if (own := still_open(shapes[r]))}:
-            with self.turn(), self._watching_the_cache():
+            with self.turn(), self._storage.measuring():
                 for revision, own in runnable.items():
                     try:
                         self._prepare_from(revision, sampler, own)
-                        sides[revision] = self.installed(revision), own
+                        sides[revision] = self.suites.installed(revision), own
                     except InstallError as error:
-                        self._require_cache()
+                        self._storage.require_cache()
                         logs[revision] = error.log
                         _give_up(own, error)
                     give_up_each(own, self._wrong_as_compiled.pop(revision, {}))
                 if sides:
-                    taken = self._sample(sampler, list(sides.values()))
+                    taken = self._baseline.sample(sampler, list(sides.values()))
                     versions.update(zip(sides, taken, strict=True))
         return {r: self._results(shapes[r], versions.get(r, {}), logs.get(r, "")) for r in keeps}
 
@@ -225,9 +211,11 @@ class Session:
         """Measure the releases side by side, in new processes. Raises if one does not install."""
         sampler = self.sampler
         groups = [Shape.group(cases, self.catalog) for _ in sides]
-        with self.turn(), self._watching_the_cache():
-            work = list(zip(map(self.installed, sides), map(still_open, groups), strict=True))
-            taken = list(map(self._results, groups, self._sample(sampler, work)))
+        with self.turn(), self._storage.measuring():
+            work = list(
+                zip(map(self.suites.installed, sides), map(still_open, groups), strict=True)
+            )
+            taken = list(map(self._results, groups, self._baseline.sample(sampler, work)))
         final = [each for each in map(self._final, sides, taken) if each is not None]
         return final if len(final) == len(sides) else self.interleave(sides, cases)
 
@@ -236,110 +224,24 @@ class Session:
         with self.turn():
             return measure_peaks(self.machine, self._environments, self.timer)
 
-    def installed(self, revision: Revision, library: Library | None = None) -> InstalledSuite:
-        """The revision, installed. A baseline may be of the library's other history."""
-        library, environments = library or self.library, self._environments
-        references = environments.scratch(f"{library.name}-{self.machine.name}")
-        installation = environments.install(library, revision)
-        assert installation.site
-        for folder in (installation.site, installation.python.parents[1]):
-            self._in_use.setdefault(folder, built_at(folder))
-        suite = replace(suite_of(library), references=references)
-        if self.torch_varies:
-            # A reference may call the library, so only torch's own history can share one.
-            of_torch = "torch" in library.distributions
-            suite = replace(suite, keeps_all_for="torch" if of_torch else installation.site.name)
-        return InstalledSuite(
-            suite,
-            installation,
-            environments.jit_cache(installation),
-            library.env,
-            self._packages(revision, installation),
-            {each.name: (each, _file_of(each, library, installation)) for each in library.scripts},
-        )
-
-    def versions(self, revision: Revision, more: Iterable[str] = ()) -> dict[str, str]:
-        """Of the dependencies that its results record, and of these."""
-        installed = self.installed(revision)
-        names = {*map(canonicalize_name, (*STACK, *installed.packages, *more))}
-        names -= self.library.distributions
-        return {
-            name: found.version for name in names if (found := installed.installation.find(name))
-        }
-
     def content(self, revision: Revision) -> str:
         """Equal for two that would be built from the same files. Raises InstallError."""
         return self._environments.builder.content(self.library, revision)
-
-    def _sample(self, sampler: Sampler, sides: Sequence[Side]) -> list[Versions]:
-        """Where the library has a baseline, what has no reference is checked against that."""
-        pinned, shapes = self.library.at_baseline, Baseline.concerns(sides[0][1])
-        if not (pinned and shapes and self.library.baseline):
-            return sample_all(sampler, sides)
-        library, revision = pinned
-        try:
-            installed = self.installed(revision, library)
-        except InstallError as error:
-            raise KernregError(
-                f"{error}\nOutputs are checked against it. Mend that, or change [baseline] in "
-                f"{library.settings}."
-            ) from None
-        key = digest(installed.installation.path, code_of(library), library.env)
-        folder = self._environments.scratch(f"{library.name}-{self.machine.name}") / key
-        outputs = BaselineOutputs(folder, revision.label, self.library.baseline.tolerance)
-        self._baseline.keep(installed.against(outputs), shapes, sampler)
-        return sample_all(sampler, [(each.against(outputs), own) for each, own in sides])
-
-    def _packages(self, revision: Revision, installation: Installation) -> tuple[str, ...]:
-        library = self.library
-        supplied = self._environments.supplied.get(revision, ())
-        needs = (
-            n.name for n in (*library.requirements(revision), *library.requires_alone, *supplied)
-        )
-        given = (library.overrides | revision.overrides).names
-        brought = {*installation.layered(), *filter(is_cuda_library, installation.names())}
-        return (*needs, *given, *sorted(brought))
 
     @property
     def sampler(self) -> Sampler:
         return Sampler(self.timer, self._guard, self.progress, on_one_core=self._on_one_core)
 
     def _results(self, shapes: Iterable[Shape], versions: Versions, log: str = "") -> Measurements:
-        self._require_cache()
+        self._storage.require_cache()
         if self.library.overrides.pinned:
             versions = {**versions, **{HOSTS + name: each for name, each in self.stack.items()}}
         seen = conditions(self.library, self.machine, versions, log)
         env = self.library.env
         measured = {c: each for s in shapes for c, each in s.measurements(seen, env).items()}
         if any(each.outcome is Outcome.FAILED for each in measured.values()):
-            self._require_room()
+            self._storage.require_room()
         return measured
-
-    @contextmanager
-    def _watching_the_cache(self) -> Iterator[None]:
-        """What is deleted between two measurements is simply installed again."""
-        self._in_use.clear()
-        try:
-            yield
-        except (OSError, InstallError):
-            self._require_cache()
-            raise
-        finally:
-            self._in_use.clear()
-
-    def _require_cache(self) -> None:
-        """Without its files a release would fail, be skipped, or give way to the host's copy."""
-        if any(built_at(folder) != then for folder, then in self._in_use.items()):
-            raise KernregError(
-                f"{self._cache} was deleted during the run, and what was measured since is not "
-                "stored. Run it again."
-            )
-
-    def _require_room(self) -> None:
-        """A failure on a full disk says nothing of the library, so it is not stored."""
-        for folder in (self._cache, self._cache / "jit", Path(tempfile.gettempdir())):
-            if folder.exists() and shutil.disk_usage(folder).free < _LEAST_ROOM:
-                raise KernregError(f"The disk of {folder} is full. {FREE_SOME_ROOM}")
 
     def _prepare_from(self, revision: Revision, sampler: Sampler, shapes: Sequence[Shape]) -> None:
         """Install and compile this release and the next few. All of it ends before any sample."""
@@ -353,14 +255,8 @@ class Session:
         if installed := self._environments.install_all(self.library, batch):
             self.progress(f"compiling {', '.join(each.label for each in installed)}")
             shapes = [shape for shape in shapes if shape.spec.style is Style.WORKLOAD]
-            wrong = sampler.compile([self.installed(each) for each in installed], shapes)
+            wrong = sampler.compile([self.suites.installed(each) for each in installed], shapes)
             self._wrong_as_compiled.update(zip(installed, wrong, strict=True))
-
-
-def _file_of(script: Script, library: Library, installation: Installation) -> Path | None:
-    if script.in_workspace:
-        return (library.folder / script.path).resolve()
-    return installation.script(script.path)
 
 
 def _give_up(shapes: Iterable[Shape], error: InstallError) -> None:

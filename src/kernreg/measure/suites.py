@@ -1,0 +1,73 @@
+"""Installing a library's workloads for each of its releases or commits."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from kernreg.config.library import Library
+from kernreg.environment.closure import is_cuda_library
+from kernreg.environment.installation import Installation
+from kernreg.environment.installs import Environments
+from kernreg.environment.machine import Machine
+from kernreg.measure.discovery import suite_of
+from kernreg.measure.installed import InstalledSuite
+from kernreg.measure.storage import StorageWatch
+from kernreg.model.measurement import STACK
+from kernreg.model.revision import Revision
+from kernreg.model.scripts import Script
+
+
+class Suites:
+    def __init__(
+        self, library: Library, machine: Machine, environments: Environments, storage: StorageWatch
+    ) -> None:
+        self.library = library
+        self.torch_varies = library.may_replace_torch
+        """Each reference of one revision is then computed once, and serves every torch."""
+        self._machine, self._environments, self._storage = machine, environments, storage
+
+    def installed(self, revision: Revision, library: Library | None = None) -> InstalledSuite:
+        """A baseline may be of the library's other history. Raises InstallError."""
+        library = library or self.library
+        references = self._environments.scratch(f"{library.name}-{self._machine.name}")
+        installation = self._environments.install(library, revision)
+        assert installation.site
+        self._storage.watch(installation)
+        suite = replace(suite_of(library), references=references)
+        if self.torch_varies:
+            # A reference may call the library, so only torch's own history can share one.
+            of_torch = "torch" in library.distributions
+            suite = replace(suite, keeps_all_for="torch" if of_torch else installation.site.name)
+        return InstalledSuite(
+            suite,
+            installation,
+            self._environments.jit_cache(installation),
+            library.env,
+            self._packages(revision, installation),
+            {each.name: (each, _file_of(each, library, installation)) for each in library.scripts},
+        )
+
+    def versions(self, revision: Revision, more: Iterable[str] = ()) -> dict[str, str]:
+        """Of the dependencies that its results record, and of these."""
+        installed = self.installed(revision)
+        names = {*map(canonicalize_name, (*STACK, *installed.packages, *more))}
+        names -= self.library.distributions
+        return {
+            name: found.version for name in names if (found := installed.installation.find(name))
+        }
+
+    def _packages(self, revision: Revision, installation: Installation) -> tuple[str, ...]:
+        library = self.library
+        supplied = self._environments.supplied.get(revision, ())
+        needs = (*library.requirements(revision), *library.requires_alone, *supplied)
+        given = (library.overrides | revision.overrides).names
+        brought = {*installation.layered(), *filter(is_cuda_library, installation.names())}
+        return (*(need.name for need in needs), *given, *sorted(brought))
+
+
+def _file_of(script: Script, library: Library, installation: Installation) -> Path | None:
+    if script.in_workspace:
+        return (library.folder / script.path).resolve()
+    return installation.script(script.path)
