@@ -89,7 +89,7 @@ RELEASES = {
 
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that pytest's processes end together."""
-    slow = "install run faults commits cluster bisect bundle site_committed asv prepare"
+    slow = "install scripts run faults commits cluster bisect bundle site_committed asv prepare"
     ranks = {f"test_{name}": rank for rank, name in enumerate(slow.split())}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 

@@ -23,11 +23,9 @@ def init(args: argparse.Namespace) -> int:
     project = Path(top or root)
     declared = "" if args.library or not top else scaffold.declared_name(project)
     modules = scaffold.modules_in(project, args.library or declared or project.name)
-    name = args.library
-    if not name and modules and top and project == root:
-        # flashinfer's distribution, say, is flashinfer-python.
-        known = {each.replace("-", "_"): each for each in scaffold.built_in_names()}
-        name = known.get(modules[0].stem) or declared or modules[0].stem
+    name = args.library or (
+        _name_of(modules[0], declared) if modules and top and project == root else ""
+    )
     if args.github and (project != root or not name):
         raise KernregError("--github needs the top of a library's repository, and its --library.")
 
@@ -45,33 +43,19 @@ def init(args: argparse.Namespace) -> int:
     if not (root / "benchmarks" / name / FILE_NAME).exists():
         place = str(root.relative_to(project))
         files = scaffold.built_in(name) if built_in else scaffold.own_library(name, modules, place)
-        listed = top and ask(
-            project, "ls-files", "-z", "--cached", "--others", "--exclude-standard"
-        )
-        existing = Existing.among(project, (listed or "").split("\0"))
+        existing = _existing(project) if top else existing
         files = scaffold.offering(existing, files, name, place)
     elif not args.github:
         raise KernregError(f"{root} tracks {name} already. `kernreg list {name}` shows how.")
     scaffold.write(root, files | (scaffold.workflows(name) if args.github else {}))
-    if files and (
-        not os.path.lexists(config := root / ASV_CONFIG) or scaffold.is_left_over(config)
-    ):
-        write_text(config, scaffold.root_config(name, files)[ASV_CONFIG])
-    elif files:
-        say(f"{ASV_CONFIG} is left as it is. Give asv --config benchmarks/{name}/{ASV_CONFIG}.")
+    if files:
+        _write_root_config(root, name, files)
 
     start = enter if top else f"{enter}git init && "
     if files and not built_in:
         taken = ", ".join(map(str, modules)) or "the example alone, for no package was found"
         say(f"From each commit it takes {taken}. benchmarks/{name}/{FILE_NAME} sets that.")
-    found = [f"the asv suite in {each}" for each in existing.suites]
-    scripts = [*existing.timed, *existing.others]
-    found += [f"{counted(len(scripts), 'script')} ({some(scripts)})"] * bool(scripts)
-    if found:
-        say(
-            f"This repository has {' and '.join(found)}. To track any as it is, uncomment its "
-            f"lines in benchmarks/{name}/{FILE_NAME}."
-        )
+    _offer(existing, name)
     say(f"benchmarks/{name} tracks the commits of {name}. Next, on a GPU:")
     say(f"  {start}git add . && git commit -m 'Track the kernels with kernreg'")
     say(f"  kernreg run {name} HEAD{repo}")
@@ -79,3 +63,32 @@ def init(args: argparse.Namespace) -> int:
     if args.github:
         say("Before you push the workflows, read the comment at the top of each.")
     return 0
+
+
+def _name_of(module: Path, declared: str) -> str:
+    """A built-in library goes by its module: flashinfer's distribution is flashinfer-python."""
+    known = {each.replace("-", "_"): each for each in scaffold.built_in_names()}
+    return known.get(module.stem) or declared or module.stem
+
+
+def _existing(project: Path) -> Existing:
+    listed = ask(project, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    return Existing.among(project, (listed or "").split("\0"))
+
+
+def _write_root_config(root: Path, name: str, files: scaffold.Files) -> None:
+    if not os.path.lexists(config := root / ASV_CONFIG) or scaffold.is_left_over(config):
+        write_text(config, scaffold.root_config(name, files)[ASV_CONFIG])
+    else:
+        say(f"{ASV_CONFIG} is left as it is. Give asv --config benchmarks/{name}/{ASV_CONFIG}.")
+
+
+def _offer(existing: Existing, name: str) -> None:
+    found = [f"the asv suite in {each}" for each in existing.suites]
+    if scripts := [*existing.timed, *existing.others]:
+        found.append(f"{counted(len(scripts), 'script')} ({some(scripts)})")
+    if found:
+        say(
+            f"This repository has {' and '.join(found)}. To track any as it is, uncomment its "
+            f"lines in benchmarks/{name}/{FILE_NAME}."
+        )

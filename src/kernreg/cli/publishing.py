@@ -88,18 +88,23 @@ def _build(
             kept.append(project := replace(project, has_graphs=True))
         projects[name] = project if project in kept else _with_graphs(workspace, project, assets)
     write_site(workspace.html, Site(list(projects.values()), tables, reader.peaks, kept))
-    for folder in stamps.stamped_in(workspace.html):
-        if folder.name not in (*measured, FOLDER):
-            shutil.rmtree(folder)
-    for project in (projects[name] for name in measured if projects[name].has_graphs):
-        for each in (project.folder, project.name):
-            stamps.put(workspace.html / each, project.stamp)
+    _stamp(workspace, [projects[name] for name in measured])
     sound = (not p.catalog.broken and p.has_graphs == bool(p.timelines) for p in projects.values())
     if not whole.doubts and all(sound):  # or else it is tried again next time
         stamp = stamps.of_whole(workspace, list(assets))
         stamps.put(workspace.html / FOLDER, stamp, whole.notes + whole.pending)
     say(f"\n{_where(workspace)}")
     return whole.doubts
+
+
+def _stamp(workspace: Workspace, measured: list[Project]) -> None:
+    """Mark their pages as current, and delete those of any other library."""
+    for folder in stamps.stamped_in(workspace.html):
+        if folder.name not in (*(project.name for project in measured), FOLDER):
+            shutil.rmtree(folder)
+    for project in measured:
+        for name in (project.folder, project.name) if project.has_graphs else ():
+            stamps.put(workspace.html / name, project.stamp)
 
 
 def _projects(reader: ResultsReader) -> Iterator[Project]:
