@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from kernreg.model.measurement import Disturbance, Outcome, Timer
+from kernreg.errors import Fault
+from kernreg.model.measurement import Checked, Disturbance, Outcome, Timer
 from stored import DEVICE, ERROR, HOST, WALL, problem, sampled
 from support import SERIES, ok
 
@@ -26,6 +27,7 @@ COMPARE = ("compare", "toy", "1", "2")
         (SKIPPED, FAILED, "failed", None),
         (T, SKIPPED, "lost", None),
         (WRONG, T, "better", None),
+        (WRONG, sampled(T, checked=Checked.NO), "unsure", None),
     ],
 )
 def test_a_case_gets_its_verdict(stored, base, head, verdict, ratio):
@@ -87,6 +89,21 @@ def test_what_gets_no_verdict_is_mentioned(stored):
 def test_a_base_that_never_ran_is_an_error(stored):
     stored.add({DEVICE: [problem(Outcome.FAILED, "no wheel", provisional=True), T]})
     assert "no wheel" in stored(*COMPARE, status=2)
+
+
+def test_a_case_that_the_machine_failed_on_the_base_is_a_doubt(stored):
+    ours = problem(Outcome.FAILED, "no helper", provisional=True, fault=Fault.MACHINE)
+    stored.add({DEVICE: [ours, T], HOST: [T, T]})
+    assert "no helper" in stored(*COMPARE, status=2)
+
+
+def test_an_unchecked_result_does_not_fix_a_wrong_one(stored):
+    stored.add({DEVICE: [T, WRONG, sampled(T, checked=Checked.NO)]})
+    said = " ".join(stored("regressions", status=1).split())
+    assert "Avoid 2 to 3" in said or "Avoid 2 and 3" in said
+    assert "none shows a fix" in said
+    stored.add({DEVICE: [T]}, first=4)
+    assert "fixed in 4" in stored("regressions", status=0)
 
 
 def test_options_that_contradict_each_other_are_refused(stored):

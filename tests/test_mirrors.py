@@ -176,6 +176,12 @@ def test_a_missing_release_costs_no_other_where_the_index_hides_all_else(bench, 
     assert "secret" not in said
 
 
+def test_an_index_that_refuses_is_named_though_another_answers(bench, mirror):
+    refusing = mirror.serve(lambda request: (401,))
+    use(bench, extra_index(mirror, None) | {"INDEX_URL": f"http://{refusing}/simple"})
+    assert f"{refusing}/simple answers 401" in " ".join(bench("kernreg", "refresh").split())
+
+
 def test_a_certificate_that_is_not_there_is_named(bench, mirror):
     use(bench, {"INDEX_URL": f"https://{mirror.serve()}/simple", "CERT": "/no/such.pem"})
     assert "/no/such.pem" in bench("kernreg", "refresh", status=2)

@@ -226,6 +226,22 @@ CALLS = """
             return toy.double(self.packed)
 
 
+    OUT, PADDED = torch.full([4], toy.pack(7.0)), torch.full([2, 4], toy.pack(7.0))
+
+
+    def time_overwrites():
+        return OUT.copy_(toy.double(TABLE))
+
+
+    def time_leaves_padding():
+        PADDED[0] = TABLE
+        return PADDED
+
+
+    def time_fp4():
+        return TABLE.view(torch.float4_e2m1fn_x2)
+
+
     def time_global():
         return toy.double(TABLE)
 """
@@ -279,16 +295,18 @@ def checks(bench, version):
 def test_an_output_is_held_against_the_baselines_only_where_that_proves_something(tmp_path):
     bench = toy_with(tmp_path, CALLS, RELEASES, '[baseline]\nat = "1.0"\n')
     said = bench("kernreg", "run", "toy", "1.1,1.2", "--no-publish")
-    vouched = ("Calls.time_returns", "Calls.time_writes", "time_global")
-    unchecked = dict.fromkeys(("Calls.time_unrepeatable", "Calls.time_gives_nothing"), ("ok", "no"))
+    vouched = ("Calls.time_returns", "Calls.time_writes", "time_global", "time_overwrites")
+    unchecked = dict.fromkeys(
+        ("Calls.time_unrepeatable", "Calls.time_gives_nothing", "time_fp4"), ("ok", "no")
+    )
     assert checks(bench, "1.1") == {
-        **dict.fromkeys((*vouched, "Packed.time_call"), ("ok", "baseline")),
+        **dict.fromkeys((*vouched, "Packed.time_call", "time_leaves_padding"), ("ok", "baseline")),
         **unchecked,
     }
     assert checks(bench, "1.2") == {
         **dict.fromkeys(vouched, ("wrong", "baseline")),
         **unchecked,
-        "Packed.time_call": ("ok", "no"),
+        **dict.fromkeys(("Packed.time_call", "time_leaves_padding"), ("ok", "no")),
     }
     assert "against the output of 1.0, the relative error is 0.5" in " ".join(said.split())
 
@@ -348,3 +366,15 @@ def test_a_suite_runs_from_where_it_lies_and_takes_other_parameters(tmp_path):
         "ops.track_size(5)": 5,
         "ops.track_size(6)": 6,
     }
+
+
+@pytest.mark.parametrize("newest", [{"toy/__init__.py": "def double(:"}, None])
+def test_another_version_lists_the_suite_if_the_newest_cannot(tmp_path, newest):
+    suite = "from toy import double\ndef track_two(): return double(1)"
+    bench = toy_with(tmp_path, suite, {"1.0": toy(2), "1.1": toy(2), "1.2": newest})
+    bench("kernreg", "run", "toy", "1.0,1.1", "--no-publish")
+    assert "Nothing is worse" in bench("kernreg", "compare", "toy", "1.0", "1.1")
+    if newest:
+        bench("kernreg", "run", "toy", "1.2", status=2)
+        (row,) = bench.json("kernreg", "regressions", "--format", "json", status=1)
+        assert (row["verdict"], row["after"]) == ("failed", "1.2")

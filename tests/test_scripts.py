@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernreg.config.existing import Existing
 from kernreg.measure.printed import printed_cases, rows_in
 from kernreg.model.scripts import Script
 from kernreg.worker.adopted.case_names import CaseNames
@@ -247,6 +248,13 @@ ENDINGS = {
     "import toy.gone": ("skipped", "No module named 'toy.gone'"),
     "import absent": ("failed", "No module named 'absent'"),
     'raise SystemExit("CUDA and Triton disagree")': ("failed", "status 1: CUDA and Triton"),
+    'raise SystemExit("FAILED: only 3 of 8 GPU results match")': ("failed", "only 3 of 8"),
+    'assert 0, "CUDA output differs: required atol 1e-3"': ("failed", "CUDA output differs"),
+    'import sys; print("no GPU", file=sys.stderr); print("MISMATCH"); exit(1)': ("failed", "MISM"),
+    'import argparse; (p := argparse.ArgumentParser()).add_argument("device"); p.parse_args()': (
+        "failed",
+        "arguments are required",
+    ),
     'print("hello")': ("failed", "it printed no row with its `keys`"),
     'print({"preset": 1, "encode_ms": 1, "ratios": 1})': ("failed", "Did you mean ratios?"),
     ROW + ROW.replace("2", "3"): ("failed", "differ in ratio"),
@@ -307,6 +315,47 @@ def test_init_offers_a_repositorys_benchmarks_and_each_commit_runs_its_own(tmp_p
 
 
 @pytest.mark.parametrize(
+    "text",
+    ["ms = do_bench(f)", "def main(): do_bench(f)\nmain()", "if __name__=='__main__': do_bench(f)"],
+)
+def test_a_script_is_offered_however_it_starts(tmp_path, text):
+    Repo(tmp_path).write({"run.py": text, "helper.py": "def time(f):\n    return do_bench(f)"})
+    assert Existing.among(tmp_path, ["run.py", "helper.py"]).timed == ["run.py"]
+
+
+def test_a_script_that_the_newest_version_lacks_is_a_mistake(tmp_path):
+    settings = '[[script]]\npath = "toy/bench.py"\n'
+    bench = with_scripts(tmp_path, {}, {"1.0": release(), "1.1": release()}, settings)
+    bench.real = False
+    assert "Mend its `path`" in " ".join(
+        bench("kernreg", "run", "toy", "1.0,1.1", status=2).split()
+    )
+    outcomes = [results(bench, v)["bench.track_exit_status(all)"].outcome for v in ("1.0", "1.1")]
+    assert outcomes == ["skipped", "failed"]
+
+
+FREES = """
+    import weakref, torch, triton
+
+    def main():
+        for n in (1, 2, 3):
+            x = torch.ones(n)
+            alive, call = weakref.ref(x), x.neg
+            triton.testing.do_bench(call)
+            del x, call
+            assert alive() is None
+
+    main()
+"""
+
+
+def test_a_tensor_that_the_script_deletes_is_freed_at_once(tmp_path):
+    bench = with_scripts(tmp_path, {"bench.py": FREES}, {"1.0": release()}, each="processes = 1")
+    bench("kernreg", "run", "toy", "1.0", "--no-publish")
+    assert [each.outcome for each in results(bench, "1.0").values()] == ["ok"] * 4
+
+
+@pytest.mark.parametrize(
     ("table", "words"),
     [
         ('path = "x.sh"', "relative `path` of a Python file"),
@@ -355,6 +404,12 @@ def test_rows_are_found_in_every_form_among_any_prose(rows, form, prose):
     text = f"{prose}\nResults\n{form(rows)}\nDone {prose}"
     found = [{key: row[key] for key in ("name", "ms")} for row in rows_in(text, ("name",), ["ms"])]
     assert found == rows
+
+
+def test_a_row_with_no_number_is_kept_and_a_sentence_is_no_row():
+    text = "k,ms\na, 1\nb,ERROR\nc d,1.5 ms\nDone in 3 s, 17\n\nfoo,bar\n"
+    rows = [tuple(row.values()) for row in rows_in(text, ("k",), ["ms"])]
+    assert rows == [("a", 1), ("b", "ERROR"), ("c d", "1.5 ms")]
 
 
 def test_what_python_prints_of_numpy_and_of_nan_is_read(tmp_path):

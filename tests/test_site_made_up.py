@@ -14,7 +14,7 @@ from test_machine_code import launching
 from browsing import compared, open_page, rows_of, verdicts
 from evaluation.regressions.project import Project, long_project
 from kernreg.errors import Fault
-from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Outcome
+from kernreg.model.measurement import Case, Checked, Conditions, Disturbance, Kernel, Outcome
 from stored import DEVICE, ERROR, HOST, MEMORY, WALL, noisy, problem, sampled
 from support import SERIES, ok
 
@@ -140,6 +140,7 @@ def test_the_page_and_the_command_agree_on_any_results(page, stored):
             return problem(outcome, provisional=draw.random() < 0.5)
         value = usual * draw.choice([0, 1, 1, 1, 1.01, 1.03, 1.2, 1.7, 3])
         each = noisy(draw, value, draw.choice([0.001, 0.01, 0.1])) if value else ok(0.0)
+        each = replace(each, checked=draw.choice(list(Checked)))
         return replace(each, disturbances=tuple(draw.sample(list(Disturbance), draw.randrange(2))))
 
     def recorded(case, each):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from kernreg.history.tags import read_tags
 from repos import WORKLOADS, Repo, kernel
 from support import Bench, measured
 
@@ -84,3 +85,28 @@ def test_commits_with_equal_files_are_measured_once_and_a_range_can_be_thinned(b
     assert (step["verdict"], step["after"]) == ("worse", repo.hashes[3])
     rows = bench.json("kernreg", "compare", "toy", "HEAD~1", "HEAD", "--format", "json")
     assert {row["verdict"] for row in rows} == {"same"}
+
+
+def test_a_step_among_unmeasured_commits_names_none_of_them(bench, repo):
+    repo.commit("Break it", {"toy/ops.py": kernel(factor=3)})
+    repo.commit("Innocent", {"README": ""})
+    said = " ".join(bench("kernreg", "run", "toy", "HEAD~9..HEAD", "--every", "2").split())
+    first, _, last = (each[:8] for each in repo.hashes)
+    assert f"one of 2 commits. `kernreg bisect toy {first} {last}" in said
+    assert "Innocent" not in said + (bench.root / "html/index.html").read_text()
+
+
+def test_no_tag_comes_before_its_ancestor(bench, repo):
+    repo.git("tag", "20240101")
+    for tag, factor in (("v1.0", 2), ("v1.1", 3)):
+        repo.commit(tag, {"toy/ops.py": kernel(1, factor=factor)})
+        repo.git("tag", tag)
+    repo.git("switch", "--create", "backport", "v1.0")
+    repo.commit("Backport", {"README": ""})
+    repo.git("tag", "v1.0.1")
+    repo.git("switch", "main")
+    bench("kernreg", "run", "toy", "HEAD~9..HEAD", "--tags", "--no-publish")
+    order = [each.tag for each in read_tags(bench.root / "results/toy", "toy")]
+    assert order == ["20240101", "v1.0", "v1.0.1", "v1.1"]
+    assert "fixed" not in bench("kernreg", "regressions", status=1)
+    assert "With --tags" in bench("kernreg", "run", "toy", "v1.0..main", "--tags", status=2)

@@ -16,7 +16,7 @@ from kernreg.measure.discovery import discover
 from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
 from kernreg.results.store import Store
-from kernreg.system.terminal import Tracker, say
+from kernreg.system.terminal import Tracker, remark, say
 from kernreg.text import counted
 from kernreg.verdict.budgets import budgets_on
 
@@ -90,5 +90,7 @@ def refresh(args: argparse.Namespace) -> int:
         releases = refreshed(listed, index.releases(library))
         write_releases(path, releases)
         say(f"{library.name}: {len(releases)} releases, {len(releases) - len(listed)} of them new")
+    for reason in dict.fromkeys(index.unanswered):
+        remark(f"Releases may be missing, for one index was passed over: {reason}")
     caveats.require_none()
     return 0

@@ -144,7 +144,7 @@ def _catalog(library: Library) -> Catalog:
     """Publishing installs nothing, so it does without workloads that do not import here."""
     specs, problems = describe(suite_of(library), None, Installation(Path(sys.executable)))
     environments = Environments(Workspace.of(library).cache, Tracker())
-    if problems and (installed := environments.newest_at_hand(library)):
+    if problems and (installed := environments.at_hand(library)):
         specs, problems = describe(suite_of(library), None, installed)
     for reason in dict.fromkeys(problem.reason for problem in problems.values()):
         remark(

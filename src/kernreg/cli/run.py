@@ -50,8 +50,9 @@ def run(args: argparse.Namespace) -> int:
     joining = nullcontext() if args.ray is None else Cluster.connect(args.ray, tracker)
     with tracker, joining as cluster:
         machine = cluster.machine(args.machine) if cluster else Machine.detect(args.machine)
-        planner = Planner(Session(library, machine, tracker), sink, tracker.say)
-        job = Run(planner, history, args.bench)
+        session = Session(library, machine, tracker)
+        session.named = named
+        job = Run(Planner(session, sink, tracker.say), history, args.bench)
         revisions = named or job.since_last(source, here=not cluster)
         revisions = revisions[:: -args.every][::-1]
         if args.dry_run:
@@ -66,6 +67,13 @@ def run(args: argparse.Namespace) -> int:
     return 2 if doubts else 0
 
 
+class _Tags(History):
+    def unknown(self, name: str) -> KernregError:
+        return KernregError(
+            f"With --tags, name a tag that is a version, or HEAD, and not {name!r}."
+        )
+
+
 def _tags_of(history: History | Repository, library: Library) -> History:
     if not isinstance(history, Repository):
         raise KernregError(
@@ -75,7 +83,7 @@ def _tags_of(history: History | Repository, library: Library) -> History:
         raise KernregError(
             f"{history} has no tag that is a version. Fetch its tags, or drop --tags."
         )
-    return History(library.name, history.tags)
+    return _Tags(library.name, history.tags)
 
 
 def _tell_plan(job: Run, revisions: Sequence[Revision]) -> int:

@@ -19,7 +19,9 @@ from kernreg.system.documents import MISSHAPEN, parse_edited
 from kernreg.system.files import read_text
 
 _CALLS_A_TIMER = re.compile(rb"\b(do_bench(_cudagraph)?|bench_gpu_time\w*|perf_report)\(")
-_RUNS = re.compile(rb"(?m)^(if __name__ ==|\w+\.run\()")
+_RUNS = re.compile(
+    rb"(?m)^(if __name__\b|for |with |[\w.]+\(|[\w, ]+= *[\w.]*(do_bench|bench_gpu_time))"
+)
 _TIMED = "These call a timer that kernreg takes over. Each commit runs its own copy."
 _OTHERS = "Where one of these prints its own numbers, add `keys`, `lower` and `higher`."
 

@@ -30,7 +30,7 @@ from kernreg.environment.wanting import is_for_want_of_a_package, wanted
 from kernreg.errors import InstallError, KernregError, Unavailable
 from kernreg.history.ranges import History
 from kernreg.model.measurement import Gpu
-from kernreg.model.revision import Revision
+from kernreg.model.revision import WORKTREE, Revision
 from kernreg.system import cleanup
 from kernreg.system.files import digest, replacing
 from kernreg.system.terminal import Progress, remark
@@ -139,21 +139,27 @@ class Environments:
             library = Library.load(library.folder).overridden(library.overrides)
         return library, History.read(library.release_list, library.name).resolve("HEAD")
 
-    def install_newest(self, library: Library) -> Installation:
-        newest = self.install(*self.newest(library))
-        with replacing(self._last_newest(library)) as draft:
-            draft.write_bytes(pickle.dumps(newest))
-        return newest
+    def is_newest(self, library: Library, revision: Revision) -> bool:
+        """Of its own kind. False if that cannot be told."""
+        with suppress(KernregError):
+            newest = self._trees.head(library) if revision.is_commit else self.newest(library)[1]
+            return revision.name in (newest.name, WORKTREE)
+        return False
 
-    def newest_at_hand(self, library: Library) -> Installation | None:
-        """What `install_newest` last gave, if that is still there."""
+    def keep_at_hand(self, library: Library, installation: Installation) -> None:
+        """That which its workloads were listed with, for a command that installs nothing."""
+        with replacing(self._kept_in(library)) as draft:
+            draft.write_bytes(pickle.dumps(installation))
+
+    def at_hand(self, library: Library) -> Installation | None:
+        """What was last kept, if that is still there."""
         with suppress(OSError, pickle.UnpicklingError, AttributeError, TypeError):
-            newest: Installation = pickle.loads(self._last_newest(library).read_bytes())
+            newest: Installation = pickle.loads(self._kept_in(library).read_bytes())
             if newest.site and built_at(newest.site) and built_at(newest.python.parents[1]):
                 return newest
         return None
 
-    def _last_newest(self, library: Library) -> Path:
+    def _kept_in(self, library: Library) -> Path:
         return self.cache / "scratch" / f"newest-{digest(library.folder)}.pickle"
 
     def jit_cache(self, installation: Installation) -> Path:

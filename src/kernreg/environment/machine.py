@@ -3,12 +3,14 @@
 import os
 import platform
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernreg.environment import kfd
 from kernreg.environment.host import Host, find_host
 from kernreg.environment.nvml import Card
+from kernreg.errors import KernregError
 from kernreg.model.measurement import Gpu
 from kernreg.model.series import check_name
 from kernreg.system.files import digest
@@ -36,7 +38,9 @@ class Machine:
             check_name(name)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
         cpu, card, amd = _cpu(), Card.find(visible), kfd.visible_card()
-        host, unused = find_host() if card or amd else None, ""
+        host, unused = None, ""
+        with suppress(KernregError):  # which comes again if anything is to be measured
+            host = find_host() if card or amd else None
         if card and not (why := _against_nvidia(card, host)):
             return cls(
                 name or _named(card.gpu.name), cpu, card.gpu, card, _id(card.uuid() or visible)

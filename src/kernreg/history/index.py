@@ -45,6 +45,8 @@ class Index:
     def __init__(self) -> None:
         from pip._internal.commands import create_command
 
+        self.unanswered: list[str] = []
+        """Why a source was passed over, where another has answered."""
         self._command: Any = create_command("install")
         try:
             self._options = self._command.parse_args(list(PIP_OPTIONS))[0]
@@ -87,6 +89,7 @@ class Index:
         ]
         if failures and not files:
             raise _error(*failures[0])
+        self.unanswered += (str(_error(*each)) for each in failures)
         return files
 
     def releases(self, library: Library) -> list[Revision]:

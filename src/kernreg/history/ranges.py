@@ -110,13 +110,16 @@ class History:
                 version and version == (version_of(each.tag) if each.is_commit else each.version)
             ):
                 return each
+        raise self.unknown(name)
+
+    def unknown(self, name: str) -> KernregError:
         if self._kind is Kind.COMMIT:
-            raise KernregError(
-                f"The stored commits of {self.library} have no {name!r}. Name a tag, or a hash "
-                "on the tracked branch, or give --repo."
+            return KernregError(
+                f"The stored commits of {self.library} have no {name!r}. Name a tag that is a "
+                "version, or a hash on the tracked branch, or give --repo."
             )
         names = ["HEAD", *(each.name for each in self.revisions)]
-        raise KernregError(
+        return KernregError(
             f"{self.library} has no release {name!r}.{did_you_mean(name, names)} The list runs "
             f"from {names[1]} to {names[-1]}; `kernreg refresh {self.library}` adds newer ones, "
             "and --repo takes commits."

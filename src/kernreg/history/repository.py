@@ -100,10 +100,12 @@ class Repository:
         listed = git(self.folder, "for-each-ref", f"--format={fields}", "refs/tags").split("\n")
         rows = (line.split("\0") for line in listed if line)
         hashes = {tag: peeled or own for tag, own, peeled in rows if version_of(tag)}
-        commits = (
-            {c.name: c for c in self._untagged(*hashes.values(), walk=False)} if hashes else {}
-        )
-        return in_order(replace(commits[h], tag=tag) for tag, h in hashes.items() if h in commits)
+        if not hashes:
+            return []
+        commits = {c.name: c for c in self._untagged(*hashes.values(), walk=False)}
+        tagged = [replace(commits[h], tag=tag) for tag, h in hashes.items() if h in commits]
+        graph = git(self.folder, "rev-list", "--parents", "--simplify-by-decoration", "--tags")
+        return in_order(tagged, {c: rest for c, *rest in map(str.split, graph.splitlines())})
 
     def branch_commits(self, tip: str) -> list[Revision]:
         """A commit and all its first parents, oldest first."""

@@ -22,7 +22,7 @@ class Pairs:
         self, session: Session, ends: Sequence[Revision], patterns: Sequence[str], rounds: int
     ) -> None:
         self.session, self._rounds = session, rounds
-        session.patterns = patterns
+        session.patterns, session.named = patterns, ends
         sides = (session.library.overridden(end.overrides) for end in ends)
         session.suites.torch_varies |= any(side.may_replace_torch for side in sides)
         session.announce(ends)

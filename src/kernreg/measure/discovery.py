@@ -3,7 +3,7 @@
 import math
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,10 @@ from kernreg.errors import InstallError, KernregError, did_you_mean
 from kernreg.measure import process
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import Gpu
+from kernreg.model.revision import Revision
 from kernreg.model.specs import WorkloadSpec
+from kernreg.results.branch import stored_history
+from kernreg.results.store import Store
 from kernreg.worker.messages import Borrowed, Describe, Import, Problem, Suite
 from kernreg.worker.shapes import name_of
 
@@ -25,10 +28,16 @@ _IMPORT_TIMEOUT = "KERNREG_IMPORT_TIMEOUT"
 
 # The workloads, and the problem of each module that is left out.
 _Listed = tuple[tuple[WorkloadSpec, ...], dict[str, Problem]]
+_Installed = tuple[tuple[WorkloadSpec, ...], dict[str, Problem], Installation]
 
 
 def discover(
-    library: Library, gpu: Gpu | None, environments: Environments, *, twice: bool = False
+    library: Library,
+    gpu: Gpu | None,
+    environments: Environments,
+    named: Sequence[Revision] = (),
+    *,
+    twice: bool = False,
 ) -> Catalog:
     """Needs nothing installed, unless a module of workloads imports more than torch.
 
@@ -38,7 +47,7 @@ def discover(
     specs, problems = describe(suite, gpu, installation)
     if any(problem.missing_module for problem in problems.values()):
         with suppress(InstallError) if specs or library.scripts else nullcontext():
-            specs, problems, installation = _as_installed(library, gpu, environments)
+            specs, problems, installation = _as_installed(library, gpu, environments, named)
     if twice and specs:
         specs, problems = describe(suite, gpu, installation, (specs, problems))
     catalog = catalog_of(library, specs, problems, gpu)
@@ -57,15 +66,50 @@ def discover(
 
 
 def _as_installed(
-    library: Library, gpu: Gpu | None, environments: Environments
-) -> tuple[tuple[WorkloadSpec, ...], dict[str, Problem], Installation]:
-    """With its newest version."""
+    library: Library, gpu: Gpu | None, environments: Environments, named: Sequence[Revision]
+) -> _Installed:
+    """With the first version under which every module imports, or else with the best."""
+    listings, errors = [], []
+    for owner, revision in _versions(library, environments, named):
+        try:
+            listings.append(_with_version(library, gpu, environments, owner, revision))
+        except InstallError as error:
+            errors.append(error)
+        if listings and not listings[-1][1]:
+            break
+    if not listings:
+        raise errors[0]
+    best = min(listings, key=lambda each: ("" in each[1], len(each[1])))
+    environments.keep_at_hand(library, best[2])
+    return best
+
+
+def _versions(
+    library: Library, environments: Environments, named: Sequence[Revision]
+) -> Iterator[tuple[Library, Revision]]:
+    """The newest, the ends of those that a command names, then ever older measured ones."""
+    yield (newest := environments.newest(library))
+    measured: list[Revision] = []
+    with suppress(KernregError):
+        hashes = {path.name[:8] for path in Store.of(library).paths()}
+        measured = [e for e in stored_history(library).revisions if e.commit[:8] in hashes]
+    leaps = [measured[-(2**power)] for power in range(len(measured).bit_length())]
+    others = dict.fromkeys([*named[-1:], *named[:1], *leaps, *measured[:1]])
+    yield from ((library, each) for each in others if each != newest[1])
+
+
+def _with_version(
+    library: Library,
+    gpu: Gpu | None,
+    environments: Environments,
+    owner: Library,
+    revision: Revision,
+) -> _Installed:
     while True:
-        installation = environments.install_newest(library)
+        installation = environments.install(owner, revision)
         specs, problems = describe(suite_of(library), gpu, installation)
-        reasons = (problem.reason for problem in problems.values())
         with suppress(InstallError):
-            if environments.supply(*environments.newest(library), reasons):
+            if environments.supply(owner, revision, (each.reason for each in problems.values())):
                 continue
         return specs, problems, installation
 

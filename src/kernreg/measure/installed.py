@@ -1,6 +1,6 @@
 """A suite of workloads, installed for one release or commit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +30,7 @@ class InstalledSuite:
     """Those whose versions are recorded."""
     scripts: Mapping[str, tuple[Script, Path | None]] = field(default_factory=dict)
     """By name, each with its file, if this version has that."""
+    is_newest: Callable[[], bool] = bool
 
     def shapes_of(self, spec: WorkloadSpec) -> Any:
         """As this version lists them, or a Problem."""

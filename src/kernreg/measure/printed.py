@@ -5,7 +5,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from kernreg.worker.messages import Problem, Sample
 
 _Row = Mapping[str, Any]
 _TOKEN = re.compile(r"""[{}]|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\n(?=[^\s"'{}\[\]])""")
-_OPENING = re.compile("{")
+_OPENING, _QUOTED = re.compile("{"), re.compile('"[^"]*"')
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _WORDS = {"nan": math.nan, "inf": math.inf}
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
@@ -54,17 +54,31 @@ def rows_in(text: str, keys: tuple[str, ...], columns: list[str]) -> Iterator[_R
 
     for document in _documents(text):
         yield from filter(fits, _flattened(document, {}, 0))
+    yield from _csv_rows(text, fits, keys, columns)
+
+
+def _csv_rows(
+    text: str, fits: Callable[[list[str]], bool], keys: tuple[str, ...], columns: list[str]
+) -> Iterator[_Row]:
+    """Prose has commas too, but with a space after each."""
     header: list[str] = []
+    header_is_spaced = in_table = False
     for line in text.splitlines():
         cells = [""]
         with suppress(csv.Error):
             cells = [cell.strip() for cell in next(csv.reader([line], skipinitialspace=True))]
+        is_spaced = ", " in _QUOTED.sub("", line)
         if fits(cells):
-            header = cells
-        elif cells and len(cells) == len(header):
-            row = dict(zip(header, map(_cell, cells), strict=True))
-            if any(_is_number(row.get(column)) for column in columns):
-                yield row
+            header, header_is_spaced, in_table = cells, is_spaced, True
+            continue
+        row = dict(zip(header, map(_cell, cells), strict=True)) if len(cells) == len(header) else {}
+        if any(_is_number(row.get(column)) for column in columns):
+            is_sentence = is_spaced and any(" " in str(row[key]) for key in keys)
+            in_table = header_is_spaced or not is_sentence
+        else:  # as with ERROR in place of each number
+            in_table = in_table and len(row) > 1 and not is_spaced
+        if in_table:
+            yield row
 
 
 def _documents(text: str) -> Iterator[Any]:

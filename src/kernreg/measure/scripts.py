@@ -50,6 +50,8 @@ def run_script(
     script, file = installed.scripts[name]
     if not file:
         said = f"{script.path} is neither in the library's folder nor among this version's files"
+        if installed.is_newest():
+            return ScriptRun({}, _mistake(name, f"{said}. Mend its `path`, or remove its table"))
         return ScriptRun({}, Problem(Outcome.SKIPPED, said))
     with cleanup.scratch() as folder, installed.worker() as worker:
         suite = installed.working_in(folder).suite

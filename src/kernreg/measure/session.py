@@ -46,6 +46,8 @@ class Session:
         self.library, self.machine, self.progress = library, machine, progress
         self.patterns: Sequence[str] = ()
         """Of the cases that its command is about."""
+        self.named: Sequence[Revision] = ()
+        """By its command. One of them lists the workloads, if the newest version cannot."""
         self.quick = False
         """Take one sample of each case."""
         cache = trees.cache if trees else Workspace.of(library).cache
@@ -62,14 +64,14 @@ class Session:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return discover(self.library, self.machine.gpu, self._environments, twice=True)
+        return discover(self.library, self.machine.gpu, self._environments, self.named, twice=True)
 
     def own_catalog(self) -> Catalog:
         """With the library's own shapes, whichever are asked for."""
         if not self.library.shaping:
             return self.catalog
         own = replace(self.library, shaping=Shaping())
-        return discover(own, self.machine.gpu, self._environments)
+        return discover(own, self.machine.gpu, self._environments, self.named)
 
     @property
     def series(self) -> Series:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -47,6 +48,7 @@ class Suites:
             library.env,
             self._packages(revision, installation),
             {each.name: (each, _file_of(each, library, installation)) for each in library.scripts},
+            partial(self._environments.is_newest, library, revision),
         )
 
     def versions(self, revision: Revision, more: Iterable[str] = ()) -> dict[str, str]:

@@ -71,6 +71,11 @@ class Point(NamedTuple):
     def doubts(self) -> frozenset[Disturbance]:
         return doubtful(self.disturbances)
 
+    def mends(self, broken: "Point") -> bool:
+        """An output that a check found wrong takes a check to be found right."""
+        unproven = broken.outcome is Outcome.WRONG and broken.checked is not Checked.NO
+        return self.outcome is Outcome.OK and not (unproven and self.checked is Checked.NO)
+
     @property
     def interval(self) -> tuple[float, float]:
         """The range of its samples, or else plain asv's interval, taken as even on both sides."""
@@ -105,6 +110,8 @@ class Timeline:
     """Of plain asv: the share under which its config wants no regression reported."""
     waived: Mapping[Case, frozenset[Revision]] = field(default_factory=dict)
     """Of plain asv: the revisions whose regressions its config does not count."""
+    places: Mapping[Revision, int] = field(default_factory=dict)
+    """Of stored commits: where each lies on the tracked branch, measured or not."""
     of_tags: bool = False
     """It holds a repository's tagged versions, and not its tracked branch."""
 
@@ -115,6 +122,11 @@ class Timeline:
     @property
     def plain(self) -> bool:
         return self.series is None
+
+    def span(self, before: Revision | None, after: Revision) -> int:
+        """How many commits lead from the one to the other; 1 if that is not known."""
+        known = {before, after} <= self.places.keys()
+        return self.places[after] - self.places[before] if before and known else 1
 
     def params_of(self, case: Case) -> dict[str, str]:
         return dict(zip(self.definitions[case.benchmark].param_names, case.params, strict=True))

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from packaging.utils import canonicalize_name
 
 from kernreg.model.measurement import Case, Checked, Count, Metric
+from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.report import blame, kernels
 from kernreg.report.units import direction, duration, factor, quantity
 from kernreg.text import printable, some
 from kernreg.verdict.causes import Cause, Place, other_reference, same_output
-from kernreg.verdict.changes import Change, Shift, Verdict
+from kernreg.verdict.changes import UNPROVEN, Change, Shift, Verdict
 
 _METRICS: dict[str, str] = {
     Metric.GPU_TIME: "device time",
@@ -54,6 +55,8 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
         lines.append(f"The same workload ran in {before}, so it is the library that changed.")
     if change.retired:
         lines.append("It is retired, for no workload has this case at this version now.")
+    if change.verdict is Verdict.WRONG and change.open and _is_unproven(timeline, change):
+        lines.append(f"Its later results are unchecked, so none shows a fix. {UNPROVEN}")
     if change.standing:
         lines.append(f"It was so in {before} too.")
     if change.shift and change.verdict is not Verdict.UNSURE:
@@ -81,6 +84,11 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
     if cause.disturbances:
         lines.append(f"Disturbed by {' and '.join(cause.disturbances)}.")
     return [line for line in (*lines, change.remedy) if line]
+
+
+def _is_unproven(timeline: Timeline, change: Change) -> bool:
+    last = timeline.tracks.get(change.case, [change.now])[-1]
+    return bool(last.samples) and not last.mends(change.now)
 
 
 def briefly(change: Change, cause: Cause) -> Iterator[str]:
@@ -171,9 +179,20 @@ def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> 
     return printable(shlex.join(words))
 
 
+def bisecting(timeline: Timeline, before: Revision, change: Change) -> str:
+    ends, pattern = (before.short_name, change.after.short_name), _pattern(change.case.benchmark)
+    return shlex.join(
+        ["kernreg", "bisect", timeline.project, *ends, "-b", pattern, *timeline.options]
+    )
+
+
+def _pattern(name: str) -> str:
+    return rf"^{re.escape(name)}\b"
+
+
 def measuring(timeline: Timeline, before: str, after: str, names: Iterable[str]) -> list[str]:
     """A command's words. With no `before`, it measures `after` alone."""
-    patterns = dict.fromkeys(rf"^{re.escape(name)}\b" for name in names)
+    patterns = dict.fromkeys(map(_pattern, names))
     if timeline.plain:
         words = ["asv", "continuous", before, after] if before else ["asv", "run", f"{after}^!"]
     elif before:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from kernreg.errors import Fault
 from kernreg.model.caveats import Caveats
 from kernreg.model.timeline import Timeline
 from kernreg.report import answers
@@ -29,7 +30,10 @@ class Report:
 
     @property
     def status(self) -> int:
-        return self.caveats.status({each.lead.fault for each in self.findings if each.fails})
+        faults = {each.lead.fault for each in self.findings if each.fails}
+        unsure = (c for f in self.findings for c in f.changes if c.verdict is Verdict.UNSURE)
+        bases = {change.then.fault for change in unsure if change.then}
+        return self.caveats.status(faults | (bases & {Fault.MACHINE}))
 
     def sections(self) -> dict[Timeline, list[Finding]]:
         """The findings of each series. That with the worst comes first."""

@@ -81,7 +81,10 @@ class Sentences:
             _, name, before, after, ratio, interval = words.case_row(timeline, lead)
             ratio = f"{ratio} ({interval})" if interval else ratio
             lines.insert(0, ", ".join(filter(None, [f"{name}: {before or '?'} → {after}", ratio])))
-        if commit.subject and commit.name != WORKTREE:
+        if lead.before and (span := timeline.span(lead.before, commit)) > 1:
+            search = words.bisecting(timeline, lead.before, lead)
+            lines.append(f"It came with one of {span} commits. `{search}` finds which.")
+        elif commit.subject and commit.name != WORKTREE:
             lines.append(f"{commit.label} is “{commit.subject}” {commit.link}".rstrip())
         lines += [f"Acknowledged: {lead.note}"] * bool(lead.note)
         unsure = [c.case.workload for c in self.finding.changes if c.verdict is Verdict.UNSURE]
@@ -121,7 +124,8 @@ class Sentences:
 
     def why(self, subjects: Mapping[str, str]) -> str:
         lead = self._lead
-        subject = subjects.get(lead.after.name) if lead.after.is_commit else ""
+        exact = lead.after.is_commit and self._timeline.span(lead.before, lead.after) == 1
+        subject = subjects.get(lead.after.name) if exact else ""
         clauses = [*words.briefly(lead, cause_of(lead)), subject and f"“{subject}”"]
         return shortened("; ".join(filter(None, clauses)), _LONGEST_REASON)
 

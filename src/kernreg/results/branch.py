@@ -10,7 +10,7 @@ from kernreg.errors import KernregError
 from kernreg.history.commits import FILE_NAME, read_commits, spliced, write_commits
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
-from kernreg.history.tags import in_order, named, read_tags, write_tags
+from kernreg.history.tags import merged, named, read_tags, write_tags
 from kernreg.model.revision import Revision
 from kernreg.system.files import locked
 
@@ -31,9 +31,7 @@ class Branch:
         """One that a clone lacks stays, for that may be shallow."""
         with locked(self._folder):
             if seen:
-                write_tags(
-                    self._folder, in_order({e.tag: e for e in (*self.tags(), *seen)}.values())
-                )
+                write_tags(self._folder, merged(self.tags(), seen))
 
     def seen_in(self, repository: Repository) -> list[Revision]:
         seen = repository.branch_commits(repository.branch)

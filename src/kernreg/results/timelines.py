@@ -75,6 +75,7 @@ def stored_timelines(
     strays, home = revisions.keys() & {*tags} - {*commits}, commits[-1].home if commits else ""
     order = sorted((each for each in revisions if each not in strays), key=ranking(commits))
     places, timelines = {revision.name: at for at, revision in enumerate(order)}, []
+    on_branch = {commit: at for at, commit in enumerate(commits)}
     families = Counter(
         code_changes(track)
         for (_, part), own in tracks.items()
@@ -85,7 +86,7 @@ def stored_timelines(
         if part and not own:  # the command is about other shapes
             continue
         timeline = empty_timeline(library, series, definitions, home).holding(own, order)
-        timeline = replace(timeline, families=families)
+        timeline = replace(timeline, families=families, places=on_branch)
         if part:
             recalled = _recalled(own, part, stored, definitions)
             label = f"version {part.version} of {part.workload}"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from kernreg.model.kernels import by_short_name
-from kernreg.model.measurement import Case, Measurement, Metric, Outcome
+from kernreg.model.measurement import Case, Checked, Measurement, Metric, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame
@@ -217,7 +217,7 @@ def _entry(cell: _Cell, detail: Measurement | None) -> Json | list[Any]:
     if not inputs:
         untried = point.outcome is Outcome.FAILED and bool(detail and detail.provisional)
         said = {"outcome": point.outcome, "reason": point.reason, "fault": point.fault}
-        return said | {"untried": untried}
+        return said | {"untried": untried, "unchecked": point.checked is Checked.NO}
     kernels = by_short_name(detail.kernels) if detail else {}
     entry = [
         _brief(point.value),
@@ -225,10 +225,11 @@ def _entry(cell: _Cell, detail: Measurement | None) -> Json | list[Any]:
         sorted(point.doubts),
         [[short, k.name, k.launches, _brief(k.seconds), k.config] for short, k in kernels.items()],
     ]
-    if finer:
-        host, value, inputs = finer
-        return [*entry, point.code, [host, _brief(value), _rounded(inputs)]]
-    return [*entry, point.code] if point.code else entry
+    controlled = finer and [finer[0], _brief(finer[1]), _rounded(finer[2])]
+    optional = [point.code, controlled, point.checked is Checked.NO]
+    while optional and not optional[-1]:
+        optional.pop()
+    return entry + optional
 
 
 def _rounded(inputs: ComparisonInputs) -> list[float]:

@@ -32,6 +32,7 @@ OF_OUTCOME = {
     Outcome.FAILED: Verdict.FAILED,
     Outcome.SKIPPED: Verdict.LOST,
 }
+UNPROVEN = "Move [baseline] to a version that it can be checked against, and run it with --force."
 
 
 @dataclass(frozen=True)

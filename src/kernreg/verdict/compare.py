@@ -10,7 +10,7 @@ from kernreg.model.record import Record
 from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Point, Timeline, distinct
 from kernreg.verdict.budgets import exceeds, limit_in
-from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
+from kernreg.verdict.changes import OF_OUTCOME, UNPROVEN, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.inputs import ALONE, FALSE_REPORT, thresholds
 from kernreg.verdict.noise import Noise, controlled, noise_in
 from kernreg.verdict.student import critical
@@ -58,7 +58,10 @@ class Judge:
         if then.outcome is Outcome.OK:
             change = self._by_best_rules(change, then, now)
         elif then.outcome is Outcome.FAILED and then.details()[case].provisional:
-            remedy = f"No kernel of {then.revision.label} ran. Mend that, and measure it again."
+            remedy = f"Mend this, and measure {then.revision.label} again: {then.reason}"
+            change = replace(change, verdict=Verdict.UNSURE, remedy=remedy)
+        elif not now.mends(then):
+            remedy = f"It was wrong, and is now unchecked. {UNPROVEN}"
             change = replace(change, verdict=Verdict.UNSURE, remedy=remedy)
 
         limit = limit_in(self.timeline, case, self.workloads)

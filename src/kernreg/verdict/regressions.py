@@ -118,7 +118,7 @@ def _breakages(case: Case, track: Sequence[Point]) -> Iterator[Change]:
         before = sound or (track[at - 1] if at else None)
         failed = outcome is Outcome.FAILED and (before or never_ran)
         if (sound or outcome is Outcome.WRONG or failed) and (outcome, fault) not in seen:
-            fix = next((p.revision for p in track[at:] if p.outcome is Outcome.OK), None)
+            fix = next((p.revision for p in track[at:] if p.mends(point)), None)
             yield Change(case, OF_OUTCOME[outcome], before, point, fixed_in=fix, fault=fault)
         seen.add((outcome, fault))
 

@@ -92,6 +92,7 @@ def work(order: Order, cases: Sequence[Case], known: Known, gpus: int) -> Iterat
         try:
             with share_of_cores(gpus, int(gpu) if gpu.isdecimal() else 0):
                 session, tracker = _session(order, messages.put)
+                session.named = order.revisions
                 if session.catalog.hides(cases[0].workload):
                     raise KernregError(" ".join(session.catalog.doubts))
                 planner = Planner(session, _Relay(known, messages.put), tracker.say)

@@ -28,9 +28,9 @@ function reading(value, [position, error, smallest, runBias, margin, sure, suspe
 function resultIn(snapshot, number) {
   const entry = snapshot[number] ?? null;
   if (!Array.isArray(entry)) return entry;
-  const [value, inputs, doubts, kernels, code, controlled] = entry;
+  const [value, inputs, doubts, kernels, code, controlled, unchecked] = entry;
   return {
-    ...{ outcome: "ok", ...reading(value, inputs), doubts, code },
+    ...{ outcome: "ok", ...reading(value, inputs), doubts, code, unchecked },
     controlled: controlled && { host: controlled[0], ...reading(controlled[1], controlled[2]) },
     kernels: kernels.map(([short, name, launches, seconds, config]) => ({
       short,

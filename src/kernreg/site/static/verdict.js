@@ -12,10 +12,11 @@ function judge(then, now, budget) {
     const standing = then.outcome === now.outcome && then.fault === now.fault;
     return { verdict: now.outcome, standing };
   }
+  const unproven = then.outcome === "wrong" && !then.unchecked && now.unchecked;
   const change =
     then.outcome === "ok"
       ? weigh(...atOneSpeed(then, now))
-      : { verdict: then.untried ? "unsure" : "better" };
+      : { verdict: then.untried || unproven ? "unsure" : "better" };
   if (budget != null && now.value >= budget) {
     return { ...change, verdict: "worse", overBudget: true, standing: then.value >= budget };
   }

@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from kernreg import limits
-from kernreg.model.measurement import Case, Gpu, Launch, Metric, Params, Timer
+from kernreg.model.measurement import Case, Count, Gpu, Launch, Metric, Params, Timer
 from kernreg.model.specs import DEVICE_METRICS, MetricSpec, Style, WorkloadSpec
 from kernreg.text import printable
 from kernreg.worker import state
@@ -118,14 +118,20 @@ class AsvBenchmark:
                 with self._set_up():
                     self._call()
             if self._times_a_call and state.uses_gpu():
-                return self._as_a_workload(request)
-            taken: Sample | Problem = Sample({}, problems=OFF_GPU)
-            if self._times_a_call and self._suite.baseline:
+                taken = self._as_a_workload(request)
+                # It may be an earlier shape that has used the GPU.
+                if isinstance(taken, Problem) or taken.counts.get(Count.LAUNCHES) != 0:
+                    return taken
+                taken = Sample({}, checked=taken.checked)
+            elif self._times_a_call and self._suite.baseline:
                 taken = self._as_a_workload(replace(request, metrics=()))
+            else:
+                taken = Sample({})
             if isinstance(taken, Problem):
                 return taken
             own = (each for each in request.metrics if each not in tuple(Metric))
-            return replace(taken, values={metric: self._as_in_asv() for metric in own})
+            values = {metric: self._as_in_asv() for metric in own}
+            return replace(taken, values=values, problems=OFF_GPU)
 
     @property
     def _times_a_call(self) -> bool:

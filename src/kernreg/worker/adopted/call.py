@@ -61,6 +61,7 @@ def sample_call(
     finally:
         if not state.spoilt_by:
             trial.instances.tear_down()
+            del workload._trial  # a cycle, which would keep the call's tensors
     if isinstance(taken, Problem):
         return taken
     values = {names[name]: value for name, value in taken.values.items()}

@@ -52,6 +52,8 @@ class CaseNames:
             for name, text in named.items():
                 if text and (name, text) not in pairs and not _repeats(values[name], pairs):
                     pairs.append((name, text))
+        for frame in frames:
+            _release_locals(frame)
 
         told = printable(", ".join(map("=".join, pairs)))
         if len(told) > _LONGEST_NAME:  # the innermost values are those that vary
@@ -68,6 +70,12 @@ class CaseNames:
             frames[:0] = [frame] * self.is_own(frame)
             frame = frame.f_back
         return frames
+
+
+def _release_locals(frame: FrameType) -> None:
+    """Before Python 3.13, reading them leaves a copy, which would keep a deleted tensor."""
+    if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(frame.f_locals) is dict:
+        frame.f_locals.clear()
 
 
 def _reported(caller: FrameType | None) -> _Values | None:

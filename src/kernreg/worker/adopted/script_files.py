@@ -17,6 +17,11 @@ _HARDWARE = re.compile(
     r"|gfx\d+\w*|Ampere|Ada|Hopper|Blackwell|[ABH][12]00|MI\d+\w*)\b"
 )
 _NEED = re.compile(r"(?i)requir|\bneed|\bonly\b|support|available|\bskip|\bno (GPU|CUDA)|not found")
+_COMPLAINT = re.compile(
+    r"(?i)match|differs?\b|disagree|incorrect|wrong|\bfail|toleran|\b[ar]tol"
+    r"|error: .*\barguments?\b"
+)
+_CARRIES_ON = re.compile(r"(?i)fall(ing|s)? ?back")
 
 # None stands for a case that has begun, and has not ended.
 Cases = dict[Params, Sample | Problem | None]
@@ -37,15 +42,18 @@ def read_cases(folder: Path) -> Cases:
 
 
 def last_words(folder: Path) -> str:
-    """Of the last lines of its output and of its errors, one that refuses, or else any."""
+    """Of the last lines of its output and of its errors, a complaint, a refusal, or any."""
     texts = ((folder / name).read_text("utf-8", "replace") for name in (ERRORS, PRINTED))
     lines = [line.strip() for text in texts for line in text.strip().splitlines()[-1:]]
-    return max(lines, key=is_refusal, default="")
+    return max(
+        lines, key=lambda line: (bool(_COMPLAINT.search(line)), is_refusal(line)), default=""
+    )
 
 
 def is_refusal(words: str) -> bool:
     """Whether they say that the script wants other hardware."""
-    return bool(_HARDWARE.search(words) and _NEED.search(words))
+    asks = _HARDWARE.search(words) and _NEED.search(words)
+    return bool(asks) and not (_COMPLAINT.search(words) or _CARRIES_ON.search(words))
 
 
 def problem_in(error: BaseException, file: Path) -> Problem:

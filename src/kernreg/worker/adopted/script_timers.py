@@ -89,6 +89,8 @@ class _Timers:
         hooks = {"before_call": partial(_drop_gradients, gradients)} if gradients else {}
         taken: Sample | Problem = Sample({})
         try:
+            if request.timer is not Timer.CPU and not state.uses_gpu():
+                call()  # which may be the first to use it
             if (metrics := request.metrics.get(shape)) is not None:
                 take = Take(
                     request.suite, request.script.name, shape, metrics, request.timer, check

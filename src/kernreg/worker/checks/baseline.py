@@ -8,7 +8,7 @@ doubt leaves the case unchecked.
 
 import math
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,8 +34,8 @@ class _Seen(NamedTuple):
 
     before: Counter[str]
     """The digests of all that it could reach."""
-    buffers: Counter[str]
-    """Those of them that it returns."""
+    buffers: list[tuple[str, Any]]
+    """Those of them that hold its output, each after its digest."""
     written: list[int]
     """The places, among all that it could reach, of what it changed."""
     output: Parts
@@ -73,18 +73,35 @@ class BaselineCheck:
         """One process writes a draft, and the next confirms it. An empty file has no output."""
         first = self._observe()
         second = self._observe(first.written)
-        inputs = (first.before & second.before) - (
-            Counter() if self._call.restores else first.buffers
-        )
-        own = {"inputs": sorted(inputs.elements()), "output": first.output}
+        own: dict[str, Any] = {"output": first.output}
         draft, repeatable = file.with_suffix(".draft"), False
         earlier = _load(draft)
-        with suppress(WrongOutput):
+        with suppress(WrongOutput, NotImplementedError):  # torch cannot compare fp4
             repeatable = all(self._agree(second.output, each) for each in (own, earlier or own))
+        if repeatable:
+            own["inputs"] = sorted(self._inputs(first, second).elements())
         with replacing(draft if repeatable and not earlier else file) as path:
             torch.save(own if repeatable else {}, path)
         if file.exists():
             draft.unlink(missing_ok=True)
+
+    def _inputs(self, first: _Seen, second: _Seen) -> Counter[str]:
+        """What a buffer held before is one too, unless the call overwrites all of it."""
+        steady, buffers = first.before & second.before, Counter(own for own, _ in first.buffers)
+        if self._call.restores:
+            return steady
+        overwrites = all(self._ignores(first, each) for each in (0, 1))
+        return steady - buffers if overwrites else steady | buffers
+
+    def _ignores(self, first: _Seen, filler: int) -> bool:
+        """Is the output the same with its buffers filled beforehand? Floats get NaN."""
+        with suppress(WrongOutput, RuntimeError, TypeError, ValueError), ExitStack() as stack:
+            for _, array in first.buffers:
+                tensor = torch.as_tensor(array, device=getattr(array, "device", "cpu")).detach()
+                stack.callback(tensor.data.copy_, tensor.clone())
+                tensor.data.fill_(math.nan if tensor.is_floating_point() else filler)
+            return self._agree(self._observe(first.written).output, {"output": first.output})
+        return False
 
     def _agree(self, output: Parts, kept: dict[str, Any]) -> bool:
         """False if they cannot be compared. Raises WrongOutput if they differ."""
@@ -112,8 +129,8 @@ class BaselineCheck:
             written = [at for at, each in enumerate(arrays) if _digest(each) != before[at]]
         output = _output(returned, [arrays[at] for at in written if at < len(arrays)], bool(arrays))
         places = {_address(each) for each in output.values()}
-        buffers = (own for own, a in zip(before, arrays, strict=True) if _address(a) in places)
-        return _Seen(Counter(before), Counter(buffers), written, _thinned(output))
+        buffers = [(own, a) for own, a in zip(before, arrays, strict=True) if _address(a) in places]
+        return _Seen(Counter(before), buffers, written, _thinned(output))
 
 
 def _output(returned: Any, written: list[Any], has_arrays: bool) -> dict[str, Any]:

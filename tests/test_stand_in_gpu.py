@@ -1,0 +1,89 @@
+"""How plain asv benchmarks and scripts choose their timer, on a GPU that is only pretended."""
+
+import pickle
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+import torch
+from test_plain_asv import toy_with
+from test_scripts import release, results, with_scripts
+
+from in_process import InProcessWorker
+from kernreg.environment import turns
+from kernreg.environment.machine import Machine
+from kernreg.measure import session
+from kernreg.model.measurement import Gpu, Timer
+from kernreg.worker import state, trial
+from kernreg.worker.checks import poison
+from kernreg.worker.faults import NothingLaunched
+from kernreg.worker.launches import recorder
+from kernreg.worker.messages import Probe
+from kernreg.worker.timers.spans import DeviceTime
+
+
+@pytest.fixture(autouse=True)
+def _gpu(monkeypatch, tmp_path):
+    now, send = SimpleNamespace(worker=None, launches=0), InProcessWorker.send
+
+    def send_and_note(worker, request, timeout):
+        now.worker, worker._answer = worker, pickle.dumps(None)
+        if not isinstance(request, Probe):
+            send(worker, request, timeout)
+
+    def ones_on(size, device):
+        now.worker.uses_gpu = state.uses_gpu() or device == "cuda"
+        now.launches += device == "cuda"
+
+    def record(call):
+        now.launches = 0
+        call()
+        return recorder.Recording([], {"launches": now.launches, "synchronisations": 0})
+
+    def device_time(calls, *_):
+        if not record(next(calls)).counts["launches"]:
+            raise NothingLaunched("nothing ran")
+        return DeviceTime(4e-6)
+
+    machine = Machine("box", "Xeon", Gpu("H100", 80 << 30, (9, 0), "580"), card_id="card")
+    for owner, name, value in [
+        (turns, "_FOR_ALL_USERS", tmp_path),
+        (Machine, "detect", lambda name=None: machine),
+        (session, "choose_timer", lambda *_: (Timer.TRACE, "")),
+        (session.Session, "peaks", lambda _: {}),
+        (InProcessWorker, "send", send_and_note),
+        (state, "uses_gpu", lambda: getattr(now.worker, "uses_gpu", False)),
+        (torch, "ones", ones_on),
+        (torch.cuda, "synchronize", lambda: None),
+        (torch.cuda, "memory_stats_as_nested_dict", dict),
+        (poison, "fill_free_memory", lambda _: None),
+        (trial, "control_call", lambda: lambda: sum(range(200))),
+        (recorder, "active", SimpleNamespace(record=record, paused=nullcontext)),
+    ]:
+        monkeypatch.setattr(owner, name, value)
+    monkeypatch.setitem(trial.DEVICE_TIMERS, Timer.TRACE, device_time)
+
+
+BOTH = """
+    import torch
+
+    def time_ones(device): torch.ones(8, device=device)
+    time_ones.params, time_ones.repeat, time_ones.warmup_time = ["cuda", "cpu"], 2, 0
+"""
+
+
+def test_a_shape_on_the_cpu_keeps_asvs_timer_after_one_on_the_gpu(tmp_path):
+    bench = toy_with(tmp_path, BOTH, {"1.0": {"toy.py": ""}})
+    bench("kernreg", "run", "toy", "1.0", "--no-publish")
+    assert {name: bool(each.samples) for name, each in results(bench, "1.0").items()} == {
+        f"ops.time_ones{metric}('{device}')": device == "cuda" or not metric
+        for metric in ("", ".track_gpu_time", ".track_host_time")
+        for device in ("cuda", "cpu")
+    }
+
+
+def test_the_call_that_starts_cuda_is_timed_on_the_gpu(tmp_path):
+    script = "import torch, triton\ntriton.testing.do_bench(lambda: torch.ones(8, device='cuda'))"
+    bench = with_scripts(tmp_path, {"bench.py": script}, {"1.0": release()}, each="processes = 1")
+    bench("kernreg", "run", "toy", "1.0", "--no-publish")
+    assert results(bench, "1.0")["bench.track_gpu_time(ones)"].samples == (4e-6,)
