@@ -20,8 +20,6 @@ from kernreg.worker.adopted.case_names import CaseNames
 from repos import Repo
 from support import Bench
 
-pytestmark = pytest.mark.real
-
 # As the real ones are called. One test below has the real triton.
 TIMERS = {
     "triton/__init__.py": "from . import testing",
@@ -100,6 +98,7 @@ TIMED = """
 """
 
 
+@pytest.mark.real
 def test_each_call_of_a_timer_is_a_case_that_is_checked_and_can_be_lost(tmp_path):
     releases = {
         "1.0": release(),
@@ -188,6 +187,7 @@ REPORTED = """
 
 
 @pytest.mark.index
+@pytest.mark.real
 def test_the_real_perf_report_names_its_cases(tmp_path):
     settings = 'requires = ["triton", "pandas", "matplotlib"]\n'
     scripts, releases = {"scripts/report.py": REPORTED}, {"1.0": release(timers={})}
@@ -265,6 +265,7 @@ ENDINGS = {
 }
 
 
+@pytest.mark.real
 def test_a_refusal_is_a_skip_and_a_crash_keeps_the_cases_before_it(tmp_path):
     scripts = {f"s{number}.py": text for number, text in enumerate(ENDINGS)}
     bench = with_scripts(tmp_path, scripts, {"1.0": release()}, each=COLUMNS)
@@ -279,6 +280,7 @@ def test_a_refusal_is_a_skip_and_a_crash_keeps_the_cases_before_it(tmp_path):
             assert measured[f"s{number}.track_ratio('a')"].samples == (2, 2)
 
 
+@pytest.mark.real
 def test_init_offers_a_repositorys_benchmarks_and_each_commit_runs_its_own(tmp_path):
     repo = Repo.create(tmp_path / "toy")
     script = """
@@ -326,7 +328,6 @@ def test_a_script_is_offered_however_it_starts(tmp_path, text):
 def test_a_script_that_the_newest_version_lacks_is_a_mistake(tmp_path):
     settings = '[[script]]\npath = "toy/bench.py"\n'
     bench = with_scripts(tmp_path, {}, {"1.0": release(), "1.1": release()}, settings)
-    bench.real = False
     assert "Mend its `path`" in " ".join(
         bench("kernreg", "run", "toy", "1.0,1.1", status=2).split()
     )
@@ -349,6 +350,7 @@ FREES = """
 """
 
 
+@pytest.mark.real
 def test_a_tensor_that_the_script_deletes_is_freed_at_once(tmp_path):
     bench = with_scripts(tmp_path, {"bench.py": FREES}, {"1.0": release()}, each="processes = 1")
     bench("kernreg", "run", "toy", "1.0", "--no-publish")
@@ -370,7 +372,6 @@ def test_a_tensor_that_the_script_deletes_is_freed_at_once(tmp_path):
     ],
 )
 def test_a_mistake_in_a_table_is_named(toy, table, words):
-    toy.real = False
     with (toy.root / "benchmarks/toy/library.toml").open("a") as settings:
         settings.write(f"[[script]]\n{table}\n")
     assert words in " ".join(toy("kernreg", "list", status=2).split())
