@@ -20,15 +20,33 @@ from kernreg.bundle.wheels import own_requirements
 from kernreg.cli.values import size
 from kernreg.config.workspace import Workspace
 from kernreg.model.measurement import Outcome
+from repos import Repo
 from support import ROOT, Bench, make_wheel, measured
 
 pytestmark = pytest.mark.real
+
+EXISTING = """
+[baseline]
+at = "1.3"
+[[script]]
+path = "scripts/sizes.py"
+keys = ["name"]
+lower = ["size"]
+processes = 1
+"""
+SCRIPT = {
+    "scripts/sizes.py": "import beside, toy; print({'name': 'a', 'size': beside.SIZE})",
+    "scripts/beside.py": "SIZE = 7",
+}
 
 
 @pytest.fixture(scope="module")
 def packed(tmp_path_factory):
     toy = make_toy(tmp_path_factory.mktemp("home"))
     toy.declare("processes = 1")
+    with (toy.root / "benchmarks/toy/library.toml").open("a") as settings:
+        settings.write(EXISTING)
+    Repo(toy.root / "benchmarks/toy").write(SCRIPT)
     download = [sys.executable, "-m", "pip", "download", "-q", "-d", toy.root / "wheels"]
     subprocess.run([*download, *map(str, own_requirements())], check=True)
     make_wheel(toy.root / "wheels", "helper", "2.0", {"helper.py": ""})
@@ -66,6 +84,12 @@ def test_a_bundle_runs_offline_and_its_results_merge(packed, host):
     assert {str(each.series.overrides) for each in toy.records().values()} == {"helper==2.0"}
     assert "<1.2>" in toy("asv", "compare", "1.0", "1.2")
     assert "is not empty" in toy("kernreg", "bundle", status=2)
+
+    assert list(host.root.glob("unpacked-*/wheels/toy-1.3-*.whl"))
+    host(sys.executable, "run.py", "kernreg", "run", "toy", "1.0", "-b", "sizes", "--no-publish")
+    toy("kernreg", "merge", host.root / "results.zip")
+    taken = {str(case): each for case, each in toy.records()["1.0"].measurements.items()}
+    assert [each.samples for name, each in taken.items() if "track_size" in name] == [(7,)]
 
 
 @pytest.mark.index
