@@ -186,9 +186,12 @@ def test_a_mistake_in_an_acknowledgement_is_named(stored, text, said):
 
 def test_with_nothing_to_judge_it_is_an_error(stored):
     assert "`kernreg run` measures some" in stored("regressions", status=2)
+    stored.add({DEVICE: [T]})
+    assert "nothing to compare" in (said := stored("regressions", status=0))
+    assert "No findings" not in said
     stored.add({DEVICE: [T, T]})
     assert "No stored case matches nothing" in stored("regressions", "-b", "nothing", status=2)
-    assert "two values or more: 1 of 1" in stored("regressions", status=0)
+    assert "compared: 1 of 1" in stored("regressions", status=0)
     (stored.bench.root / "results/toy/benchmarks.json").unlink()
     assert "has no benchmarks.json" in stored("regressions", status=2)
 

@@ -80,9 +80,9 @@ class Report:
             return "No case has a verdict, for none ran on both sides."
         if not counts:
             judged = sum(sum(bool(p.samples) for p in t) > 1 for t in timeline.tracks.values())
-            return (
-                f"No findings. Cases with two values or more: {judged} of {len(timeline.tracks)}."
-            )
+            if not judged:
+                return "No case has a value in two versions, so there is nothing to compare."
+            return f"No findings. Cases compared: {judged} of {len(timeline.tracks)}."
         listed = ", ".join(f"{count} {word}" for word, count in counts.items())
         return f"{'Cases' if self.compares else 'Findings'}: {listed}."
 
