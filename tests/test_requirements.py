@@ -73,3 +73,26 @@ def test_a_suite_that_imports_its_library_is_listed_with_what_that_declares(benc
         "import toy.ops\ndef track_one(): return 1"
     )
     assert "ops.track_one, 1 shape, can run" in bench("kernreg", "list")
+
+
+@pytest.mark.parametrize(
+    ("use", "declared", "fault"),
+    [
+        ("from torch import of_tomorrow", {"requirements.txt": "torch>=99"}, "machine"),
+        ("import torch.of_tomorrow", project("torch>=99; python_version > '3'"), "machine"),
+        ("import torch; torch.nn.of_tomorrow", project("Torch>=99"), "machine"),
+        ("import torch; torch.misspelt", project("torch>=2"), "library"),
+        ("import helper; helper.misspelt", project("torch>=99"), "library"),
+    ],
+)
+def test_a_torch_that_a_commit_rules_out_is_not_its_fault(bench, tmp_path, use, declared, fault):
+    repo = Repo.create(tmp_path / "repo")
+    repo.commit("Start", importing(""))
+    repo.commit("Change", {"toy/ops.py": f"def double(x): {use}"} | declared)
+    bench("kernreg", "run", "toy", "HEAD", "--no-publish", status=2)
+    failure = measured(bench.records()[repo.hashes[1][:8]], "Double.time_call")
+    assert (failure.outcome, failure.fault) == ("failed", fault), failure.reason
+    compare = ("kernreg", "compare", "toy", *repo.hashes, "--measure", "-b", "error")
+    compared = " ".join(bench(*compare, status=2 if fault == "machine" else 1).split())
+    for said in (failure.reason, compared):
+        assert ("--with 'torch>=99'" in said) == (fault == "machine")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
+from kernreg import Skip
+
 LATENT_CHANNELS = 16
 VAE_SCALE, VAE_SHIFT = 0.3611, 0.1159
 PATCH_PIXELS = 16  # the VAE's 8, times the transformer's patches of 2
@@ -70,6 +72,8 @@ SMALL = Size(
 
 
 def import_diffusers():
+    if torch.__version__ < "2.6":  # a TorchVersion, which compares as a version
+        raise Skip("transformers 5 needs torch 2.6 or later: upgrade, or pass --with torch==2.6.0")
     import transformers.utils
 
     # Releases before 0.35.2 import this name, which transformers 5 dropped. Supplying it keeps

@@ -12,7 +12,6 @@ from packaging.requirements import Requirement
 
 from kernreg.config.library import REQUIREMENT_FILES
 from kernreg.environment.closure import Markers, applying, name_of
-from kernreg.environment.host import TORCH_STACK
 from kernreg.errors import InstallError
 from kernreg.model.measurement import STACK
 from kernreg.system.documents import MISSHAPEN
@@ -28,7 +27,7 @@ def declared_stack(project: Traversable, markers: Markers) -> list[Requirement]:
 
 
 def declared_needs(project: Traversable, markers: Markers) -> list[Requirement]:
-    """All but torch and what goes with it. Of two with one name the first counts."""
+    """Of two with one name the first counts."""
     texts: list[str] = []
     with suppress(*MISSHAPEN):
         texts += _for_running(project)
@@ -41,7 +40,9 @@ def declared_needs(project: Traversable, markers: Markers) -> list[Requirement]:
         with suppress(InstallError):  # a blank line, or an option of pip's
             for need in applying([text], markers):
                 needs.setdefault(name_of(need), need)
-    return [need for name, need in needs.items() if name not in TORCH_STACK and not need.url]
+    with suppress(InstallError):
+        needs = {name_of(need): need for need in declared_stack(project, markers)} | needs
+    return [need for need in needs.values() if not need.url]
 
 
 def stack_among(requirements: Iterable[str], markers: Markers) -> list[Requirement]:

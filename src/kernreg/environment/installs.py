@@ -26,7 +26,7 @@ from kernreg.environment.installation import Installation
 from kernreg.environment.stacks import Stacks, with_paths_of_pth_files
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
-from kernreg.environment.wanting import is_for_want_of_a_package, wanted
+from kernreg.environment.wanting import is_for_want_of_a_package, unmet_stack, wanted
 from kernreg.errors import InstallError, KernregError, Unavailable
 from kernreg.history.ranges import History
 from kernreg.model.measurement import Gpu
@@ -112,14 +112,9 @@ class Environments:
             return False
         library, before = library.overridden(revision.overrides), self.supplied.get(revision, ())
         try:
-            installed = self.install(library, revision)
-            project = self.builder.declarations(library, revision, installed)
+            declared, installed = self._declared(library, revision)
         except InstallError:
             return False
-        fixed = {*library.distributions, *library.overrides.names, *map(name_of, before)}
-        declared = (
-            n for n in declared_needs(project, installed.markers) if name_of(n) not in fixed
-        )
         ours = {*map(name_of, library.requirements(revision))}
         if not (needs := wanted(declared, installed, ours, said)):
             return False
@@ -130,6 +125,24 @@ class Environments:
             self.supplied[revision] = before
             raise
         return True
+
+    def unmet_stack(self, library: Library, revision: Revision, reason: str) -> str:
+        """A remedy, if it has failed for want of the torch or triton that it declares."""
+        with suppress(InstallError):
+            return unmet_stack(*self._declared(library, revision), reason)
+        return ""
+
+    def _declared(
+        self, library: Library, revision: Revision
+    ) -> tuple[list[Requirement], Installation]:
+        """Its requirements, less those that are measured, chosen or supplied; and what it has."""
+        library = library.overridden(revision.overrides)
+        installed = self.install(library, revision)
+        project = self.builder.declarations(library, revision, installed)
+        supplied = map(name_of, self.supplied.get(revision, ()))
+        fixed = {*library.distributions, *library.overrides.names, *supplied}
+        declared = declared_needs(project, installed.markers)
+        return [need for need in declared if name_of(need) not in fixed], installed
 
     def newest(self, library: Library) -> tuple[Library, Revision]:
         """A release if there are any, which takes no repository."""

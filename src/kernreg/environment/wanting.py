@@ -5,15 +5,18 @@ library.toml lists. What it declares is installed only once that has proved too 
 """
 
 import re
+import shlex
 from collections.abc import Collection, Iterable
 
 from packaging.requirements import Requirement
 
 from kernreg.environment.closure import name_of, satisfies
+from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.installation import Installation
 
 _MISSING = re.compile(r"No module named '([\w.]+)'")
 _MISMATCH = re.compile(r"\b(ImportError|ModuleNotFoundError|AttributeError)\b")
+_LACKING_A_NAME = re.compile(r"\b(?:module|from|named) \\?'(\w+)")
 # With no name that is like the missing module's, all are tried, unless there are more than this.
 _MOST_GUESSES = 10
 
@@ -27,7 +30,9 @@ def wanted(
     declared: Iterable[Requirement], installed: Installation, ours: Collection[str], reasons: str
 ) -> list[Requirement]:
     """Of the versions that are there, only those that kernreg has chosen are `ours` to change."""
-    found = {need: installed.find(need.name) for need in declared}
+    found = {
+        need: installed.find(need.name) for need in declared if name_of(need) not in TORCH_STACK
+    }
     absent = [need for need, own in found.items() if not own]
     needs = [
         need
@@ -39,6 +44,16 @@ def wanted(
         alike = [n for n in absent if word in _letters(n.name) or _letters(n.name) in word]
         needs += alike or absent * (len(absent) <= _MOST_GUESSES)
     return list(dict.fromkeys(needs))
+
+
+def unmet_stack(declared: Iterable[Requirement], installed: Installation, reason: str) -> str:
+    """A remedy, if torch or triton has lacked a name and is of a version that was ruled out."""
+    lacking = set(_LACKING_A_NAME.findall(reason)).intersection(TORCH_STACK)
+    for need in (each for each in declared if name_of(each) in lacking):
+        if (own := installed.find(name_of(need))) and not satisfies(own.version, need):
+            asked = f"{name_of(need)}{need.specifier}"
+            return f"It declares {asked}, and got {own.version}. Pass --with {shlex.quote(asked)}"
+    return ""
 
 
 def _letters(name: str) -> str:

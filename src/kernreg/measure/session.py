@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
@@ -25,7 +25,7 @@ from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.measure.storage import StorageWatch
 from kernreg.measure.suites import Suites
 from kernreg.model.catalog import Catalog
-from kernreg.model.measurement import HOSTS, STACK, Case, Measurements, Outcome, Timer
+from kernreg.model.measurement import HOSTS, STACK, Case, Measurement, Measurements, Outcome, Timer
 from kernreg.model.peaks import Peaks
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
@@ -164,20 +164,16 @@ class Session:
 
     def _final(self, revision: Revision, measured: Measurements) -> Measurements | None:
         """None if it has now got a package that it lacked. One not to be had is not its fault."""
-        failed = {
-            case: each
-            for case, each in measured.items()
-            if each.outcome is Outcome.FAILED and is_for_want_of_a_package(each.reason)
-        }
+        failed = {case: each for case, each in measured.items() if _may_lack_a_package(each)}
         try:
-            return None if self.supply(revision, (m.reason for m in failed.values())) else measured
+            if self.supply(revision, (each.reason for each in failed.values())):
+                return None
+            unmet = cache(partial(self._environments.unmet_stack, self.library, revision))
+            remedies = {case: unmet(each.reason) for case, each in failed.items()}
         except InstallError as error:
-            ours = {
-                case: replace(each, fault=Fault.MACHINE, reason=portable(f"{each.reason}. {error}"))
-                for case, each in failed.items()
-                if each.provisional
-            }
-            return {**measured, **ours}
+            remedies = {case: str(error) for case, each in failed.items() if each.provisional}
+        ours = {case: _blame_machine(failed[case], r) for case, r in remedies.items() if r}
+        return {**measured, **ours}
 
     def _measure_once(
         self, keeps: Mapping[Revision, _Keep], cases: Sequence[Case], quick: bool
@@ -186,7 +182,9 @@ class Session:
         keep_of = {shape: keeps[revision] for revision in keeps for shape in shapes[revision]}
 
         def finished(shape: Shape, versions: Versions) -> None:
-            if measured := self._results([shape], versions):
+            # Whose the others are is not settled yet, and a stored failure would outrank ours.
+            results = self._results([shape], versions).items()
+            if measured := {case: each for case, each in results if not _may_lack_a_package(each)}:
                 keep_of[shape](measured)
 
         sampler = replace(self.sampler, quick=self.quick or quick, on_finish=finished)
@@ -265,3 +263,12 @@ def _give_up(shapes: Iterable[Shape], error: InstallError) -> None:
     problem = Problem(Outcome.FAILED, str(error), provisional=True, fault=error.fault)
     for shape in shapes:
         shape.give_up(shape.metrics, problem)
+
+
+def _may_lack_a_package(measurement: Measurement) -> bool:
+    return measurement.outcome is Outcome.FAILED and is_for_want_of_a_package(measurement.reason)
+
+
+def _blame_machine(failure: Measurement, remedy: str) -> Measurement:
+    reason = portable(f"{failure.reason.rstrip('.')}. {remedy}")
+    return replace(failure, fault=Fault.MACHINE, provisional=True, reason=reason)
