@@ -15,6 +15,9 @@ from kernreg.model.sampling import Sampling
 if TYPE_CHECKING:
     from kernreg.worker.trial import Trial
 
+# Why a benchmark is left out under --model.
+NO_MODEL = "its shapes come from no model"
+
 _Method = TypeVar("_Method", bound=Callable[..., float])
 
 
@@ -110,7 +113,7 @@ class Workload(ABC):
     @classmethod
     def shapes_for(cls, model: Model) -> Iterable[Sequence[Any]]:
         """A row of values for each case that this model makes. It may raise Skip."""
-        raise Skip("its shapes come from no model")
+        raise Skip(NO_MODEL)
 
     def load(self) -> Any:
         """Import the library, and return what `setup` needs of it.

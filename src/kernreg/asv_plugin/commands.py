@@ -7,9 +7,9 @@ from asv.config import Config
 from asv.util import UserError
 
 from kernreg.asv_plugin.config import vet
+from kernreg.config.asv_config import read_config
 from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.results.plain_asv import read_config
 from kernreg.system.documents import MISSHAPEN
 
 

@@ -9,14 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import json5
-
 from kernreg import limits
+from kernreg.config.asv_config import read_config
 from kernreg.config.settings import WORKLOADS
 from kernreg.errors import KernregError
 from kernreg.model.scripts import name_for
-from kernreg.system.documents import MISSHAPEN, parse_edited
-from kernreg.system.files import read_text
+from kernreg.system.documents import MISSHAPEN
 
 _CALLS_A_TIMER = re.compile(rb"\b(do_bench(_cudagraph)?|bench_gpu_time\w*|perf_report)\(")
 _RUNS = re.compile(
@@ -80,7 +78,7 @@ def _may_be_a_script(path: str, file: Path) -> bool:
 
 
 def _suite_of(config: Path) -> Iterator[Path]:
-    table = parse_edited(read_text(config), config, json5.loads)
+    table = read_config(config)
     suite = config.parent / table.get("benchmark_dir", "benchmarks")
     if table.get("environment_type") != "kernreg" and (suite / "__init__.py").is_file():
         yield suite

@@ -6,7 +6,7 @@ without dependencies, so any two can run side by side.
 """
 
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -126,11 +126,15 @@ class Environments:
             raise
         return True
 
-    def unmet_stack(self, library: Library, revision: Revision, reason: str) -> str:
-        """A remedy, if it has failed for want of the torch or triton that it declares."""
+    def stack_remedies(
+        self, library: Library, revision: Revision, reasons: Collection[str]
+    ) -> dict[str, str]:
+        """For each failure that is for want of the torch or triton that it declares."""
         with suppress(InstallError):
-            return unmet_stack(*self._declared(library, revision), reason)
-        return ""
+            if reasons:
+                declared, installed = self._declared(library, revision)
+                return {reason: unmet_stack(declared, installed, reason) for reason in reasons}
+        return {}
 
     def _declared(
         self, library: Library, revision: Revision

@@ -49,10 +49,8 @@ class Planner(Generic[_Sink]):
         """Measure all that is missing, on this machine."""
         session, series = self.session, self.series
         self.sink.begin(series)
-        twins, total = (
-            twins_among(session, revisions),
-            counted(len(revisions), session.library.kind),
-        )
+        twins = twins_among(session, revisions)
+        total = counted(len(revisions), session.library.kind)
         due = self.plan((each for each in revisions if each not in twins), cases)
         said = f"{session.library.name} on {series}: {len(due)} of {total} to measure"
         tracker.say(said + f", and {len(twins)} with the same files as another" * bool(twins))

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kernreg.errors import InstallError, KernregError
-from kernreg.measure.batches import Side, sample_all
+from kernreg.measure.batches import sample_all
 from kernreg.measure.conditions import code_of
 from kernreg.measure.installed import InstalledSuite
-from kernreg.measure.sampler import Sampler, Versions
+from kernreg.measure.sampler import Sampler, Side, Versions
 from kernreg.measure.shape import Shape
 from kernreg.measure.suites import Suites
 from kernreg.model.measurement import Params

@@ -4,16 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernreg.measure.installed import InstalledSuite
-from kernreg.measure.sampler import Sampler, Versions
+from kernreg.measure.sampler import Sampler, Side, Versions
 from kernreg.measure.scripts import sample_script
 from kernreg.measure.shape import Shape
 from kernreg.model.specs import Style
 from kernreg.system import cleanup
 from kernreg.system.files import digest
 from kernreg.worker.messages import Problem, SetupCache
-
-Side = tuple[InstalledSuite, Sequence[Shape]]
 
 
 def sample_all(sampler: Sampler, sides: Sequence[Side]) -> list[Versions]:

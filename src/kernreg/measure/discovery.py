@@ -23,6 +23,7 @@ from kernreg.results.branch import stored_history
 from kernreg.results.store import Store
 from kernreg.worker.messages import Borrowed, Describe, Import, Problem, Suite
 from kernreg.worker.shapes import name_of
+from kernreg.workload import NO_MODEL
 
 _IMPORT_TIMEOUT = "KERNREG_IMPORT_TIMEOUT"
 
@@ -91,7 +92,7 @@ def _versions(
     yield (newest := environments.newest(library))
     measured: list[Revision] = []
     with suppress(KernregError):
-        hashes = {path.name[:8] for path in Store.of(library).paths()}
+        hashes = Store.of(library).branch.measured()
         measured = [e for e in stored_history(library).revisions if e.commit[:8] in hashes]
     leaps = [measured[-(2**power)] for power in range(len(measured).bit_length())]
     others = dict.fromkeys([*named[-1:], *named[:1], *leaps, *measured[:1]])
@@ -124,7 +125,7 @@ def catalog_of(
     said = {m: f"Fix the workloads of {library.name}: {p.reason}" for m, p in problems.items()}
     asked = {name: list(map(name_of, values)) for name, values in library.shaping.params.items()}
     workloads = {spec.name: spec for spec in specs}
-    inapplicable = "its shapes come from no model" if library.shaping.model else ""
+    inapplicable = NO_MODEL if library.shaping.model else ""
     for script in library.scripts:
         if any(f"{name}.".startswith(f"{script.name}.") for name in workloads):
             raise KernregError(

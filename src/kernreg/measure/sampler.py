@@ -24,6 +24,7 @@ from kernreg.worker.messages import Prepare, Probe, Problem, Release
 # Of each workload. Later shapes seldom need new code, and may be too large to run side by side.
 _SHAPES_AHEAD = 5
 
+Side = tuple[InstalledSuite, Sequence[Shape]]
 Versions = Mapping[str, str]
 # The shapes whose output is wrong, by name.
 Wrong = dict[str, Problem]
@@ -51,7 +52,7 @@ class Sampler:
         with Pool(slots, room=len(slots)) as pool:
             return list(self._check_together(pool, slots, shapes).values())
 
-    def sample(self, sides: Sequence[tuple[InstalledSuite, Sequence[Shape]]]) -> list[Versions]:
+    def sample(self, sides: Sequence[Side]) -> list[Versions]:
         """Give each shape its samples or problems. Returns each side's versions of the packages.
 
         All sides list the same shapes. Their workers take turns, so a drift moves them alike.

@@ -8,7 +8,7 @@ from kernreg.errors import Fault
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.printed import printed_cases
-from kernreg.measure.sampler import Sampler, Versions
+from kernreg.measure.sampler import Sampler, Side, Versions
 from kernreg.measure.shape import Shape
 from kernreg.model.measurement import (
     EXIT_STATUS,
@@ -76,9 +76,7 @@ def run_script(
     return ScriptRun(cases, ending, versions, frozenset(disturbances))
 
 
-def sample_script(
-    sampler: Sampler, sides: Sequence[tuple[InstalledSuite, Sequence[Shape]]]
-) -> list[Versions]:
+def sample_script(sampler: Sampler, sides: Sequence[Side]) -> list[Versions]:
     """The sides take turns: A B, B A, A B…"""
     spec, runs = sides[0][1][0].spec, [_Runs(sampler, *side) for side in sides]
     count = 1 if sampler.quick else spec.processes

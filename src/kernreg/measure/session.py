@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property
 
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
@@ -165,11 +165,12 @@ class Session:
     def _final(self, revision: Revision, measured: Measurements) -> Measurements | None:
         """None if it has now got a package that it lacked. One not to be had is not its fault."""
         failed = {case: each for case, each in measured.items() if _may_lack_a_package(each)}
+        reasons = dict.fromkeys(each.reason for each in failed.values())
         try:
-            if self.supply(revision, (each.reason for each in failed.values())):
+            if self.supply(revision, reasons):
                 return None
-            unmet = cache(partial(self._environments.unmet_stack, self.library, revision))
-            remedies = {case: unmet(each.reason) for case, each in failed.items()}
+            unmet = self._environments.stack_remedies(self.library, revision, reasons)
+            remedies = {case: unmet.get(each.reason) for case, each in failed.items()}
         except InstallError as error:
             remedies = {case: str(error) for case, each in failed.items() if each.provisional}
         ours = {case: _blame_machine(failed[case], r) for case, r in remedies.items() if r}

@@ -8,6 +8,8 @@ from kernreg.model.measurement import EXIT_STATUS, own_metric
 from kernreg.model.specs import DEVICE_METRICS, MetricSpec, Style, WorkloadSpec
 
 WALL_TIME = "time_call"
+# A script's times are stored in the unit that it prints. Each is given with how many make a second.
+PRINTED_TIMES = {"ms": 1e3, "µs": 1e6, "ns": 1e9}
 _TIME_UNIT = re.compile(r"(?i)(?<![a-z/])(?<!per[_ ])([nuµm]?s)\W*$")
 
 

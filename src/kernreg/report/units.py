@@ -1,18 +1,18 @@
 """Numbers as they are shown."""
 
-_PRINTED_TIMES = ("ms", "µs", "ns")
+from kernreg.model.scripts import PRINTED_TIMES
 
 
 def quantity(value: float, unit: str) -> str:
     if unit == "seconds":
         return duration(value)
-    if unit in _PRINTED_TIMES:
+    if unit in PRINTED_TIMES:
         return f"{value:.6g} {unit}"
     return size(value) if unit == "bytes" else f"{value:.6g}"
 
 
 def direction(unit: str, *, rose: bool) -> str:
-    return (("lower", "higher"), ("faster", "slower"))[unit in ("seconds", *_PRINTED_TIMES)][rose]
+    return (("lower", "higher"), ("faster", "slower"))[unit in ("seconds", *PRINTED_TIMES)][rose]
 
 
 def factor(ratio: float) -> str:

@@ -41,7 +41,7 @@ class Branch:
 
     def require_related(self, seen: Sequence[Revision], source: object, remedy: str = "") -> None:
         """Another repository's commits would take the place of the stored ones."""
-        if self._measured() and (listed := self.commits()) and not {*seen} & {*listed}:
+        if self.measured() and (listed := self.commits()) and not {*seen} & {*listed}:
             raise KernregError(
                 f"{source} shares no commit with the history in {self._folder}. "
                 + (remedy or "Take the repository that was measured, or move that folder away.")
@@ -53,16 +53,16 @@ class Branch:
 
     def strays(self) -> list[str]:
         """A note on the measured commits that a history leaves out, if there are any."""
-        if strays := self._measured() - {
-            each.commit[:8] for each in (*self.commits(), *self.tags())
-        }:
+        listed = {each.commit[:8] for each in (*self.commits(), *self.tags())}
+        if strays := self.measured() - listed:
             return [
                 f"Left out of {self._library}, for not being on its tracked branch: {len(strays)} "
                 f"of the measured commits, such as {min(strays)}. Each run lists that branch anew."
             ]
         return []
 
-    def _measured(self) -> set[str]:
+    def measured(self) -> set[str]:
+        """The first 8 digits of each hash that has results."""
         return {path.name[:8] for path in self._folder.glob("*/*-*.json")}
 
 

@@ -10,8 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import json5
-
+from kernreg.config.asv_config import read_config
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
@@ -24,16 +23,11 @@ from kernreg.model.timeline import Point, Timeline, Tracks, scatters_of
 from kernreg.results.asv_settings import AsvSettings, matching
 from kernreg.results.codec import ASV_FORMAT
 from kernreg.results.store import Store
-from kernreg.system.documents import MISSHAPEN, parse_edited, read_stored
-from kernreg.system.files import read_text
+from kernreg.system.documents import MISSHAPEN, read_stored
 from kernreg.system.terminal import Say
 from kernreg.text import printable, some
 
 _MACHINE_FIELDS = ("arch", "cpu", "num_cpu", "os", "ram")
-
-
-def read_config(path: Path) -> Any:
-    return parse_edited(read_text(path), path, json5.loads)
 
 
 @dataclass(frozen=True)

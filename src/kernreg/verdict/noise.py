@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from kernreg.model.measurement import Case, Metric
 from kernreg.model.sampling import kept_count, trimmed_mean, winsorised
+from kernreg.model.scripts import PRINTED_TIMES
 from kernreg.model.timeline import Point, Timeline
 
 # A few processes can agree by luck, so the usual spread counts for this many samples beside
@@ -162,8 +163,6 @@ PLAIN_ASV = Noise(
     quiet=7,
 )
 
-# A script's times are stored in the unit that it prints.
-_PER_SECOND = {"ms": 1e3, "µs": 1e6, "ns": 1e9}
 _BY_METRIC: dict[str, Noise] = {
     Metric.GPU_TIME: DEVICE,
     Metric.FIRST_CALL: FIRST_CALL,
@@ -177,7 +176,7 @@ def noise_in(timeline: Timeline, case: Case) -> Noise:
     points = timeline.tracks.get(case, ()) if case.metric == Metric.GPU_TIME else ()
     independent = not timeline.plain or any(len(point.samples) > 1 for point in points)
     noise = _BY_METRIC.get(case.metric, HOST) if independent else _of_plain_asv(timeline, case)
-    if per_second := _PER_SECOND.get(timeline.definitions[case.benchmark].unit):
+    if per_second := PRINTED_TIMES.get(timeline.definitions[case.benchmark].unit):
         noise = replace(noise, run_bias=(noise.run_bias[0], noise.run_bias[1] * per_second))
     if (threshold := timeline.thresholds.get(case)) is not None:
         smallest = max(math.log1p(threshold), _LEAST_THRESHOLD)

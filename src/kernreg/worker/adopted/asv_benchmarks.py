@@ -26,7 +26,7 @@ from kernreg.worker.faults import Mistake, Scene, finite
 from kernreg.worker.messages import Load, Problem, Sample, Suite, Take
 from kernreg.worker.shapes import UNSTEADY, name_of
 from kernreg.worker.suite import load_module, workloads_in
-from kernreg.workload import Skip, Workload
+from kernreg.workload import NO_MODEL, Skip, Workload
 
 # In the working folder, under the name that asv gives it.
 _CACHE_FILE = "cache.pickle"
@@ -81,7 +81,7 @@ class AsvBenchmark:
         metric = MetricSpec(case.metric, printable(str(own.unit)), own.code, higher, str(own.type))
         on_gpu, timeout = bool(gpu) and self._times_a_call, own.timeout or Workload.timeout
         cache = own.setup_cache_key and (own.setup_cache_key, own.setup_cache_timeout or timeout)
-        inapplicable = "its shapes come from no model" if self._suite.only_model else ""
+        inapplicable = NO_MODEL if self._suite.only_model else ""
         return WorkloadSpec(
             name=own.name,
             title=printable(str(own.pretty_name or own.name)),
