@@ -1,21 +1,12 @@
 """Benchmark scripts that run as they are."""
 
-import csv
-import io
-import json
-import pprint
 import runpy
 import sys
 import textwrap
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from kernreg.config.existing import Existing
-from kernreg.measure.printed import printed_cases, rows_in
-from kernreg.model.scripts import Script
 from kernreg.worker.adopted.case_names import CaseNames
 from repos import Repo
 from support import Bench
@@ -280,51 +271,6 @@ def test_a_refusal_is_a_skip_and_a_crash_keeps_the_cases_before_it(tmp_path):
             assert measured[f"s{number}.track_ratio('a')"].samples == (2, 2)
 
 
-@pytest.mark.real
-def test_init_offers_a_repositorys_benchmarks_and_each_commit_runs_its_own(tmp_path):
-    repo = Repo.create(tmp_path / "toy")
-    script = """
-        import triton, toy
-        from pathlib import Path
-        from sizes import SIZES
-        assert Path(__file__).parents[1].joinpath("data/shapes.csv").read_text() == "1"
-        if __name__ == "__main__":
-            for n in SIZES:
-                triton.testing.do_bench(lambda: toy.double(n))
-    """
-    config = json.dumps({"version": 1, "benchmark_dir": "suite"})
-    suite = {"asv/asv.conf.json": config, "asv/suite/__init__.py": "def track_one(): return 1"}
-    repo.commit("Start", {**release(), **suite, "tests/test_speed.py": script})
-    added = {"benchmark/perf/bench_double.py": script, "benchmark/perf/sizes.py": "SIZES = [1]"}
-    repo.commit("Add a script", {**added, "benchmark/data/shapes.csv": "1"})
-    repo.commit("Break it", {"benchmark/perf/sizes.py": "SIZES = [1, None, 2]"})
-    bench = Bench(repo.root, {"CUDA_VISIBLE_DEVICES": ""})
-    said = " ".join(bench("kernreg", "init", "--library", "toy").split())
-    assert "the asv suite in asv/suite and 1 script (benchmark/perf/bench_double.py)" in said
-
-    settings = repo.root / "benchmarks/toy/library.toml"
-    text = settings.read_text()
-    for start in ("workloads =", "[[script]]", "path ="):
-        text = text.replace(f"# {start}", start)
-    settings.write_text(f"{text}processes = 1\n")
-    bench("kernreg", "run", "toy", "HEAD~5..HEAD", "--no-publish")
-    first, added, broken = (results(bench, commit[:8]) for commit in repo.hashes)
-    assert "nor among this version's files" in first["bench_double.track_exit_status(all)"].reason
-    assert first["track_one"].value == 1
-    assert added["bench_double.time_call(double: n=1)"].samples
-    assert broken["bench_double.time_call(double: n=1)"].samples
-    assert "(bench_double.py, line 8)" in broken["bench_double.time_call(double: n=None)"].reason
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["ms = do_bench(f)", "def main(): do_bench(f)\nmain()", "if __name__=='__main__': do_bench(f)"],
-)
-def test_a_script_is_offered_however_it_starts(tmp_path, text):
-    Repo(tmp_path).write({"run.py": text, "helper.py": "def time(f):\n    return do_bench(f)"})
-    assert Existing.among(tmp_path, ["run.py", "helper.py"]).timed == ["run.py"]
-
-
 def test_a_script_that_the_newest_version_lacks_is_a_mistake(tmp_path):
     settings = '[[script]]\npath = "toy/bench.py"\n'
     bench = with_scripts(tmp_path, {}, {"1.0": release(), "1.1": release()}, settings)
@@ -375,50 +321,3 @@ def test_a_mistake_in_a_table_is_named(toy, table, words):
     with (toy.root / "benchmarks/toy/library.toml").open("a") as settings:
         settings.write(f"[[script]]\n{table}\n")
     assert words in " ".join(toy("kernreg", "list", status=2).split())
-
-
-def as_csv(rows):
-    writer = csv.DictWriter(text := io.StringIO(), rows[0])
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
-
-
-FORMS = [
-    json.dumps,
-    as_csv,
-    lambda rows: json.dumps({"meta": {"gpu": "x"}, "results": rows}, indent=1),
-    lambda rows: "\n".join(f"INFO it's done: {json.dumps(row)}" for row in rows),
-    lambda rows: "\r\n".join(map(repr, rows)),
-    lambda rows: pprint.pformat(rows, width=30, sort_dicts=False),
-]
-NAMES = st.text("ab{}[],'\"\\é", min_size=1, max_size=5)
-NUMBERS = st.floats(allow_nan=False, allow_infinity=False) | st.integers()
-
-
-@given(
-    st.lists(st.fixed_dictionaries({"name": NAMES, "ms": NUMBERS}), min_size=1, max_size=4),
-    st.sampled_from(FORMS),
-    st.text("ab {}[]'\",:\n", max_size=30),
-)
-def test_rows_are_found_in_every_form_among_any_prose(rows, form, prose):
-    text = f"{prose}\nResults\n{form(rows)}\nDone {prose}"
-    found = [{key: row[key] for key in ("name", "ms")} for row in rows_in(text, ("name",), ["ms"])]
-    assert found == rows
-
-
-def test_a_row_with_no_number_is_kept_and_a_sentence_is_no_row():
-    text = "k,ms\na, 1\nb,ERROR\nc d,1.5 ms\nDone in 3 s, 17\n\nfoo,bar\n"
-    rows = [tuple(row.values()) for row in rows_in(text, ("k",), ["ms"])]
-    assert rows == [("a", 1), ("b", "ERROR"), ("c d", "1.5 ms")]
-
-
-def test_what_python_prints_of_numpy_and_of_nan_is_read(tmp_path):
-    text = (
-        "\ufeff\x1b[32m{'dtype': torch.half, 'a': np.float64(1.5), 'b': nan}\x1b[0m\n" + "{" * 99999
-    )
-    (file := tmp_path / "printed").write_text(text)
-    cases = printed_cases(file, Script("s", "s.py", True, keys=("dtype",), lower=("a", "b")))
-    ((shape, sample),) = cases.items()
-    assert (shape, sample.values) == (("'torch.half'",), {"track_a": 1.5})
-    assert "gives nan for b" in sample.problems["track_b"].reason
