@@ -78,6 +78,16 @@ def test_the_workflows_pass_actionlint(project):
     assert "Found 0 errors in 2 files" in bench("actionlint", "-verbose")
 
 
+def test_the_pages_actions_are_past_their_deprecated_node(project):
+    bench, _ = project
+    bench("kernreg", "init", "--github")
+    nightly = yaml.safe_load((bench.root / ".github/workflows/kernreg-nightly.yml").read_text())
+    used = (step.get("uses", "") for job in nightly["jobs"].values() for step in job["steps"])
+    majors = [int(each.partition("@v")[2]) for each in used if "pages" in each]
+    assert len(majors) == 2
+    assert min(majors) >= 5
+
+
 class Runner:
     """Runs a workflow's own scripts as GitHub would, with a stand-in for `gh`."""
 

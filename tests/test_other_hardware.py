@@ -194,6 +194,11 @@ def test_nunchaku_takes_no_torch_whose_wheel_is_for_cuda_13():
         assert "2.9.1" not in NUNCHAKU.torch(release(version, "nunchaku")).specifier
 
 
+def test_nunchaku_takes_no_peft_that_drops_transformers_4():
+    (peft,) = (need for need in NUNCHAKU.requires if need.name == "peft")
+    assert list(peft.specifier.filter(["0.17.0", "1.0"])) == ["0.17.0"]
+
+
 def test_nunchaku_refuses_a_card_or_a_host_that_it_has_nothing_for(monkeypatch):
     unsupported = workloads_of("nunchaku")["flux.Schnell"].unsupported
     assert "needs 13 GiB" in unsupported(Gpu("RTX 3060", 12 << 30, (8, 6), ""))
