@@ -183,7 +183,8 @@ class Session:
         keep_of = {shape: keeps[revision] for revision in keeps for shape in shapes[revision]}
 
         def finished(shape: Shape, versions: Versions) -> None:
-            # Whose the others are is not settled yet, and a stored failure would outrank ours.
+            # A failure that may be for want of a package waits for `_final`: once stored as the
+            # library's fault, it would outrank the same failure stored as the machine's.
             results = self._results([shape], versions).items()
             if measured := {case: each for case, each in results if not _may_lack_a_package(each)}:
                 keep_of[shape](measured)
