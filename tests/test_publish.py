@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import re
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -118,6 +119,18 @@ def test_publishing_goes_on_without_workloads_and_installs_nothing(stored):
     assert "lack titles, budgets and tables" in stored("publish", status=0)
     assert re.search("2.00× slower than 1.*No budget was checked", text_of(stored))
     assert not (stored.bench.root / ".kernreg").exists()
+
+
+def test_publishing_lists_workloads_with_the_installation_of_the_last_run(toy):
+    toy.edit("import torch", "import torch, toy")
+    toy("kernreg", "run", "toy", "1.0", "-b", r"time_call\(8", "--no-publish")
+    assert "lack titles" not in toy("kernreg", "publish")
+    (file,) = toy.root.glob(".kernreg/scratch/listed-*.json")
+    sound = file.read_text()
+    for damaged in (sound[:-9], sound.replace('"format": 1', '"format": 2'), "[]"):
+        file.write_text(damaged)
+        shutil.rmtree(toy.root / "html")  # or the pages would be left as they are
+        assert "lack titles" in toy("kernreg", "publish")
 
 
 def test_a_refused_publication_leaves_the_last_one_and_the_next_leaves_nothing_stale(stored):

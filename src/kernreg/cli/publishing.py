@@ -14,7 +14,7 @@ from kernreg.cli import stamps
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installation import Installation
-from kernreg.environment.installs import Environments
+from kernreg.environment.remembered import remembered
 from kernreg.errors import KernregError
 from kernreg.measure.discovery import catalog_of, describe, suite_of
 from kernreg.model.catalog import Catalog
@@ -27,7 +27,7 @@ from kernreg.site.project import FOLDER, Project
 from kernreg.site.sources import library_project
 from kernreg.site.tables import side_by_side
 from kernreg.system.files import locked
-from kernreg.system.terminal import Tracker, remark, say
+from kernreg.system.terminal import remark, say
 
 
 def build_site(workspace: Workspace, *, after_run: bool = False) -> list[str]:
@@ -143,8 +143,7 @@ def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes
 def _catalog(library: Library) -> Catalog:
     """Publishing installs nothing, so it does without workloads that do not import here."""
     specs, problems = describe(suite_of(library), None, Installation(Path(sys.executable)))
-    environments = Environments(Workspace.of(library).cache, Tracker())
-    if problems and (installed := environments.at_hand(library)):
+    if problems and (installed := remembered(Workspace.of(library).cache, library)):
         specs, problems = describe(suite_of(library), None, installed)
     for reason in dict.fromkeys(problem.reason for problem in problems.values()):
         remark(

@@ -5,7 +5,6 @@ replaces some of the packages of both. Each release or commit is a folder of its
 without dependencies, so any two can run side by side.
 """
 
-import pickle
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -17,7 +16,6 @@ from packaging.requirements import Requirement
 
 from kernreg.config.library import Library
 from kernreg.environment.builds import Builder
-from kernreg.environment.cache import built_at
 from kernreg.environment.closure import name_of, satisfies
 from kernreg.environment.declared import declared_needs, declared_stack
 from kernreg.environment.downloads import Forecast
@@ -32,7 +30,7 @@ from kernreg.history.ranges import History
 from kernreg.model.measurement import Gpu
 from kernreg.model.revision import WORKTREE, Revision
 from kernreg.system import cleanup
-from kernreg.system.files import digest, replacing
+from kernreg.system.files import digest
 from kernreg.system.terminal import Progress, remark
 
 
@@ -162,22 +160,6 @@ class Environments:
             newest = self._trees.head(library) if revision.is_commit else self.newest(library)[1]
             return revision.name in (newest.name, WORKTREE)
         return False
-
-    def keep_at_hand(self, library: Library, installation: Installation) -> None:
-        """That which its workloads were listed with, for a command that installs nothing."""
-        with replacing(self._kept_in(library)) as draft:
-            draft.write_bytes(pickle.dumps(installation))
-
-    def at_hand(self, library: Library) -> Installation | None:
-        """What was last kept, if that is still there."""
-        with suppress(OSError, pickle.UnpicklingError, AttributeError, TypeError):
-            newest: Installation = pickle.loads(self._kept_in(library).read_bytes())
-            if newest.site and built_at(newest.site) and built_at(newest.python.parents[1]):
-                return newest
-        return None
-
-    def _kept_in(self, library: Library) -> Path:
-        return self.cache / "scratch" / f"newest-{digest(library.folder)}.pickle"
 
     def jit_cache(self, installation: Installation) -> Path:
         """One for each content, because some libraries key compiled code by name alone."""

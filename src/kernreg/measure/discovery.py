@@ -13,6 +13,7 @@ from kernreg.config.library import Library
 from kernreg.config.schema import line_of
 from kernreg.environment.installation import Installation
 from kernreg.environment.installs import Environments
+from kernreg.environment.remembered import remember
 from kernreg.errors import InstallError, KernregError, did_you_mean
 from kernreg.measure import process
 from kernreg.model.catalog import Catalog
@@ -81,7 +82,7 @@ def _as_installed(
     if not listings:
         raise errors[0]
     best = min(listings, key=lambda each: ("" in each[1], len(each[1])))
-    environments.keep_at_hand(library, best[2])
+    remember(environments.cache, library, best[2])
     return best
 
 
