@@ -102,6 +102,34 @@ def test_a_failed_compilation_keeps_its_cause(take):
     assert re.fullmatch("RuntimeError: Build failed.*….*no -lcudart", stored)
 
 
+LATE = (
+    "kernel errors might be asynchronously reported at some other API call, so the stacktrace "
+    "below might be incorrect.\nFor debugging consider passing"
+)
+
+
+@pytest.mark.parametrize(
+    "advice",
+    [
+        "Search for `cudaErrorIllegalAddress' in https://example.org/a.html for more information.\n"
+        f"CUDA {LATE} CUDA_LAUNCH_BLOCKING=1\n"
+        "Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.",
+        f"CUDA {LATE} CUDA_LAUNCH_BLOCKING=1.\n"
+        "Device-side assertion tracking was not enabled by user.",
+        f"HIP {LATE} AMD_SERIALIZE_KERNEL=3\n"
+        "Device-side assertions were explicitly omitted for this error check; "
+        "the error probably arose while initializing the DSA handlers.",
+    ],
+)
+def test_a_gpu_error_is_stored_with_its_cause_and_place_and_without_torchs_advice(take, advice):
+    error = f"an illegal memory access\n{advice}\n"
+    found = take(
+        WORKLOAD.replace("return lib.double(self.x)", f"raise OSError({error!r})"), LIBRARY
+    )
+    stored = portable(found.reason)
+    assert stored == "OSError: an illegal memory access, in time_call (ops.py, line 8)"
+
+
 @pytest.mark.parametrize("double", ["x * 2", "x * 3", "1 / 0"])
 def test_teardown_is_called_whatever_the_outcome(take, double):
     take(WORKLOAD, LIBRARY.replace("x * 2", double))

@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -41,6 +42,14 @@ _RECORDED = (
     "TORCH_CUDA_ARCH_LIST",
     "TRITON_DEBUG",
     "TRITON_INTERPRET",
+)
+# torch ends every error of CUDA's or HIP's with these, whatever its cause.
+_STOCK_ADVICE = re.compile(
+    r"\s(Search for `\w+' in \S+ for more information\."
+    r"|\w+ kernel errors might be asynchronously reported [\w ,]+\."
+    r"|For debugging consider passing \w+=\d\.?"
+    r"|Compile with `TORCH_USE_\w+_DSA` to enable device-side assertions\."
+    r"|Device-side assertions? (were explicitly omitted|tracking was not enabled) [\w ;]+\.)"
 )
 _LONGEST_REASON, _LONGEST_LOG = 600, 24_000
 
@@ -87,4 +96,5 @@ def code_of(library: Library) -> str:
 
 def portable(reason: str, env: Mapping[str, str] | None = None) -> str:
     """A reason as it is stored: one line of bounded length."""
-    return clipped(" ".join(impersonal(reason, env).split()), _LONGEST_REASON)
+    words = _STOCK_ADVICE.sub("", impersonal(reason, env)).split()
+    return clipped(" ".join(words), _LONGEST_REASON)

@@ -116,7 +116,7 @@ class Scene:
         elif fault is Fault.MACHINE:
             cause = f"a fault of the machine or of kernreg: {cause}"
         elif self.place and not self.in_library and self.place.partition(",")[0] not in cause:
-            cause = f"{cause}, {where}"
+            cause = f"{cause.rstrip()}, {where}"
         provisional = provisional or fault is not Fault.LIBRARY
         return Problem(Outcome.FAILED, cause, provisional=provisional, fault=fault)
 
