@@ -73,6 +73,21 @@ def test_a_script_brings_all_that_its_workload_imports(toy):
     assert script_output(toy, "1.0", "1.2")["relative error"] == [0, 0.5]
 
 
+def test_a_script_makes_the_values_that_a_model_gave_or_asks_for_them(toy):
+    rows = "[(torch.bfloat16, -torch.inf)]"
+    shapes = f"presets = {{'llama-3.1-8b': 1}}; shapes_for = classmethod(lambda c, m: {rows})"
+    toy.edit("params = [8, 64]", shapes)
+    toy.edit('["n"]', '["dtype", "mask"]')
+    toy.edit("self, n)", "self, dtype, mask)")
+    toy.edit("randn(n)", "ones(8, dtype=dtype)")
+    toy.edit("8 * n", "8")
+    toy("kernreg", "explain", "toy", "1.0", "1.2", "-b", "time_call", "-o", "out", status=1)
+    assert script_output(toy, "1.0", "1.2")["relative error"] == [0, 0.5]
+    script = toy.root / "out/reproduce.py"
+    script.write_text(script.read_text().replace("'torch.bfloat16'", "'Layout(8)'"))
+    assert "'Layout(8)'. Write it into SHAPE" in toy(sys.executable, script, status=1)
+
+
 def test_stored_launches_stand_side_by_side_with_their_source(stored, monkeypatch):
     root = stored.bench.root
     for version, body in (("1", "x"), ("2", "x + 0  # ``` <b>")):

@@ -34,6 +34,7 @@ class Cases:
 
 class Workload:
     device = "cuda"
+    params: typing.Any = ()
     in_place = False
     autograd = None
 
@@ -66,7 +67,11 @@ def value_named(text: str, params: typing.Any) -> typing.Any:
     rows = getattr(params, "rows", params)
     rows = list(rows() if callable(rows) else rows)
     inner = [value for row in rows if isinstance(row, list | tuple) for value in row]
-    return {repr(value): value for value in rows + inner}[text]
+    dtypes = [value for value in vars(torch).values() if isinstance(value, torch.dtype)]
+    known = {repr(value): value for value in (*dtypes, torch.inf, -torch.inf, *rows, *inner)}
+    if text not in known:
+        sys.exit(f"This script cannot make the value {text!r}. Write it into SHAPE, as code.")
+    return known[text]
 
 
 # -- workload --
