@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import json
 import random
 import shutil
 import subprocess
@@ -20,12 +21,15 @@ from kernreg.bundle.wheels import own_requirements
 from kernreg.cli.values import size
 from kernreg.config.workspace import Workspace
 from kernreg.model.measurement import Outcome
+from kernreg.model.presets import PRESETS
 from repos import Repo
 from support import ROOT, Bench, make_wheel, measured
 
 pytestmark = pytest.mark.real
 
 EXISTING = """
+[models]
+"../../models/mine" = 1
 [baseline]
 at = "1.3"
 [[script]]
@@ -47,6 +51,7 @@ def packed(tmp_path_factory):
     with (toy.root / "benchmarks/toy/library.toml").open("a") as settings:
         settings.write(EXISTING)
     Repo(toy.root / "benchmarks/toy").write(SCRIPT)
+    Repo(toy.root).write({"models/mine/config.json": json.dumps(PRESETS["llama-3.1-8b"])})
     download = [sys.executable, "-m", "pip", "download", "-q", "-d", toy.root / "wheels"]
     subprocess.run([*download, *map(str, own_requirements())], check=True)
     make_wheel(toy.root / "wheels", "helper", "2.0", {"helper.py": ""})

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import stacks
 from kernreg.cli.shaping import parameter
 from kernreg.config.models import read_model
+from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
 from kernreg.model.architecture import _KEYS, Absent, Model
 from kernreg.model.presets import PRESETS, preset
@@ -120,6 +121,20 @@ def test_each_command_keeps_to_the_shapes_that_are_asked_for(bench):
     with (bench.root / "benchmarks/toy/library.toml").open("a") as settings:
         settings.write('\n[models]\n"../../my model" = 4')
     assert "ops.Heads(2, 6)" in bench("kernreg", "regressions", "toy", status=1)
+
+
+def test_a_listed_model_travels_unless_its_path_is_absolute_or_leaves_the_workspace(bench):
+    def travelling(name):
+        settings.write_text(f'{before}\n[models]\n"{name}" = 4\n"llama-3.1-8b" = 1')
+        return workspace.files_of(workspace.library("toy")).keys() - without
+
+    workspace, settings = Workspace(bench.root), bench.root / "benchmarks/toy/library.toml"
+    before, without = settings.read_text(), workspace.files_of(workspace.library("toy"))
+    assert travelling("../../my model") == {"my model/config.json"}
+    assert travelling(bench.root / "my model") == set()
+    outside = (bench.root / "my model").rename(bench.root.with_name(f"{bench.root.name}-model"))
+    with pytest.raises(KernregError, match="outside the workspace"):
+        travelling(f"../../../{outside.name}")
 
 
 def test_list_says_how_it_read_the_model_and_what_does_not_apply(bench):

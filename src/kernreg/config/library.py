@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 
 from kernreg.addresses import located
 from kernreg.config.borrowed import Borrowing
+from kernreg.config.models import config_file
 from kernreg.config.recipe import Recipe, patterns_of
 from kernreg.config.settings import FILE_NAME, Settings, build_named
 from kernreg.errors import KernregError
@@ -164,6 +165,14 @@ class Library(Settings):
         """Those in the workspace, with the modules beside them."""
         folders = {(self.folder / each.path).parent for each in self.scripts if each.in_workspace}
         return sorted(Path(os.path.normpath(file)) for f in folders for file in f.glob("*.py"))
+
+    @property
+    def model_files(self) -> list[Path]:
+        """Of `[models]`, its lenders' too. An absolute path is for each host to have."""
+        owners = [self, *(each.library for each in self.lenders)]
+        names = ((model.name, owner.folder) for owner in owners for model in owner.models)
+        files = (config_file(name, folder) for name, folder in names if not name.startswith("/"))
+        return [Path(os.path.normpath(file)) for file in files if file]
 
     @property
     def own_scripts(self) -> tuple[str, ...]:

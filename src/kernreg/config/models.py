@@ -14,7 +14,8 @@ from kernreg.text import clipped
 
 def read_model(name: str, tp: int, folder: Path = Path()) -> Model:
     """A path starts at `folder`. It may be that of the model's own folder."""
-    config = PRESETS.get(name.lower()) or _config(name, folder / name)
+    file = config_file(name, folder)
+    config = _config(name, file) if file else PRESETS[name.lower()]
     try:
         return Model.of(name, config, tp)
     except ValueError as error:
@@ -30,8 +31,15 @@ def listed_models(table: Mapping[str, int], folder: Path) -> tuple[Model, ...]:
     return tuple(read_model(name, tp, folder) for name, tp in table.items())
 
 
+def config_file(name: str, folder: Path) -> Path | None:
+    """None for a preset."""
+    if name.lower() in PRESETS:
+        return None
+    path = folder / name
+    return path / "config.json" if path.is_dir() else path
+
+
 def _config(name: str, path: Path) -> dict[str, object]:
-    path = path / "config.json" if path.is_dir() else path
     if not path.is_file():
         raise KernregError(
             f"{clipped(name)!r} is no config.json here, and none of the presets "

@@ -86,7 +86,7 @@ class Workspace:
     def files_of(self, library: Library) -> dict[str, Path]:
         """All that measuring it elsewhere takes, by their paths from the root."""
         paths = [folder / path for folder in library.folders for path in files_in(folder)]
-        paths += library.script_files
+        paths += (*library.script_files, *library.model_files)
         if outside := next((each for each in paths if not each.is_relative_to(self.root)), None):
             raise KernregError(
                 f"{outside} is outside the workspace, so it cannot travel. Copy it into "
