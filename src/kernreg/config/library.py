@@ -154,9 +154,13 @@ class Library(Settings):
         return self.folder.with_name("common")
 
     @property
+    def _with_lenders(self) -> list["Library"]:
+        return [self, *(each.library for each in self.lenders)]
+
+    @property
     def folders(self) -> list[Path]:
         """All of the workspace that measuring it takes."""
-        owners = [self, *(each.library for each in self.lenders)]
+        owners = self._with_lenders
         apart = (each.suite for each in owners if not each.suite.is_relative_to(each.folder))
         return [self.folder, self.common, *(each.folder for each in owners[1:]), *apart]
 
@@ -169,9 +173,12 @@ class Library(Settings):
     @property
     def model_files(self) -> list[Path]:
         """Of `[models]`, its lenders' too. An absolute path is for each host to have."""
-        owners = [self, *(each.library for each in self.lenders)]
-        names = ((model.name, owner.folder) for owner in owners for model in owner.models)
-        files = (config_file(name, folder) for name, folder in names if not name.startswith("/"))
+        files = (
+            config_file(model.name, owner.folder)
+            for owner in self._with_lenders
+            for model in owner.models
+            if not Path(model.name).is_absolute()
+        )
         return [Path(os.path.normpath(file)) for file in files if file]
 
     @property
