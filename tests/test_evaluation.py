@@ -1,9 +1,13 @@
 """The parts of evaluation/ that need no GPU."""
 
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import pytest
+from conftest import WORKLOADS, ops
 
+import in_process
+from evaluation import confirm
 from evaluation.regressions.__main__ import rates
 from evaluation.regressions.planted import quiet_histories
 from evaluation.regressions.project import Project, Step
@@ -16,7 +20,7 @@ from kernreg.environment.installs import Environments
 from kernreg.measure.discovery import discover
 from kernreg.results.notes import note_json
 from stored import beside_control
-from support import NUMPY_BENCH, ROOT, needs_numpy_bench, release
+from support import NUMPY_BENCH, ROOT, Bench, make_wheel, needs_numpy_bench, release
 
 
 @pytest.mark.real
@@ -38,6 +42,27 @@ def test_the_costs_are_taken_through_real_workers_and_plain_asv(measured_toy, mo
     assert figures["asv"]["seconds"] > 0.002
     assert all(each["host"] > 3 * 50e6 for each in figures["growth"])
     assert "| plain asv, one case (mean of 2) |" in tables.render(figures)
+
+
+def test_a_step_is_narrowed_to_neighbours_and_then_confirmed(tmp_path, monkeypatch):
+    releases = {"1.0": ops(), "1.1": ops(seconds=0.02), "1.2": ops(seconds=0.02)}
+    workloads = WORKLOADS.replace("processes = 3", "processes = 1")
+    toy = Bench.with_toy(tmp_path, workloads, releases, 'requires = ["helper"]\n')
+    make_wheel(tmp_path / "wheels", "helper", "3.0", {"helper.py": ""})
+    toy("kernreg", "run", "1.0,1.2", "-b", r"time_call\(8", "--no-publish")
+
+    def kernreg(*words, **_):
+        status, output, _ = in_process.run(
+            ["kernreg", *words], tmp_path, toy.environ(), merged=False
+        )
+        return CompletedProcess(words, status, output)
+
+    monkeypatch.setattr(confirm, "kernreg", kernreg)
+    monkeypatch.chdir(tmp_path)
+    confirm.settle("toy", file := tmp_path / "confirmed.json")
+    (outcome,) = confirm.read_outcomes(file)
+    assert [outcome[key] for key in ("before", "after", "verdict")] == ["1.0", "1.1", "worse"]
+    assert not confirm.unconfirmed("toy", file)
 
 
 def test_the_evaluation_takes_only_sglangs_attention(tmp_path):

@@ -1,0 +1,102 @@
+"""Measures each open regression of the stored history again, with both releases side by side.
+
+python -m evaluation.confirm LIBRARY...
+
+It needs the GPU that the history is of, and goes on where it was stopped. A step between releases
+that are not neighbours is first narrowed, by a run of those between. Outcomes go to confirmed.json.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from kernreg.config.workspace import Workspace
+from kernreg.results.branch import stored_history
+from kernreg.system.files import write_text
+
+FORMAT = 1
+OUTCOMES = Path(__file__).with_name("confirmed.json")
+SMALLEST = 1.03
+_KEY = ("library", "before", "after", "benchmark", "params")
+
+
+def kernreg(*words, **options):
+    return subprocess.run([sys.executable, "-m", "kernreg", *words], check=False, **options)
+
+
+def report(*words):
+    """Its rows that are of a case. A command that cannot do its job prints none."""
+    printed = kernreg(*words, "--format=json", stdout=subprocess.PIPE).stdout
+    return [row for row in json.loads(printed or "[]") if not row["doubt"]]
+
+
+def key_of(row):
+    return json.dumps([row[name] for name in _KEY])
+
+
+def read_outcomes(file):
+    return json.loads(file.read_bytes())["cases"] if file.exists() else []
+
+
+def unconfirmed(library, file):
+    """The cases of each step that have not been measured again."""
+    done, steps = set(map(key_of, read_outcomes(file))), defaultdict(list)
+    for row in report("regressions", library):
+        is_open = row["verdict"] == "worse" and not (row["fixed_in"] or row["retired"])
+        if is_open and row["ratio"] >= SMALLEST and key_of(row) not in done:
+            steps[row["before"], row["after"]].append(row)
+    return steps
+
+
+def _pattern(row, metric):
+    workload, shape = row["benchmark"].rpartition(".")[0], ", ".join(row["params"].values())
+    return f"--bench=^{re.escape(workload)}\\.{metric}{re.escape(f'({shape})' if shape else '')}$"
+
+
+def narrow(library, step, rows):
+    """With every metric of each shape, since host time is judged by device time too."""
+    patterns = dict.fromkeys(_pattern(row, r"(?!track_first_call)\w+") for row in rows)
+    kernreg("run", library, "..".join(step), *patterns, "--no-publish")
+
+
+def confirm(library, step, rows, file):
+    patterns = (_pattern(row, row["benchmark"].rpartition(".")[2]) for row in rows)
+    stored, today = {key_of(row): row["ratio"] for row in rows}, str(datetime.now(UTC).date())
+    outcomes = read_outcomes(file)
+    for row in report("compare", library, *step, "--measure", "--rounds=2", *patterns):
+        kept = {name: row[name] for name in (*_KEY, "machine", "verdict", "ratio", "interval")}
+        outcomes.append({**kept, "stored": stored[key_of(row)], "date": today})
+        print(*step, row["benchmark"], *row["params"].values(), row["verdict"], row["ratio"])
+    lines = ",\n".join(map(json.dumps, sorted(outcomes, key=key_of)))
+    write_text(file, f'{{"format": {FORMAT}, "cases": [\n{lines}\n]}}\n')
+
+
+def settle(library, file):
+    history, wide = stored_history(Workspace(Path.cwd()).library(library)), {}
+    for step, rows in unconfirmed(library, file).items():
+        if len(history.select("..".join(step))) > 1:
+            wide[step] = rows
+        else:
+            confirm(library, step, rows, file)
+    for step, rows in wide.items():
+        narrow(library, step, rows)
+    for step, rows in unconfirmed(library, file).items() if wide else ():
+        confirm(library, step, rows, file)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("libraries", nargs="+")
+    parser.add_argument("--outcomes", type=Path, default=OUTCOMES)
+    args = parser.parse_args()
+    for library in args.libraries:
+        settle(library, args.outcomes)
+
+
+if __name__ == "__main__":
+    main()
