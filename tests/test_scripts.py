@@ -6,7 +6,11 @@ import textwrap
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from kernreg.patterns import matcher
+from kernreg.report.script_cases import abridged
 from kernreg.worker.adopted.case_names import CaseNames
 from repos import Repo
 from support import Bench
@@ -321,3 +325,30 @@ def test_a_mistake_in_a_table_is_named(toy, table, words):
     with (toy.root / "benchmarks/toy/library.toml").open("a") as settings:
         settings.write(f"[[script]]\n{table}\n")
     assert words in " ".join(toy("kernreg", "list", status=2).split())
+
+
+HARNESS = """
+    import triton, toy
+    def sweep(unit, label, config, note):
+        for provider in ("a", "b"):
+            for n in (1, 10):
+                triton.testing.do_bench(lambda: toy.double(n))
+    sweep("ms", "rows, in all", {"M": 8, "eps": (1, 2)}, "it's (open")
+"""
+
+
+def test_tables_leave_out_what_all_cases_share_and_a_row_still_selects_its_case(tmp_path):
+    bench = with_scripts(tmp_path, {"bench.py": HARNESS}, {"1.0": release()}, each="processes = 1")
+    row = "bench(double: …, provider='b', n=1)"
+    assert row in bench("kernreg", "run", "toy", "1.0", "--no-publish")
+    shown = bench("kernreg", "show", "toy")
+    assert "double: …, provider='a', n=10" in shown
+    assert shown.count("label='rows, in all', config=(M=8, eps=(1, 2))") == 1
+    (chosen,) = filter(matcher([row]), results(bench, "1.0"))
+    assert chosen.endswith("provider='b', n=1)")
+
+
+@given(st.lists(st.text("ab=,( )'[]:1", max_size=30), unique=True, max_size=4))
+def test_an_abridged_name_quotes_its_own(names):
+    for name, short in zip(names, abridged(names)[0], strict=True):
+        assert all(part in name for part in short.split("…"))

@@ -8,6 +8,9 @@ from kernreg import limits
 from kernreg.errors import KernregError
 from kernreg.text import clipped
 
+OMISSION = "…"
+"""What a table prints in place of a part of a name."""
+
 
 class Pattern:
     def __init__(self, text: str, source: str, flags: int = 0) -> None:
@@ -53,8 +56,12 @@ def matcher(texts: Sequence[str]) -> Callable[[object], bool]:
         # Reports print a shape with its metric and without.
         printed = name, f"{benchmark.rpartition('.')[0]}{bracket}{params}"
         return any(
-            each.matches(name) or ("(" in each.text and any(each.text in way for way in printed))
+            each.matches(name) or any(_quotes(each.text, way) for way in printed)
             for each in patterns
         )
 
     return matches if patterns else lambda _: True
+
+
+def _quotes(text: str, printed: str) -> bool:
+    return "(" in text and all(part in printed for part in text.split(OMISSION))

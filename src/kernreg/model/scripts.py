@@ -8,6 +8,8 @@ from kernreg.model.measurement import EXIT_STATUS, own_metric
 from kernreg.model.specs import DEVICE_METRICS, MetricSpec, Style, WorkloadSpec
 
 WALL_TIME = "time_call"
+# The one parameter of a script that calls a timer.
+CASE = "case"
 # A script's times are stored in the unit that it prints. Each is given with how many make a second.
 PRINTED_TIMES = {"ms": 1e3, "µs": 1e6, "ns": 1e9}
 _TIME_UNIT = re.compile(r"(?i)(?<![a-z/])(?<!per[_ ])([nuµm]?s)\W*$")
@@ -54,7 +56,7 @@ class Script:
             on_gpu=on_gpu,
             processes=self.processes,
             timeout=self.timeout,
-            param_names=self.keys if self.columns else ("case",),
+            param_names=self.keys if self.columns else (CASE,),
             per_version=not inapplicable,
             metrics=(*metrics, MetricSpec(EXIT_STATUS, "unit", command)),
             inapplicable=inapplicable,

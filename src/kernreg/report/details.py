@@ -16,9 +16,11 @@ from kernreg.model.measurement import (
 )
 from kernreg.model.peaks import Peak, Peaks
 from kernreg.model.record import Record
+from kernreg.model.scripts import CASE
 from kernreg.model.series import Stack
 from kernreg.model.specs import WorkloadSpec
 from kernreg.report import units
+from kernreg.report.script_cases import abridged
 from kernreg.report.stacks import stack_of
 from kernreg.report.table import Cell, Row, Table
 from kernreg.verdict.budgets import limit_of
@@ -169,6 +171,10 @@ def shown(value: str) -> str:
 def labelled(names: Sequence[str], shapes: Iterable[Params]) -> tuple[list[dict[str, str]], str]:
     """Of each shape the parameters that vary, and in words those that all of them share."""
     rows = [dict(zip(names, map(shown, shape), strict=True)) for shape in shapes]
+    if tuple(names) == (CASE,):
+        short, shared = abridged([row[CASE] for row in rows])
+        if shared:
+            return [{CASE: name} for name in short], ", ".join(shared)
     fixed = {n: v for n, v in (rows[0] if rows else {}).items() if all(r[n] == v for r in rows)}
     varying = [{n: v for n, v in row.items() if n not in fixed} for row in rows]
     return varying, ", ".join(map(" ".join, fixed.items()))

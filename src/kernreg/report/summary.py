@@ -1,5 +1,6 @@
 """What a series' results come to, in words and numbers that any renderer can show."""
 
+from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ from kernreg.model.measurement import EXIT_STATUS, Case, Checked, Measurement, M
 from kernreg.model.record import Record
 from kernreg.model.series import Series, Stack, Stacks
 from kernreg.report.details import Results
+from kernreg.report.script_cases import abridged
 from kernreg.report.stacks import listed
 from kernreg.report.table import Cell, Row, Table
 from kernreg.report.units import duration, quantity
@@ -25,9 +27,11 @@ def times_by_revision(records: Sequence[Record]) -> list[Table]:
     timed = {case.workload for case in (*device, *wall)}
     others = [c for c in ran if c.workload not in timed and c.metric not in (*Metric, EXIT_STATUS)]
 
+    labels = _labels([*device, *wall])
+
     def row(case: Case) -> Row:
         cells = {r.revision.label: Cell(_value(case, r.measurements.get(case))) for r in records}
-        return {"": Cell(_label(case) if case.is_call_time else str(case)), **cells}
+        return {"": Cell(labels.get(case) or str(case)), **cells}
 
     return [
         Table(f"{title} on {records[0].series}", list(map(row, cases)))
@@ -92,6 +96,18 @@ def _name(case: Case) -> str:
 
 def _label(case: Case) -> str:
     return str(Case(_name(case), case.params))
+
+
+def _labels(cases: Sequence[Case]) -> dict[Case, str]:
+    """Those of a script, which has one parameter, go without what they share."""
+    labels, by_workload = {case: _label(case) for case in cases}, defaultdict(list)
+    for case in (each for each in cases if len(each.params) == 1):
+        by_workload[case.workload].append(case)
+    for own in by_workload.values():
+        names, _ = abridged([case.params[0] for case in own])
+        for case, name in zip(own, names, strict=True):
+            labels[case] = _label(replace(case, params=(name,)))
+    return labels
 
 
 def _value(case: Case, measurement: Measurement | None) -> str:
