@@ -31,29 +31,42 @@ SCRIPT = """
         x = torch.randn(1 << 20, device="cuda")
         assert 0.001 < timer(lambda: toy.double(x)) < 100
 """
-SETTINGS = '[baseline]\nat = "1.0"\n[[script]]\npath = "bench.py"\nprocesses = 3\n'
+BASELINE = '[baseline]\nat = "1.0"\n'
+RELEASES = {
+    version: {"toy/__init__.py": f"def double(x): return {code}"}
+    for version, code in {"1.0": "x * 2", "1.1": "x * 4 * 0.25 * 2", "1.2": "x * 3"}.items()
+}
 
 
-def test_each_gets_the_metrics_of_a_gpu(tmp_path):
-    releases = {
-        version: {"toy/__init__.py": f"def double(x): return {code}"}
-        for version, code in {"1.0": "x * 2", "1.1": "x * 4 * 0.25 * 2", "1.2": "x * 3"}.items()
-    }
-    bench = Bench.with_toy(tmp_path, SUITE, releases, SETTINGS)
-    Repo(tmp_path / "benchmarks/toy").write({"bench.py": SCRIPT})
+def run_and_check(bench, calls):
+    """Each call must have a GPU's metrics, get slower and then wrong. Returns those of 1.1."""
     bench("kernreg", "run", "toy", "HEAD~5..HEAD", "--no-publish")
-
     for version, launches in (("1.0", 1), ("1.1", 3)):
         taken = {str(case): each for case, each in bench.records()[version].measurements.items()}
-        assert taken.pop("ops.time_on_the_cpu.track_gpu_time").outcome == "skipped"
-        devices = [each for name, each in taken.items() if "gpu_time" in name]
-        assert [sum(k.launches for k in each.kernels) for each in devices] == [launches] * 3
+        ran = {name: each for name, each in taken.items() if each.outcome == "ok"}
+        devices = [each for name, each in ran.items() if "gpu_time" in name]
+        hosts = [each for name, each in ran.items() if "host_time" in name]
+        assert [sum(k.launches for k in each.kernels) for each in devices] == [launches] * calls
+        assert [each.counts["launches"] for each in hosts] == [launches] * calls
         assert all(k.config.code for each in devices for k in each.kernels)
-        assert taken["ops.Calls.time_double.track_host_time"].counts["launches"] == launches
-        assert taken["ops.Calls.time_double"].checked == "baseline"
+        assert all(each.checked == "baseline" for each in hosts)
     rows = bench.json("kernreg", "regressions", "-b", "gpu_time", "--format", "json", status=1)
     found = [(row["after"], row["verdict"]) for row in rows]
-    assert sorted(found) == [("1.1", "worse")] * 3 + [("1.2", "wrong")] * 3
+    assert sorted(found) == [("1.1", "worse")] * calls + [("1.2", "wrong")] * calls
+    return taken
+
+
+def test_a_plain_benchmark_gets_the_metrics_of_a_gpu_if_it_uses_one(tmp_path):
+    taken = run_and_check(Bench.with_toy(tmp_path, SUITE, RELEASES, BASELINE), calls=1)
+    assert taken["ops.time_on_the_cpu.track_gpu_time"].outcome == "skipped"
+    assert taken["ops.Calls.time_double"].checked == "baseline"
+
+
+def test_each_timer_of_a_script_gets_the_metrics_of_a_gpu(tmp_path):
+    settings = f'{BASELINE}[[script]]\npath = "bench.py"\nprocesses = 2\n'
+    bench = Bench.with_toy(tmp_path, "", RELEASES, settings)
+    Repo(tmp_path / "benchmarks/toy").write({"bench.py": SCRIPT})
+    run_and_check(bench, calls=2)
 
 
 def test_doctors_checks_for_other_gpus_pass(tmp_path):
