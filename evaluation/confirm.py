@@ -1,9 +1,9 @@
 """Measures each open regression of the stored history again, with both releases side by side.
 
-python -m evaluation.confirm LIBRARY...
+python -m evaluation.confirm LIBRARY... [--narrow]
 
-It needs the GPU that the history is of, and goes on where it was stopped. A step between releases
-that are not neighbours is first narrowed, by a run of those between. Outcomes go to confirmed.json.
+Outcomes go to confirmed.json, and a case that is there already is left out. With --narrow, the
+releases within a step are run first, which takes the machine that the history is of.
 """
 
 import argparse
@@ -58,10 +58,13 @@ def _pattern(row, metric):
     return f"--bench=^{re.escape(workload)}\\.{metric}{re.escape(f'({shape})' if shape else '')}$"
 
 
-def narrow(library, step, rows):
+def narrow(library, file):
     """With every metric of each shape, since host time is judged by device time too."""
-    patterns = dict.fromkeys(_pattern(row, r"(?!track_first_call)\w+") for row in rows)
-    kernreg("run", library, "..".join(step), *patterns, "--no-publish")
+    history = stored_history(Workspace(Path.cwd()).library(library))
+    for step, rows in unconfirmed(library, file).items():
+        if len(history.select(within := "..".join(step))) > 1:
+            patterns = dict.fromkeys(_pattern(row, r"(?!track_first_call)\w+") for row in rows)
+            kernreg("run", library, within, *patterns, "--no-publish")
 
 
 def confirm(library, step, rows, file):
@@ -76,26 +79,16 @@ def confirm(library, step, rows, file):
     write_text(file, f'{{"format": {FORMAT}, "cases": [\n{lines}\n]}}\n')
 
 
-def settle(library, file):
-    history, wide = stored_history(Workspace(Path.cwd()).library(library)), {}
-    for step, rows in unconfirmed(library, file).items():
-        if len(history.select("..".join(step))) > 1:
-            wide[step] = rows
-        else:
-            confirm(library, step, rows, file)
-    for step, rows in wide.items():
-        narrow(library, step, rows)
-    for step, rows in unconfirmed(library, file).items() if wide else ():
-        confirm(library, step, rows, file)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("libraries", nargs="+")
-    parser.add_argument("--outcomes", type=Path, default=OUTCOMES)
+    parser.add_argument("--narrow", action="store_true")
     args = parser.parse_args()
     for library in args.libraries:
-        settle(library, args.outcomes)
+        if args.narrow:
+            narrow(library, OUTCOMES)
+        for step, rows in unconfirmed(library, OUTCOMES).items():
+            confirm(library, step, rows, OUTCOMES)
 
 
 if __name__ == "__main__":

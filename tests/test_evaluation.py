@@ -59,7 +59,9 @@ def test_a_step_is_narrowed_to_neighbours_and_then_confirmed(tmp_path, monkeypat
 
     monkeypatch.setattr(confirm, "kernreg", kernreg)
     monkeypatch.chdir(tmp_path)
-    confirm.settle("toy", file := tmp_path / "confirmed.json")
+    monkeypatch.setattr(confirm, "OUTCOMES", file := tmp_path / "confirmed.json")
+    monkeypatch.setattr("sys.argv", ["confirm", "toy", "--narrow"])
+    confirm.main()
     (outcome,) = confirm.read_outcomes(file)
     assert [outcome[key] for key in ("before", "after", "verdict")] == ["1.0", "1.1", "worse"]
     assert not confirm.unconfirmed("toy", file)
