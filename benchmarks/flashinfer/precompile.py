@@ -2,7 +2,7 @@
 
     python precompile.py 9.0a compiled wheels/*.whl --only layers sampling
 
-It needs the GPU host's version of nvcc, and a Python with torch and the `requires` of library.toml.
+It needs the GPU host's CUDA toolkit, and a Python with torch and the `requires` of library.toml.
 The copies have a build tag, so pip prefers them where PIP_FIND_LINKS names OUTPUT. A module that
 they lack is still compiled on first use, as is every CuTe DSL kernel.
 
