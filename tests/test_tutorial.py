@@ -28,7 +28,9 @@ def test_the_tutorial_runs_and_fits_80_columns(tmp_path):
     for expected in (body for kind, body in blocks if kind == "text"):
         assert without_figures(expected) in without_figures(said)
     ours = said.partition("# mykernels")[0] + said.rpartition("ended 1")[2]
+    # Progress is not wrapped in a pipe, and this line of it grows with the name of the host's CPU.
+    ours = re.sub(r" on \S+(?= .* to measure$)", " on NVIDIA-H200", ours, flags=re.M)
     long = [line for line in ours.splitlines() if line[80:] and " " in line.strip()]
-    assert all(line.startswith("note: ") for line in long)  # which only a terminal wraps
+    assert [line for line in long if not line.startswith("note: ")] == []  # a terminal wraps those
     assert (tmp_path / "mykernels/report/reproduce.py").exists()
     assert "Avoid " in (tmp_path / "mykernels/html/index.html").read_text()
