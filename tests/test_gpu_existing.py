@@ -38,12 +38,15 @@ RELEASES = {
 }
 
 
+def results(bench, version):
+    return {str(case): each for case, each in bench.records()[version].measurements.items()}
+
+
 def run_and_check(bench, calls):
-    """Each call must have a GPU's metrics, get slower and then wrong. Returns those of 1.1."""
+    """Each call must have a GPU's metrics, get slower and then wrong."""
     bench("kernreg", "run", "toy", "HEAD~5..HEAD", "--no-publish")
     for version, launches in (("1.0", 1), ("1.1", 3)):
-        taken = {str(case): each for case, each in bench.records()[version].measurements.items()}
-        ran = {name: each for name, each in taken.items() if each.outcome == "ok"}
+        ran = {name: each for name, each in results(bench, version).items() if each.outcome == "ok"}
         devices = [each for name, each in ran.items() if "gpu_time" in name]
         hosts = [each for name, each in ran.items() if "host_time" in name]
         assert [sum(k.launches for k in each.kernels) for each in devices] == [launches] * calls
@@ -53,13 +56,14 @@ def run_and_check(bench, calls):
     rows = bench.json("kernreg", "regressions", "-b", "gpu_time", "--format", "json", status=1)
     found = [(row["after"], row["verdict"]) for row in rows]
     assert sorted(found) == [("1.1", "worse")] * calls + [("1.2", "wrong")] * calls
-    return taken
 
 
 def test_a_plain_benchmark_gets_the_metrics_of_a_gpu_if_it_uses_one(tmp_path):
-    taken = run_and_check(Bench.with_toy(tmp_path, SUITE, RELEASES, BASELINE), calls=1)
-    assert taken["ops.time_on_the_cpu.track_gpu_time"].outcome == "skipped"
-    assert taken["ops.Calls.time_double"].checked == "baseline"
+    run_and_check(bench := Bench.with_toy(tmp_path, SUITE, RELEASES, BASELINE), calls=1)
+    for version in ("1.0", "1.1"):
+        taken = results(bench, version)
+        assert taken["ops.time_on_the_cpu.track_gpu_time"].outcome == "skipped"
+        assert taken["ops.Calls.time_double"].checked == "baseline"
 
 
 def test_each_timer_of_a_script_gets_the_metrics_of_a_gpu(tmp_path):
