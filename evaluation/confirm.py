@@ -2,7 +2,7 @@
 
 python -m evaluation.confirm LIBRARY... [--narrow]
 
-Outcomes go to confirmed.json, and a case that is there already is left out. With --narrow, the
+Outcomes go to confirmed.json, and a case that is settled there is left out. With --narrow, the
 releases within a step are run first, which takes the machine that the history is of.
 """
 
@@ -22,6 +22,7 @@ from kernreg.system.files import write_text
 FORMAT = 1
 OUTCOMES = Path(__file__).with_name("confirmed.json")
 SMALLEST = 1.03
+SETTLED = ("worse", "same", "better")
 _KEY = ("library", "before", "after", "benchmark", "params")
 
 
@@ -44,8 +45,9 @@ def read_outcomes(file):
 
 
 def unconfirmed(library, file):
-    """The cases of each step that have not been measured again."""
-    done, steps = set(map(key_of, read_outcomes(file))), defaultdict(list)
+    """The cases of each step that no second measurement has settled."""
+    done = {key_of(each) for each in read_outcomes(file) if each["verdict"] in SETTLED}
+    steps = defaultdict(list)
     for row in report("regressions", library):
         is_open = row["verdict"] == "worse" and not (row["fixed_in"] or row["retired"])
         if is_open and row["ratio"] >= SMALLEST and key_of(row) not in done:
@@ -70,12 +72,12 @@ def narrow(library, file):
 def confirm(library, step, rows, file):
     patterns = (_pattern(row, row["benchmark"].rpartition(".")[2]) for row in rows)
     stored, today = {key_of(row): row["ratio"] for row in rows}, str(datetime.now(UTC).date())
-    outcomes = read_outcomes(file)
+    outcomes = {key_of(each): each for each in read_outcomes(file)}
     for row in report("compare", library, *step, "--measure", "--rounds=2", *patterns):
         kept = {name: row[name] for name in (*_KEY, "machine", "verdict", "ratio", "interval")}
-        outcomes.append({**kept, "stored": stored[key_of(row)], "date": today})
+        outcomes[key_of(row)] = {**kept, "stored": stored[key_of(row)], "date": today}
         print(*step, row["benchmark"], *row["params"].values(), row["verdict"], row["ratio"])
-    lines = ",\n".join(map(json.dumps, sorted(outcomes, key=key_of)))
+    lines = ",\n".join(json.dumps(outcomes[key]) for key in sorted(outcomes))
     write_text(file, f'{{"format": {FORMAT}, "cases": [\n{lines}\n]}}\n')
 
 

@@ -65,6 +65,8 @@ def test_a_step_is_narrowed_to_neighbours_and_then_confirmed(tmp_path, monkeypat
     (outcome,) = confirm.read_outcomes(file)
     assert [outcome[key] for key in ("before", "after", "verdict")] == ["1.0", "1.1", "worse"]
     assert not confirm.unconfirmed("toy", file)
+    file.write_text(file.read_text().replace('"worse"', '"unsure"'))
+    assert list(confirm.unconfirmed("toy", file)) == [("1.0", "1.1")]
 
 
 def test_the_evaluation_takes_only_sglangs_attention(tmp_path):
