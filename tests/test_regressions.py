@@ -196,6 +196,28 @@ def test_with_nothing_to_judge_it_is_an_error(stored):
     assert "has no benchmarks.json" in stored("regressions", status=2)
 
 
+def test_the_moves_of_new_code_are_not_taken_for_noise(stored):
+    def track(codes):
+        return [launching(time, code=code) for time, code in zip(times, codes, strict=True)]
+
+    times = [T * each for each in (1, 1.015, 0.995, 1.012, 0.998, 1.04)]
+    stored.add({DEVICE: track("abcdef"), Case(DEVICE.benchmark, ("64",)): track("aaaaaa")})
+    (step,) = stored.rows("regressions", status=1)
+    assert (step["params"], step["after"]) == ({"n": "8"}, "6")
+    rows = stored.rows("compare", "toy", "5", "6", status=1)
+    widths = {row["params"]["n"]: row["interval"][1] - row["interval"][0] for row in rows}
+    assert widths["8"] < widths["64"] / 2
+
+
+def test_a_shape_whose_history_ends_early_is_named(stored):
+    stored.add({DEVICE: [T] * 4, HOST: [T, T, None, None]})
+    assert "Not measured on" not in stored("regressions", status=0)
+    stored.add({Case(DEVICE.benchmark, ("64",)): [T] * 2})
+    said = stored("regressions", status=0)
+    assert "Not measured on 4 of toy" in said
+    assert "1 shape of ops.W (last on 2)" in said
+
+
 def test_a_small_step_needs_more_in_a_large_history_unless_its_code_changed(stored):
     def track(codes):
         return [launching(time, code=code) for time, code in zip(times, codes, strict=True)]

@@ -176,6 +176,12 @@ def code_changes(track: Iterable[Point]) -> bool:
     return len({point.code for point in track if point.code}) > 1
 
 
+def new_code_in(track: Iterable[Point]) -> set[int]:
+    """The places of the points that are known to launch other code than the one before."""
+    pairs = enumerate(itertools.pairwise(point.code for point in track), 1)
+    return {at for at, (old, new) in pairs if old and new and old != new}
+
+
 def scatters_of(timeline: Timeline) -> dict[str, float]:
     """By second differences, which neither a step nor a steady slowing moves much."""
     spreads = defaultdict(list)

@@ -1,6 +1,6 @@
 """What a report covers, and what it leaves out."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import starmap
 from pathlib import Path
@@ -53,12 +53,30 @@ def with_values(timeline: Timeline) -> list[Case]:
 
 
 def notes_on(timelines: Sequence[Timeline], wanted: Callable[[Case], bool]) -> Iterator[str]:
-    """Of a history: the shapes that are stored and not listed, or listed and never measured."""
+    """Of a history: the shapes that are stored and not listed, or listed and not measured."""
     for timeline in timelines:
         if timeline.tracks and not (timeline.plain or timeline.unclaimed):
             yield from retired(timeline, timeline.tracks)
             if names := unmeasured(timeline, timeline.tracks, wanted):
                 yield f"Never measured of {timeline}: {names}."
+            if names := _left_behind(timeline):
+                yield f"Not measured on {timeline.revisions[-1].label} of {timeline}: {names}."
+
+
+def _left_behind(timeline: Timeline) -> str:
+    """The shapes whose history ends before its series does, and where."""
+    places = {revision: at for at, revision in enumerate(timeline.revisions)}
+    ends: dict[Case, int] = {}
+    for case, track in timeline.tracks.items():
+        if not timeline.retires(case):
+            shape = Case(case.workload, case.params)
+            ends[shape] = max(ends.get(shape, 0), places[track[-1].revision])
+    behind = Counter((shape.benchmark, at) for shape, at in ends.items() if at < len(places) - 1)
+    names = (
+        f"{counted(count, 'shape')} of {workload} (last on {timeline.revisions[at].label})"
+        for (workload, at), count in behind.items()
+    )
+    return some(names, _MOST_NAMES)
 
 
 def unclaimed(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
-from kernreg.model.timeline import Point, distinct
+from kernreg.model.timeline import Point, distinct, new_code_in
 from kernreg.verdict.levels import StepThreshold, find_levels
 from kernreg.verdict.noise import Noise
 from kernreg.verdict.student import critical
@@ -39,13 +39,14 @@ def thresholds(track: Sequence[Point], noise: Noise) -> Callable[[str], StepThre
     valued = distinct(filter(noise.covers, track))
     readings = list(map(noise.read, valued))
     if len(valued) > _SHORT:
-        whole = find_levels(readings, noise)[1]
+        whole = find_levels(readings, noise, new_code=new_code_in(valued))[1]
         return lambda head: whole
 
     def without(head: str) -> StepThreshold:
         """With its own point in a short history, a change would count as that history's noise."""
-        kept = (point.revision.name != head for point in valued)
-        return find_levels(list(compress(readings, kept)), noise)[1]
+        kept = [point.revision.name != head for point in valued]
+        new_code = new_code_in(compress(valued, kept))
+        return find_levels(list(compress(readings, kept)), noise, new_code=new_code)[1]
 
     return without
 

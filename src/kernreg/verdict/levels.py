@@ -3,7 +3,7 @@
 import heapq
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median, median_low
@@ -87,26 +87,27 @@ class StepThreshold:
 
 
 def find_levels(
-    readings: Sequence[Reading], noise: Noise, among: int = 1
+    readings: Sequence[Reading], noise: Noise, among: int = 1, new_code: Collection[int] = ()
 ) -> tuple[list[Level], StepThreshold]:
     """Starts with many short levels, and joins levels until all that are left differ.
 
     The first estimate of the scatter comes from the jumps between neighbours. Each joining then
     shows more of it, which may join more levels. The chance of a false step is shared `among` that
-    many series.
+    many series. A move at a place with `new_code` may well be real, so it is no sign of scatter.
     """
     moves = [
         (after.position - before.position) / math.hypot(before.error, after.error)
         for before, after in itertools.pairwise(readings)
     ]
-    jumps, creeps = list(map(abs, moves)), _one_way(moves)
+    jumps = [abs(move) for at, move in enumerate(moves, 1) if at not in new_code]
+    creeps = _one_way(moves)
     typical = median_low([*jumps, _HALF, _HALF]) / _HALF
     widest = math.inf if noise.outliers and len(jumps) >= _LONG else noise.widest
     typical = 1.0 if creeps else min(max(1.0, typical), widest)
     quiet = typical <= noise.quiet
     run_bias = noise.run_bias_at(min((each.position for each in readings), default=0))
-    chance = (_FALSE_STEP_IF_QUIET if quiet else _FALSE_STEP) / max(1, len(jumps))
-    shared = 1.0 if noise.outliers else _ANY_FALSE_STEP / among / max(1, len(jumps))
+    chance = (_FALSE_STEP_IF_QUIET if quiet else _FALSE_STEP) / max(1, len(moves))
+    shared = 1.0 if noise.outliers else _ANY_FALSE_STEP / among / max(1, len(moves))
 
     def fitted(deviations: Sequence[float], degrees_of_freedom: int) -> StepThreshold:
         squares = math.fsum(each * each for each in deviations)
@@ -126,8 +127,9 @@ def find_levels(
         count = len(levels)
         if noise.outliers:
             levels = _absorb_outliers(levels, threshold)
-        residuals = [min(each, max(_WILDEST, 3 * typical)) for each in _residuals(readings, levels)]
-        threshold = fitted(residuals, len(readings) - len(levels))
+        parts = list(_cut(readings, levels, new_code))
+        residuals = [min(each, max(_WILDEST, 3 * typical)) for each in _residuals(readings, parts)]
+        threshold = fitted(residuals, len(readings) - len(parts))
         levels = _join(levels, threshold)
         if len(levels) == count:
             break
@@ -152,6 +154,17 @@ def _flat_runs(readings: Sequence[Reading], band: float) -> Iterator[Level]:
             start, low, high = at, position, position
     if readings:
         yield Level.of(readings, start, len(readings))
+
+
+def _cut(
+    readings: Sequence[Reading], levels: Sequence[Level], places: Collection[int]
+) -> Iterator[Level]:
+    for level in levels:
+        if cuts := sorted(at for at in places if level.start < at < level.stop):
+            bounds = itertools.pairwise([level.start, *cuts, level.stop])
+            yield from (Level.of(readings, *each) for each in bounds)
+        else:
+            yield level
 
 
 def _residuals(readings: Sequence[Reading], levels: Sequence[Level]) -> Iterator[float]:

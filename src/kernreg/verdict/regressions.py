@@ -9,7 +9,7 @@ from statistics import median
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.specs import Workloads
-from kernreg.model.timeline import Point, Timeline, code_changes, distinct
+from kernreg.model.timeline import Point, Timeline, code_changes, distinct, new_code_in
 from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.levels import Level, StepThreshold, find_levels
@@ -75,7 +75,8 @@ def _steps_by_best_rules(
 
 
 def _steps(case: Case, points: Sequence[Point], noise: Noise, among: int) -> Iterator[Change]:
-    levels, threshold = find_levels(list(map(noise.read, points)), noise, among)
+    readings = list(map(noise.read, points))
+    levels, threshold = find_levels(readings, noise, among, new_code_in(points))
     homes: dict[int, Level] = {}
     """For the start of each level that fixes a step, the level before the earliest such step."""
     for at, (old, new) in enumerate(itertools.pairwise(levels)):
