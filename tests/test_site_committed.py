@@ -75,7 +75,7 @@ def test_from_the_front_page_to_a_regression_its_kernels_and_asvs_graph(page, ad
         ["PrefillWithKVCacheKernel", "not launched", "532 µs"],
         ["BatchPrefillWithPagedKVCacheKernel", "18.0 µs", "not launched"],
     ]
-    assert page.locator("#chart .mark").all_text_contents()[0] == "▲ 22.4×"
+    assert "▲ 22.4×" in page.locator("#chart .mark").all_text_contents()
     assert page.locator(".heatmap .worse.severe").count() == 7
     diff = "https://github.com/flashinfer-ai/flashinfer/compare/v0.5.3...v0.6.0"
     expect(page.get_by_role("link", name="Diff from 0.5.3")).to_have_attribute("href", diff)
@@ -121,13 +121,15 @@ def test_the_front_page_is_small_and_gives_each_librarys_state(page, site):
 def test_from_a_librarys_map_to_a_steps_launches_and_blame(screen, site):
     open_page(screen, site, "kernreg/vllm/index.html")
     shown = screen.locator(".map").first.locator("tbody tr:visible th")
+    findings = screen.locator(".findings li:visible")
     assert shown.count() > 15
     screen.get_by_label("Name").fill("FP8 quant")
     expect(shown).to_have_text(["per-group FP8 quantisation", "per-token FP8 quantisation"])
     screen.get_by_label("Model").select_option("deepseek-v3")
     screen.reload()
     expect(shown).to_have_text(["per-group FP8 quantisation"])
-    expect(screen.locator(".findings li:visible")).to_have_count(1)
+    expect(findings.filter(has_text="NVIDIA-H200")).to_have_count(1)
+    expect(findings.filter(has_not_text="per-group FP8 quantisation")).to_have_count(0)
 
     screen.locator(".map a:visible", has_text="▲1.25×").click()
     expect(screen.locator("#step h2")).to_contain_text("0.22.1 → 0.23.0")
@@ -200,19 +202,21 @@ def test_no_link_is_dead(site):
 
 
 @pytest.mark.parametrize(
-    ("library", "base", "head"),
+    ("library", "base", "head", "machine"),
     [
-        ("flashinfer", "0.5.3", "0.6.0"),
-        ("flashinfer", "0.7.8", "0.6.13"),
-        ("sglang", "0.5.16", "1.0.1"),
+        ("flashinfer", "0.5.3", "0.6.0", "NVIDIA-H200"),
+        ("flashinfer", "0.7.8", "0.6.13", "NVIDIA-H200"),
+        ("sglang", "0.5.16", "1.0.1", "NVIDIA-H200"),
+        ("triton", "3.8.0", "3.9.0", "NVIDIA-H100-80GB-HBM3"),
     ],
 )
 def test_a_shared_comparison_has_the_commands_verdicts(
-    page, site, library, base, head, monkeypatch, capsys
+    page, site, library, base, head, machine, monkeypatch, capsys
 ):
     monkeypatch.chdir(ROOT)
-    status = main(["compare", library, base, head, "--format", "json"])
-    open_page(page, site, f"kernreg/{library}/compare.html?base=v{base}&head={head}")
+    status = main(["compare", library, base, head, "--machine", machine, "--format", "json"])
+    address = f"kernreg/{library}/compare.html?machine={machine}&base=v{base}&head={head}"
+    open_page(page, site, address)
     assert compared(page) == verdicts(json.loads(capsys.readouterr().out))
     assert page.locator("#answer h2").inner_text().startswith("Nothing") == (status == 0)
 
@@ -220,7 +224,7 @@ def test_a_shared_comparison_has_the_commands_verdicts(
 def test_the_address_holds_the_choice_and_says_what_it_lacks(page, site):
     open_page(page, site, "kernreg/vllm/compare.html?base=9.9")
     page.reload()
-    expect(page.locator("#answer")).to_contain_text("“9.9” is not measured on NVIDIA-H200")
+    expect(page.locator("#answer")).to_contain_text("“9.9” is not measured on NVIDIA-H100")
     page.get_by_label("Machine").select_option(label="NVIDIA-H200 (built from source)")
     page.locator("[name=base]").select_option("0.35.0")
     expect(page.locator("#answer")).to_have_text("Choose two different versions")
@@ -252,12 +256,12 @@ def test_a_mistyped_address_gets_no_verdict_and_a_machine_goes_by_its_name(page,
 
 
 def test_the_keyboard_alone_reaches_every_cell(page, site):
-    open_page(page, site, DECODE)
+    open_page(page, site, f"{DECODE}?shape=1,16384,16,2,256")
     for _ in range(12):
         page.keyboard.press("Tab")
         if page.evaluate("document.activeElement.id") == "chart":
             break
-    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowUp", "ArrowUp"):
+    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowUp"):
         page.keyboard.press(key)
     expect(page.locator("#step h2")).to_contain_text("0.6.3 → 0.6.4")
     page.wait_for_url(re.compile("shape=1,16384,16,2,128"))
@@ -286,7 +290,7 @@ def test_the_tables_and_their_csv(screen, site):
         with (site / "kernreg" / link).open(encoding="utf-8-sig", newline="") as file:
             return section, list(csv.DictReader(file))
 
-    section, rows = table("^AWQ dequantisation$")
+    section, rows = table("^AWQ dequantisation on NVIDIA-H200$")
     headings, *_, largest = rows_of(section)
     assert {heading.split()[0] for heading in headings[1:]} == {"sgl-kernel", "sglang", "vllm"}
     seconds = [float(rows[-1][f"{heading} (seconds)"]) for heading in headings[1:]]
@@ -298,7 +302,7 @@ def test_the_tables_and_their_csv(screen, site):
     assert largest[1].endswith(f"{share:.0%} of peak bandwidth")
     assert rows[-1]["machine"] == "NVIDIA-H200"
 
-    section, rows = table("^scaled FP8 GEMM")
+    section, rows = table("^scaled FP8 GEMM on NVIDIA-H200")
     heading, row = rows_of(section)[0][1], rows[-1]
     flops = 2 * math.prod(int(row[name]) for name in rows_of(section)[0][0].split(", "))
     share = flops / float(row[f"{heading} (seconds)"]) / PEAKS["float8"]

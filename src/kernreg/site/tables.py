@@ -63,7 +63,8 @@ def side_by_side(reader: ResultsReader, projects: Sequence[Project]) -> list[Tab
                 links = {project.name: project.page(name)} if name in project.pages else {}
                 others[project, name] = replace(_budgets(reader, project, spec), links=links)
     raced = sorted(rivals.values(), key=lambda own: (-len(own), own[0].results.spec.operation))
-    operations = (_of(own, across_libraries([each.results for each in own])) for own in raced)
+    several = len({own[0].timeline.machine for own in raced}) > 1
+    operations = (_race(own, name_machine=several) for own in raced)
     rest = sorted(others.values(), key=lambda table: (not table.rows, len(table.rows)))
     return [*(table for table in operations if table.rows), *rest]
 
@@ -82,6 +83,11 @@ def _newest(reader: ResultsReader, project: Project) -> Iterator[_Newest]:
             if not any(map((series := each.results.record.series).times_like, kept)):
                 kept.append(series)
                 yield each
+
+
+def _race(rivals: Sequence[_Newest], *, name_machine: bool) -> Table:
+    table = _of(rivals, across_libraries([each.results for each in rivals]))
+    return replace(table, title=table.title + f" on {rivals[0].timeline.machine}" * name_machine)
 
 
 def _of(sources: Sequence[_Newest], table: Table) -> Table:
