@@ -22,7 +22,6 @@ from kernreg.system.files import write_text
 FORMAT = 1
 OUTCOMES = Path(__file__).with_name("confirmed.json")
 SMALLEST = 1.03
-SETTLED = ("worse", "same", "better")
 _KEY = ("library", "before", "after", "benchmark", "params")
 
 
@@ -40,17 +39,27 @@ def key_of(row):
     return json.dumps([row[name] for name in _KEY])
 
 
+def place_of(row):
+    return key_of(row), row["machine"]
+
+
 def read_outcomes(file):
     return json.loads(file.read_bytes())["cases"] if file.exists() else []
 
 
+def settles(outcome, row):
+    """Another GPU can repeat a step, but not refute it: its memory may be what limits it there."""
+    refutes = outcome["verdict"] in ("same", "better") and outcome["machine"] == row["machine"]
+    return key_of(outcome) == key_of(row) and (outcome["verdict"] == "worse" or refutes)
+
+
 def unconfirmed(library, file):
     """The cases of each step that no second measurement has settled."""
-    done = {key_of(each) for each in read_outcomes(file) if each["verdict"] in SETTLED}
+    outcomes = read_outcomes(file)
     steps = defaultdict(list)
     for row in report("regressions", library):
         is_open = row["verdict"] == "worse" and not (row["fixed_in"] or row["retired"])
-        if is_open and row["ratio"] >= SMALLEST and key_of(row) not in done:
+        if is_open and row["ratio"] >= SMALLEST and not any(settles(e, row) for e in outcomes):
             steps[row["before"], row["after"]].append(row)
     return steps
 
@@ -71,11 +80,11 @@ def narrow(library, file):
 
 def confirm(library, step, rows, file):
     patterns = (_pattern(row, row["benchmark"].rpartition(".")[2]) for row in rows)
-    stored, today = {key_of(row): row["ratio"] for row in rows}, str(datetime.now(UTC).date())
-    outcomes = {key_of(each): each for each in read_outcomes(file)}
+    stored, today = {place_of(row): row["ratio"] for row in rows}, str(datetime.now(UTC).date())
+    outcomes = {place_of(each): each for each in read_outcomes(file)}
     for row in report("compare", library, *step, "--measure", "--rounds=2", *patterns):
         kept = {name: row[name] for name in (*_KEY, "machine", "verdict", "ratio", "interval")}
-        outcomes[key_of(row)] = {**kept, "stored": stored[key_of(row)], "date": today}
+        outcomes[place_of(row)] = {**kept, "stored": stored.get(place_of(row)), "date": today}
         print(*step, row["benchmark"], *row["params"].values(), row["verdict"], row["ratio"])
     lines = ",\n".join(json.dumps(outcomes[key]) for key in sorted(outcomes))
     write_text(file, f'{{"format": {FORMAT}, "cases": [\n{lines}\n]}}\n')

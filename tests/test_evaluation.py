@@ -1,5 +1,6 @@
 """The parts of evaluation/ that need no GPU."""
 
+import json
 from pathlib import Path
 from subprocess import CompletedProcess
 
@@ -65,8 +66,13 @@ def test_a_step_is_narrowed_to_neighbours_and_then_confirmed(tmp_path, monkeypat
     (outcome,) = confirm.read_outcomes(file)
     assert [outcome[key] for key in ("before", "after", "verdict")] == ["1.0", "1.1", "worse"]
     assert not confirm.unconfirmed("toy", file)
-    file.write_text(file.read_text().replace('"worse"', '"unsure"'))
-    assert list(confirm.unconfirmed("toy", file)) == [("1.0", "1.1")]
+    own = outcome["machine"]
+    for verdict, machine, left in (
+        *(("unsure", own, 1), ("same", own, 0)),
+        *(("worse", "other", 0), ("same", "other", 1)),
+    ):
+        file.write_text(json.dumps({"cases": [outcome | {"verdict": verdict, "machine": machine}]}))
+        assert list(confirm.unconfirmed("toy", file)) == [("1.0", "1.1")] * left
 
 
 def test_the_evaluation_takes_only_sglangs_attention(tmp_path):
