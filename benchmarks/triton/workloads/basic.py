@@ -51,7 +51,7 @@ class Matmul(_Basic):
         return self.a.double() @ self.b.double().T
 
     def facts(self, m, n, k):
-        return {"bytes": self.a.nbytes + self.b.nbytes + self.out.nbytes}
+        return {"bytes": self.a.nbytes + self.b.nbytes + self.out.nbytes, "flops": 2 * m * n * k}
 
 
 class ColumnMax(_Basic):
