@@ -1,15 +1,21 @@
 """The committed results open whole, and show what is known of their libraries."""
 
+import itertools
 import json
 import re
 import shlex
+from functools import cache
 
 import pytest
 from packaging.version import Version
 
 from kernreg.cli.main import main
+from kernreg.config.workspace import Workspace
 from kernreg.model.measurement import Case, Metric, Outcome
 from kernreg.results.store import Store
+from kernreg.results.timelines import stored_timelines
+from kernreg.verdict.levels import find_levels
+from kernreg.verdict.noise import DEVICE
 from support import ROOT
 
 PRESETS = {
@@ -18,11 +24,17 @@ PRESETS = {
     "turboquant_k3v4_nc": (2.714, 0.991505),
     "turboquant_3bit_nc": (2.920, 0.985628),
 }
+H100, H200 = "NVIDIA-H100-80GB-HBM3", "NVIDIA-H200"
 
 
-def history(library, build="wheel"):
-    records = Store(ROOT / "results" / library).records()
-    return [r for r in records if (r.series.machine_name, r.series.build) == ("NVIDIA-H200", build)]
+@cache
+def stored(library):
+    return Store(ROOT / "results" / library).records()
+
+
+def history(library, build="wheel", machine=H200):
+    own = machine, build
+    return [r for r in stored(library) if (r.series.machine_name, r.series.build) == own]
 
 
 def device_times(record):
@@ -51,6 +63,39 @@ def test_every_shape_of_every_release_is_right(library, build, releases, shapes)
                 assert each.conditions.build.startswith(build)
 
 
+@pytest.mark.parametrize(
+    ("library", "releases", "workloads"), [("sglang", 19, 20), ("triton", 6, 23), ("vllm", 10, 17)]
+)
+def test_each_serving_kernel_is_right_in_each_release(library, releases, workloads):
+    records = history(library, machine=H100)
+    assert len(records) >= releases
+    for record in records:
+        assert len({case.workload for case in record.measurements}) >= workloads
+        for case, each in record.measurements.items():
+            early = library == "sglang" and record.revision.version < Version("0.5.14")
+            if early and "SplitKV" in case.workload:
+                assert each.outcome is Outcome.SKIPPED
+            elif (record.revision.name, case.workload) == ("0.35.0", "gemm.Marlin"):
+                assert "PTX was compiled with an unsupported toolchain" in each.reason
+            else:
+                assert each.outcome is Outcome.OK
+
+
+def test_equal_machine_code_shows_no_step_even_if_it_is_taken_for_new():
+    stretches = []
+    for name in ("flashinfer", "sglang", "torch", "triton", "vllm"):
+        library = Workspace(ROOT).library(name)
+        for timeline in stored_timelines(library, Store.of(library)):
+            for track in timeline.tracks.values():
+                known = (point for point in track if point.samples and point.code)
+                for _, points in itertools.groupby(known, lambda point: point.code):
+                    if (readings := list(map(DEVICE.read, points)))[1:]:
+                        among, everywhere = timeline.families[True], range(len(readings))
+                        stretches.append(find_levels(readings, DEVICE, among, everywhere)[0])
+    assert len(stretches) > 300
+    assert {len(levels) for levels in stretches} == {1}
+
+
 def test_all_of_diffusers_is_right():
     records = history("diffusers")
     assert len(records) >= 6
@@ -64,9 +109,9 @@ def test_the_results_stay_small():
 
 @pytest.fixture
 def regressions(monkeypatch, capsys):
-    def rows(*arguments):
+    def rows(*arguments, machine=H200):
         monkeypatch.chdir(ROOT)
-        main(["regressions", *arguments, "--machine", "NVIDIA-H200", "--format", "json"])
+        main(["regressions", *arguments, "--machine", machine, "--format", "json"])
         return json.loads(capsys.readouterr().out)
 
     return rows
@@ -94,7 +139,7 @@ def test_flashinfers_decode_regression_is_one_finding(regressions, capsys):
     rows = regressions("flashinfer", "-b", "decode.*gpu_time")
     rows = [row for row in rows if row["ratio"] > 1.1]
     told = {(r["finding"], r["verdict"], r["before"], r["after"], r["fixed_in"]) for r in rows}
-    assert told == {(1, "worse", "0.5.3", "0.6.0", "0.6.4")}
+    assert told == {(rows[0]["finding"], "worse", "0.5.3", "0.6.0", "0.6.4")}
     assert len(rows) == 7
     assert min(row["ratio"] for row in rows) > 3.5
 
@@ -126,8 +171,7 @@ def test_each_report_that_the_docs_offer_can_be_written(tmp_path, monkeypatch, c
     offered = re.findall(r"\| `(\w+ [\d.]+ [^`]+)` \|", (ROOT / "docs/findings.md").read_text())
     assert offered
     for number, words in enumerate(map(shlex.split, offered)):
-        options = ("--machine", "NVIDIA-H200", "-o", str(tmp_path / str(number)))
-        assert main(["explain", *words, *options]) == 1
+        assert main(["explain", *words, "-o", str(tmp_path / str(number))]) == 1
         assert "slower" in capsys.readouterr().out.splitlines()[0]
 
 
@@ -194,6 +238,16 @@ def test_tritons_two_known_regressions_name_the_machine_code(regressions):
     assert {(row["same_code"], *row["conditions"]) for row in rows} == {(False,)}
 
 
+def test_both_gpus_blame_the_same_releases_of_triton(regressions):
+    shapes = r"gpu_time\((8192, 16|4096, 4096|8, 2048, 32, 32|4096, 4, 16)"
+    one, other = (
+        {(r["benchmark"], r["after"]) for r in rows if r["verdict"] == "worse"}
+        for rows in (regressions("triton", "-b", shapes, machine=each) for each in (H100, H200))
+    )
+    assert one >= {each for each in other if "SplitKV" not in each[0]}
+    assert ("sglang.verify_attention.Extend.track_gpu_time", "3.9.0") in one
+
+
 def test_each_torch_ran_on_its_own_libraries_and_brings_tritons_regression(regressions):
     stacks, references = set(), set()
     for record in history("torch"):
@@ -219,5 +273,5 @@ def test_each_torch_ran_on_its_own_libraries_and_brings_tritons_regression(regre
 
 def test_advice_on_a_history_from_source_keeps_to_that_build(monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    assert main(["compare", "vllm", "0.34.0", "0.35.0"]) == 0
+    assert main(["compare", "vllm", "0.34.0", "0.35.0", "--machine", H200]) == 0
     assert "`kernreg run vllm 0.34.0,0.35.0 --build source`" in capsys.readouterr().out
