@@ -144,7 +144,7 @@ def test_flashinfers_decode_regression_is_one_finding(regressions, capsys):
     assert min(row["ratio"] for row in rows) > 3.5
 
     config = ROOT / "benchmarks/flashinfer/asv.conf.json"
-    assert main(["regressions", "--config", str(config), "-b", "decode.*gpu_time"]) == 0
+    assert main(["regressions", "--config", str(config), "-b", "decode.*gpu_time"]) == 1
     said = capsys.readouterr().out
     assert "Avoid 0.6.0 to 0.6.3: decode.Paged" in said
     assert said.count("decode.Paged, 7 shapes") == 1
@@ -168,6 +168,7 @@ def test_flashinfers_delta_net_becomes_bound_by_the_host(regressions, capsys):
 
 def test_each_report_that_the_docs_offer_can_be_written(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")  # the diffs of source would fetch every release
     offered = re.findall(r"\| `(\w+ [\d.]+ [^`]+)` \|", (ROOT / "docs/findings.md").read_text())
     assert offered
     for number, words in enumerate(map(shlex.split, offered)):
