@@ -127,9 +127,9 @@ def find_levels(
         count = len(levels)
         if noise.outliers:
             levels = _absorb_outliers(levels, threshold)
-        parts = list(_cut(readings, levels, new_code))
-        residuals = [min(each, max(_WILDEST, 3 * typical)) for each in _residuals(readings, parts)]
-        threshold = fitted(residuals, len(readings) - len(parts))
+        starts = {*(level.start for level in levels), *new_code}
+        residuals = [min(each, max(_WILDEST, 3 * typical)) for each in _residuals(readings, starts)]
+        threshold = fitted(residuals, len(readings) - len(starts))
         levels = _join(levels, threshold)
         if len(levels) == count:
             break
@@ -156,21 +156,12 @@ def _flat_runs(readings: Sequence[Reading], band: float) -> Iterator[Level]:
         yield Level.of(readings, start, len(readings))
 
 
-def _cut(
-    readings: Sequence[Reading], levels: Sequence[Level], places: Collection[int]
-) -> Iterator[Level]:
-    for level in levels:
-        if cuts := sorted(at for at in places if level.start < at < level.stop):
-            bounds = itertools.pairwise([level.start, *cuts, level.stop])
-            yield from (Level.of(readings, *each) for each in bounds)
-        else:
-            yield level
-
-
-def _residuals(readings: Sequence[Reading], levels: Sequence[Level]) -> Iterator[float]:
-    for level in levels:
-        for position, error in readings[level.start : level.stop]:
-            yield abs(position - level.position) / error
+def _residuals(readings: Sequence[Reading], starts: Collection[int]) -> Iterator[float]:
+    """From the median of each stretch."""
+    for start, stop in itertools.pairwise([*sorted(starts), len(readings)]):
+        middle = median(position for position, _ in readings[start:stop])
+        for position, error in readings[start:stop]:
+            yield abs(position - middle) / error
 
 
 def _join(levels: Sequence[Level], threshold: StepThreshold) -> list[Level]:
