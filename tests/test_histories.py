@@ -139,7 +139,7 @@ def test_flashinfers_decode_regression_is_one_finding(regressions, capsys):
     rows = regressions("flashinfer", "-b", "decode.*gpu_time")
     rows = [row for row in rows if row["ratio"] > 1.1]
     told = {(r["finding"], r["verdict"], r["before"], r["after"], r["fixed_in"]) for r in rows}
-    assert told == {(rows[0]["finding"], "worse", "0.5.3", "0.6.0", "0.6.4")}
+    assert told == {(3, "worse", "0.5.3", "0.6.0", "0.6.4")}
     assert len(rows) == 7
     assert min(row["ratio"] for row in rows) > 3.5
 

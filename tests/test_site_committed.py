@@ -75,7 +75,7 @@ def test_from_the_front_page_to_a_regression_its_kernels_and_asvs_graph(page, ad
         ["PrefillWithKVCacheKernel", "not launched", "532 µs"],
         ["BatchPrefillWithPagedKVCacheKernel", "18.0 µs", "not launched"],
     ]
-    assert "▲ 22.4×" in page.locator("#chart .mark").all_text_contents()
+    assert page.locator("#chart .mark").all_text_contents()[:2] == ["▲ 2.4%", "▲ 22.4×"]
     assert page.locator(".heatmap .worse.severe").count() == 7
     diff = "https://github.com/flashinfer-ai/flashinfer/compare/v0.5.3...v0.6.0"
     expect(page.get_by_role("link", name="Diff from 0.5.3")).to_have_attribute("href", diff)
@@ -128,6 +128,7 @@ def test_from_a_librarys_map_to_a_steps_launches_and_blame(screen, site):
     screen.get_by_label("Model").select_option("deepseek-v3")
     screen.reload()
     expect(shown).to_have_text(["per-group FP8 quantisation"])
+    expect(findings).to_have_count(5)
     expect(findings.filter(has_text="NVIDIA-H200")).to_have_count(1)
     expect(findings.filter(has_not_text="per-group FP8 quantisation")).to_have_count(0)
 
@@ -256,12 +257,12 @@ def test_a_mistyped_address_gets_no_verdict_and_a_machine_goes_by_its_name(page,
 
 
 def test_the_keyboard_alone_reaches_every_cell(page, site):
-    open_page(page, site, f"{DECODE}?shape=1,16384,16,2,256")
+    open_page(page, site, f"{DECODE}?shape=8,(1, 17, 2049, 8191),32,8,128")
     for _ in range(12):
         page.keyboard.press("Tab")
         if page.evaluate("document.activeElement.id") == "chart":
             break
-    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowUp"):
+    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowUp", "ArrowUp"):
         page.keyboard.press(key)
     expect(page.locator("#step h2")).to_contain_text("0.6.3 → 0.6.4")
     page.wait_for_url(re.compile("shape=1,16384,16,2,128"))
