@@ -53,8 +53,8 @@ class Pairs:
 
         def measure(cases: Sequence[Case]) -> list[Record]:
             self.session.progress(f"Measuring {counted(len(cases), 'case')} of {base} and {head}")
-            way = next(ways)
-            taken = self.session.interleave(revisions[::way], cases)[::way]
+            way, supported = next(ways), self.session.catalog.with_supporting(cases)
+            taken = self.session.interleave(revisions[::way], supported)[::way]
             records = [Record(r, self._series, m) for r, m in zip(revisions, taken, strict=True)]
             require_sound(records[0])
             _require_any(records)

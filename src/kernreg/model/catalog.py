@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kernreg.errors import KernregError
@@ -45,6 +45,17 @@ class Catalog:
             f"Its workloads are: {', '.join(self.workloads) or 'none'}."
         )
         raise KernregError(" ".join([said, *unlisted, *self.left_out, *self.doubts]))
+
+    def with_supporting(self, cases: Sequence[Case]) -> list[Case]:
+        """With the other times of each shape, without which its control cannot scale these."""
+        walls = {(c.workload, c.params) for c in cases if c.is_wall_time}
+        hosts = {(c.workload, c.params) for c in cases if c.metric == Metric.HOST_TIME}
+        needs: dict[str, Container[object]] = {
+            Metric.GPU_TIME: walls | hosts,
+            Metric.HOST_TIME: walls,
+        }
+        more = (c for c in self.cases() if (c.workload, c.params) in needs.get(c.metric, ()))
+        return list(dict.fromkeys([*cases, *itertools.filterfalse(self.obstacle, more)]))
 
     def including(self, cases: Iterable[Case]) -> "Catalog":
         """With what only a run shows: the shapes of each version, and the metrics of a GPU."""

@@ -137,19 +137,26 @@ def unsure_cases(changes: Sequence[Change], base: Record) -> list[Case]:
 def settle(
     measure: _Measure, cases: Sequence[Case], judge: Judge, rounds: int, unsettled: Unsettled
 ) -> list[Change]:
-    """Measure base and head side by side, and again for the cases that are still unsettled."""
+    """Measure base and head side by side, and again for the cases that are still unsettled.
+
+    Any other case that `measure` gives bears on these, and gets no verdict of its own.
+    """
     # Each look at the samples is one more chance of a false alarm.
     judge = replace(judge, tests=judge.tests * rounds, interleaved=True)
-    records = measure(cases)
+    records, asked = measure(cases), set(cases)
+
+    def judged() -> list[Change]:
+        return [change for change in judge.changes(*records) if change.case in asked]
+
     for _ in range(rounds - 1):
-        changes = judge.changes(*records)
+        changes = judged()
         if not (again := unsettled(changes, records[0])):
             return changes
         records = [
             earlier.merged(more.appended_to(earlier))
             for earlier, more in zip(records, measure(again), strict=True)
         ]
-    return judge.changes(*records)
+    return judged()
 
 
 def require_sound(base: Record) -> None:
