@@ -1,17 +1,22 @@
 """Host and wall time against their control, and the counts of what a call asks of the host."""
 
 import random
+import re
 from dataclasses import replace
 
 import pytest
 from test_bisection import TIMELINE
 
-from kernreg.model.measurement import Conditions
-from kernreg.verdict.compare import Judge
+from kernreg.config.workspace import Workspace
+from kernreg.environment.machine import Machine
+from kernreg.jobs.pairs import Pairs
+from kernreg.measure.session import Session
+from kernreg.model.measurement import Conditions, Gpu
+from kernreg.verdict.compare import Judge, unsure_cases
 from kernreg.verdict.inputs import FALSE_REPORT
 from kernreg.worker.launches.counts import counts_of
 from stored import DEVICE, HOST, WALL, beside_control, sampled
-from support import record
+from support import SERIES, record, release
 
 T = 2e-5
 COMPARE = ("compare", "toy", "1", "2")
@@ -108,6 +113,43 @@ def test_a_history_on_a_restless_host_shows_its_one_step(stored):
 def test_results_without_a_control_keep_their_rules_among_those_with_one(stored, track, steps):
     stored.add({HOST: [each if each < 1 else beside_control(each * T) for each in track]})
     assert stored.changes(status=1) == [("worse", *step, None) for step in steps]
+
+
+@pytest.mark.parametrize("slowness", [1.0, 1.9, 2.2, 4.0])
+def test_a_leap_is_laid_to_its_own_release_however_slow_its_host_was(stored, slowness):
+    leap = beside_control(14 * T, slowness, spread=0.2)
+    stored.add({HOST: [*[beside_control(T)] * 4, leap, *[beside_control(5 * T)] * 3]})
+    assert stored.changes(status=1) == [("better", "5", "6", None), ("worse", "4", "5", None)]
+
+
+@pytest.mark.parametrize(("calls", "alone"), [(range(50, 58), 1.2), ([50] * 4 + [60] * 4, None)])
+def test_a_step_says_how_much_of_it_came_with_other_changes_of_the_code(stored, calls, alone):
+    times = [0.95, 0.96, 0.97, 1, 1.2, 1.24, 1.25, 1.26]
+    counts = ({"synchronisations": 0, "python_calls": each} for each in calls)
+    stored.add({HOST: [beside_control(T * time, counts=next(counts)) for time in times]})
+    (row,) = stored.rows("regressions", status=1)
+    assert row["ratio"] == pytest.approx(1.245 / 0.965)
+    assert row["ratio_alone"] == pytest.approx(alone)
+    assert ("From 4 to 5 alone it is 1.20×" in " ".join(row["why"])) == bool(alone)
+
+
+@pytest.mark.parametrize(("asked", "more"), [(WALL, {DEVICE, HOST}), (HOST, {DEVICE})])
+def test_a_time_alone_is_still_compared_against_its_control(stored, monkeypatch, asked, more):
+    """The base meets a slower host, so the clock reads the same on both sides."""
+    sides = beside_control(T, slowness=1.15), beside_control(1.15 * T)
+
+    def interleave(_, cases):
+        assert set(cases) == {asked, *more}
+        return [{c: sampled(T / 100) if c == DEVICE else each for c in cases} for each in sides]
+
+    monkeypatch.setattr(Session, "series", SERIES)
+    hopper = Machine("H200", "Xeon", Gpu("NVIDIA H200", None, (9, 0), "580"))
+    session = Session(Workspace(stored.bench.root).library("toy"), hopper, lambda *_: None)
+    session.interleave, session.announce, session.suites.installed = interleave, str, str
+    ends = release("1"), release("2")
+    pairs = Pairs(session, ends, [re.escape(str(asked))], rounds=1)
+    (change,) = pairs.judge(*ends, pairs.cases, unsure_cases)
+    assert (change.case, change.verdict) == (asked, "worse")
 
 
 def test_calls_into_python_and_c_are_counted():

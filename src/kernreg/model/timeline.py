@@ -15,6 +15,7 @@ from kernreg.model.kernels import code_of
 from kernreg.model.measurement import (
     Case,
     Checked,
+    Count,
     Digests,
     Disturbance,
     Measurement,
@@ -55,13 +56,18 @@ class Point(NamedTuple):
     taken_on: str = ""
     machine: tuple[tuple[str, str], ...] = ()
     """Of plain asv, whose series go on when a field of their machine changes."""
+    python_calls: int = 0
+    """Of wall or host time, if they were counted."""
 
     @classmethod
     def of(cls, revision: Revision, case: Case, among: Measurements, details: Details) -> "Point":
         each = among[case]
         measured = (each.outcome, each.samples, each.disturbances, 0.0, each.reason, each.fault)
         recorded = (control_of(case, among), code_of(each.kernels), each.digests)
-        return cls(revision, *measured, details, *recorded, each.vouched_by, each.taken_on)
+        calls = each.counts.get(Count.PYTHON_CALLS, 0)
+        return cls(
+            revision, *measured, details, *recorded, each.vouched_by, each.taken_on, (), calls
+        )
 
     @property
     def value(self) -> float:
@@ -70,6 +76,11 @@ class Point(NamedTuple):
     @property
     def doubts(self) -> frozenset[Disturbance]:
         return doubtful(self.disturbances)
+
+    def may_be_code_of(self, other: "Point") -> bool:
+        """Unless their machine code or their counts of Python calls are known, and differ."""
+        pairs = (self.code, other.code), (self.python_calls, other.python_calls)
+        return not any(own and others and own != others for own, others in pairs)
 
     def mends(self, broken: "Point") -> bool:
         """An output that a check found wrong takes a check to be found right."""

@@ -66,6 +66,11 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
             *_unrecorded(change, cause),
             *_as_measured(change, change.shift),
         ]
+    if change.alone:
+        lines.append(
+            f"From {before} to {change.after.label} alone it is {factor(change.alone)}. The rest "
+            "came with changes to its code before or after, each too small to be a step."
+        )
     if cause.counts:
         lines.append(f"One call makes more {counts_in_words(cause)}.")
     if same_output(change.then, change.now) is False:

@@ -89,6 +89,8 @@ class Change:
     retired: bool = False
     """No workload has its case any longer, so nothing can fix it."""
     blame: Blame | None = None
+    alone: float | None = None
+    """Of a step whose levels hold smaller moves of the code too: its ratio without those."""
 
     @property
     def before(self) -> Revision | None:

@@ -30,7 +30,7 @@ _NOISY_MACHINE = 0.025
 _HUGE, _LEAST_THRESHOLD = 1e300, 0.001
 # A call does not follow its control exactly. This share of a scaling counts as its error.
 _MISMATCH = 0.05
-# No host has been seen to swing further. A slower control may be the doing of the library.
+# A host seldom swings further. A slower control may be the doing of the library.
 _WIDEST_SWING = math.log(2)
 
 
@@ -77,8 +77,12 @@ class Noise:
     def covers(self, point: Point) -> bool:
         if not self.control:
             return bool(point.samples)
-        alike = point.control is not None and point.control.cpu == self.cpu
-        return alike and self._scaling(point) <= _WIDEST_SWING
+        return self._on_its_cpu(point) and self._scaling(point) <= _WIDEST_SWING
+
+    def leaps(self, earlier: Point, point: Point) -> bool:
+        """Whether it is slower by more than a swing of the host, both as measured and as scaled."""
+        least = min(point.value, self.value(point))
+        return self._on_its_cpu(point) and least > math.exp(_WIDEST_SWING) * self.value(earlier)
 
     def value(self, point: Point) -> float:
         return trimmed_mean(self._samples(point)) if self.control else point.value
@@ -118,6 +122,9 @@ class Noise:
 
     def margin_at(self, value: float) -> float:
         return max(self.margin, 5 * self._share(self.jitter, value))
+
+    def _on_its_cpu(self, point: Point) -> bool:
+        return point.control is not None and point.control.cpu == self.cpu
 
     def _samples(self, point: Point) -> tuple[float, ...]:
         control = point.control if self.control else None

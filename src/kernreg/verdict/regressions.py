@@ -17,6 +17,8 @@ from kernreg.verdict.noise import Noise, controlled, noise_in
 
 # A step is also fixed when no more than this share of it is left, and that is under 5%.
 _LEFT_OVER, _MOST_LEFT_OVER = 0.1, 0.05
+# From this share on, the part of a step that came with other revisions is worth a word.
+_ELSEWHERE = 0.25
 _WAIVED = "regressions_first_commits leaves it out"
 
 
@@ -61,17 +63,24 @@ def _steps_by_best_rules(
     if not finer:
         yield from _steps(case, points, noise, among)
         return
-    covered = {point.revision: point for point in points if finer.covers(point)}
+    covered = {point.revision for point in points if finer.covers(point)}
     places = {point.revision: at for at, point in enumerate(points)}
-    coarse = [
-        c for c in _steps(case, points, noise, among) if not {c.before, c.after} <= covered.keys()
-    ]
+    coarse = [c for c in _steps(case, points, noise, among) if not {c.before, c.after} <= covered]
     yield from coarse
-    for step in _steps(case, list(covered.values()), finer, among):
+    for step in _steps(case, _scalable(points, finer), finer, among):
         assert step.before
         span = range(places[step.before] + 1, places[step.after] + 1)
         if not any(c.verdict is step.verdict and places[c.after] in span for c in coarse):
             yield step
+
+
+def _scalable(points: Sequence[Point], noise: Noise) -> list[Point]:
+    """A leap counts whatever its control reads, or the next result would get the blame for it."""
+    kept: list[Point] = []
+    for point in points:
+        if noise.covers(point) or (kept and noise.leaps(kept[-1], point)):
+            kept.append(point)
+    return kept
 
 
 def _steps(case: Case, points: Sequence[Point], noise: Noise, among: int) -> Iterator[Change]:
@@ -84,7 +93,8 @@ def _steps(case: Case, points: Sequence[Point], noise: Noise, among: int) -> Ite
         size = new.position - old.position
         before, after = (median(map(noise.value, side)) for side in (then, now))
         shift = Shift(before, after, size, threshold.half_width(old, new), noise.control)
-        change = Change(case, Verdict.BETTER, then[-1], now[0], shift)
+        alone = _alone(then, now, noise, size)
+        change = Change(case, Verdict.BETTER, then[-1], now[0], shift, alone=alone)
         if size > 0:
             change = replace(change, verdict=Verdict.WORSE)
             for later in levels[at + 2 :]:
@@ -95,6 +105,16 @@ def _steps(case: Case, points: Sequence[Point], noise: Noise, among: int) -> Ite
         elif home := homes.get(new.start):
             change = replace(change, restores=_close(home, new, -size, threshold))
         yield change
+
+
+def _alone(then: Sequence[Point], now: Sequence[Point], noise: Noise, step: float) -> float | None:
+    """The ratio between the stretches of one code that meet at it, if far from the levels'."""
+    sides = [list(itertools.takewhile(own[0].may_be_code_of, own)) for own in (then[::-1], now)]
+    if sum(map(len, sides)) == len(then) + len(now):
+        return None
+    before, after = (median(map(noise.value, side)) for side in sides)
+    rest = noise.position(after) - noise.position(before) - step
+    return after / before if before > 0 and abs(rest) >= _ELSEWHERE * abs(step) else None
 
 
 def _close(one: Level, other: Level, step: float, threshold: StepThreshold) -> bool:
