@@ -1,9 +1,10 @@
 """Measures each open regression of the stored history again, with both releases side by side.
 
-python -m evaluation.confirm LIBRARY... [--narrow]
+python -m evaluation.confirm LIBRARY... [--narrow | --tally]
 
 Outcomes go to confirmed.json, and a case that is settled there is left out. With --narrow, the
-releases within a step are run first, which takes the machine that the history is of.
+releases within a step are run first, which takes the machine that the history is of. --tally
+measures nothing, and only prints the count of cases that every run ends with.
 """
 
 import argparse
@@ -11,8 +12,9 @@ import json
 import re
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 
 from kernreg.config.workspace import Workspace
@@ -23,6 +25,14 @@ FORMAT = 1
 OUTCOMES = Path(__file__).with_name("confirmed.json")
 SMALLEST = 1.03
 _KEY = ("library", "before", "after", "benchmark", "params")
+
+
+class Standing(StrEnum):
+    REPEATED = "repeated"
+    REPEATED_WITHIN = "repeated between closer releases"
+    REFUTED = "refuted"
+    UNDECIDED = "undecided"
+    NOT_MEASURED = "not measured again"
 
 
 def kernreg(*words, **options):
@@ -47,21 +57,57 @@ def read_outcomes(file):
     return json.loads(file.read_bytes())["cases"] if file.exists() else []
 
 
-def settles(outcome, row):
-    """Another GPU can repeat a step, but not refute it: its memory may be what limits it there."""
-    refutes = outcome["verdict"] in ("same", "better") and outcome["machine"] == row["machine"]
-    return key_of(outcome) == key_of(row) and (outcome["verdict"] == "worse" or refutes)
+def standing(row, outcomes, places):
+    """Of an open step. Another GPU can repeat it, but not refute it: its limits may differ."""
+    first, last = places[row["before"]], places[row["after"]]
+    inner = [
+        each
+        for each in outcomes
+        if all(each[name] == row[name] for name in ("library", "benchmark", "params"))
+        and first <= places[each["before"]] < places[each["after"]] <= last
+    ]
+    own = [each for each in inner if key_of(each) == key_of(row)]
+    for found, measured in ((Standing.REPEATED, own), (Standing.REPEATED_WITHIN, inner)):
+        if any(each["verdict"] == "worse" for each in measured):
+            return found
+    if any(each["machine"] == row["machine"] and _rules_out(each, row) for each in own):
+        return Standing.REFUTED
+    return Standing.UNDECIDED if inner else Standing.NOT_MEASURED
+
+
+def _rules_out(outcome, row):
+    """`same` alone does not, for the margin of a host time is wider than many a step."""
+    return bool(outcome["interval"]) and outcome["interval"][1] < row["ratio"]
+
+
+def history_of(library):
+    return stored_history(Workspace(Path.cwd()).library(library))
+
+
+def standings(library, file):
+    outcomes = read_outcomes(file)
+    places = {revision.name: at for at, revision in enumerate(history_of(library).revisions)}
+    for row in report("regressions", library):
+        is_open = row["verdict"] == "worse" and not (row["fixed_in"] or row["retired"])
+        if is_open and row["ratio"] >= SMALLEST:
+            yield row, standing(row, outcomes, places)
 
 
 def unconfirmed(library, file):
     """The cases of each step that no second measurement has settled."""
-    outcomes = read_outcomes(file)
     steps = defaultdict(list)
-    for row in report("regressions", library):
-        is_open = row["verdict"] == "worse" and not (row["fixed_in"] or row["retired"])
-        if is_open and row["ratio"] >= SMALLEST and not any(settles(e, row) for e in outcomes):
+    for row, found in standings(library, file):
+        if found in (Standing.UNDECIDED, Standing.NOT_MEASURED):
             steps[row["before"], row["after"]].append(row)
     return steps
+
+
+def tally(libraries, file):
+    yield f"| library | {' | '.join(Standing)} |"
+    yield "|---" * (len(Standing) + 1) + "|"
+    for library in libraries:
+        counts = Counter(found for _, found in standings(library, file))
+        yield f"| {library} | {' | '.join(str(counts[each]) for each in Standing)} |"
 
 
 def _pattern(row, metric):
@@ -71,7 +117,7 @@ def _pattern(row, metric):
 
 def narrow(library, file):
     """With every metric of each shape, since host time is judged by device time too."""
-    history = stored_history(Workspace(Path.cwd()).library(library))
+    history = history_of(library)
     for step, rows in unconfirmed(library, file).items():
         if len(history.select(within := "..".join(step))) > 1:
             patterns = dict.fromkeys(_pattern(row, r"(?!track_first_call)\w+") for row in rows)
@@ -93,13 +139,16 @@ def confirm(library, step, rows, file):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("libraries", nargs="+")
-    parser.add_argument("--narrow", action="store_true")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--narrow", action="store_true")
+    mode.add_argument("--tally", action="store_true")
     args = parser.parse_args()
-    for library in args.libraries:
+    for library in () if args.tally else args.libraries:
         if args.narrow:
             narrow(library, OUTCOMES)
         for step, rows in unconfirmed(library, OUTCOMES).items():
             confirm(library, step, rows, OUTCOMES)
+    print(*tally(args.libraries, OUTCOMES), sep="\n")
 
 
 if __name__ == "__main__":

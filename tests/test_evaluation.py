@@ -66,13 +66,31 @@ def test_a_step_is_narrowed_to_neighbours_and_then_confirmed(tmp_path, monkeypat
     (outcome,) = confirm.read_outcomes(file)
     assert [outcome[key] for key in ("before", "after", "verdict")] == ["1.0", "1.1", "worse"]
     assert not confirm.unconfirmed("toy", file)
-    own = outcome["machine"]
-    for verdict, machine, left in (
-        *(("unsure", own, 1), ("same", own, 0)),
-        *(("worse", "other", 0), ("same", "other", 1)),
-    ):
-        file.write_text(json.dumps({"cases": [outcome | {"verdict": verdict, "machine": machine}]}))
-        assert list(confirm.unconfirmed("toy", file)) == [("1.0", "1.1")] * left
+    file.write_text(json.dumps({"cases": [outcome | {"verdict": "unsure"}]}))
+    assert list(confirm.unconfirmed("toy", file)) == [("1.0", "1.1")]
+    assert list(confirm.tally(["toy"], file))[-1] == "| toy | 0 | 0 | 0 | 1 | 0 |"
+
+
+@pytest.mark.parametrize(
+    ("outcome", "expected"),
+    [
+        ({}, "repeated"),
+        ({"machine": "other"}, "repeated"),
+        ({"after": "b"}, "repeated between closer releases"),
+        ({"after": "d"}, "not measured again"),
+        ({"params": {"n": "64"}}, "not measured again"),
+        ({"verdict": "same", "interval": [0.95, 1.05]}, "refuted"),
+        ({"verdict": "same", "interval": [0.95, 1.15]}, "undecided"),
+        ({"verdict": "same", "interval": [0.95, 1.05], "machine": "other"}, "undecided"),
+        ({"verdict": "same", "interval": [0.95, 1.05], "after": "b"}, "undecided"),
+        ({"verdict": "failed", "interval": None}, "undecided"),
+    ],
+)
+def test_what_a_second_measurement_settles(outcome, expected):
+    row = {"library": "toy", "benchmark": "W.time_call", "params": {"n": "8"}, "machine": "box"}
+    row |= {"before": "a", "after": "c", "verdict": "worse", "ratio": 1.1}
+    places = {name: at for at, name in enumerate("abcd")}
+    assert confirm.standing(row, [row | outcome], places) == expected
 
 
 def test_the_evaluation_takes_only_sglangs_attention(tmp_path):
