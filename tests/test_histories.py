@@ -166,6 +166,12 @@ def test_flashinfers_delta_net_becomes_bound_by_the_host(regressions, capsys):
     assert len(re.findall(r"\d +host$", capsys.readouterr().out, re.M)) == 3
 
 
+def test_the_delta_nets_leap_is_laid_to_its_release_though_its_host_was_slow(regressions):
+    rows = regressions("flashinfer", "-b", "Chunked.track_host")
+    leaps = [row for row in rows if row["before"] == "0.6.13"]
+    assert [(row["after"], row["ratio"] > 5) for row in leaps] == 3 * [("0.6.14", True)]
+
+
 def test_each_report_that_the_docs_offer_can_be_written(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
     monkeypatch.setenv("PIP_NO_INDEX", "1")  # the diffs of source would fetch every release

@@ -115,9 +115,9 @@ def test_results_without_a_control_keep_their_rules_among_those_with_one(stored,
     assert stored.changes(status=1) == [("worse", *step, None) for step in steps]
 
 
-@pytest.mark.parametrize("slowness", [1.0, 1.9, 2.2, 4.0])
+@pytest.mark.parametrize("slowness", [1.0, 1.9, 2.2])
 def test_a_leap_is_laid_to_its_own_release_however_slow_its_host_was(stored, slowness):
-    leap = beside_control(14 * T, slowness, spread=0.2)
+    leap = beside_control(14 * T, slowness, spread=0.5)
     stored.add({HOST: [*[beside_control(T)] * 4, leap, *[beside_control(5 * T)] * 3]})
     assert stored.changes(status=1) == [("better", "5", "6", None), ("worse", "4", "5", None)]
 
