@@ -64,10 +64,8 @@ class Point(NamedTuple):
         each = among[case]
         measured = (each.outcome, each.samples, each.disturbances, 0.0, each.reason, each.fault)
         recorded = (control_of(case, among), code_of(each.kernels), each.digests)
-        calls = each.counts.get(Count.PYTHON_CALLS, 0)
-        return cls(
-            revision, *measured, details, *recorded, each.vouched_by, each.taken_on, (), calls
-        )
+        origin, calls = (each.vouched_by, each.taken_on), each.counts.get(Count.PYTHON_CALLS, 0)
+        return cls(revision, *measured, details, *recorded, *origin, python_calls=calls)
 
     @property
     def value(self) -> float:

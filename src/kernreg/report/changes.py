@@ -68,8 +68,8 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
         ]
     if change.alone:
         lines.append(
-            f"From {before} to {change.after.label} alone it is {factor(change.alone)}. The rest "
-            "came with changes to its code before or after, each too small to be a step."
+            f"From {before} to {change.after.label} alone it is {factor(change.alone)}. Its code "
+            "also changed before or after, each time by too little to be a step."
         )
     if cause.counts:
         lines.append(f"One call makes more {counts_in_words(cause)}.")
