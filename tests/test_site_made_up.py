@@ -147,11 +147,17 @@ def test_the_page_and_the_command_agree_on_any_results(page, stored):
         if not each.samples or draw.random() < 0.2:
             return each
         if case == DEVICE:
-            return replace(each, kernels=launching(1e-5, code=draw.choice("aab")).kernels)
+            kernels = launching(1e-5, code=draw.choice("aab")).kernels
+            conditions = Conditions(versions={"card": draw.choice("aab")})
+            return replace(each, kernels=kernels, conditions=conditions)
         slowness, cpu = draw.choice([1, 1, 1.2, 1.7, 3]), draw.choice("aaab")
-        controls = [1e-5 * slowness] * len(each.samples) * (case == HOST)
-        counts, conditions = {"synchronisations": 0}, Conditions(cpu=cpu)
-        return replace(each, controls=tuple(controls), counts=counts, conditions=conditions)
+        if case == HOST:
+            spread = draw.choice([0, 0.2])
+            paces = [slowness * draw.lognormvariate(0, spread) for _ in each.samples]
+            samples = tuple(pace * s for pace, s in zip(paces, each.samples, strict=True))
+            each = replace(each, samples=samples, controls=tuple(1e-5 * pace for pace in paces))
+        counts = {"synchronisations": 0, "launches": draw.choice([1, 1, 2])}
+        return replace(each, counts=counts, conditions=Conditions(cpu=cpu))
 
     kinds = {DEVICE: 2e-5, HOST: 0.5, WALL: 5e-5, ERROR: 1e-3, MEMORY: 4096}
     stored.add(

@@ -20,6 +20,7 @@ from kernreg.model.measurement import (
     Disturbance,
     Measurement,
     Measurements,
+    Metric,
     Outcome,
     doubtful,
 )
@@ -56,16 +57,20 @@ class Point(NamedTuple):
     taken_on: str = ""
     machine: tuple[tuple[str, str], ...] = ()
     """Of plain asv, whose series go on when a field of their machine changes."""
-    python_calls: int = 0
-    """Of wall or host time, if they were counted."""
+    counts: tuple[int, ...] = ()
+    """Of wall or host time: each `Count` of one call, if they were taken."""
+    card: str = ""
+    """Of device time: a digest of the GPU that gave it, if that is known."""
 
     @classmethod
     def of(cls, revision: Revision, case: Case, among: Measurements, details: Details) -> "Point":
         each = among[case]
         measured = (each.outcome, each.samples, each.disturbances, 0.0, each.reason, each.fault)
         recorded = (control_of(case, among), code_of(each.kernels), each.digests)
-        origin, calls = (each.vouched_by, each.taken_on), each.counts.get(Count.PYTHON_CALLS, 0)
-        return cls(revision, *measured, details, *recorded, *origin, python_calls=calls)
+        origin = each.vouched_by, each.taken_on
+        counts = tuple(each.counts[name] for name in Count if name in each.counts)
+        card = each.conditions.versions.get("card", "") if case.metric == Metric.GPU_TIME else ""
+        return cls(revision, *measured, details, *recorded, *origin, counts=counts, card=card)
 
     @property
     def value(self) -> float:
@@ -76,8 +81,8 @@ class Point(NamedTuple):
         return doubtful(self.disturbances)
 
     def may_be_code_of(self, other: "Point") -> bool:
-        """Unless their machine code or their counts of Python calls are known, and differ."""
-        pairs = (self.code, other.code), (self.python_calls, other.python_calls)
+        """Unless their machine code or their counts of the host's work are known, and differ."""
+        pairs = (self.code, other.code), (self.counts, other.counts)
         return not any(own and others and own != others for own, others in pairs)
 
     def mends(self, broken: "Point") -> bool:

@@ -11,6 +11,7 @@ from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Point, Timeline, distinct
 from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, UNPROVEN, Change, Shift, Verdict, doubted, fault_of
+from kernreg.verdict.confounders import confounded
 from kernreg.verdict.inputs import ALONE, FALSE_REPORT, thresholds
 from kernreg.verdict.noise import Noise, controlled, noise_in
 from kernreg.verdict.student import critical
@@ -99,6 +100,7 @@ class Judge:
         if size >= max(smallest, half_width):
             slower, faster = (now, then) if gain > 0 else (then, now)
             change = replace(change, verdict=Verdict.WORSE if slower is now else Verdict.BETTER)
+            change = change if self.interleaved else confounded(change, [then], [now])
             return doubted(change, slower, faster.doubts)
         suspect = size >= max(noise.smallest, alone)
         slight = size <= margin or abs(after - before) <= _SLIGHT

@@ -24,14 +24,18 @@ function reading(value, [position, error, smallest, runBias, margin, sure, suspe
   return { value, position, error, smallest, runBias, margin, sure, suspect };
 }
 
+function scaledReading([host, value, inputs, restless, counts]) {
+  return { host, ...reading(value, inputs), restless, counts };
+}
+
 /** One case of a version's snapshot. Null if it was not measured. */
 function resultIn(snapshot, number) {
   const entry = snapshot[number] ?? null;
   if (!Array.isArray(entry)) return entry;
-  const [value, inputs, doubts, kernels, code, controlled, unchecked] = entry;
+  const [value, inputs, doubts, kernels, code, controlled, unchecked, card] = entry;
   return {
-    ...{ outcome: "ok", ...reading(value, inputs), doubts, code, unchecked },
-    controlled: controlled && { host: controlled[0], ...reading(controlled[1], controlled[2]) },
+    ...{ outcome: "ok", ...reading(value, inputs), doubts, code, unchecked, card },
+    controlled: controlled && scaledReading(controlled),
     kernels: kernels.map(([short, name, launches, seconds, config]) => ({
       short,
       name,

@@ -4,6 +4,8 @@
 
 // Equal machine code settles a doubt about a change of up to these seconds, or up to the margin.
 const SLIGHT = 0.3e-6;
+// As in verdict/confounders.py.
+const [OF_A_CARD, OF_A_RESTLESS_HOST] = [0.1, 0.25];
 
 /** Null if there is nothing to say, as for a case that both versions skip. */
 function judge(then, now, budget) {
@@ -30,12 +32,22 @@ function atOneSpeed(...sides) {
   return sides.map((side) => ({ ...side, ...side.controlled }));
 }
 
+/** What else can account for a change of this size. */
+function confounders(then, now, size) {
+  if (then.card && now.card && then.card !== now.card && size < OF_A_CARD) {
+    return ["a change of card"];
+  }
+  const restless = (then.restless || now.restless) && then.counts === now.counts;
+  return restless && size < OF_A_RESTLESS_HOST ? ["a restless host"] : [];
+}
+
 function weigh(then, now) {
   const size = Math.abs(now.position - then.position);
   const error = Math.hypot(then.error, now.error);
   const [reach, alone] = [now.sure * error, now.suspect * error];
   const [faster, slower] = now.position > then.position ? [then, now] : [now, then];
   const doubts = slower.doubts.filter((cause) => !faster.doubts.includes(cause));
+  doubts.push(...confounders(then, now, size));
 
   if (size >= Math.max(faster.smallest + faster.runBias, reach)) {
     return {

@@ -1,0 +1,39 @@
+"""What else can part results of separate runs, with no sign of it among either's processes."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import stdev
+
+from kernreg.model.timeline import Point
+from kernreg.verdict.changes import Change, Verdict
+
+# How far apart two cards of one model can time one kernel, and a restless host can put a result.
+_OF_A_CARD, _OF_A_RESTLESS_HOST = 0.1, 0.25
+# A host is restless if the control spreads this much between the processes of one result.
+_RESTLESS = 0.07
+
+
+def restless(point: Point) -> bool:
+    seconds = point.control.seconds if point.control else ()
+    return len(seconds) > 1 and stdev(map(math.log, seconds)) > _RESTLESS
+
+
+def confounded(change: Change, then: Sequence[Point], now: Sequence[Point]) -> Change:
+    """Unsure, if one card or one run can account for the move between these two sets of results."""
+    old, new = ({point.card for point in side} for side in (then, now))
+    one_card_apart = min(len(old), len(new)) == 1 and old.isdisjoint(new) and "" not in old | new
+    if one_card_apart and change.size < _OF_A_CARD:
+        return _unsure(change, "The two sides ran on different cards")
+
+    scaled = change.shift and change.shift.control
+    if scaled and change.size < _OF_A_RESTLESS_HOST and then[-1].counts == now[0].counts:
+        for point, *others in (then, now):
+            if not others and restless(point):
+                return _unsure(change, f"The one run of {point.revision.label} had a restless host")
+    return change
+
+
+def _unsure(change: Change, cause: str) -> Change:
+    remedy = f"{cause}, which can account for this much. Measure both again in one run."
+    return replace(change, verdict=Verdict.UNSURE, remedy=remedy)
