@@ -128,7 +128,7 @@ def confirm(library, step, rows, file):
     patterns = (_pattern(row, row["benchmark"].rpartition(".")[2]) for row in rows)
     stored, today = {place_of(row): row["ratio"] for row in rows}, str(datetime.now(UTC).date())
     outcomes = {place_of(each): each for each in read_outcomes(file)}
-    for row in report("compare", library, *step, "--measure", "--rounds=2", *patterns):
+    for row in report("compare", library, *step, "--measure", *patterns):
         kept = {name: row[name] for name in (*_KEY, "machine", "verdict", "ratio", "interval")}
         outcomes[place_of(row)] = {**kept, "stored": stored.get(place_of(row)), "date": today}
         print(*step, row["benchmark"], *row["params"].values(), row["verdict"], row["ratio"])

@@ -12,7 +12,7 @@ from kernreg.environment.machine import Machine
 from kernreg.jobs.pairs import Pairs
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Conditions, Gpu
-from kernreg.verdict.compare import Judge, unsure_cases
+from kernreg.verdict.compare import Judge, settle, unsure_cases
 from kernreg.verdict.inputs import FALSE_REPORT
 from kernreg.worker.launches.counts import counts_of
 from stored import DEVICE, HOST, WALL, beside_control, sampled
@@ -93,6 +93,20 @@ def test_processes_that_spread_widely_raise_few_false_alarms_side_by_side():
     verdicts = [judge.changes(side("1"), side("2"))[0].verdict for _ in range(2000)]
     allowed = len(verdicts) * FALSE_REPORT / judge.tests
     assert sum(each in ("worse", "better") for each in verdicts) <= 3 * allowed
+
+
+@pytest.mark.parametrize(("ratio", "verdict", "rounds"), [(1.06, "worse", 2), (1.02, "same", 1)])
+def test_a_slowdown_within_the_margin_gets_more_processes(ratio, verdict, rounds):
+    asked = []
+
+    def measure(cases):
+        asked.append(cases)
+        sides = (beside_control(each * T, spread=0.04) for each in (1, ratio))
+        return [record(name, {HOST: each}) for name, each in zip("12", sides, strict=True)]
+
+    assert settle(measure, [HOST], side_by_side(tests=1), 1, unsure_cases)[0].verdict == "same"
+    (change,) = settle(measure, [HOST], side_by_side(tests=1), 3, unsure_cases)
+    assert (change.verdict, len(asked) - 1) == (verdict, rounds)
 
 
 def test_a_history_on_a_restless_host_shows_its_one_step(stored):

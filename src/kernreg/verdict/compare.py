@@ -13,7 +13,7 @@ from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, UNPROVEN, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.confounders import confounded
 from kernreg.verdict.inputs import ALONE, FALSE_REPORT, thresholds
-from kernreg.verdict.noise import Noise, controlled, noise_in
+from kernreg.verdict.noise import CONTROLLED, Noise, controlled, noise_in
 from kernreg.verdict.student import critical
 
 # A change is confirmed with this many processes a side, if there are rounds left.
@@ -128,12 +128,14 @@ class Judge:
 
 
 def unsure_cases(changes: Sequence[Change], base: Record) -> list[Case]:
-    def unsure(change: Change) -> bool:
+    def unsure(change: Change, shift: Shift) -> bool:
+        if change.verdict is Verdict.SAME:
+            # Most real steps of the host lie within its margin, and more processes can show them.
+            return bool(shift.control) and shift.size >= CONTROLLED.smallest
         few = len(base.measurements[change.case].samples) < _FEWEST_SAMPLES
-        moved = change.verdict in (Verdict.WORSE, Verdict.BETTER)
-        return change.verdict is Verdict.UNSURE or (moved and few)
+        return change.verdict is Verdict.UNSURE or few
 
-    return [change.case for change in changes if change.shift and unsure(change)]
+    return [change.case for change in changes if change.shift and unsure(change, change.shift)]
 
 
 def settle(
