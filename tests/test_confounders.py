@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from test_host_cost import side_by_side
+from test_machine_code import launching
 
 from kernreg.model.measurement import Conditions
 from stored import DEVICE, HOST, beside_control, sampled
@@ -94,3 +95,25 @@ def test_one_result_from_another_card_is_no_regression(stored):
     assert stored.changes(status=0) == [("better", "3", "4", None), ("unsure", "2", "3", "4")]
     (row,) = stored.rows("compare", "toy", "2", "3", status=0)
     assert row["remedy"].startswith("The two sides ran on different cards")
+
+
+@pytest.mark.parametrize(
+    ("cards", "codes", "before", "after"),
+    [
+        ("aabaa", "xxyyy", "2", "4"),
+        ("aaaba", "xxxxy", "3", "5"),
+        ("aabaa", "xxxyy", "3", "4"),
+        ("aabaa", "xxxxx", "3", "4"),
+        ("aaaaa", "xxyyy", "3", "4"),
+        ("aa aa", "xxyyy", "3", "4"),
+        ("aabaa", "  yyy", "3", "4"),
+        ("aabaa", "xx   ", "3", "4"),
+    ],
+)
+def test_equal_code_on_another_card_is_not_blamed_alone(stored, cards, codes, before, after):
+    results = [
+        replace(each, kernels=launching(each.value, code=code.strip()).kernels)
+        for each, code in zip(on_cards(cards, [81, 81, 81, 85, 85]), codes, strict=True)
+    ]
+    stored.add({DEVICE: results})
+    assert stored.changes(status=1) == [("worse", before, after, None)]

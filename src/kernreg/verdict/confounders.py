@@ -34,6 +34,21 @@ def confounded(change: Change, then: Sequence[Point], now: Sequence[Point]) -> C
     return change
 
 
+def widened(step: Change, then: Sequence[Point], now: Sequence[Point]) -> Change:
+    """A card can cancel a small step, which then shows between equal code on two cards."""
+    last, first = then[-1], now[0]
+    if step.size < _OF_A_CARD and last.card and first.card and last.code == first.code:
+        return replace(step, then=_end(then[::-1], first.card), now=_end(now, last.card))
+    return step
+
+
+def _end(outwards: Sequence[Point], card: str) -> Point:
+    """Of a side of a step: its nearest result on this card, if that is of other code."""
+    edge = outwards[0]
+    nearest = next((point for point in outwards if point.card == card), edge)
+    return edge if nearest.may_be_code_of(edge) else nearest
+
+
 def _unsure(change: Change, cause: str) -> Change:
     remedy = f"{cause}, which can account for this much. Measure both again in one run."
     return replace(change, verdict=Verdict.UNSURE, remedy=remedy)

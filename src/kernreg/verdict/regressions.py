@@ -12,7 +12,7 @@ from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Point, Timeline, code_changes, distinct, new_code_in
 from kernreg.verdict.budgets import exceeds, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
-from kernreg.verdict.confounders import confounded
+from kernreg.verdict.confounders import confounded, widened
 from kernreg.verdict.levels import Level, StepThreshold, find_levels
 from kernreg.verdict.noise import Noise, controlled, noise_in
 
@@ -105,7 +105,7 @@ def _steps(case: Case, points: Sequence[Point], noise: Noise, among: int) -> Ite
                     break
         elif home := homes.get(new.start):
             change = replace(change, restores=_close(home, new, -size, threshold))
-        yield change if change.restores else confounded(change, then, now)
+        yield change if change.restores else confounded(widened(change, then, now), then, now)
 
 
 def _alone(then: Sequence[Point], now: Sequence[Point], noise: Noise, step: float) -> float | None:
