@@ -6,8 +6,8 @@ import pytest
 from test_host_cost import side_by_side
 from test_machine_code import launching
 
-from kernreg.model.measurement import Conditions
-from stored import DEVICE, HOST, beside_control, sampled
+from kernreg.model.measurement import Conditions, Disturbance
+from stored import DEVICE, HOST, WALL, beside_control, sampled
 from support import ok, record
 
 T = 2e-5
@@ -36,6 +36,17 @@ def on_cards(cards, times):
         sampled(time * 1e-6, conditions=Conditions(versions={"card": card.strip()}))
         for card, time in zip(cards, times, strict=True)
     ]
+
+
+def with_code(cards, codes, times):
+    return [
+        replace(each, kernels=launching(each.value, code=code.strip()).kernels)
+        for each, code in zip(on_cards(cards, times), codes, strict=True)
+    ]
+
+
+def with_newest_disturbed(results):
+    return [*results[:-1], replace(results[-1], disturbances=(Disturbance.SHARED,))]
 
 
 def test_a_false_alarm_that_was_measured_is_unsure(stored):
@@ -83,6 +94,7 @@ def test_a_restless_host_raises_no_doubt_side_by_side():
         ("aaaba", 88, "worse"),
         ("abcde", 88, "worse"),
         ("   bb", 88, "worse"),
+        (" aabb", 88, "unsure"),
     ],
 )
 def test_a_small_step_of_the_device_must_not_be_one_cards(stored, cards, slower, verdict):
@@ -111,9 +123,53 @@ def test_one_result_from_another_card_is_no_regression(stored):
     ],
 )
 def test_equal_code_on_another_card_is_not_blamed_alone(stored, cards, codes, before, after):
-    results = [
-        replace(each, kernels=launching(each.value, code=code.strip()).kernels)
-        for each, code in zip(on_cards(cards, [81, 81, 81, 85, 85]), codes, strict=True)
-    ]
-    stored.add({DEVICE: results})
+    stored.add({DEVICE: with_code(cards, codes, [81, 81, 81, 85, 85])})
     assert stored.changes(status=1) == [("worse", before, after, None)]
+
+
+@pytest.mark.parametrize(
+    ("cards", "times", "steps"),
+    [
+        ("aaabcde", [88, 96, 104, 113], [("3", "5"), ("5", "7")]),
+        ("aaabbaa", [85, 85, 89, 89], [("3", "6")]),
+        ("aaabbaa", [88, 88, 85, 85], [("3", "6")]),
+    ],
+)
+def test_doubted_steps_add_up(stored, cards, times, steps):
+    stored.add({DEVICE: with_code(cards, "xxxpqrs", [81, 81, 81, *times])})
+    assert sorted(stored.changes(status=1)) == [("worse", *step, None) for step in steps]
+
+
+def test_two_restless_runs_do_not_hide_a_large_regression(stored):
+    stored.add({HOST: [*[on_calm_host(T)] * 4, *map(on_restless_host, (1.25 * T, 1.56 * T))]})
+    assert stored.changes(status=1) == [("worse", "4", "6", None)]
+
+
+@pytest.mark.parametrize(("codes", "fixed_in"), [("xxxyyyy", None), ("xxxyyzz", "6")])
+def test_a_faster_card_alone_fixes_nothing(stored, codes, fixed_in):
+    stored.add({DEVICE: with_code("aaaaabb", codes, [81, 81, 81, 87, 87, 81, 81])})
+    assert ("worse", "3", "4", fixed_in) in stored.changes(status=int(not fixed_in))
+
+
+@pytest.mark.parametrize(
+    ("case", "results"),
+    [
+        (DEVICE, with_code("aaaab", "xxxxy", [81, 81, 81, 81, 88])),
+        (HOST, [*[on_calm_host(T)] * 4, on_restless_host(1.22 * T)]),
+    ],
+)
+def test_a_slower_result_with_two_doubts_is_still_told(stored, case, results):
+    stored.add({case: with_newest_disturbed(results)})
+    assert stored.changes(status=0) == [("unsure", "4", "5", None)]
+
+
+def test_a_step_is_not_widened_to_a_disturbed_result(stored):
+    results = with_code("baabba", "xxxxxy", [81, 81, 81, 85, 85, 85])
+    stored.add({DEVICE: with_newest_disturbed(results)})
+    assert stored.changes(status=1) == [("worse", "3", "4", None)]
+
+
+def test_a_restless_host_accounts_for_no_more_than_its_own_part(stored):
+    slower = replace(on_calm_host(1.25e-3), controls=on_restless_host(T).controls)
+    stored.add({DEVICE: [1e-3] * 5, WALL: [*[on_calm_host(1.02e-3)] * 4, slower]})
+    assert stored.changes(status=1) == [("worse", "4", "5", None)]

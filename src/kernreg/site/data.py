@@ -19,7 +19,7 @@ from kernreg.site.project import Project, key_of, metric_of, shape_of, workload_
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.causes import cause_of
 from kernreg.verdict.changes import Change
-from kernreg.verdict.confounders import restless
+from kernreg.verdict.confounders import leeway
 from kernreg.verdict.inputs import ComparisonInputs, comparison_inputs
 from kernreg.verdict.noise import controlled, noise_in
 from kernreg.verdict.troubles import Gravity
@@ -226,7 +226,7 @@ def _entry(cell: _Cell, detail: Measurement | None) -> Json | list[Any]:
         sorted(point.doubts),
         [[short, k.name, k.launches, _brief(k.seconds), k.config] for short, k in kernels.items()],
     ]
-    host = restless(point), ",".join(map(str, point.counts))
+    host = _brief(leeway(point)), ",".join(map(str, point.counts))
     controlled = finer and [finer[0], _brief(finer[1]), _rounded(finer[2]), *host]
     optional = [point.code, controlled, point.checked is Checked.NO, point.card]
     while optional and not optional[-1]:

@@ -14,22 +14,23 @@ _OF_A_CARD, _OF_A_RESTLESS_HOST = 0.1, 0.25
 _RESTLESS = 0.07
 
 
-def restless(point: Point) -> bool:
-    seconds = point.control.seconds if point.control else ()
-    return len(seconds) > 1 and stdev(map(math.log, seconds)) > _RESTLESS
+def leeway(point: Point) -> float:
+    """How far off a restless host may have put it, which cannot move the wait for the device."""
+    if not (control := point.control) or len(control.seconds) < 2 or point.value <= control.waiting:
+        return 0.0
+    restless = stdev(map(math.log, control.seconds)) > _RESTLESS
+    return restless * _OF_A_RESTLESS_HOST * (1 - control.waiting / point.value)
 
 
 def confounded(change: Change, then: Sequence[Point], now: Sequence[Point]) -> Change:
     """Unsure, if one card or one run can account for the move between these two sets of results."""
-    old, new = ({point.card for point in side} for side in (then, now))
-    one_card_apart = min(len(old), len(new)) == 1 and old.isdisjoint(new) and "" not in old | new
-    if one_card_apart and change.size < _OF_A_CARD:
+    old, new = ({point.card for point in side if point.card} for side in (then, now))
+    if min(len(old), len(new)) == 1 and old.isdisjoint(new) and change.size < _OF_A_CARD:
         return _unsure(change, "The two sides ran on different cards")
 
-    scaled = change.shift and change.shift.control
-    if scaled and change.size < _OF_A_RESTLESS_HOST and then[-1].counts == now[0].counts:
+    if change.shift and change.shift.control and then[-1].counts == now[0].counts:
         for point, *others in (then, now):
-            if not others and restless(point):
+            if not others and change.size < leeway(point):
                 return _unsure(change, f"The one run of {point.revision.label} had a restless host")
     return change
 
@@ -43,9 +44,9 @@ def widened(step: Change, then: Sequence[Point], now: Sequence[Point]) -> Change
 
 
 def _end(outwards: Sequence[Point], card: str) -> Point:
-    """Of a side of a step: its nearest result on this card, if that is of other code."""
+    """Of a side of a step: its nearest calm result on this card, if that is of other code."""
     edge = outwards[0]
-    nearest = next((point for point in outwards if point.card == card), edge)
+    nearest = next((p for p in outwards if p.card == card and p.doubts <= edge.doubts), edge)
     return edge if nearest.may_be_code_of(edge) else nearest
 
 

@@ -4,22 +4,16 @@ import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import median
 
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.specs import Workloads
-from kernreg.model.timeline import Point, Timeline, code_changes, distinct, new_code_in
+from kernreg.model.timeline import Point, Timeline, code_changes, distinct
 from kernreg.verdict.budgets import exceeds, limit_in
-from kernreg.verdict.changes import OF_OUTCOME, Change, Shift, Verdict, doubted, fault_of
-from kernreg.verdict.confounders import confounded, widened
-from kernreg.verdict.levels import Level, StepThreshold, find_levels
+from kernreg.verdict.changes import OF_OUTCOME, Change, Verdict, doubted, fault_of
 from kernreg.verdict.noise import Noise, controlled, noise_in
+from kernreg.verdict.steps import steps_in
 
-# A step is also fixed when no more than this share of it is left, and that is under 5%.
-_LEFT_OVER, _MOST_LEFT_OVER = 0.1, 0.05
-# From this share on, the part of a step that came with other revisions is worth a word.
-_ELSEWHERE = 0.25
 _WAIVED = "regressions_first_commits leaves it out"
 
 
@@ -51,7 +45,7 @@ def _undisturbed_steps(
     yield from _steps_by_best_rules(case, calm, noise, among)
     if (newest := points[-1]) is not calm[-1]:
         for change in _steps_by_best_rules(case, [*calm, newest], noise, among):
-            if change.now is newest and change.verdict is Verdict.WORSE:
+            if change.now is newest and change.shift and change.shift.size > 0:
                 yield doubted(change, newest, usual)
 
 
@@ -62,13 +56,13 @@ def _steps_by_best_rules(
     latest = next((point for point in reversed(points) if point.control), None)
     finer = latest and controlled(points, latest)
     if not finer:
-        yield from _steps(case, points, noise, among)
+        yield from steps_in(case, points, noise, among)
         return
     covered = {point.revision for point in points if finer.covers(point)}
     places = {point.revision: at for at, point in enumerate(points)}
-    coarse = [c for c in _steps(case, points, noise, among) if not {c.before, c.after} <= covered]
+    coarse = [c for c in steps_in(case, points, noise, among) if not {c.before, c.after} <= covered]
     yield from coarse
-    for step in _steps(case, _scalable(points, finer), finer, among):
+    for step in steps_in(case, _scalable(points, finer), finer, among):
         assert step.before
         span = range(places[step.before] + 1, places[step.after] + 1)
         if not any(c.verdict is step.verdict and places[c.after] in span for c in coarse):
@@ -82,47 +76,6 @@ def _scalable(points: Sequence[Point], noise: Noise) -> list[Point]:
         if noise.covers(point) or (kept and noise.leaps(kept[-1], point)):
             kept.append(point)
     return kept
-
-
-def _steps(case: Case, points: Sequence[Point], noise: Noise, among: int) -> Iterator[Change]:
-    readings = list(map(noise.read, points))
-    levels, threshold = find_levels(readings, noise, among, new_code_in(points))
-    homes: dict[int, Level] = {}
-    """For the start of each level that fixes a step, the level before the earliest such step."""
-    for at, (old, new) in enumerate(itertools.pairwise(levels)):
-        then, now = (points[level.start : level.stop] for level in (old, new))
-        size = new.position - old.position
-        before, after = (median(map(noise.value, side)) for side in (then, now))
-        shift = Shift(before, after, size, threshold.half_width(old, new), noise.control)
-        alone = _alone(then, now, noise, size)
-        change = Change(case, Verdict.BETTER, then[-1], now[0], shift, alone=alone)
-        if size > 0:
-            change = replace(change, verdict=Verdict.WORSE)
-            for later in levels[at + 2 :]:
-                if later.position < old.position or _close(old, later, size, threshold):
-                    change = replace(change, fixed_in=points[later.start].revision)
-                    homes.setdefault(later.start, old)
-                    break
-        elif home := homes.get(new.start):
-            change = replace(change, restores=_close(home, new, -size, threshold))
-        yield change if change.restores else confounded(widened(change, then, now), then, now)
-
-
-def _alone(then: Sequence[Point], now: Sequence[Point], noise: Noise, step: float) -> float | None:
-    """The ratio between the stretches of one code that meet at it, if far from the levels'."""
-    sides = [list(itertools.takewhile(own[0].may_be_code_of, own)) for own in (then[::-1], now)]
-    if sum(map(len, sides)) == len(then) + len(now):
-        return None
-    before, after = (median(map(noise.value, side)) for side in sides)
-    rest = noise.position(after) - noise.position(before) - step
-    return after / before if before > 0 and abs(rest) >= _ELSEWHERE * abs(step) else None
-
-
-def _close(one: Level, other: Level, step: float, threshold: StepThreshold) -> bool:
-    """Whether what lies between them is nothing beside the step."""
-    gap = abs(one.position - other.position)
-    within_noise = gap < step / 2 and threshold.distance(one, other) < 1
-    return within_noise or gap <= min(_LEFT_OVER * step, _MOST_LEFT_OVER)
 
 
 def _breakages(case: Case, track: Sequence[Point]) -> Iterator[Change]:

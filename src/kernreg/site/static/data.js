@@ -24,8 +24,8 @@ function reading(value, [position, error, smallest, runBias, margin, sure, suspe
   return { value, position, error, smallest, runBias, margin, sure, suspect };
 }
 
-function scaledReading([host, value, inputs, restless, counts]) {
-  return { host, ...reading(value, inputs), restless, counts };
+function scaledReading([host, value, inputs, leeway, counts]) {
+  return { host, ...reading(value, inputs), leeway, counts };
 }
 
 /** One case of a version's snapshot. Null if it was not measured. */

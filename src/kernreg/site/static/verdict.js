@@ -5,7 +5,7 @@
 // Equal machine code settles a doubt about a change of up to these seconds, or up to the margin.
 const SLIGHT = 0.3e-6;
 // As in verdict/confounders.py.
-const [OF_A_CARD, OF_A_RESTLESS_HOST] = [0.1, 0.25];
+const OF_A_CARD = 0.1;
 
 /** Null if there is nothing to say, as for a case that both versions skip. */
 function judge(then, now, budget) {
@@ -37,8 +37,8 @@ function confounders(then, now, size) {
   if (then.card && now.card && then.card !== now.card && size < OF_A_CARD) {
     return ["a change of card"];
   }
-  const restless = (then.restless || now.restless) && then.counts === now.counts;
-  return restless && size < OF_A_RESTLESS_HOST ? ["a restless host"] : [];
+  const restless = size < then.leeway || size < now.leeway;
+  return restless && then.counts === now.counts ? ["a restless host"] : [];
 }
 
 function weigh(then, now) {
