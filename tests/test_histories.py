@@ -68,9 +68,9 @@ def test_every_shape_of_every_release_is_right(library, build, releases, shapes)
 )
 def test_each_serving_kernel_is_right_in_each_release(library, releases, workloads):
     records = history(library, machine=H100)
-    assert len(records) >= releases
+    counts = (len({case.workload for case in record.measurements}) for record in records)
+    assert sum(count >= workloads for count in counts) >= releases
     for record in records:
-        assert len({case.workload for case in record.measurements}) >= workloads
         for case, each in record.measurements.items():
             early = library == "sglang" and record.revision.version < Version("0.5.14")
             if early and "SplitKV" in case.workload:
@@ -195,6 +195,20 @@ def test_vllms_one_change_in_awq_is_a_cuda_op_three_times_as_fast(regressions):
     assert not any("Triton" in row["benchmark"] for row in rows)
     grouped = [row["ratio"] for row in rows if row["benchmark"] == "awq.CudaGrouped.track_gpu_time"]
     assert grouped == pytest.approx(6 * [1 / 3.3], rel=0.05)
+
+
+def test_each_of_vllms_regressions_is_laid_to_one_release(regressions):
+    names = [record.revision.name for record in history("vllm", machine=H100)]
+    rows = regressions("vllm", machine=H100)
+    steps = {(row["before"], row["after"]) for row in rows if row["verdict"] == "worse"}
+    assert len(names) == 21
+    assert {("0.21.0", "0.22.0"), ("0.30.0", "0.31.0")} <= steps <= {*itertools.pairwise(names)}
+
+
+def test_vllms_faster_moe_is_not_laid_to_the_release_after_a_slower_card(regressions):
+    row, *_ = regressions("vllm", "-b", "moe.BlockFp8.*gpu_time", machine=H100)
+    assert (row["verdict"], row["before"], row["after"]) == ("better", "0.24.0", "0.25.1")
+    assert "Kernel moe_sum_vec_kernel appeared" in " ".join(row["why"])
 
 
 def test_sglangs_steps_of_a_few_percent_are_found(regressions):

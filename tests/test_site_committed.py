@@ -128,7 +128,7 @@ def test_from_a_librarys_map_to_a_steps_launches_and_blame(screen, site):
     screen.get_by_label("Model").select_option("deepseek-v3")
     screen.reload()
     expect(shown).to_have_text(["per-group FP8 quantisation"])
-    expect(findings).to_have_count(5)
+    expect(findings).to_have_count(6)
     expect(findings.filter(has_text="NVIDIA-H200")).to_have_count(1)
     expect(findings.filter(has_not_text="per-group FP8 quantisation")).to_have_count(0)
 
