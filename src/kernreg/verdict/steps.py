@@ -74,10 +74,8 @@ class _Steps:
         size = new.position - old.position
         before, after = (median(map(noise.value, side)) for side in (then, now))
         shift = Shift(before, after, size, self.threshold.half_width(old, new), noise.control)
-        verdict, alone = (
-            Verdict.WORSE if size > 0 else Verdict.BETTER,
-            _alone(then, now, noise, size),
-        )
+        verdict = Verdict.WORSE if size > 0 else Verdict.BETTER
+        alone = _alone(then, now, noise, size)
         return Change(self.case, verdict, then[-1], now[0], shift, alone=alone)
 
     def _judged(self, old: Level, new: Level) -> Change:
