@@ -96,8 +96,8 @@ class Bench:
             if files is not None:
                 make_wheel(root / "wheels", "toy", version, files, requires=["never-installed"])
         if not bare:
-            (root / ".kernreg").mkdir()
-            (root / ".kernreg/envs").symlink_to(cls.virtualenvs)
+            (root / ".kernreg/made-by-kernreg").mkdir(parents=True)
+            (root / ".kernreg/made-by-kernreg/envs").symlink_to(cls.virtualenvs)
         return cls(root, {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": (root / "wheels").as_uri()})
 
     @classmethod

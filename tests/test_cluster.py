@@ -155,7 +155,7 @@ def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, clust
     moved = next(workload for node, workload, _ in visits if node == "doomed")
     path = [(node, n) for node, workload, n in visits if workload == moved]
     assert path == [("doomed", "1"), ("doomed", "2"), ("head", "2"), ("head", "3")]
-    assert not (bench.root / ".kernreg/builds").exists()
+    assert not (bench.root / ".kernreg/made-by-kernreg/builds").exists()
     assert len(list(tmp_path.glob("nodes/*/.cache/kernreg/builds"))) == 2
 
     on_cluster = outcomes(bench)

@@ -29,7 +29,9 @@ def test_the_costs_are_taken_through_real_workers_and_plain_asv(measured_toy, mo
     for name, value in measured_toy.environ().items():
         monkeypatch.setenv(name, value)
     library = Library.load(measured_toy.root / "benchmarks/toy")
-    harness = Harness(library, release("1.0"), Path(measured_toy.env["KERNREG_CACHE"]))
+    harness = Harness(
+        library, release("1.0"), Path(measured_toy.env["KERNREG_CACHE"], "made-by-kernreg")
+    )
     cases = harness.session.catalog.select(["time_call|error"])
     figures = {
         "release": costs.release_cost(harness, cases),

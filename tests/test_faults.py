@@ -190,7 +190,7 @@ def can_mount():
 
 
 @pytest.mark.skipif(not can_mount(), reason="needs the right to mount a small disk")
-@pytest.mark.parametrize("folder", ["results", ".kernreg/jit"])
+@pytest.mark.parametrize("folder", ["results", ".kernreg/made-by-kernreg/jit"])
 def test_a_full_disk_blames_no_kernel_and_tears_no_file(tmp_path, folder):
     bench = Bench.with_toy(tmp_path, SPY, {"1": {"toy.py": ""}})
     script = f"""

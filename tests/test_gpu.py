@@ -177,7 +177,7 @@ def test_without_tracing_events_make_a_series_of_their_own(bench, traced, tmp_pa
     copy = Bench(tmp_path / "copy", {**bench.env, "KERNREG_CACHE": str(bench.root / ".kernreg")})
     shutil.copytree(bench.root, copy.root, ignore=shutil.ignore_patterns(".kernreg"))
     # Where tracing is denied, the profiler may crash outright.
-    (site,) = bench.root.glob(".kernreg/envs/*/lib/*/site-packages")
+    (site,) = bench.root.glob(".kernreg/made-by-kernreg/envs/*/lib/*/site-packages")
     (site / "z-after-the-host.pth").write_text(
         "import os, torch; torch.autograd.profiler.profile = lambda **_: os.abort()"
     )

@@ -224,7 +224,9 @@ def test_a_change_is_explained_by_its_code_and_the_script_shows_it(tmp_path):
 
     said = bench("kernreg", "explain", "toy", "1.0", "1.1", "-o", "out", status=1)
     assert f"+        total = {SLOW}" in said
-    sites = [next(tmp_path.glob(f".kernreg/builds/toy-{v}-*/")) for v in ("1.0", "1.1")]
+    sites = [
+        next(tmp_path.glob(f".kernreg/made-by-kernreg/builds/toy-{v}-*/")) for v in ("1.0", "1.1")
+    ]
     command = [sys.executable, tmp_path / "out/reproduce.py", *sites]
     shown = subprocess.run(command, capture_output=True, text=True)
     ratios = re.findall(r"device time.* ([\d.]+)$", shown.stdout, re.MULTILINE)

@@ -103,7 +103,7 @@ def test_the_main_job_on_an_old_release(bench):
 
     # A slip in the real library, which changes no shape and raises nothing.
     (scheduler,) = bench.root.glob(
-        f".kernreg/*/*{version}*/*/*/scheduling_flow_match_euler_discrete.py"
+        f".kernreg/*/*/*{version}*/*/*/scheduling_flow_match_euler_discrete.py"
     )
     text = scheduler.read_text()
     scheduler.write_text(text.replace("prev_sample = sample + ", "prev_sample = sample + 0.99 * "))

@@ -162,10 +162,10 @@ def test_a_triton_under_another_name_is_not_installed_over(toy, host_torch, monk
     assert "triton==3.6.0+rocm7.1" in Host.inspect(sys.executable).pins
     make_wheel(toy.root / "wheels", "triton", "9.0", {"triton/__init__.py": ""})
     toy.edit('"helper"', '"helper", "triton"', "library.toml")
-    (toy.root / ".kernreg/envs").unlink()
+    (toy.root / ".kernreg/made-by-kernreg/envs").unlink()
     toy("kernreg", "run", "1.0", "--no-publish", KERNREG_PYTHON=sys.executable)
-    assert list(toy.root.glob(".kernreg/envs/*/lib/*/site-packages/helper.py"))
-    assert not list(toy.root.glob(".kernreg/envs/*/lib/*/site-packages/triton"))
+    assert list(toy.root.glob(".kernreg/made-by-kernreg/envs/*/lib/*/site-packages/helper.py"))
+    assert not list(toy.root.glob(".kernreg/made-by-kernreg/envs/*/lib/*/site-packages/triton"))
     monkeypatch.syspath_prepend(site)
     assert state.versions(())["triton"] == "3.6.0+rocm7.1"
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kernreg.system.privacy import impersonal
+from kernreg.privacy import impersonal
 from support import Bench, measured
 
 LEAKS = """

@@ -125,7 +125,7 @@ def test_publishing_lists_workloads_with_the_installation_of_the_last_run(toy):
     toy.edit("import torch", "import torch, toy")
     toy("kernreg", "run", "toy", "1.0", "-b", r"time_call\(8", "--no-publish")
     assert "lack titles" not in toy("kernreg", "publish")
-    (file,) = toy.root.glob(".kernreg/scratch/listed-*.json")
+    (file,) = toy.root.glob(".kernreg/made-by-kernreg/scratch/listed-*.json")
     sound = file.read_text()
     for damaged in (sound[:-9], sound.replace('"format": 1', '"format": 2'), "[]"):
         file.write_text(damaged)

@@ -61,7 +61,7 @@ def test_the_summary_names_the_step_and_each_problem_once(first_run):
 
 
 def test_the_hosts_torch_is_reused(first_run):
-    cache = first_run[0].root / ".kernreg"
+    cache = first_run[0].root / ".kernreg/made-by-kernreg"
     assert not list(cache.rglob("torch-*.dist-info"))
     assert len(list(cache.glob("envs/*/lib/*/site-packages/helper.py"))) == 1
 

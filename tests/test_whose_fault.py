@@ -216,7 +216,7 @@ def test_nothing_is_stored_against_a_release_whose_cache_was_deleted(tmp_path):
     wait_until((waiting := tmp_path / "home/waiting").exists)
     shutil.rmtree(tmp_path / ".kernreg")
     waiting.unlink()
-    assert ".kernreg was deleted during the run" in run.communicate()[0]
+    assert "made-by-kernreg was deleted during the run" in run.communicate()[0]
     assert run.returncode == 2
     assert not bench.records()
 

@@ -3,6 +3,8 @@
 import textwrap
 from collections.abc import Iterable
 
+from kernreg.privacy import scrub
+
 
 def printable(text: str) -> str:
     """With a space for each line end or terminal escape."""
@@ -17,8 +19,11 @@ def inert(text: str) -> str:
 
 
 def clipped(text: str, length: int = 200) -> str:
-    """Without its middle, if it is long. An error starts with its place and ends with its cause."""
-    head = length // 3
+    """Leave out the middle of a long text: an error starts with its place and ends with its cause.
+
+    It is scrubbed before it is cut, because half of a secret or of a path cannot be recognised.
+    """
+    head, text = length // 3, scrub(text) if len(text) > length else text
     return text if len(text) <= length else f"{text[:head]}…{text[head + 1 - length :]}"
 
 
@@ -28,7 +33,7 @@ def some(names: Iterable[str], most: int = 3) -> str:
 
 
 def shortened(text: str, length: int) -> str:
-    return textwrap.shorten(printable(text), length, placeholder=" …")
+    return textwrap.shorten(printable(scrub(text)), length, placeholder=" …")
 
 
 def counted(count: int, noun: str) -> str:

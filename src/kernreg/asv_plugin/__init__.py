@@ -19,9 +19,9 @@ __all__ = ["KernregEnvironment", "Releases", "setup"]
 
 def setup() -> None:
     """asv calls this when it loads the plugin."""
+    browsing.adapt_commands()
     for command in Command.__subclasses__():
         config.complete_for(command)
-    browsing.adapt_commands()
     Machine.load = machine.load
     Machine.save = machine.save
     Compare.run = machine.compare

@@ -12,6 +12,7 @@ from asv.console import log
 from asv.util import UserError
 
 from kernreg.asv_plugin import pages
+from kernreg.asv_plugin.messages import user_errors
 from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
 from kernreg.history.ranges import History
@@ -24,9 +25,12 @@ def adapt_commands() -> None:
     own = Publish.run_from_conf_args
 
     def publish(conf: Any, args: Namespace, **options: Any) -> Any:
+        if not hasattr(conf, "library"):
+            return own(conf, args, **options)
+        with user_errors():
+            pages.require_replaceable(Path(args.html_dir or conf.html_dir))
         status = own(conf, args, **options)
-        if hasattr(conf, "library"):
-            _adapt(conf)
+        _adapt(conf)
         return status
 
     Publish.run_from_conf_args = publish
@@ -37,7 +41,7 @@ def _adapt(conf: Any) -> None:
     """It asks no registry, so that every asv command works offline."""
     library, folder, history, assets = conf.library, Path(conf.html_dir), None, {}
     try:
-        assets = pages.fetch_assets(Workspace.of(library).cache / pages.CACHE, download=False)
+        assets = pages.fetch_assets(Workspace.of(library).kept / pages.CACHE, download=False)
     except KernregError:
         log.info("The pages load their scripts from CDNs, until `kernreg publish` has cached them")
     if not library.of_commits:

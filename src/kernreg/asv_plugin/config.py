@@ -17,8 +17,8 @@ from kernreg.errors import KernregError
 from kernreg.history.repository import Repository
 from kernreg.model.measurement import Case
 from kernreg.patterns import Pattern, matcher
+from kernreg.privacy import public_link
 from kernreg.results.store import Store
-from kernreg.system.privacy import public_link
 from kernreg.text import clipped, inert
 
 _MEASURING = ("Run", "Continuous", "Find")

@@ -7,6 +7,7 @@ from asv.console import log
 from asv.util import UserError
 
 from kernreg.errors import KernregError, explained
+from kernreg.privacy import redact
 from kernreg.text import printable
 
 
@@ -16,10 +17,10 @@ def user_errors() -> Iterator[None]:
     try:
         yield
     except (KernregError, OSError) as error:
-        raise UserError(explained(error)) from None
+        raise UserError(redact(explained(error))) from None
     except KeyboardInterrupt:
         raise UserError("Interrupted.") from None
 
 
 def log_progress(activity: str, done: float = 0.0) -> None:
-    log.info(printable(activity[0].upper() + activity[1:]))
+    log.info(printable(redact(activity[0].upper() + activity[1:])))

@@ -13,7 +13,7 @@ from kernreg.config.library import Library
 from kernreg.history.ranges import History
 from kernreg.site.npm import Package
 from kernreg.site.project import Project
-from kernreg.system.files import write_text
+from kernreg.system.files import require_own, write_text
 
 _JQUERY = "Ubldcmxp5np52/ENotGxlLe6aGMvmF4R8S6tZjsP6Knsaxd/xp3Zrh50cG93lR6nPXyUFwzN3ZSOQI0wRJNdGg=="
 _FLOT = "/tEE8J5NjwvStHDaCHkvTJpD7wDS4hE1OEL8xEmhgQfUe0gLUem923PIceNez1mz4yBNx6Hjv7pJcowLNd+nbg=="
@@ -54,6 +54,11 @@ def fetch_assets(cache: Path, *, download: bool = True) -> dict[str, bytes]:
         for package, paths in _ASSETS.items()
         for path, content in package.read(paths, cache, download=download).items()
     }
+
+
+def require_replaceable(folder: Path) -> None:
+    """Publishing deletes the whole folder, so it must be absent or hold a site of asv's."""
+    require_own(folder, "", "asv.js")
 
 
 def list_releases(folder: Path, history: History, library: Library) -> None:

@@ -36,7 +36,7 @@ def bisect(args: argparse.Namespace) -> int:
         caveats = Caveats(session.catalog.doubts)
         caveats.notes += session.catalog.left_out
         report = partial(Report, [pairs.timeline], compares=True, caveats=caveats)
-        checkpoint = Checkpoint(workspace.cache / "bisections" / f"{_key(pairs, revisions)}.json")
+        checkpoint = Checkpoint(workspace.kept / "bisections" / f"{_key(pairs, revisions)}.json")
         search = Search(pairs, revisions, checkpoint, tracker.say)
         if checkpoint.symptom:
             tracker.say(f"Resuming after {counted(checkpoint.measured, 'step')}")

@@ -21,9 +21,9 @@ from kernreg.model.revision import Revision
 from kernreg.report.report import told
 from kernreg.report.upstream.kernel_source import SourceDiff, source_diffs
 from kernreg.report.upstream.script import reproducer
-from kernreg.report.upstream.writeup import SCRIPT, WriteUp
+from kernreg.report.upstream.writeup import SCRIPT, SETUP_HEADING, WriteUp
 from kernreg.system import cleanup
-from kernreg.system.files import write_text
+from kernreg.system.files import require_own, write_text
 from kernreg.system.terminal import remark
 from kernreg.verdict.causes import cause_of
 from kernreg.verdict.changes import Change, Verdict
@@ -37,6 +37,8 @@ def explain(args: argparse.Namespace) -> int:
     folder = args.output or Path(EXPLAINED, f"{library.name}-{base.label}-{head.label}")
     if taken := next((each for each in (folder, *folder.parents) if each.is_file()), None):
         raise KernregError(f"{taken} is a file. Name a folder with -o.")
+    require_own(folder / "report.md", SETUP_HEADING)
+    require_own(folder / SCRIPT, "\nWORKLOAD = ")
     findings = _findings(library, revisions, args, caveats)
     status = caveats.status({each.lead.fault for each in findings if each.fails})
     if not (finding := _gravest(findings)):

@@ -3,7 +3,6 @@
 import argparse
 from collections import Counter
 
-from kernreg.addresses import without_logins
 from kernreg.cli.arguments import conclude, here, named_or_all
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
@@ -71,7 +70,7 @@ def _list_workloads(catalog: Catalog, machine: Machine) -> None:
 
 def _extent(library: Library) -> str:
     if library.of_commits:
-        return f"the commits of {without_logins(library.location) or 'any --repo'}"
+        return f"the commits of {library.location or 'any --repo'}"
     releases = History.read(library.release_list, library.name).revisions
     return f"{len(releases)} releases, {releases[0].name} to {releases[-1].name}"
 

@@ -1,6 +1,5 @@
 """Building a workspace's site: kernreg's pages, and asv's graphs of each library."""
 
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -26,7 +25,7 @@ from kernreg.site.build import Site, write_site
 from kernreg.site.project import FOLDER, Project
 from kernreg.site.sources import library_project
 from kernreg.site.tables import side_by_side
-from kernreg.system.files import locked
+from kernreg.system.files import discard_folder, drafting, locked
 from kernreg.system.terminal import remark, say
 
 
@@ -36,7 +35,7 @@ def build_site(workspace: Workspace, *, after_run: bool = False) -> list[str]:
     It keeps the pages of each library that has not changed. After a run it needs no results.
     """
     with locked(workspace.html):
-        assets = cache(partial(_assets, workspace.cache / asv_pages.CACHE))
+        assets = cache(partial(_assets, workspace.kept / asv_pages.CACHE))
         pages = workspace.html / FOLDER
         if not (
             pages.exists() and stamps.holds(pages, now := stamps.of_whole(workspace, [*assets()]))
@@ -101,7 +100,7 @@ def _stamp(workspace: Workspace, measured: list[Project]) -> None:
     """Mark their pages as current, and delete those of any other library."""
     for folder in stamps.stamped_in(workspace.html):
         if folder.name not in (*(project.name for project in measured), FOLDER):
-            shutil.rmtree(folder)
+            discard_folder(folder)
     for project in measured:
         for name in (project.folder, project.name) if project.has_graphs else ():
             stamps.put(workspace.html / name, project.stamp)
@@ -128,15 +127,20 @@ def _projects(reader: ResultsReader) -> Iterator[Project]:
 def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes]) -> Project:
     """If asv refuses one library, the rest of the site is still worth having."""
     library, folder = workspace.library(project.name), workspace.html / project.name
-    try:
-        Store.of(library).require_whole()
-        asv.publish(library, history_file(library), workspace.results_of(library), folder)
-    except KernregError as error:
-        shutil.rmtree(folder, ignore_errors=True)
-        cause = "They would pass over what cannot be read." if project.caveats.doubts else error
-        remark(f"asv's graphs of {project.name} are left out. {cause}")
-        return project
-    asv_pages.adapt(folder, stored_history(library), assets, project)
+    asv_pages.require_replaceable(folder)
+    with drafting(workspace.html) as draft:
+        graphs = draft / project.name
+        try:
+            Store.of(library).require_whole()
+            asv.publish(library, history_file(library), workspace.results_of(library), graphs)
+        except KernregError as error:
+            discard_folder(folder)
+            cause = "They would pass over what cannot be read." if project.caveats.doubts else error
+            remark(f"asv's graphs of {project.name} are left out. {cause}")
+            return project
+        asv_pages.adapt(graphs, stored_history(library), assets, project)
+        discard_folder(folder)
+        graphs.rename(folder)
     return replace(project, has_graphs=True)
 
 

@@ -4,12 +4,14 @@ import argparse
 import ast
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from kernreg.config.library import Library
 from kernreg.config.models import read_model
 from kernreg.errors import KernregError
 from kernreg.model.shaping import Shaping
+from kernreg.privacy import conceal
 from kernreg.system.documents import MISSHAPEN, excess_in
 from kernreg.text import clipped
 
@@ -23,6 +25,7 @@ def shaped(library: Library, args: argparse.Namespace) -> Library:
 def shaping_of(args: argparse.Namespace) -> Shaping:
     if args.tp and args.model is None:
         raise KernregError("--tp splits a model over GPUs. Add --model, or drop it.")
+    conceal(folders=[Path(args.model).parent] if args.model else [])
     model = None if args.model is None else read_model(args.model, args.tp or 1)
     params: dict[str, list[Any]] = {}
     for name, values in map(parameter, args.params):

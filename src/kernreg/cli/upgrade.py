@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
-from kernreg.addresses import without_logins
 from kernreg.cli.arguments import here, named_or_all
 from kernreg.cli.judging import Judged, NotStored, findings_of, measured, stored
 from kernreg.cli.verdicts import finish
@@ -50,9 +49,7 @@ def upgrade(args: argparse.Namespace) -> int:
     untracked = [name for name in job.changed if name not in tracked]
     headline = "The two files ask for the same versions."
     if job.changed or job.unknown or job.caveats.doubts:
-        headline = of_upgrade(
-            findings, job.caveats, job.unknown, list(map(without_logins, untracked))
-        )
+        headline = of_upgrade(findings, job.caveats, job.unknown, untracked)
     report = Report(list(job.judged), findings, True, job.caveats, headline)
     return finish(report, args.format, every_case=args.all)
 
@@ -194,7 +191,5 @@ def _release(library: Library, wanted: Wanted) -> Revision:
 
 
 def _step(before: str, after: str, files: _Files) -> str:
-    old, new = (
-        without_logins(str(f.get(n, "none"))) for f, n in zip(files, (before, after), strict=True)
-    )
-    return f"{without_logins(after)} {old}" + f" → {new}" * (old != new)
+    old, new = (str(f.get(n, "none")) for f, n in zip(files, (before, after), strict=True))
+    return f"{after} {old}" + f" → {new}" * (old != new)

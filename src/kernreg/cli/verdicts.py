@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from kernreg.errors import KernregError
 from kernreg.model.timeline import Timeline
+from kernreg.privacy import scrub
 from kernreg.report.formats.as_json import as_json
 from kernreg.report.formats.markdown import markdown
 from kernreg.report.formats.terminal import print_report
@@ -36,7 +37,7 @@ def finish(report: Report, style: str, *, every_case: bool = False) -> int:
         discard(sys.stdout)
     if style != "table":  # which has them all, and goes where they would
         for note in report.caveats.notes:
-            remark(note)
+            remark(scrub(note))
         for doubt in report.caveats.doubts:
             complain(doubt)
     return report.status

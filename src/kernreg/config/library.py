@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from kernreg.addresses import located
+from kernreg.addresses import is_remote, located
 from kernreg.config.borrowed import Borrowing
 from kernreg.config.models import config_file
 from kernreg.config.recipe import Recipe, patterns_of
@@ -20,6 +20,7 @@ from kernreg.model.measurement import STACK, Build
 from kernreg.model.overrides import NO_OVERRIDES, Overrides
 from kernreg.model.revision import Kind, Revision
 from kernreg.model.shaping import Shaping
+from kernreg.privacy import conceal
 
 ACKNOWLEDGED = "acknowledged.toml"
 ASV_CONFIG, RELEASE_LIST = "asv.conf.json", "releases.txt"
@@ -101,6 +102,8 @@ class Library(Settings):
     def commits(self, location: str = "") -> "Library":
         """With the history of this repository, or else of its own."""
         build, location = Build.SOURCE if self.source else Build.FULL, location or self.repo.url
+        if not is_remote(location):
+            conceal(folders=[location, located(location, Path())])
         return replace(self, of_commits=True, location=location, build=build, usual_build=build)
 
     def built_from(self, build: str | None = None) -> "Library":

@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from kernreg import limits
-from kernreg.addresses import is_web_address
+from kernreg.addresses import is_remote, is_web_address
 from kernreg.config.borrowed import Borrowing
 from kernreg.config.models import listed_models
 from kernreg.config.packing import PACKING_KEYS, Packing
@@ -22,7 +22,7 @@ from kernreg.config.scripts import Baseline, parse_scripts
 from kernreg.model.architecture import Model
 from kernreg.model.measurement import Build
 from kernreg.model.scripts import Script
-from kernreg.system.privacy import public_link
+from kernreg.privacy import conceal, public_link
 
 FILE_NAME, FORMAT = "library.toml", 1
 WORKLOADS = "workloads"
@@ -95,7 +95,25 @@ class Settings:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return read_toml(folder / FILE_NAME, FORMAT, partial(cls._parse, folder))
+        settings = read_toml(folder / FILE_NAME, FORMAT, partial(cls._parse, folder))
+        local = [] if is_remote(settings.repo.url) else [settings.repo.url]
+        conceal(settings.named_values, [*settings.folder.parents[1:2], *local])
+        return settings
+
+    @property
+    def named_values(self) -> tuple[tuple[str, str], ...]:
+        """Its variables and its scripts' options, any of which may be a secret or a path."""
+        pairs = [*self.env.items()]
+        for script in self.scripts:
+            for before, word in zip(("", *script.args), script.args, strict=False):
+                option, equals, value = word.partition("=")
+                if equals and word.startswith("-"):
+                    pairs.append((option, value))
+                elif not word.startswith("-"):
+                    pairs.append(
+                        (before if before.startswith("-") and "=" not in before else "", word)
+                    )
+        return tuple(pairs)
 
     @classmethod
     def _parse(cls, folder: Path, table: Mapping[str, Any]) -> Self:

@@ -13,6 +13,11 @@ from kernreg.system.files import files_in
 PACKAGE = Path(__file__).resolve().parents[1]
 
 
+def cache_folder(default: Path) -> Path:
+    """KERNREG_CACHE may hold other people's files, so kernreg keeps to one folder inside it."""
+    return Path(os.environ.get("KERNREG_CACHE") or default).resolve() / "made-by-kernreg"
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
@@ -52,7 +57,12 @@ class Workspace:
     @property
     def cache(self) -> Path:
         """Environments and compiled kernels: safe to delete, and to share between workspaces."""
-        return Path(os.environ.get("KERNREG_CACHE") or self.root / ".kernreg").resolve()
+        return cache_folder(self.root / ".kernreg")
+
+    @property
+    def kept(self) -> Path:
+        """The folder around the cache, for what `kernreg clean` must not delete."""
+        return self.cache.parent
 
     def library_names(self) -> list[str]:
         return sorted(path.parent.name for path in self.root.glob(f"benchmarks/*/{FILE_NAME}"))

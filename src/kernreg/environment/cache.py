@@ -8,9 +8,6 @@ from pathlib import Path
 from filelock import FileLock
 
 _COMPLETE = ".complete"
-_KEYED = ("builds", "envs", "jit", "repos", "scratch", "torch", "workspaces")
-# KERNREG_CACHE may hold other files too, so only what is named as kernreg names it is deleted.
-_OURS = (*(f"{name}/*{'[0-9a-f]' * 12}*" for name in _KEYED), "blobs/[0-9a-f][0-9a-f]", "bytecode")
 
 
 def once(folder: Path, build: Callable[[Path], None]) -> Path:
@@ -35,9 +32,11 @@ def built_at(folder: Path) -> int | None:
 
 
 def empty(cache: Path) -> int:
-    """Returns the bytes that it held. A file with several links counts once."""
+    """Delete what the cache holds, and return its size. A file with several links counts once."""
     blocks = {}
-    for path in [path for pattern in _OURS for path in cache.glob(pattern)]:
+    # kernreg makes no link at the top of its cache, so one leads to a folder of the user's.
+    kinds = (kind for kind in cache.glob("*") if not kind.is_symlink())
+    for path in [path for kind in kinds for path in kind.glob("*")]:
         if path.suffix == ".lock":
             continue  # a run may hold it
         whole = path.is_dir() and not path.is_symlink()

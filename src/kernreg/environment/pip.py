@@ -12,7 +12,7 @@ from kernreg.environment.installation import Variables
 from kernreg.errors import Unavailable
 from kernreg.history.index import PIP_OPTIONS, Index
 from kernreg.system import cleanup
-from kernreg.text import some
+from kernreg.text import clipped, some
 
 
 def pip(
@@ -69,4 +69,5 @@ def _cause(said: str) -> str:
         if line.startswith("ERROR: ") and "ResolutionImpossible" not in line
     ]
     diagnosed = " ".join(line.lstrip("×╰─> ") for line in lines if line.startswith(("×", "╰")))
-    return (errors or [diagnosed] * bool(diagnosed) or lines or ["pip gave no reason"])[-1][:500]
+    causes = errors or [diagnosed] * bool(diagnosed) or lines or ["pip gave no reason"]
+    return clipped(causes[-1], 500)

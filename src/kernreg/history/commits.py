@@ -7,6 +7,7 @@ from kernreg import limits
 from kernreg.addresses import is_web_address
 from kernreg.errors import KernregError
 from kernreg.model.revision import HASH, Kind, Revision
+from kernreg.privacy import scrub
 from kernreg.system.documents import parse_date
 from kernreg.system.files import read_text, require_format, write_text
 
@@ -46,11 +47,17 @@ def parse_commits(text: str, library: str, source: object) -> list[Revision]:
 def write_commits(
     path: Path, commits: Sequence[Revision], what: str = "The tracked branch"
 ) -> None:
+    write_text(path, commits_text(commits, what), durable=True)
+
+
+def commits_text(commits: Sequence[Revision], what: str = "Commits") -> str:
     lines = [f"# {what}, oldest first. Each run rewrites this file.", f"format {FORMAT}"]
     if home := next((each.home for each in reversed(commits) if each.home), ""):
         lines.append(f"home {home}")
-    lines += (f"{c.commit} {c.date:%Y-%m-%dT%H:%M:%SZ} {c.subject}".rstrip() for c in commits)
-    write_text(path, "\n".join(lines) + "\n", durable=True)
+    lines += (
+        f"{c.commit} {c.date:%Y-%m-%dT%H:%M:%SZ} {scrub(c.subject)}".rstrip() for c in commits
+    )
+    return "\n".join(lines) + "\n"
 
 
 def spliced(listed: Sequence[Revision], seen: Sequence[Revision]) -> list[Revision]:

@@ -15,6 +15,7 @@ from kernreg.text import clipped
 
 FORMAT = 1
 _UNDATED = "undated"
+_HEADING = "# Versions and their upload times. `kernreg refresh` rewrites this file."
 
 
 def read_releases(path: Path, library: str) -> list[Revision]:
@@ -51,12 +52,19 @@ def _parse(library: str, words: list[str]) -> Revision:
 
 
 def write_releases(path: Path, releases: Iterable[Revision]) -> None:
-    lines = ["# Versions and their upload times. `kernreg refresh` rewrites this file."]
-    lines.append(f"format {FORMAT}")
+    """The user's comments stay: beside their release, or else at the top."""
+    top, remarks = [_HEADING], {}
+    for line in read_text(path).splitlines() if path.exists() else ():
+        entry, mark, comment = line.partition("#")
+        if mark and (words := entry.split()) and words[0].lower() != "format":
+            remarks[Version(words[0])] = f"  #{comment}"
+        elif mark and line != _HEADING:
+            top.append(f"#{comment}")
+    lines = [*top, f"format {FORMAT}"]
     for release in sorted(releases, key=lambda release: release.version):
         flag = " yanked" if release.yanked else ""
         date = _UNDATED if release.date == UNDATED else f"{release.date:%Y-%m-%dT%H:%M:%SZ}"
-        lines.append(f"{release.version!s:<14} {date}{flag}")
+        lines.append(f"{release.version!s:<14} {date}{flag}{remarks.get(release.version, '')}")
     write_text(path, "\n".join(lines) + "\n")
 
 

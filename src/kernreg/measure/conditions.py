@@ -12,9 +12,9 @@ from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.recipes import recipe_key
 from kernreg.model.measurement import FLUSH_MIB, Build, Conditions
+from kernreg.privacy import is_secret, scrub
 from kernreg.system.files import code_digest, digest
-from kernreg.system.privacy import impersonal, is_secret
-from kernreg.text import clipped
+from kernreg.text import clipped, inert, printable
 
 # Every cache of compiled code that torch, triton, tvm-ffi and the driver keep.
 _JIT_CACHES = {
@@ -80,9 +80,9 @@ def conditions(
     return Conditions(
         build=f"wheel without {', '.join(omitted)}" if omitted else library.build,
         versions={**versions, **{name: version for name, version in tools.items() if version}},
-        env={name: impersonal(env[name], env) for name in sorted(recorded) if not is_secret(name)},
+        env={name: printable(env[name]) for name in sorted(recorded) if not is_secret(name)},
         cpu=machine.cpu,
-        build_log=clipped(impersonal(build_log, env), _LONGEST_LOG),
+        build_log=clipped(inert("\n".join(build_log.splitlines())), _LONGEST_LOG),
         workloads=code_of(library),
     )
 
@@ -94,7 +94,7 @@ def code_of(library: Library) -> str:
     return digest(code, scripts) if scripts else code
 
 
-def portable(reason: str, env: Mapping[str, str] | None = None) -> str:
+def portable(reason: str) -> str:
     """A reason as it is stored: one line of bounded length."""
-    words = _STOCK_ADVICE.sub("", impersonal(reason, env)).split()
+    words = _STOCK_ADVICE.sub("", inert(scrub(reason))).split()
     return clipped(" ".join(words), _LONGEST_REASON)

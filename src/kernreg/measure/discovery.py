@@ -182,7 +182,7 @@ def suite_of(library: Library) -> Suite:
         for lender, revision, modules in library.lenders
     )
     params = {**({} if library.shaping.model else library.params), **library.shaping.params}
-    own = Suite(library.suite, params, library.common)
+    own = Suite(library.suite, params, library.common, named_values=library.named_values)
     for each in borrowed:
         if each.name in own.modules:
             raise KernregError(

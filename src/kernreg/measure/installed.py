@@ -60,5 +60,6 @@ class InstalledSuite:
         """With a `jit` cache of its own it is for a first call, which nothing may watch."""
         workloads = tuple(dict.fromkeys(shape.spec.name for shape in shapes))
         start = Start(self.suite, any(shape.spec.on_gpu for shape in shapes), self.packages)
-        env = worker_env(self.env, jit or self.jit)
-        return WorkerSlot(self.installation, env, workloads, start, start.on_gpu and not jit)
+        records, jit = start.on_gpu and not jit, jit or self.jit
+        env = worker_env(self.env, jit)
+        return WorkerSlot(self.installation, env, workloads, start, jit, records)

@@ -24,6 +24,8 @@ class WorkerSlot:
     env: Mapping[str, str]
     workloads: tuple[str, ...]
     start: Start
+    jit: Path
+    """The folder of compiled code that kernreg has made for it."""
     records: bool = False
     """Its worker records launches."""
 
@@ -132,5 +134,7 @@ class Pool:
 
 
 def _unlock(slots: Sequence[WorkerSlot]) -> None:
-    for folder in {slot.env["TORCH_EXTENSIONS_DIR"] for slot in slots}:
-        stale_locks.remove_stale(Path(folder))
+    """A library may keep its extensions in a shared folder, whose locks are not kernreg's."""
+    for jit, folder in {(slot.jit, Path(slot.env["TORCH_EXTENSIONS_DIR"])) for slot in slots}:
+        if folder.is_relative_to(jit):
+            stale_locks.remove_stale(folder)

@@ -14,6 +14,7 @@ from kernreg import limits
 from kernreg.errors import did_you_mean
 from kernreg.model.measurement import Outcome, Params
 from kernreg.model.scripts import Script
+from kernreg.privacy import scrub_name
 from kernreg.text import clipped, printable
 from kernreg.worker.messages import Problem, Sample
 
@@ -32,7 +33,7 @@ def printed_cases(file: Path, script: Script) -> dict[Params, Sample]:
     text, columns = _COLOUR.sub("", file.read_text("utf-8-sig", "replace")), script.columns
     rows: dict[Params, dict[str, Any]] = {}
     for row in rows_in(text, script.keys, [*columns.values()]):
-        shape = tuple(printable(repr(row[key])) for key in script.keys)
+        shape = tuple(printable(scrub_name(repr(row[key]))) for key in script.keys)
         own = rows.setdefault(shape, {})
         for column, value in row.items():
             if repr(own.setdefault(column, value)) != repr(value) and column in columns.values():

@@ -239,8 +239,7 @@ class Session:
         if self.library.overrides.pinned:
             versions = {**versions, **{HOSTS + name: each for name, each in self.stack.items()}}
         seen = conditions(self.library, self.machine, versions, log)
-        env = self.library.env
-        measured = {c: each for s in shapes for c, each in s.measurements(seen, env).items()}
+        measured = {c: each for s in shapes for c, each in s.measurements(seen).items()}
         if any(each.outcome is Outcome.FAILED for each in measured.values()):
             self._storage.require_room()
         return measured

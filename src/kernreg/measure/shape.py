@@ -88,10 +88,8 @@ class Shape:
         """These have all the samples that they will get."""
         self._finished = dict.fromkeys(metrics, datetime.now(UTC)) | self._finished
 
-    def measurements(
-        self, conditions: Conditions, env: Mapping[str, str] | None = None
-    ) -> dict[Case, Measurement]:
-        """Of the finished metrics. `env` may hold secrets to keep out of their reasons."""
+    def measurements(self, conditions: Conditions) -> dict[Case, Measurement]:
+        """Return those of the finished metrics."""
         spreads = (each.percentiles for each in self._taken if each.percentiles)
         percentiles = tuple(map(median, zip(*spreads, strict=True)))
         measurements = {}
@@ -107,7 +105,7 @@ class Shape:
                 version=self.spec.version,
                 taken=self._finished[metric],
                 samples=() if problem else tuple(self._samples[metric]),
-                reason=portable(problem.reason, env) if problem else "",
+                reason=portable(problem.reason) if problem else "",
                 kernels=agreed([each.kernels for each in taken]),
                 percentiles=percentiles if traced else (),
                 facts={} if problem else self._facts,

@@ -1,8 +1,10 @@
 """A record as JSON: asv's format 2, with one more key, "kernreg", which asv passes over."""
 
 import itertools
+import json
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from kernreg.model.record import Record, Result
 from kernreg.model.revision import HASH, Kind, Revision
 from kernreg.model.series import Series
 from kernreg.model.specs import axes_of
+from kernreg.privacy import scrub, scrub_name, scrub_tree
 from kernreg.results import notes
 from kernreg.results.notes import Json, text, unknown
 from kernreg.system.documents import MISSHAPEN, REMEDY, parse_stored
@@ -40,13 +43,15 @@ _OURS = (
     *("format", "library", "release", "subject"),
     *("conditions", "notes", "superseded", "standalone"),
 )
+_ENUMERATED = ("outcome", "taken", "fault", "checked", "disturbances")
 _OF_SUPERSEDED = ("benchmark", "params", "version", "samples", "standalone")
 
 
 def encode(record: Record) -> Json:
+    """Every results file, journal and export is written through here, and so is scrubbed."""
     by_benchmark: dict[str, dict[tuple[str, ...], Measurement]] = defaultdict(dict)
     for case, each in record.measurements.items():
-        by_benchmark[case.benchmark][case.params] = each
+        by_benchmark[case.benchmark][_names(case.params)] = each
     conditions: list[Conditions] = []
     for _, each in (*record.measurements.items(), *record.superseded):
         if each.conditions not in conditions:
@@ -55,17 +60,20 @@ def encode(record: Record) -> Json:
     columns = extra.pop("results", {})
     names = list(dict.fromkeys(name for row in columns.values() for name in row))
 
+    def note(measurement: Measurement) -> Any:
+        return scrub_tree(notes.note_json(measurement, conditions), keep=_ENUMERATED)
+
     rows, noted = {}, {}
     for benchmark, measured in sorted(by_benchmark.items()):
         # asv stores a full grid. Combinations that were never measured are holes in it.
         axes = axes_of(measured)
         cells = [measured.get(params) for params in itertools.product(*axes)]
         rows[benchmark] = _row(axes, cells) + list(map(columns.get(benchmark, {}).get, names))
-        noted[benchmark] = [cell and notes.note_json(cell, conditions) for cell in cells]
+        noted[benchmark] = [cell and note(cell) for cell in cells]
 
     superseded = [
-        {"benchmark": case.benchmark, "params": case.params, "version": each.version}
-        | {"samples": each.samples, **notes.note_json(each, conditions)}
+        {"benchmark": case.benchmark, "params": _names(case.params), "version": each.version}
+        | {"samples": each.samples, **note(each)}
         | ({"standalone": True} if case.standalone else {})
         for case, each in record.superseded
     ]
@@ -86,14 +94,22 @@ def encode(record: Record) -> Json:
         "kernreg": {
             "format": FORMAT,
             "library": revision.library,
-            **({"subject": revision.subject} if revision.is_commit else {"release": revision.name}),
-            "conditions": list(map(notes.conditions_json, conditions)),
+            **(
+                {"subject": scrub(revision.subject)}
+                if revision.is_commit
+                else {"release": revision.name}
+            ),
+            "conditions": scrub_tree(list(map(notes.conditions_json, conditions))),
             "notes": noted,
             **({"superseded": superseded} if superseded else {}),
             **({"standalone": standalone} if standalone else {}),
             **extra.get("kernreg", {}),
         },
     }
+
+
+def as_text(record: Record) -> str:
+    return json.dumps(encode(record)) + "\n"
 
 
 def asv_value(measurement: Measurement | None) -> float | None:
@@ -138,7 +154,7 @@ def _decode(document: Json, source: object) -> Record:
     if document["version"] != ASV_FORMAT or document["results"].keys() != ours["notes"].keys():
         raise ValueError("asv's part does not match kernreg's")
     conditions = list(map(notes.conditions_from, ours["conditions"]))
-    measurements, columns, standalone = {}, {}, set(_names(ours.get("standalone", ())))
+    measurements, columns, standalone = {}, {}, set(map(text, ours.get("standalone", ())))
     for benchmark, noted in ours["notes"].items():
         row = dict(zip(document["result_columns"], document["results"][benchmark], strict=True))
         grid, version = itertools.product(*map(_names, row["params"])), text(row["version"])
@@ -172,8 +188,9 @@ def _superseded(entry: Json, conditions: list[Conditions]) -> Result:
     return case, notes.measurement_from(note, text(entry["version"]), entry["samples"], conditions)
 
 
-def _names(values: list[Any]) -> tuple[str, ...]:
-    return tuple(map(text, values))
+def _names(values: Iterable[Any]) -> tuple[str, ...]:
+    """Older files may name a case by a path. Scrubbed, it has the name that it gets today."""
+    return tuple(scrub_name(text(value)) for value in values)
 
 
 def _revision(document: Json) -> Revision:

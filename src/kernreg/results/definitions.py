@@ -10,9 +10,11 @@ from kernreg.errors import KernregError, Unreadable
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import Case
 from kernreg.model.specs import Definition, Workloads, axes_of, present_name
+from kernreg.privacy import scrub_name, scrub_tree
 from kernreg.system.documents import MISSHAPEN, REMEDY, read_stored
 
 FILE_NAME = "benchmarks.json"
+_SHAPES = ("params", "cases")
 
 
 class BenchmarkList:
@@ -89,6 +91,16 @@ def definitions_of(workloads: Workloads) -> dict[str, dict[str, Any]]:
     return definitions
 
 
+def scrubbed(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the list as it may be written. It holds the source of each benchmark."""
+
+    def benchmark(fields: Mapping[str, Any]) -> Any:
+        shapes = {key: list(map(list, _rows(fields[key]))) for key in _SHAPES if key in fields}
+        return scrub_tree(fields, keep=("name", "version", "former_names")) | shapes
+
+    return {name: own if name == "version" else benchmark(own) for name, own in document.items()}
+
+
 def parse_definitions(document: Mapping[str, Any]) -> dict[str, Definition]:
     return {
         name: Definition(
@@ -114,4 +126,4 @@ def read_definitions(path: Path) -> dict[str, Definition]:
 
 
 def _rows(lists: Iterable[Any]) -> tuple[tuple[str, ...], ...]:
-    return tuple(tuple(map(str, values)) for values in lists)
+    return tuple(tuple(scrub_name(str(value)) for value in values) for values in lists)

@@ -4,14 +4,13 @@ Writing that file anew for each shape would cost more with every case in it. A j
 the file, and gains one line for each shape: a record, in the format of the file itself.
 """
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from kernreg import limits
 from kernreg.model.record import Record
-from kernreg.results.codec import encode, parse, read_record
+from kernreg.results.codec import as_text, parse, read_record
 from kernreg.system.files import read_text
 
 SUFFIX = ".journal"
@@ -22,7 +21,7 @@ def append(path: Path, record: Record) -> bool:
     with path.with_suffix(SUFFIX).open("a+b") as file:
         if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
             return False
-        file.write(json.dumps(encode(record)).encode() + b"\n")
+        file.write(as_text(record).encode())
         file.flush()
         os.fsync(file.fileno())
     return True

@@ -20,6 +20,7 @@ from kernreg.model.measurement import Case, Metric, Outcome
 from kernreg.model.revision import HASH, Kind, Revision
 from kernreg.model.specs import Definitions
 from kernreg.model.timeline import Point, Timeline, Tracks, scatters_of
+from kernreg.privacy import scrub_name
 from kernreg.results.asv_settings import AsvSettings, matching
 from kernreg.results.codec import ASV_FORMAT
 from kernreg.results.store import Store
@@ -230,7 +231,7 @@ def _points(
         columns = (row.get("result"), row.get("stats_ci_99_a"), row.get("stats_ci_99_b"), samples)
         filled = [column or itertools.repeat(None) for column in columns]
         for params, *cell in zip(itertools.product(*axes), *filled, strict=False):
-            params = tuple(map(str, params))
+            params = tuple(scrub_name(str(value)) for value in params)
             if definition.still_has(params):
                 yield Case(benchmark, params), _point(revision, *cell)
             else:

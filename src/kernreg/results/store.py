@@ -19,8 +19,8 @@ from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stack, Stacks
 from kernreg.results import journal
 from kernreg.results.branch import Branch, ranking
-from kernreg.results.codec import encode
-from kernreg.results.definitions import FILE_NAME, BenchmarkList
+from kernreg.results.codec import as_text
+from kernreg.results.definitions import FILE_NAME, BenchmarkList, scrubbed
 from kernreg.system.documents import read_stored
 from kernreg.system.files import locked, remove_drafts, write_text
 
@@ -123,6 +123,8 @@ class Store:
             if not named:
                 self._damaged[path] = f"{path} is missing or damaged. Any run writes it again."
         self.caveats().require_none()
+        if self.benchmarks.path.exists():  # An older kernreg may have written it unscrubbed.
+            self._write_list(read_stored(self.benchmarks.path))
 
     def describe_machines(self) -> None:
         """Write each `machine.json` that does not say what its results do."""
@@ -173,7 +175,7 @@ class Store:
         path = path or self.path(record.revision, record.series)
         with locked(self.folder):
             _describe(path.with_name(_MACHINE), record.series)
-            write_text(path, json.dumps(encode(record)) + "\n", durable=True)
+            write_text(path, as_text(record), durable=True)
             path.with_suffix(journal.SUFFIX).unlink(missing_ok=True)
 
     def define(self) -> None:
@@ -184,10 +186,15 @@ class Store:
             self.settle()
             self.describe_machines()
             self.claim(self.catalog)  # another run may have listed more shapes
-            path, document = self.benchmarks.path, self.benchmarks.document()
-            if not path.exists() or read_stored(path) != document:
+            self._write_list(self.benchmarks.document())
+
+    def _write_list(self, document: Mapping[str, Any]) -> None:
+        """asv matches results to its list by name, so they are brought up to date with it."""
+        path, document = self.benchmarks.path, scrubbed(document)
+        if not path.exists() or read_stored(path) != document:
+            with locked(self.folder):
                 for file, record in self.each():
-                    if record != self._as_stored(file):
+                    if as_text(record).encode() != file.read_bytes():
                         self.replace(record)
                 _write(path, document)
 

@@ -8,17 +8,17 @@ from pathlib import Path
 from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError, Unreadable
 from kernreg.history import commits, tags
-from kernreg.history.commits import parse_commits
+from kernreg.history.commits import commits_text, parse_commits, read_commits
 from kernreg.model.caveats import Caveats
 from kernreg.model.peaks import Peaks
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import check_name
-from kernreg.results.codec import parse
+from kernreg.results.codec import as_text, parse
 from kernreg.results.peaks import BANDWIDTHS, parse_peaks, peak_tables, read_peaks
 from kernreg.results.store import Store, orphans
 from kernreg.system.documents import MISSHAPEN
-from kernreg.system.files import replacing, require_format
+from kernreg.system.files import replacing, require_format, require_own
 
 FORMAT = 1
 MAX_BYTES = 1 << 30
@@ -30,28 +30,30 @@ Lists = dict[tuple[str, str], list[Revision]]
 
 def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
     """Write all results to a zip file. Returns the number of records in it."""
+    require_own(target, _MANIFEST)
     stores = [Store(workspace.results / name, name) for name in workspace.history_names()]
     caveats.notes += orphans(workspace).values()
     for store in stores:
         store.settle()
-    paths = [path for store in stores for path, _ in store.each()]
+    records = {path: as_text(record) for store in stores for path, record in store.each()}
     lists = [path for each in stores for name in _LISTS if (path := each.folder / name).exists()]
     for store in stores:
         caveats.add(store.caveats())
-    if not paths:
+    if not records:
         caveats.require_none()
         raise KernregError("There are no results to export. `kernreg run` measures some.")
     peaks = peak_tables(read_peaks(workspace.peaks))
     peaks["peaks"] = peaks.pop(BANDWIDTHS)
-    manifest = {"format": FORMAT, "files": len(paths + lists), **peaks}
+    files = records | {path: commits_text(read_commits(path, path.parent.name)) for path in lists}
+    manifest = {"format": FORMAT, "files": len(files), **peaks}
     with (
         replacing(target) as draft,
-        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+        zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         archive.writestr(_MANIFEST, json.dumps(manifest))
-        for path in paths + lists:
-            archive.write(path, path.relative_to(workspace.results))
-    return len(paths)
+        for path, text in files.items():
+            archive.writestr(str(path.relative_to(workspace.results)), text)
+    return len(records)
 
 
 def read_archive(source: Path) -> tuple[list[Record], Lists, dict[str, Peaks]]:

@@ -13,6 +13,7 @@ import jinja2
 from kernreg.model.measurement import Case
 from kernreg.model.peaks import Peaks
 from kernreg.model.timeline import Timeline
+from kernreg.privacy import scrub, scrub_tree
 from kernreg.report.table import Table
 from kernreg.site import spreadsheets
 from kernreg.site.data import SeriesData
@@ -22,8 +23,7 @@ from kernreg.site.map import Map
 from kernreg.site.project import FOLDER, Project, key_of, slug, workload_of
 from kernreg.site.sparkline import Sparkline
 from kernreg.site.states import State, states_of
-from kernreg.system.files import digest, locked
-from kernreg.system.privacy import impersonal
+from kernreg.system.files import digest, discard_folder, drafting, require_own
 from kernreg.text import counted
 
 _STATIC = Path(__file__).with_name("static")
@@ -41,20 +41,28 @@ class Site(NamedTuple):
 
 def write_site(html: Path, site: Site) -> Path:
     """Returns the front page. The old pages stay until the new ones are whole."""
-    draft = html / ".draft"
-    with locked(html):
-        shutil.rmtree(draft, ignore_errors=True)  # that of a killed process
-        try:
-            shutil.copytree(_STATIC, draft / FOLDER / "static", copy_function=shutil.copyfile)
-            for project in site.kept:
-                shutil.copytree(html / project.folder, draft / project.folder)
-            _Writer(draft, site).write()
-            shutil.rmtree(html / FOLDER, ignore_errors=True)
-            for name in (FOLDER, _FEED, "index.html"):
-                (draft / name).replace(html / name)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+    require_own(html / FOLDER, "", "static/site.css")
+    require_own(html / _FEED, "<name>kernreg</name>")
+    require_own(html / "index.html", f"{FOLDER}/static/site.css")
+    with drafting(html) as draft:
+        shutil.copytree(_STATIC, draft / FOLDER / "static", copy_function=shutil.copyfile)
+        for project in site.kept:
+            shutil.copytree(html / project.folder, draft / project.folder)
+        _Writer(draft, site).write()
+        discard_folder(html / FOLDER)
+        for name in (FOLDER, _FEED, "index.html"):
+            (draft / name).replace(html / name)
     return html / "index.html"
+
+
+def _scrubbed(value: object) -> object:
+    """Jinja calls this on each value. Markup comes from a macro or from JSON, which have had it."""
+    return value if hasattr(value, "__html__") else scrub(str(value))
+
+
+def _as_json(document: Any, **options: Any) -> str:
+    """The links upstream need their queries, and have passed `public_link`."""
+    return json.dumps(scrub_tree(document, keep=["links"]), **options)
 
 
 class _Writer:
@@ -66,8 +74,10 @@ class _Writer:
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
+            finalize=_scrubbed,
         )
-        self._templates.filters.update(counted=counted, key=key_of, impersonal=impersonal)
+        self._templates.policies["json.dumps_function"] = _as_json
+        self._templates.filters.update(counted=counted, key=key_of)
         self._templates.filters.update(csv=self._table_file, sparkline=Sparkline.of)
         self._templates.filters.update(by_operation=by_operation)
         self._templates.globals.update(feed=_FEED)
@@ -139,7 +149,7 @@ class _Writer:
 
         It is named after its content, so that no browser's cache mixes two publications.
         """
-        text = json.dumps(document, separators=(",", ":"))
+        text = _as_json(document, separators=(",", ":"))
         path = f"{project.folder}/data/{digest(text)}.js"
         with self._open(path) as file:
             file.write(f"document.currentScript.data = {text};\n")

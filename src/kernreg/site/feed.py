@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from uuid import NAMESPACE_URL, uuid5
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from kernreg.privacy import scrub
 from kernreg.site.headlines import Headline
 from kernreg.text import printable
 from kernreg.verdict.changes import Verdict
@@ -46,5 +47,5 @@ def _id(key: str) -> str:
 
 def _fill(element: Element, link: str, key: str, updated: datetime, **texts: str) -> None:
     for name, text in {**texts, "id": _id(key), "updated": updated.isoformat()}.items():
-        SubElement(element, name).text = printable(text)
+        SubElement(element, name).text = printable(scrub(text))
     SubElement(element, "link", href=link)

@@ -13,6 +13,7 @@ from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
+from kernreg.privacy import scrub
 from kernreg.report.changes import metric_name
 from kernreg.report.table import Table
 from kernreg.system.files import digest
@@ -164,7 +165,7 @@ def key_of(timeline: Timeline) -> str:
 
 def slug(name: str) -> str:
     """A file's name, which needs no quoting and is the same at each publication."""
-    plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".-_")[:80]
+    plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", scrub(name)).strip(".-_")[:80]
     usable = name and plain == name and name.lower() not in _TAKEN
     return name if usable else f"{plain}-{digest(name)}"
 

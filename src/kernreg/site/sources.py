@@ -10,13 +10,13 @@ from kernreg.config.library import ACKNOWLEDGED, Library
 from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
 from kernreg.model.revision import Revision
+from kernreg.privacy import public_link
 from kernreg.report.coverage import unclaimed, unmatched
 from kernreg.report.reader import ResultsReader
 from kernreg.results import plain_asv
 from kernreg.results.branch import stored_history
 from kernreg.site.project import Project
 from kernreg.site.tables import workload_tables
-from kernreg.system.privacy import public_link
 from kernreg.verdict.findings import findings_in
 
 

@@ -8,6 +8,7 @@ from typing import TextIO
 
 from kernreg.model.measurement import Case
 from kernreg.model.timeline import Point, Timeline
+from kernreg.privacy import scrub
 from kernreg.report.details import shown
 from kernreg.report.table import Cell, Row, Table
 from kernreg.site.project import Project
@@ -71,4 +72,4 @@ def _inert(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running text, also where it splits at semicolons."""
     if not isinstance(value, str) or _NUMBER.fullmatch(value):
         return value
-    return _FORMULA.sub(r"\1'", printable(value))
+    return _FORMULA.sub(r"\1'", printable(scrub(value)))

@@ -1,1 +1,1 @@
-"""Files, child processes, the terminal, and what must stay private."""
+"""Files, child processes, and the terminal."""

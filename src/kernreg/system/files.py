@@ -4,6 +4,7 @@ import fcntl
 import glob
 import hashlib
 import os
+import shutil
 import threading
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
@@ -11,8 +12,10 @@ from pathlib import Path
 
 from kernreg import limits
 from kernreg.errors import KernregError, Unreadable
+from kernreg.system import cleanup
 from kernreg.text import clipped
 
+_DRAFT = ".kernreg-draft"
 _held: set[tuple[int, Path]] = set()
 
 
@@ -36,7 +39,7 @@ def read_text(path: Path, limit: int = limits.EDITED_FILE) -> str:
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which then replaces the file in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    draft = path.with_name(f".{path.name}.{os.getpid()}{_DRAFT}")
     try:
         yield draft
         draft.replace(path)
@@ -55,8 +58,39 @@ def write_text(path: Path, text: str, *, durable: bool = False) -> None:
 
 def remove_drafts(folder: Path) -> None:
     """Those that a killed process left. Hold the lock under which they are written."""
-    for draft in folder.rglob(".*.tmp"):
+    for draft in folder.rglob(f".*{_DRAFT}"):
         draft.unlink(missing_ok=True)
+
+
+def require_own(path: Path, mark: str, proof: str = "") -> None:
+    """Refuse to replace a file or folder that kernreg did not write.
+
+    kernreg's own file contains `mark`. For a folder, `proof` is the path of such a file inside it.
+    """
+    if not path.exists() or (path.is_dir() and proof and not any(path.iterdir())):
+        return
+    if not ((file := path / proof).is_file() and mark.encode() in file.read_bytes()):
+        raise KernregError(f"{path} was not written by kernreg, and would be lost. Move it away.")
+
+
+@contextmanager
+def drafting(folder: Path) -> Iterator[Path]:
+    """Lock the folder, and yield an empty place inside it in which to build new contents."""
+    draft = folder / _DRAFT
+    with locked(folder):
+        shutil.rmtree(draft, ignore_errors=True)  # A killed process may have left one.
+        draft.mkdir()
+        try:
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def discard_folder(folder: Path) -> None:
+    """Delete a folder so that a kill never leaves a part of it under its name."""
+    if folder.exists():
+        with cleanup.scratch(folder.parent) as trash:
+            folder.rename(trash / folder.name)
 
 
 @contextmanager

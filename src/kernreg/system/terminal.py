@@ -11,6 +11,7 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from kernreg.privacy import redact
 from kernreg.system.wrapping import width_of, wrapped
 from kernreg.text import inert, printable
 
@@ -35,7 +36,7 @@ class _Console(Console):
 
     def render_str(self, text: str, **options: Any) -> Text:
         """All that is printed comes through here, the cells of tables too."""
-        return super().render_str(inert(text), **options)
+        return super().render_str(inert(redact(text)), **options)
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -47,7 +48,7 @@ def console(*, stderr: bool = False) -> Console:
 
 def say(text: str, style: str | None = None) -> None:
     out = console()
-    out.print(wrapped(inert(text), width_of(out.file)), style=style)
+    out.print(wrapped(inert(redact(text)), width_of(out.file)), style=style)
 
 
 def remark(text: str) -> None:
@@ -65,7 +66,7 @@ def discard(stream: IO[str]) -> None:
 
 def _tell(line: str) -> None:
     try:
-        print(wrapped(line, width_of(sys.stderr)), file=sys.stderr)
+        print(wrapped(redact(line), width_of(sys.stderr)), file=sys.stderr)
     except BrokenPipeError:  # which must not change the exit status
         discard(sys.stderr)
 
@@ -125,7 +126,7 @@ class Tracker:
         self._write(line)
 
     def _print(self, line: str) -> None:
-        self._console.print(wrapped(inert(line), width_of(self._console.file)))
+        self._console.print(wrapped(inert(redact(line)), width_of(self._console.file)))
 
     def _left(self, done: float) -> str:
         behind = self._finished + done

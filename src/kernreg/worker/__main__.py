@@ -8,12 +8,14 @@ import signal
 import sys
 from multiprocessing.connection import Connection
 
+from kernreg.privacy import conceal
 from kernreg.worker import adopted, describe
 from kernreg.worker.messages import (
     WHERE_ARE_YOU,
     Describe,
     Import,
     Load,
+    Probe,
     Request,
     RunScript,
     SetupCache,
@@ -25,6 +27,8 @@ _PR_SET_PDEATHSIG = 1
 
 
 def answer(request: Request) -> object:
+    if not isinstance(request, Probe):
+        conceal(request.suite.named_values)
     if isinstance(request, Import | Describe):
         return describe.answer(request)
     if isinstance(request, SetupCache | RunScript) or (

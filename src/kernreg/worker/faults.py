@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from kernreg.errors import Fault, is_full_disk
 from kernreg.model.measurement import Outcome
+from kernreg.text import clipped
 from kernreg.worker.messages import Problem
 from kernreg.workload import Skip, Workload, WrongOutput
 
@@ -126,7 +127,7 @@ def finite(value: Any, where: Any, method: str) -> float:
     with suppress(TypeError, ValueError, OverflowError, RuntimeError):
         if math.isfinite(float(value)):
             return float(value)
-    raise Mistake(f"it gives {value!r:.60}, which is no finite number.", where, method)
+    raise Mistake(f"it gives {clipped(repr(value), 60)}, which is no finite number.", where, method)
 
 
 def machine_failure(cause: str) -> Problem:

@@ -68,6 +68,8 @@ class Suite:
     baseline: BaselineOutputs | None = None
     workdir: Path | None = None
     """Set for a worker of a plain asv benchmark or a script, which runs in this folder."""
+    named_values: tuple[tuple[str, str], ...] = ()
+    """The library's settings that may be secret. A worker keeps them out of the names of cases."""
 
     @property
     def modules(self) -> list[str]:

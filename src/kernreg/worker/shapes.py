@@ -14,6 +14,7 @@ from kernreg.model.architecture import Absent, Model
 from kernreg.model.measurement import Params
 from kernreg.model.presets import PRESETS, preset
 from kernreg.model.specs import axes_of
+from kernreg.privacy import scrub_name
 from kernreg.worker.faults import Mistake
 from kernreg.worker.messages import Suite
 from kernreg.workload import Cases, Skip, Workload
@@ -78,14 +79,14 @@ def values_of(shape: Params, workload: type[Workload], suite: Suite) -> tuple[An
 
 
 def name_of(value: object) -> str:
-    """Its repr, with each set in order, unless that has the same order in every process."""
+    """Return its scrubbed repr, with each set sorted unless all processes give it one order."""
     text = repr(value)
     for each in _sets_in(value):
         if not all(map(_hashes_alike, each)):
             members = "{" + ", ".join(sorted(map(name_of, each))) + "}"
             kind = type(each).__name__
             text = text.replace(repr(each), members if kind == "set" else f"{kind}({members})")
-    return text
+    return scrub_name(text)
 
 
 def _blocks(workload: type[Workload], suite: Suite) -> list[list[Any]]:

@@ -10,7 +10,7 @@ from operator import methodcaller
 from pathlib import Path
 
 from kernreg.config.library import Library
-from kernreg.config.workspace import PACKAGE, Workspace
+from kernreg.config.workspace import PACKAGE, Workspace, cache_folder
 from kernreg.environment.cache import once
 from kernreg.environment.cores import share_of_cores
 from kernreg.environment.machine import Machine
@@ -118,8 +118,7 @@ def _session(order: Order, send: Callable[[Message], None]) -> tuple[Session, Tr
     for name, value in order.env.items():
         os.environ.pop(name, None)
         os.environ.update({} if value is None else {name: value})
-    own = os.environ.get("KERNREG_CACHE") or Path.home() / ".cache" / "kernreg"
-    cache = order.cache or Path(own).resolve()
+    cache = order.cache or cache_folder(Path.home() / ".cache" / "kernreg")
     root = once(cache / "workspaces" / digest(order.files), partial(_unpack, order.files))
     library = Workspace(root).library(order.library).built_from(order.build)
     library = replace(library.overridden(order.overrides), shaping=order.shaping)

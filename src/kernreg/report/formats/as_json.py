@@ -6,6 +6,7 @@ from typing import Any
 from kernreg.model.blame import Part
 from kernreg.model.measurement import Checked
 from kernreg.model.timeline import Timeline
+from kernreg.privacy import scrub_tree
 from kernreg.report.changes import explain, reproduce
 from kernreg.report.report import Report
 from kernreg.report.stacks import stack_of
@@ -23,7 +24,7 @@ def as_json(report: Report) -> str:
         for change in finding.changes
     ]
     doubts = [*report.caveats.doubts, *report.caveats.pending]
-    return json.dumps([*map(_doubt, doubts), *rows], indent=1, allow_nan=False)
+    return json.dumps(scrub_tree([*map(_doubt, doubts), *rows]), indent=1, allow_nan=False)
 
 
 def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:

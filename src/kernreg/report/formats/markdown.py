@@ -6,6 +6,7 @@ from kernreg.report.changes import CASE_HEADINGS, case_row
 from kernreg.report.formats.markup import LONGEST_LINE, escaped, fenced, table_head, table_row
 from kernreg.report.report import Report, told
 from kernreg.report.sentences import Sentences
+from kernreg.text import clipped
 from kernreg.verdict.changes import Verdict
 
 # GitHub takes 65,536 characters. The rest is room for what a workflow puts around it.
@@ -73,5 +74,5 @@ def _while_they_fit(parts: Iterable[str], room: int) -> Iterator[str]:
 
 
 def _reasons(number: int, entry: Sentences) -> str:
-    body = "\n".join(line[:LONGEST_LINE] for line in entry.details)
+    body = "\n".join(clipped(line, LONGEST_LINE) for line in entry.details)
     return f"\n**{number}.** {entry.verdict}: {escaped(entry.subject)}\n{fenced(body)}"

@@ -1,13 +1,15 @@
-"""Pieces of Markdown in which text stays text."""
+"""Pieces of Markdown in which text stays text. Markdown is for posting, so it is scrubbed."""
 
 import re
 
-from kernreg.text import printable
+from kernreg.privacy import scrub
+from kernreg.text import clipped, printable
 
 LONGEST_LINE = 1000
 
 
 def fenced(body: str, language: str = "text") -> str:
+    body = scrub(body)
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", body))])
     return f"{fence}{language}\n{body}\n{fence}\n"
 
@@ -23,7 +25,9 @@ def table_row(*cells: object) -> str:
 def escaped(text: str) -> str:
     """Nothing in it is markup, a link, or a mention of a person or an issue."""
     text = re.sub(
-        r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text[:LONGEST_LINE])
+        r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])",
+        r"\\\g<0>",
+        printable(clipped(scrub(text), LONGEST_LINE)),
     )
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return re.sub(r"(?i)[@#]|:(?=\S)|www(?=\.)|gh(?=-\d)", "\\g<0>\u200b", text)

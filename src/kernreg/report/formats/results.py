@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from kernreg.privacy import scrub_tree
 from kernreg.report.details import Results
 from kernreg.report.formats.markup import escaped, fenced, table_head, table_row
 from kernreg.report.stacks import stack_of
@@ -16,7 +17,7 @@ FORMAT = 1
 
 
 def results_json(results: Iterable[Results]) -> str:
-    return json.dumps([row for each in results for row in _rows(each)], indent=2)
+    return json.dumps(scrub_tree([row for each in results for row in _rows(each)]), indent=2)
 
 
 def tables_markdown(heading: str, tables: Sequence[Table], remarks: Sequence[str]) -> str:

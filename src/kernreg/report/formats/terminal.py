@@ -1,24 +1,34 @@
 """Reports and tables in the terminal. No name or command is broken, so each can be copied."""
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 import rich.box
 import rich.table
 
 from kernreg.model.record import Record
+from kernreg.privacy import scrub
 from kernreg.report.changes import case_row
 from kernreg.report.report import Report, told
 from kernreg.report.sentences import Sentences
 from kernreg.report.summary import times_by_revision
 from kernreg.report.table import Table
-from kernreg.system.terminal import console, say
+from kernreg.system import terminal
+from kernreg.system.terminal import console
 from kernreg.text import counted, printable
 from kernreg.verdict.findings import Finding
 
 # More cases than this are listed only on request, and findings beyond these get one line each.
 _SCREENFUL, _IN_FULL = 40, 6
 _COLUMN_WIDTH, _GAP = 17, 3
+_PATH_OPTION = re.compile(r"""(--(?:repo|model|config|param)[ =](?:'[^']*'|\S)+)""")
+
+
+def say(text: str, style: str | None = None) -> None:
+    """Print scrubbed text. The options of a command keep their paths, so that it can be run."""
+    parts = enumerate(_PATH_OPTION.split(text))
+    terminal.say("".join(part if at % 2 else scrub(part) for at, part in parts), style)
 
 
 def print_report(report: Report, *, every_case: bool = False) -> None:
@@ -54,8 +64,10 @@ def print_findings(report: Report, *, every_case: bool = False) -> None:
         ("unknown", caveats.pending, "bold"),
         ("error", caveats.doubts, "bold red"),
     ):
-        if lines:
-            say("".join(f"\n{kind}: {printable(line)}" for line in lines), style)
+        if lines:  # An error keeps the path of the file that is to be mended.
+            (terminal.say if kind == "error" else say)(
+                "".join(f"\n{kind}: {printable(line)}" for line in lines), style
+            )
 
 
 def print_results(asked: Sequence[Record], problems: Sequence[str]) -> None:
@@ -126,7 +138,7 @@ def _print_columns(table: Table, headings: Sequence[str]) -> None:
             heading, justify="right" if heading else "left", min_width=width, max_width=width
         )
     for row in table.cells(headings):
-        drawn.add_row(*(cell.text for cell in row))
+        drawn.add_row(*(scrub(cell.text) for cell in row))
     console().print(drawn, crop=False)
 
 

@@ -14,12 +14,17 @@ from pathlib import Path
 
 from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.system.privacy import is_secret
+from kernreg.privacy import is_secret, scrub
 from kernreg.text import printable
 from kernreg.verdict.findings import Finding
 
 _TEMPLATE = Path(__file__).with_name("template") / "reproduce.py"
 _GAP = re.compile(r"(?s)# -- workload --\n.*# -- end --\n")
+# A comment, or a string with the name that it is assigned to.
+_TEXT = re.compile(
+    r"""#[^\n]*|(?:\b\w+ ?= ?)?(?:("{3}|'{3}).*?\1|(["'])(?:\\.|(?!\2)[^\\\n])*\2(?:: ["'][^"'\n]*["'])?)""",
+    re.DOTALL,
+)
 _AUTOGRAD = re.compile(r"\bautograd\b|\.backward\(")
 
 
@@ -37,14 +42,16 @@ def reproducer(library: Library, finding: Finding, caches: Mapping[str, str]) ->
     needed = dict(sorted(_imported_by(own, modules, {}).items()))
     files = {_path(module, modules): _quoted(text) for module, text in needed.items()}
     shape = {n: _value(name, text) for n, text in finding.timeline.params_of(lead.case).items()}
-    env = {n: repr(v) for n, v in library.env.items() if n not in caches and not is_secret(n)}
+    env = {
+        n: repr(scrub(v)) for n, v in library.env.items() if n not in caches and not is_secret(n)
+    }
     parts = [
-        f"# {printable(f'{lead.case}: {lead.before} against {lead.after}')}\n",
+        f"# {printable(scrub(f'{lead.case}: {lead.before} against {lead.after}'))}\n",
         f"os.environ.update({_dict(env)})\n" * bool(env),
         f"unpack({_dict(files)})\n" * bool(files),
         f"\n{own.strip()}\n\n\nWORKLOAD = {name}\nSHAPE = {_dict(shape)}\n",
         f"AUTOGRAD = {any(map(_AUTOGRAD.search, [own, *needed.values()]))}\n",
-        f"CACHES = {_dict({variable: repr(place) for variable, place in caches.items()})}\n",
+        f"CACHES = {_dict({variable: repr(scrub(place)) for variable, place in caches.items()})}\n",
     ]
     return _GAP.sub(lambda _: "".join(parts), template)
 
@@ -74,7 +81,7 @@ def _path(module: str, modules: Mapping[str, Path]) -> str:
 
 def _standalone(path: Path, module: str, *, inline: bool = False) -> str:
     """With absolute imports. kernreg's names come from the script, which has them if `inline`."""
-    source = importlib.util.decode_source(path.read_bytes())
+    source = _scrubbed(importlib.util.decode_source(path.read_bytes()))
     package = module if path.stem == "__init__" else module.rpartition(".")[0]
     lines = source.encode().splitlines(keepends=True)
     for node in sorted(_imports(source), key=lambda each: (-each.lineno, -each.col_offset)):
@@ -94,6 +101,11 @@ def _standalone(path: Path, module: str, *, inline: bool = False) -> str:
             )
             lines[first : last + 1] = whole
     return b"".join(lines).decode()
+
+
+def _scrubbed(source: str) -> str:
+    """Scrub its strings and comments. In the code between them, a slash is a division."""
+    return _TEXT.sub(lambda text: scrub(text[0]), source)
 
 
 def _imports(source: str) -> Iterator[ast.Import | ast.ImportFrom]:

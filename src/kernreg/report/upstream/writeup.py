@@ -18,7 +18,7 @@ from kernreg.text import inert
 from kernreg.verdict.causes import cause_of, measured_pair, paired
 from kernreg.verdict.findings import Finding
 
-SCRIPT = "reproduce.py"
+SCRIPT, SETUP_HEADING = "reproduce.py", "## Hardware and versions"
 _MOST_ROWS, _MOST_LINES = 12, 200
 _OF_A_LAUNCH = ("code", "instructions", "registers", "local bytes", "shared bytes", "grid", "block")
 # They tell this installation apart, and nothing about the change.
@@ -134,7 +134,7 @@ class WriteUp:
         )
         names = (n for n in then | now if n not in _INTERNAL and (then.get(n) or now.get(n)))
         rows = (table_row(name, then.get(name, ""), now.get(name, "")) for name in names)
-        yield "## Hardware and versions"
+        yield SETUP_HEADING
         yield table_head("", "before", "after") + "".join(rows)
 
     def _steps(self) -> Iterator[str]:

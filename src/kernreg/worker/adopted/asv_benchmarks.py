@@ -19,6 +19,7 @@ from typing import Any
 from kernreg import limits
 from kernreg.model.measurement import Case, Count, Gpu, Launch, Metric, Params, Timer
 from kernreg.model.specs import DEVICE_METRICS, MetricSpec, Style, WorkloadSpec
+from kernreg.privacy import scrub_name
 from kernreg.text import printable
 from kernreg.worker import state
 from kernreg.worker.adopted.common import OFF_GPU, seed
@@ -144,7 +145,7 @@ class AsvBenchmark:
         axes = [
             {name_of(value): value for value in given[name]}
             if name in given
-            else dict(zip(names, values, strict=True))
+            else dict(zip(map(scrub_name, names), values, strict=True))
             for name, names, values in zip(own.param_names, own.params, own._params, strict=True)
         ]
         if math.prod(map(len, axes)) > limits.SHAPES:

@@ -20,6 +20,7 @@ from typing import Any
 
 import torch
 
+from kernreg.privacy import scrub_name
 from kernreg.system.files import digest
 from kernreg.text import printable
 
@@ -55,7 +56,7 @@ class CaseNames:
         for frame in frames:
             _release_locals(frame)
 
-        told = printable(", ".join(map("=".join, pairs)))
+        told = printable(scrub_name(", ".join(map("=".join, pairs))))
         if len(told) > _LONGEST_NAME:  # the innermost values are those that vary
             told = f"{digest(told)} …{told[-_LONGEST_NAME:]}"
         name = f"{printable(what)}: {told}" if told else printable(what)
