@@ -247,3 +247,40 @@ def test_draws_pass_for_their_own_distribution_and_for_no_other(seed):
         distribution.verify(right.sample(calls), right, 0)
         with pytest.raises(WrongOutput):
             distribution.verify(wrong.sample(calls), right, 0)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "setup"),
+    [
+        ("in_place = True", "self.out = self.x * 2"),
+        ("def before_call(self): self.out.copy_(self.x * 2)", "self.out = torch.empty(8)"),
+    ],
+)
+@pytest.mark.parametrize(("written", "outcome"), [(4, Outcome.WRONG), (8, None)])
+def test_a_buffer_that_holds_the_answer_beforehand_hides_nothing(
+    take, attributes, setup, written, outcome
+):
+    library = f"def fill(x, out): out[:{written}] = x[:{written}] * 2; return out"
+    fields = {"call": "return lib.fill(self.x, self.out)", "reference": "return self.x * 2"}
+    setup = f"self.x = torch.randn(8); {setup}"
+    taken = take(WORKLOAD.format(attributes=attributes, setup=setup, **fields), library)
+    assert getattr(taken, "outcome", None) is outcome
+
+
+def test_a_call_whose_check_cannot_fail_is_refused(take):
+    fields = {"call": "return self.x.mul_(1.001)", "reference": "return self.x * 1.001"}
+    workload = WORKLOAD.format(
+        attributes="in_place = True", setup="self.x = torch.ones(8)", **fields
+    )
+    problem = take(workload)
+    assert problem.fault == "workload"
+    assert "its check cannot fail" in problem.reason
+
+
+@pytest.mark.parametrize(("attributes", "size"), [("tolerance = 1", 8), ("", 0)])
+def test_an_output_that_anything_would_pass_for_is_unchecked(take, attributes, size):
+    fields = {"call": "return self.x * 0", "reference": "return self.x * 2"}
+    workload = WORKLOAD.format(
+        attributes=attributes, setup=f"self.x = torch.ones({size})", **fields
+    )
+    assert take(workload).checked == "no"

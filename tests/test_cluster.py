@@ -156,7 +156,7 @@ def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, clust
     path = [(node, n) for node, workload, n in visits if workload == moved]
     assert path == [("doomed", "1"), ("doomed", "2"), ("head", "2"), ("head", "3")]
     assert not (bench.root / ".kernreg/made-by-kernreg/builds").exists()
-    assert len(list(tmp_path.glob("nodes/*/.cache/kernreg/builds"))) == 2
+    assert len(list(tmp_path.glob("nodes/*/.cache/kernreg/made-by-kernreg/builds"))) == 2
 
     on_cluster = outcomes(bench)
     assert {state[0] for state in on_cluster.values()} == {"ok", "skipped", "wrong", "failed"}

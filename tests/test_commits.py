@@ -148,7 +148,8 @@ def test_the_working_tree_is_compared_and_left_untouched(tracked):
     assert repo.state() == before
 
     repo.write({"python/toy/fresh.py": kernel(factor=3)})
-    assert "wrong  ops.Double" in bench(*shlex.split(row["reproduce"]), status=1)
+    command = row["reproduce"].replace("…", str(repo.root))
+    assert "wrong  ops.Double" in bench(*shlex.split(command), status=1)
 
 
 def test_a_full_build_goes_through_the_projects_own_backend(tracked):

@@ -135,7 +135,7 @@ def test_host_times_are_tallied_with_their_controls_and_without():
         for call in ("torch", "triton", "cublas", "layer"):
             for extra, seconds in (("none", 2e-5), ("planted", 2.3e-5)):
                 each = beside_control(seconds, slowness)
-                shape, note = (repr(call), repr(extra)), note_json(each, [each.conditions])
+                shape, note = (repr(call), repr(extra)), note_json(each, [each.conditions], [])
                 yield "kernels.Short.track_host_time", shape, each.samples, note
                 yield "kernels.Short.track_gpu_time", shape, [1e-4] * 5, note | {"controls": []}
 

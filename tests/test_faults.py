@@ -79,7 +79,9 @@ def test_a_fault_costs_one_case_and_samples_come_from_different_processes(tmp_pa
         measured(record, "Faulty.time_call", fault) for fault in ("crash", "hang", "raise", "unfit")
     )
     assert {crash.outcome, hang.outcome, error.outcome} == {Outcome.FAILED}
-    assert crash.reason.startswith('the worker died (Segmentation fault): File "ops.py", line')
+    assert crash.reason.startswith("the worker died (Segmentation fault)")
+    assert "in time_call (ops.py, line" in crash.reason
+    assert "workloads/ops.py" in [frame.file for frame in crash.traceback]
     assert hang.reason.startswith("timed out after 3 s, in time_call (ops.py, line")
     assert error.reason.startswith("ValueError: <script>[bold]x[/bold] [0m in a.py, in time_call")
     assert {crash.fault, hang.fault, error.fault} == {"library"}
@@ -100,8 +102,11 @@ def test_a_lock_that_a_killed_run_left_is_removed_and_one_in_use_is_not(tmp_path
     stale, held = (tmp_path / name / "lock" for name in "ab")
     for path in (stale, held):
         write_text(path, "")
+    env = {"TORCH_EXTENSIONS_DIR": str(tmp_path)}
+    Pool([WorkerSlot(None, env, (), None, jit=tmp_path / "elsewhere")], room=1)
+    assert stale.exists()  # The folder is not kernreg's.
     with held.open():
-        Pool([WorkerSlot(None, {"TORCH_EXTENSIONS_DIR": str(tmp_path)}, (), None)], room=1)
+        Pool([WorkerSlot(None, env, (), None, jit=tmp_path)], room=1)
     assert (stale.exists(), held.exists()) == (False, True)
 
 

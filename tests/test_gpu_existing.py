@@ -78,3 +78,35 @@ def test_doctors_checks_for_other_gpus_pass(tmp_path):
     timer, _ = probes.choose_timer(machine.gpu, environments.bare)
     found = list(checkup.check_timer(machine, environments, timer))
     assert [each.remedy for each in found] == ["", ""], found
+
+
+BUFFERS = """
+    import torch, triton.testing, toy
+
+    x = torch.randn(4096, 6144, device="cuda")
+    for name in ("fill", "column", "same"):
+        kernel, out = getattr(toy, name), torch.empty_like(x)
+        kernel(x, out)  # as a script does that checks a kernel before it times it
+        triton.testing.do_bench(lambda: kernel(x, out))
+"""
+WRITERS = {
+    "1.0": "def fill(x, out): out.copy_(x * 2)\ncolumn = same = fill",
+    "1.1": """
+        def same(x, out): out.copy_(x + x)
+        def fill(x, out): out[:-1].copy_(x[:-1] * 2)
+        def column(x, out): same(x, out); out[:, 5] = float("nan")
+    """,
+}
+
+
+def test_every_value_of_a_buffer_that_a_script_has_filled_already_is_checked(tmp_path):
+    script = '[[script]]\npath = "buffers.py"\nprocesses = 1\n'
+    releases = {version: {"toy.py": source} for version, source in WRITERS.items()}
+    bench = Bench.with_toy(tmp_path, "", releases, BASELINE + script)
+    Repo(tmp_path / "benchmarks/toy").write({"buffers.py": BUFFERS})
+    bench("kernreg", "run", "toy", "1.1", "-b", "time_call", "--no-publish")
+    outcomes = {name: (m.outcome, m.checked) for name, m in results(bench, "1.1").items()}
+    assert outcomes == {
+        f"buffers.time_call(kernel: name={name!r})": (outcome, "baseline")
+        for name, outcome in (("fill", "wrong"), ("column", "wrong"), ("same", "ok"))
+    }

@@ -48,7 +48,7 @@ def test_all_of_a_project_is_taken_from_a_folder_in_it(tmp_path, files, taken):
 
 def test_a_built_in_library_comes_alone(project):
     bench, repo = project
-    assert "kernreg run vllm HEAD --repo ." in bench("kernreg", "init", "--library", "VLLM")
+    assert "tracks the releases of vllm" in bench("kernreg", "init", "--library", "VLLM")
     assert bench("kernreg", "list").count("releases") == 1
     config = json.loads((repo.root / "asv.conf.json").read_text())
     assert (config["repo"], config["html_dir"]) == ("benchmarks/vllm/releases.txt", "html/vllm")

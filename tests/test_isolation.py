@@ -51,7 +51,7 @@ def test_modules_that_crash_or_hang_are_named_and_the_others_are_measured(tmp_pa
     faults = {"crash": SEGFAULT, "hang": "import time\ntime.sleep(1000)", "typo": "\nclass"}
     for name, text in faults.items():
         (suite / f"{name}.py").write_text(text)
-    run = ("kernreg", "run", "1", "-b", "time_call", "--no-publish")
+    run = ("kernreg", "run", "1", "-b", "time_call", "-b", "hang", "--no-publish")
     said = bench(*run, status=2, KERNREG_IMPORT_TIMEOUT="2")
 
     assert outcomes(bench) == {"ops.W": "ok"}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernreg import limits
-from kernreg.asv_plugin.commands import project_name
+from kernreg.asv_plugin.commands import load_config
 from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.config.library import Library
 from kernreg.errors import KernregError
@@ -133,7 +133,7 @@ READERS = {
     "acknowledged.toml": (RELEASED / "benchmarks/toy/acknowledged.toml", read_acknowledgements),
     "releases.txt": (ROOT / "benchmarks/lmcache/releases.txt", lambda p: read_releases(p, "toy")),
     "commits.txt": (RELEASED / "results/toy-commits/commits.txt", lambda p: read_commits(p, "toy")),
-    "asv.conf.json": (ROOT / "asv.conf.json", project_name),
+    "asv.conf.json": (ROOT / "asv.conf.json", load_config),
     "plain.conf.json": ('{"repo": ".", "branches": ["main"], "results_dir": "r"}', AsvProject.load),
     "peaks.json": (ROOT / "results/peaks.json", read_peaks),
     "benchmarks.json": (ROOT / "results/nunchaku/benchmarks.json", read_definitions),

@@ -183,7 +183,7 @@ def test_nunchakus_wheel_suits_torch_and_python(monkeypatch, version, python, to
     arguments = (NUNCHAKU, release(version, "nunchaku"), python, torch_version, "x86_64")
     monkeypatch.delenv("PIP_NO_INDEX", raising=False)
     assert wheel_for(*arguments) == (
-        f"https://github.com/nunchaku-tech/nunchaku/releases/download/v{version}/"
+        f"https://github.com/nunchux-ai/nunchaku/releases/download/v{version}/"
         f"nunchaku-{name}-linux_x86_64.whl"
     )
     assert NUNCHAKU.torch(arguments[1]).specifier.contains(torch_version.split(".dev")[0])

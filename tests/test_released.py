@@ -62,9 +62,13 @@ def test_its_other_commands_run_and_its_export_merges(bench):
     assert "ops.Double.time_call" in bench("asv", "compare", "1.0", "1.1", "--machine", "cpu")
     assert contents_of(bench.root / "results") == stored
 
+    records = [bench.records(name) for name in ("toy", "toy-commits")]
+    everything = Store(bench.root / "results/toy").records()
     shutil.rmtree(bench.root / "results")
     assert main(["merge", "export.zip"]) == 0
-    assert contents_of(bench.root / "results") == stored
+    assert contents_of(bench.root / "results").keys() == stored.keys()
+    assert [bench.records(name) for name in ("toy", "toy-commits")] == records
+    assert Store(bench.root / "results/toy").records() == everything
 
 
 def test_its_workloads_run_to_the_same_outcomes(bench):

@@ -70,7 +70,7 @@ def test_nunchakus_budget(nunchaku, gpu, limit):
     def over(seconds, metric="time_image", params=("30", "True")):
         results = record("1", {Case(f"flux.Schnell.{metric}", params): ok(seconds)}, series)
         results = Results(nunchaku["flux.Schnell"], results)
-        return [limit for _, _, limit in results.budgeted() if any(over_budget(results))]
+        return [limit.value for *_, limit in results.budgeted() if any(over_budget(results))]
 
     assert over((limit or 99) * 1.0001) == ([pytest.approx(limit)] if limit else [])
     assert not over((limit or 99) * 0.9999)

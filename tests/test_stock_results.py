@@ -146,8 +146,9 @@ def configure(project, **settings):
     project.config.write_text(json.dumps(json.loads(project.config.read_text()) | settings))
 
 
-def written(tmp_path, *histories):
-    return Project.write(tmp_path / "plain", [[(value, 0) for value in each] for each in histories])
+def written(tmp_path, *histories, unit="seconds"):
+    rows = [[(value, 0) for value in each] for each in histories]
+    return Project.write(tmp_path / "plain", rows, unit=unit)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +158,7 @@ def written(tmp_path, *histories):
         ("GB / sec", {}, "worse"),
         ("TFLOPS", {}, "worse"),
         ("tokens per second", {}, "worse"),
+        *((unit, {}, "worse") for unit in ("ops/min", "samples/hour", "tok/s/GPU", "Gbps")),
         ("s/step", {}, "better"),
         ("bytes", {}, "better"),
         ("score", {"bench.time_": True}, "worse"),
@@ -170,7 +172,8 @@ def test_a_metric_that_halves_is_judged_in_its_direction(stored, tmp_path, unit,
     configure(project, higher_is_better=declared)
     status = int(verdict == "worse")
     assert [(r["verdict"], r["ratio"]) for r in rows(stored, project, status)] == [(verdict, 0.5)]
-    assert "2.00× lower" in stored("regressions", "--config", str(project.config), status=status)
+    word = "faster" if unit == "s/step" else "lower"
+    assert f"2.00× {word}" in stored("regressions", "--config", str(project.config), status=status)
 
 
 @pytest.mark.parametrize(
@@ -183,13 +186,13 @@ def test_a_metric_that_halves_is_judged_in_its_direction(stored, tmp_path, unit,
 )
 def test_noise_of_any_width_is_hardly_ever_a_change(tmp_path, noise):
     draw = random.Random(0)
-    project = written(tmp_path, *([noise(draw) for _ in range(60)] for _ in range(9)))
+    project = written(tmp_path, *([noise(draw) for _ in range(60)] for _ in range(9)), unit="score")
     assert project.kernreg()[0] == []
 
 
 def test_a_step_across_zero_is_found_in_noise(tmp_path):
     draw = random.Random(0)
-    project = written(tmp_path, [draw.gauss(8 * (at >= 30), 1) for at in range(60)])
+    project = written(tmp_path, [draw.gauss(8 * (at >= 30), 1) for at in range(60)], unit="score")
     assert project.kernreg()[0] == [Step(series=0, at=30)]
 
 
@@ -269,6 +272,11 @@ def test_a_series_goes_on_when_its_machine_changes_and_says_so(stored, project):
 
 @pytest.mark.parametrize("levels", [(0, 8, 4), (-8, -2, -4)])
 def test_no_ratio_is_given_where_there_is_none(stored, tmp_path, levels):
-    project = written(tmp_path, [each for each in levels for _ in range(4)])
+    project = written(tmp_path, [each for each in levels for _ in range(4)], unit="score")
     said = stored("regressions", "--config", str(project.config), status=1)
     assert "×" not in next(line for line in said.splitlines() if line.startswith("Avoid"))
+
+
+def test_a_time_of_zero_is_a_failure(stored, tmp_path):
+    project = written(tmp_path, [4, 4, 4, 0, 0, 0])
+    assert [row["verdict"] for row in rows(stored, project, 1)] == ["failed"]

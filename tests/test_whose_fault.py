@@ -99,7 +99,7 @@ def test_a_failed_compilation_keeps_its_cause(take):
     change = "def double(x): raise RuntimeError(f\"Build failed: {'-Dflag ' * 999} no -lcudart\")"
     stored = portable(take(WORKLOAD, LIBRARY + change).reason)
     assert len(stored) == 600
-    assert re.fullmatch("RuntimeError: Build failed.*….*no -lcudart", stored)
+    assert re.fullmatch("RuntimeError: Build failed.*….*no -lcudart .*", stored)
 
 
 LATE = (

@@ -38,11 +38,11 @@ class Project:
     commits: list[str]
 
     @classmethod
-    def write(cls, folder, histories, subject="A change"):
+    def write(cls, folder, histories, subject="A change", unit="seconds"):
         """Each history is a list of values, each with the width of its 99% interval."""
         commits = make_repository(folder / "repo", len(histories[0]), subject)
         names = [f"bench.time_{number}" for number in range(len(histories))]
-        definition = {"params": [], "param_names": [], "unit": "seconds", "version": "1"}
+        definition = {"params": [], "param_names": [], "unit": unit, "version": "1"}
         definitions = {name: {"name": name, "type": "time", **definition} for name in names}
         _write(folder / "asv.conf.json", CONFIG)
         _write(folder / "results/benchmarks.json", {**definitions, "version": 2})

@@ -35,7 +35,12 @@ def stored_runs(harness, runs):
     cases = harness.session.catalog.select([rf"(Extend|SplitKV|Short)\.{times}(?!.*probe)"])
     return [
         [
-            [case.benchmark, case.params, each.samples, notes.note_json(each, [each.conditions])]
+            [
+                case.benchmark,
+                case.params,
+                each.samples,
+                notes.note_json(each, [each.conditions], []),
+            ]
             for case, each in harness.measure(cases)[0].items()
         ]
         for _ in range(runs)
@@ -124,7 +129,7 @@ def _growth(run, call, extra):
 def _result(row):
     benchmark, params, samples, note = row
     conditions = [notes.conditions_from({})]
-    return Case(benchmark, tuple(params)), notes.measurement_from(note, "", samples, conditions)
+    return Case(benchmark, tuple(params)), notes.measurement_from(note, "", samples, conditions, [])
 
 
 def _share(verdicts, counted):

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-_LOGIN = re.compile(r"(?i)\b(https?://|[a-z][a-z+]*://(?=[^/\s:@]*:))[^/\s]*@")
+_LOGIN = re.compile(r"(?i)(https?://|://(?=[^/\s:@]*:))[^/\s]*@")
 _HOSTED = re.compile(
     r"(?i)(?:(https?://[\w.:-]+)/|(?:ssh|git)://(?:[^/@]+@)?([\w.-]+)(?::\d+)?/|\w+@([\w.-]+):)"
     r"([\w.~/-]+?)(?:\.git)?/?"

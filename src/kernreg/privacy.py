@@ -19,8 +19,8 @@ _SECRET_NAME = re.compile(
     r"|(TOKEN|KEY|SIGNATURE|AUTH)($|[_-])|(^|[_-])(PASS|PAT|JWT|DSN|SIG)($|[_-])"
 )
 _TOKEN = re.compile(
-    r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr]|npm)_[A-Za-z0-9]{24,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
-    r"|(?:github_pat_|glpat-|pypi-|sk-|nvapi-|xox[a-z]-|AIza)[\w-]{20,}"
+    r"(?:(?:hf|gh[pousr]|npm)_[A-Za-z0-9]{24,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
+    r"|(?:github_pat_|glpat-|pypi-|(?<![A-Za-z])sk-|nvapi-|xox[a-z]-|AIza)[\w-]{20,}"
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z))"
 )
@@ -28,12 +28,13 @@ _TOKEN = re.compile(
 _LABELLED = re.compile(
     r"""((?i:(?:password|passwd|passphrase|secret|(?:api|access|secret|private)[_-]?key"""
     r"""|(?:access|api|auth|hf|private|refresh|session)[_-]?token)['"]?(?:=| = (?=['"])|: ))"""
-    r"""|\b[A-Z_]*(?:TOKEN|KEY)(?:=| = (?=['"]))(?=\S{8})(?=[^\s,]*\d)|\b(?:Bearer|Authorization: Basic) """
+    r"""|\b[A-Z_]*(?:TOKEN|KEY)(?:=| = (?=['"]))(?=\S{8})(?=[^\s,]*\d)"""
+    r"""|\b(?:Bearer|Authorization: Basic) """
     r"""|--(?:[a-z]+-)*(?:token|key|password|secret)[ =](?=\S{8}))"""
     r"""(?:(?P<quote>['"])[^'"\n]+(?P=quote)|[^\s'",;()\[\]{}]+(?![^\s'",;)\]}]))"""
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-_QUERY = re.compile(r"""(?i)(\bhttps?://[^\s?]+\?)(?!…)([^\s'")]*[^\s'"),.])""")
+_QUERY = re.compile(r"""(?i)(https?://[^\s?]+\?)(?!…)([^\s'")]*[^\s'"),.])""")
 
 _WORD = r"""[^\s/'"`<>|:;,=*?()\[\]{}…]"""
 # A folder's name may have a few spaces. A word with a dot or a leading dash ends the path.
@@ -69,7 +70,7 @@ def conceal(settings: Iterable[tuple[str, str]] = (), folders: Iterable[object] 
 @lru_cache(1 << 16)
 def redact(text: str) -> str:
     """Remove secrets alone. A terminal keeps its folders, so that its commands can be run."""
-    return _QUERY.sub(r"\1…", _without_secrets(text))
+    return _without_secrets(_QUERY.sub(r"\1…", text))
 
 
 @lru_cache(1 << 16)
@@ -88,7 +89,7 @@ def scrub_name(name: str) -> str:
     def mark(private: str) -> str:
         return f"…{hashlib.sha256(private.encode(errors='replace')).hexdigest()[:6]}"
 
-    name = _QUERY.sub(lambda url: url[1] + mark(url[2]), _without_secrets(name))
+    name = _without_secrets(_QUERY.sub(lambda url: url[1] + mark(url[2]), name))
     return _FOLDERS.sub(lambda folders: f"{mark(folders[0])}/", name)
 
 

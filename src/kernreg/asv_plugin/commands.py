@@ -6,22 +6,31 @@ from asv.commands.publish import Publish
 from asv.config import Config
 from asv.util import UserError
 
+from kernreg.addresses import located
 from kernreg.asv_plugin.config import vet
+from kernreg.asv_plugin.direction import follow_directions
 from kernreg.config.asv_config import read_config
-from kernreg.config.library import Library
+from kernreg.config.library import RELEASE_LIST, Library
+from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
 from kernreg.system.documents import MISSHAPEN
 
 
-def project_name(config: Path) -> str:
-    return str(_load(config).project)
+def configured_library(workspace: Workspace) -> Library:
+    """Return the library of the workspace's config, with the history that stock asv would take."""
+    conf = load_config(workspace.asv_config)
+    library = workspace.library(conf.project)
+    if conf.environment_type != "kernreg" or Path(conf.repo).name == RELEASE_LIST:
+        return library
+    return library.commits(located(conf.repo, workspace.root)) if library.has_releases else library
 
 
 def publish(library: Library, history: Path, results: Path, html: Path) -> None:
     """Build asv's site for one library, from its list of releases or commits."""
-    conf = _load(library.asv_config)
+    conf = load_config(library.asv_config)
     conf.repo, conf.results_dir, conf.html_dir = map(str, (history, results, html))
     conf.project, conf.dvcs, conf.branches = library.name, "releases", [None]
+    follow_directions(results)
     try:
         # Commits that are off the tracked branch are left out.
         Publish.run(conf, "HEAD~999999999..HEAD" if library.of_commits else None, pull=False)
@@ -29,7 +38,7 @@ def publish(library: Library, history: Path, results: Path, html: Path) -> None:
         raise KernregError(str(error)) from None
 
 
-def _load(config: Path) -> Config:
+def load_config(config: Path) -> Config:
     read_config(config)  # within the limits, of which asv has none
     try:
         conf = Config.load(str(config))

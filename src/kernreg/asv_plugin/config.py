@@ -9,7 +9,9 @@ from asv.console import log
 from asv.util import UserError
 
 from kernreg.addresses import is_web_address
+from kernreg.asv_plugin.direction import follow_directions, searches_for_a_fall
 from kernreg.asv_plugin.messages import user_errors
+from kernreg.config.asv_keys import unobeyed_keys
 from kernreg.config.library import ASV_CONFIG, Library
 from kernreg.config.schema import line_of
 from kernreg.config.workspace import Workspace
@@ -43,6 +45,10 @@ def complete_for(command: Any) -> None:
             _complete(conf, args, measures=command.__name__ in _MEASURING)
             conf.searches = command.__name__ == "Find"
             conf.saves = not (getattr(args, "dry_run", False) or getattr(args, "skip_save", False))
+            follow_directions(Path(conf.results_dir))
+            if conf.searches and not args.invert:
+                with user_errors():
+                    args.invert = searches_for_a_fall(conf.library, args.bench)
         status = own(conf, args, **options)
         if doubts := getattr(conf, "doubts", None):
             raise UserError(inert("\n".join(doubts)))
@@ -80,9 +86,14 @@ def vet(conf: Any, path: Path) -> None:
 def _complete(conf: Any, args: Namespace, *, measures: bool) -> None:
     vet(conf, Path(args.config or ASV_CONFIG))
     bench = getattr(args, "bench", None) or []
-    for pattern in [bench] if isinstance(bench, str) else bench:
+    conf.patterns = [bench] if isinstance(bench, str) else bench
+    for pattern in conf.patterns:
         matcher([pattern])(_TYPICAL)
     library = Library.of_config(Path(conf.benchmark_dir), conf.repo, Path())
+    if (path := Path(args.config or ASV_CONFIG)).exists():
+        library = replace(library, given_config=path.resolve())
+    for note in unobeyed_keys(library, by_asv=True) if measures else ():
+        log.warning(note)
     if library.of_commits:
         if branch := conf.branches[0]:
             library = replace(library, repo=replace(library.repo, branch=branch))

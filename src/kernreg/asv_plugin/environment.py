@@ -49,6 +49,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
             overrides_of(starmap(_requirement, requirements.items()))
         )
         self.session = Session(library, Machine.detect(conf.machine), log_progress)
+        self.session.patterns = conf.patterns
         self.sink = _AsvSink(Store(Path(conf.results_dir), library.name), library, conf)
         self.planner = Planner(self.session, self.sink, log.info)
         self._conf, self._prepared = conf, False
@@ -83,8 +84,10 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         ends, searches = commits[:1] + commits[-1:], self._conf.searches
         revisions = list(map(self.history.resolve, ends if searches else commits))
         self.create()
-        list_cases(self.session, revisions)
+        list_cases(self.session, revisions, stored=self.sink.store)
         self._conf.doubts = (catalog := self.session.catalog).doubts
+        for note in catalog.left_out:
+            log.warning(note)
         # A run that can measure nothing will be refused, and naming the series might install torch.
         if not searches and catalog.can_run_any(cases := list(catalog.cases())):
             series, path = self.planner.series, self.sink.store.path

@@ -11,6 +11,7 @@ import jinja2
 
 from kernreg.config.library import Library
 from kernreg.history.ranges import History
+from kernreg.results.definitions import parse_definitions
 from kernreg.site.npm import Package
 from kernreg.site.project import Project
 from kernreg.system.files import require_own, write_text
@@ -44,6 +45,8 @@ _RELEASES_TEMPLATE = jinja2.Template(
     Path(__file__).with_name(_RELEASES).read_text("utf-8"), autoescape=True
 )
 _FIRST_SCRIPT = '<script language="javascript" type="text/javascript"\n            src="asv.js">'
+_COLOURING = "if (change > 5) {"
+_TURNED = "if ($.asv.main_json.benchmarks[row.name].higher_is_better) change = -change;\n"
 _FIRST_TAB = '<li id="nav-li-" '
 
 
@@ -95,6 +98,9 @@ def adapt(
         for graph in folder.glob("graphs/summary/*.json"):
             if not summary.with_name(graph.name).exists():
                 write_text(summary.with_name(graph.name), "[]")
+    # asv's list colours a rise as a regression, whatever the benchmark.
+    listing = folder / "summarylist.js"
+    write_text(listing, listing.read_text("utf-8").replace(_COLOURING, _TURNED + _COLOURING))
     for script in _SCRIPTS:
         shutil.copyfile(script, folder / script.name)
     for data in folder.rglob("*.json"):
@@ -144,6 +150,8 @@ def _adapt_index(path: Path, project: Project | None, history: History | None) -
     # asv puts these into its tooltips as HTML.
     for machine in index["machines"].values():
         machine.update({key: html.escape(str(value)) for key, value in machine.items()})
-    for benchmark in index["benchmarks"].values():
+    for name, definition in parse_definitions(index["benchmarks"]).items():
+        benchmark = index["benchmarks"][name]
+        benchmark["higher_is_better"] = definition.higher_is_better
         benchmark.update({key: html.escape(benchmark.get(key, "")) for key in ("code", "unit")})
     write_text(path, json.dumps(index))

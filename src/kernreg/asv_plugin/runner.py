@@ -15,10 +15,11 @@ from asv.util import UserError
 from kernreg.asv_plugin.environment import KernregEnvironment
 from kernreg.asv_plugin.messages import user_errors
 from kernreg.model.measurement import Case, Measurement, Outcome
-from kernreg.report.summary import problems
+from kernreg.privacy import scrub
+from kernreg.report.summary import problems, tracebacks
 from kernreg.results.codec import asv_value, read_record
 from kernreg.results.store import Store
-from kernreg.text import printable
+from kernreg.text import inert, printable
 
 # Of asv's Results objects, those that were stored as they were measured.
 _measured: WeakSet[Any] = WeakSet()
@@ -46,6 +47,7 @@ def run_benchmarks(
     profile: bool = False,
     extra_params: Mapping[str, Any] | None = None,
     append_samples: bool = False,
+    show_stderr: bool = False,
     **_: Any,
 ) -> Any:
     """Takes the place of asv's function, which would start a process for every case."""
@@ -76,6 +78,8 @@ def run_benchmarks(
             _show(results, benchmarks[name], record.measurements)
         for problem in problems([record]):
             log.warning(printable(problem))
+        for frames in tracebacks(record.measurements) if show_stderr else ():
+            log.error(inert(scrub(frames)))
     _measured.add(results)
     return results
 

@@ -2,11 +2,13 @@
 
 import argparse
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernreg.asv_plugin.commands import project_name
+from kernreg.asv_plugin.commands import configured_library
 from kernreg.cli.shaping import shaped, shaping_of
+from kernreg.config.asv_keys import unobeyed_keys
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
@@ -32,15 +34,19 @@ def selection(
     name, spec = args.library, args.range
     if name and spec is None and name not in workspace.library_names() and _is_range(name):
         name, spec = None, name
-    name = _default_library(workspace) if name is None else name
-    library = chosen_library(workspace, name, args, *pip_options)
+    library = _default_library(workspace) if name is None else workspace.library(name)
+    library = _as_asked(library, args, *pip_options)
     return library, DEFAULT_RANGE if spec is None else spec
 
 
-def chosen_library(
-    workspace: Workspace, name: str, args: argparse.Namespace, *pip_options: str
-) -> Library:
-    library = shaped(workspace.library(name), args)
+def chosen_library(workspace: Workspace, name: str, args: argparse.Namespace) -> Library:
+    return _as_asked(workspace.library(name), args)
+
+
+def _as_asked(library: Library, args: argparse.Namespace, *pip_options: str) -> Library:
+    for note in unobeyed_keys(library, by_asv=False):
+        remark(note)
+    library = shaped(library, args)
     library = (library.commits(args.repo) if args.repo else library).built_from(args.build)
     return library.overridden(overrides_of(args.overrides, *pip_options))
 
@@ -68,9 +74,10 @@ def named_or_all(workspace: Workspace, args: argparse.Namespace, caveats: Caveat
     return libraries
 
 
-def described(library: Library, caveats: Caveats) -> Catalog:
+def described(library: Library, caveats: Caveats, patterns: Sequence[str] = ()) -> Catalog:
     """Its workloads, for a command that measures nothing. A module that fails becomes a doubt."""
-    catalog = discover(library, None, Environments(Workspace.of(library).cache, Tracker()))
+    environments = Environments(Workspace.of(library).cache, Tracker())
+    catalog = discover(library, None, environments, patterns=patterns)
     caveats.add(Caveats(catalog.doubts))
     caveats.notes += catalog.left_out
     return catalog
@@ -88,10 +95,10 @@ def _is_range(word: str) -> bool:
     return bool(re.search(r"(?i)^(head$|new$|v?\d|[0-9a-f]{7,}$)|\.\.|[~^,]", word))
 
 
-def _default_library(workspace: Workspace) -> str:
+def _default_library(workspace: Workspace) -> Library:
     if workspace.asv_config.exists():
-        return project_name(workspace.asv_config)
+        return configured_library(workspace)
     names = workspace.library_names()
     if len(names) > 1:
         raise KernregError(f"Name a library: {', '.join(names)}.")
-    return names[0]
+    return workspace.library(names[0])

@@ -37,12 +37,19 @@ def init(args: argparse.Namespace) -> int:
         say("For kernels of your own, run `kernreg init --library NAME` in their repository.")
         return 0
 
-    built_in = name.lower() in scaffold.built_in_names()
-    name, repo = (name.lower(), " --repo .") if built_in else (name, "")
+    is_known = name.lower() in scaffold.built_in_names()
+    name = name.lower() if is_known else name
+    is_clone = is_known and bool(top) and scaffold.is_clone_of(name, project)
+    is_namesake = bool(top and modules) and _name_of(modules[0], "") == name and not is_clone
+    built_in = is_clone or (is_known and bool(args.library) and not is_namesake)
+    of_releases = built_in and not is_clone
     files, existing = {}, Existing([], [], [])
     if not (root / "benchmarks" / name / FILE_NAME).exists():
         place = str(root.relative_to(project))
-        files = scaffold.built_in(name) if built_in else scaffold.own_library(name, modules, place)
+        if not built_in:
+            files = scaffold.own_library(name, modules, place)
+        else:
+            files = scaffold.built_in_on_commits(name) if is_clone else scaffold.built_in(name)
         existing = _existing(project) if top else existing
         files = scaffold.offering(existing, files, name, place)
     elif not args.github:
@@ -56,10 +63,14 @@ def init(args: argparse.Namespace) -> int:
         taken = ", ".join(map(str, modules)) or "the example alone, for no package was found"
         say(f"From each commit it takes {taken}. benchmarks/{name}/{FILE_NAME} sets that.")
     _offer(existing, name)
+    if of_releases:
+        say(f"benchmarks/{name} tracks the releases of {name}. Next, on a GPU:")
+        say(f"  {enter}kernreg run {name}")
+        return 0
     say(f"benchmarks/{name} tracks the commits of {name}. Next, on a GPU:")
     say(f"  {start}git add . && git commit -m 'Track the kernels with kernreg'")
-    say(f"  kernreg run {name} HEAD{repo}")
-    say(f"Then change a kernel, and run: kernreg compare {name} HEAD --measure{repo}")
+    say(f"  kernreg run {name} HEAD")
+    say(f"Then change a kernel, and run: kernreg compare {name} HEAD --measure")
     if args.github:
         say("Before you push the workflows, read the comment at the top of each.")
     return 0

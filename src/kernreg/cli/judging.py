@@ -105,7 +105,7 @@ def stored(
     library: Library, revisions: Sequence[Revision], args: argparse.Namespace, caveats: Caveats
 ) -> Judged:
     store, wanted = Store.of(library), matcher(args.bench)
-    catalog = store.claim(described(library, caveats))
+    catalog = store.claim(described(library, caveats, args.bench))
 
     def run(options: Sequence[str]) -> str:
         words = [library.name, ",".join(each.label for each in revisions), *options]

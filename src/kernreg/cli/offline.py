@@ -23,7 +23,7 @@ def bundle(args: argparse.Namespace) -> int:
     host = HostPackages([*args.host_has, *[f"torch=={args.torch}"] * bool(args.torch)])
     order = Order(library, releases, args.bench, target, host, args.part_size, args.omit)
     # A mistake in the workloads or in -b is cheaper to find here than on the host.
-    catalog = described(library, caveats := Caveats())
+    catalog = described(library, caveats := Caveats(), args.bench)
     caveats.require_none()
     catalog.select(args.bench, listed=False)
     with Tracker() as tracker:

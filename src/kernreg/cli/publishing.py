@@ -146,10 +146,15 @@ def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes
 
 def _catalog(library: Library) -> Catalog:
     """Publishing installs nothing, so it does without workloads that do not import here."""
-    specs, problems = describe(suite_of(library), None, Installation(Path(sys.executable)))
+    suite, benchmarks = suite_of(library), Store.of(library).benchmarks.stored()
+    unmeasured = (
+        m for m in suite.modules[1:] if not any(b.startswith(f"{m}.") for b in benchmarks)
+    )
+    suite = replace(suite, optional=frozenset(unmeasured))
+    specs, problems = describe(suite, None, Installation(Path(sys.executable)))
     if problems and (installed := remembered(Workspace.of(library).cache, library)):
-        specs, problems = describe(suite_of(library), None, installed)
-    for reason in dict.fromkeys(problem.reason for problem in problems.values()):
+        specs, problems = describe(suite, None, installed)
+    for reason in dict.fromkeys(problem.reason for problem in problems.values() if problem.reason):
         remark(
             f"The pages of {library.name} lack titles, budgets and tables, for its workloads do "
             f"not import here: {reason}"

@@ -103,14 +103,16 @@ def _sources(args: argparse.Namespace, caveats: Caveats) -> list[_Source]:
     sources = []
     for library, results in histories:
         with caveats.going_on():
-            sources.append(_of_library(library, results, caveats))
+            sources.append(_of_library(library, results, caveats, args.bench))
     return sources
 
 
-def _of_library(library: Library, results: Path, caveats: Caveats) -> _Source:
+def _of_library(
+    library: Library, results: Path, caveats: Caveats, patterns: Sequence[str]
+) -> _Source:
     store, kind = Store(results, library.name), library.of_commits if library.has_releases else None
     if store.paths():
-        store.claim(described(library, caveats))
+        store.claim(described(library, caveats, patterns))
     timelines = [each for each in stored_timelines(library, store) if each.tracks]
     caveats.add(store.caveats())
     caveats.notes += store.branch.strays() if library.of_commits else []

@@ -32,7 +32,8 @@ def show(args: argparse.Namespace) -> int:
     library = shaped(workspace.library(args.library), args)
     library = library.commits(args.repo) if args.repo else library
     reader = ResultsReader(
-        workspace, lambda each: described(library if each.name == library.name else each, doubts)
+        workspace,
+        lambda each: described(library if each.name == library.name else each, doubts, args.bench),
     )
     store = reader.store(library.name)
     catalog, overrides = store.catalog, overrides_of(args.overrides)
@@ -84,6 +85,7 @@ def _print(results: Sequence[Results], reader: ResultsReader, *, markdown: bool)
     tables = [t for each in results for t in details.tables(each, reader.baseline(each))]
     over = (line for each in results for line in summary.over_budget(each))
     remarks = [*summary.build_logs(record), *summary.problems([record]), *over]
+    remarks += summary.tracebacks(record.measurements)
     heading = " ".join([f"{series}.", *setting(series, {revision: record.measurements})])
     if markdown:
         print(tables_markdown(heading, tables, remarks))

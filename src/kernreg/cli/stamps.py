@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kernreg.config.workspace import PACKAGE, Workspace
+from kernreg.privacy import scrub
 from kernreg.site.project import Project
 from kernreg.system.files import digest, files_in, write_text
 from kernreg.text import printable
@@ -27,7 +28,7 @@ def holds(folder: Path, stamp: str) -> bool:
 def put(folder: Path, stamp: str, notes: Iterable[str] = ()) -> None:
     for old in folder.glob(f"{_PREFIX}*"):
         old.unlink()
-    write_text(folder / _name(folder, stamp), "".join(f"{printable(n)}\n" for n in notes))
+    write_text(folder / _name(folder, stamp), "".join(f"{printable(scrub(n))}\n" for n in notes))
 
 
 def stamped_in(html: Path) -> set[Path]:

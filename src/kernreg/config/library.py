@@ -51,6 +51,8 @@ class Library(Settings):
     overrides: Overrides = NO_OVERRIDES
     shaping: Shaping = field(default_factory=Shaping)
     lenders: tuple[Lender, ...] = ()
+    given_config: Path | None = None
+    """The config that a command of asv was given."""
 
     @classmethod
     def load(cls, folder: Path) -> "Library":

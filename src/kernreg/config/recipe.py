@@ -11,7 +11,12 @@ from packaging.requirements import Requirement
 from kernreg.addresses import located
 from kernreg.config.schema import Schema, check_types
 
-_REPO: Schema = {"url": (str, None), "branch": (str, None), "subfolders": (list, str)}
+_REPO: Schema = {
+    "url": (str, None),
+    "branch": (str, None),
+    "subfolders": (list, str),
+    "known_by": (list, str),
+}
 _SOURCE: Schema = {
     "script": (str, None),
     "files": (list, str),
@@ -29,12 +34,17 @@ class Repo:
     """Whose history is tracked. Empty for the repository's default."""
     subfolders: tuple[str, ...]
     """Where in it the project lies, or lay. The first that a commit has counts."""
+    known_by: tuple[str, ...]
+    """Paths, any of which tells a clone of it from another project of the same name."""
 
     @classmethod
     def parse(cls, table: Mapping[str, Any], folder: Path) -> "Repo":
         check_types(table, _REPO)
         url = located(table.get("url", ""), folder)
-        return cls(url, table.get("branch", ""), tuple(map(_inside, table.get("subfolders", []))))
+        subfolders, known_by = (
+            tuple(map(_inside, table.get(k, []))) for k in ("subfolders", "known_by")
+        )
+        return cls(url, table.get("branch", ""), subfolders, known_by)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from kernreg.config.existing import Existing
-from kernreg.config.library import ASV_CONFIG, COMMITS, Library
+from kernreg.config.library import ASV_CONFIG, COMMITS, RELEASE_LIST, Library
 from kernreg.config.settings import FILE_NAME
 from kernreg.config.workspace import PACKAGE, Workspace
 from kernreg.errors import KernregError
@@ -22,7 +22,7 @@ _STARTER = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.pa
 # The name that the templates go by.
 _SAMPLE = "mykernels"
 # What lies beside a library, and is none.
-_OTHER = (
+NOT_A_LIBRARY = (
     *("bench", "benchmark", "benchmarks", "common", "conftest", "docs", "examples", "kernreg"),
     *("noxfile", "scripts", "setup", "test", "tests", "tools"),
 )
@@ -45,6 +45,27 @@ def built_in(name: str) -> Files:
         f"benchmarks/{each.name}" for each in Library.load(_STARTER / "benchmarks" / name).folders
     ]
     return {path: text for folder in folders for path, text in _read(folder, folder).items()}
+
+
+def is_clone_of(name: str, project: Path) -> bool:
+    """Return whether this is the repository of a built-in library, and not just its namesake."""
+    known_by = Library.load(_STARTER / "benchmarks" / name).repo.known_by
+    return any((project / path).exists() for path in known_by)
+
+
+def built_in_on_commits(name: str) -> Files:
+    """Return a built-in library whose history is that of the repository around the workspace."""
+    files, folder = built_in(name), f"benchmarks/{name}"
+    del files[f"{folder}/{RELEASE_LIST}"]
+    settings, config = f"{folder}/{FILE_NAME}", f"{folder}/{ASV_CONFIG}"
+    own = _named(name, _read("templates/library", folder))
+    text = re.sub(
+        r"(?m)^format = .*",
+        r"\g<0>\nreleases = false  # its history is its commits",
+        files[settings],
+    )
+    text = re.sub(r"(?m)^(\[repo\]\nurl = ).*", r'\1"../.."', text)
+    return files | {settings: text, config: own[config]}
 
 
 def own_library(name: str, modules: Sequence[Path], prefix: str) -> Files:
@@ -84,9 +105,8 @@ def is_left_over(config: Path) -> bool:
     if not named or (config.parent / "benchmarks" / (name := named[1])).exists():
         return False
     own = _named(name, _read("templates/library", f"benchmarks/{name}"))
-    return root_config(name, built_in(name) if name in built_in_names() else own) == {
-        ASV_CONFIG: text
-    }
+    written = [own, built_in(name)] if name in built_in_names() else [own]
+    return any(root_config(name, files) == {ASV_CONFIG: text} for files in written)
 
 
 def declared_name(project: Path) -> str:
@@ -108,7 +128,11 @@ def modules_in(project: Path, name: str) -> list[Path]:
     packages = [path.parent for folder in folders for path in sorted(folder.glob("*/__init__.py"))]
     modules = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     for paths in (packages, modules):
-        own = {p.name: p for p in reversed(paths) if p.stem.isidentifier() and p.stem not in _OTHER}
+        own = {
+            p.name: p
+            for p in reversed(paths)
+            if p.stem.isidentifier() and p.stem not in NOT_A_LIBRARY
+        }
         if own:
             wanted = name.lower().replace("-", "_")
             ordered = sorted(own.values(), key=lambda path: (path.stem.lower() != wanted, path))

@@ -72,7 +72,7 @@ def _script(table: Mapping[str, Any], folder: Path) -> Script:
         raise ValueError(f"{path} has the column {name.removeprefix('track_')} twice. Keep one.")
     if not 1 <= script.processes <= limits.PROCESSES:
         raise ValueError(f"processes must be 1 to {limits.PROCESSES}.")
-    if not 0 < script.timeout < limits.LONGEST_TIMEOUT:
+    if script.timeout is not None and not 0 < script.timeout < limits.LONGEST_TIMEOUT:
         raise ValueError("timeout must be a number of seconds, under a week.")
     return script
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernreg.config.asv_keys import configs_of
 from kernreg.config.library import COMMITS, Library
 from kernreg.config.settings import FILE_NAME
 from kernreg.errors import KernregError, did_you_mean
@@ -97,6 +98,7 @@ class Workspace:
         """All that measuring it elsewhere takes, by their paths from the root."""
         paths = [folder / path for folder in library.folders for path in files_in(folder)]
         paths += (*library.script_files, *library.model_files)
+        paths += (config for config in configs_of(library) if config == self.asv_config)
         if outside := next((each for each in paths if not each.is_relative_to(self.root)), None):
             raise KernregError(
                 f"{outside} is outside the workspace, so it cannot travel. Copy it into "

@@ -13,17 +13,20 @@ from packaging.requirements import Requirement
 from kernreg.environment.closure import name_of, satisfies
 from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.installation import Installation
+from kernreg.model.cures import OTHER_TORCH
 
 _MISSING = re.compile(r"No module named '([\w.]+)'")
 _MISMATCH = re.compile(r"\b(ImportError|ModuleNotFoundError|AttributeError)\b")
 _LACKING_A_NAME = re.compile(r"\b(?:module|from|named) \\?'(\w+)")
+# The innermost frame is a package's, and the library called it while being imported.
+_RAISED_ON_IMPORT = re.compile(r"\((\w+)/[^()]*, called from [^()]*, in <module>\)")
 # With no name that is like the missing module's, all are tried, unless there are more than this.
 _MOST_GUESSES = 10
 
 
 def is_for_want_of_a_package(reason: str) -> bool:
     """Whether it may be."""
-    return bool(_MISMATCH.search(reason))
+    return bool(_MISMATCH.search(reason) or _RAISED_ON_IMPORT.search(reason))
 
 
 def wanted(
@@ -47,8 +50,9 @@ def wanted(
 
 
 def unmet_stack(declared: Iterable[Requirement], installed: Installation, reason: str) -> str:
-    """A remedy, if torch or triton has lacked a name and is of a version that was ruled out."""
-    lacking = set(_LACKING_A_NAME.findall(reason)).intersection(TORCH_STACK)
+    """Return a remedy, if the error is with a torch or triton that the version has ruled out."""
+    named = {*_LACKING_A_NAME.findall(reason), *_RAISED_ON_IMPORT.findall(reason)}
+    lacking = (named | ({"torch"} if OTHER_TORCH in reason else set())) & {*TORCH_STACK}
     for need in (each for each in declared if name_of(each) in lacking):
         if (own := installed.find(name_of(need))) and not satisfies(own.version, need):
             asked = f"{name_of(need)}{need.specifier}"

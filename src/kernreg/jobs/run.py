@@ -55,7 +55,7 @@ class Run:
     ) -> list[str]:
         """Returns a sentence on each thing that could not be done."""
         session, failures = self.session, []
-        list_cases(session, revisions, self._has_run)
+        list_cases(session, revisions, self._has_run, self.sink.store)
         cases = self._cases(listed=True)
         self.sink.prepare(session.own_catalog(), self.history)
         self.sink.store.claim(session.catalog)

@@ -16,6 +16,8 @@ from kernreg.worker.messages import BaselineOutputs
 
 # An output is kept only if a second process gives it too.
 _PROCESSES = 2
+# The version of what a file of kept outputs holds.
+_LAYOUT = 2
 
 
 class Baseline:
@@ -39,7 +41,7 @@ class Baseline:
             ) from None
         assert library.baseline
         assert installed.suite.references
-        key = digest(installed.installation.path, code_of(library), library.env)
+        key = digest(_LAYOUT, installed.installation.path, code_of(library), library.env)
         folder = installed.suite.references / key
         outputs = BaselineOutputs(folder, revision.label, library.baseline.tolerance)
         self._keep(installed.against(outputs), shapes, sampler)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernreg import limits
+from kernreg.config.asv_keys import default_timeout
 from kernreg.config.library import Library
 from kernreg.config.schema import line_of
 from kernreg.environment.installation import Installation
@@ -16,8 +17,9 @@ from kernreg.environment.installs import Environments
 from kernreg.environment.remembered import remember
 from kernreg.errors import InstallError, KernregError, did_you_mean
 from kernreg.measure import process
+from kernreg.measure.selection import unnamed_modules
 from kernreg.model.catalog import Catalog
-from kernreg.model.measurement import Gpu
+from kernreg.model.measurement import Gpu, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.specs import WorkloadSpec
 from kernreg.results.branch import stored_history
@@ -27,9 +29,12 @@ from kernreg.worker.shapes import name_of
 from kernreg.workload import NO_MODEL
 
 _IMPORT_TIMEOUT = "KERNREG_IMPORT_TIMEOUT"
+# The seconds that a command waits for a module which it probably has no use for.
+_PATIENCE = 2
+_PASSED_OVER = Problem(Outcome.SKIPPED, "")
 
 # The workloads, and the problem of each module that is left out.
-_Listed = tuple[tuple[WorkloadSpec, ...], dict[str, Problem]]
+Listed = tuple[tuple[WorkloadSpec, ...], dict[str, Problem]]
 _Installed = tuple[tuple[WorkloadSpec, ...], dict[str, Problem], Installation]
 
 
@@ -40,16 +45,20 @@ def discover(
     named: Sequence[Revision] = (),
     *,
     twice: bool = False,
+    patterns: Sequence[str] = (),
 ) -> Catalog:
     """Needs nothing installed, unless a module of workloads imports more than torch.
 
-    With `twice`, a second process must give the shapes the same names.
+    With `twice`, a second process must give the shapes the same names. A module that the `patterns`
+    of -b do not name is left out if it is slow to import.
     """
     suite, installation = suite_of(library), Installation(Path(sys.executable))
+    unnamed = unnamed_modules(suite, patterns, [script.name for script in library.scripts])
+    suite = replace(suite, optional=frozenset(unnamed))
     specs, problems = describe(suite, gpu, installation)
     if any(problem.missing_module for problem in problems.values()):
         with suppress(InstallError) if specs or library.scripts else nullcontext():
-            specs, problems, installation = _as_installed(library, gpu, environments, named)
+            specs, problems, installation = _as_installed(library, suite, gpu, environments, named)
     if twice and specs:
         specs, problems = describe(suite, gpu, installation, (specs, problems))
     catalog = catalog_of(library, specs, problems, gpu)
@@ -68,16 +77,20 @@ def discover(
 
 
 def _as_installed(
-    library: Library, gpu: Gpu | None, environments: Environments, named: Sequence[Revision]
+    library: Library,
+    suite: Suite,
+    gpu: Gpu | None,
+    environments: Environments,
+    named: Sequence[Revision],
 ) -> _Installed:
     """With the first version under which every module imports, or else with the best."""
     listings, errors = [], []
     for owner, revision in _versions(library, environments, named):
         try:
-            listings.append(_with_version(library, gpu, environments, owner, revision))
+            listings.append(_with_version(suite, gpu, environments, owner, revision))
         except InstallError as error:
             errors.append(error)
-        if listings and not listings[-1][1]:
+        if listings and not _broken(listings[-1][1]):
             break
     if not listings:
         raise errors[0]
@@ -101,7 +114,7 @@ def _versions(
 
 
 def _with_version(
-    library: Library,
+    suite: Suite,
     gpu: Gpu | None,
     environments: Environments,
     owner: Library,
@@ -109,7 +122,7 @@ def _with_version(
 ) -> _Installed:
     while True:
         installation = environments.install(owner, revision)
-        specs, problems = describe(suite_of(library), gpu, installation)
+        specs, problems = describe(suite, gpu, installation)
         with suppress(InstallError):
             if environments.supply(owner, revision, (each.reason for each in problems.values())):
                 continue
@@ -123,7 +136,9 @@ def catalog_of(
     gpu: Gpu | None = None,
 ) -> Catalog:
     """With the library's scripts."""
-    said = {m: f"Fix the workloads of {library.name}: {p.reason}" for m, p in problems.items()}
+    said = {
+        m: f"Fix the workloads of {library.name}: {p.reason}" for m, p in _broken(problems).items()
+    }
     asked = {name: list(map(name_of, values)) for name, values in library.shaping.params.items()}
     workloads = {spec.name: spec for spec in specs}
     inapplicable = NO_MODEL if library.shaping.model else ""
@@ -133,22 +148,43 @@ def catalog_of(
                 f"Fix {library.settings}: a module of workloads has the name {script.name} too. "
                 f"Give the script {script.path} another `name`."
             )
-        workloads[script.name] = script.spec(on_gpu=bool(gpu), inapplicable=inapplicable)
-    return Catalog(library.name, workloads, said, bool(library.shaping), asked)
+        workloads[script.name] = script.spec(
+            on_gpu=bool(gpu), inapplicable=inapplicable, timeout=default_timeout(library)
+        )
+    return Catalog(
+        library.name,
+        workloads,
+        said,
+        bool(library.shaping),
+        asked,
+        tuple(module for module in problems if module not in said),
+    )
+
+
+def _broken(problems: Mapping[str, Problem]) -> dict[str, Problem]:
+    return {module: p for module, p in problems.items() if p is not _PASSED_OVER}
 
 
 def describe(
-    suite: Suite, gpu: Gpu | None, installation: Installation, earlier: _Listed | None = None
-) -> _Listed:
+    suite: Suite,
+    gpu: Gpu | None,
+    installation: Installation,
+    earlier: Listed | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Listed:
     """The fixed seed gives values that come out of a set the same order in every run."""
-    seconds, env = _import_seconds(), {"PYTHONHASHSEED": "1" if earlier else "0"}
     specs, problems = earlier or ((), {})
+    seconds, env = _import_seconds(), {**(env or {}), "PYTHONHASHSEED": "1" if specs else "0"}
     while "" not in problems:  # every module needs the suite's own
         modules = [each for each in suite.modules if each not in problems]
+        modules.sort(key=suite.optional.__contains__)
         with closing(process.launch(installation, env)) as worker:
             for module in modules:
-                if problem := worker.ask(Import(suite, module), seconds):
-                    problems[module] = _with_remedy(problem)
+                optional = module in suite.optional
+                limit = min(seconds, _PATIENCE) if optional else seconds
+                if problem := worker.ask(Import(suite, module), limit):
+                    passed_over = optional and problem.timed_out
+                    problems[module] = _PASSED_OVER if passed_over else _named(module, problem)
                     if problem.fatal or not module:
                         break
             else:
@@ -156,13 +192,17 @@ def describe(
                 answer = worker.ask(Describe(suite, sound, gpu, specs), seconds)
                 if not isinstance(answer, Problem):
                     return answer, problems
-                problems[""] = _with_remedy(answer)
+                problems[""] = _named("", answer)
     return (), problems
 
 
-def _with_remedy(problem: Problem) -> Problem:
-    remedy = f". Move slow work into `load` or `setup`, or raise {_IMPORT_TIMEOUT}."
-    return replace(problem, reason=problem.reason + remedy * problem.timed_out)
+def _named(module: str, problem: Problem) -> Problem:
+    """A worker that hangs or dies may leave no line of the module to show for it."""
+    what = f"importing the module {module}" if module else "listing them"
+    reason = f"{what}: {problem.reason}" if problem.fatal else problem.reason
+    if problem.timed_out:
+        reason += f". Move slow work into `load` or `setup`, or raise {_IMPORT_TIMEOUT}."
+    return replace(problem, reason=reason)
 
 
 def _import_seconds() -> float:
@@ -182,7 +222,13 @@ def suite_of(library: Library) -> Suite:
         for lender, revision, modules in library.lenders
     )
     params = {**({} if library.shaping.model else library.params), **library.shaping.params}
-    own = Suite(library.suite, params, library.common, named_values=library.named_values)
+    own = Suite(
+        library.suite,
+        params,
+        library.common,
+        named_values=library.named_values,
+        timeout=default_timeout(library),
+    )
     for each in borrowed:
         if each.name in own.modules:
             raise KernregError(

@@ -14,8 +14,9 @@ from typing import Any
 from kernreg.environment.installation import Installation
 from kernreg.errors import Fault
 from kernreg.measure.worker import Worker
+from kernreg.model.measurement import Frame
 from kernreg.system import cleanup
-from kernreg.worker.faults import Frame, Scene, machine_failure
+from kernreg.worker.faults import Scene, machine_failure
 from kernreg.worker.messages import WHERE_ARE_YOU, Prepare, Probe, Problem, Request, RunScript, Take
 
 # A process that the call has forked keeps the socket open, so the worker itself is watched too.
@@ -90,8 +91,8 @@ class WorkerProcess(Worker):
             how += ", as when the host runs out of memory"
         said = self._said()
         stack = _stack(said)
-        last = [f'File "{file}", line {line} in {name}' for file, line, name in stack[-1:]]
-        cause = ": ".join([f"the worker {how}", *(last or said.strip().splitlines()[-1:])])
+        last = [] if stack else said.strip().splitlines()[-1:]
+        cause = ": ".join([f"the worker {how}", *last])
         if -code in cleanup.FROM_OUTSIDE:
             return machine_failure(cause)
         return self._failure(cause, stack)

@@ -19,7 +19,7 @@ from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.model.measurement import Metric, Outcome, Timer
 from kernreg.system import cleanup
 from kernreg.system.terminal import Progress
-from kernreg.worker.messages import Prepare, Probe, Problem, Release
+from kernreg.worker.messages import Prepare, Probe, Problem, Release, Sample, Take
 
 # Of each workload. Later shapes seldom need new code, and may be too large to run side by side.
 _SHAPES_AHEAD = 5
@@ -112,8 +112,8 @@ class Sampler:
         wrong: dict[WorkerSlot, Wrong] = {slot: {} for slot in slots}
         sound = list(slots)
         for shape in (shape for shape in shapes if shape.spec.compile_ahead):
-            request = take(slots[0], shape, self.timer, [], check=True)
-            for slot, answer in pool.ask_all(sound, request, shape.spec.timeout).items():
+            requests = {slot: take(slot, shape, self.timer, [], check=True) for slot in sound}
+            for slot, answer in pool.ask_each(requests, shape.spec.timeout).items():
                 if isinstance(answer, Problem) and answer.outcome is Outcome.WRONG:
                     wrong[slot][str(shape)] = answer
                 elif isinstance(answer, Problem) and answer.fatal:
@@ -177,11 +177,8 @@ class Sampler:
             if shape in given_up:
                 continue
             request = take(slot, shape, self.timer, metrics, check)
-            answer, disturbances = guard.watch(
-                partial(pool.ask, slot, request, shape.spec.timeout),
-                pool.pids_on_gpu,
-                repeatable=bool(metrics),
-            )
+            ask = partial(_ask_with_room, pool, slot, request, shape.spec.timeout)
+            answer, disturbances = guard.watch(ask, pool.pids_on_gpu, repeatable=bool(metrics))
             if isinstance(answer, Problem):
                 # A shape that has not passed its check in every process gets no value at all.
                 shape.give_up(shape.metrics if check else metrics, answer)
@@ -193,6 +190,14 @@ class Sampler:
 
     def _processes(self, shape: Shape) -> int:
         return 1 if self.quick else shape.spec.processes
+
+
+def _ask_with_room(pool: Pool, slot: WorkerSlot, request: Take, timeout: float) -> Sample | Problem:
+    """An earlier shape may have leaked the memory, so running out of it counts in a new worker."""
+    answer: Sample | Problem = pool.ask(slot, request, timeout)
+    if isinstance(answer, Problem) and answer.out_of_memory:
+        answer = pool.ask(slot, request, timeout)
+    return answer
 
 
 def _release(pool: Pool, slots: Slots, timeout: float) -> None:

@@ -19,6 +19,7 @@ from kernreg.model.measurement import (
     Params,
     Timer,
 )
+from kernreg.model.specs import WorkloadSpec
 from kernreg.system import cleanup
 from kernreg.text import some
 from kernreg.worker.adopted.script_files import PRINTED, Cases, is_refusal, last_words, read_cases
@@ -41,13 +42,13 @@ class ScriptRun:
 
 def run_script(
     installed: InstalledSuite,
-    name: str,
+    spec: WorkloadSpec,
     sampler: Sampler,
     metrics: Mapping[Params, tuple[str, ...]],
     launches: Mapping[Params, tuple[Launch, ...]] | None = None,
 ) -> ScriptRun:
     """The arguments are those of RunScript."""
-    script, file = installed.scripts[name]
+    script, file = installed.scripts[name := spec.name]
     if not file:
         said = f"{script.path} is neither in the library's folder nor among this version's files"
         if installed.is_newest():
@@ -62,7 +63,9 @@ def run_script(
         request = RunScript(suite, script, file, sampler.timer, metrics, launches)
         guard = Guard(None) if sampler.timer is Timer.CPU else sampler.guard
         with guard.watching(lambda: [worker.pid]) as disturbances:
-            ending = worker.ask(request, script.timeout)
+            ending = worker.ask(request, spec.timeout)
+        if ending and ending.wrong_code:
+            return ScriptRun({}, ending, versions)
         cases, printed = read_cases(folder), folder / PRINTED
         try:
             if script.columns and printed.exists():
@@ -134,7 +137,7 @@ class _Runs:
         launches: Mapping[Params, tuple[Launch, ...]] | None = None,
     ) -> ScriptRun:
         wanted = {shape.params: own for shape, own in metrics.items() if _without(shape)}
-        return run_script(self._installed, self._name, self._sampler, wanted, launches)
+        return run_script(self._installed, self.shapes[0].spec, self._sampler, wanted, launches)
 
     def _require_steady(self, run: ScriptRun) -> None:
         if run.ending:

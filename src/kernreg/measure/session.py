@@ -64,14 +64,23 @@ class Session:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return discover(self.library, self.machine.gpu, self._environments, self.named, twice=True)
+        return discover(
+            self.library,
+            self.machine.gpu,
+            self._environments,
+            self.named,
+            twice=True,
+            patterns=self.patterns,
+        )
 
     def own_catalog(self) -> Catalog:
         """With the library's own shapes, whichever are asked for."""
         if not self.library.shaping:
             return self.catalog
         own = replace(self.library, shaping=Shaping())
-        return discover(own, self.machine.gpu, self._environments, self.named)
+        return discover(
+            own, self.machine.gpu, self._environments, self.named, patterns=self.patterns
+        )
 
     @property
     def series(self) -> Series:

@@ -21,6 +21,7 @@ from kernreg.model.measurement import (
     Outcome,
 )
 from kernreg.model.specs import WorkloadSpec
+from kernreg.model.units import conversion, converted
 from kernreg.worker.messages import Problem, Sample
 
 # No load or clock rate changes these.
@@ -69,7 +70,7 @@ class Shape:
             self._digests.add(sample.digests)
             self._checked.add(sample.checked)
         for metric, value in sample.values.items():
-            self._samples[metric].append(value)
+            self._add_value(metric, value, sample.units.get(metric, ""))
             if metric not in _TIMELESS:
                 self._disturbances[metric] |= disturbances
         self.renews |= sample.renewed
@@ -77,6 +78,18 @@ class Shape:
         self._facts = sample.facts or self._facts
         for metric, problem in sample.problems.items():
             self.give_up([metric], problem)
+
+    def _add_value(self, metric: str, value: float, unit: str) -> None:
+        """A script may print a time of 0 or -1 for a case that it did not run."""
+        spec = self.spec.metric(metric)
+        if (factor := conversion(unit, spec.unit)) is None:
+            said = f"{metric} is in {unit} with this version, which is unlike its {spec.unit}"
+            self.give_up([metric], Problem(Outcome.FAILED, said, fault=Fault.WORKLOAD))
+        elif not spec.can_be(value):
+            said = f"{metric} gives {value:g}, which is impossible. Skip a case that does not run"
+            self.give_up([metric], Problem(Outcome.FAILED, said))
+        else:
+            self._samples[metric].append(converted(value, factor))
 
     def give_up(self, metrics: Iterable[str], problem: Problem) -> None:
         """These metrics get no value, even if earlier processes gave samples."""
@@ -121,12 +134,14 @@ class Shape:
                 counts=_typical_counts(clocked),
                 digests=None if problem or len(self._digests) != 1 else next(iter(self._digests)),
                 checked=self._check(problem),
+                traceback=problem.traceback if problem else (),
+                unit=self.spec.unit_to_store(metric),
             )
         return measurements
 
     def _check(self, problem: Problem | None) -> Checked:
         if self.spec.has_reference:
-            return Checked.REFERENCE
+            return Checked.NO if Checked.NO in self._checked and not problem else Checked.REFERENCE
         vouched = (
             problem.outcome is Outcome.WRONG if problem else self._checked == {Checked.BASELINE}
         )

@@ -14,6 +14,7 @@ from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
 from kernreg.measure.discovery import suite_of
 from kernreg.measure.installed import InstalledSuite
+from kernreg.measure.origin import origin_of
 from kernreg.measure.storage import StorageWatch
 from kernreg.model.measurement import STACK
 from kernreg.model.revision import Revision
@@ -36,7 +37,8 @@ class Suites:
         installation = self._environments.install(library, revision)
         assert installation.site
         self._storage.watch(installation)
-        suite = replace(suite_of(library), references=references)
+        origin = origin_of(library, revision, installation)
+        suite = replace(suite_of(library), references=references, origin=origin)
         if self.torch_varies:
             # A reference may call the library, so only torch's own history can share one.
             of_torch = "torch" in library.distributions

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kernreg.errors import KernregError
-from kernreg.model.measurement import EXIT_STATUS, Case, Metric
+from kernreg.model.measurement import EXIT_STATUS, Case, Metric, Params
 from kernreg.model.specs import DEVICE_METRICS, Style, Workloads, WorkloadSpec
 from kernreg.patterns import matcher
 
@@ -23,6 +23,10 @@ class Catalog:
     """Its shapes are those of one command, which has no interest in any other."""
     asked: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The names of the values which that command gives to some parameters."""
+    passed_over: tuple[str, ...] = ()
+    """The modules that were slow to import, and that the command does not name."""
+    dropped: frozenset[tuple[str, Params]] = frozenset()
+    """Stored shapes that an edit has taken from their workload, so that no version lists them."""
 
     def cases(self) -> Iterator[Case]:
         for spec in self.workloads.values():
@@ -73,7 +77,12 @@ class Catalog:
                 named = zip(spec.param_names, case.params, strict=True)
                 axes = (asked.get(name, [value]) for name, value in named)
                 shapes[spec.name] |= dict.fromkeys(itertools.product(*axes))
-        grown = {name: replace(workloads[name], shapes=tuple(own)) for name, own in shapes.items()}
+        grown = {
+            name: replace(
+                workloads[name], shapes=tuple(s for s in own if (name, s) not in self.dropped)
+            )
+            for name, own in shapes.items()
+        }
         return replace(self, workloads=workloads | grown)
 
     @property
@@ -86,6 +95,8 @@ class Catalog:
         names = defaultdict(list)
         for spec in (spec for spec in self.workloads.values() if spec.inapplicable):
             names[spec.inapplicable].append(spec.name)
+        for module in self.passed_over:
+            names["-b does not name it, and it is slow to import"].append(module)
         return [f"{', '.join(own)}: left out, for {why}." for why, own in names.items()]
 
     def concerns(self, case: Case) -> bool:
@@ -94,7 +105,8 @@ class Catalog:
 
     def hides(self, workload: str) -> bool:
         """Whether such a workload may be in a module that does not import."""
-        return any(not module or workload.startswith(f"{module}.") for module in self.broken)
+        modules = (*self.broken, *self.passed_over)
+        return any(not module or workload.startswith(f"{module}.") for module in modules)
 
     def obstacle(self, case: Case) -> str | None:
         """Why this machine cannot measure the case, whatever the release."""

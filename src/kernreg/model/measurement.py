@@ -106,7 +106,7 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Budget:
-    """A value that a metric must stay under, on one model of GPU."""
+    """A value that a metric must stay under on one model of GPU, or above if higher is better."""
 
     gpu: str
     """The last words of the GPU's name, such as "RTX 4090"."""
@@ -206,6 +206,20 @@ class Digests(NamedTuple):
     output: str
 
 
+class Frame(NamedTuple):
+    """One call in a traceback."""
+
+    file: str
+    line: int
+    function: str
+    code: str = ""
+    raised: str = ""
+    """An earlier exception that began here, and that led to the frames after this one."""
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}, in {self.function}"
+
+
 @dataclass(frozen=True)
 class Conditions:
     """How a result came about: what could move it although the library did not."""
@@ -257,6 +271,10 @@ class Measurement:
     checked: Checked = Checked.REFERENCE
     taken_on: str = ""
     """The hash of another commit with the same files, if this is a copy of its result."""
+    traceback: tuple[Frame, ...] = ()
+    """The frames of a failure, the innermost last."""
+    unit: str = ""
+    """The unit of the samples. It is empty where kernreg fixes it, as for a call's time."""
 
     @property
     def value(self) -> float:

@@ -1,13 +1,14 @@
 """All that one machine has measured of one release or commit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import starmap
 
 from kernreg.model.measurement import Case, Extra, Measurement, Measurements, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
-from kernreg.model.specs import Workloads, present_name
+from kernreg.model.specs import Workloads, has_free_unit, present_name
+from kernreg.model.units import conversion, converted
 
 Result = tuple[Case, Measurement]
 
@@ -43,6 +44,29 @@ class Record:
         results = [result for each in records for result in each.results]
         order = (case for each in records for case in each.measurements)
         return replace(self, extra=extra)._holding(results, {}, order)
+
+    def in_units(self, listed: Mapping[str, str], present: Mapping[str, str]) -> "Record":
+        """Convert each result to the `present` unit of its benchmark.
+
+        A result that states no unit has the `listed` one. A result that cannot be converted counts
+        as another version of its workload, until the workload has a like unit again.
+        """
+
+        def in_unit(case: Case, each: Measurement) -> Measurement:
+            old = each.unit or listed.get(case.benchmark, "")
+            if not (has_free_unit(case) and (new := present.get(case.benchmark, old))):
+                return each
+            version = each.version.removesuffix(f" in {old}")
+            if (factor := conversion(old, new)) is None:
+                return replace(each, unit=old, version=f"{version} in {old}")
+            samples = tuple(converted(sample, factor) for sample in each.samples)
+            return replace(each, unit=new, version=version, samples=samples)
+
+        return replace(
+            self,
+            measurements={case: in_unit(case, each) for case, each in self.measurements.items()},
+            superseded=tuple((case, in_unit(case, each)) for case, each in self.superseded),
+        )
 
     def claimed_by(self, workloads: Workloads) -> "Record":
         """With each result under its workload's present name, and the present version in front."""

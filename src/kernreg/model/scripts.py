@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from kernreg.model.measurement import EXIT_STATUS, own_metric
 from kernreg.model.specs import DEVICE_METRICS, MetricSpec, Style, WorkloadSpec
 
+_TIMEOUT = 3600
 WALL_TIME = "time_call"
 # The one parameter of a script that calls a timer.
 CASE = "case"
-# A script's times are stored in the unit that it prints. Each is given with how many make a second.
-PRINTED_TIMES = {"ms": 1e3, "µs": 1e6, "ns": 1e9}
+_DURATION = re.compile(
+    r"(?i)(?<![a-z])([nuµm]s|secs?|seconds|(run)?time|latency|duration|elapsed)(?![a-z])"
+)
 _TIME_UNIT = re.compile(r"(?i)(?<![a-z/])(?<!per[_ ])([nuµm]?s)\W*$")
 
 
@@ -27,7 +29,7 @@ class Script:
     higher: tuple[str, ...] = ()
     version: str = "1"
     processes: int = 5
-    timeout: float = 3600
+    timeout: float | None = None
 
     @property
     def columns(self) -> dict[str, str]:
@@ -40,11 +42,13 @@ class Script:
         found = re.match(r"(?i)(.*?bench[^/]*)/", self.path)
         return found[1] if found else self.path.rpartition("/")[0] or self.path
 
-    def spec(self, *, on_gpu: bool, inapplicable: str = "") -> WorkloadSpec:
+    def spec(
+        self, *, on_gpu: bool, inapplicable: str = "", timeout: float | None = None
+    ) -> WorkloadSpec:
+        """`timeout` is the default of the library's asv config."""
         command = f"# python {' '.join((self.path, *self.args))}"
         metrics = [
-            MetricSpec(name, _unit(column), command, column in self.higher)
-            for name, column in self.columns.items()
+            self._metric(name, column, command) for name, column in self.columns.items()
         ] or [MetricSpec(WALL_TIME, "seconds", command), *DEVICE_METRICS * on_gpu]
         # Other arguments measure something else, and other keys give other names.
         settings = hashlib.sha256(repr((self.args, self.keys)).encode()).hexdigest()[:8]
@@ -55,7 +59,7 @@ class Script:
             version=f"{self.version}+{settings}",
             on_gpu=on_gpu,
             processes=self.processes,
-            timeout=self.timeout,
+            timeout=self.timeout or timeout or _TIMEOUT,
             param_names=self.keys if self.columns else (CASE,),
             per_version=not inapplicable,
             metrics=(*metrics, MetricSpec(EXIT_STATUS, "unit", command)),
@@ -64,6 +68,11 @@ class Script:
             has_reference=False,
             times_a_call=not self.columns,
         )
+
+    def _metric(self, name: str, column: str, command: str) -> MetricSpec:
+        higher = column in self.higher
+        is_duration = not higher and bool(_DURATION.search(column))
+        return MetricSpec(name, _unit(column), command, higher, is_duration=is_duration)
 
 
 def metric_for(column: str) -> str:

@@ -2,15 +2,13 @@
 
 import itertools
 import operator
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
 from kernreg.model.measurement import EXIT_STATUS, Budget, Case, Measurement, Metric, Params
-
-_RATE = re.compile(r"(/|\bper )\s*([nuµm]?s|sec|second)$|^[kmgtp]?(flops|[ft]ps|qps|hz)$", re.I)
+from kernreg.model.units import is_possible, parse_unit
 
 
 @dataclass(frozen=True)
@@ -22,6 +20,20 @@ class MetricSpec:
     """As declared."""
     type: str = ""
     """asv's word for its kind, unless that is the start of its name."""
+    is_duration: bool = False
+    """It is a time, although its unit may not say so."""
+
+    @property
+    def rises_for_the_better(self) -> bool:
+        return _higher_is_better(self.higher_is_better, self.unit)
+
+    def can_be(self, value: float) -> bool:
+        return value > 0 if self.is_duration else is_possible(value, self.unit)
+
+
+def _higher_is_better(declared: bool | None, unit: str) -> bool:
+    """Unless the direction is declared, higher is better for a rate, such as steps/s."""
+    return parse_unit(unit).is_rate if declared is None else declared
 
 
 # What a plain asv benchmark or a script gains on a GPU.
@@ -82,6 +94,13 @@ class WorkloadSpec:
             return Case(self.name, shape, standalone=True)
         return Case(f"{self.name}.{metric}", shape)
 
+    def metric(self, name: str) -> MetricSpec:
+        return next(each for each in (*self.metrics, *DEVICE_METRICS) if each.name == name)
+
+    def unit_to_store(self, metric: str) -> str:
+        """Return the unit of a metric of the user's. kernreg's own never change theirs."""
+        return self.metric(metric).unit if has_free_unit(Case(metric)) else ""
+
     @property
     def wall_metric(self) -> str:
         """Empty if it has none."""
@@ -115,6 +134,10 @@ class WorkloadSpec:
 Workloads = Mapping[str, WorkloadSpec]
 
 
+def has_free_unit(case: Case) -> bool:
+    return not (case.is_wall_time or case.metric in (*Metric, EXIT_STATUS))
+
+
 @dataclass(frozen=True)
 class Definition:
     """Of one benchmark, as asv's list has it."""
@@ -131,9 +154,7 @@ class Definition:
 
     @property
     def higher_is_better(self) -> bool:
-        """Unless it is declared, that holds of a rate, such as steps/s."""
-        declared = self.declared_higher
-        return bool(_RATE.search(self.unit.strip())) if declared is None else declared
+        return _higher_is_better(self.declared_higher, self.unit)
 
     @property
     def shapes(self) -> Iterable[Params]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
-from kernreg.model.measurement import Case, Checked, Count, Metric
+from kernreg.model.measurement import Case, Checked, Count, Frame, Metric
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.report import blame, kernels
@@ -89,6 +89,11 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
     if cause.disturbances:
         lines.append(f"Disturbed by {' and '.join(cause.disturbances)}.")
     return [line for line in (*lines, change.remedy) if line]
+
+
+def traceback_of(change: Change) -> tuple[Frame, ...]:
+    stored = change.verdict is Verdict.FAILED and change.now.details().get(change.case)
+    return stored.traceback if stored else ()
 
 
 def _is_unproven(timeline: Timeline, change: Change) -> bool:

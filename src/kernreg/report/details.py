@@ -23,7 +23,7 @@ from kernreg.report import units
 from kernreg.report.script_cases import abridged
 from kernreg.report.stacks import stack_of
 from kernreg.report.table import Cell, Row, Table
-from kernreg.verdict.budgets import limit_of
+from kernreg.verdict.budgets import Limit, limit_of
 
 _Metrics = Mapping[str, Measurement]
 _FLOPS = "flops"
@@ -71,7 +71,7 @@ class Results:
             for name, value in facts.items()
         }
 
-    def budgeted(self) -> Iterator[tuple[Case, Measurement, float]]:
+    def budgeted(self) -> Iterator[tuple[Case, Measurement, Limit]]:
         """Each result that a budget holds for, with its limit."""
         for shape, metrics in self.shapes.items():
             for metric, each in metrics.items():
@@ -219,7 +219,7 @@ def _own_cells(results: Results, shape: Params) -> Row:
     for metric in spec.metrics:
         limit = limit_of(spec.case(metric.name, shape), spec, results.record.series)
         if limit is not None:
-            row[f"budget of {metric.name}"] = Cell.amount(limit, metric.unit)
+            row[f"budget of {metric.name}"] = Cell.amount(limit.value, metric.unit)
     return row
 
 

@@ -4,7 +4,16 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
-from kernreg.model.measurement import EXIT_STATUS, Case, Checked, Measurement, Metric, Outcome
+from kernreg.model.measurement import (
+    EXIT_STATUS,
+    Case,
+    Checked,
+    Frame,
+    Measurement,
+    Measurements,
+    Metric,
+    Outcome,
+)
 from kernreg.model.record import Record
 from kernreg.model.series import Series, Stack, Stacks
 from kernreg.report.details import Results
@@ -12,7 +21,7 @@ from kernreg.report.script_cases import abridged
 from kernreg.report.stacks import listed
 from kernreg.report.table import Cell, Row, Table
 from kernreg.report.units import duration, quantity
-from kernreg.verdict.budgets import exceeds
+from kernreg.text import some
 
 _UNCHECKED = "no reference or baseline vouches for the output"
 
@@ -77,14 +86,37 @@ def build_logs(record: Record) -> list[str]:
     return [f"The build of {record.revision} printed:\n{log}\n" for log in logs if log]
 
 
+def tracebacks(measurements: Measurements) -> list[str]:
+    """Return each distinct traceback in full, under the workloads that failed with it."""
+    failures: dict[tuple[tuple[Frame, ...], str], dict[str, None]] = defaultdict(dict)
+    for case, measurement in measurements.items():
+        if measurement.traceback:
+            failures[measurement.traceback, measurement.reason][_name(case)] = None
+    return [
+        f"The traceback of {some(names)}, innermost call last:\n{listed_frames(frames)}\n{reason}"
+        for (frames, reason), names in failures.items()
+    ]
+
+
+def listed_frames(frames: Sequence[Frame]) -> str:
+    lines = []
+    for frame in frames:
+        lines.append(f"  {frame}")
+        if frame.code:
+            lines.append(f"    {frame.code}")
+        if frame.raised:
+            lines.append(f"{frame.raised}, which led to:")
+    return "\n".join(lines)
+
+
 def over_budget(results: Results) -> Iterator[str]:
     units = {metric.name: metric.unit for metric in results.spec.metrics}
     for case, each, limit in results.budgeted():
-        if each.samples and results.spec.has(case.params) and exceeds(each.value, limit):
-            value, most = (quantity(amount, units[case.metric]) for amount in (each.value, limit))
+        if each.samples and results.spec.has(case.params) and limit.is_broken_by(each.value):
+            value, bound = (quantity(n, units[case.metric]) for n in (each.value, limit.value))
             yield (
                 f"over budget: {_label(case)} on {results.record.revision.label}: {case.metric} "
-                f"is {value}, and must be under {most}"
+                f"is {value}, and must be {'above' if limit.is_floor else 'under'} {bound}"
             )
 
 

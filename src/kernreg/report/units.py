@@ -1,18 +1,20 @@
 """Numbers as they are shown."""
 
-from kernreg.model.scripts import PRINTED_TIMES
+from kernreg.model.units import parse_unit
+
+_UNSHOWN = ("", "unit", "relative error")
 
 
 def quantity(value: float, unit: str) -> str:
     if unit == "seconds":
         return duration(value)
-    if unit in PRINTED_TIMES:
-        return f"{value:.6g} {unit}"
-    return size(value) if unit == "bytes" else f"{value:.6g}"
+    if unit == "bytes":
+        return size(value)
+    return f"{value:.6g}" if unit in _UNSHOWN else f"{value:.6g} {unit}"
 
 
 def direction(unit: str, *, rose: bool) -> str:
-    return (("lower", "higher"), ("faster", "slower"))[unit in ("seconds", *PRINTED_TIMES)][rose]
+    return (("lower", "higher"), ("faster", "slower"))[parse_unit(unit).is_time][rose]
 
 
 def factor(ratio: float) -> str:

@@ -4,8 +4,9 @@ import itertools
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ _OF_ASV = (
 )
 _OURS = (
     *("format", "library", "release", "subject"),
-    *("conditions", "notes", "superseded", "standalone"),
+    *("conditions", "notes", "superseded", "standalone", "tracebacks"),
 )
 _ENUMERATED = ("outcome", "taken", "fault", "checked", "disturbances")
 _OF_SUPERSEDED = ("benchmark", "params", "version", "samples", "standalone")
@@ -56,12 +57,14 @@ def encode(record: Record) -> Json:
     for _, each in (*record.measurements.items(), *record.superseded):
         if each.conditions not in conditions:
             conditions.append(each.conditions)
+    tracebacks = list(dict.fromkeys(each.traceback for _, each in record.results if each.traceback))
+    frames = scrub_tree(list(map(notes.traceback_json, tracebacks)))
     extra: Json = dict(record.extra)
     columns = extra.pop("results", {})
     names = list(dict.fromkeys(name for row in columns.values() for name in row))
 
     def note(measurement: Measurement) -> Any:
-        return scrub_tree(notes.note_json(measurement, conditions), keep=_ENUMERATED)
+        return scrub_tree(notes.note_json(measurement, conditions, tracebacks), keep=_ENUMERATED)
 
     rows, noted = {}, {}
     for benchmark, measured in sorted(by_benchmark.items()):
@@ -103,6 +106,7 @@ def encode(record: Record) -> Json:
             "notes": noted,
             **({"superseded": superseded} if superseded else {}),
             **({"standalone": standalone} if standalone else {}),
+            **({"tracebacks": frames} if frames else {}),
             **extra.get("kernreg", {}),
         },
     }
@@ -154,13 +158,15 @@ def _decode(document: Json, source: object) -> Record:
     if document["version"] != ASV_FORMAT or document["results"].keys() != ours["notes"].keys():
         raise ValueError("asv's part does not match kernreg's")
     conditions = list(map(notes.conditions_from, ours["conditions"]))
+    tracebacks = list(map(notes.traceback_from, ours.get("tracebacks", ())))
+    read_note = partial(notes.measurement_from, conditions=conditions, tracebacks=tracebacks)
     measurements, columns, standalone = {}, {}, set(map(text, ours.get("standalone", ())))
     for benchmark, noted in ours["notes"].items():
         row = dict(zip(document["result_columns"], document["results"][benchmark], strict=True))
         grid, version = itertools.product(*map(_names, row["params"])), text(row["version"])
         for params, note, samples in zip(grid, noted, row["samples"], strict=True):
             if note is not None or samples:
-                measurement = notes.measurement_from(note, version, samples or (), conditions)
+                measurement = read_note(note, version, samples or ())
                 measurements[Case(benchmark, params, benchmark in standalone)] = measurement
         if others := unknown(row, _COLUMNS):
             columns[benchmark] = others
@@ -172,7 +178,7 @@ def _decode(document: Json, source: object) -> Record:
     series = Series(machine, python, timer, build, stack, overrides)
     if not series.machine_name:
         raise ValueError("a machine has a name")
-    superseded = tuple(_superseded(each, conditions) for each in ours.get("superseded", ()))
+    superseded = tuple(_superseded(each, read_note) for each in ours.get("superseded", ()))
     inner = {"kernreg": unknown(ours, _OURS), "results": columns}
     extra = {
         key: value
@@ -182,10 +188,10 @@ def _decode(document: Json, source: object) -> Record:
     return Record(_revision(document), series, measurements, superseded, extra)
 
 
-def _superseded(entry: Json, conditions: list[Conditions]) -> Result:
+def _superseded(entry: Json, read_note: Callable[..., Measurement]) -> Result:
     note = {key: value for key, value in entry.items() if key not in _OF_SUPERSEDED}
     case = Case(text(entry["benchmark"]), _names(entry["params"]), bool(entry.get("standalone")))
-    return case, notes.measurement_from(note, text(entry["version"]), entry["samples"], conditions)
+    return case, read_note(note, text(entry["version"]), entry["samples"])
 
 
 def _names(values: Iterable[Any]) -> tuple[str, ...]:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from kernreg.errors import KernregError, Unreadable
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import Case
+from kernreg.model.record import Record
 from kernreg.model.specs import Definition, Workloads, axes_of, present_name
 from kernreg.privacy import scrub_name, scrub_tree
 from kernreg.system.documents import MISSHAPEN, REMEDY, read_stored
@@ -23,6 +25,22 @@ class BenchmarkList:
         self.path, self._workloads = folder / FILE_NAME, catalog.workloads
         cases = (replace(c, params=shape) for c, each in self._current() for shape in each.shapes)
         self.catalog = catalog.including(cases)
+
+    def claim(self, record: Record) -> Record:
+        """Give its results the names and the units that their workloads have now."""
+        return record.in_units(*self._units).claimed_by(self.catalog.workloads)
+
+    @cached_property
+    def _units(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Return each benchmark's unit in the stored list, and now. Former names count too."""
+        listed = {name: each.unit for name, each in self.stored().items()}
+        present = {
+            spec.case(metric.name, ()).benchmark.replace(spec.name, name, 1): metric.unit
+            for spec in self._workloads.values()
+            for metric in spec.metrics
+            for name in (spec.name, *spec.former_names)
+        }
+        return listed, listed | present
 
     def stored(self) -> dict[str, Definition]:
         """As the last run wrote them."""

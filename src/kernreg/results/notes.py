@@ -6,15 +6,18 @@ Reading raises one of `documents.MISSHAPEN` for a value of the wrong type, and k
 import json
 import math
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from kernreg import limits
 from kernreg.errors import Fault
+from kernreg.model.cures import cure_for
 from kernreg.model.measurement import (
     Checked,
     Conditions,
     Digests,
     Disturbance,
+    Frame,
     Kernel,
     LaunchConfig,
     Measurement,
@@ -25,13 +28,19 @@ from kernreg.system.documents import excess_in, parse_date
 Json = dict[str, Any]
 
 _OPTIONAL = ("reason", "kernels", "percentiles", "facts", "disturbances", "provisional", "fault")
-_OF_A_CALL = ("controls", "counts", "digests", "checked", "taken_on")
+_OF_A_CALL = ("controls", "counts", "digests", "checked", "taken_on", "traceback", "unit")
 _OF_A_NOTE = frozenset(("outcome", "taken", "conditions", *_OPTIONAL, *_OF_A_CALL))
 _OF_A_KERNEL = frozenset(("name", "launches", "seconds"))
 _OF_CONDITIONS = frozenset(("build", "versions", "env", "cpu", "build_log", "workloads"))
 
 
-def note_json(measurement: Measurement, conditions: list[Conditions]) -> Json:
+Tracebacks = list[tuple[Frame, ...]]
+
+
+def note_json(
+    measurement: Measurement, conditions: list[Conditions], tracebacks: Tracebacks
+) -> Json:
+    """Many results share their conditions and their traceback, so a note has an index of each."""
     optional = {
         "reason": measurement.reason,
         "kernels": [kernel_json(kernel) | {**kernel.extra} for kernel in measurement.kernels],
@@ -45,12 +54,15 @@ def note_json(measurement: Measurement, conditions: list[Conditions]) -> Json:
         "digests": measurement.digests and measurement.digests._asdict(),
         "checked": measurement.checked is not Checked.REFERENCE and measurement.checked,
         "taken_on": measurement.taken_on,
+        "unit": measurement.unit,
     }
+    frames = measurement.traceback
     return {
         "outcome": measurement.outcome,
         "taken": measurement.taken.isoformat(),
         "conditions": conditions.index(measurement.conditions),
         **{key: value for key, value in optional.items() if value},
+        **({"traceback": tracebacks.index(frames)} if frames else {}),
         **measurement.extra,
     }
 
@@ -73,7 +85,11 @@ def conditions_json(conditions: Conditions) -> Json:
 
 
 def measurement_from(
-    note: Json, version: str, samples: Iterable[Any], conditions: list[Conditions]
+    note: Json,
+    version: str,
+    samples: Iterable[Any],
+    conditions: list[Conditions],
+    tracebacks: Tracebacks,
 ) -> Measurement:
     outcome, percentiles = Outcome(note["outcome"]), _numbers(note.get("percentiles", ()))
     if (outcome is Outcome.OK) != bool(samples):
@@ -84,7 +100,7 @@ def measurement_from(
     samples, controls = _numbers(samples), _numbers(note.get("controls", ()))
     if min(controls, default=1) <= 0:
         raise ValueError("a control takes some time")
-    return Measurement(
+    measurement = Measurement(
         outcome=outcome,
         version=version,
         taken=parse_date(note["taken"]),
@@ -104,6 +120,25 @@ def measurement_from(
         digests=Digests(*(text(digests[key]) for key in Digests._fields)) if digests else None,
         checked=Checked(note.get("checked", Checked.REFERENCE)),
         taken_on=text(note.get("taken_on", "")),
+        traceback=tracebacks[note["traceback"]] if "traceback" in note else (),
+        unit=text(note.get("unit", "")),
+    )
+    # Earlier releases blamed the library for some errors that are the machine's.
+    blamed = outcome is Outcome.FAILED and measurement.fault is not Fault.MACHINE
+    if blamed and (cure := cure_for(measurement.reason)):
+        reason = f"{measurement.reason.rstrip('.')}. {cure}."
+        return replace(measurement, reason=reason, fault=Fault.MACHINE, provisional=True)
+    return measurement
+
+
+def traceback_json(frames: Iterable[Frame]) -> list[Json]:
+    return [frame._asdict() for frame in frames]
+
+
+def traceback_from(frames: Iterable[Json]) -> tuple[Frame, ...]:
+    return tuple(
+        Frame(text(f["file"]), int(f["line"]), *(text(f[key]) for key in Frame._fields[2:]))
+        for f in frames
     )
 
 

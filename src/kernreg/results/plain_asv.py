@@ -20,6 +20,7 @@ from kernreg.model.measurement import Case, Metric, Outcome
 from kernreg.model.revision import HASH, Kind, Revision
 from kernreg.model.specs import Definitions
 from kernreg.model.timeline import Point, Timeline, Tracks, scatters_of
+from kernreg.model.units import is_possible
 from kernreg.privacy import scrub_name
 from kernreg.results.asv_settings import AsvSettings, matching
 from kernreg.results.codec import ASV_FORMAT
@@ -233,16 +234,18 @@ def _points(
         for params, *cell in zip(itertools.product(*axes), *filled, strict=False):
             params = tuple(scrub_name(str(value)) for value in params)
             if definition.still_has(params):
-                yield Case(benchmark, params), _point(revision, *cell)
+                yield Case(benchmark, params), _point(revision, definition.unit, *cell)
             else:
                 unclaimed.add(benchmark)
 
 
-def _point(revision: Revision, value: Any, low: Any, high: Any, samples: Any) -> Point:
+def _point(revision: Revision, unit: str, value: Any, low: Any, high: Any, samples: Any) -> Point:
     if value is None or math.isinf(value):
         return Point(revision, Outcome.FAILED)
     if math.isnan(value):
         return Point(revision, Outcome.SKIPPED)
+    if not is_possible(value, unit):
+        return Point(revision, Outcome.FAILED, reason=f"{value:g} {unit} is impossible")
     width = 0 if low is None or high is None else high - low
     kept = tuple(samples) if samples and all(map(math.isfinite, samples)) else (value,)
     return Point(revision, Outcome.OK, kept, (), width if 0 < width < math.inf else 0.0)

@@ -60,7 +60,7 @@ class Store:
     def read(self, path: Path) -> Record | None:
         """None if the file is gone, or is no record of this history. `caveats` then names it."""
         try:
-            return self._as_stored(path).claimed_by(self.catalog.workloads)
+            return self.benchmarks.claim(self._as_stored(path))
         except (Unreadable, OSError) as error:
             if path.exists() or path.is_symlink():
                 self._damaged[path] = str(error)
@@ -104,7 +104,7 @@ class Store:
         """The stored record, or an empty one. Raises Unreadable."""
         if not (path := self.path(revision, series)).exists():
             return Record(revision, series, {})
-        record = self._as_stored(path).claimed_by(self.catalog.workloads)
+        record = self.benchmarks.claim(self._as_stored(path))
         if record.revision.commit != revision.commit:
             raise KernregError(
                 f"{path} is of {record.revision.commit}, whose hash starts like that of "
@@ -150,7 +150,7 @@ class Store:
             stored = self.get(record.revision, record.series)
             if not stored.measurements or stored.series != record.series:
                 self.admit(record.series)
-            merged = stored.merged(record).claimed_by(self.catalog.workloads)
+            merged = self.benchmarks.claim(stored.merged(self.benchmarks.claim(record)))
             if merged != stored:
                 self.replace(merged)
         return merged != stored

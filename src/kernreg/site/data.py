@@ -55,6 +55,7 @@ class SeriesData:
                 "shape": label,
                 "unit": self._timeline.definitions[case.benchmark].unit,
                 "budget": self._budget(case),
+                "higherIsBetter": self._timeline.definitions[case.benchmark].higher_is_better,
                 "retired": self._timeline.retires(case),
                 "page": self._project.case_page(self._timeline, case),
             }
@@ -189,7 +190,8 @@ class SeriesData:
         return [", ".join(map(" ".join, each.items())) or fixed for each in varying], fixed
 
     def _budget(self, case: Case) -> float | None:
-        return limit_in(self._timeline, case, self._project.catalog.workloads)
+        limit = limit_in(self._timeline, case, self._project.catalog.workloads)
+        return limit.value if limit else None
 
     def _commands(self, names: Sequence[str]) -> Mapping[str, list[str]]:
         return {

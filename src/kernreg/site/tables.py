@@ -16,7 +16,7 @@ from kernreg.report.reader import ResultsReader
 from kernreg.report.stacks import listed
 from kernreg.report.table import Cell, Row, Table
 from kernreg.site.project import Project, key_of
-from kernreg.verdict.budgets import budgets_on, exceeds
+from kernreg.verdict.budgets import budgets_on
 
 
 class _Newest(NamedTuple):
@@ -139,7 +139,9 @@ def _budgets(reader: ResultsReader, project: Project, spec: WorkloadSpec) -> Tab
 
 def _judged(timeline: Timeline, results: Results) -> Iterator[Row]:
     for case, each, limit in results.budgeted():
-        state = "over budget" if each.samples and exceeds(each.value, limit) else "within budget"
+        state = (
+            "over budget" if each.samples and limit.is_broken_by(each.value) else "within budget"
+        )
         yield {
             "shape": Cell(details.labelled(results.spec.param_names, [case.params])[1]),
             "version": Cell(results.record.revision.label, aside=timeline.machine),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from kernreg.model.measurement import Budget, Case
 from kernreg.model.series import Series
@@ -9,8 +10,13 @@ from kernreg.model.specs import Workloads, WorkloadSpec
 from kernreg.model.timeline import Timeline
 
 
-def exceeds(value: float, limit: float | None) -> bool:
-    return limit is not None and value >= limit
+class Limit(NamedTuple):
+    value: float
+    is_floor: bool
+    """Higher is better for its metric, which must therefore stay above it."""
+
+    def is_broken_by(self, value: float) -> bool:
+        return value <= self.value if self.is_floor else value >= self.value
 
 
 def budgets_on(machine: Mapping[str, str], spec: WorkloadSpec) -> list[Budget]:
@@ -19,18 +25,21 @@ def budgets_on(machine: Mapping[str, str], spec: WorkloadSpec) -> list[Budget]:
     return [budget for budget in spec.budgets if hardware.endswith(_words(budget.gpu))]
 
 
-def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> float | None:
+def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> Limit | None:
     """The tightest budget that holds."""
     params = dict(zip(spec.param_names, case.params, strict=True))
-    limits = (
+    limits = [
         budget.limit
         for budget in budgets_on(series.machine, spec)
         if budget.metric == case.metric and budget.where.items() <= params.items()
-    )
-    return min(limits, default=None)
+    ]
+    if not limits:
+        return None
+    is_floor = spec.metric(case.metric).rises_for_the_better
+    return Limit(max(limits) if is_floor else min(limits), is_floor)
 
 
-def limit_in(timeline: Timeline, case: Case, workloads: Workloads) -> float | None:
+def limit_in(timeline: Timeline, case: Case, workloads: Workloads) -> Limit | None:
     """None too if the stored results are of another version of the workload."""
     spec, stored = workloads.get(case.workload), timeline.definitions[case.benchmark]
     if timeline.unclaimed or not (spec and stored.covers(spec.param_names, spec.version)):

@@ -9,7 +9,7 @@ from kernreg.model.measurement import Case, Outcome
 from kernreg.model.record import Record
 from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Point, Timeline, distinct
-from kernreg.verdict.budgets import exceeds, limit_in
+from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.changes import OF_OUTCOME, UNPROVEN, Change, Shift, Verdict, doubted, fault_of
 from kernreg.verdict.confounders import confounded
 from kernreg.verdict.inputs import ALONE, FALSE_REPORT, thresholds
@@ -66,9 +66,9 @@ class Judge:
             change = replace(change, verdict=Verdict.UNSURE, remedy=remedy)
 
         limit = limit_in(self.timeline, case, self.workloads)
-        if limit and exceeds(now.value, limit):
-            standing = bool(then.samples) and exceeds(then.value, limit)
-            change = replace(change, over_budget=(now.value, limit), standing=standing)
+        if limit and limit.is_broken_by(now.value):
+            standing = bool(then.samples) and limit.is_broken_by(then.value)
+            change = replace(change, over_budget=(now.value, limit.value), standing=standing)
             return replace(change, verdict=Verdict.WORSE, remedy="")
         return None if then.outcome is Outcome.SKIPPED else change
 

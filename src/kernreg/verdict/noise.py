@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from kernreg.model.measurement import Case, Metric
 from kernreg.model.sampling import kept_count, trimmed_mean, winsorised
-from kernreg.model.scripts import PRINTED_TIMES
 from kernreg.model.timeline import Point, Timeline
+from kernreg.model.units import parse_unit
 
 # A few processes can agree by luck, so the usual spread counts for this many samples beside
 # theirs. It never lowers their spread.
@@ -183,8 +183,8 @@ def noise_in(timeline: Timeline, case: Case) -> Noise:
     points = timeline.tracks.get(case, ()) if case.metric == Metric.GPU_TIME else ()
     independent = not timeline.plain or any(len(point.samples) > 1 for point in points)
     noise = _BY_METRIC.get(case.metric, HOST) if independent else _of_plain_asv(timeline, case)
-    if per_second := PRINTED_TIMES.get(timeline.definitions[case.benchmark].unit):
-        noise = replace(noise, run_bias=(noise.run_bias[0], noise.run_bias[1] * per_second))
+    if (unit := parse_unit(timeline.definitions[case.benchmark].unit)).is_time:
+        noise = replace(noise, run_bias=(noise.run_bias[0], noise.run_bias[1] / unit.scale))
     if (threshold := timeline.thresholds.get(case)) is not None:
         smallest = max(math.log1p(threshold), _LEAST_THRESHOLD)
         noise = replace(noise, smallest=smallest, margin=max(noise.margin, 2 * smallest))

@@ -9,7 +9,7 @@ from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Point, Timeline, code_changes, distinct
-from kernreg.verdict.budgets import exceeds, limit_in
+from kernreg.verdict.budgets import Limit, limit_in
 from kernreg.verdict.changes import OF_OUTCOME, Change, Verdict, doubted, fault_of
 from kernreg.verdict.noise import Noise, controlled, noise_in
 from kernreg.verdict.steps import steps_in
@@ -98,9 +98,13 @@ def _breakages(case: Case, track: Sequence[Point]) -> Iterator[Change]:
         seen.add((outcome, fault))
 
 
-def _breaches(case: Case, points: Sequence[Point], limit: float) -> Iterator[Change]:
-    runs = [list(run) for _, run in itertools.groupby(points, lambda p: exceeds(p.value, limit))]
+def _breaches(case: Case, points: Sequence[Point], limit: Limit) -> Iterator[Change]:
+    runs = [
+        list(run) for _, run in itertools.groupby(points, lambda p: limit.is_broken_by(p.value))
+    ]
     for earlier, (first, *_), later in zip([[], *runs], runs, [*runs[1:], []], strict=False):
-        if exceeds(first.value, limit):
+        if limit.is_broken_by(first.value):
             then, fix = earlier[-1] if earlier else None, later[0].revision if later else None
-            yield Change(case, Verdict.WORSE, then, first, None, (first.value, limit), fixed_in=fix)
+            yield Change(
+                case, Verdict.WORSE, then, first, None, (first.value, limit.value), fixed_in=fix
+            )

@@ -16,19 +16,32 @@ from kernreg.worker.messages import (
     Import,
     Load,
     Probe,
+    Problem,
     Request,
     RunScript,
     SetupCache,
     Start,
     Take,
 )
+from kernreg.worker.origin import pinned, violation
+from kernreg.worker.ptx import with_driver_needed
 
 _PR_SET_PDEATHSIG = 1
 
 
 def answer(request: Request) -> object:
-    if not isinstance(request, Probe):
-        conceal(request.suite.named_values)
+    if isinstance(request, Probe):
+        return _dispatch(request)
+    conceal(request.suite.named_values)
+    with pinned(origin := request.suite.origin):
+        result = _dispatch(request)
+    if isinstance(result, Problem):
+        result = with_driver_needed(result, set(origin.homes.values()))
+    runs_the_library = isinstance(request, Load | Take | SetupCache | RunScript)
+    return (runs_the_library and violation(origin)) or result
+
+
+def _dispatch(request: Request) -> object:
     if isinstance(request, Import | Describe):
         return describe.answer(request)
     if isinstance(request, SetupCache | RunScript) or (

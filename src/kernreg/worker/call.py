@@ -25,7 +25,7 @@ class Call:
         in_place = bool(workload.in_place and not renew)
         autograd = uses_autograd(type(workload), in_reference=True) and not renew
         found = reachable(workload) if in_place or autograd else ()
-        tensors = [each for each in found if issubclass(type(each), torch.Tensor)]
+        tensors = [each.value for each in found if issubclass(type(each.value), torch.Tensor)]
         holders = (t for t in tensors if t.requires_grad and (t.is_leaf or t.retains_grad))
         self._gradients = [(each, each.grad) for each in holders]
         gradients = [gradient for _, gradient in self._gradients if gradient is not None]

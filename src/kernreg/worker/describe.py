@@ -114,7 +114,9 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         processes=workload.processes,
         first_calls=min(workload.first_calls, workload.processes),
         compile_ahead=workload.compile_ahead,
-        timeout=workload.timeout,
+        timeout=workload.timeout
+        if _sets(workload, "timeout")
+        else suite.timeout or Workload.timeout,
         param_names=params,
         shapes=shapes,
         per_version=per_version(workload, suite),
@@ -131,6 +133,10 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         standalone=bool(own_method),
         has_reference=has_reference(workload),
     )
+
+
+def _sets(workload: type[Workload], attribute: str) -> bool:
+    return any(attribute in vars(owner) for owner in workload.__mro__ if owner is not Workload)
 
 
 def _text(value: object) -> str:

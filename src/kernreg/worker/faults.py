@@ -2,19 +2,21 @@
 
 import errno
 import inspect
+import linecache
 import math
 import re
 import subprocess
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from kernreg.errors import Fault, is_full_disk
-from kernreg.model.measurement import Outcome
+from kernreg.model.cures import cure_for
+from kernreg.model.measurement import Frame, Outcome
 from kernreg.text import clipped
 from kernreg.worker.messages import Problem
 from kernreg.workload import Skip, Workload, WrongOutput
@@ -28,6 +30,10 @@ _NEUTRAL = re.compile(
     r"^<|/kernreg/workload\.py$|-packages/(torch|numpy)/|/asv_runner/"
     r"|/lib(64)?/python3[\d.t]*/(?!\w+-packages/)"
 )
+# The folders that Python imports from: kernreg's builds, packages, and the standard library.
+_IMPORT_ROOT = re.compile(r".*(?:/builds/[^/]+|-packages|/lib(?:64)?/python3[\d.t]*)/")
+_MACHINERY = re.compile(r"^<frozen |/asv_runner/|/(runpy|functools|contextlib)\.py$")
+_MOST_FRAMES = 100
 
 # Less the places where a library registers its ops.
 _TORCH = re.compile(r"torch\b(?!\._?(ops|classes))")
@@ -37,7 +43,7 @@ _COMPILER = re.compile(r"(?i)\b(nvcc|ninja|C compiler)\b")
 _BROKEN_MACHINE = re.compile(
     r"(?i)(not|to) find (nvcc|ninja|C compiler)|\b(nvcc|ninja)\W+(is required|not found)"
     r"|No such file or directory: '[^']*\b(nvcc|ninja)'"
-    r"|driver version is insufficient|No CUDA GPUs|busy or unavailable|uncorrectable ECC"
+    r"|No CUDA GPUs|busy or unavailable|uncorrectable ECC"
 )
 _BROKEN_DISK = (errno.EIO, errno.ENFILE, errno.EROFS, errno.ESTALE)
 _AUTOGRAD_REMEDIES = {
@@ -59,12 +65,6 @@ class NothingLaunched(Exception):
     """Only kernreg can tell, but it is the call that has left the device idle."""
 
 
-class Frame(NamedTuple):
-    file: str
-    line: int
-    function: str
-
-
 @dataclass(frozen=True)
 class Scene:
     """What kernreg had last called, when the failure came."""
@@ -75,30 +75,41 @@ class Scene:
     """The innermost line of the workload's files."""
     in_library: bool = False
     """The library's Python was running, and not the workload's."""
+    beyond: tuple[Frame, ...] = ()
+    """Past `place`: the innermost frame, and the library's own if the innermost is torch's."""
+    frames: tuple[Frame, ...] = ()
+    """The whole traceback, as it is stored."""
 
     @classmethod
-    def of(cls, frames: Sequence[Frame], folders: Iterable[Path]) -> "Scene":
+    def of(cls, frames: Sequence[Frame], folders: Sequence[Path]) -> "Scene":
         """The outermost frame comes first."""
         own = tuple(f"{folder}/" for folder in folders)
-        stage, place, in_library = "", "", False
-        for file, line, function in frames:
-            if file.startswith(own):
-                if function == "load" if stage == "setup" else not stage:
-                    stage = function if _STAGE.fullmatch(function) else ""
-                place, in_library = f"{file}, line {line}", False
-            elif _HARNESS.search(file):
-                stage, place, in_library = "", "", False
-            elif not _NEUTRAL.search(file):
-                in_library = True
-        return cls(stage, place, in_library)
+        stage, place, library, innermost = "", "", None, None
+        for frame in frames:
+            if frame.file.startswith(own):
+                if frame.function == "load" if stage == "setup" else not stage:
+                    stage = frame.function if _STAGE.fullmatch(frame.function) else ""
+                place, library, innermost = f"{frame.file}, line {frame.line}", None, None
+            elif _HARNESS.search(frame.file):
+                stage, place, library, innermost = "", "", None, None
+            elif not _NEUTRAL.search(frame.file):
+                library = innermost = frame
+            elif not (_MACHINERY.search(frame.file) or frame.file.endswith("/kernreg/workload.py")):
+                innermost = frame
+        beyond = list(dict.fromkeys(filter(None, (innermost, library))))
+        return cls(stage, place, bool(library), _stored(beyond, folders), _stored(frames, folders))
 
     @classmethod
-    def of_error(cls, error: BaseException, folders: Iterable[Path]) -> "Scene":
+    def of_error(cls, error: BaseException, folders: Sequence[Path]) -> "Scene":
         if isinstance(error, Mistake):
             return cls(error.stage, error.place)
-        walk = traceback.walk_tb(error.__traceback__)
-        frames = [Frame(f.f_code.co_filename, line, f.f_code.co_name) for f, line in walk]
-        return cls.of(frames, folders)
+        chain: list[Frame] = []
+        for cause in reversed(_causes(error)[1:]):
+            if frames := _frames_of(cause):
+                raised = clipped(f"{type(cause).__name__}: {cause}")
+                chain += [*frames[:-1], frames[-1]._replace(raised=raised)]
+        frames = _frames_of(error)
+        return replace(cls.of(frames, folders), frames=_stored([*chain, *frames], folders))
 
     @property
     def fault(self) -> Fault:
@@ -112,14 +123,48 @@ class Scene:
     def failure(self, cause: str, fault: Fault, *, provisional: bool = False) -> Problem:
         stage = self.stage.replace("<module>", "its import")
         where = f"in {stage} ({self.place})" if stage else f"({self.place})" * bool(self.place)
-        if fault is Fault.WORKLOAD:
+        cure, cause = cure_for(cause), cause.rstrip()
+        if self.beyond:
+            cause += f" ({', called from '.join(map(str, self.beyond))})"
+        if cure:
+            cause, fault = f"{cause.rstrip('.')}. {cure}.", Fault.MACHINE
+        elif fault is Fault.WORKLOAD:
             cause = f"the workload's mistake {where}".rstrip() + f": {cause}"
         elif fault is Fault.MACHINE:
             cause = f"a fault of the machine or of kernreg: {cause}"
-        elif self.place and not self.in_library and self.place.partition(",")[0] not in cause:
-            cause = f"{cause.rstrip()}, {where}"
+        elif self.place and not self.in_library:
+            cause = f"{cause}, {where}"
         provisional = provisional or fault is not Fault.LIBRARY
-        return Problem(Outcome.FAILED, cause, provisional=provisional, fault=fault)
+        return Problem(
+            Outcome.FAILED, cause, provisional=provisional, fault=fault, traceback=self.frames
+        )
+
+
+def short_path(file: str, folders: Sequence[Path]) -> str:
+    """Return the path from the name of one of these folders, or from the package that holds it."""
+    for folder in folders:
+        if Path(file).is_relative_to(folder):
+            return str(Path(file).relative_to(folder.parent))
+    return _IMPORT_ROOT.sub("", file) if _IMPORT_ROOT.match(file) else Path(file).name
+
+
+def _frames_of(error: BaseException) -> list[Frame]:
+    walk = traceback.walk_tb(error.__traceback__)
+    return [
+        Frame(frame.f_code.co_filename, line or 0, frame.f_code.co_name) for frame, line in walk
+    ]
+
+
+def _stored(frames: Sequence[Frame], folders: Sequence[Path]) -> tuple[Frame, ...]:
+    """Add each frame's code, and drop its folders. kernreg's frames stay if there is no other."""
+    others = [f for f in frames if not (_HARNESS.search(f.file) or _MACHINERY.search(f.file))]
+    return tuple(
+        frame._replace(
+            file=short_path(frame.file, folders),
+            code=clipped(linecache.getline(frame.file, frame.line).strip()),
+        )
+        for frame in (others or frames)[-_MOST_FRAMES:]
+    )
 
 
 def finite(value: Any, where: Any, method: str) -> float:
@@ -135,7 +180,7 @@ def machine_failure(cause: str) -> Problem:
     return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
 
 
-def problem_of(error: BaseException, folders: Iterable[Path], *, healthy: bool = True) -> Problem:
+def problem_of(error: BaseException, folders: Sequence[Path], *, healthy: bool = True) -> Problem:
     """`healthy` is false if the error has spoilt the CUDA context."""
     if isinstance(error, Skip | WrongOutput):
         outcome = Outcome.SKIPPED if isinstance(error, Skip) else Outcome.WRONG
@@ -143,6 +188,8 @@ def problem_of(error: BaseException, folders: Iterable[Path], *, healthy: bool =
 
     scene, causes = Scene.of_error(error, folders), _causes(error)
     said, fault = f"{type(error).__name__}: {error}", scene.fault
+    if not cure_for(said):  # A library may wrap the driver's error in one of its own.
+        said += "".join([f", after {cause}" for cause in causes if cure_for(str(cause))][:1])
     memory = any(isinstance(e, MemoryError) or _OUT_OF_MEMORY.search(str(e)) for e in causes)
     remedy = next((words for sign, words in _AUTOGRAD_REMEDIES.items() if sign in said), "")
     if isinstance(error, Mistake):

@@ -9,7 +9,17 @@ from typing import Any
 
 from kernreg.errors import Fault
 from kernreg.model.architecture import Model
-from kernreg.model.measurement import Checked, Digests, Gpu, Kernel, Launch, Outcome, Params, Timer
+from kernreg.model.measurement import (
+    Checked,
+    Digests,
+    Frame,
+    Gpu,
+    Kernel,
+    Launch,
+    Outcome,
+    Params,
+    Timer,
+)
 from kernreg.model.scripts import Script
 from kernreg.model.specs import WorkloadSpec
 from kernreg.system.files import digest
@@ -49,6 +59,24 @@ class BaselineOutputs:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where the code of the version to be measured is, and where other copies of it may be."""
+
+    homes: Mapping[str, Path] = field(default_factory=dict, hash=False)
+    """For each top-level module of that version, the folder that it is installed in."""
+    names: frozenset[str] = frozenset()
+    """Those modules, and any that only the host's copy of the library has."""
+    installed: tuple[Path, ...] = ()
+    """The folders that kernreg has filled for that version."""
+    checkout: tuple[Path, ...] = ()
+    """The library's packages and modules in a working tree of its repository."""
+    unbuilt: frozenset[str] = frozenset()
+    """The other top-level packages of that working tree."""
+    benchmarks: tuple[Path, ...] = ()
+    """The workloads and scripts, which always come from the working tree."""
+
+
+@dataclass(frozen=True)
 class Suite:
     """A folder of workloads, with the values that replace their parameters of the same name."""
 
@@ -70,6 +98,11 @@ class Suite:
     """Set for a worker of a plain asv benchmark or a script, which runs in this folder."""
     named_values: tuple[tuple[str, str], ...] = ()
     """The library's settings that may be secret. A worker keeps them out of the names of cases."""
+    origin: Origin = Origin()
+    timeout: float | None = None
+    """In seconds, for a benchmark that sets none."""
+    optional: frozenset[str] = frozenset()
+    """The modules that a command does without, if they are slow to import."""
 
     @property
     def modules(self) -> list[str]:
@@ -204,6 +237,9 @@ class Problem:
     missing_module: bool = False
     out_of_memory: bool = False
     timed_out: bool = False
+    wrong_code: bool = False
+    """The worker ran another copy of the library, so none of its results count."""
+    traceback: tuple[Frame, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -224,6 +260,8 @@ class Sample:
     checked: Checked = Checked.NO
     launches: tuple[Launch, ...] = ()
     """Of a checked call, for when its device time is taken."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """The unit that a metric has with this version of the library, if it states one."""
 
 
 Request = (

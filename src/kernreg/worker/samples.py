@@ -56,4 +56,5 @@ def sample_of(trial: Trial, request: Take) -> Sample | Problem:
             problems[metric] = replace(problem, reason=named)
     device = trial.device_time if Metric.GPU_TIME in values else DeviceTime(0)
     sample = replace(sample, kernels=device.kernels, percentiles=device.percentiles)
-    return replace(sample, values=values, problems=problems, cores=trial.cores)
+    units = {name: str(getattr(getattr(workload, name), "unit", "")) for name in values}
+    return replace(sample, units=units, values=values, problems=problems, cores=trial.cores)

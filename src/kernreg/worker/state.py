@@ -7,7 +7,7 @@ import itertools
 import platform
 import runpy
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,7 +36,7 @@ def is_healthy(error: BaseException) -> bool:
     return True
 
 
-def problem_after(error: BaseException, folders: Iterable[Path]) -> Problem:
+def problem_after(error: BaseException, folders: Sequence[Path]) -> Problem:
     return problem_of(error, folders, healthy=is_healthy(error))
 
 

@@ -7,10 +7,10 @@ from kernreg.model.blame import Part
 from kernreg.model.measurement import Checked
 from kernreg.model.timeline import Timeline
 from kernreg.privacy import scrub_tree
-from kernreg.report.changes import explain, reproduce
+from kernreg.report.changes import explain, reproduce, traceback_of
 from kernreg.report.report import Report
 from kernreg.report.stacks import stack_of
-from kernreg.results.notes import kernel_json
+from kernreg.results.notes import kernel_json, traceback_json
 from kernreg.verdict.causes import Cause, cause_of, same_code, same_output
 from kernreg.verdict.changes import Change, Verdict
 
@@ -54,6 +54,7 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "finding": None if same else finding,
         "acknowledged": change.note or None,
         "reason": change.now.reason or None,
+        "traceback": traceback_json(traceback_of(change)),
         "remedy": change.remedy or None,
         "place": cause.place,
         "kernels": [{"before": then, "after": now} for then, now in kernels],
@@ -94,6 +95,7 @@ def _doubt(text: str) -> dict[str, Any]:
         "params": {},
         "values": [None, None],
         "kernels": [],
+        "traceback": [],
         "counts": {},
         "conditions": {},
         "reproduce": "",

@@ -9,7 +9,7 @@ from kernreg.report.details import Results
 from kernreg.report.formats.markup import escaped, fenced, table_head, table_row
 from kernreg.report.stacks import stack_of
 from kernreg.report.table import Table
-from kernreg.results.notes import kernel_json
+from kernreg.results.notes import kernel_json, traceback_json
 from kernreg.text import inert
 from kernreg.verdict.budgets import limit_of
 
@@ -36,6 +36,7 @@ def _rows(results: Results) -> Iterator[dict[str, Any]]:
     units = {metric.name: metric.unit for metric in spec.metrics}
     for case, each in record.measurements.items():
         if spec.made(case, each):
+            limit = limit_of(case, spec, record.series)
             yield {
                 "library": record.revision.library,
                 "version": record.revision.name,
@@ -48,11 +49,12 @@ def _rows(results: Results) -> Iterator[dict[str, Any]]:
                 "outcome": each.outcome,
                 "checked": each.vouched_by,
                 "reason": each.reason or None,
+                "traceback": traceback_json(each.traceback),
                 "value": each.value if each.samples else None,
                 "unit": units.get(case.metric, ""),
                 "samples": each.samples,
                 "percentiles": each.percentiles,
-                "budget": limit_of(case, spec, record.series),
+                "budget": limit and limit.value,
                 "facts": each.facts,
                 "kernels": list(map(kernel_json, each.kernels)),
                 "counts": each.counts,

@@ -22,7 +22,8 @@ _TEMPLATE = Path(__file__).with_name("template") / "reproduce.py"
 _GAP = re.compile(r"(?s)# -- workload --\n.*# -- end --\n")
 # A comment, or a string with the name that it is assigned to.
 _TEXT = re.compile(
-    r"""#[^\n]*|(?:\b\w+ ?= ?)?(?:("{3}|'{3}).*?\1|(["'])(?:\\.|(?!\2)[^\\\n])*\2(?:: ["'][^"'\n]*["'])?)""",
+    r"""#[^\n]*|(?:\b\w+ ?= ?)?"""
+    r"""(?:("{3}|'{3}).*?\1|(["'])(?:\\.|(?!\2)[^\\\n])*\2(?:: ["'][^"'\n]*["'])?)""",
     re.DOTALL,
 )
 _AUTOGRAD = re.compile(r"\bautograd\b|\.backward\(")

@@ -13,6 +13,7 @@ from kernreg.report.details import labelled
 from kernreg.report.formats.markup import escaped, fenced, table_head, table_row
 from kernreg.report.sentences import Sentences
 from kernreg.report.stacks import stack_of
+from kernreg.report.summary import listed_frames
 from kernreg.report.upstream.kernel_source import SourceDiff
 from kernreg.text import inert
 from kernreg.verdict.causes import cause_of, measured_pair, paired
@@ -39,8 +40,8 @@ class WriteUp:
 
     def markdown(self, script: str = "") -> str:
         """With the `script` folded in, if it is given."""
-        parts = [*self._summary(), *self._figures(), *self._launches(), *self._counts()]
-        parts += [*self._source(), *self._setup(), *self._steps()]
+        parts = [*self._summary(), *self._traceback(), *self._figures(), *self._launches()]
+        parts += [*self._counts(), *self._source(), *self._setup(), *self._steps()]
         if script:
             folded = fenced(script.rstrip(), "python")
             parts.append(f"<details><summary>{SCRIPT}</summary>\n\n{folded}\n</details>")
@@ -72,6 +73,11 @@ class WriteUp:
         yield "\n".join(
             f"- {escaped(each)}" for each in changes.explain(timeline, lead, cause_of(lead))
         )
+
+    def _traceback(self) -> Iterator[str]:
+        if frames := changes.traceback_of(self.finding.lead):
+            yield "## Where it fails"
+            yield fenced(inert(listed_frames(frames)))
 
     def _figures(self) -> Iterator[str]:
         timeline, (base, head) = self.finding.timeline, self._ends

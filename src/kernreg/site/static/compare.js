@@ -89,7 +89,7 @@ function judged(each, snapshots) {
   const [stored, now] = snapshots.map((snapshot) => resultIn(snapshot, each.number));
   const then = stored ?? UNMEASURED;
   if (!now) return { ...each, then, now };
-  const change = judge(then, now, each.budget);
+  const change = judge(then, now, each);
   const [before, after] = change?.overBudget ? [then, now] : atOneSpeed(then, now);
   return { ...each, then: before, now: after, ...change };
 }

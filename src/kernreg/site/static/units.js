@@ -19,13 +19,13 @@ const SCALES = {
 const threeDigits = (value) =>
   Math.abs(value) >= 99.95 && Math.abs(value) < 1e9 ? value.toFixed(0) : value.toPrecision(3);
 
-// A script's times are stored in the unit that it prints.
-const PRINTED_TIMES = ["ms", "µs", "ns"];
+const TIMES = /^(seconds|[nuµm]?s|sec|min)(\/|$)/;
+const UNSHOWN = ["", "unit", "relative error"];
 
 function quantity(value, unit) {
   if (!value) return "0";
-  if (PRINTED_TIMES.includes(unit)) return `${threeDigits(value)} ${unit}`;
-  if (!Object.hasOwn(SCALES, unit)) return threeDigits(value);
+  if (UNSHOWN.includes(unit)) return threeDigits(value);
+  if (!Object.hasOwn(SCALES, unit)) return `${threeDigits(value)} ${unit}`;
   const fits = ([, scale]) => Math.abs(value) >= 0.9995 * scale;
   const [name, scale] = SCALES[unit].find(fits) ?? SCALES[unit].at(-1);
   return `${threeDigits(value / scale)} ${name}`;
@@ -42,9 +42,7 @@ function amount(before, after, small = apart(after / before) < 1.1) {
 }
 
 const direction = (rose, unit) =>
-  (["seconds", ...PRINTED_TIMES].includes(unit) ? ["faster", "slower"] : ["lower", "higher"])[
-    +rose
-  ];
+  (TIMES.test(unit) ? ["faster", "slower"] : ["lower", "higher"])[+rose];
 
 function changeInWords(before, after, unit) {
   if (before === after) return "no change";

@@ -8,7 +8,7 @@ const SLIGHT = 0.3e-6;
 const OF_A_CARD = 0.1;
 
 /** Null if there is nothing to say, as for a case that both versions skip. */
-function judge(then, now, budget) {
+function judge(then, now, { budget, higherIsBetter }) {
   if (now.outcome === "skipped") return then.outcome === "ok" ? { verdict: "lost" } : null;
   if (now.outcome !== "ok") {
     const standing = then.outcome === now.outcome && then.fault === now.fault;
@@ -19,8 +19,9 @@ function judge(then, now, budget) {
     then.outcome === "ok"
       ? weigh(...atOneSpeed(then, now))
       : { verdict: then.untried || unproven ? "unsure" : "better" };
-  if (budget != null && now.value >= budget) {
-    return { ...change, verdict: "worse", overBudget: true, standing: then.value >= budget };
+  const breaks = ({ value }) => (higherIsBetter ? value <= budget : value >= budget);
+  if (budget != null && breaks(now)) {
+    return { ...change, verdict: "worse", overBudget: true, standing: then.outcome === "ok" && breaks(then) };
   }
   return then.outcome === "skipped" ? null : change;
 }

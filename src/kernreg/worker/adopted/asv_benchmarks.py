@@ -1,5 +1,6 @@
 """Plain asv benchmarks. asv's own runner finds them, sets them up, and measures those on a CPU."""
 
+import ast
 import importlib
 import inspect
 import io
@@ -11,7 +12,7 @@ import statistics
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -25,7 +26,7 @@ from kernreg.worker import state
 from kernreg.worker.adopted.common import OFF_GPU, seed
 from kernreg.worker.faults import Mistake, Scene, finite
 from kernreg.worker.messages import Load, Problem, Sample, Suite, Take
-from kernreg.worker.shapes import UNSTEADY, name_of
+from kernreg.worker.shapes import name_of
 from kernreg.worker.suite import load_module, workloads_in
 from kernreg.workload import NO_MODEL, Skip, Workload
 
@@ -80,8 +81,9 @@ class AsvBenchmark:
         higher = getattr(own.func, "higher_is_better", None)
         higher = None if higher is None else bool(higher)
         metric = MetricSpec(case.metric, printable(str(own.unit)), own.code, higher, str(own.type))
-        on_gpu, timeout = bool(gpu) and self._times_a_call, own.timeout or Workload.timeout
-        cache = own.setup_cache_key and (own.setup_cache_key, own.setup_cache_timeout or timeout)
+        on_gpu = bool(gpu) and self._times_a_call
+        timeout = own.timeout or self._suite.timeout or Workload.timeout
+        cached = own.setup_cache_key and (own.setup_cache_key, own.setup_cache_timeout or timeout)
         inapplicable = NO_MODEL if self._suite.only_model else ""
         return WorkloadSpec(
             name=own.name,
@@ -93,21 +95,22 @@ class AsvBenchmark:
             timeout=min(float(timeout), limits.LONGEST_TIMEOUT),
             param_names=tuple(map(printable, own.param_names)),
             shapes=() if inapplicable else tuple(itertools.product(*self._axes)),
+            per_version=bool(own.param_names) and not (inapplicable or self._has_literal_params),
             metrics=(metric, *DEVICE_METRICS * on_gpu),
             inapplicable=inapplicable,
             style=Style.ASV,
             standalone=True,
             has_reference=False,
             times_a_call=self._times_a_call,
-            setup_cache=cache,
+            setup_cache=cached,
         )
 
     def keep_cache(self) -> None:
         seed()
         with self._blamed():
-            cache = self._own.do_setup_cache()
+            value = self._own.do_setup_cache()
         try:
-            Path(_CACHE_FILE).write_bytes(pickle.dumps(cache))
+            Path(_CACHE_FILE).write_bytes(pickle.dumps(value))
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             said = f"what `setup_cache` gives cannot be pickled: {error}"
             raise Mistake(said, self._own._setup_cache) from None
@@ -132,11 +135,21 @@ class AsvBenchmark:
                 return taken
             own = (each for each in request.metrics if each not in tuple(Metric))
             values = {metric: self._as_in_asv() for metric in own}
-            return replace(taken, values=values, problems=OFF_GPU)
+            units = dict.fromkeys(values, printable(str(self._own.unit)))
+            return replace(taken, values=values, units=units, problems=OFF_GPU)
 
     @property
     def _times_a_call(self) -> bool:
         return type(self._own).__name__ == "TimeBenchmark"
+
+    @property
+    def _has_literal_params(self) -> bool:
+        """Any other `params` may come from the library, and so differ between its versions."""
+        owners = [self.function, *self._own._attr_sources[1:]]
+        classes = [base for owner in owners for base in type(owner).__mro__]
+        modules = {inspect.getmodule(owner) for owner in (*owners, *classes)}
+        mentions = [is_literal for module in modules for is_literal in _params_in(module)]
+        return bool(mentions) and all(mentions)
 
     @property
     def _axes(self) -> list[dict[str, Any]]:
@@ -156,7 +169,7 @@ class AsvBenchmark:
         try:
             values = [axis[name] for axis, name in zip(self._axes, shape, strict=True)]
         except (KeyError, ValueError):
-            raise Skip(f"this version does not list it, or it {UNSTEADY}") from None
+            raise Skip("this version does not list it") from None
         self._own._current_params = tuple(values)
         if self._own.setup_cache_key:
             self._own.set_cache(pickle.loads(Path(_CACHE_FILE).read_bytes()))
@@ -249,6 +262,25 @@ def _benchmarks_in(module: ModuleType, only: str = "") -> Iterator[Any]:
                 yield from filter(
                     None, [discovery._get_benchmark(attribute, module, owner, function)]
                 )
+
+
+@cache
+def _params_in(module: ModuleType | None) -> list[bool]:
+    """Return, for each mention of `params`, whether it is a plain assignment of a literal."""
+    try:
+        tree = ast.parse(inspect.getsource(module) if module else "")
+    except (OSError, TypeError):
+        return []
+    classes = (node.body for node in tree.body if isinstance(node, ast.ClassDef))
+    literals = set()
+    for statement in itertools.chain(tree.body, *classes):
+        if isinstance(statement, ast.Assign):
+            with suppress(ValueError, TypeError):
+                ast.literal_eval(statement.value)
+                literals |= {node for target in statement.targets for node in ast.walk(target)}
+    names = {node: getattr(node, "id", getattr(node, "attr", "")) for node in ast.walk(tree)}
+    mentions = ("params", "parameterize")
+    return [node in literals for node, name in names.items() if name in mentions]
 
 
 def _is_function(member: object) -> bool:

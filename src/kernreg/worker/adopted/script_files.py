@@ -60,6 +60,7 @@ def problem_in(error: BaseException, file: Path) -> Problem:
     """With the script's line. A script counts as part of the library, which it is written for."""
     problem = state.problem_after(error, ())
     own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
-    if problem.outcome is Outcome.FAILED and own:
-        return replace(problem, reason=f"{problem.reason} ({file.name}, line {own[-1].lineno})")
+    place = f"{file.name}, line {own[-1].lineno}" if own else ""
+    if problem.outcome is Outcome.FAILED and place not in problem.reason:
+        return replace(problem, reason=f"{problem.reason} ({place})")
     return problem

@@ -1,14 +1,11 @@
 """Checking a call that has no reference against the output of a pinned version.
 
-Nothing says which of its tensors are inputs and which are outputs, so both are inferred. A
-mismatch is called wrong only where no other cause is left: the baseline gave one output in every
-call of two processes, all of its inputs are here too, and the outputs have the same form. Any
-doubt leaves the case unchecked.
+An output is wrong if it has NaN where the baseline's had none, or if it differs on equal inputs.
+It counts as checked only if all of its values were compared, and agreed. All else is unchecked.
 """
 
-import math
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,29 +13,26 @@ import torch
 
 from kernreg.model.measurement import Checked, Digests
 from kernreg.system.files import replacing
+from kernreg.text import clipped, some
 from kernreg.worker.call import Call
-from kernreg.worker.checks.digest import digest_of
-from kernreg.worker.checks.outputs import Parts, leaves, parts_of
-from kernreg.worker.checks.poison import poisoned_allocations
-from kernreg.worker.checks.tolerance import Tolerance, has_floats, verify
+from kernreg.worker.checks.observing import Observer, Part, Seen
+from kernreg.worker.checks.tolerance import PIECE, Tolerance, can_fail, has_floats, verify
 from kernreg.worker.messages import Take
-from kernreg.worker.reachable import reachable
 from kernreg.workload import WrongOutput
 
-# Of each tensor this many values are kept, at even steps, and of an output this many parts.
-_MOST_VALUES, _MOST_PARTS = 1 << 20, 10_000
 
+class _Kept(NamedTuple):
+    """What the baseline's call was given and gave, less all that varied between its calls."""
 
-class _Seen(NamedTuple):
-    """Of one call."""
-
-    before: Counter[str]
-    """The digests of all that it could reach."""
-    buffers: list[tuple[str, Any]]
-    """Those of them that hold its output, each after its digest."""
-    written: list[int]
-    """The places, among all that it could reach, of what it changed."""
-    output: Parts
+    arrays: dict[str, str]
+    numbers: dict[str, str]
+    settings: dict[str, str]
+    output: dict[str, Part]
+    """A part has no values if those were not repeatable."""
+    finite: list[str]
+    """The parts that never held NaN or an infinity."""
+    overwritten: list[str]
+    """The buffers whose earlier contents do not matter. They are poisoned before a check."""
 
 
 class BaselineCheck:
@@ -47,6 +41,7 @@ class BaselineCheck:
 
     def __init__(self, call: Call, request: Take) -> None:
         self._call, self._request, self._baseline = call, request, request.suite.baseline
+        self._observer = Observer(call, ("__main__", *(f.name for f in request.suite.folders)))
         self.checked = Checked.NO
 
     def before_timing(self) -> None:
@@ -55,135 +50,186 @@ class BaselineCheck:
         if baseline and file and baseline.keeping:
             self._keep(file)
         elif baseline and file and (kept := _load(file)):
-            seen = self._observe()
             try:
-                self.checked = Checked.BASELINE if self._agree(seen.output, kept) else Checked.NO
+                self.checked = self._check(kept)
             except WrongOutput as wrong:
-                if seen.before >= Counter(kept["inputs"]):
-                    raise WrongOutput(
-                        f"against the output of {baseline.version}, {wrong}"
-                    ) from None
+                raise WrongOutput(f"against the output of {baseline.version}, {wrong}") from None
         else:
             self._call.warm_up()
 
     def after_timing(self) -> None:
         """A call that nobody has vetted may well change its inputs as it is timed."""
 
+    def _check(self, kept: _Kept) -> Checked:
+        buffers = [name for name, part in kept.output.items() if part.is_buffer]
+        seen = self._observer.observe(buffers, dict.fromkeys(kept.overwritten, -1))
+        essential = _essential(kept.output)
+        for name in kept.finite:
+            part = seen.output.get(name)
+            if part and (name in essential or not part.is_buffer) and not _is_finite(part):
+                raise WrongOutput(f"{_named(name)} has values that are unwritten, NaN or infinite")
+        try:
+            self._require_agreement(seen.output, kept.output, essential)
+        except WrongOutput as wrong:
+            inputs = Counter(kept.arrays.values())
+            if not Counter(seen.arrays.values()) >= inputs or _changes(kept.numbers, seen.numbers):
+                return Checked.NO
+            settings = some(_changes(kept.settings, seen.settings))
+            hint = f". Its inputs may differ too: {settings}" if settings else ""
+            raise WrongOutput(f"{wrong}{hint}") from None
+        values = {name: kept.output[name].values for name in essential}
+        compared = all(each is not None for each in values.values())
+        # A part aside that differs may be scratch space, or may be an output that is wrong.
+        rest = (
+            self._agree(seen.output.get(n), kept.output.get(n))
+            for n in seen.output | kept.output
+            if n not in essential
+        )
+        proven = compared and can_fail(values, self._tolerance) and all(rest)
+        return Checked.BASELINE if proven else Checked.NO
+
+    def _require_agreement(
+        self, output: dict[str, Part], expected: dict[str, Part], essential: list[str]
+    ) -> None:
+        extra = [name for name, part in output.items() if not (part.is_buffer or part.is_aside)]
+        for name in [*essential, *(name for name in extra if essential and name not in expected)]:
+            forms = [
+                parts[name].form if name in parts else "missing" for parts in (output, expected)
+            ]
+            if forms[0] != forms[1]:
+                raise WrongOutput(f"{_named(name)} is {forms[0]}, and was {forms[1]}")
+        names = [name for name in essential if expected[name].values is not None]
+        ours, theirs = ({n: parts[n].values for n in names} for parts in (output, expected))
+        verify(ours, theirs, self._tolerance_for(ours))
+
     def _keep(self, file: Path) -> None:
-        """One process writes a draft, and the next confirms it. An empty file has no output."""
-        first = self._observe()
-        second = self._observe(first.written)
-        own: dict[str, Any] = {"output": first.output}
-        draft, repeatable = file.with_suffix(".draft"), False
-        earlier = _load(draft)
-        with suppress(WrongOutput, NotImplementedError):  # torch cannot compare fp4
-            repeatable = all(self._agree(second.output, each) for each in (own, earlier or own))
-        if repeatable:
-            own["inputs"] = sorted(self._inputs(first, second).elements())
-        with replacing(draft if repeatable and not earlier else file) as path:
-            torch.save(own if repeatable else {}, path)
-        if file.exists():
+        """One process writes a draft, and the next keeps what it has in common with that."""
+        first = self._observer.observe()
+        output = _copied(first.output)
+        buffers = [name for name, part in output.items() if part.is_buffer]
+        second = self._observer.observe(buffers)
+        kept = self._common(_as_kept(first, output), _as_kept(second, second.output))
+        if all(part.values is not None for part in kept.output.values()):
+            kept = self._with_buffers(kept, first, buffers)
+        draft = file.with_suffix(".draft")
+        if earlier := _load(draft):
+            kept = self._common(kept, earlier)
+        with replacing(file if earlier else draft) as path:
+            plain = kept._replace(output={name: tuple(p) for name, p in kept.output.items()})  # type: ignore[misc]
+            torch.save(tuple(plain), path)
+        if earlier:
             draft.unlink(missing_ok=True)
 
-    def _inputs(self, first: _Seen, second: _Seen) -> Counter[str]:
-        """What a buffer held before is one too, unless the call overwrites all of it."""
-        steady, buffers = first.before & second.before, Counter(own for own, _ in first.buffers)
-        if self._call.restores:
-            return steady
-        overwrites = all(self._ignores(first, each) for each in (0, 1))
-        return steady - buffers if overwrites else steady | buffers
+    def _with_buffers(self, kept: _Kept, first: Seen, buffers: list[str]) -> _Kept:
+        """Add the buffers that were filled beforehand, and find those that the call overwrites."""
+        if prefilled := self._observer.prefilled(first):
+            buffers = [*buffers, *prefilled]
+            output = _copied(self._observer.observe(buffers).output)
+            kept = kept._replace(output=output, finite=_finite(output))
+        overwritten = [name for name in buffers if self._overwrites(name, buffers, kept.output)]
+        # A buffer that starts out right and cannot be poisoned would pass without any call.
+        for name in {*prefilled} - {*overwritten}:
+            kept.output[name] = kept.output[name]._replace(values=None)
+        # What a buffer held before the call is an input, unless all of it is overwritten.
+        arrays = kept.arrays | {name: first.arrays[name] for name in buffers}
+        inputs = {name: digest for name, digest in arrays.items() if name not in overwritten}
+        return kept._replace(arrays=inputs, overwritten=overwritten)
 
-    def _ignores(self, first: _Seen, filler: int) -> bool:
-        """Is the output the same with its buffers filled beforehand? Floats get NaN."""
-        with suppress(WrongOutput, RuntimeError, TypeError, ValueError), ExitStack() as stack:
-            for _, array in first.buffers:
-                tensor = torch.as_tensor(array, device=getattr(array, "device", "cpu")).detach()
-                stack.callback(tensor.data.copy_, tensor.clone())
-                tensor.data.fill_(math.nan if tensor.is_floating_point() else filler)
-            return self._agree(self._observe(first.written).output, {"output": first.output})
-        return False
-
-    def _agree(self, output: Parts, kept: dict[str, Any]) -> bool:
-        """False if they cannot be compared. Raises WrongOutput if they differ."""
-        if not output or _form(output) != _form(kept["output"]):
-            return False
-        ours, theirs = _values(output), _values(kept["output"])
-        tolerance = Tolerance.of(self._call.workload)
-        if tolerance.stated is None and self._baseline and has_floats(ours):
-            tolerance = Tolerance(self._baseline.tolerance)
-        verify(ours, theirs, tolerance)
+    def _overwrites(self, name: str, buffers: list[str], expected: dict[str, Part]) -> bool:
+        """Return whether the output stays the same, whatever this buffer holds beforehand."""
+        for filler in (0, 1):
+            output = {}
+            with suppress(Exception):  # The call reads the buffer, and has refused its contents.
+                output = self._observer.observe(buffers, {name: filler}).output
+            if not all(self._agree(output.get(other), part) for other, part in expected.items()):
+                self._observer.restore({n: expected[n].values for n in buffers})
+                return False
         return True
 
-    def _observe(self, written: list[int] | None = None) -> _Seen:
-        """A second call changes no buffer, so it is told which the first has `written`."""
-        workload = self._call.workload
-        # Empty buffers then hold the same in every process, and what stays unwritten shows.
-        with poisoned_allocations(workload.device):
-            call = self._call.ready()
-        arrays = list(reachable(workload, ("__main__", self._request.suite.folder.name)))
-        before = list(map(_digest, arrays))
-        with poisoned_allocations(workload.device):
-            returned = workload.interpret(call())
-        self._call.synchronize()
-        if written is None:
-            written = [at for at, each in enumerate(arrays) if _digest(each) != before[at]]
-        output = _output(returned, [arrays[at] for at in written if at < len(arrays)], bool(arrays))
-        places = {_address(each) for each in output.values()}
-        buffers = [(own, a) for own, a in zip(before, arrays, strict=True) if _address(a) in places]
-        return _Seen(Counter(before), buffers, written, _thinned(output))
+    def _common(self, one: _Kept, other: _Kept) -> _Kept:
+        output = {}
+        if {n: p.form for n, p in one.output.items()} == {
+            n: p.form for n, p in other.output.items()
+        }:
+            for name, part in one.output.items():
+                repeatable = self._agree(other.output[name], part)
+                output[name] = part if repeatable else part._replace(values=None)
+        # A buffer that is not repeatable may hold garbage, which is finite only by chance.
+        steady = [n for n, part in output.items() if part.values is not None or not part.is_buffer]
+        return _Kept(
+            dict(one.arrays.items() & other.arrays.items()),
+            dict(one.numbers.items() & other.numbers.items()),
+            dict(one.settings.items() & other.settings.items()),
+            output,
+            [name for name in steady if name in one.finite and name in other.finite],
+            [name for name in one.overwritten if name in other.overwritten],
+        )
+
+    def _agree(self, part: Part | None, expected: Part | None) -> bool:
+        if not (part and expected) or part.values is None or expected.values is None:
+            return False
+        with suppress(WrongOutput, NotImplementedError):  # torch cannot compare fp4.
+            ours = {"": part.values}
+            verify(ours, {"": expected.values}, self._tolerance_for(ours))
+            return part.form == expected.form
+        return False
+
+    @property
+    def _tolerance(self) -> Tolerance:
+        own = Tolerance.of(self._call.workload)
+        return Tolerance(self._baseline.tolerance) if own.stated is None and self._baseline else own
+
+    def _tolerance_for(self, parts: dict[str, Any]) -> Tolerance:
+        """The tolerance of [baseline] is for floats, so integers by themselves must be equal."""
+        return self._tolerance if has_floats(parts) else Tolerance.of(self._call.workload)
 
 
-def _output(returned: Any, written: list[Any], has_arrays: bool) -> dict[str, Any]:
-    """The arrays that it returns, or else the one that it writes, or else its numbers.
-
-    Of several that it writes, any may be a workspace. An integer beside arrays may be a status.
-    """
-    found: dict[str, Any] = {}
-    with suppress(TypeError):
-        found = leaves(returned)
-    arrays = {path: each for path, each in found.items() if hasattr(each, "__array__")}
-    kinds = (float,) if has_arrays else (float, int)
-    numbers = {path: each for path, each in found.items() if type(each) in kinds}
-    output = arrays or (leaves(written) if len(written) == 1 else numbers)
-    return output if len(output) <= _MOST_PARTS else {}
+def _essential(output: dict[str, Part]) -> list[str]:
+    """Return the parts that a right kernel cannot change. A lone buffer is one, whatever it is."""
+    names = [name for name, part in output.items() if not part.is_aside]
+    buffers = [name for name, part in output.items() if part.is_buffer]
+    return names or (buffers if len(buffers) == 1 else [])
 
 
-def _thinned(output: dict[str, Any]) -> Parts:
-    """Each part's shape, and a copy of some of its values. Nothing if any is of no number type."""
-    try:
-        parts = parts_of(list(output.values()))
-    except (TypeError, ValueError, RuntimeError):
-        return {}
-    steps = (math.ceil(each.numel() / _MOST_VALUES) | 1 for each in parts.values())
+def _named(part: str) -> str:
+    return f"the returned value {part}" if part.startswith("[") else f"the buffer {part}"
+
+
+def _changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
+    differing = (name for name in sorted(before) if after.get(name, before[name]) != before[name])
+    return [
+        f"{name} {clipped(before[name], 40)} → {clipped(after[name], 40)}" for name in differing
+    ]
+
+
+def _as_kept(seen: Seen, output: dict[str, Part]) -> _Kept:
+    return _Kept(seen.arrays, seen.numbers, seen.settings, output, _finite(output), [])
+
+
+def _copied(output: dict[str, Part]) -> dict[str, Part]:
     return {
-        path: (tuple(part.shape), part.flatten()[::step].to("cpu", copy=True))
-        for path, part, step in zip(output, parts.values(), steps, strict=True)
+        name: part
+        if part.values is None
+        else part._replace(values=part.values.to("cpu", copy=True))
+        for name, part in output.items()
     }
 
 
-def _values(output: Parts) -> Parts:
-    return {path: values for path, (_, values) in output.items()}
+def _finite(output: dict[str, Part]) -> list[str]:
+    return [name for name, part in output.items() if _is_finite(part)]
 
 
-def _form(output: Parts) -> dict[str, object]:
-    return {path: (shape, values.dtype) for path, (shape, values) in output.items()}
+def _is_finite(part: Part) -> bool:
+    if part.values is None or not part.values.is_floating_point():
+        return True
+    with suppress(NotImplementedError):  # torch cannot convert fp4.
+        pieces = part.values.flatten().split(PIECE)
+        return all(bool(piece.double().isfinite().all()) for piece in pieces)
+    return False
 
 
-def _digest(array: Any) -> str:
-    """One that cannot be read equals no other."""
-    try:
-        return digest_of(parts_of(array).values())
-    except (TypeError, ValueError, RuntimeError):
-        return f"at {id(array)}"
-
-
-def _address(array: Any) -> int:
-    """Of its memory, which a view shares."""
-    if isinstance(array, torch.Tensor) and array.layout is torch.strided:
-        return array.untyped_storage().data_ptr()
-    base = getattr(array, "base", None)
-    return id(array if base is None else base)
-
-
-def _load(file: Path) -> dict[str, Any]:
-    return dict(torch.load(file, weights_only=True)) if file.exists() else {}
+def _load(file: Path) -> _Kept | None:
+    if not file.exists():
+        return None
+    kept = _Kept(*torch.load(file, weights_only=True, mmap=True))
+    return kept._replace(output={name: Part(*part) for name, part in kept.output.items()})

@@ -1,7 +1,7 @@
 """Checking a call against its workload's reference, and telling who is at fault."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from kernreg.worker.checks.digest import digest_of
 from kernreg.worker.checks.kept import load_reference, save_reference
 from kernreg.worker.checks.outputs import Parts, is_random, leaves, parts_of
 from kernreg.worker.checks.poison import poison_tensors, poisoned_allocations
-from kernreg.worker.checks.tolerance import Tolerance, has_floats, verify
+from kernreg.worker.checks.tolerance import Tolerance, can_fail, has_floats, verify
 from kernreg.worker.faults import Mistake
 from kernreg.workload import Workload, WrongOutput, wall_metric
 
@@ -30,6 +30,10 @@ _UNREPEATABLE = (
     "torch.distributions for a random output."
 )
 _NOT_IN_PLACE = "the call changes or returns its inputs. If it is meant to, set `in_place = True`."
+_CANNOT_FAIL = (
+    "the output agrees with the reference before the call is made, so its check cannot fail. "
+    "Choose inputs that the call changes by more than the tolerance."
+)
 _NOT_RESTORED = (
     "the call changes inputs that `setup` does not make anew. Make them there, or reset them in "
     "`before_call`."
@@ -74,9 +78,15 @@ class ReferenceCheck:
                 parts = _copied(parts)
                 self._expected = self._fresh_reference()
                 first = self._verify(parts)
-        self.right_at_first, bits = True, self._digest(parts)
+        bits = self._digest(parts)
         poison_tensors(leaves(output).values())
         self._call.forget_unchanged()
+        if self._workload.in_place or hasattr(self._workload, "before_call"):
+            self._check_prefilled(output)
+        self.right_at_first = True
+        self.checked = (
+            Checked.REFERENCE if can_fail(self._expected, self._tolerance) else Checked.NO
+        )
         del output, parts
         output = self._poisoned_call()
         try:
@@ -96,6 +106,42 @@ class ReferenceCheck:
     def after_timing(self) -> None:
         with self._diagnosing("after it was timed, "):
             self._verify(self._parts(self._output()))
+
+    def _check_prefilled(self, output: Any) -> None:
+        """Restoring a buffer undoes its poison, so one that starts out right would always pass."""
+        unpoisoned = self._passing(output)
+        self._call.ready()
+        if not (prefilled := self._passing(output) - unpoisoned):
+            return
+        tensors = {path for path, part in self._expected.items() if isinstance(part, torch.Tensor)}
+        is_all = prefilled == tensors - unpoisoned
+        # After `interpret`, a part may come from any of the buffers.
+        is_raw = type(self._workload).interpret is Workload.interpret
+        buffers = [
+            t for path, t in leaves(output).items() if is_all or (is_raw and path in prefilled)
+        ]
+        if buffers and self._agree(self._expected, self._reference_if_any(poisoned=buffers)):
+            call = self._call.ready()
+            poison_tensors(buffers)
+            try:
+                self._verify(self._parts(call()))
+            except WrongOutput as wrong:
+                raise WrongOutput(
+                    f"once a buffer that held the answer was poisoned, {wrong}"
+                ) from None
+        elif is_all:
+            raise self._mistake(_CANNOT_FAIL, "setup")
+
+    def _passing(self, output: Any) -> set[str]:
+        """Return the paths of the tensors that agree with the reference as the output is now."""
+        passing = set()
+        with suppress(Exception):  # `interpret` may refuse poisoned values.
+            for path, part in self._parts(output).items():
+                if isinstance(wanted := self._expected[path], torch.Tensor) and wanted.numel():
+                    with suppress(WrongOutput):
+                        verify({path: part}, {path: wanted}, self._tolerance)
+                        passing.add(path)
+        return passing
 
     def _verify(self, parts: Parts) -> float | None:
         error = verify(parts, self._expected, self._tolerance)
@@ -200,8 +246,9 @@ class ReferenceCheck:
             save_reference(self._file, expected)
         return expected
 
-    def _reference(self) -> Parts:
+    def _reference(self, poisoned: Sequence[Any] = ()) -> Parts:
         self._call.ready()
+        poison_tensors(poisoned)
         self._call.synchronize()
         with torch.set_grad_enabled(uses_autograd(type(self._workload), in_reference=True)):
             whole = self._workload.reference(*self._call.params)
@@ -211,10 +258,10 @@ class ReferenceCheck:
             raise self._mistake(str(error), "reference") from None
         return _copied(self._taken_apart(whole, "reference"))
 
-    def _reference_if_any(self) -> Parts:
+    def _reference_if_any(self, poisoned: Sequence[Any] = ()) -> Parts:
         """Inputs that were overwritten may be indices that it cannot take."""
         try:
-            return self._reference()
+            return self._reference(poisoned)
         except Exception:
             return {}
 

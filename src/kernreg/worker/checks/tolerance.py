@@ -11,7 +11,7 @@ from kernreg.worker.checks.outputs import Parts, is_random, leaves
 from kernreg.workload import Workload, WrongOutput
 
 # Compared in pieces, because a float64 copy of a large output would not fit beside it.
-_PIECE = 1 << 24
+PIECE = 1 << 24
 # One bad element barely moves the norm of a large tensor, so each has a limit of its own:
 # this many tolerances of the reference's largest value.
 _ELEMENT_TOLERANCES = 10
@@ -84,6 +84,18 @@ def verify(output: Parts, expected: Parts, tolerance: Tolerance) -> float | None
     return max(errors, default=None)
 
 
+def can_fail(expected: Parts, tolerance: Tolerance) -> bool:
+    """Return False if there is no value to compare, or if even zeros would pass for every part."""
+
+    def is_telling(path: str, part: object) -> bool:
+        if not isinstance(part, torch.Tensor):
+            return part is not None
+        allowed = tolerance.at(path, part.dtype, beside_floats=has_floats(expected))
+        return bool(part.numel()) and (allowed < 1 or bool(tolerance.allclose))
+
+    return any(is_telling(path, part) for path, part in expected.items())
+
+
 def has_floats(output: Parts) -> bool:
     return any(isinstance(p, torch.Tensor) and p.is_floating_point() for p in output.values())
 
@@ -110,7 +122,7 @@ def _verify_one(
         return 0.0
     error_squares = reference_squares = worst = largest = 0.0
     not_finite = not_close = 0
-    for got, want in zip(*(t.flatten().split(_PIECE) for t in (output, expected)), strict=True):
+    for got, want in zip(*(t.flatten().split(PIECE) for t in (output, expected)), strict=True):
         got, want = got.double(), want.to(got.device).double()
         difference = torch.where(got == want, 0.0, got - want).abs()  # equal infinities agree
         finite = want.nan_to_num(posinf=0.0, neginf=0.0).abs()

@@ -1,0 +1,53 @@
+"""Telling from their text which modules of workloads `-b` is about, before any is imported."""
+
+import ast
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from kernreg.model.measurement import Metric
+from kernreg.model.scripts import WALL_TIME
+from kernreg.patterns import matcher
+from kernreg.worker.messages import Suite
+
+_BENCHMARKS = ("time", "track", "mem", "peakmem")
+
+
+def unnamed_modules(suite: Suite, patterns: Sequence[str], scripts: Sequence[str]) -> set[str]:
+    """Return the modules that no pattern names, provided that each pattern names something else.
+
+    A pattern that names nothing may be for a shape, which any module could have.
+    """
+    if not patterns:
+        return set()
+    defined = {module: _definitions(suite, module) for module in suite.modules[1:]}
+    # A class may inherit any of these methods.
+    methods = {*Metric, WALL_TIME, *(n for own in defined.values() for n in own if n[0].islower())}
+    methods = {method for method in methods if method.startswith(_BENCHMARKS)}
+    names = {
+        module: [module, *(f"{module}.{name}" for name in own)]
+        + [f"{module}.{name}.{method}" for name in own if name[0].isupper() for method in methods]
+        for module, own in defined.items()
+    }
+    named: set[str] = set()
+    for pattern in patterns:
+        # What follows a bracket is a shape.
+        matches = matcher([pattern.partition(r"\(")[0] or pattern])
+        matching = {module for module, own in names.items() if any(map(matches, own))}
+        if not (matching or any(map(matches, scripts))):
+            return set()
+        named |= matching
+    return {module for module in names if not any(f"{n}.".startswith(f"{module}.") for n in named)}
+
+
+def _definitions(suite: Suite, module: str) -> list[str]:
+    """Return the names of its classes, functions and methods."""
+    folder, parts = suite.folder, module.split(".")
+    if lender := suite.lender_of(module):
+        folder, parts = lender.folder, parts[1:]
+    path = Path(folder, *parts)
+    with suppress(OSError, SyntaxError, ValueError):
+        source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+        nodes = ast.walk(ast.parse(source))
+        return [node.name for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+    return []

@@ -1,0 +1,93 @@
+"""What a metric's unit says: its direction, its possible values, and how it converts to another."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from kernreg.privacy import scrub
+
+# asv gives the second of these to a metric that states no unit.
+_UNSTATED = ("", "unit")
+_TIME, _SIZE = "time", "size"
+_SECONDS = {
+    **dict.fromkeys(("ns", "nsec", "nanosecond"), 1e-9),
+    **dict.fromkeys(("us", "µs", "μs", "usec", "microsecond"), 1e-6),
+    **dict.fromkeys(("ms", "msec", "millisecond"), 1e-3),
+    **dict.fromkeys(("s", "sec", "second"), 1.0),
+    **dict.fromkeys(("min", "minute"), 60.0),
+    **dict.fromkeys(("h", "hr", "hour"), 3600.0),
+    "day": 86400.0,
+}
+_PREFIXED = re.compile(r"(?i)(?:([kmgtp])(i?))?(b|bit|byte|flop|op|cycle|tok|token)")
+# Abbreviations that hold their own "per second".
+_PER_SECOND = {
+    re.compile(r"((?i:[kmgtp]i?)?[bB])ps"): r"\1/s",
+    re.compile(r"(?i)([kmgtp]?flop|[kmgtp]op|iop)s"): r"\1/s",
+    re.compile(r"(?i)([kmgt]?)hz"): r"\1cycle/s",
+    re.compile(r"(?i)([fiqrt])ps"): r"\1/s",
+}
+
+
+class Unit(NamedTuple):
+    dimension: tuple[str, ...]
+    """What it counts, and then each thing that this is divided by."""
+    scale: float
+    """Its size in seconds, bytes or single items."""
+
+    @property
+    def is_time(self) -> bool:
+        """A time for each token or step is one too."""
+        return self.dimension[0] == _TIME and _TIME not in self.dimension[1:]
+
+    @property
+    def is_rate(self) -> bool:
+        return self.dimension[0] != _TIME and _TIME in self.dimension[1:]
+
+
+@cache
+def parse_unit(text: str) -> Unit:
+    words = scrub(text).partition("(")[0].strip(" .")  # A stored unit has been scrubbed.
+    first, *rest = re.split(r"\s*/\s*|(?i:(?:^|[ _])per[ _])", words)
+    for abbreviation, spelt_out in _PER_SECOND.items():
+        if match := abbreviation.fullmatch(first):
+            first, second = match.expand(spelt_out).split("/")
+            rest.append(second)
+            break
+    (kind, scale), divisors = _term(first), [_term(word) for word in rest]
+    for _, size in divisors:
+        scale /= size
+    return Unit((kind, *sorted(name for name, _ in divisors)), scale)
+
+
+def conversion(old: str, new: str) -> float | None:
+    """Return the factor from one unit to the other, or None if they measure different things."""
+    if old in _UNSTATED or new in _UNSTATED:
+        return 1.0
+    one, other = parse_unit(old), parse_unit(new)
+    return one.scale / other.scale if one.dimension == other.dimension else None
+
+
+def converted(value: float, factor: float) -> float:
+    """Round off the error that a power of ten has as a float, so that 4 ms is 4000 µs."""
+    return value if factor == 1 else float(f"{value * factor:.15g}")
+
+
+def is_possible(value: float, unit: str) -> bool:
+    """No work takes no time, and no rate is negative."""
+    parsed = parse_unit(unit)
+    if parsed.is_time:
+        return value > 0
+    return value >= 0 or not parsed.is_rate
+
+
+def _term(word: str) -> tuple[str, float]:
+    singular = word.lower() if word.lower() in _SECONDS else word.lower().removesuffix("s")
+    if singular in _SECONDS:
+        return _TIME, _SECONDS[singular]
+    if not (match := _PREFIXED.fullmatch(singular)):
+        return singular, 1.0
+    prefix, binary, kind = match.groups()
+    scale = (1024.0 if binary else 1000.0) ** ("kmgtp".index(prefix) + 1) if prefix else 1.0
+    if kind in ("b", "bit", "byte"):
+        return _SIZE, scale / 8 if kind == "bit" or word.endswith("b") else scale
+    return kind.replace("token", "tok"), scale

@@ -1,0 +1,193 @@
+"""Finding the inputs and the outputs of a call that declares neither."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Collection, Container, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import torch
+
+from kernreg.worker.call import Call
+from kernreg.worker.checks.digest import digest_of
+from kernreg.worker.checks.outputs import leaves, parts_of
+from kernreg.worker.checks.poison import poisoned_allocations
+from kernreg.worker.reachable import Found, is_array, reachable
+
+_SCRATCH = re.compile(r"(?i)work_?(space|buf)|scratch|(?<![a-z])(te?mp|ws)(?![a-z])")
+_UNREADABLE = (TypeError, ValueError, RuntimeError)
+
+
+class Part(NamedTuple):
+    """One part of an output: a returned value, or a buffer that the call writes."""
+
+    form: str
+    """Its shape and type."""
+    values: torch.Tensor | None
+    """None if they cannot be read as numbers."""
+    is_buffer: bool = False
+    is_aside: bool = False
+    """It may be scratch space or a status, which a right kernel is free to change."""
+
+
+class Seen(NamedTuple):
+    """What one call was given, and what it gave."""
+
+    arrays: dict[str, str]
+    """The digest of each tensor and array before the call, by its name."""
+    numbers: dict[str, str]
+    """The numbers that the benchmark itself holds."""
+    settings: dict[str, str]
+    """All other plain values, such as text, and the numbers within the library's objects."""
+    output: dict[str, Part]
+    given: set[str]
+    """The names of the benchmark's arrays that the call returned."""
+
+
+class Observer:
+    def __init__(self, call: Call, packages: Container[str]) -> None:
+        """The code of `packages` is the benchmark's own."""
+        self._call, self._packages = call, packages
+
+    def observe(
+        self, buffers: Collection[str] | None = None, fills: Mapping[str, int] = {}
+    ) -> Seen:
+        """Make one call. Any `buffers` are outputs, even if it leaves them as they were.
+
+        Each buffer in `fills` is filled first: with NaN, or with that number if it has no NaN.
+        """
+        workload = self._call.workload
+        # Empty buffers then hold the same in every process, and what stays unwritten shows.
+        with poisoned_allocations(workload.device):
+            call = self._call.ready()
+        found = self._found()
+        arrays = {name: each for name, each in found.items() if is_array(each.value)}
+        for name in fills.keys() & arrays.keys():
+            with suppress(*_UNREADABLE), torch.inference_mode():
+                tensor = _writable(arrays[name].value)
+                tensor.fill_(math.nan if tensor.is_floating_point() else fills[name])
+        before = {name: _digest(each.value) for name, each in arrays.items()}
+        with poisoned_allocations(workload.device):
+            returned = workload.interpret(call())
+        self._call.synchronize()
+        changed = {name for name, each in arrays.items() if _digest(each.value) != before[name]}
+        buffers = changed if buffers is None else buffers
+        numbers: dict[str, str] = {}
+        settings: dict[str, str] = {}
+        for name, value, is_own in (each for name, each in found.items() if name not in arrays):
+            is_number = is_own and isinstance(value, int | float)
+            (numbers if is_number else settings)[name] = repr(value)
+
+        views = {_view(each.value): name for name, each in arrays.items() if each.is_own}
+        values = _returned(returned)
+        held = {path: views.get(_view(leaf)) for path, leaf in values.items() if is_array(leaf)}
+        # A buffer goes by its own name, whether or not the call also returns it.
+        values = {path: leaf for path, leaf in values.items() if held.get(path) not in buffers}
+        written = [each for name, each in arrays.items() if name in changed or name in buffers]
+        given = set(filter(None, held.values()))
+        output = _with_buffers(_parts(values, beside_inputs=bool(arrays)), written, given)
+        return Seen(before, numbers, settings, output, given)
+
+    def prefilled(self, first: Seen) -> list[str]:
+        """Return the benchmark's buffers that the call writes, but that held its output already.
+
+        Of integers it tries only those that were returned, for the others may be lengths.
+        """
+        names = []
+        for name, (_, value, is_own) in self._found().items():
+            if is_own and is_array(value) and name not in first.output:
+                with suppress(*_UNREADABLE):
+                    if (name in first.given or "float" in str(value.dtype)) and self._writes(name):
+                        names.append(name)
+        self._call.warm_up()  # This undoes what calls on a cleared input have left behind.
+        return names
+
+    def restore(self, buffers: Mapping[str, torch.Tensor | None]) -> None:
+        """Put these values back, since a script goes on to use its buffers."""
+        for name, each in self._found().items():
+            if (values := buffers.get(name)) is not None:
+                with suppress(*_UNREADABLE), torch.inference_mode():
+                    _writable(each.value).copy_(values)
+
+    def _writes(self, name: str) -> bool:
+        """It is cleared for one call. Unlike NaN or garbage, a zero is a harmless input."""
+        call = self._call.ready()
+        tensor = _writable(self._found()[name].value)
+        with torch.inference_mode():
+            original = tensor.clone()
+            tensor.zero_()
+        try:
+            cleared = _digest(tensor)
+            with suppress(Exception):  # It is an input, which the call has refused.
+                call()
+            self._call.synchronize()
+            return _digest(tensor) != cleared
+        finally:
+            with torch.inference_mode():
+                tensor.copy_(original)
+
+    def _found(self) -> dict[str, Found]:
+        """Values that are reached by the same name are numbered."""
+        found, counts = {}, Counter[str]()
+        for each in reachable(self._call.workload, self._packages):
+            name = each.name.removeprefix("time_call.")
+            counts[name] += 1
+            name += f" #{counts[name]}" if counts[name] > 1 else ""
+            found[name] = each._replace(name=name)
+        return found
+
+
+def _returned(whole: Any) -> dict[str, Any]:
+    try:
+        found = leaves(whole)
+    except TypeError:
+        found = {"[0]": whole}
+    return {path: leaf for path, leaf in found.items() if not isinstance(leaf, str | bytes | None)}
+
+
+def _parts(values: dict[str, Any], *, beside_inputs: bool) -> dict[str, Part]:
+    """An integer may be a status, and a float beside an array may be a time."""
+    aside = (int, float) if any(map(is_array, values.values())) else (int,) if beside_inputs else ()
+    return {path: _part(leaf, is_aside=isinstance(leaf, aside)) for path, leaf in values.items()}
+
+
+def _with_buffers(parts: dict[str, Part], written: list[Found], given: set[str]) -> dict[str, Part]:
+    """The library's objects hold counters and caches, which count only if there is nothing else."""
+    own = [buffer for buffer in written if buffer.is_own]
+    has_output = own or not all(part.is_aside for part in parts.values())
+    for name, value, is_own in own if has_output else written:
+        may_be_scratch = not is_own or "uint8" in str(value.dtype) or bool(_SCRATCH.search(name))
+        parts[name] = _part(value, is_buffer=True, is_aside=may_be_scratch and name not in given)
+    return parts
+
+
+def _part(leaf: Any, *, is_buffer: bool = False, is_aside: bool = False) -> Part:
+    try:
+        (values,) = parts_of(leaf).values()
+        form = f"{str(values.dtype).removeprefix('torch.')}{list(values.shape)}"
+    except (*_UNREADABLE, AttributeError):
+        return Part("an object", None, is_buffer, is_aside)
+    return Part(form, values, is_buffer, is_aside)
+
+
+def _writable(array: Any) -> torch.Tensor:
+    """Writing through `data` leaves a graph valid that autograd has retained."""
+    return array.data if isinstance(array, torch.Tensor) else torch.from_numpy(array)
+
+
+def _digest(array: Any) -> str:
+    """One that cannot be read equals no other."""
+    try:
+        return digest_of(parts_of(array).values())
+    except _UNREADABLE:
+        return f"at {id(array)}"
+
+
+def _view(array: Any) -> object:
+    """Return a key that is equal for two views of the same values."""
+    if not isinstance(array, torch.Tensor):
+        return array.ctypes.data, array.shape, array.strides, array.dtype
+    if array.layout is not torch.strided:
+        return id(array)
+    return array.data_ptr(), array.shape, array.stride(), array.dtype
