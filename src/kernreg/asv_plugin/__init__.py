@@ -2,7 +2,7 @@
 
 asv has plugin points for repositories and environments. It has none for completing a config,
 naming the machine, learning of the commits to come, running benchmarks, saving results, or
-finishing and serving the site, so `setup` replaces those.
+finishing and serving the site, so `setup` replaces those. `direction` replaces how asv compares.
 """
 
 from asv.commands import Command, find, run
