@@ -47,6 +47,14 @@ def test_a_value_that_an_edit_drops_is_retired_and_not_lost(tmp_path):
     assert verdicts(bench, status=1) == {("'fast'", "1"): "lost", ("'slow'", "1"): "same"}
 
 
+def test_a_version_that_has_all_its_results_is_not_installed_again_to_be_listed(tmp_path):
+    bench = Bench.with_toy(tmp_path, BACKENDS, TWO)
+    bench("kernreg", "run", "--no-publish")
+    bench("kernreg", "clean")
+    assert "0 of 2 releases" in bench("kernreg", "run", "--no-publish")
+    assert len({path.read_text() for path in tmp_path.glob(".kernreg/**/toy.py")}) == 1
+
+
 def test_literal_parameters_need_no_listing_by_version(tmp_path):
     bench = Bench.with_toy(tmp_path, BACKENDS.replace("toy.BACKENDS", "['slow']"), TWO)
     assert "track_size, 2 shapes" in bench("kernreg", "list")
@@ -125,3 +133,15 @@ def test_a_slow_module_is_named_and_holds_up_no_command_that_is_about_another(tm
     )
     assert "importing the module heavy: " in said
     assert "timed out after 1 s" in said
+
+
+def test_a_slow_module_is_waited_for_if_the_pattern_matches_one_of_its_parameters(tmp_path):
+    bench = Bench.with_toy(tmp_path, "def track_gemm(): return 1", {"1": {"toy.py": ""}})
+    slow = "import time\ntime.sleep(2.5)\ndef track_op(op): return 1\n"
+    slow += "track_op.params = ['gemm', 'conv']"
+    (tmp_path / "benchmarks/toy/workloads/slow.py").write_text(slow)
+    bench("kernreg", "run", "-b", "gemm", "--no-publish")
+    assert {*map(str, bench.records()["1"].measurements)} == {
+        "ops.track_gemm",
+        "slow.track_op('gemm')",
+    }

@@ -19,6 +19,7 @@ class _Base(Workload):
 
     def prepare(self, f): ...
 """
+LIBRARY = "import random, torch\nclass Cache:\n    def __init__(self): self.k = torch.zeros(64, 64)"
 NAN = "float('nan')"
 WRONG, PASSES, UNCHECKED = ("wrong", "baseline"), ("ok", "baseline"), ("ok", "no")
 # ruff: noqa: E501
@@ -41,6 +42,11 @@ CASES = {
     "ReturnsBuffer": ("", "x, a", "a.copy_(x)", "return a.copy_(x)", PASSES),
     "UsesBuffer": ("", "x", "return x.clone()", "return x", PASSES),
     "Scratch": ("", "x, workspace", "workspace.copy_(x); return x * 2", "workspace.fill_(1); return x * 2", UNCHECKED),
+    "SplitK": ("", "x, a", "a.copy_(x); return x * 2", "a[:8].copy_(x[8:16]); return x * 2", UNCHECKED),
+    "BesideTensor": ("", "x, a", "a.copy_(x); return x * 2", f"a.fill_({NAN}); return x * 2", WRONG),
+    "InObject": ("self.cache = self.toy.Cache()", "x, cache", "cache.k.copy_(x); return x * 2", f"cache.k.fill_({NAN}); return x * 2", WRONG),
+    "Gradient": ("self.x.requires_grad_(); self.before_call = lambda: setattr(self.x, 'grad', None)", "x", "x.grad = x * 3; return x * 2", f"x.grad = x * {NAN}; return x * 2", WRONG),
+    "Flag": ("self.is_new = self.toy.SCALE > 2", "x", "return x * 2", "return x * 3", WRONG),
     "Scalar": ("self.scale = self.toy.SCALE", "x, scale", "return x * scale", "return x * scale", UNCHECKED),
     "Setting": ("self.mode = self.toy.MODE", "x, mode", "return x * len(mode)", "return x * len(mode)", WRONG),
     "Empty": ("", "x", "return x[:0] * 2", "return x[:0] * 3", UNCHECKED),
@@ -58,9 +64,7 @@ def results(tmp_path_factory):
             f"{text}\ndef {name}({names}): {body}"
             for text, body in zip(sources, bodies, strict=True)
         ]
-    releases = {
-        f"1.{n}": {"toy.py": f"import random, torch\n{text}"} for n, text in enumerate(sources)
-    }
+    releases = {f"1.{n}": {"toy.py": f"{LIBRARY}\n{text}"} for n, text in enumerate(sources)}
     bench = Bench.with_toy(
         tmp_path_factory.mktemp("toy"), workloads, releases, '[baseline]\nat = "1.0"'
     )
@@ -85,6 +89,6 @@ def test_the_baseline_passes_its_own_check(results):
 
 
 def test_a_reason_names_the_buffer_and_any_input_that_may_differ(results):
-    assert "the buffer a has values that are unwritten, NaN" in results["1.1"]["BesideSum"].reason
+    assert "the tensor a has values that are unwritten, NaN" in results["1.1"]["BesideSum"].reason
     assert "is float16[64, 64], and was float32[64, 64]" in results["1.1"]["Half"].reason
     assert results["1.1"]["Setting"].reason.endswith("Its inputs may differ too: mode 'a' → 'bb'")

@@ -267,6 +267,31 @@ def test_a_buffer_that_holds_the_answer_beforehand_hides_nothing(
     assert getattr(taken, "outcome", None) is outcome
 
 
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(
+    ("interpret", "result"),
+    [("def interpret(self, _): return self.out", "None"), ("", "self.out + 0")],
+)
+@pytest.mark.parametrize(("written", "outcome"), [(4, Outcome.WRONG), (8, None)])
+def test_nor_does_such_a_buffer_that_the_call_does_not_return(
+    take, in_place, interpret, result, written, outcome
+):
+    library = f"def fill(x, out): out[:{written}] = x[:{written}] * 2"
+    workload = WORKLOAD.format(
+        attributes=interpret,
+        setup=f"self.x = torch.randn(8); self.out = self.x * 2; type(self).in_place = {in_place}",
+        call=f"lib.fill(self.x, self.out); return {result}",
+        reference="return self.x * 2",
+    )
+    assert getattr(take(workload, library), "outcome", None) is outcome
+
+
+def test_an_input_that_equals_the_answer_is_left_as_it_is(take):
+    fields = {"call": "return self.x.clone()", "reference": "return self.same"}
+    setup = "self.x = torch.randn(8); self.same = self.x.clone()"
+    assert not hasattr(take(WORKLOAD.format(attributes="", setup=setup, **fields)), "outcome")
+
+
 def test_a_call_whose_check_cannot_fail_is_refused(take):
     fields = {"call": "return self.x.mul_(1.001)", "reference": "return self.x * 1.001"}
     workload = WORKLOAD.format(

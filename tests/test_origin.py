@@ -39,10 +39,15 @@ def test_a_checkout_on_the_path_does_not_take_the_place_of_a_commit(tmp_path):
         "suite/first.py": f"{ROOT_FIRST}import pace\n{COST}",
         "bench/inserts.py": ROOT_FIRST + printing,
         "beside.py": printing,
+        "spawns.py": "import multiprocessing, sys\ndef work(): import beside; sys.stdout.flush()\n"
+        "if __name__ == '__main__': multiprocessing.get_context('spawn').Pool(1).apply(work)",
+        "starts.py": "import os, subprocess\n"
+        f"subprocess.run(['python', '-c', {printing!r}], cwd=os.path.dirname(__file__))",
     }
-    bench, _ = checkout(tmp_path, files, SCRIPT.format("bench/inserts") + SCRIPT.format("beside"))
+    scripts = ("bench/inserts", "beside", "spawns", "starts")
+    bench, _ = checkout(tmp_path, files, "".join(map(SCRIPT.format, scripts)))
     assert {name: row["values"] for name, row in compared(bench, 1).items()} == {
-        name: [2, 10] for name in ("first.track_cost", "inserts.track_cost", "beside.track_cost")
+        f"{name}.track_cost": [2, 10] for name in ("first", "inserts", "beside", "spawns", "starts")
     }
 
 
@@ -52,12 +57,16 @@ def test_the_checkouts_code_under_another_name_gets_no_value(tmp_path):
     files = {
         "pace/__init__.py": "",
         "suite/inner.py": inner + COST,
+        "suite/by_path.py": "import importlib.util as u, pathlib\n"
+        "root = pathlib.Path(__file__).parents[1]\n"
+        "spec = u.spec_from_file_location('k', root / 'pace/costs.py')\n"
+        f"spec.loader.exec_module(pace := u.module_from_spec(spec))\n{COST}",
         "bench/inner_script.py": inner + "print({'cost': pace.COST})\n",
     }
     bench, _ = checkout(tmp_path, files, SCRIPT.format("bench/inner_script"), "pace/costs.py")
     bench("kernreg", "run", "pace", "HEAD~1", "--no-publish", status=2)
     (record,) = bench.records("pace").values()
-    assert len(record.measurements) == 2
+    assert len(record.measurements) == 3
     for each in record.measurements.values():
         assert (each.outcome, each.fault) == ("failed", "workload")
         assert "pace/costs.py was imported from a checkout" in each.reason

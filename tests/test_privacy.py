@@ -260,6 +260,11 @@ def test_what_an_earlier_kernreg_stored_is_scrubbed_on_its_way_out(tmp_path):
         ("\x1b[1m~/acme/a.cu", "\x1b[1ma.cu"),
         ("https://a.invalid/b/c?X-Signature=abc) failed", "https://a.invalid/b/c?…) failed"),
         ("redis://me:pw@host/0, git@host:a/b", "redis://host/0, git@host:a/b"),
+        ("with url: /simple/toy/?token=abc (Caused by X)", "with url: ?… (Caused by X)"),
+        ("['run', '--token', 'abcdefgh1']", "['run', '--token', '…']"),
+        ('{"api_key":"abc"}', '{"api_key":"…"}'),
+        ("no /data/client=acme/w.bin", "no w.bin"),
+        ("no ../acme/w.bin or s3://acme/x/w.bin", "no w.bin or s3://w.bin"),
         ("Bearer hf_" + "a" * 34, "Bearer …"),
         ("{'password': 'a b', 'key': 'q'}", "{'password': '…', 'key': 'q'}"),
     ],
@@ -279,6 +284,24 @@ def test_what_is_struck_from_a_text(text, kept):
 )
 def test_what_kernels_are_described_with_stays(text):
     assert scrub(text) == scrub_name(text) == text
+
+
+def test_cases_whose_names_look_like_secrets_stay_apart(tmp_path):
+    script = """
+        [[script]]
+        path = "rows.py"
+        args = ["--key-dtype", "bfloat16", "--api-key", "firstsecret", "--password", "secondsecret"]
+        keys = ["argument"]
+        lower = ["ms"]
+        processes = 1
+    """
+    bench = Bench.with_toy(tmp_path, "", {"1": {"toy.py": ""}}, script)
+    rows = "import sys\nfor each in sys.argv[2::2]: print({'argument': each, 'ms': 1})"
+    (tmp_path / "benchmarks/toy/rows.py").write_text(rows)
+    bench("kernreg", "run", "--no-publish")
+    names = {c.params[0] for c in bench.records()["1"].measurements if c.metric == "track_ms"}
+    assert len(names) == 3
+    assert [name for name in names if "…" not in name] == ["'bfloat16'"]
 
 
 @given(st.lists(st.sampled_from(["/", "a", " ", "'", "?", "https://", "password=", "…", "~", "."])))

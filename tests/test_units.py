@@ -59,6 +59,10 @@ def rows(bench, *command, status=0):
         "requests_per_sec",
         "tokens/s (decode)",
         "1/s",
+        "tokens/(s*GPU)",
+        "tokens-per-second",
+        "tok/gpu-s",
+        "throughput (tok/s)",
     ],
 )
 def test_a_rate_is_known_however_it_is_spelt(unit):
@@ -163,9 +167,10 @@ def test_an_impossible_value_is_a_failure(tmp_path):
     suite = """
         import toy
         def track_time(): return toy.VALUES[0]
+        def track_stall(): return toy.VALUES[0]
         def track_rate(): return toy.VALUES[1]
         def track_loss(): return toy.VALUES[1]
-        track_time.unit, track_rate.unit = "seconds", "it/s"
+        track_time.unit, track_stall.unit, track_rate.unit = "seconds", "seconds", "it/s"
     """
     script = (
         '[[script]]\npath = "s.py"\nlower = ["ms", "p50_ms", "latency", "misses"]\nprocesses = 1'
@@ -179,4 +184,6 @@ def test_an_impossible_value_is_a_failure(tmp_path):
     }
     failed = ("ops.track_time", "ops.track_rate", "s.track_ms", "s.track_p50_ms", "s.track_latency")
     assert {name for name in verdicts if verdicts[name] == "failed"} == {*failed}
-    assert verdicts["s.track_misses"] == verdicts["ops.track_loss"] == "better"
+    assert {verdicts[n] for n in ("s.track_misses", "ops.track_loss", "ops.track_stall")} == {
+        "better"
+    }

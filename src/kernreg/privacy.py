@@ -8,7 +8,7 @@ library's settings hold them.
 import hashlib
 import os
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -17,6 +17,10 @@ from kernreg.addresses import without_logins
 _SECRET_NAME = re.compile(
     r"(?i)PASSW(OR)?D|PASSPHRASE|SECRET|CREDENTIAL|COOKIE|WEBHOOK|AUTHORIZATION|_PWD$"
     r"|(TOKEN|KEY|SIGNATURE|AUTH)($|[_-])|(^|[_-])(PASS|PAT|JWT|DSN|SIG)($|[_-])"
+)
+# Kernels have settings such as KEY_DTYPE=bfloat16, whose value is no secret.
+_SETTING = re.compile(
+    r"(?i:.*(?<!API_)(?<!API-)(?<!API)(KEY|TOKEN)[_-][A-Z_-]+)=[a-z][a-z0-9_]{0,15}"
 )
 _TOKEN = re.compile(
     r"(?:(?:hf|gh[pousr]|npm)_[A-Za-z0-9]{24,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
@@ -27,21 +31,29 @@ _TOKEN = re.compile(
 # Kernels have parameters named `key` and `token`, so those two count only as options or variables.
 _LABELLED = re.compile(
     r"""((?i:(?:password|passwd|passphrase|secret|(?:api|access|secret|private)[_-]?key"""
-    r"""|(?:access|api|auth|hf|private|refresh|session)[_-]?token)['"]?(?:=| = (?=['"])|: ))"""
+    r"""|(?:access|api|auth|hf|private|refresh|session)[_-]?token)['"]?"""
+    r"""(?:=| = (?=['"])|: |:(?=['"])))"""
     r"""|\b[A-Z_]*(?:TOKEN|KEY)(?:=| = (?=['"]))(?=\S{8})(?=[^\s,]*\d)"""
     r"""|\b(?:Bearer|Authorization: Basic) """
-    r"""|--(?:[a-z]+-)*(?:token|key|password|secret)[ =](?=\S{8}))"""
-    r"""(?:(?P<quote>['"])[^'"\n]+(?P=quote)|[^\s'",;()\[\]{}]+(?![^\s'",;)\]}]))"""
+    r"""|--(?:[a-z]+-)*(?:token|key|password|secret)(?:[ =]|['"], ?(?=['"]))(?=\S{8}))"""
+    r"""(?!['"]?…)(?P<quote>['"])?"""
+    r"""(?P<value>(?(quote)[^'"\n]+(?=(?P=quote))|[^\s'",;()\[\]{}]+(?![^\s'",;)\]}])))"""
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-_QUERY = re.compile(r"""(?i)(https?://[^\s?]+\?)(?!…)([^\s'")]*[^\s'"),.])""")
+# An HTTP client may print an address without its host. The site's own pages keep their queries.
+_QUERY = re.compile(
+    r"""(?i)(https?://[^\s?]{1,500}\?|(?<=[\w/])(?<!\.html)\?(?=[\w.-]+=))"""
+    r"""(?!…)([^\s'")]*[^\s'"),.])"""
+)
 
-_WORD = r"""[^\s/'"`<>|:;,=*?()\[\]{}…]"""
+_WORD = r"""[^\s/'"`<>|:;,*?()\[\]{}…]"""
 # A folder's name may have a few spaces. A word with a dot or a leading dash ends the path.
 _FOLDER = rf"(?:(?:(?!\.){_WORD})++ (?![-/])){{0,3}}{_WORD}++/"
 _PATH_START = (
-    r"(?:(?<![\w:/.~)\]}…])|(?<=-[ILo])|(?<=file://)|(?<=\w:)(?!//)|(?<=\\[nt])|(?<=\dm))"
+    r"(?:(?:(?<![\w:/.~)\]}…])|(?<=-[ILo])|(?<=file://)|(?<=\w:)(?!//)|(?<=\\[nt])|(?<=\dm))"
     r"(?:~\w*)?/(?!dev/null|proc/|sys/)"
+    # A relative link of the site's is a whole text, so this leaves it alone.
+    r"|(?<=[\s'\"=])\.\./|(?<=s3://)|(?<=gs://)|(?<=hdfs://))"
 )
 _FOLDERS = re.compile(
     rf"""(?<=['"]){_PATH_START}[^'"\n:]*/(?=[^'"\n]*['"])|{_PATH_START}(?:{_FOLDER})+"""
@@ -59,7 +71,9 @@ def is_secret(name: str) -> bool:
 def conceal(settings: Iterable[tuple[str, str]] = (), folders: Iterable[object] = ()) -> None:
     """Teach the scrubber the secrets and paths among these named values, and these folders."""
     for name, value in settings:
-        _secrets.update(_URL_PASSWORD.findall(value), [value] if is_secret(name) else [])
+        _secrets.update(_URL_PASSWORD.findall(value))
+        if is_secret(name) and not _SETTING.fullmatch(f"{name}={value}"):
+            _secrets.add(value)
         if value.startswith("/") and ":" not in value:
             _folders.add(value.rstrip("/").rpartition("/")[0])
     _folders.update(str(folder).rstrip("/") for folder in folders)
@@ -84,13 +98,9 @@ def scrub(text: str) -> str:
 
 @lru_cache(1 << 16)
 def scrub_name(name: str) -> str:
-    """Scrub a name that tells cases apart. A digest stands for each folder, so they stay apart."""
-
-    def mark(private: str) -> str:
-        return f"…{hashlib.sha256(private.encode(errors='replace')).hexdigest()[:6]}"
-
-    name = _without_secrets(_QUERY.sub(lambda url: url[1] + mark(url[2]), name))
-    return _FOLDERS.sub(lambda folders: f"{mark(folders[0])}/", name)
+    """Scrub a name that tells cases apart. A digest stands for what goes, so they stay apart."""
+    name = _without_secrets(_QUERY.sub(lambda url: url[1] + _mark(url[2]), name), _slow_mark)
+    return _FOLDERS.sub(lambda folders: f"{_mark(folders[0])}/", name)
 
 
 def scrub_tree(value: Any, keep: Container[str] = ()) -> Any:
@@ -120,9 +130,23 @@ def _scrub_key(key: str) -> str:
     return key if key.replace("_", "").isalpha() else scrub(key)
 
 
-def _without_secrets(text: str) -> str:
-    text = _TOKEN.sub("…", without_logins(_known()[0].sub("…", text)))
-    return _LABELLED.sub(r"\1\g<quote>…\g<quote>", text)
+def _mark(private: str) -> str:
+    return f"…{hashlib.sha256(private.encode(errors='replace')).hexdigest()[:6]}"
+
+
+@cache
+def _slow_mark(secret: str) -> str:
+    """A quick digest would let a reader try out passwords."""
+    return _mark(
+        hashlib.scrypt(secret.encode(errors="replace"), salt=b"kernreg", n=1 << 14, r=8, p=1).hex()
+    )
+
+
+def _without_secrets(text: str, mark: Callable[[str], str] = lambda _: "…") -> str:
+    text = without_logins(text)
+    for secrets in (_known()[0], _TOKEN):
+        text = secrets.sub(lambda secret: mark(secret[0]), text)
+    return _LABELLED.sub(lambda it: it[1] + (it["quote"] or "") + mark(it["value"]), text)
 
 
 @cache

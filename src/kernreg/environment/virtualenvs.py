@@ -19,7 +19,7 @@ from kernreg.environment.host import Host, find_host, too_old
 from kernreg.environment.installation import write_metadata
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError, KernregError
-from kernreg.system import cleanup
+from kernreg.system import cleanup, homes
 from kernreg.system.files import digest
 from kernreg.system.terminal import Progress, remark
 
@@ -86,6 +86,8 @@ class Virtualenvs:
             for package in runner:
                 (folder / "asv" / package.name).symlink_to(package)
             (site / "kernreg").symlink_to(PACKAGE)
+            (site / f"{homes.MODULE}.py").symlink_to(homes.__file__)
+            (site / "homes.pth").write_text(f"{homes.AT_START}\n")
             for names, more in ((needs, host.pins), (lone, ["--no-deps"])):
                 if wanted := ", ".join(names):
                     self.progress(f"installing {wanted}")

@@ -11,7 +11,7 @@ from kernreg.jobs.sink import StoreSink
 from kernreg.measure.listing import list_cases
 from kernreg.model.measurement import EXIT_STATUS, Case
 from kernreg.model.revision import Revision
-from kernreg.model.specs import WorkloadSpec
+from kernreg.model.specs import Style, WorkloadSpec
 from kernreg.patterns import matcher
 from kernreg.system.terminal import Tracker
 
@@ -73,12 +73,16 @@ class Run:
         machine = machine or self.session.machine.name
         return [each for each in revisions if all(self.sink.store.all_of(each, machine))]
 
-    def _has_run(self, script: WorkloadSpec, revision: Revision) -> bool:
+    def _has_run(self, spec: WorkloadSpec, revision: Revision) -> bool:
         """On this machine and stack, so that its cases there are known."""
-        session, ending = self.session, [script.case(EXIT_STATUS, each) for each in script.whole]
+        session = self.session
+        if spec.style is Style.SCRIPT:
+            cases = [spec.case(EXIT_STATUS, shape) for shape in spec.whole]
+        else:
+            cases = [spec.case(spec.metrics[0].name, shape) for shape in spec.shapes]
         own = session.machine.name, session.library.build, session.library.overrides
-        return any(
-            not missing(each, ending, session.catalog)
+        return bool(cases) and any(
+            not missing(each, cases, session.catalog)
             for each in self.sink.done_anywhere([revision])
             if (each.series.machine_name, each.series.build, each.series.overrides) == own
         )

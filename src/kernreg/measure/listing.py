@@ -31,12 +31,16 @@ def list_cases(
     has_run: Callable[[WorkloadSpec, Revision], bool] = lambda *_: False,
     stored: Store | None = None,
 ) -> None:
-    """Add them to the session's catalog. A script is not run again where it `has_run`."""
+    """Add them to the session's catalog.
+
+    A script or a plain asv benchmark is not asked again in a version where it `has_run`.
+    """
     lister = _Lister(session)
     for spec in _worth_listing(session.catalog, session.patterns):
         reason, is_script = "none of the versions has any", spec.style is Style.SCRIPT
         listed: set[Params] = set()
-        for revision in (each for each in revisions if not (is_script and has_run(spec, each))):
+        due = [r for r in revisions if spec.style is Style.WORKLOAD or not has_run(spec, r)]
+        for revision in due:
             answer = lister.shapes(spec, revision)
             if isinstance(answer, Problem):  # which comes again with any case that it gets
                 reason = answer.reason
@@ -44,7 +48,7 @@ def list_cases(
                 listed.update(answer)
                 cases = (spec.case(spec.metrics[0].name, each) for each in answer)
                 session.catalog = session.catalog.including(cases)
-        if stored and spec.style is Style.ASV and not session.catalog.narrowed:
+        if stored and due and spec.style is Style.ASV and not session.catalog.narrowed:
             lister.drop_edited_out(spec, {*spec.shapes} - listed, stored)
         if not (is_script or session.catalog.workloads[spec.name].shapes):
             said = {spec.name: f"{spec.name} lists no case: {reason}"}

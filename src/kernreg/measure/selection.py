@@ -16,11 +16,16 @@ _BENCHMARKS = ("time", "track", "mem", "peakmem")
 def unnamed_modules(suite: Suite, patterns: Sequence[str], scripts: Sequence[str]) -> set[str]:
     """Return the modules that no pattern names, provided that each pattern names something else.
 
-    A pattern that names nothing may be for a shape, which any module could have.
+    A pattern that names nothing may be for a shape, which any module could have. A pattern also
+    names each module that has a matching string, since that may be the value of a parameter.
     """
     if not patterns:
         return set()
-    defined = {module: _definitions(suite, module) for module in suite.modules[1:]}
+    nodes = {module: _nodes(suite, module) for module in suite.modules[1:]}
+    defined = {
+        module: [node.name for node in own if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+        for module, own in nodes.items()
+    }
     # A class may inherit any of these methods.
     methods = {*Metric, WALL_TIME, *(n for own in defined.values() for n in own if n[0].islower())}
     methods = {method for method in methods if method.startswith(_BENCHMARKS)}
@@ -36,18 +41,23 @@ def unnamed_modules(suite: Suite, patterns: Sequence[str], scripts: Sequence[str
         matching = {module for module, own in names.items() if any(map(matches, own))}
         if not (matching or any(map(matches, scripts))):
             return set()
-        named |= matching
+        named |= matching | {m for m, own in nodes.items() if any(map(matches, _values(own)))}
     return {module for module in names if not any(f"{n}.".startswith(f"{module}.") for n in named)}
 
 
-def _definitions(suite: Suite, module: str) -> list[str]:
-    """Return the names of its classes, functions and methods."""
+def _values(nodes: Sequence[ast.AST]) -> list[str]:
+    """Return the strings that are not docstrings, as they would stand in the name of a case."""
+    statements = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    constants = (n.value for n in nodes if isinstance(n, ast.Constant) and n not in statements)
+    return [repr(value) for value in constants if isinstance(value, str)]
+
+
+def _nodes(suite: Suite, module: str) -> list[ast.AST]:
     folder, parts = suite.folder, module.split(".")
     if lender := suite.lender_of(module):
         folder, parts = lender.folder, parts[1:]
     path = Path(folder, *parts)
     with suppress(OSError, SyntaxError, ValueError):
         source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
-        nodes = ast.walk(ast.parse(source))
-        return [node.name for node in nodes if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+        return list(ast.walk(ast.parse(source)))
     return []

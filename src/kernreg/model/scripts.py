@@ -6,14 +6,12 @@ from dataclasses import dataclass
 
 from kernreg.model.measurement import EXIT_STATUS, own_metric
 from kernreg.model.specs import DEVICE_METRICS, MetricSpec, Style, WorkloadSpec
+from kernreg.model.units import names_duration
 
 _TIMEOUT = 3600
 WALL_TIME = "time_call"
 # The one parameter of a script that calls a timer.
 CASE = "case"
-_DURATION = re.compile(
-    r"(?i)(?<![a-z])([nuµm]s|secs?|seconds|(run)?time|latency|duration|elapsed)(?![a-z])"
-)
 _TIME_UNIT = re.compile(r"(?i)(?<![a-z/])(?<!per[_ ])([nuµm]?s)\W*$")
 
 
@@ -71,7 +69,7 @@ class Script:
 
     def _metric(self, name: str, column: str, command: str) -> MetricSpec:
         higher = column in self.higher
-        is_duration = not higher and bool(_DURATION.search(column))
+        is_duration = not higher and names_duration(column)
         return MetricSpec(name, _unit(column), command, higher, is_duration=is_duration)
 
 

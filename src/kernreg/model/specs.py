@@ -28,7 +28,7 @@ class MetricSpec:
         return _higher_is_better(self.higher_is_better, self.unit)
 
     def can_be(self, value: float) -> bool:
-        return value > 0 if self.is_duration else is_possible(value, self.unit)
+        return value > 0 if self.is_duration else is_possible(value, self.name, self.unit)
 
 
 def _higher_is_better(declared: bool | None, unit: str) -> bool:

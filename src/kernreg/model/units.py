@@ -18,6 +18,9 @@ _SECONDS = {
     **dict.fromkeys(("h", "hr", "hour"), 3600.0),
     "day": 86400.0,
 }
+_DURATION = re.compile(
+    r"(?i)(?<![a-z])([nuµm]s|secs?|seconds|(run)?time(raw)?|latency|duration|elapsed)(?![a-z])"
+)
 _PREFIXED = re.compile(r"(?i)(?:([kmgtp])(i?))?(b|bit|byte|flop|op|cycle|tok|token)")
 # Abbreviations that hold their own "per second".
 _PER_SECOND = {
@@ -46,8 +49,17 @@ class Unit(NamedTuple):
 
 @cache
 def parse_unit(text: str) -> Unit:
-    words = scrub(text).partition("(")[0].strip(" .")  # A stored unit has been scrubbed.
-    first, *rest = re.split(r"\s*/\s*|(?i:(?:^|[ _])per[ _])", words)
+    text = scrub(text)  # A stored unit has been scrubbed.
+    # Brackets hold a divisor, as in tok/(s*GPU), or a remark, or the unit after a caption.
+    words, _, remark = re.sub(r"/\s*\(([^)]*)\)", r"/\1", text).partition("(")
+    unit = _parse_words(words.strip(" ."))
+    within = _parse_words(remark.strip(" )"))
+    return within if within.is_rate and not (unit.is_time or unit.is_rate) else unit
+
+
+def _parse_words(words: str) -> Unit:
+    first, *rest = re.split(r"\s*/\s*|(?i:(?:^|[ _-])per[ _-])", words)
+    rest = [factor for divisor in rest for factor in re.split(r"\s*[*·×-]\s*", divisor)]
     for abbreviation, spelt_out in _PER_SECOND.items():
         if match := abbreviation.fullmatch(first):
             first, second = match.expand(spelt_out).split("/")
@@ -72,12 +84,16 @@ def converted(value: float, factor: float) -> float:
     return value if factor == 1 else float(f"{value * factor:.15g}")
 
 
-def is_possible(value: float, unit: str) -> bool:
-    """No work takes no time, and no rate is negative."""
+def names_duration(name: str) -> bool:
+    return bool(_DURATION.search(name))
+
+
+def is_possible(value: float, metric: str, unit: str) -> bool:
+    """No time or rate is negative. Work cannot take no time, although a stall or a wait can."""
     parsed = parse_unit(unit)
-    if parsed.is_time:
+    if parsed.is_time and names_duration(metric):
         return value > 0
-    return value >= 0 or not parsed.is_rate
+    return value >= 0 or not (parsed.is_time or parsed.is_rate)
 
 
 def _term(word: str) -> tuple[str, float]:

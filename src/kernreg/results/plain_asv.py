@@ -234,17 +234,20 @@ def _points(
         for params, *cell in zip(itertools.product(*axes), *filled, strict=False):
             params = tuple(scrub_name(str(value)) for value in params)
             if definition.still_has(params):
-                yield Case(benchmark, params), _point(revision, definition.unit, *cell)
+                case = Case(benchmark, params)
+                yield case, _point(revision, case.metric, definition.unit, *cell)
             else:
                 unclaimed.add(benchmark)
 
 
-def _point(revision: Revision, unit: str, value: Any, low: Any, high: Any, samples: Any) -> Point:
+def _point(
+    revision: Revision, metric: str, unit: str, value: Any, low: Any, high: Any, samples: Any
+) -> Point:
     if value is None or math.isinf(value):
         return Point(revision, Outcome.FAILED)
     if math.isnan(value):
         return Point(revision, Outcome.SKIPPED)
-    if not is_possible(value, unit):
+    if not is_possible(value, metric, unit):
         return Point(revision, Outcome.FAILED, reason=f"{value:g} {unit} is impossible")
     width = 0 if low is None or high is None else high - low
     kept = tuple(samples) if samples and all(map(math.isfinite, samples)) else (value,)

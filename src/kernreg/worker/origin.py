@@ -4,40 +4,55 @@ A benchmark may put a checkout on `sys.path`, and the host may have its own copy
 Either would be measured in place of every version.
 """
 
-import importlib.abc
 import os
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from typing import Any
 
 from kernreg.errors import Fault
 from kernreg.model.measurement import Outcome
+from kernreg.system import homes
 from kernreg.worker.faults import Mistake, short_path
 from kernreg.worker.messages import Origin, Problem
+
+# A module that is loaded by its path need not be in `sys.modules`.
+_loaded_sources: list[str] = []
 
 
 @contextmanager
 def pinned(origin: Origin) -> Iterator[None]:
-    """In the body, the library's modules come from its installation, whatever `sys.path` says."""
-    sys.meta_path.insert(0, finder := _Finder(origin))
+    """In the body and in its child processes, the library comes from its own installation."""
+    path_stats = SourceFileLoader.path_stats
+
+    def noting(self: SourceFileLoader, path: str) -> Mapping[str, Any]:
+        _loaded_sources.append(os.path.normpath(Path(path).absolute()))
+        return path_stats(self, path)
+
+    os.environ[homes.VARIABLE] = "\n".join(f"{name}={at}" for name, at in origin.homes.items())
+    sys.meta_path.insert(0, guard := _UnbuiltGuard(origin))
+    finder = homes.install()
+    SourceFileLoader.path_stats = noting  # type: ignore[method-assign]
     try:
         yield
     finally:
+        SourceFileLoader.path_stats = path_stats  # type: ignore[method-assign]
         sys.meta_path.remove(finder)
+        sys.meta_path.remove(guard)
+        os.environ.pop(homes.VARIABLE, None)
 
 
 def violation(origin: Origin) -> Problem | None:
     """Return a problem if any code of the library has been loaded from somewhere else."""
-    return _violation(origin, len(sys.modules))
+    return _violation(origin, len(sys.modules) + len(_loaded_sources))
 
 
 @lru_cache(1)
-def _violation(origin: Origin, module_count: int) -> Problem | None:
+def _violation(origin: Origin, import_count: int) -> Problem | None:
     """Looking at every module takes milliseconds, so it is done again only after an import."""
     installed, checkout = _prefixes(origin.installed), _prefixes(origin.checkout)
     strays = [
@@ -47,7 +62,9 @@ def _violation(origin: Origin, module_count: int) -> Problem | None:
     ]
     if checkout:
         allowed = installed + _prefixes(origin.benchmarks)
-        files = (f"{file}/" for file in map(_file_of, list(sys.modules.values())) if file)
+        files = (
+            f"{file}/" for file in (*map(_file_of, list(sys.modules.values())), *_loaded_sources)
+        )
         strays += (f[:-1] for f in files if f.startswith(checkout) and not f.startswith(allowed))
     if not strays:
         return None
@@ -61,44 +78,25 @@ def _violation(origin: Origin, module_count: int) -> Problem | None:
     )
 
 
-class _Finder(importlib.abc.MetaPathFinder):
+class _UnbuiltGuard:
+    """A benchmark may take a helper from the checkout, but the library may not."""
+
     def __init__(self, origin: Origin) -> None:
         self._origin = origin
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name in self._origin.unbuilt:
-            self._refuse_for_library(name)
-        parts = name.split(".")
-        if not (home := self._origin.homes.get(parts[0])):
-            return None
-        # Below a regular package, its own path leads to the right files.
-        parents = [home.joinpath(*parts[:depth]) for depth in range(len(parts))]
-        if any((parent / "__init__.py").exists() for parent in parents[1:]):
-            return None
-        if _is_in(PathFinder.find_spec(name, path), [home]):
-            return None
-        spec = PathFinder.find_spec(name, [str(parents[-1])])
-        return spec if spec and spec.origin else None
-
-    def _refuse_for_library(self, name: str) -> None:
-        """A benchmark may take a helper from the checkout, but the library may not."""
-        homes = _prefixes(self._origin.homes.values())
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name not in self._origin.unbuilt:
+            return
         callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
         caller = next((file for file in callers if file != __file__ and file[0] != "<"), "")
-        if caller.startswith(homes) and not _is_in(
-            PathFinder.find_spec(name), self._origin.installed
-        ):
+        file = getattr(PathFinder.find_spec(name), "origin", None) or ""
+        is_installed = file.startswith(_prefixes(self._origin.installed))
+        if caller.startswith(_prefixes(self._origin.homes.values())) and not is_installed:
             raise Mistake(
                 f"the library imports {name}, a package of its repository that the build does not "
                 "take. Add it to [source.copy] in library.toml.",
                 caller,
             )
-
-
-def _is_in(spec: ModuleSpec | None, folders: Iterable[Path]) -> bool:
-    return bool(spec and spec.origin and spec.origin.startswith(_prefixes(folders)))
 
 
 def _prefixes(paths: Iterable[Path]) -> tuple[str, ...]:

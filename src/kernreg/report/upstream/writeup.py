@@ -151,6 +151,8 @@ class WriteUp:
             yield fenced(changes.reproduce(self.finding.timeline, self.finding.lead), "sh")
             return
         yield f"`{SCRIPT}` needs torch, the library, and what they import: see the versions above."
+        if any("…" in value for value in self.finding.lead.case.params):
+            yield "Its `SHAPE` has `…` in place of a private folder or a secret. Put in your own."
         commands = []
         for end in self._ends:
             whole, alone = self._requirements(end)

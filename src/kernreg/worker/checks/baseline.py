@@ -4,6 +4,7 @@ An output is wrong if it has NaN where the baseline's had none, or if it differs
 It counts as checked only if all of its values were compared, and agreed. All else is unchecked.
 """
 
+import math
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
@@ -62,11 +63,13 @@ class BaselineCheck:
 
     def _check(self, kept: _Kept) -> Checked:
         buffers = [name for name, part in kept.output.items() if part.is_buffer]
-        seen = self._observer.observe(buffers, dict.fromkeys(kept.overwritten, -1))
         essential = _essential(kept.output)
-        for name in kept.finite:
-            part = seen.output.get(name)
-            if part and (name in essential or not part.is_buffer) and not _is_finite(part):
+        # Scratch space may rightly be left unwritten, so its poison must not look like a fault.
+        fills = {name: math.nan if name in essential else 0 for name in kept.overwritten}
+        seen = self._observer.observe(buffers, fills)
+        for name in filter(seen.output.__contains__, kept.finite):
+            part, is_essential = seen.output[name], name in essential
+            if (is_essential or not part.is_scratch) and not _is_sound(part, is_essential):
                 raise WrongOutput(f"{_named(name)} has values that are unwritten, NaN or infinite")
         try:
             self._require_agreement(seen.output, kept.output, essential)
@@ -75,8 +78,8 @@ class BaselineCheck:
             if not Counter(seen.arrays.values()) >= inputs or _changes(kept.numbers, seen.numbers):
                 return Checked.NO
             settings = some(_changes(kept.settings, seen.settings))
-            hint = f". Its inputs may differ too: {settings}" if settings else ""
-            raise WrongOutput(f"{wrong}{hint}") from None
+            hint = f": {settings}" if settings else ", if this version has changed a default"
+            raise WrongOutput(f"{wrong}. Its inputs may differ too{hint}") from None
         values = {name: kept.output[name].values for name in essential}
         compared = all(each is not None for each in values.values())
         # A part aside that differs may be scratch space, or may be an output that is wrong.
@@ -137,7 +140,7 @@ class BaselineCheck:
 
     def _overwrites(self, name: str, buffers: list[str], expected: dict[str, Part]) -> bool:
         """Return whether the output stays the same, whatever this buffer holds beforehand."""
-        for filler in (0, 1):
+        for filler in (math.nan, 0):
             output = {}
             with suppress(Exception):  # The call reads the buffer, and has refused its contents.
                 output = self._observer.observe(buffers, {name: filler}).output
@@ -192,7 +195,7 @@ def _essential(output: dict[str, Part]) -> list[str]:
 
 
 def _named(part: str) -> str:
-    return f"the returned value {part}" if part.startswith("[") else f"the buffer {part}"
+    return f"the returned value {part}" if part.startswith("[") else f"the tensor {part}"
 
 
 def _changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
@@ -216,15 +219,16 @@ def _copied(output: dict[str, Part]) -> dict[str, Part]:
 
 
 def _finite(output: dict[str, Part]) -> list[str]:
-    return [name for name, part in output.items() if _is_finite(part)]
+    return [name for name, part in output.items() if _is_sound(part, finite=True)]
 
 
-def _is_finite(part: Part) -> bool:
+def _is_sound(part: Part, finite: bool) -> bool:
+    """Return whether it has no NaN, and if it must be `finite`, no infinity either."""
     if part.values is None or not part.values.is_floating_point():
         return True
     with suppress(NotImplementedError):  # torch cannot convert fp4.
-        pieces = part.values.flatten().split(PIECE)
-        return all(bool(piece.double().isfinite().all()) for piece in pieces)
+        pieces = (piece.double() for piece in part.values.flatten().split(PIECE))
+        return all((piece.isfinite() if finite else ~piece.isnan()).all() for piece in pieces)
     return False
 
 

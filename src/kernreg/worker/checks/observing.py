@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -29,6 +29,8 @@ class Part(NamedTuple):
     is_buffer: bool = False
     is_aside: bool = False
     """It may be scratch space or a status, which a right kernel is free to change."""
+    is_scratch: bool = False
+    """Its name or its type says that it is scratch space, so it may even hold NaN."""
 
 
 class Seen(NamedTuple):
@@ -37,9 +39,9 @@ class Seen(NamedTuple):
     arrays: dict[str, str]
     """The digest of each tensor and array before the call, by its name."""
     numbers: dict[str, str]
-    """The numbers that the benchmark itself holds."""
+    """The floats that the benchmark itself holds, such as a scale."""
     settings: dict[str, str]
-    """All other plain values, such as text, and the numbers within the library's objects."""
+    """All other plain values, such as flags, and the numbers within the library's objects."""
     output: dict[str, Part]
     given: set[str]
     """The names of the benchmark's arrays that the call returned."""
@@ -51,11 +53,11 @@ class Observer:
         self._call, self._packages = call, packages
 
     def observe(
-        self, buffers: Collection[str] | None = None, fills: Mapping[str, int] = {}
+        self, buffers: Collection[str] | None = None, fills: Mapping[str, float] = {}
     ) -> Seen:
         """Make one call. Any `buffers` are outputs, even if it leaves them as they were.
 
-        Each buffer in `fills` is filled first: with NaN, or with that number if it has no NaN.
+        Each buffer in `fills` is first filled with that number. For integers, 1 stands for NaN.
         """
         workload = self._call.workload
         # Empty buffers then hold the same in every process, and what stays unwritten shows.
@@ -66,8 +68,11 @@ class Observer:
         for name in fills.keys() & arrays.keys():
             with suppress(*_UNREADABLE), torch.inference_mode():
                 tensor = _writable(arrays[name].value)
-                tensor.fill_(math.nan if tensor.is_floating_point() else fills[name])
+                has_it = tensor.is_floating_point() or not math.isnan(fills[name])
+                tensor.fill_(fills[name] if has_it else 1)
         before = {name: _digest(each.value) for name, each in arrays.items()}
+        gradients = _gradients(arrays.values())
+        earlier = {name: _digest(gradient) for name, gradient in gradients.items()}
         with poisoned_allocations(workload.device):
             returned = workload.interpret(call())
         self._call.synchronize()
@@ -76,7 +81,7 @@ class Observer:
         numbers: dict[str, str] = {}
         settings: dict[str, str] = {}
         for name, value, is_own in (each for name, each in found.items() if name not in arrays):
-            is_number = is_own and isinstance(value, int | float)
+            is_number = is_own and isinstance(value, float)
             (numbers if is_number else settings)[name] = repr(value)
 
         views = {_view(each.value): name for name, each in arrays.items() if each.is_own}
@@ -84,6 +89,8 @@ class Observer:
         held = {path: views.get(_view(leaf)) for path, leaf in values.items() if is_array(leaf)}
         # A buffer goes by its own name, whether or not the call also returns it.
         values = {path: leaf for path, leaf in values.items() if held.get(path) not in buffers}
+        gradients = _gradients(arrays.values())
+        values |= {name: g for name, g in gradients.items() if _digest(g) != earlier.get(name)}
         written = [each for name, each in arrays.items() if name in changed or name in buffers]
         given = set(filter(None, held.values()))
         output = _with_buffers(_parts(values, beside_inputs=bool(arrays)), written, given)
@@ -138,6 +145,11 @@ class Observer:
         return found
 
 
+def _gradients(arrays: Iterable[Found]) -> dict[str, torch.Tensor]:
+    leaves_of_graph = (each for each in arrays if getattr(each.value, "is_leaf", False))
+    return {f"{name}.grad": t.grad for name, t, _ in leaves_of_graph if t.grad is not None}
+
+
 def _returned(whole: Any) -> dict[str, Any]:
     try:
         found = leaves(whole)
@@ -153,22 +165,26 @@ def _parts(values: dict[str, Any], *, beside_inputs: bool) -> dict[str, Part]:
 
 
 def _with_buffers(parts: dict[str, Part], written: list[Found], given: set[str]) -> dict[str, Part]:
-    """The library's objects hold counters and caches, which count only if there is nothing else."""
-    own = [buffer for buffer in written if buffer.is_own]
-    has_output = own or not all(part.is_aside for part in parts.values())
-    for name, value, is_own in own if has_output else written:
-        may_be_scratch = not is_own or "uint8" in str(value.dtype) or bool(_SCRATCH.search(name))
-        parts[name] = _part(value, is_buffer=True, is_aside=may_be_scratch and name not in given)
+    """Beside a returned tensor, any other buffer may be scratch space that has no such name."""
+    sizes = (part.values.numel() for part in parts.values() if part.values is not None)
+    returns_tensor = any(size > 1 for size in sizes) or any(each.name in given for each in written)
+    has_output = any(each.is_own for each in written) or not all(p.is_aside for p in parts.values())
+    for name, value, is_own in written:
+        # The integers in the library's objects are counters and raw bytes.
+        if is_own or "float" in str(value.dtype) or not has_output:
+            is_scratch = "uint8" in str(value.dtype) or bool(_SCRATCH.search(name))
+            is_aside = name not in given and (is_scratch or returns_tensor or not is_own)
+            parts[name] = _part(value, is_aside)._replace(is_buffer=True, is_scratch=is_scratch)
     return parts
 
 
-def _part(leaf: Any, *, is_buffer: bool = False, is_aside: bool = False) -> Part:
+def _part(leaf: Any, is_aside: bool) -> Part:
     try:
         (values,) = parts_of(leaf).values()
         form = f"{str(values.dtype).removeprefix('torch.')}{list(values.shape)}"
     except (*_UNREADABLE, AttributeError):
-        return Part("an object", None, is_buffer, is_aside)
-    return Part(form, values, is_buffer, is_aside)
+        return Part("an object", None, is_aside=is_aside)
+    return Part(form, values, is_aside=is_aside)
 
 
 def _writable(array: Any) -> torch.Tensor:

@@ -17,6 +17,7 @@ from kernreg.worker.checks.digest import digest_of
 from kernreg.worker.checks.kept import load_reference, save_reference
 from kernreg.worker.checks.outputs import Parts, is_random, leaves, parts_of
 from kernreg.worker.checks.poison import poison_tensors, poisoned_allocations
+from kernreg.worker.checks.prefilled import holding_the_answer, passes
 from kernreg.worker.checks.tolerance import Tolerance, can_fail, has_floats, verify
 from kernreg.worker.faults import Mistake
 from kernreg.workload import Workload, WrongOutput, wall_metric
@@ -66,6 +67,7 @@ class ReferenceCheck:
                 f"it has a tolerance for {some(stray)}, and the parts are {some(self._expected)}."
             )
             raise self._mistake(said, "tolerance")
+        answers = holding_the_answer(self._workload, self._expected, self._tolerance)
         output = self._poisoned_call()
         with self._diagnosing(""):
             parts = self._parts(output)
@@ -83,6 +85,8 @@ class ReferenceCheck:
         self._call.forget_unchanged()
         if self._workload.in_place or hasattr(self._workload, "before_call"):
             self._check_prefilled(output)
+        for buffer in answers:
+            self._check_unreturned(buffer, output)
         self.right_at_first = True
         self.checked = (
             Checked.REFERENCE if can_fail(self._expected, self._tolerance) else Checked.NO
@@ -123,14 +127,33 @@ class ReferenceCheck:
         if buffers and self._agree(self._expected, self._reference_if_any(poisoned=buffers)):
             call = self._call.ready()
             poison_tensors(buffers)
-            try:
-                self._verify(self._parts(call()))
-            except WrongOutput as wrong:
-                raise WrongOutput(
-                    f"once a buffer that held the answer was poisoned, {wrong}"
-                ) from None
+            self._verify_poisoned(call())
         elif is_all:
             raise self._mistake(_CANNOT_FAIL, "setup")
+
+    def _check_unreturned(self, buffer: torch.Tensor, output: Any) -> None:
+        """The output may be a copy of this buffer, or `interpret` may fetch it."""
+        if any(leaf is buffer for leaf in leaves(output).values()):
+            return
+        memory, saved = buffer.data, buffer.data.clone()
+        try:
+            if self._agree(self._expected, self._reference_if_any(poisoned=[buffer])):
+                memory.copy_(saved)
+                call = self._call.ready()
+                poison_tensors([buffer])
+                poisoned, again = digest_of([memory]), call()
+                # If the call writes none of it, it may be an input that equals the answer.
+                if again is None or digest_of([memory]) != poisoned:
+                    self._verify_poisoned(again)
+        finally:
+            with torch.inference_mode():
+                memory.copy_(saved)
+
+    def _verify_poisoned(self, output: Any) -> None:
+        try:
+            self._verify(self._parts(output))
+        except WrongOutput as wrong:
+            raise WrongOutput(f"once a buffer that held the answer was poisoned, {wrong}") from None
 
     def _passing(self, output: Any) -> set[str]:
         """Return the paths of the tensors that agree with the reference as the output is now."""
@@ -138,9 +161,7 @@ class ReferenceCheck:
         with suppress(Exception):  # `interpret` may refuse poisoned values.
             for path, part in self._parts(output).items():
                 if isinstance(wanted := self._expected[path], torch.Tensor) and wanted.numel():
-                    with suppress(WrongOutput):
-                        verify({path: part}, {path: wanted}, self._tolerance)
-                        passing.add(path)
+                    passing |= {path} if passes(path, part, wanted, self._tolerance) else set()
         return passing
 
     def _verify(self, parts: Parts) -> float | None:
