@@ -280,6 +280,7 @@ def test_what_is_struck_from_a_text(text, kept):
         "KeyError: 'BT' (toy/ops/chunk.py, line 4, in hf_quantizer_replace_with_bnb_linear)",
         "run: key=bfloat16[8, 128], token=4, per_token=True, PER_TOKEN=per_token",
         "--- /dev/null",
+        "../toy/index.html#ops.K.time_call?p-size=1",
     ],
 )
 def test_what_kernels_are_described_with_stays(text):

@@ -14,6 +14,7 @@ from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
 from kernreg.jobs.merge import Merged, merge_results
 from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
+from kernreg.privacy import scrub, scrub_name
 from kernreg.results import transfer
 from kernreg.results.codec import encode, parse
 from kernreg.results.peaks import add_peaks, read_peaks
@@ -24,20 +25,22 @@ from support import EPOCH, SERIES, ok, record, release
 A, B = Case("w.W.time_a", ("1", "'x'")), Case("w.W.time_a", ("2", "'y'"))
 
 times = st.floats(1e-7, 100)
+# A text that looks private is scrubbed as it is stored.
+texts = st.text().filter(lambda text: scrub_name(text) == scrub(text) == text)
 common = {
     "version": st.just("1"),
     "provisional": st.booleans(),
     "taken": st.integers(0, 10**12).map(lambda n: EPOCH + timedelta(microseconds=n)),
-    "conditions": st.builds(Conditions, env=st.dictionaries(st.text(), st.text(), max_size=1)),
+    "conditions": st.builds(Conditions, env=st.dictionaries(texts, texts, max_size=1)),
 }
 measurements = st.builds(
     Measurement,
     outcome=st.just(Outcome.OK),
     samples=st.lists(times, min_size=1, max_size=5).map(tuple),
     disturbances=st.sets(st.sampled_from(Disturbance)).map(sorted).map(tuple),
-    kernels=st.lists(st.builds(Kernel, st.text(), st.integers(1, 9), times), max_size=2).map(tuple),
+    kernels=st.lists(st.builds(Kernel, texts, st.integers(1, 9), times), max_size=2).map(tuple),
     **common,
-) | st.builds(Measurement, outcome=st.sampled_from(list(Outcome)[1:]), reason=st.text(), **common)
+) | st.builds(Measurement, outcome=st.sampled_from(list(Outcome)[1:]), reason=texts, **common)
 cases = st.just(Case("w.V.track_b")) | st.builds(
     Case, st.just("w.W.time_a"), st.tuples(st.sampled_from("123"), st.sampled_from("45"))
 )

@@ -42,7 +42,8 @@ _LABELLED = re.compile(
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 # An HTTP client may print an address without its host. The site's own pages keep their queries.
 _QUERY = re.compile(
-    r"""(?i)(https?://[^\s?]{1,500}\?|(?<=[\w/])(?<!\.html)\?(?=[\w.-]+=))"""
+    r"""(?i)(https?://[^\s?]{1,500}\?"""
+    r"""|(?<![^\s'"])[^\s'"?#]{1,500}(?<!\.html)\?(?=[\w.-]+=))"""
     r"""(?!…)([^\s'")]*[^\s'"),.])"""
 )
 

@@ -39,7 +39,7 @@ def passes(path: str, tensor: torch.Tensor, wanted: torch.Tensor, tolerance: Tol
 def _starts_alike(tensor: torch.Tensor, wanted: torch.Tensor) -> bool:
     """This quick and lenient test spares most inputs a comparison of all their values."""
     with suppress(RuntimeError):
-        if tensor.shape == wanted.shape and wanted.numel():
+        if tensor.shape == wanted.shape and wanted.numel() and 0 not in tensor.stride():
             row = (0,) * (wanted.ndim - 1)
             starts = (each.detach()[row].flatten()[:_FIRST_VALUES] for each in (tensor, wanted))
             got, want = (start.cpu().double() for start in starts)

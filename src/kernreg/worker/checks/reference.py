@@ -137,17 +137,25 @@ class ReferenceCheck:
             return
         memory, saved = buffer.data, buffer.data.clone()
         try:
+            # A buffer that the call leaves alone may be an input that equals the answer.
+            if output is not None and not self._writes(memory):
+                return
             if self._agree(self._expected, self._reference_if_any(poisoned=[buffer])):
-                memory.copy_(saved)
+                _put(memory, saved)
                 call = self._call.ready()
-                poison_tensors([buffer])
-                poisoned, again = digest_of([memory]), call()
-                # If the call writes none of it, it may be an input that equals the answer.
-                if again is None or digest_of([memory]) != poisoned:
-                    self._verify_poisoned(again)
+                poison_tensors([memory])
+                self._verify_poisoned(call())
         finally:
-            with torch.inference_mode():
-                memory.copy_(saved)
+            _put(memory, saved)
+
+    def _writes(self, memory: torch.Tensor) -> bool:
+        """It tries zeros, because poison in an input of indices could crash the kernel."""
+        call = self._call.ready()
+        _put(memory, torch.zeros_like(memory))
+        zeroed = digest_of([memory])
+        with suppress(Exception):  # The call reads it, and refuses zeros.
+            call()
+        return digest_of([memory]) != zeroed
 
     def _verify_poisoned(self, output: Any) -> None:
         try:
@@ -294,6 +302,11 @@ class ReferenceCheck:
 
     def _mistake(self, message: str, stage: str) -> Mistake:
         return Mistake(message, type(self._workload), stage)
+
+
+def _put(tensor: torch.Tensor, values: torch.Tensor) -> None:
+    with torch.inference_mode():
+        tensor.copy_(values)
 
 
 def _copied(parts: Parts) -> Parts:
