@@ -71,6 +71,7 @@ def is_secret(name: str) -> bool:
 
 def conceal(settings: Iterable[tuple[str, str]] = (), folders: Iterable[object] = ()) -> None:
     """Teach the scrubber the secrets and paths among these named values, and these folders."""
+    count = len(_secrets) + len(_folders)
     for name, value in settings:
         _secrets.update(_URL_PASSWORD.findall(value))
         if is_secret(name) and not _SETTING.fullmatch(f"{name}={value}"):
@@ -78,8 +79,9 @@ def conceal(settings: Iterable[tuple[str, str]] = (), folders: Iterable[object] 
         if value.startswith("/") and ":" not in value:
             _folders.add(value.rstrip("/").rpartition("/")[0])
     _folders.update(str(folder).rstrip("/") for folder in folders)
-    for function in (_known, redact, scrub, scrub_name):
-        function.cache_clear()
+    if len(_secrets) + len(_folders) > count:  # A worker calls this again for every request.
+        for function in (_known, redact, scrub, scrub_name):
+            function.cache_clear()
 
 
 @lru_cache(1 << 16)
@@ -99,7 +101,7 @@ def scrub(text: str) -> str:
 
 @lru_cache(1 << 16)
 def scrub_name(name: str) -> str:
-    """Scrub a name that tells cases apart. A digest stands for what goes, so they stay apart."""
+    """Scrub a name that tells cases apart. A digest replaces each secret and folder in it."""
     name = _without_secrets(_QUERY.sub(lambda url: url[1] + _mark(url[2]), name), _slow_mark)
     return _FOLDERS.sub(lambda folders: f"{_mark(folders[0])}/", name)
 

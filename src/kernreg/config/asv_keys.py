@@ -33,7 +33,7 @@ _INSTEAD = {
 
 
 def configs_of(library: Library) -> dict[Path, dict[str, Any]]:
-    """Return the config that asv was given, the library's own, and the workspace's if it is its."""
+    """Return asv's given config, the library's own, and the workspace's if it names the library."""
     configs = {}
     for path in filter(None, (library.given_config, library.asv_config)):
         if path.exists() and isinstance(table := read_config(path), dict):

@@ -17,7 +17,7 @@ from kernreg.worker.messages import BaselineOutputs
 # An output is kept only if a second process gives it too.
 _PROCESSES = 2
 # The version of what a file of kept outputs holds.
-_LAYOUT = 2
+_LAYOUT = 3
 
 
 class Baseline:

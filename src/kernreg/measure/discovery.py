@@ -31,7 +31,8 @@ from kernreg.workload import NO_MODEL
 _IMPORT_TIMEOUT = "KERNREG_IMPORT_TIMEOUT"
 # The seconds that a command waits for a module which it probably has no use for.
 _PATIENCE = 2
-_PASSED_OVER = Problem(Outcome.SKIPPED, "")
+# The problem of such a module, once it has taken longer.
+PASSED_OVER = Problem(Outcome.SKIPPED, "")
 
 # The workloads, and the problem of each module that is left out.
 Listed = tuple[tuple[WorkloadSpec, ...], dict[str, Problem]]
@@ -162,7 +163,7 @@ def catalog_of(
 
 
 def _broken(problems: Mapping[str, Problem]) -> dict[str, Problem]:
-    return {module: p for module, p in problems.items() if p is not _PASSED_OVER}
+    return {module: p for module, p in problems.items() if p is not PASSED_OVER}
 
 
 def describe(
@@ -184,7 +185,7 @@ def describe(
                 limit = min(seconds, _PATIENCE) if optional else seconds
                 if problem := worker.ask(Import(suite, module), limit):
                     passed_over = optional and problem.timed_out
-                    problems[module] = _PASSED_OVER if passed_over else _named(module, problem)
+                    problems[module] = PASSED_OVER if passed_over else _named(module, problem)
                     if problem.fatal or not module:
                         break
             else:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from kernreg.environment.installation import Installation
 from kernreg.errors import InstallError
 from kernreg.measure.conditions import worker_env
-from kernreg.measure.discovery import Listed, describe
+from kernreg.measure.discovery import PASSED_OVER, Listed, describe
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.scripts import run_script
 from kernreg.measure.session import Session
@@ -119,7 +119,7 @@ class _Lister:
         """One worker lists all the benchmarks of a version, since a suite may have hundreds."""
         if (key := installed.installation) not in self._listings:
             self._session.progress(f"listing the benchmarks of {revision}")
-            skipped = dict.fromkeys(self._session.catalog.passed_over, Problem(Outcome.SKIPPED, ""))
+            skipped = dict.fromkeys(self._session.catalog.passed_over, PASSED_OVER)
             self._listings[key] = describe(
                 installed.suite,
                 self._session.machine.gpu,

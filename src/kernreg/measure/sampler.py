@@ -193,7 +193,7 @@ class Sampler:
 
 
 def _ask_with_room(pool: Pool, slot: WorkerSlot, request: Take, timeout: float) -> Sample | Problem:
-    """An earlier shape may have leaked the memory, so running out of it counts in a new worker."""
+    """Ask again if memory ran out, which ends the worker: an earlier shape may have leaked it."""
     answer: Sample | Problem = pool.ask(slot, request, timeout)
     if isinstance(answer, Problem) and answer.out_of_memory:
         answer = pool.ask(slot, request, timeout)

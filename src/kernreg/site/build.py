@@ -56,7 +56,7 @@ def write_site(html: Path, site: Site) -> Path:
 
 
 def _scrubbed(value: object) -> object:
-    """Jinja calls this on each value. Markup comes from a macro or from JSON, which have had it."""
+    """Jinja calls this on each value. Markup is from a macro or JSON, and is scrubbed already."""
     return value if hasattr(value, "__html__") else scrub(str(value))
 
 

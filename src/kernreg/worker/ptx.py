@@ -24,6 +24,7 @@ def with_driver_needed(problem: Problem, folders: Iterable[Path]) -> Problem:
     major, minor = max((v for file in binaries for v in _ptx_versions(file)), default=(0, 0))
     if major < 8:
         return problem
+    # CUDA 12.0 came with PTX 8.0, and 13.0 with 9.0. CUDA's numbers skip 12.7.
     cuda = f"{major + 4}.{minor + ((8, 6) <= (major, minor) < (9, 0))}"
     needed = f"{NEWER_DRIVER}, one for CUDA {cuda}, because its PTX has version {major}.{minor}"
     return replace(problem, reason=problem.reason.replace(NEWER_DRIVER, needed))

@@ -16,7 +16,7 @@ from kernreg.model.measurement import Checked, Digests
 from kernreg.system.files import replacing
 from kernreg.text import clipped, some
 from kernreg.worker.call import Call
-from kernreg.worker.checks.observing import Observer, Part, Seen
+from kernreg.worker.checks.observing import Inputs, Observer, Part, Seen
 from kernreg.worker.checks.tolerance import PIECE, Tolerance, can_fail, has_floats, verify
 from kernreg.worker.messages import Take
 from kernreg.workload import WrongOutput
@@ -25,9 +25,7 @@ from kernreg.workload import WrongOutput
 class _Kept(NamedTuple):
     """What the baseline's call was given and gave, less all that varied between its calls."""
 
-    arrays: dict[str, str]
-    numbers: dict[str, str]
-    settings: dict[str, str]
+    inputs: Inputs
     output: dict[str, Part]
     """A part has no values if those were not repeatable."""
     finite: list[str]
@@ -74,15 +72,16 @@ class BaselineCheck:
         try:
             self._require_agreement(seen.output, kept.output, essential)
         except WrongOutput as wrong:
-            inputs = Counter(kept.arrays.values())
-            if not Counter(seen.arrays.values()) >= inputs or _changes(kept.numbers, seen.numbers):
+            then, now = kept.inputs, seen.inputs
+            has_arrays = Counter(now.arrays.values()) >= Counter(then.arrays.values())
+            if not has_arrays or _changes(then.numbers, now.numbers):
                 return Checked.NO
-            settings = some(_changes(kept.settings, seen.settings))
+            settings = some(_changes(then.settings, now.settings))
             hint = f": {settings}" if settings else ", if this version has changed a default"
             raise WrongOutput(f"{wrong}. Its inputs may differ too{hint}") from None
         values = {name: kept.output[name].values for name in essential}
         compared = all(each is not None for each in values.values())
-        # A part aside that differs may be scratch space, or may be an output that is wrong.
+        # Any other part that differs may be scratch space or a wrong output, so it proves nothing.
         rest = (
             self._agree(seen.output.get(n), kept.output.get(n))
             for n in seen.output | kept.output
@@ -118,8 +117,7 @@ class BaselineCheck:
         if earlier := _load(draft):
             kept = self._common(kept, earlier)
         with replacing(file if earlier else draft) as path:
-            plain = kept._replace(output={name: tuple(p) for name, p in kept.output.items()})  # type: ignore[misc]
-            torch.save(tuple(plain), path)
+            _save(kept, path)
         if earlier:
             draft.unlink(missing_ok=True)
 
@@ -134,9 +132,9 @@ class BaselineCheck:
         for name in {*prefilled} - {*overwritten}:
             kept.output[name] = kept.output[name]._replace(values=None)
         # What a buffer held before the call is an input, unless all of it is overwritten.
-        arrays = kept.arrays | {name: first.arrays[name] for name in buffers}
+        arrays = kept.inputs.arrays | {name: first.inputs.arrays[name] for name in buffers}
         inputs = {name: digest for name, digest in arrays.items() if name not in overwritten}
-        return kept._replace(arrays=inputs, overwritten=overwritten)
+        return kept._replace(inputs=kept.inputs._replace(arrays=inputs), overwritten=overwritten)
 
     def _overwrites(self, name: str, buffers: list[str], expected: dict[str, Part]) -> bool:
         """Return whether the output stays the same, whatever this buffer holds beforehand."""
@@ -160,9 +158,7 @@ class BaselineCheck:
         # A buffer that is not repeatable may hold garbage, which is finite only by chance.
         steady = [n for n, part in output.items() if part.values is not None or not part.is_buffer]
         return _Kept(
-            dict(one.arrays.items() & other.arrays.items()),
-            dict(one.numbers.items() & other.numbers.items()),
-            dict(one.settings.items() & other.settings.items()),
+            one.inputs.shared_with(other.inputs),
             output,
             [name for name in steady if name in one.finite and name in other.finite],
             [name for name in one.overwritten if name in other.overwritten],
@@ -206,7 +202,7 @@ def _changes(before: dict[str, str], after: dict[str, str]) -> list[str]:
 
 
 def _as_kept(seen: Seen, output: dict[str, Part]) -> _Kept:
-    return _Kept(seen.arrays, seen.numbers, seen.settings, output, _finite(output), [])
+    return _Kept(seen.inputs, output, _finite(output), [])
 
 
 def _copied(output: dict[str, Part]) -> dict[str, Part]:
@@ -232,8 +228,14 @@ def _is_sound(part: Part, finite: bool) -> bool:
     return False
 
 
+def _save(kept: _Kept, file: Path) -> None:
+    """Save plain tuples, because `weights_only` loads no class of kernreg's."""
+    output = {name: tuple(part) for name, part in kept.output.items()}
+    torch.save((tuple(kept.inputs), output, kept.finite, kept.overwritten), file)
+
+
 def _load(file: Path) -> _Kept | None:
     if not file.exists():
         return None
-    kept = _Kept(*torch.load(file, weights_only=True, mmap=True))
-    return kept._replace(output={name: Part(*part) for name, part in kept.output.items()})
+    inputs, output, *names = torch.load(file, weights_only=True, mmap=True)
+    return _Kept(Inputs(*inputs), {name: Part(*part) for name, part in output.items()}, *names)

@@ -13,6 +13,7 @@ from kernreg.worker.call import Call
 from kernreg.worker.checks.digest import digest_of
 from kernreg.worker.checks.outputs import leaves, parts_of
 from kernreg.worker.checks.poison import poisoned_allocations
+from kernreg.worker.checks.prefilled import is_written, overwrite
 from kernreg.worker.reachable import Found, is_array, reachable
 
 _SCRATCH = re.compile(r"(?i)work_?(space|buf)|scratch|(?<![a-z])(te?mp|ws)(?![a-z])")
@@ -33,8 +34,8 @@ class Part(NamedTuple):
     """Its name or its type says that it is scratch space, so it may even hold NaN."""
 
 
-class Seen(NamedTuple):
-    """What one call was given, and what it gave."""
+class Inputs(NamedTuple):
+    """What one call was given."""
 
     arrays: dict[str, str]
     """The digest of each tensor and array before the call, by its name."""
@@ -42,6 +43,13 @@ class Seen(NamedTuple):
     """The floats that the benchmark itself holds, such as a scale."""
     settings: dict[str, str]
     """All other plain values, such as flags, and the numbers within the library's objects."""
+
+    def shared_with(self, other: "Inputs") -> "Inputs":
+        return Inputs(*(dict(a.items() & b.items()) for a, b in zip(self, other, strict=True)))
+
+
+class Seen(NamedTuple):
+    inputs: Inputs
     output: dict[str, Part]
     given: set[str]
     """The names of the benchmark's arrays that the call returned."""
@@ -94,7 +102,7 @@ class Observer:
         written = [each for name, each in arrays.items() if name in changed or name in buffers]
         given = set(filter(None, held.values()))
         output = _with_buffers(_parts(values, beside_inputs=bool(arrays)), written, given)
-        return Seen(before, numbers, settings, output, given)
+        return Seen(Inputs(before, numbers, settings), output, given)
 
     def prefilled(self, first: Seen) -> list[str]:
         """Return the benchmark's buffers that the call writes, but that held its output already.
@@ -114,25 +122,11 @@ class Observer:
         """Put these values back, since a script goes on to use its buffers."""
         for name, each in self._found().items():
             if (values := buffers.get(name)) is not None:
-                with suppress(*_UNREADABLE), torch.inference_mode():
-                    _writable(each.value).copy_(values)
+                with suppress(*_UNREADABLE):
+                    overwrite(_writable(each.value), values)
 
     def _writes(self, name: str) -> bool:
-        """It is cleared for one call. Unlike NaN or garbage, a zero is a harmless input."""
-        call = self._call.ready()
-        tensor = _writable(self._found()[name].value)
-        with torch.inference_mode():
-            original = tensor.clone()
-            tensor.zero_()
-        try:
-            cleared = _digest(tensor)
-            with suppress(Exception):  # It is an input, which the call has refused.
-                call()
-            self._call.synchronize()
-            return _digest(tensor) != cleared
-        finally:
-            with torch.inference_mode():
-                tensor.copy_(original)
+        return is_written(self._call, lambda: _writable(self._found()[name].value))
 
     def _found(self) -> dict[str, Found]:
         """Values that are reached by the same name are numbered."""
@@ -193,7 +187,7 @@ def _writable(array: Any) -> torch.Tensor:
 
 
 def _digest(array: Any) -> str:
-    """One that cannot be read equals no other."""
+    """An array that cannot be read gets a digest that equals no other."""
     try:
         return digest_of(parts_of(array).values())
     except _UNREADABLE:

@@ -1,11 +1,14 @@
 """Finding the buffers that hold the answer before the call, and so would pass any check."""
 
 import itertools
+from collections.abc import Callable
 from contextlib import suppress
 
 import torch
 
-from kernreg.worker.checks.outputs import Parts
+from kernreg.worker.call import Call
+from kernreg.worker.checks.digest import digest_of
+from kernreg.worker.checks.outputs import Parts, parts_of
 from kernreg.worker.checks.tolerance import Tolerance, verify
 from kernreg.worker.reachable import reachable
 from kernreg.workload import Workload, WrongOutput
@@ -34,6 +37,30 @@ def passes(path: str, tensor: torch.Tensor, wanted: torch.Tensor, tolerance: Tol
         verify({path: tensor.detach()}, {path: wanted}, tolerance)
         return True
     return False
+
+
+def is_written(call: Call, find: Callable[[], torch.Tensor]) -> bool:
+    """Clear a tensor for one call, and return whether the call writes to it.
+
+    It gets zeros, because poison in an input of indices could crash the kernel. `find` returns it
+    once the call is ready, since `setup` may have made it anew.
+    """
+    run, tensor = call.ready(), find()
+    original = tensor.clone()
+    try:
+        overwrite(tensor, torch.zeros_like(tensor))
+        cleared = digest_of(parts_of(tensor).values())
+        with suppress(Exception):  # The tensor is an input, and the call has refused the zeros.
+            run()
+        call.synchronize()
+        return digest_of(parts_of(tensor).values()) != cleared
+    finally:
+        overwrite(tensor, original)
+
+
+def overwrite(tensor: torch.Tensor, values: torch.Tensor) -> None:
+    with torch.inference_mode():  # An inference tensor can be written in no other mode.
+        tensor.copy_(values)
 
 
 def _starts_alike(tensor: torch.Tensor, wanted: torch.Tensor) -> bool:

@@ -17,7 +17,7 @@ from kernreg.worker.checks.digest import digest_of
 from kernreg.worker.checks.kept import load_reference, save_reference
 from kernreg.worker.checks.outputs import Parts, is_random, leaves, parts_of
 from kernreg.worker.checks.poison import poison_tensors, poisoned_allocations
-from kernreg.worker.checks.prefilled import holding_the_answer, passes
+from kernreg.worker.checks.prefilled import holding_the_answer, is_written, overwrite, passes
 from kernreg.worker.checks.tolerance import Tolerance, can_fail, has_floats, verify
 from kernreg.worker.faults import Mistake
 from kernreg.workload import Workload, WrongOutput, wall_metric
@@ -132,30 +132,25 @@ class ReferenceCheck:
             raise self._mistake(_CANNOT_FAIL, "setup")
 
     def _check_unreturned(self, buffer: torch.Tensor, output: Any) -> None:
-        """The output may be a copy of this buffer, or `interpret` may fetch it."""
+        """Poison a buffer that held the answer, and that the call does not return as it is.
+
+        The output may be a copy of it, or `interpret` may fetch it.
+        """
         if any(leaf is buffer for leaf in leaves(output).values()):
             return
-        memory, saved = buffer.data, buffer.data.clone()
+        memory = buffer.data
+        # A buffer that the call leaves alone may be an input that equals the answer.
+        if output is not None and not is_written(self._call, lambda: memory):
+            return
+        saved = memory.clone()
         try:
-            # A buffer that the call leaves alone may be an input that equals the answer.
-            if output is not None and not self._writes(memory):
-                return
             if self._agree(self._expected, self._reference_if_any(poisoned=[buffer])):
-                _put(memory, saved)
+                overwrite(memory, saved)
                 call = self._call.ready()
                 poison_tensors([memory])
                 self._verify_poisoned(call())
         finally:
-            _put(memory, saved)
-
-    def _writes(self, memory: torch.Tensor) -> bool:
-        """It tries zeros, because poison in an input of indices could crash the kernel."""
-        call = self._call.ready()
-        _put(memory, torch.zeros_like(memory))
-        zeroed = digest_of([memory])
-        with suppress(Exception):  # The call reads it, and refuses zeros.
-            call()
-        return digest_of([memory]) != zeroed
+            overwrite(memory, saved)
 
     def _verify_poisoned(self, output: Any) -> None:
         try:
@@ -302,11 +297,6 @@ class ReferenceCheck:
 
     def _mistake(self, message: str, stage: str) -> Mistake:
         return Mistake(message, type(self._workload), stage)
-
-
-def _put(tensor: torch.Tensor, values: torch.Tensor) -> None:
-    with torch.inference_mode():
-        tensor.copy_(values)
 
 
 def _copied(parts: Parts) -> Parts:
