@@ -3,7 +3,8 @@
     python -m evaluation.kills [--points 50] [--seed 0]
 
 A run that is killed is started again, until it ends by itself. Then a new workspace begins, with an
-empty cache. It uses the GPU if there is one.
+empty cache. Each commit raises a metric, so the kills also meet confirmations. It uses the GPU if
+there is one.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernreg.environment.machine import Machine
+from kernreg.model.measurement import Purpose
 from kernreg.results import journal
 from kernreg.results.store import Store
 
@@ -51,11 +53,12 @@ class Double(Workload):
     def reference(self, n):
         return self.x + self.x
     def track_mark(self, n):
-        return note("track_mark", n)
+        import toy
+        return note("track_mark", n) * 2**toy.NUMBER
     def track_gpu_time(self, n):
         return note("track_gpu_time", n) * super().track_gpu_time(n)
 """
-SHAPES = 8
+SHAPES, SCREEN_PROCESSES, CONFIRMATION_PROCESSES = 8, 2, 6
 WAYS = ("kill -9", "kill -9 of all its processes", "Ctrl-C")
 
 
@@ -63,7 +66,8 @@ class Workspace:
     def __init__(self, root, commits):
         self.commits, self.root, self.log = commits, root, root / "log"
         self.on_gpu = bool(Machine.detect().gpu)
-        self.notes = commits * SHAPES * 2 * (1 + self.on_gpu)
+        screens = commits * SCREEN_PROCESSES * (1 + self.on_gpu)
+        self.notes = SHAPES * (screens + 2 * (commits - 1) * CONFIRMATION_PROCESSES)
         suite = root / "benchmarks/toy/workloads"
         suite.mkdir(parents=True)
         (suite / "__init__.py").touch()
@@ -91,14 +95,14 @@ class Workspace:
         return [tuple(line.split()) for line in self.log.read_text().splitlines()]
 
     def stored(self):
-        """Each case that counts as done, by commit, metric and shape. Raises for a torn file."""
+        """Return each result by its commit, metric, shape and run. A torn file raises an error."""
         for path in self.root.glob("results/**/*.json"):
             json.loads(path.read_text())
         records = map(journal.read, Store(self.root / "results/toy").paths())
         return {
-            (record.revision.subject, case.metric, *case.params): each
+            (record.revision.subject, case.metric, *case.params, each.conditions.run): each
             for record in records
-            for case, each in record.measurements.items()
+            for case, each in record.results
             if not each.provisional
         }
 
@@ -111,9 +115,25 @@ class Workspace:
         return found
 
 
+def samples_in(results):
+    """Count the samples of the metrics that write to the log, by commit, metric and shape."""
+    noted = (key for key in results if key[1] in ("track_mark", "track_gpu_time"))
+    return Counter(key[:3] for key in noted for _ in results[key].samples)
+
+
+def screens_in(results):
+    return Counter(key[:3] for key in results if key[3].purpose is Purpose.SCREEN)
+
+
+def confirmations_in(results):
+    """Count, for each shape, the confirmations of the raised metric that have both sides stored."""
+    sides = Counter(key[2:] for key in results if key[1] == "track_mark")
+    return Counter(shape for (shape, _), count in sides.items() if count == 2)
+
+
 def interrupt(workspace, run, draw, way):
     """Among the samples, or up to seconds after one, where it installs, imports or publishes."""
-    left = workspace.notes - 2 * sum(key[1] == "track_mark" for key in workspace.stored())
+    left = workspace.notes - samples_in(workspace.stored()).total()
     notes = draw.choice([0, draw.randint(1, max(1, left)), draw.randint(1, max(1, left))])
     delay = draw.uniform(0, draw.choice([0.05, 2]) if notes else 3)
     while len(workspace.noted()) < notes and run.poll() is None:
@@ -139,17 +159,19 @@ def faults(workspace, before, run):
     now, noted = workspace.stored(), workspace.noted()
     if any(now.get(key) != each for key, each in before.items()):
         yield "a stored case was lost or changed"
-    if before.keys() & noted:
+    screens, confirmations = screens_in(now), confirmations_in(now)
+    if any(count > 1 for count in (*screens.values(), *confirmations.values())):
         yield "a case was measured twice"
-    if set(noted) - {*noted[-1:]} - now.keys():
+    lost = Counter(noted) - (samples_in(now) - samples_in(before))
+    if any(key[1:] != noted[-1][1:] for key in lost):
         yield "more than the case in flight was lost"
     if any(each.outcome not in ("ok", "skipped") for each in now.values()):
         yield "the kill was stored as a failure"
-    if (
-        run.returncode == 0
-        and sum(key[1] == "time_call" for key in now) != workspace.commits * SHAPES
-    ):
+    timed = sum(key[1] == "time_call" for key in screens)
+    if run.returncode == 0 and timed != workspace.commits * SHAPES:
         yield "a finished run lacks cases"
+    if run.returncode == 0 and workspace.commits > 1 and len(confirmations) != SHAPES:
+        yield "a finished run lacks confirmations"
     if run.returncode == 0 and list(workspace.root.glob("results/**/.*")):
         yield "a draft is left"
 

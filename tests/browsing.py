@@ -31,4 +31,5 @@ def compared(page):
 
 def verdicts(rows):
     """The same of `kernreg compare --format json`."""
-    return {(row["benchmark"], ",".join(row["params"].values()), row["verdict"]) for row in rows}
+    cases = (row for row in rows if not row["doubt"])
+    return {(row["benchmark"], ",".join(row["params"].values()), row["verdict"]) for row in cases}

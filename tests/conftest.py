@@ -13,17 +13,19 @@ from pathlib import Path
 from types import ModuleType
 from urllib.parse import unquote
 
+import json5
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
 from evaluation.browser import CHROMIUM, chromium
-from in_process import InProcessWorker
+from in_process import InProcessWorker, parse_once
 from kernreg.environment.machine import Machine
 from kernreg.measure import process
 from kernreg.model.measurement import Timer
 from kernreg.system.files import write_text
 from kernreg.worker.messages import Suite, Take
+from made_up import Measurer
 from repos import plant
 from stored import Stored
 from support import STARTED, Bench, make_wheel
@@ -89,7 +91,9 @@ RELEASES = {
 
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that pytest's processes end together."""
-    slow = "install scripts run faults commits cluster bisect bundle site_committed asv prepare"
+    slow = (
+        "install plain_asv privacy scripts faults asv_settings tutorial run cluster bundle origin"
+    )
     ranks = {f"test_{name}": rank for rank, name in enumerate(slow.split())}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 
@@ -99,6 +103,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
     # Here and not in a fixture, so that it also holds for those that a module's tests share.
     Bench.real = any(map(item.get_closest_marker, ("real", "gpu")))
+    may_share = item.get_closest_marker("gpu") and not item.get_closest_marker("alone")
+    Bench.side_by_side = bool(may_share) and "PYTEST_XDIST_WORKER" in os.environ
 
 
 def make_toy(root, *, bare=False):
@@ -119,6 +125,7 @@ def _virtualenvs(tmp_path_factory):
 def _processes(monkeypatch):
     if not Bench.real:
         monkeypatch.setattr(process, "launch", InProcessWorker)
+        monkeypatch.setattr(json5, "loads", parse_once)
     yield
     while STARTED:
         STARTED.pop().kill()
@@ -174,6 +181,12 @@ def take(tmp_path, monkeypatch):
 @pytest.fixture
 def stored(tmp_path, monkeypatch, capsys):
     return Stored.create(tmp_path, monkeypatch, capsys)
+
+
+@pytest.fixture
+def measurer(stored, monkeypatch):
+    """The commands of `stored` then measure through it, on the machine "box"."""
+    return Measurer().install(monkeypatch)
 
 
 @pytest.fixture

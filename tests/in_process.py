@@ -1,9 +1,11 @@
 """Commands and workers without a new interpreter, whose start is most of what a small test takes.
 
 All of kernreg's and asv's own code runs. What needs processes, such as a crash, a time limit or a
-kill, has tests that are marked `real`.
+kill, has tests that are marked `real`. Those also take none of the three short cuts here: the toy's
+sleeps only move the clock, pytest's own Python is inspected once, and a config is parsed once.
 """
 
+import copy
 import io
 import multiprocessing
 import os
@@ -12,31 +14,43 @@ import pkgutil
 import shutil
 import sys
 import tempfile
-from contextlib import contextmanager, redirect_stdout
+import time
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from functools import cache
 from importlib import import_module, invalidate_caches
 from pathlib import Path
 from unittest.mock import patch
 from urllib.parse import unquote, urlsplit
 
 import asv.main
+import json5
 import torch
 
 from kernreg import cli
 from kernreg.cli import main as kernreg_main
 from kernreg.environment import builds
+from kernreg.environment.host import Host
 from kernreg.environment.pip import pip
 from kernreg.measure import process
-from kernreg.measure.worker import Worker
 from kernreg.worker import attributes, serve, state
 from kernreg.worker.__main__ import answer
+from kernreg.worker.messages import Take
 
 PROGRAMS = {"kernreg": kernreg_main.main, "asv": asv.main.main}
 for command in pkgutil.iter_modules(cli.__path__, "kernreg.cli."):
     import_module(command.name)  # once, and not in each fork
+# Commands import these only once they need them, which would be anew in each fork.
+for module in (
+    "asv_runner.discovery",
+    "numpy.random",
+    "pip._internal.commands.install",
+    "pympler.asizeof",
+):
+    import_module(module)
 torch.set_num_threads(1)  # a fork would wait for ever for the threads of its parent
 
 
-class InProcessWorker(Worker):
+class InProcessWorker(process.Worker):
     """It answers in the caller's process, with a path, variables and modules of its own."""
 
     def __init__(self, installation, env):
@@ -61,6 +75,10 @@ class InProcessWorker(Worker):
             redirect_stdout(io.StringIO()),
             torch.enable_grad(),
             self._own_modules(),
+            # Plain asv benchmarks, which have a workdir, are timed by a clock of asv's own.
+            _instant_sleeps()
+            if type(request) is Take and not request.suite.workdir
+            else nullcontext(),
         ):
             self._answer = pickle.dumps(answer(pickle.loads(pickle.dumps(request))))
 
@@ -86,6 +104,45 @@ class InProcessWorker(Worker):
         return taken
 
 
+@contextmanager
+def _instant_sleeps():
+    """Make a sleep of the toy library move `time.perf_counter` on, and return at once."""
+    real_sleep, real_counter, skipped = time.sleep, time.perf_counter, 0.0
+
+    def sleep(seconds):
+        nonlocal skipped
+        if sys._getframe(1).f_globals.get("__name__", "").partition(".")[0] == "toy":
+            skipped += seconds
+        else:
+            real_sleep(seconds)
+
+    with patch.multiple(time, sleep=sleep, perf_counter=lambda: real_counter() + skipped):
+        yield
+
+
+_inspect, _json5_loads = Host.inspect, json5.loads
+_parse = cache(_json5_loads)
+
+
+@cache
+def _own_host():
+    with patch.dict(os.environ):
+        os.environ.pop("PYTHONPATH", None)
+        return _inspect(sys.executable)
+
+
+def _inspect_once(executable):
+    """A test that makes up another host does so with another Python, or with PYTHONPATH."""
+    if str(executable) == sys.executable and "PYTHONPATH" not in os.environ:
+        return _own_host()
+    return _inspect(executable)
+
+
+def parse_once(text, **options):
+    """json5 is slow, and one command reads the same config many times."""
+    return _json5_loads(text, **options) if options else copy.deepcopy(_parse(text))
+
+
 def run(command, root, env, *, merged):
     """The status, output and errors of a command. A fork keeps asv's plugins out of pytest."""
 
@@ -97,8 +154,10 @@ def run(command, root, env, *, merged):
             os.dup2(file.fileno(), number)
         sys.stdout, sys.stderr = (open(n, "w", buffering=1, closefd=False) for n in (1, 2))  # noqa: SIM115
         sys.argv, process.launch, builds.pip = command, InProcessWorker, _unzip_or_pip
+        Host.inspect, json5.loads = staticmethod(_inspect_once), parse_once
         sys.exit(PROGRAMS[command[0]]())
 
+    _own_host()  # Every fork inherits the answer.
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         fork = multiprocessing.get_context("fork").Process(target=child)
         fork.start()

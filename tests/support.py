@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -22,13 +23,16 @@ from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
 from kernreg.measure.discovery import suite_of
 from kernreg.model.measurement import Case, Measurement, Outcome, Timer
+from kernreg.model.peaks import Peak
 from kernreg.model.record import Record
 from kernreg.model.revision import Kind, Revision
 from kernreg.model.series import Series
+from kernreg.results.peaks import add_peaks
 from kernreg.results.store import Store
 from kernreg.worker.suite import load_workloads
 
 ROOT = Path(__file__).resolve().parents[1]
+FROZEN = ROOT / "tests/frozen/workspace"
 BIN = Path(sys.executable).parent
 # Results of github.com/pv/numpy-bench, which states no licence and so is not in this repository.
 NUMPY_BENCH = Path(os.environ.get("NUMPY_BENCH") or ROOT.parent / "shared/data/numpy-bench")
@@ -70,6 +74,8 @@ class Bench:
 
     real = False
     """Commands and workers are processes of their own, as they always are with `start`."""
+    side_by_side = False
+    """Its kernreg commands share the GPU with those of other tests."""
     virtualenvs = None
     """A folder that the toys share. Making them anew would take each test over a second."""
 
@@ -106,10 +112,22 @@ class Bench:
         scaffold.write(root, scaffold.all_built_in())
         return cls(root)
 
+    @classmethod
+    def frozen(cls, root):
+        """Return a copy of the workspace with real results, which tests/frozen describes."""
+        shutil.copytree(FROZEN, root, dirs_exist_ok=True)
+        return cls(root)
+
     def set_params(self, library, **params):
         """As a user would: `[params]` is the last table of each library.toml."""
         with (self.root / "benchmarks" / library / "library.toml").open("a") as settings:
             settings.writelines(f"{name} = {json.dumps(each)}\n" for name, each in params.items())
+
+    def assume_peaks(self):
+        """Store made-up peaks of this GPU, which spares the first run the time to measure them."""
+        peaks = {Peak.BYTES: 4e12, Peak.BFLOAT16: 8e14}
+        add_peaks(self.root / "results/peaks.json", {Machine.detect().name: peaks})
+        return self
 
     def edit(self, old, new, name="workloads/ops.py"):
         path = self.root / "benchmarks/toy" / name
@@ -128,7 +146,7 @@ class Bench:
 
     def start(self, *command, stderr=subprocess.STDOUT, **env):
         process = subprocess.Popen(
-            list(map(str, command)),
+            [*self._program(str(command[0])), *map(str, command[1:])],
             cwd=self.root,
             env=self.environ(**env),
             stdin=subprocess.DEVNULL,
@@ -138,6 +156,14 @@ class Bench:
         )
         STARTED.append(process)
         return process
+
+    def _program(self, name):
+        if name == "kernreg" and self.side_by_side:
+            return [sys.executable, "-P", str(ROOT / "tests/side_by_side.py")]
+        # A GPU host may have the packages on PYTHONPATH, without their scripts.
+        if name in in_process.PROGRAMS and not (BIN / name).exists():
+            return [sys.executable, "-P", "-m", name]
+        return [name]
 
     def __call__(self, *command, status=0, **env):
         ended, output, _ = self._run(command, env, merged=True)

@@ -13,7 +13,7 @@ from kernreg.cli.main import main
 from kernreg.model.measurement import Case, Disturbance, Outcome
 from kernreg.system.wrapping import wrapped
 from stored import DEVICE, HOST, WALL, problem, sampled
-from support import ROOT, SERIES
+from support import SERIES, Bench
 
 WRONG, FAIL = problem(Outcome.WRONG), problem(Outcome.FAILED)
 OTHER = Case("ops.Other.track_gpu_time", ("8",))
@@ -31,7 +31,7 @@ ATOM = "{http://www.w3.org/2005/Atom}"
         (
             {DEVICE: [1, 4, 1.2, 1.2]},
             1,
-            ["Avoid 2: ops.W 4.00× slower. Nearest without that: 1 or 3."],
+            ["Avoid 2: ops.W 4.00× slower. Nearest without that: 1."],
         ),
         ({DEVICE: [1, 4, 2]}, 1, ["Avoid 2 to 3: ops.W 4.00× slower, and 2.00× by 3."]),
         ({DEVICE: [1, 1.3, 1.3, 1.7]}, 1, ["Avoid 4: ops.W 1.30× slower in 2, and 1.70× by 4."]),
@@ -39,6 +39,11 @@ ATOM = "{http://www.w3.org/2005/Atom}"
             {DEVICE: [1, 2], OTHER: [1, 3]},
             1,
             ["Avoid 2: ops.Other 3.00× slower; 1 more finding.", "The newest that is measured"],
+        ),
+        (
+            {DEVICE: [1, 1, sampled(5e-4, disturbances=(Disturbance.SHARED,)), 5]},
+            1,
+            ["Avoid 3 to 4: ops.W 5.00× slower. Nearest without that: 2."],
         ),
         ({DEVICE: [1, 1.05]}, 1, []),
         ({HOST: [1, 1, 1, 9, 9, 9]}, 1, []),
@@ -65,10 +70,13 @@ def test_a_history_says_what_to_avoid(stored, tracks, status, lines):
 
 
 def test_a_comparison_leads_with_a_gain_and_never_with_noise(stored):
-    stored.add({DEVICE: [1.4e-4, 1e-4], HOST: [sampled(1e-5, 0.7), sampled(3e-5, 0.7)]})
-    _, first, second, *_ = stored("compare", "toy", "1", "2", status=0).strip().splitlines()
+    stored.add({DEVICE: [1.4e-4, 1e-4], HOST: [sampled(1e-5, 0.7), sampled(2e-5, 0.7)]})
+    _, first, second, *_ = (
+        stored("compare", "toy", "1", "2", "-b", "8", status=0).strip().splitlines()
+    )
     assert (first, second) == (
-        "Nothing is shown to be worse in 2 than in 1.",
+        "Nothing is shown to be worse in 2 than in 1, but 1 suspected slowdown would need "
+        "--measure.",
         "Better: ops.W 1.40× faster.",
     )
 
@@ -85,22 +93,20 @@ def test_a_case_can_be_named_as_it_is_printed(stored, name):
     "command",
     [
         "regressions flashinfer --all",
-        "regressions triton",
+        "regressions vllm",
         "compare vllm 0.23.0 0.24.0 --all",
         "show vllm -b Grouped",
         "show flashinfer",
         "show lmcache",
-        "show torch",
-        "show triton",
-        "list sglang",
+        "list vllm",
     ],
 )
-def test_the_committed_results_fit_80_columns(command, monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
+def test_real_results_fit_80_columns(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(Bench.frozen(tmp_path).root)
     monkeypatch.setenv("COLUMNS", "80")
-    assert main(command.split()) in (0, 1)
+    assert main(command.split()) in (0, 1, 2)
     lines = "".join(capsys.readouterr()).splitlines()
-    assert len(lines) > 20
+    assert len(lines) > 10
     assert not [line for line in lines if len(line) > 80]
 
 

@@ -100,7 +100,7 @@ def test_options_that_shape_what_is_stored(measured_toy):
     assert measured_toy.records() == before
     measured_toy(*one_case, "--append-samples", "--parallel", "2")
     after = measured_toy.records()["1.0"]
-    assert len(measured(after, "Double.time_call", 8).samples) == 4
+    assert len(measured(after, "Double.time_call", 8).samples) == 8 + 1
     assert measured(after, "Double.time_call", 64) == measured(
         before["1.0"], "Double.time_call", 64
     )

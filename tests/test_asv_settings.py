@@ -65,10 +65,10 @@ def test_literal_parameters_need_no_listing_by_version(tmp_path):
     ("config", "command"),
     [
         ("asv.conf.json", "asv run"),
-        ("asv.conf.json", "kernreg run"),
         ("benchmarks/toy/asv.conf.json", "kernreg run"),
     ],
 )
+@pytest.mark.slow
 def test_the_default_timeout_holds_for_a_benchmark_that_sets_none(tmp_path, config, command):
     suite = """
         import time
@@ -110,6 +110,7 @@ def test_each_key_that_is_not_obeyed_is_named(measured_toy):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_slow_module_is_named_and_holds_up_no_command_that_is_about_another(tmp_path):
     bench = Bench.with_toy(tmp_path, "def track_one(): return 1", {"1": {"toy.py": ""}})
     # Since it ignores the signal that asks for its stack, it leaves no line to be named by.
@@ -135,6 +136,7 @@ def test_a_slow_module_is_named_and_holds_up_no_command_that_is_about_another(tm
     assert "timed out after 1 s" in said
 
 
+@pytest.mark.slow
 def test_a_slow_module_is_waited_for_if_the_pattern_matches_one_of_its_parameters(tmp_path):
     bench = Bench.with_toy(tmp_path, "def track_gemm(): return 1", {"1": {"toy.py": ""}})
     slow = "import time\ntime.sleep(2.5)\ndef track_op(op): return 1\n"

@@ -3,6 +3,8 @@
 import re
 import signal
 
+import pytest
+
 from repos import BROKEN, SLOW, WRONG, kernel
 
 
@@ -14,6 +16,7 @@ def steps(output):
     return re.findall(r"Step \d+: toy-commits (\w+) is (\w+)", output)
 
 
+@pytest.mark.slow
 def test_a_slowdown_is_found_round_a_broken_commit_and_across_an_interruption(planted):
     bench, repo = planted
     first = bench.start(*command(repo, "HEAD~31", "main"))
@@ -34,7 +37,7 @@ def test_a_slowdown_is_found_round_a_broken_commit_and_across_an_interruption(pl
     assert (before + after).count(f"and toy-commits {repo.hashes[-1][:8]}") == 1
     assert len(taken) + 2 <= 8
     assert not list(bench.root.glob(".kernreg/bisections/*"))
-    assert not (bench.root / "results").exists()
+    assert len(bench.records("toy-commits")) > 3
 
 
 def test_a_wrong_output_is_found(planted):

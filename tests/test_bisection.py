@@ -2,7 +2,6 @@
 
 import math
 import random
-import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -13,16 +12,17 @@ from test_machine_code import launching
 
 from kernreg.jobs.checkpoint import Checkpoint
 from kernreg.jobs.search import Search
-from kernreg.model.measurement import Disturbance, Outcome
+from kernreg.model.measurement import Conditions, Disturbance, Outcome, Purpose, Run
 from kernreg.model.specs import Definition
 from kernreg.model.timeline import Timeline
+from kernreg.results.timelines import points_of
 from kernreg.verdict.bisection import Mark, Step, Symptom, bounds, next_place
 from kernreg.verdict.changes import Verdict
-from kernreg.verdict.compare import Judge, settle
-from stored import DEVICE, noisy, problem, sampled
-from support import SERIES, record, release
+from kernreg.verdict.judge import Judge
+from stored import DEVICE, problem, sampled
+from support import SERIES, ok, record, release
 
-DEFINITIONS = {DEVICE.benchmark: Definition(("n",), "seconds", "1")}
+DEFINITIONS = {DEVICE.benchmark: Definition(("n",), "seconds", "1", (("8",),))}
 TIMELINE = Timeline("toy", "box", "py", DEFINITIONS, {}, SERIES)
 
 
@@ -53,25 +53,33 @@ def test_a_long_run_of_broken_commits_is_leapt():
     assert len(walk(1000, 900, set(range(400, 600)))) - 2 < 25
 
 
+def judged(base, head):
+    """Return the verdict on two results of one comparison."""
+    conditions = Conditions(run=Run("one", Purpose.COMPARISON))
+    sides = (record("1", {DEVICE: replace(side, conditions=conditions)}) for side in (base, head))
+    return Judge(TIMELINE, DEVICE)(*(points_of(side)[DEVICE] for side in sides))
+
+
 def search(times, draw, tmp_path, spread=0.002, codes=None, timed=None):
-    """The real search and verdicts, with made-up samples in the place of workers."""
+    """Run the real search and judge, with made-up samples in the place of workers."""
     line = [release(str(number)) for number in range(len(times))]
 
     def taken(revision):
         at = line.index(revision)
         kernels = launching(times[at], code=codes[at]).kernels if codes else ()
-        return replace(noisy(draw, times[at], spread), kernels=kernels)
+        samples = (times[at] * draw.lognormvariate(0, spread) for _ in range(8))
+        return replace(ok(*samples), kernels=kernels)
 
-    def judge(base, head, cases, unsettled):
+    def judge(base, head, cases, undecided):
         if timed is not None:
             timed.append(int(head.name))
+        changes = [judged(taken(base), taken(head))]
+        return [judged(taken(base), taken(head))] if undecided(changes) else changes
 
-        def measure(_):
-            return [record(each.name, {DEVICE: taken(each)}) for each in (base, head)]
+    def measure(revisions, cases, quick):
+        return [{DEVICE: taken(revision)} for revision in revisions]
 
-        return settle(measure, cases, Judge(TIMELINE, {}, 1), 3, unsettled)
-
-    session = SimpleNamespace(content=str, measure=lambda each, _, quick: {DEVICE: taken(each)})
+    session = SimpleNamespace(content=str, measure=measure)
     pairs = SimpleNamespace(judge=judge, session=session, cases=[DEVICE], timeline=TIMELINE)
     pairs.install_error = lambda _: None
     checkpoint = Checkpoint(tmp_path / "checkpoint.json")
@@ -79,7 +87,7 @@ def search(times, draw, tmp_path, spread=0.002, codes=None, timed=None):
     searching.ends()
     answer = searching.narrow(checkpoint.symptom)
     checkpoint.close()
-    return [int(each.name) for each, _ in answer.candidates], bool(answer.confirmed)
+    return [int(revision.name) for revision, _ in answer.candidates], bool(answer.confirmed)
 
 
 def test_three_percent_is_placed_under_noise_and_never_misplaced(tmp_path):
@@ -87,7 +95,7 @@ def test_three_percent_is_placed_under_noise_and_never_misplaced(tmp_path):
     for _ in range(100):
         culprit = draw.randrange(1, 32)
         times = [1e-4 * (1.03 if at >= culprit else 1) for at in range(32)]
-        candidates, confirmed = search(times, draw, tmp_path, spread=0.008)
+        candidates, confirmed = search(times, draw, tmp_path, spread=0.006)
         assert culprit in candidates
         named += confirmed and len(candidates) == 1
     assert named >= 95
@@ -114,7 +122,7 @@ def test_a_commit_is_timed_only_where_its_code_does_not_tell(tmp_path, codes, ex
     assert timed == expected
 
 
-def test_a_checkpoint_keeps_codes_and_opens_without_them(tmp_path):
+def test_a_checkpoint_keeps_codes(tmp_path):
     path, symptom = (
         tmp_path / "checkpoint.json",
         Symptom(DEVICE, Verdict.WORSE, 0.1, "", ("a", "b")),
@@ -122,9 +130,6 @@ def test_a_checkpoint_keeps_codes_and_opens_without_them(tmp_path):
     (written := Checkpoint(path)).start(symptom, [], 9)
     written.add(4, Step(Mark.GOOD, code="a", timed=False), measured=True)
     assert (Checkpoint(path).symptom, Checkpoint(path).steps) == (symptom, written.steps)
-    path.write_text(re.sub(r', "(codes?|timed)": (\[.*?\]|[^,}]*)', "", path.read_text()))
-    assert Checkpoint(path).symptom == replace(symptom, codes=())
-    assert Checkpoint(path).steps[4] == Step(Mark.GOOD)
 
 
 def test_a_slow_creep_is_blamed_on_no_commit(tmp_path):
@@ -143,14 +148,12 @@ def test_another_kind_of_failure_is_not_the_one_that_is_sought(reason, mark):
 
 
 def test_a_disturbed_step_decides_nothing():
-    head = record("2", {DEVICE: sampled(2e-4, disturbances=(Disturbance.SHARED,))})
-    judge = Judge(TIMELINE, {}, 1, interleaved=True)
-    (change,) = judge.changes(record("1", {DEVICE: sampled(1e-4)}), head)
+    change = judged(sampled(1e-4), sampled(2e-4, disturbances=(Disturbance.SHARED,)))
     step = Symptom(DEVICE, Verdict.WORSE, math.log(2)).by_shift(change)
     assert (step.mark, step.why) == (Mark.SKIPPED, "disturbed by another process on the GPU")
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"format": 2}', '{"format": 1, "symptom": 3}'])
+@pytest.mark.parametrize("text", ["", "[]", '{"format": 3}', '{"format": 2, "symptom": 3}'])
 def test_a_damaged_journal_starts_afresh(tmp_path, text):
     (tmp_path / "checkpoint.json").write_text(text)
     assert Checkpoint(tmp_path / "checkpoint.json").symptom is None

@@ -32,6 +32,7 @@ def borrow(bench, settings):
     (bench.root / "benchmarks/helper/library.toml").write_text(settings)
 
 
+@pytest.mark.slow
 def test_a_release_of_the_dependency_is_found_and_is_not_its_own_confounder(bench):
     bench("kernreg", "run", "helper", "--no-publish", *QUICKLY)
     (row,) = bench.json("kernreg", "regressions", "helper", "--format", "json", status=1)

@@ -67,6 +67,7 @@ def host(packed, tmp_path):
 
 
 @pytest.mark.index
+@pytest.mark.slow
 def test_a_bundle_runs_offline_and_its_results_merge(packed, host):
     toy, said = packed
     assert "Cannot install toy 1.1" in said

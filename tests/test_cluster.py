@@ -25,7 +25,7 @@ from kernreg.results.store import Store
 from repos import Repo, kernel
 from support import LEAN_TORCH, Bench, make_wheel, ok, record, wait_until
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 WORKLOADS = """
     import os, time
@@ -165,6 +165,28 @@ def test_a_cluster_that_loses_a_node_stores_what_one_machine_does(project, clust
     assert outcomes(bench) == on_cluster
 
 
+def test_a_cluster_confirms_its_suspects_side_by_side(tmp_path):
+    workload = """
+        import torch
+        from kernreg import Workload
+
+        class W(Workload):
+            device, processes, first_calls = "cpu", 1, 0
+            def setup(self): self.x = torch.ones(1)
+            def time_call(self): return 2 * self.x
+            def reference(self): return self.x + self.x
+            def track_steps(self):
+                import toy
+                return toy.STEPS
+    """
+    releases = {str(steps): {"toy.py": f"STEPS = {steps}"} for steps in (1, 2)}
+    bench = Bench.with_toy(tmp_path, workload, releases)
+    bench.env |= {**RAY, "CUDA_VISIBLE_DEVICES": ""}
+    bench("kernreg", "run", "toy", "1,2", "-b", "steps", "--ray", "local")
+    (row,) = bench.json("kernreg", "regressions", "--format", "json", status=1)
+    assert (row["verdict"], row["ratio"], row["confirmed"]) == ("worse", pytest.approx(2), True)
+
+
 def test_a_workload_that_kills_its_task_is_tried_three_times(project, tmp_path):
     bench, command = project
     bench.env |= {"CUDA_VISIBLE_DEVICES": "", "NODE": "killer"}
@@ -228,6 +250,7 @@ def test_no_ray_is_an_error_that_names_the_extra(project, tmp_path):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_a_task_gets_a_whole_gpu(project):
     bench, command = project
     output = bench(*command, "HEAD", "--ray", "local", DEVICE="cuda")

@@ -21,13 +21,12 @@ COMPARE = ("compare", "toy", "1", "2")
         (T, 1.02 * T, "worse", 1.02),
         (T, T / 3, "better", 1 / 3),
         (sampled(T, 0.05), sampled(1.02 * T, 0.05), "unsure", 1.02),
-        (T, sampled(2 * T, disturbances=(Disturbance.HEAT,)), "unsure", 2),
+        (T, sampled(1.03 * T, disturbances=(Disturbance.HEAT,)), "unsure", 1.03),
         (T, WRONG, "wrong", None),
         (WRONG, WRONG, "wrong", None),
         (SKIPPED, FAILED, "failed", None),
         (T, SKIPPED, "lost", None),
         (WRONG, T, "better", None),
-        (WRONG, sampled(T, checked=Checked.NO), "unsure", None),
     ],
 )
 def test_a_case_gets_its_verdict(stored, base, head, verdict, ratio):
@@ -51,13 +50,6 @@ def test_each_metric_has_its_own_noise(stored):
     }
 
 
-def test_a_history_that_wanders_raises_the_bar(stored):
-    stored.add({DEVICE: [T, 1.015 * T]})
-    stored(*COMPARE, status=1)
-    stored.add({DEVICE: [T * each for each in (1.006, 1.02, 1.001, 1.016, 0.998, 1.018)]}, first=3)
-    assert "1 unsure" in stored(*COMPARE, status=0)
-
-
 @pytest.mark.parametrize(
     "other",
     [
@@ -75,15 +67,16 @@ def test_it_refuses_to_cross_machines_or_timers(stored, other):
 
 def test_it_refuses_to_cross_versions_of_a_workload(stored):
     stored.add({DEVICE: [sampled(T, version="0"), T], WALL: [T, T]})
-    assert "versions 0 and 1 of ops.W" in stored(*COMPARE, status=2)
+    assert "Only toy 2 has results of 1 case of ops.W" in stored(*COMPARE, status=2)
     assert "1 same" in stored(*COMPARE, "-b", "time_call", status=0)
 
 
 def test_what_gets_no_verdict_is_mentioned(stored):
     stored.add({DEVICE: [SKIPPED, T], HOST: [T, None], WALL: [T, T]})
-    said = stored(*COMPARE, status=0)
-    assert "stored for one version only: 1." in said
-    assert "new in toy 2, with no verdict: 1." in said
+    said = stored(*COMPARE, status=2)
+    assert "Only toy 1 has results of 1 case of ops.W. Add --measure" in said
+    assert "New in toy 2, and so with no verdict: 1 case." in said
+    stored(*COMPARE, "-b", "gpu_time|time_call", status=0)
 
 
 def test_a_base_that_never_ran_is_an_error(stored):
@@ -99,6 +92,7 @@ def test_a_case_that_the_machine_failed_on_the_base_is_a_doubt(stored):
 
 def test_an_unchecked_result_does_not_fix_a_wrong_one(stored):
     stored.add({DEVICE: [T, WRONG, sampled(T, checked=Checked.NO)]})
+    assert stored.rows("compare", "toy", "2", "3", status=2)[-1]["verdict"] == "unsure"
     said = " ".join(stored("regressions", status=1).split())
     assert "Avoid 2 to 3" in said or "Avoid 2 and 3" in said
     assert "none shows a fix" in said

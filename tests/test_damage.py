@@ -10,7 +10,7 @@ from kernreg.cli.main import main
 from kernreg.measure import discovery
 from kernreg.model.measurement import Conditions, Kernel
 from kernreg.results.store import Store
-from stored import DEVICE, WALL, sampled
+from stored import DEVICE, sampled
 from support import SERIES, contents_of, release
 
 READERS = (["regressions"], ["compare", "toy", "1", "3"], ["show", "toy"], ["list"], ["publish"])
@@ -98,15 +98,6 @@ def test_a_run_leaves_a_damaged_file_alone_and_goes_on(measured_toy):
     assert (damaged.read_text(), absent.exists()) == (text, True)
 
 
-def test_a_file_that_was_set_aside_is_a_doubt_until_another_takes_its_place(stored):
-    stored.add({DEVICE: [1e-4, 1e-4, 1e-4]})
-    path = path_of(stored, "3")
-    path.rename(f"{path}.damaged")
-    assert f"Rename it to {path.name}" in stored("regressions", status=2)
-    stored.add({DEVICE: [1e-4]}, first=3)
-    assert f"{path.name}.damaged is left out" in stored("regressions", status=0)
-
-
 def test_asv_reads_nothing_without_a_machines_file_and_a_run_writes_it(measured_toy):
     (path,) = measured_toy.root.glob("results/toy/*/machine.json")
     whole = path.read_text()
@@ -115,35 +106,6 @@ def test_asv_reads_nothing_without_a_machines_file_and_a_run_writes_it(measured_
     assert path.read_text() == "{"
     measured_toy("kernreg", "run", "1.0")
     assert path.read_text() == whole
-
-
-def test_unknown_keys_are_read_and_kept(stored):
-    kernels = (Kernel("k", 1, 1e-4),)
-    stored.add({DEVICE: [sampled(1e-4, kernels=kernels), sampled(2e-4, kernels=kernels)]})
-    path = path_of(stored, "2")
-
-    def places(document):
-        ours = document["kernreg"]
-        note = ours["notes"][DEVICE.benchmark][0]
-        return [document, ours, ours["conditions"][0], note, note["kernels"][0]]
-
-    document = json.loads(path.read_text())
-    for number, place in enumerate(places(document)):
-        place["registers"] = [number]
-    document["result_columns"].append("profile")
-    document["results"][DEVICE.benchmark].append("theirs")
-    path.write_text(json.dumps(document))
-
-    stored("list", status=0)
-    assert stored.changes(1) == [("worse", "1", "2", None)]
-    stored.add({WALL: [1e-3]}, first=2)
-    document = json.loads(path.read_text())
-    assert WALL.benchmark in document["results"]
-    assert [place["registers"] for place in places(document)] == [[n] for n in range(5)]
-    assert (document["result_columns"][-1], document["results"][DEVICE.benchmark][-1]) == (
-        "profile",
-        "theirs",
-    )
 
 
 def test_one_librarys_mistake_costs_no_other_its_findings(measured_toy):
@@ -170,6 +132,7 @@ def slots(value):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_whatever_reads_from_a_mangled_results_file_can_be_reported(stored, monkeypatch, seed):
     monkeypatch.setattr(discovery, "describe", cache(discovery.describe))
     fields = {"kernels": (Kernel("k", 1, 1e-4),), "percentiles": (1.0, 2.0, 3.0), "facts": {"a": 1}}

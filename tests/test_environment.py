@@ -123,7 +123,7 @@ def test_reading_and_judging_load_nothing_that_measures():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     measuring = ("kernreg.worker", "kernreg.measure", "kernreg.environment", "pynvml")
 
-    assert "kernreg.verdict.noise" in loaded
+    assert "kernreg.verdict.judge" in loaded
     assert not [name for name in loaded if name.startswith(measuring)]
 
 

@@ -50,12 +50,13 @@ def test_a_slowdown_is_measured_written_up_and_shown_by_its_script(toy):
     assert "| helper | 3.0 | 3.0 |" in said
     assert "pip install --no-deps --target 1.0 toy==1.0" in said
     assert "class Double(Workload)" in (toy.root / "out/report.md").read_text()
-    assert not (toy.root / "results").exists()
+    assert len(toy.records()) == 2
     figures = script_output(toy, "1.0", "1.3")
     assert figures["wall time, µs"][1] > 30_000 > figures["wall time, µs"][0]
     assert figures["relative error"] == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_script_brings_all_that_its_workload_imports(toy):
     shared = {
         "common/__init__.py": "",
@@ -73,6 +74,7 @@ def test_a_script_brings_all_that_its_workload_imports(toy):
     assert script_output(toy, "1.0", "1.2")["relative error"] == [0, 0.5]
 
 
+@pytest.mark.slow
 def test_a_script_makes_the_values_that_a_model_gave_or_asks_for_them(toy):
     rows = "[(torch.bfloat16, -torch.inf)]"
     shapes = f"presets = {{'llama-3.1-8b': 1}}; shapes_for = classmethod(lambda c, m: {rows})"

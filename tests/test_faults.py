@@ -116,6 +116,7 @@ def are_gone(pids):
 
 
 @pytest.mark.parametrize(("program", "how"), [("kernreg", signal.SIGINT), ("asv", signal.SIGKILL)])
+@pytest.mark.slow
 def test_a_killed_run_keeps_its_cases_and_leaves_nothing_behind(tmp_path, program, how):
     workloads = FAULTS.replace('"crash", "hang"', '"first", "hang"').replace("es = 2", "es = 1")
     bench = Bench.with_toy(tmp_path, workloads, {"1": {"toy.py": ""}})
@@ -143,6 +144,7 @@ def test_builds_end_with_their_run(planted, how):
     assert not bench.records("toy-commits")
 
 
+@pytest.mark.slow
 def test_seeded_kills_lose_only_the_case_in_flight(tmp_path):
     by_way, faults = kills.evaluate(tmp_path, points=3, seed=1, commits=1)
     assert list(by_way.values()) == [1, 1, 1]
@@ -196,6 +198,7 @@ def can_mount():
 
 @pytest.mark.skipif(not can_mount(), reason="needs the right to mount a small disk")
 @pytest.mark.parametrize("folder", ["results", ".kernreg/made-by-kernreg/jit"])
+@pytest.mark.slow
 def test_a_full_disk_blames_no_kernel_and_tears_no_file(tmp_path, folder):
     bench = Bench.with_toy(tmp_path, SPY, {"1": {"toy.py": ""}})
     script = f"""
@@ -229,8 +232,11 @@ def test_two_runs_take_turns_and_measure_nothing_twice(tmp_path):
 
 
 @pytest.mark.gpu
+@pytest.mark.alone
 def test_two_workspaces_never_time_on_one_gpu_at_once(tmp_path):
     benches = [Bench.with_toy(tmp_path / name, SPY, {"1": {"toy.py": ""}}) for name in "ab"]
+    for bench in benches:
+        bench.assume_peaks()
     env = {"VISITS": str(tmp_path / "visits"), "DEVICE": "cuda"}
     runs = [
         bench.start(program, "run", "-b", "visit|gpu_time", **env)

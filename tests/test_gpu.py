@@ -10,7 +10,7 @@ from kernreg.results.peaks import read_peaks
 from kernreg.results.store import Store
 from support import Bench, measured
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.alone]
 
 KERNELS = """
     import time
@@ -66,12 +66,12 @@ WRONG = ["writes_nothing", "wrong_values", "misses_last", "stale_allocation", "r
 RIGHT = ["right", "behind_python", "on_side_stream", "three_steps"]
 WORKLOADS = f"""
     import torch
-    from kernreg import Workload
+    from kernreg import Workload, WrongOutput
 
     class Scale(Workload):
         params = {[*RIGHT[:1], *WRONG, "illegal_access", "hoards_memory", *RIGHT[1:]]}
         param_names = ["kind"]
-        processes = 2
+        processes, first_calls = 2, 1
 
         def setup(self, kind):
             import toy
@@ -85,6 +85,24 @@ WORKLOADS = f"""
 
         def reference(self, kind):
             return self.x + self.x
+
+    class Halve(Workload):
+        "Triton writes behind torch's back."
+        in_place, processes, first_calls = True, 2, 0
+
+        def setup(self):
+            self.x = torch.ones(1 << 20, device=self.device)
+
+        def before_call(self):
+            if float(self.x[0]) != 1:
+                raise WrongOutput("the input has drifted")
+
+        def time_call(self):
+            import toy
+            return toy.scale(self.x, self.x, factor=0.5)
+
+        def reference(self):
+            return self.x / 2
 """
 BYTES = 4 << 20
 
@@ -159,6 +177,16 @@ def test_other_streams_and_copies_are_counted(traced):
     assert steps.value == pytest.approx(sum(k.seconds for k in steps.kernels), rel=0.1)
 
 
+def assert_restoring_is_not_timed(record):
+    restored = measured(record, "Halve.track_gpu_time")
+    assert restored.outcome is Outcome.OK, restored.reason
+    assert restored.value == pytest.approx(value(record, "track_gpu_time", "right"), rel=0.3)
+
+
+def test_restoring_an_input_is_not_timed(traced):
+    assert_restoring_is_not_timed(traced)
+
+
 def test_peak_memory_is_the_inputs_plus_what_the_call_adds(traced):
     assert value(traced, "track_peak_memory", "right") == 2 * BYTES
     assert value(traced, "track_peak_memory", "three_steps") == 3 * BYTES
@@ -177,11 +205,16 @@ def test_without_tracing_events_make_a_series_of_their_own(bench, traced, tmp_pa
     copy = Bench(tmp_path / "copy", {**bench.env, "KERNREG_CACHE": str(bench.root / ".kernreg")})
     shutil.copytree(bench.root, copy.root, ignore=shutil.ignore_patterns(".kernreg"))
     # Where tracing is denied, the profiler may crash outright.
-    (site,) = bench.root.glob(".kernreg/made-by-kernreg/envs/*/lib/*/site-packages")
-    (site / "z-after-the-host.pth").write_text(
-        "import os, torch; torch.autograd.profiler.profile = lambda **_: os.abort()"
-    )
-    output = copy("kernreg", "run", "-b", "gpu_time.*(right|python)")
+    crash = "import os, torch; torch.autograd.profiler.profile = lambda **_: os.abort()"
+    sites = bench.root.glob(".kernreg/made-by-kernreg/envs/*/lib/*/site-packages")
+    hooks = [site / "z-after-the-host.pth" for site in sites]
+    for hook in hooks:
+        hook.write_text(crash)
+    try:
+        output = copy("kernreg", "run", "-b", "gpu_time.*(right|python)", "-b", "Halve.*gpu_time")
+    finally:
+        for hook in hooks:  # Later tests use the same virtualenvs.
+            hook.unlink()
     assert "timing by events" in output
 
     by_timer = {each.series.timer: each for each in Store(copy.root / "results/toy").records()}
@@ -189,3 +222,4 @@ def test_without_tracing_events_make_a_series_of_their_own(bench, traced, tmp_pa
     device = value(traced, "track_gpu_time", "right")
     for kind in RIGHT[:2]:
         assert device < value(by_timer[Timer.EVENTS], "track_gpu_time", kind) < device + 10e-6
+    assert_restoring_is_not_timed(by_timer[Timer.EVENTS])

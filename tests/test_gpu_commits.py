@@ -1,4 +1,4 @@
-"""Commits on a GPU. With -s, each test prints the figures in the docs."""
+"""Commits on a GPU. With -s, each test prints how long it took."""
 
 import textwrap
 import time
@@ -21,6 +21,8 @@ def timed(bench, *command, **options):
     return output, time.monotonic() - began
 
 
+@pytest.mark.alone
+@pytest.mark.slow
 def test_three_percent_is_bisected_among_32_commits(tmp_path):
     """From an empty cache, over all metrics, and with other code in each commit."""
     repo, culprit = Repo.create(tmp_path / "repo"), 21
@@ -36,7 +38,9 @@ def test_three_percent_is_bisected_among_32_commits(tmp_path):
     assert seconds < 300
 
 
+@pytest.mark.alone
 @pytest.mark.index
+@pytest.mark.slow
 def test_vllms_faster_awq_shows_between_two_commits(tmp_path):
     repo = Repo.create(tmp_path / "vllm")
     for version in ("0.34.0", "0.35.0"):

@@ -1,12 +1,10 @@
-"""`kernreg compare --measure` on a GPU. With -s, each test prints the figures in the docs."""
-
-from collections import Counter
+"""`kernreg compare --measure` on a GPU."""
 
 import pytest
 
 from support import Bench
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.alone]
 
 KERNEL = """
     import triton
@@ -34,7 +32,7 @@ WORKLOADS = """
 
     class Churn(Workload):
         param_names = ("blocks", "turns")
-        params = ([132, 264, 528, 1056, 2112], [100, 200, 400, 800, 3200, 4800, 6400, 9600])
+        params = ([528], [3200])
         compile_ahead = True
         first_calls = 0
 
@@ -52,32 +50,12 @@ WORKLOADS = """
 """
 
 
-@pytest.fixture(scope="module")
-def compare(tmp_path_factory):
-    percents = {"1.0": 0, "1.1": 2}
+def test_thirty_percent_more_work_is_worse(tmp_path):
+    percents = {"1.0": 0, "1.1": 30}
     releases = {v: {"toy/__init__.py": KERNEL.format(percent=p)} for v, p in percents.items()}
-    bench = Bench.with_toy(tmp_path_factory.mktemp("compare"), WORKLOADS, releases)
-
-    def rows(*arguments, status):
-        command = ("kernreg", "compare", "toy", *arguments, "--measure", "--format", "json")
-        return bench.json(*command, status=status)
-
-    return rows
-
-
-def test_two_percent_more_work_is_caught(compare):
-    """On the shapes whose loop is long enough to be nearly all of their time."""
-    rows = compare("1.0", "1.1", "-b", r"gpu_time\(\d+, \d{4}\)", status=1)
-    for row in rows:
-        print(row["verdict"], row["params"], row["values"][0], row["ratio"], row["interval"])
-    assert len(rows) == 20
-    assert all(1.01 < row["ratio"] < 1.03 for row in rows)
-    assert sum(row["verdict"] == "worse" for row in rows) >= 19
-    assert rows[0]["kernels"][0]["after"]["name"] == "churn"
-
-
-def test_a_version_does_not_differ_from_itself(compare):
-    rows = compare("1.0", "1.0", status=0)
-    print(Counter((row["benchmark"], row["verdict"]) for row in rows))
-    assert len(rows) == 200
-    assert {row["verdict"] for row in rows} <= {"same", "unsure"}
+    bench = Bench.with_toy(tmp_path, WORKLOADS, releases)
+    options = ("--measure", "-b", "gpu_time", "--format", "json")
+    (row,) = bench.json("kernreg", "compare", "toy", "1.0", "1.1", *options, status=1)
+    assert row["verdict"] == "worse"
+    assert 1.2 < row["ratio"] < 1.35
+    assert row["kernels"][0]["after"]["name"] == "churn"

@@ -4,7 +4,8 @@ import pytest
 
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
-from kernreg.measure import checkup, probes
+from kernreg.measure import checkup
+from kernreg.model.measurement import Timer
 from repos import Repo
 from support import Bench
 
@@ -44,7 +45,7 @@ def results(bench, version):
 
 def run_and_check(bench, calls):
     """Each call must have a GPU's metrics, get slower and then wrong."""
-    bench("kernreg", "run", "toy", "HEAD~5..HEAD", "--no-publish")
+    bench("kernreg", "run", "toy", "HEAD~5..HEAD", "--no-publish", "--no-confirm")
     for version, launches in (("1.0", 1), ("1.1", 3)):
         ran = {name: each for name, each in results(bench, version).items() if each.outcome == "ok"}
         devices = [each for name, each in ran.items() if "gpu_time" in name]
@@ -73,10 +74,10 @@ def test_each_timer_of_a_script_gets_the_metrics_of_a_gpu(tmp_path):
     run_and_check(bench, calls=2)
 
 
+@pytest.mark.alone
 def test_doctors_checks_for_other_gpus_pass(tmp_path):
     machine, environments = Machine.detect(), Environments(tmp_path, print)
-    timer, _ = probes.choose_timer(machine.gpu, environments.bare)
-    found = list(checkup.check_timer(machine, environments, timer))
+    found = list(checkup.check_timer(machine, environments, Timer.TRACE))
     assert [each.remedy for each in found] == ["", ""], found
 
 
@@ -104,7 +105,7 @@ def test_every_value_of_a_buffer_that_a_script_has_filled_already_is_checked(tmp
     releases = {version: {"toy.py": source} for version, source in WRITERS.items()}
     bench = Bench.with_toy(tmp_path, "", releases, BASELINE + script)
     Repo(tmp_path / "benchmarks/toy").write({"buffers.py": BUFFERS})
-    bench("kernreg", "run", "toy", "1.1", "-b", "time_call", "--no-publish")
+    bench("kernreg", "run", "toy", "1.1", "-b", "time_call", "--no-publish", "--no-confirm")
     outcomes = {name: (m.outcome, m.checked) for name, m in results(bench, "1.1").items()}
     assert outcomes == {
         f"buffers.time_call(kernel: name={name!r})": (outcome, "baseline")

@@ -6,7 +6,7 @@ from kernreg.environment.machine import Machine
 from kernreg.model.measurement import Case, Outcome
 from support import Bench
 
-pytestmark = [pytest.mark.gpu, pytest.mark.index]
+pytestmark = [pytest.mark.gpu, pytest.mark.index, pytest.mark.slow]
 
 UNGATED = """
 

@@ -137,7 +137,10 @@ WORKLOAD = """
 KNOWN = ["triton", "nvcc", "torch", "cublas", "cudnn"]
 
 
-@pytest.fixture(scope="module")
+# The tests of one group go to the same process of pytest, which then measures only once.
+@pytest.fixture(
+    scope="module", params=[pytest.param("kinds", marks=pytest.mark.xdist_group("kinds"))]
+)
 def record(tmp_path_factory):
     kinds = [*KNOWN, "waiting", "graph", *["cute"] * bool(find_spec("cutlass"))]
     workload = WORKLOAD.format(kinds=kinds, size="64, 64")
@@ -215,7 +218,7 @@ def test_a_change_is_explained_by_its_code_and_the_script_shows_it(tmp_path):
     versions = {"1.0": (QUICK, 3200), "1.1": (SLOW, 3200), "1.2": (SLOW, 4800)}
     files = {v: {"toy.py": CHURN.format(step=s, turns=t)} for v, (s, t) in versions.items()}
     bench = Bench.with_toy(tmp_path, ON_CHURN, files)
-    bench("kernreg", "run", "toy", "1.0,1.1,1.2", "--no-publish")
+    bench("kernreg", "run", "toy", "1.0,1.1,1.2", "--no-publish", "--no-confirm")
     rows = bench.json("kernreg", "regressions", "-b", "gpu_time", "--format", "json", status=1)
     recoded, longer = sorted(rows, key=lambda row: row["after"])
     assert (recoded["same_code"], longer["same_code"]) == (False, True)

@@ -8,7 +8,7 @@ import pytest
 from kernreg.model.measurement import Disturbance, Outcome
 from support import Bench, measured
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, pytest.mark.alone]
 
 KERNELS = """
     import ctypes, functools, time
@@ -100,12 +100,13 @@ SPIN = 500e-6
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
-    return Bench.with_toy(tmp_path_factory.mktemp("gpu"), WORKLOADS, {"1": {"toy.py": KERNELS}})
+    root = tmp_path_factory.mktemp("gpu")
+    return Bench.with_toy(root, WORKLOADS, {"1": {"toy.py": KERNELS}}).assume_peaks()
 
 
 @pytest.fixture(scope="module")
 def device_time(bench):
-    bench("kernreg", "run", "-b", "gpu_time")
+    bench("kernreg", "run", "-b", "gpu_time", "--no-publish")
     record = bench.records()["1"]
 
     def of(kind):
@@ -159,7 +160,7 @@ def test_another_process_on_the_gpu_marks_the_times(bench):
     with subprocess.Popen([sys.executable, "-c", busy], stdout=subprocess.PIPE) as stranger:
         try:
             stranger.stdout.readline()
-            output = bench("kernreg", "run", "-b", "(host_time|error).*one")
+            output = bench("kernreg", "run", "-b", "(host_time|error).*one", "--no-publish")
         finally:
             stranger.kill()
     record = bench.records()["1"]

@@ -151,6 +151,7 @@ def test_the_gate_tells_a_regression_from_an_error(tracking, tmp_path):
     assert "PATCH repos/a/b/issues/comments/12 " in edited
 
 
+@pytest.mark.slow
 def test_the_nightly_run_measures_each_commit_once(tracking, tmp_path):
     bench, repo = tracking
     said = []

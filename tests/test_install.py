@@ -10,10 +10,9 @@ import sys
 import pytest
 
 from kernreg.model.measurement import Case, Outcome
-from kernreg.results.store import Store
-from support import BIN, ROOT, Bench
+from support import BIN, FROZEN, ROOT, Bench
 
-pytestmark = [pytest.mark.index, pytest.mark.real]
+pytestmark = [pytest.mark.index, pytest.mark.real, pytest.mark.slow]
 
 SMALL = "flux.SmallRandomWeights"
 
@@ -68,10 +67,7 @@ def test_publishing_needs_neither_torch_nor_a_library(bench, tmp_path):
     own = Bench(tmp_path, {**bench.env, "PIP_NO_INDEX": "1"})
     assert "No module named 'torch'" in own.start("python", "-c", "import torch").communicate()[0]
     own("kernreg", "init")
-    for results in (ROOT / "results").glob("*/"):
-        newest = Store(results).records()[-1]
-        Store(tmp_path / "results" / results.name).add(newest.only(list(newest.measurements)[:1]))
-        shutil.copy(results / "benchmarks.json", tmp_path / "results" / results.name)
+    shutil.copytree(FROZEN / "results", tmp_path / "results", dirs_exist_ok=True)
     assert "do not import" not in own("kernreg", "publish")
     assert "RTX 4090" in (tmp_path / "html/kernreg/tables.html").read_text()
     assert not (tmp_path / ".kernreg").exists()

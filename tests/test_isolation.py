@@ -46,6 +46,7 @@ def test_a_library_that_crashes_as_it_loads_fails_only_its_workloads(tmp_path):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_modules_that_crash_or_hang_are_named_and_the_others_are_measured(tmp_path):
     bench, suite = toy_with(tmp_path), tmp_path / "benchmarks/toy/workloads"
     faults = {"crash": SEGFAULT, "hang": "import time\ntime.sleep(1000)", "typo": "\nclass"}

@@ -33,7 +33,7 @@ def test_results_of_another_version_come_back_with_it(measured_toy):
     assert "0 of 1 release" in toy("kernreg", "run", "1.3")
     after = toy.records()["1.3"]
     assert after.measurements == before["1.3"].measurements  # in asv's own columns
-    assert [each.version for _, each in after.superseded] == ["2"]
+    assert [result.version for _, result in after.superseded].count("2") == 1
 
 
 def test_a_renamed_workloads_history_is_named_and_can_be_claimed(stored):
@@ -136,7 +136,7 @@ def test_dropped_shapes_are_retired_and_unmeasured_ones_are_named(stored):
 
     settings.write_text("format = 1\n[params]\nn = [512]")
     assert "Nothing is known" in stored("regressions", status=2)
-    assert "Only retired shapes" in stored("compare", "toy", "1", "2", status=2)
+    assert "no present case ran on both" in stored("compare", "toy", "1", "2", status=2)
 
 
 def test_a_workload_that_has_always_failed_is_a_finding_until_it_is_acknowledged(stored):
@@ -156,6 +156,7 @@ def test_cases_that_never_ran_are_not_called_fine(stored):
 
 @pytest.mark.parametrize("program", ["kernreg", "asv"])
 @pytest.mark.real
+@pytest.mark.slow
 def test_another_triton_on_the_host_gets_a_series_of_its_own(measured_toy, tmp_path, program):
     toy, store = measured_toy, Store(measured_toy.root / "results/toy")
     before = {path: path.read_bytes() for path in store.paths()}

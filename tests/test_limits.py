@@ -21,7 +21,7 @@ from kernreg.results.definitions import read_definitions
 from kernreg.results.peaks import read_peaks
 from kernreg.results.plain_asv import AsvProject
 from stored import DEVICE, sampled
-from support import ROOT, ok, record
+from support import FROZEN, ROOT, ok, record
 
 DEEP, LONG = "[" * 1000, "9" * 5000
 ACKNOWLEDGED = 'format = 1\n[[finding]]\nafter = "{}"\nbench = \'{}\'\nnote = "n"\n'
@@ -131,12 +131,12 @@ _RECORD = record("1", {DEVICE: ok(1.0, version="0")}).merged(record("1", {DEVICE
 READERS = {
     "library.toml": (ROOT / "benchmarks/sgl-kernel/library.toml", lambda p: Library.load(p.parent)),
     "acknowledged.toml": (RELEASED / "benchmarks/toy/acknowledged.toml", read_acknowledgements),
-    "releases.txt": (ROOT / "benchmarks/lmcache/releases.txt", lambda p: read_releases(p, "toy")),
+    "releases.txt": (FROZEN / "benchmarks/vllm/releases.txt", lambda p: read_releases(p, "toy")),
     "commits.txt": (RELEASED / "results/toy-commits/commits.txt", lambda p: read_commits(p, "toy")),
     "asv.conf.json": (ROOT / "asv.conf.json", load_config),
     "plain.conf.json": ('{"repo": ".", "branches": ["main"], "results_dir": "r"}', AsvProject.load),
-    "peaks.json": (ROOT / "results/peaks.json", read_peaks),
-    "benchmarks.json": (ROOT / "results/nunchaku/benchmarks.json", read_definitions),
+    "peaks.json": (FROZEN / "results/peaks.json", read_peaks),
+    "benchmarks.json": (FROZEN / "results/nunchaku/benchmarks.json", read_definitions),
     "result.json": (json.dumps(encode(_RECORD)), read_record),
 }
 SCRAPS = [

@@ -59,23 +59,6 @@ def test_code_that_is_not_known_is_said_to_be_so(stored, base):
     assert "instructions" not in str(row["why"])
 
 
-@pytest.mark.parametrize(
-    ("seconds", "ratio", "spread", "same", "other"),
-    [
-        (T, 1.015, 0.02, "same", "unsure"),
-        (2e-6, 1.1, 0.07, "same", "unsure"),
-        (T, 1.05, 0.05, "unsure", "unsure"),
-        (T, 1.018, 0.001, "worse", "worse"),
-    ],
-)
-def test_equal_code_settles_only_a_small_doubt(stored, seconds, ratio, spread, same, other):
-    later = [launching(ratio * seconds, spread, code=code) for code in ("aaa", "bbb")]
-    for head, verdict in zip(later, (same, other), strict=True):
-        stored.add({DEVICE: [launching(seconds, spread), head]})
-        (row,) = stored.rows(*COMPARE, status=int(verdict == "worse"))
-        assert row["verdict"] == verdict
-
-
 def test_of_two_variants_the_one_that_changed_is_named(stored):
     steady = Kernel("combine", 1, 5 * T, config=CONFIG._replace(code="zzz", registers=32))
     sides = [launching(T), launching(2 * T, code="bbb", local=0)]

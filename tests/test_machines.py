@@ -141,6 +141,7 @@ def test_an_nvidia_card_counts_if_torch_can_use_it(
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_cpu_workload_runs_beside_a_gpu_that_cannot_be_timed(toy, monkeypatch):
     from kernreg.cli.main import main
 

@@ -18,7 +18,9 @@ def double(x):
 
 
 @pytest.mark.real
-def test_the_releases_take_turns_and_nothing_is_stored(toy):
+@pytest.mark.slow
+def test_the_releases_take_turns_in_one_stored_run(toy):
+    toy.declare("processes = 1")
     for version, seconds in (("1.0", 0.002), ("1.3", 0.02)):
         files = ops(seconds=seconds)
         files["toy/__init__.py"] = f"from . import ops\nexec({SPY!r}, vars(ops))\n"
@@ -38,7 +40,9 @@ def test_the_releases_take_turns_and_nothing_is_stored(toy):
     turns = [line.split() for line, _ in itertools.groupby(calls.read_text().splitlines())]
     assert len({pid for _, pid in turns}) == 8
     assert [version for version, _ in turns] == [f"1.{minor}" for minor in "033003" + "03"]
-    assert not (toy.root / "results").exists()
+    results = (result for record in toy.records().values() for _, result in record.results)
+    (run,) = {result.conditions.run for result in results}
+    assert (run.purpose, run.versions) == ("comparison", ("1.0", "1.3"))
 
 
 def test_a_wrong_head_is_a_verdict_and_one_that_does_not_install_is_an_error(measured_toy):

@@ -74,6 +74,7 @@ def shown(bench, *options):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_model_with_no_preset_is_measured_and_the_rest_is_left_as_it_was(bench):
     said = bench(*RUN, *MODEL)
     assert "ops.Routed: left out, for the model has no experts" in said
@@ -115,7 +116,8 @@ def test_each_command_keeps_to_the_shapes_that_are_asked_for(bench):
     assert "--param heads=6" in bench(*bisect, status=1)
 
     # No plain run measures that model again, unless the library lists it.
-    (retired,) = bench.json("kernreg", "regressions", "toy", "--format", "json")
+    rows = bench.json("kernreg", "regressions", "toy", "--format", "json")
+    (retired,) = (row for row in rows if shapes([row]) == {("Heads", 2, 6)})
     again = bench.json(*shlex.split(retired["reproduce"]), "--format", "json", status=1)
     assert (retired["retired"], shapes(again)) == (True, {("Heads", 2, 6)})
     with (bench.root / "benchmarks/toy/library.toml").open("a") as settings:

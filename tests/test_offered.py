@@ -11,6 +11,7 @@ from support import Bench
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_init_offers_a_repositorys_benchmarks_and_each_commit_runs_its_own(tmp_path):
     repo = Repo.create(tmp_path / "toy")
     script = """

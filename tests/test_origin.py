@@ -33,6 +33,7 @@ def compared(bench, status):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_checkout_on_the_path_does_not_take_the_place_of_a_commit(tmp_path):
     printing = "import pace\nprint({'cost': pace.COST})\n"
     files = {
@@ -98,6 +99,7 @@ def test_the_hosts_copy_does_not_stand_in_for_a_module_that_a_release_lacks(tmp_
 
 @pytest.mark.real
 @pytest.mark.parametrize("name", ["diffusers", "vllm"])
+@pytest.mark.slow
 def test_stock_asv_measures_the_commits_of_a_repository_with_a_built_in_name(tmp_path, name):
     repo, bench = Repo.create(tmp_path / name), Bench(tmp_path / name, {"PIP_NO_INDEX": "1"})
     for cost in (1, 2, 2, 10):
@@ -140,6 +142,7 @@ def test_in_a_clone_of_a_built_in_library_its_workloads_track_that_clone(tmp_pat
 
 @pytest.mark.index
 @pytest.mark.real
+@pytest.mark.slow
 def test_init_alone_makes_asv_measure_the_commits_of_a_clone_of_diffusers(tmp_path):
     repo, bench = Repo.create(tmp_path / "clone"), Bench(tmp_path / "clone")
     for cost in (1, 2):

@@ -64,6 +64,7 @@ def test_bisect_searches_on_the_stack_that_is_asked_for(bench):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_stock_asv_runs_a_matrix(bench):
     bench.edit("processes = 3", "processes = 1")
     config = json.loads((bench.root / "asv.conf.json").read_text())

@@ -141,6 +141,7 @@ def toy_with(root, workloads, releases, settings=""):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_an_asv_suite_has_the_same_cases_and_outcomes_as_under_plain_asv(tmp_path):
     files = {"toy/__init__.py": "def double(x): return 2 * x"}
     bench = toy_with(tmp_path, SUITE, {"1.0": files})
@@ -325,6 +326,7 @@ def test_a_workload_needs_no_reference_and_may_have_several_calls(tmp_path):
     assert "change [baseline]" in bench("kernreg", "run", "toy", "1.1", status=2)
 
 
+@pytest.mark.slow
 def test_every_report_says_that_an_output_is_unchecked(tmp_path, page):
     suite = "import toy\nwarmup_time, repeat = 0, 2\ndef time_double(): toy.double(1)\n"
     bench = toy_with(tmp_path, suite, RELEASES)
@@ -369,6 +371,7 @@ def test_a_suite_runs_from_where_it_lies_and_takes_other_parameters(tmp_path):
 
 
 @pytest.mark.parametrize("newest", [{"toy/__init__.py": "def double(:"}, None])
+@pytest.mark.slow
 def test_another_version_lists_the_suite_if_the_newest_cannot(tmp_path, newest):
     suite = "from toy import double\ndef track_two(): return double(1)"
     bench = toy_with(tmp_path, suite, {"1.0": toy(2), "1.1": toy(2), "1.2": newest})

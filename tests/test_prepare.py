@@ -56,6 +56,7 @@ WORKLOADS = """
 
 @pytest.mark.parametrize("program", ["kernreg", "asv"])
 @pytest.mark.real
+@pytest.mark.slow
 def test_two_releases_compile_at_once_before_any_is_timed(tmp_path, program):
     releases = {version: {"toy.py": LIBRARY} for version in "12"}
     bench = Bench.with_toy(tmp_path, WORKLOADS, releases, SETTINGS)
@@ -71,6 +72,7 @@ def test_two_releases_compile_at_once_before_any_is_timed(tmp_path, program):
 
 @pytest.mark.real
 @pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
+@pytest.mark.slow
 def test_neighbours_take_turns_and_one_that_does_not_install_fails_alone(tmp_path):
     again = "\n    class Again(Double): pass"
     noting = {v: {"toy.py": LIBRARY.replace('"call"', f'"{v}"')} for v in "123"}

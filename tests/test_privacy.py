@@ -182,9 +182,8 @@ def files_under(*folders):
     return {path: f"{path.name} {path.read_text(errors='replace')}" for path in paths}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_no_private_word_is_in_any_result_export_report_or_page(tmp_path, seed):
-    bench, repo, model, words = plant(tmp_path, seed)
+def test_no_private_word_is_in_any_result_export_report_or_page(tmp_path):
+    bench, repo, model, words = plant(tmp_path, seed=0)
     commits = f"toy HEAD~2 HEAD~1 --repo '{repo.root}'"
     bench("kernreg", "run", "toy", "--no-publish")
     bench("kernreg", "run", "toy", "HEAD~3..HEAD", "--repo", repo.root, status=2)
@@ -225,6 +224,7 @@ def test_no_private_word_is_in_any_result_export_report_or_page(tmp_path, seed):
 
 @pytest.mark.index
 @pytest.mark.real
+@pytest.mark.slow
 def test_no_private_word_comes_back_from_a_bundle(tmp_path):
     bench, _, _, words = plant(tmp_path, seed=3)
     bench.env.pop("PIP_NO_INDEX")

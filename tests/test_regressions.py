@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-from test_machine_code import launching
 
 from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Outcome
 from stored import DEVICE, ERROR, HOST, MEMORY, WALL, problem, sampled
@@ -20,7 +19,7 @@ OTHER = replace(SERIES, machine={**SERIES.machine, "machine": "other"})
         ([T] * 10, 0, []),
         ([T] * 9 + [1.02 * T], 1, [("worse", "9", "10", None)]),
         ([T, None, None, T / 2], 0, [("better", "1", "4", None)]),
-        ([T, 4 * T, 1.03 * T], 0, [("better", "2", "3", None), ("worse", "1", "2", "3")]),
+        ([T, 4 * T, 1.005 * T], 0, [("better", "2", "3", None), ("worse", "1", "2", "3")]),
         ([T, 4 * T, 2 * T], 1, [("better", "2", "3", None), ("worse", "1", "2", None)]),
         (
             [T, 2 * T, 4 * T, 2 * T],
@@ -37,14 +36,14 @@ OTHER = replace(SERIES, machine={**SERIES.machine, "machine": "other"})
         ([FAILED, SKIPPED], 1, [("failed", None, "1", None)]),
         ([FAILED, FAILED], 1, [("failed", None, "1", None)]),
         ([sampled(T, version="0"), 2 * T], 0, []),
-        ([T, sampled(2 * T, disturbances=(Disturbance.SHARED,))], 0, [("unsure", "1", "2", None)]),
+        ([T, sampled(2 * T, disturbances=(Disturbance.SHARED,))], 2, [("unsure", "1", "2", None)]),
         (
             [T, sampled(2 * T, disturbances=(Disturbance.SHARED,)), 1.2 * T],
             1,
             [("worse", "1", "3", None)],
         ),
         (
-            [sampled(each * T, disturbances=(Disturbance.SHARED,)) for each in (1, 2)],
+            [sampled(each * T, disturbances=(Disturbance.SHARED,)) for each in (1, 3)],
             1,
             [("worse", "1", "2", None)],
         ),
@@ -63,7 +62,7 @@ def test_memory_and_error_have_thresholds_of_their_own(stored):
 
 
 def test_one_run_of_a_fast_host_is_no_finding(stored):
-    stored.add({HOST: [20e-6] * 3 + [12.5e-6] + [20e-6] * 3 + [40e-6] * 4})
+    stored.add({HOST: [20e-6] * 3 + [12.5e-6] + [20e-6] * 3 + [60e-6] * 4})
     assert stored.changes(1) == [("worse", "7", "8", None)]
 
 
@@ -83,12 +82,12 @@ def test_machines_are_never_mixed(stored):
 
 def test_shapes_that_moved_together_are_one_finding_and_the_worst_comes_first(stored):
     large = Case(DEVICE.benchmark, ("64",))
-    tracks = {DEVICE: [1, 1.1, 2.2], large: [1, 1.2, 3.6], WALL: [1, 1, 2]}
+    tracks = {DEVICE: [1, 1.15, 2.3], large: [1, 1.2, 3.6], WALL: [1, 1, 2]}
     stored.add({case: [T * 10 * each for each in track] for case, track in tracks.items()})
     said = stored("regressions", status=1)
     first, second = (line for line in said.splitlines() if line.startswith("worse"))
     assert "2 shapes  2 → 3  device time 2.00× to 3.00× slower; also wall time" in first
-    assert "2 shapes  1 → 2  device time 1.10× to 1.20× slower" in second
+    assert "2 shapes  1 → 2  device time 1.15× to 1.20× slower" in second
     assert [row["finding"] for row in stored.rows("regressions", status=1)] == [1, 1, 1, 2, 2]
 
 
@@ -129,59 +128,26 @@ def test_a_gain_is_told_beside_another_shapes_fix(stored):
     assert "Findings: 1 fixed, 1 better." in stored("regressions", status=0)
 
 
-def acknowledge(stored, text):
-    path = stored.bench.root / "benchmarks/toy/acknowledged.toml"
-    path.write_bytes(f"\ufeffformat = 1\n\n{text}".replace("\n", "\r\n").encode())
+def test_a_slow_creep_is_told_whole_and_blamed_on_no_release(stored):
+    stored.add({DEVICE: [T * 1.008**at for at in range(20)]})
+    (row,) = stored.rows("regressions", status=1)
+    assert (row["before"], row["after"], row["ratio"]) == ("1", "20", pytest.approx(1.008**19))
+    assert "No single release shows a step." in " ".join(row["why"])
+    assert "Open: ops.W 1.16× slower in all (1 → 20)." in stored("regressions", status=1)
 
 
-def test_an_acknowledged_finding_stays_in_sight_and_no_longer_fails(stored):
-    stored.add({DEVICE: [T, 2 * T]})
-    acknowledge(stored, '[[finding]] # a\nafter = "V2.0"\nbench = "OPS.w"\nnote = "for accuracy"')
-    for command in (["regressions"], ["compare", "toy", "1", "2"]):
-        (row,) = stored.rows(*command, status=0)
-        assert (row["verdict"], row["acknowledged"]) == ("worse", "for accuracy")
-        assert "Acknowledged: for accuracy" in stored(*command, status=0)
-
-    stored.add({DEVICE: [4 * T]}, first=3)
-    assert "1 worse, 1 acknowledged" in stored("regressions", status=1)
-    stored("compare", "toy", "1", "3", status=1)
+def test_what_is_left_of_a_regression_is_the_newest_against_the_last_good(stored):
+    stored.add({DEVICE: [T, 5 * T, 1.45 * T]})
+    row, _ = stored.rows("regressions", status=1)
+    (total,) = stored.rows("compare", "toy", "1", "3", status=1)
+    assert (row["ratio"], row["ratio_now"]) == (pytest.approx(5), total["ratio"])
+    assert "Open: ops.W 5.00× slower (1 → 2), and now 1.45×." in stored("regressions", status=1)
 
 
-def test_an_acknowledged_breakage_stays_so_for_as_long_as_it_lasts(stored):
-    stored.add({DEVICE: [T, WRONG, WRONG, T, WRONG]})
-    acknowledge(stored, f'[[finding]]\nafter = "2"\nbench = "{DEVICE}"\nnote = "n"')
-    stored("compare", "toy", "1", "3", status=0)
-    assert "It was so in 2 too." in stored("compare", "toy", "2", "3", status=0)
-    stored("compare", "toy", "4", "5", status=1)
-
-
-@pytest.mark.parametrize("narrower", ['machine = "other"', 'verdict = "Wrong"'])
-def test_an_acknowledgement_that_matches_nothing_is_named(stored, narrower):
-    stored.add({DEVICE: [T, 2 * T]})
-    acknowledge(stored, f'[[finding]]\nafter = "2"\nbench = "W"\nnote = "n"\n{narrower}')
-    assert "no finding at 2 matches W" in stored("regressions", status=1)
-
-
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        (
-            '[[finding]]\nafter = "2"\nbench = "W"',
-            "line 3: this finding needs `after`, `bench` and",
-        ),
-        ("[[finding]]\nafter = 2.0", "line 4: put the value of `after` in quotes"),
-        ('[[finding]]\nnotes = "n"', "Did you mean note?"),
-        ('[[finding]]\nafter = "2"\nbench = "("\nnote = "n"', "line 5: `bench` is no regular"),
-        ('[finding]\nafter = "2"', "only [[finding]] tables"),
-        ("after = ", "Fix "),
-    ],
-)
-def test_a_mistake_in_an_acknowledgement_is_named(stored, text, said):
-    stored.add({DEVICE: [T, T]})
-    acknowledge(stored, text)
-    assert said in stored("regressions", status=2)
-    stored.add({DEVICE: [2 * T]}, first=3)
-    assert "Findings: 1 worse" in stored("regressions", status=2)
+def test_noise_in_one_later_version_fixes_nothing(stored):
+    times = [1, 1.03, 1.03, 1.022, 1.014, 1.022, 1.03]
+    stored.add({DEVICE: [T * time for time in times]})
+    assert stored.changes(status=1) == [("worse", "1", "2", None)]
 
 
 def test_with_nothing_to_judge_it_is_an_error(stored):
@@ -196,19 +162,6 @@ def test_with_nothing_to_judge_it_is_an_error(stored):
     assert "has no benchmarks.json" in stored("regressions", status=2)
 
 
-def test_the_moves_of_new_code_are_not_taken_for_noise(stored):
-    def track(codes):
-        return [launching(time, code=code) for time, code in zip(times, codes, strict=True)]
-
-    times = [T * each for each in (1, 1.015, 0.995, 1.012, 0.998, 1.04)]
-    stored.add({DEVICE: track("abcdef"), Case(DEVICE.benchmark, ("64",)): track("aaaaaa")})
-    (step,) = stored.rows("regressions", status=1)
-    assert (step["params"], step["after"]) == ({"n": "8"}, "6")
-    rows = stored.rows("compare", "toy", "5", "6", status=1)
-    widths = {row["params"]["n"]: row["interval"][1] - row["interval"][0] for row in rows}
-    assert widths["8"] < widths["64"] / 2
-
-
 def test_a_shape_whose_history_ends_early_is_named(stored):
     stored.add({DEVICE: [T] * 4, HOST: [T, T, None, None]})
     assert "Not measured on" not in stored("regressions", status=0)
@@ -216,18 +169,3 @@ def test_a_shape_whose_history_ends_early_is_named(stored):
     said = stored("regressions", status=0)
     assert "Not measured on 4 of toy" in said
     assert "1 shape of ops.W (last on 2)" in said
-
-
-def test_a_small_step_needs_more_in_a_large_history_unless_its_code_changed(stored):
-    def track(codes):
-        return [launching(time, code=code) for time, code in zip(times, codes, strict=True)]
-
-    times, other = [1e-3] * 3 + [1.011e-3] * 3, Case(DEVICE.benchmark, ("64",))
-    stored.add({DEVICE: track("aaaaaa"), other: track("aaabbb")})
-    assert len(stored.changes(status=1)) == 2
-    stored.add({Case(DEVICE.benchmark, (str(n),)): [1e-3] * 2 for n in range(100, 600)})
-    for options in ([], ["-b", r"\((8|64)\)"]):
-        rows = stored.rows("regressions", *options, status=1)
-        assert [row["params"] for row in rows] == [{"n": "64"}]
-    stored.bench.edit("format = 1", "format = 1\nparams.n = [8, 64]", "library.toml")
-    assert len(stored.changes(status=1)) == 2

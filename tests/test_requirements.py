@@ -35,6 +35,7 @@ def bench(tmp_path):
     return bench
 
 
+@pytest.mark.slow
 def test_each_commit_gets_what_it_needs_and_no_more(bench, tmp_path):
     repo = Repo.create(tmp_path / "repo")
     listed = (

@@ -70,10 +70,11 @@ def test_merging_loses_no_case_and_is_idempotent(one, other):
     assert merged.merged(other) == merged
 
 
-def test_the_later_measurement_wins_unless_it_is_provisional():
+def test_the_later_measurement_stands_unless_it_is_provisional_and_the_earlier_is_kept():
     old, new = record("1.0", {A: ok(1.0)}), record("1.0", {A: ok(2.0, day=1)})
     quick = record("1.0", {A: replace(ok(3.0, day=2), provisional=True)})
-    assert old.merged(new) == new.merged(old) == new.merged(quick) == quick.merged(new) == new
+    assert old.merged(new) == new.merged(old) == replace(new, superseded=((A, ok(1.0)),))
+    assert new.merged(quick) == quick.merged(new) == new
 
 
 def test_a_shape_found_wrong_keeps_no_time_from_another_run():
@@ -119,11 +120,24 @@ def test_a_config_that_names_another_librarys_results_moves_none(stored):
     assert stored.bench.records()
 
 
+@pytest.mark.parametrize(
+    ("card", "workloads", "outcome"),
+    [("a", "old", "wrong"), ("b", "old", "wrong"), ("b", "new", "wrong"), ("a", "new", "ok")],
+)
+def test_a_wrong_output_is_cleared_only_on_its_card_and_after_a_change(card, workloads, outcome):
+    then = Conditions(versions={"card": "a"}, workloads="old")
+    now = Conditions(versions={"card": card}, workloads=workloads)
+    wrong = record("1.0", {A: Measurement(Outcome.WRONG, "1", EPOCH, conditions=then)})
+    merged = wrong.merged(record("1.0", {A: replace(ok(1.0, day=1), conditions=now)}))
+    assert merged.measurements[A].outcome == outcome
+    assert {result.outcome for _, result in merged.results} == {"ok", "wrong"}
+
+
 def test_a_file_of_a_later_format_stops_the_run_and_stays(tmp_path):
     store = Store(tmp_path)
     store.add(record("1.0", {A: ok(1.0)}))
     (path,) = store.paths()
-    path.write_text(text := path.read_text().replace('"format": 1', '"format": 2'))
+    path.write_text(text := path.read_text().replace('"format": 2', '"format": 3'))
     with pytest.raises(KernregError, match=f"{path.name}.*needs a newer kernreg"):
         store.add(record("1.0", {B: ok(1.0)}))
     assert path.read_text() == text

@@ -37,7 +37,8 @@ def test_a_wrong_output_gets_no_time_in_asvs_columns(first_run):
 def test_a_result_keeps_its_samples_facts_and_conditions(first_run):
     bench = first_run[0]
     call = measured(bench.records()["1.0"], "Double.time_call", 64)
-    assert len(call.samples) == 3
+    screened = [r for c, r in bench.records()["1.0"].superseded if str(c).endswith("time_call(64)")]
+    assert [len(result.samples) for result in (*screened, call)] == [3, 8]
     assert all(0.002 < sample < 0.02 for sample in call.samples)
     assert call.facts == {"bytes": 512}
     assert call.conditions.build == "wheel"
@@ -71,7 +72,9 @@ def test_a_second_run_measures_only_the_release_that_did_not_install(measured_to
     assert "0 of 2 releases" in measured_toy("kernreg", "run", "TOY", "1.0,v1.3")
     files = {"toy/__init__.py": "", "toy/ops.py": "def double(x): return 2 * x"}
     make_wheel(measured_toy.root / "wheels", "toy", "1.1", files)
-    output = measured_toy("kernreg", "run", "-b", "time_call", KERNREG_CACHE=str(tmp_path / "c"))
+    output = measured_toy(
+        "kernreg", "run", "-b", "time_call", "--no-confirm", KERNREG_CACHE=str(tmp_path / "c")
+    )
     assert "1 of 4 releases" in output
     after = measured_toy.records()
     assert measured(after.pop("1.1"), "Double.time_call", 8).outcome is Outcome.OK
@@ -128,6 +131,7 @@ def test_a_mistake_gets_one_message_and_stores_nothing(toy, arguments, message):
 
 
 @pytest.mark.parametrize("command", ["run", "refresh", "bundle"])
+@pytest.mark.slow
 def test_an_unreachable_index_gets_one_message_and_blames_no_release(bare_toy, command):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from kernreg import Sampling, Workload
 from kernreg.model.measurement import Timer
-from kernreg.model.sampling import trimmed_mean
+from kernreg.stats import trimmed_mean
 from kernreg.worker import instances, trial
 from kernreg.worker.timers import clock, sampling
 from kernreg.worker.timers.sampling import collect, standard_error, warm_up_length

@@ -94,6 +94,7 @@ TIMED = """
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_each_call_of_a_timer_is_a_case_that_is_checked_and_can_be_lost(tmp_path):
     releases = {
         "1.0": release(),
@@ -183,6 +184,7 @@ REPORTED = """
 
 @pytest.mark.index
 @pytest.mark.real
+@pytest.mark.slow
 def test_the_real_perf_report_names_its_cases(tmp_path):
     settings = 'requires = ["triton", "pandas", "matplotlib"]\n'
     scripts, releases = {"scripts/report.py": REPORTED}, {"1.0": release(timers={})}
@@ -261,6 +263,7 @@ ENDINGS = {
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_refusal_is_a_skip_and_a_crash_keeps_the_cases_before_it(tmp_path):
     scripts = {f"s{number}.py": text for number, text in enumerate(ENDINGS)}
     bench = with_scripts(tmp_path, scripts, {"1.0": release()}, each=COLUMNS)

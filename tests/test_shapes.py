@@ -32,6 +32,7 @@ class Flags(str):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_each_value_is_stored_under_its_own_name_in_every_run(tmp_path):
     bench = Bench.with_toy(tmp_path, SIZES, {"1": {"toy.py": ""}})
     bench("kernreg", "run", "-b", "value", PYTHONHASHSEED="random")

@@ -25,7 +25,8 @@ def test_a_broken_budget_fails_without_a_new_measurement(measured_toy):
     assert "over budget: Double(64) on 1.3: time_call is" in said
     assert "must be under 20.0 ms" in said
     said = toy("kernreg", "run", "1.0,1.3")
-    assert said.count("wall time over budget") == said.count("Its budget is 20.0 ms.") == 1
+    assert "slower, and over budget" in said
+    assert said.count("Its budget is 20.0 ms.") == 1
     # It has not moved from itself, and fails all the same.
     rows = toy.json("kernreg", "compare", "toy", "1.3", "1.3", "--format", "json", status=1)
     (row,) = (row for row in rows if row["verdict"] == "worse")

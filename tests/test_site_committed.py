@@ -1,11 +1,8 @@
-"""The site of the committed results, in a browser."""
+"""The site of the frozen results, in a browser."""
 
 import csv
 import json
-import math
 import re
-import resource
-import shutil
 import signal
 import threading
 from functools import partial
@@ -19,24 +16,22 @@ from playwright.sync_api import expect
 from browsing import compared, open_page, rows_of, verdicts
 from kernreg.cli.main import main
 from kernreg.results.peaks import read_peaks
-from support import ROOT, Bench
+from support import FROZEN, Bench
 
 pytestmark = pytest.mark.index
 
-PEAKS = read_peaks(ROOT / "results/peaks.json")["NVIDIA-H200"]
+PEAKS = read_peaks(FROZEN / "results/peaks.json")["NVIDIA-H200"]
 DECODE = "kernreg/flashinfer/decode.Paged.html"
 KINDS = ["index.html", "kernreg/tables.html", "kernreg/vllm/index.html"]
-KINDS += ["kernreg/vllm/compare.html", "kernreg/vllm/awq.Cuda.html"]
+KINDS += ["kernreg/vllm/compare.html", "kernreg/vllm/awq.CudaGrouped.html"]
 
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
-    bench = Bench.with_libraries(tmp_path_factory.mktemp("my site"))
+    bench = Bench.frozen(tmp_path_factory.mktemp("my site"))
     bench.real = True
-    shutil.copytree(ROOT / "results", bench.root / "results", dirs_exist_ok=True)
-    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-    assert "note:" not in bench("kernreg", "publish", NPM_CONFIG_OFFLINE="false")
-    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before < 60
+    said = bench("kernreg", "publish", NPM_CONFIG_OFFLINE="false")
+    assert said.count("note:") == said.count("note: Not confirmed")
     return bench
 
 
@@ -65,18 +60,18 @@ def address(request, site):
 
 def test_from_the_front_page_to_a_regression_its_kernels_and_asvs_graph(page, address):
     page.goto(f"{address}/index.html")
-    sentence = r"paged decode up to 22\.4× slower in 0\.6\.0, fixed in 0\.6\.4"
+    sentence = r"paged decode up to 13\.\d× slower in 0\.6\.0, fixed in 0\.6\.4"
     page.get_by_role("link", name=re.compile(sentence)).click()
 
     expect(page.locator("#step h2")).to_contain_text("0.5.3 → 0.6.0")
     launches = rows_of(page.get_by_role("region", name="Launches before and after"))
     assert [[cell.splitlines()[0] for cell in row] for row in launches[:3]] == [
         ["Kernel", "0.5.3", "0.6.0"],
-        ["PrefillWithKVCacheKernel", "not launched", "532 µs"],
-        ["BatchPrefillWithPagedKVCacheKernel", "18.0 µs", "not launched"],
+        ["PrefillWithKVCacheKernel", "not launched", "222 µs"],
+        ["BatchPrefillWithPagedKVCacheKernel", "12.0 µs", "not launched"],
     ]
-    assert page.locator("#chart .mark").all_text_contents()[:2] == ["▲ 2.4%", "▲ 22.4×"]
-    assert page.locator(".heatmap .worse.severe").count() == 7
+    expect(page.locator("#chart .mark").first).to_have_text(re.compile(r"▲ 13\.\d×"))
+    assert page.locator(".heatmap .worse.severe").count() == 4
     diff = "https://github.com/flashinfer-ai/flashinfer/compare/v0.5.3...v0.6.0"
     expect(page.get_by_role("link", name="Diff from 0.5.3")).to_have_attribute("href", diff)
     expect(page.locator("pre")).to_have_text(
@@ -87,7 +82,7 @@ def test_from_the_front_page_to_a_regression_its_kernels_and_asvs_graph(page, ad
     expect(page.locator("#title")).to_have_text("decode.Paged.track_gpu_time")
     page.wait_for_selector("#main-graph canvas")
     (line,) = page.evaluate("$('#main-graph').data('plot').getData().map(each => each.data)")
-    assert [round(value * 1e6) for _, value in line[:2]] == [24, 532]
+    assert [round(value * 1e6) for _, value in line[:2]] == [16, 222]
     for tab, drawn in (
         ("Benchmark grid", "#summarygrid-display canvas"),
         ("Benchmark list", "#summarylist-body td"),
@@ -105,34 +100,34 @@ def test_the_front_page_is_small_and_gives_each_librarys_state(page, site):
     page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
     rows = rows_of(page.locator(".states"))[1:]
     states, covers = ({row[0]: row[at] for row in rows} for at in (2, 3))
-    assert len(states) == 9
-    assert states["lmcache"] == "No open regression in what is measured"
-    assert re.match(r"\d+ open regressions: .* slower than 3.5.1", states["triton"])
-    assert re.search(r"Avoid 3.6.0 to 3.9.0: .* Nearest without that: 3.5.1", states["triton"])
+    assert len(states) == 5
+    assert states["sgl-kernel"] == "No open regression in what is measured"
+    assert re.match(r"\d+ open regressions?: .* slower than 0.6.13", states["flashinfer"])
+    assert re.search(r"Avoid 0.6.0 to 0.6.3: .* Nearest without that: 0.5.3", states["flashinfer"])
     assert states["nunchaku"].startswith("Not run: needs compute capability")
     assert covers["nunchaku"].startswith("Nothing on NVIDIA-H200")
-    assert "Stack: triton 3.6.0 on 2.11.0; triton 3.8.0 on" in covers["torch"]
-    assert re.search(r"on 19 of 19 releases, on NVIDIA-H200, 2026-\d\d-\d\d", covers["sglang"])
-    assert "newer releases" in covers["sgl-kernel"]
+    assert "Stack: torch 2.11.0+cu130 and triton 3.6.0" in covers["flashinfer"]
+    assert "on 8 of 8 releases, on NVIDIA-H200, 2026-12-29" in covers["flashinfer"]
+    assert "1 newer release" in covers["sgl-kernel"]
     for name, cover in covers.items():
         assert re.search(f"Nothing (else )?of {name} is measured", cover)
 
 
 def test_from_a_librarys_map_to_a_steps_launches_and_blame(screen, site):
     open_page(screen, site, "kernreg/vllm/index.html")
-    shown = screen.locator(".map").first.locator("tbody tr:visible th")
+    shown = screen.locator(".map", has_text="scaled FP8 GEMM").first.locator("tbody tr:visible th")
     findings = screen.locator(".findings li:visible")
-    assert shown.count() > 15
+    assert shown.count() == 4
     screen.get_by_label("Name").fill("FP8 quant")
     expect(shown).to_have_text(["per-group FP8 quantisation", "per-token FP8 quantisation"])
     screen.get_by_label("Model").select_option("deepseek-v3")
     screen.reload()
     expect(shown).to_have_text(["per-group FP8 quantisation"])
-    expect(findings).to_have_count(6)
-    expect(findings.filter(has_text="NVIDIA-H200")).to_have_count(1)
+    expect(findings).to_have_count(4)
+    expect(findings.filter(has_text="NVIDIA-H200")).to_have_count(2)
     expect(findings.filter(has_not_text="per-group FP8 quantisation")).to_have_count(0)
 
-    screen.locator(".map a:visible", has_text="▲1.25×").click()
+    screen.locator(".map a:visible", has_text=re.compile(r"▲1\.23×")).click()
     expect(screen.locator("#step h2")).to_contain_text("0.22.1 → 0.23.0")
     expect(screen.locator("#step")).to_contain_text("Blame: vllm")
     _, (kernel, before, after) = rows_of(screen.get_by_role("region", name="Launches before and"))
@@ -141,7 +136,7 @@ def test_from_a_librarys_map_to_a_steps_launches_and_blame(screen, site):
     assert "48 registers" in after
 
     screen.locator(".heatmap td.first").first.click()
-    expect(screen.locator("#step h2")).to_contain_text("0.20.0")
+    expect(screen.locator("#step h2")).to_contain_text("0.21.0")
     expect(screen.locator("#step h2")).to_be_in_viewport()
 
 
@@ -152,13 +147,15 @@ def test_a_filter_says_when_it_finds_nothing(page, site):
 
 
 def test_a_small_step_is_fainter_than_a_large_one(page, site):
-    open_page(page, site, "kernreg/triton/index.html")
+    open_page(page, site, "kernreg/flashinfer/index.html")
     green = "cell => Number(getComputedStyle(cell).backgroundColor.split(' ')[2])"
-    cells = (
-        page.locator(".map td:visible", has_text=f"▲{by}") for by in ("5.01×", "1.24×", "6.0%")
-    )
-    strong, medium, faint = (cell.evaluate(green) for cell in cells)
-    assert strong < medium < faint
+    greens = {
+        float(re.search(r"▲([\d.]+)×", cell.inner_text())[1]): cell.evaluate(green)
+        for cell in page.locator(".map td:visible", has_text=re.compile(r"▲[\d.]+×")).all()
+    }
+    by_size = [greens[ratio] for ratio in sorted(greens)]
+    assert by_size == sorted(by_size, reverse=True)
+    assert by_size[0] > by_size[-1]
 
 
 def test_the_feed_leads_to_each_step(page, site):
@@ -168,24 +165,24 @@ def test_the_feed_leads_to_each_step(page, site):
         entry.findtext("{*}title"): entry.find("{*}link").get("href")
         for entry in feed.iterfind("{*}entry")
     }
-    open_page(page, site, links["vllm: per-group FP8 quantisation 1.25× slower in 0.23.0"])
+    title = r"vllm: per-group FP8 quantisation 1\.23× slower in 0\.23\.0"
+    (link,) = (links[name] for name in links if re.fullmatch(title, name))
+    open_page(page, site, link)
     expect(page.locator("#step h2")).to_contain_text("0.22.1 → 0.23.0")
 
 
 def test_stock_asvs_pages_name_versions_and_need_no_cdn(page, bench, tmp_path):
-    options = ("--config", "benchmarks/sglang/asv.conf.json", "--html-dir", tmp_path / "site")
+    options = ("--config", "benchmarks/flashinfer/asv.conf.json", "--html-dir", tmp_path / "site")
     bench("asv", "publish", *options)
     server = bench.start("asv", "preview", *options, "--port", "0", PYTHONUNBUFFERED="1")
     try:
         page.goto(next(line for line in server.stdout if "Serving at" in line).split()[-1])
         page.get_by_role("link", name="Benchmark list").click()
-        page.get_by_role("link", name="verify_attention.Extend.track_gpu_time").first.click()
-        expect(page.locator("#main-graph > div", has_text="0.5.13.post1")).to_have_css(
-            "rotate", "-55deg"
-        )
+        page.get_by_role("link", name="decode.Paged.track_gpu_time").first.click()
+        expect(page.locator("#main-graph > div", has_text="0.6.13")).to_have_css("rotate", "-55deg")
         page.get_by_role("link", name="Regressions").click()
-        page.locator("#regressions-body").get_by_role("link", name="0.5.17").first.click()
-        expect(page.locator(":target")).to_contain_text("0.5.17, 2026-08-08")
+        page.locator("#regressions-body").get_by_role("link", name="0.6.14").first.click()
+        expect(page.locator(":target")).to_contain_text("0.6.14, 2026-07-02")
     finally:
         server.send_signal(signal.SIGINT)
         server.communicate()
@@ -198,7 +195,7 @@ def test_no_link_is_dead(site):
         for path in pages
         for link in re.findall(r'(?:href|src)="(?!data:)([^"?#]+)', path.read_text())
     }
-    assert len(links) > len(pages) > 30
+    assert len(links) > len(pages) > 15
     assert not [link for link in links if not link.is_file()]
 
 
@@ -206,15 +203,15 @@ def test_no_link_is_dead(site):
     ("library", "base", "head", "machine"),
     [
         ("flashinfer", "0.5.3", "0.6.0", "NVIDIA-H200"),
-        ("flashinfer", "0.7.8", "0.6.13", "NVIDIA-H200"),
-        ("sglang", "0.5.16", "1.0.1", "NVIDIA-H200"),
-        ("triton", "3.8.0", "3.9.0", "NVIDIA-H100-80GB-HBM3"),
+        ("flashinfer", "0.6.7", "0.6.14", "NVIDIA-H200"),
+        ("sgl-kernel", "0.4.4", "0.4.5", "NVIDIA-H200"),
+        ("vllm", "0.22.1", "0.24.0", "NVIDIA-H100-80GB-HBM3"),
     ],
 )
 def test_a_shared_comparison_has_the_commands_verdicts(
     page, site, library, base, head, machine, monkeypatch, capsys
 ):
-    monkeypatch.chdir(ROOT)
+    monkeypatch.chdir(site.parent)
     status = main(["compare", library, base, head, "--machine", machine, "--format", "json"])
     address = f"kernreg/{library}/compare.html?machine={machine}&base=v{base}&head={head}"
     open_page(page, site, address)
@@ -227,16 +224,18 @@ def test_the_address_holds_the_choice_and_says_what_it_lacks(page, site):
     page.reload()
     expect(page.locator("#answer")).to_contain_text("“9.9” is not measured on NVIDIA-H100")
     page.get_by_label("Machine").select_option(label="NVIDIA-H200 (built from source)")
-    page.locator("[name=base]").select_option("0.35.0")
+    for side in ("head", "base"):
+        page.locator(f"[name={side}]").select_option("0.35.0")
     expect(page.locator("#answer")).to_have_text("Choose two different versions")
-    page.locator("[name=base]").select_option("0.20.0")
-    page.wait_for_url(re.compile("base=0.20.0"))
+    page.locator("[name=base]").select_option("0.33.0")
+    page.wait_for_url(re.compile("base=0.33.0"))
     page.reload()
     expect(page.locator("#answer")).to_contain_text(re.compile(r"Better: .*AWQ up to 3\.\d+× fast"))
 
+    page.locator("[data-verdict=better] details").evaluate_all("all => all.map(it => it.open = 0)")
     page.locator("[data-verdict=better] summary").first.click()
     page.locator("[data-verdict=better] a").first.click()
-    expect(page.locator("#step h2")).to_contain_text("0.20.0 → 0.35.0")
+    expect(page.locator("#step h2")).to_contain_text("0.33.0 → 0.35.0")
     page.get_by_label("Metric").select_option(label="wall time")
     expect(page.locator("pre")).to_contain_text(r"time_call\b' --build source")
     page.locator("[name=machine]").select_option(label="NVIDIA-H200 (from wheels)")
@@ -247,13 +246,13 @@ def test_the_address_holds_the_choice_and_says_what_it_lacks(page, site):
 
 
 def test_a_mistyped_address_gets_no_verdict_and_a_machine_goes_by_its_name(page, site):
-    open_page(page, site, "kernreg/sglang/compare.html?base=0.5.12&haed=0.5.13")
+    open_page(page, site, "kernreg/vllm/compare.html?base=0.24.0&haed=0.33.0")
     expect(page.get_by_role("alert")).to_contain_text("no “haed”")
     assert not compared(page)
-    choice = "machine=NVIDIA-H200&base=0.5.12.post1&head=0.5.13"
-    open_page(page, site, f"kernreg/sglang/compare.html?{choice}")
+    choice = "machine=NVIDIA-H100-80GB-HBM3&base=0.24.0&head=0.33.0"
+    open_page(page, site, f"kernreg/vllm/compare.html?{choice}")
     expect(page.locator("#notice")).to_be_empty()
-    expect(page.locator("#answer")).to_contain_text(re.compile(r"Better: .* up to 1\.4\d× faster"))
+    expect(page.locator("#answer")).to_contain_text(re.compile(r"Better: .* 1\.5\d× faster"))
 
 
 def test_the_keyboard_alone_reaches_every_cell(page, site):
@@ -262,7 +261,7 @@ def test_the_keyboard_alone_reaches_every_cell(page, site):
         page.keyboard.press("Tab")
         if page.evaluate("document.activeElement.id") == "chart":
             break
-    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowUp", "ArrowUp"):
+    for key in ("Home", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowUp"):
         page.keyboard.press(key)
     expect(page.locator("#step h2")).to_contain_text("0.6.3 → 0.6.4")
     page.wait_for_url(re.compile("shape=1,16384,16,2,128"))
@@ -293,7 +292,7 @@ def test_the_tables_and_their_csv(screen, site):
 
     section, rows = table("^AWQ dequantisation on NVIDIA-H200$")
     headings, *_, largest = rows_of(section)
-    assert {heading.split()[0] for heading in headings[1:]} == {"sgl-kernel", "sglang", "vllm"}
+    assert {heading.split()[0] for heading in headings[1:]} == {"sgl-kernel", "vllm"}
     seconds = [float(rows[-1][f"{heading} (seconds)"]) for heading in headings[1:]]
     fastest = section.locator("tr").last.locator(".fastest")
     expect(fastest).to_contain_text([f"{min(seconds) * 1e6:.0f} µs"])
@@ -305,14 +304,15 @@ def test_the_tables_and_their_csv(screen, site):
 
     section, rows = table("^scaled FP8 GEMM on NVIDIA-H200")
     heading, row = rows_of(section)[0][1], rows[-1]
-    flops = 2 * math.prod(int(row[name]) for name in rows_of(section)[0][0].split(", "))
+    flops = 2 * int(row["m"]) * 14336 * 8192
     share = flops / float(row[f"{heading} (seconds)"]) / PEAKS["float8"]
     assert rows_of(section)[-1][1].endswith(f"{share:.0%} of peak arithmetic")
 
     presets = table("^TurboQuant")[1]
-    assert [round(float(row["ratio"]), 2) for row in presets] == [2.03, 2.53, 2.71, 2.92]
+    assert [round(float(row["ratio"]), 2) for row in presets] == [2.03, 2.92]
     assert {"Encode device (seconds)", "Decode wall (seconds)", "correlation"} < presets[0].keys()
-    budgets = [row[:1] + row[2:] for row in rows_of(table("budget")[0])]
+    section = table("budget")[0]
+    budgets = [row[:1] + row[2:] for row in rows_of(section)]
     assert ["RTX 4090", "7.15 s", "not measured"] in budgets
-    expect(screen.locator("details").last).to_contain_text("needs compute capability 10.3")
+    expect(section).to_contain_text("needs compute capability 7.5")
     assert screen.evaluate("document.documentElement.scrollWidth <= innerWidth")

@@ -111,16 +111,21 @@ def test_skipped_failed_wrong_and_disturbed_points_have_their_reasons(page, stor
     ("case", "track", "answer", "listed"),
     [
         (WALL, [1e-3, 1e-3], "Nothing is worse in 2 than in 1", None),
-        (WALL, [1e-3, None], "but 2 is only partly measured", None),
-        (WALL, [1e-3, sampled(4e-3, disturbances=(Disturbance.HEAT,))], "2 may be worse", "4.00×"),
+        (WALL, [1e-3, None], "but some cases are measured on one version only", None),
+        (WALL, [1e-3, sampled(2e-3, disturbances=(Disturbance.HEAT,))], "2 may be worse", "2.00×"),
         (
             WALL,
             [None, problem(Outcome.WRONG)],
             "2 is worse than 1: ops.W gives",
             "no result → wrong",
         ),
-        (WALL, 2 * [problem(Outcome.WRONG)], "2 has 1 fault that 1 had too", "so in 1 too"),
-        (HOST, [3.0, 1.5], "2 has 1 fault that 1 had too", "over its budget of 1.00 s"),
+        (
+            WALL,
+            2 * [problem(Outcome.WRONG)],
+            "2 is as bad as 1: ops.W gives wrong",
+            "so before too",
+        ),
+        (HOST, [3.0, 1.5], "2 is as bad as 1: ops.W over budget", "over its budget of 1.00 s"),
     ],
 )
 def test_a_comparison_is_green_only_when_it_may_be(page, stored, case, track, answer, listed):
@@ -170,14 +175,19 @@ def test_the_page_and_the_command_agree_on_any_results(page, stored):
         }
     )
     site, seen = published(stored), set()
-    for base, head in ("12", "25", "43"):
+    for base, head in ("12", "25", "34"):
         expected = verdicts(stored.rows("compare", "toy", base, head, status=1))
         open_page(page, site, f"kernreg/toy/compare.html?base={base}&head={head}")
         assert compared(page) == expected
         seen |= {verdict for *_, verdict in expected}
     assert len(seen) == 7
 
+    open_page(page, site, "kernreg/toy/compare.html?base=4&head=3")
+    assert "No verdict is published from 4 to 3" in page.locator("#answer h2").inner_text()
+    assert {verdict for *_, verdict in compared(page)} == {"skipped"}
 
+
+@pytest.mark.slow
 def test_two_thousand_commits_stay_usable(page, stored, tmp_path):
     project, (step, *_) = long_project(tmp_path / "long", series=2)
     stored("publish", "--config", str(project.config), status=0)
@@ -208,6 +218,6 @@ def test_a_comparison_blames_no_version_for_a_retired_shape_or_a_workloads_mista
     )
     stored.bench.edit("[8, 64]", "[64]")
     open_page(page, published(stored), "kernreg/toy/compare.html")
-    assert "2 is only partly measured" in page.locator("#answer h2").inner_text()
+    assert "some cases could not be measured" in page.locator("#answer h2").inner_text()
     said = page.locator("#answer").inner_text()
     assert all(words in said for words in ("1 retired", "1 not measured, by the workload's"))

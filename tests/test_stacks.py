@@ -71,6 +71,7 @@ def seen_by(root, library, version, code=SEEN):
     return json.loads(subprocess.check_output(command, env=installed.environ({})))
 
 
+@pytest.mark.slow
 def test_each_torch_has_what_it_pins_and_shares_what_is_equal(machine):
     torch = library(machine, 'distribution = "torch"\nwith_requirements = true')
     one, two, three = (seen_by(machine, torch, version) for version in "123")
@@ -109,6 +110,7 @@ def test_a_dependency_may_add_to_the_path(machine):
     assert seen_by(machine, library(machine, "", "dsl==1"), "1.0", "import cute; print(1)")
 
 
+@pytest.mark.slow
 def test_a_bundle_takes_only_the_wheels_that_the_host_lacks(machine, tmp_path):
     target = Target("3.12", "x86_64", 35)
     freeze = [*HOST, "-e", "git+https://example.invalid/x#egg=x"]

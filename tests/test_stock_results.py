@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from evaluation.regressions.project import Project, Step
+from kernreg.cli.main import main
 from support import NUMPY_BENCH, Bench, needs_numpy_bench
 
 STEP = [(value, 0.01) for value in (1, 1, 1, 2, 2, 2)]
@@ -280,3 +281,23 @@ def test_no_ratio_is_given_where_there_is_none(stored, tmp_path, levels):
 def test_a_time_of_zero_is_a_failure(stored, tmp_path):
     project = written(tmp_path, [4, 4, 4, 0, 0, 0])
     assert [row["verdict"] for row in rows(stored, project, 1)] == ["failed"]
+
+
+def test_two_commits_of_any_project_are_compared_as_its_history_has_them(tmp_path, capsys):
+    project = written(tmp_path, [1] * 5 + [2] * 5, [1] * 10)
+
+    def verdicts(base, head, status):
+        words = ["compare", "--config", str(project.config), base, head, "--format", "json"]
+        assert main(words) == status
+        return [row["verdict"] for row in json.loads(capsys.readouterr().out or "[]")]
+
+    assert verdicts(project.commits[4][:8], "main~4", status=1) == ["worse", "same"]
+    assert verdicts("main~1", "main", status=0) == ["same", "same"]
+    assert verdicts("main", "absent", status=2) == []
+
+
+def test_a_count_that_is_0_or_1_at_random_has_no_regression(tmp_path):
+    draw = random.Random(0)
+    counts = [[draw.randrange(2) for _ in range(60)] for _ in range(20)]
+    histories = [[(count, 0) for count in history] for history in counts]
+    assert Project.write(tmp_path, histories, unit="calls").kernreg()[0] == []

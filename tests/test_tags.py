@@ -77,7 +77,7 @@ def test_commits_with_equal_files_are_measured_once_and_a_range_can_be_thinned(b
     assert "2 of 7 commits to measure" in plan
     assert f"{names[6]}: takes the results of {names[3]}" in plan
 
-    bench("kernreg", "run", "toy", "HEAD~9..HEAD", "--no-publish")
+    bench("kernreg", "run", "toy", "HEAD~9..HEAD", "--no-publish", "--no-confirm")
     times = [measured(bench.records()[name], "Double.time_call") for name in names]
     assert len({each.taken for each in times}) == 2
     assert [each.taken_on[:8] for each in times] == ["", *[names[0]] * 2, "", *[names[3]] * 3]

@@ -60,7 +60,7 @@ def test_every_report_has_the_innermost_frame_and_some_the_whole_traceback(tmp_p
     for name, version in (("old.txt", 1), ("new.txt", 2)):
         (tmp_path / name).write_text(f"toy=={version}")
     for command in ("show toy", "regressions", "compare toy 1 2", "upgrade old.txt new.txt"):
-        (row,) = bench.json("kernreg", *command.split(), "--format", "json", status=1)
+        row, *_ = bench.json("kernreg", *command.split(), "--format", "json", status=1)
         assert [(frame["file"], frame["function"]) for frame in row["traceback"]] == [
             ("workloads/ops.py", "time_call"),
             ("toy/__init__.py", "call"),

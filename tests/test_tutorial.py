@@ -18,6 +18,7 @@ def without_figures(text):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_the_tutorial_runs_and_fits_80_columns(tmp_path):
     page = (ROOT / "docs/tutorial.md").read_text()
     blocks = re.findall(r"```(sh|text)\n(.*?)```", page, re.S)

@@ -151,7 +151,7 @@ def test_a_result_keeps_its_unit_when_the_metric_gets_another(tmp_path, stored_b
 
     workload.write_text(LATENCY.format(1e9, "cycles"))
     bench("kernreg", "run", "1.1", "--no-publish")
-    assert "cannot be compared" in bench("kernreg", "compare", "toy", "1.0", "1.1", status=2)
+    assert "No workload claims" in bench("kernreg", "compare", "toy", "1.0", "1.1", status=2)
     workload.write_text(LATENCY.format(1e3, "ms"))
     assert shown("1.0") == shown("1.1") == [(4, "ms")]
 

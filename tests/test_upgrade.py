@@ -10,10 +10,10 @@ from packaging.version import Version
 import stacks
 from kernreg.cli.main import main
 from kernreg.config.requirements import read_requirements
-from kernreg.errors import KernregError
+from kernreg.errors import Fault, KernregError
 from kernreg.model.measurement import Case, Conditions, Outcome
-from stored import DEVICE, problem, sampled
-from support import ROOT
+from stored import DEVICE, HOST, problem, sampled
+from support import Bench
 
 WRONG = problem(Outcome.WRONG)
 
@@ -77,12 +77,40 @@ def test_constraints_pin_too(upgrade, stored):
     assert "4.00× slower" in upgrade("toy -cc1", "toy --constraint=c3", status=1)
 
 
-def test_a_workload_that_one_version_lacks_is_not_known(upgrade, stored):
-    stored.add({Case("ops.Other.track_gpu_time", ("8",)): [None, problem(Outcome.FAILED)]})
-    said = upgrade("toy==1", "toy==2", status=2)
-    assert "Not known: 1 workload of toy." in said.splitlines()[0]
-    assert "ops.Other (failed in 2)" in said
-    upgrade("toy==1", "toy==2", "-b", r"ops\.W", status=0)
+@pytest.mark.parametrize(
+    ("other", "status", "headline"),
+    [
+        ([1e-4, None], 2, "Part of the upgrade is not known."),
+        ([None, 1e-4], 2, "Part of the upgrade is not known."),
+        ([None, WRONG], 1, "The upgrade is worse. In toy: ops.W gives wrong output."),
+    ],
+)
+def test_a_shape_that_one_version_lacks_is_not_known(upgrade, stored, other, status, headline):
+    stored.add({Case(DEVICE.benchmark, ("64",)): other})
+    first = upgrade("toy==1", "toy==2", status=status).splitlines()[0]
+    assert first.startswith(headline)
+    assert first.endswith("Measured on both sides: 1 of 2 shapes of toy.")
+    assert stored.rows("upgrade", "old.txt", "new.txt", status=status)[0]["doubt"]
+    stored("compare", "toy", "1", "2", status=status)
+    upgrade("toy==1", "toy==2", "-b", r"\(8\)", status=0)
+
+
+def test_a_shape_that_was_asked_for_must_be_measured(upgrade, stored):
+    stored("compare", "toy", "1", "2", status=0)
+    assert "on either version" in stored("compare", "toy", "1", "2", "--param=n=8,32", status=2)
+
+
+def test_a_shape_that_the_machine_failed_on_both_sides_is_not_known(upgrade, stored):
+    failed = problem(Outcome.FAILED, fault=Fault.MACHINE, provisional=True)
+    stored.add({Case(DEVICE.benchmark, ("64",)): [failed, failed]})
+    assert "could not be measured" in upgrade("toy==1", "toy==2", status=2).splitlines()[0]
+
+
+def test_a_slowdown_counts_although_the_budget_was_broken_before(upgrade, stored):
+    stored.add({HOST: [1.01, 1.01, 5.0]})
+    upgrade("toy==1", "toy==2", status=0)
+    assert "4.95× slower" in upgrade("toy==2", "toy==3", "-b", "host", status=1).splitlines()[0]
+    assert "4.95× slower" in stored("explain", "toy", "2", "3", "-b", "host", status=1)
 
 
 def test_an_include_that_cannot_be_read_is_named(upgrade, stored):
@@ -98,6 +126,7 @@ def test_a_token_in_an_address_is_never_printed(upgrade):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_measuring_blames_a_dependency_of_a_library_that_stays(tmp_path):
     bench = stacks.workspace(tmp_path, {"1.0": stacks.library("helper.VERSION == 2")})
     for name, version in (("old", 1), ("new", 2)):
@@ -107,13 +136,17 @@ def test_measuring_blames_a_dependency_of_a_library_that_stays(tmp_path):
     assert (row["verdict"], row["blame"]) == ("worse", ["helper"])
 
 
-def test_an_upgrade_of_the_committed_libraries(tmp_path, monkeypatch, capsys):
-    (old := tmp_path / "old").write_text("sgl-kernel==0.3.21\ntriton==3.5.1\nvllm==0.22.1\n")
-    (new := tmp_path / "new").write_text("sglang_kernel==0.4.5\ntriton==3.6.0\nvllm==0.23.0\n")
-    monkeypatch.chdir(ROOT)
+def test_an_upgrade_of_several_real_libraries(tmp_path, monkeypatch, capsys):
+    (old := tmp_path / "old").write_text(
+        "sgl-kernel==0.3.21\nflashinfer-python==0.5.3\nvllm==0.22.1"
+    )
+    (new := tmp_path / "new").write_text(
+        "sglang_kernel==0.4.5\nflashinfer-python==0.6.0\nvllm==0.23.0"
+    )
+    monkeypatch.chdir(Bench.frozen(tmp_path).root)
     assert main(["upgrade", str(old), str(new)]) == 1
     said = capsys.readouterr().out
-    assert re.match(r"The upgrade is worse. In triton: basic.ColumnMax up to 5\.\d+× slower", said)
+    assert said.startswith("The upgrade is worse. In flashinfer: decode.Paged")
     assert "Also worse: vllm." in said.splitlines()[0]
     assert "0.23.0 is worse than 0.22.1: quantization.PerGroupFp8" in said
     assert "sglang-kernel 0.3.21 → 0.4.5" in said.splitlines()[0]

@@ -196,6 +196,7 @@ TOY = {f"toy/{name}.py": "" for name in ("__init__", "forks", "reference", "dele
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_a_crash_is_seen_at_once_and_filed_by_its_stack(tmp_path):
     bench, began = Bench.with_toy(tmp_path, CRASHES, {"1": TOY}), time.monotonic()
     said = bench("kernreg", "run", "-b", r"time_call.*(forks|reference|fine)", status=2)
@@ -210,6 +211,7 @@ def test_a_crash_is_seen_at_once_and_filed_by_its_stack(tmp_path):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_nothing_is_stored_against_a_release_whose_cache_was_deleted(tmp_path):
     bench = Bench.with_toy(tmp_path, CRASHES, {"1": TOY})
     run = bench.start("kernreg", "run", "-b", "time_call.*(deleted|fine)")

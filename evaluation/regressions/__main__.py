@@ -8,26 +8,41 @@ import random
 import tempfile
 from pathlib import Path
 
-from .planted import ALARMS, POINTS, QUESTIONS, quiet_histories
+from .planted import ALARMS, HELD_OUT, IMPROVEMENTS, PLANTED, POINTS, sample_stretches
 from .project import COMMITS, SERIES, Project, long_project
 
+# `asv publish` takes most of the time, so only a sample of the stretches is used.
+SAMPLED, SAMPLED_FOR_PLANTING, NORMAL_SERIES = 4000, 1000, 500
 
-def rates(histories, scratch, *, asv=True):
-    """For each question, the shares of kernreg and of asv."""
-    found = {}
-    for question in QUESTIONS:
-        if question.slowed not in found:
-            planted = list(map(question.plant, histories))
-            project = Project.write(Path(tempfile.mkdtemp(dir=scratch)), planted)
-            found[question.slowed] = project.kernreg()[0], project.asv() if asv else []
-        yield question, [question.share(steps, len(histories)) for steps in found[question.slowed]]
+
+def steps_found(histories, scratch, *, asv=True):
+    """Write the histories as one project, and return the steps of kernreg and of asv."""
+    project = Project.write(Path(tempfile.mkdtemp(dir=scratch)), histories)
+    return project.kernreg()[0], project.asv() if asv else []
+
+
+def rates(stretches, scratch, *, asv=True):
+    """Yield a title, the number of stretches that count, and the shares of kernreg and of asv."""
+    step_free = [number for number, stretch in enumerate(stretches) if stretch.step_free]
+    histories = [stretches[number].history for number in step_free[:SAMPLED_FOR_PLANTING]]
+    for question in PLANTED:
+        found = steps_found(list(map(question.plant, histories)), scratch, asv=asv)
+        shares = [question.share(steps, range(len(histories))) for steps in found]
+        yield question.title, len(histories), shares
+    found = steps_found([stretch.history for stretch in stretches], scratch, asv=asv)
+    for title, question, series in (
+        ("step-free", ALARMS, step_free),
+        ("step-free", IMPROVEMENTS, step_free),
+        ("none excluded, real steps too", ALARMS, range(len(stretches))),
+    ):
+        shares = [question.share(steps, series) for steps in found]
+        yield f"{title}: {question.title}", len(series), shares
 
 
 def alarms_on_normal_noise(spread, scratch):
-    draw = random.Random(0)
-    histories = [[(draw.lognormvariate(0, spread), 0) for _ in range(POINTS)] for _ in range(1000)]
-    project = Project.write(Path(tempfile.mkdtemp(dir=scratch)), histories)
-    return [ALARMS.share(steps, len(histories)) for steps in (project.kernreg()[0], project.asv())]
+    draw, series = random.Random(0), range(NORMAL_SERIES)
+    histories = [[(draw.lognormvariate(0, spread), 0) for _ in range(POINTS)] for _ in series]
+    return [ALARMS.share(steps, series) for steps in steps_found(histories, scratch)]
 
 
 def scale(scratch):
@@ -45,7 +60,7 @@ def main():
     parser.add_argument("data", type=Path, help="has i7_seconds.csv.gz and i7_ci99_width.csv.gz")
     data = parser.parse_args().data
     try:
-        histories = quiet_histories(data)["held out"]
+        stretches = sample_stretches(data, HELD_OUT, SAMPLED)
     except OSError as error:
         parser.error(f"{error}. docs/evaluation.md describes the files.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -54,9 +69,9 @@ def main():
         for spread in (0.02, 0.05, 0.2):
             ours, theirs = alarms_on_normal_noise(spread, scratch)
             print(f"| {spread:.0%} | {ours:.1%} | {theirs:.1%} |", flush=True)
-        print(f"\n| {len(histories)} stretches | kernreg | asv |\n|---|---|---|")
-        for question, (ours, theirs) in rates(histories, scratch):
-            print(f"| {question.title} | {ours:.2%} | {theirs:.2%} |", flush=True)
+        print("\n| real noise | stretches | kernreg | asv |\n|---|---|---|---|")
+        for title, count, (ours, theirs) in rates(stretches, scratch):
+            print(f"| {title} | {count} | {ours:.2%} | {theirs:.2%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,13 +2,17 @@
 
 import csv
 import gzip
-import statistics
-from collections import defaultdict
+import random
 from dataclasses import dataclass
+from statistics import median
 
 POINTS = 12
 STEP = 1.1
-_WINDOW, _BLOCK, _QUIET = 100, 20, 0.015
+# The results before and after a stretch agree if their medians are within this ratio, which is
+# half of the smallest change that kernreg and asv report.
+_AGREEMENT = 1.025
+# kernreg's constants were chosen on the even-numbered series alone.
+TUNING, HELD_OUT = slice(0, None, 2), slice(1, None, 2)
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,8 @@ class Question:
         return [(x * by, width * by) for (x, width), by in zip(history, factors, strict=True)]
 
     def share(self, steps, series):
-        """Of the series, those in which the planted step is found; with none planted, any step."""
-        return len({step.series for step in steps if self._answers(step)}) / series
+        """Return the share of these series that show the planted step, or any if there is none."""
+        return len({step.series for step in steps if self._answers(step)} & {*series}) / len(series)
 
     def _answers(self, step):
         if step.worse != self.worse or not self.slowed:
@@ -35,43 +39,50 @@ class Question:
         return abs(step.at - self.slowed.start) <= self.slack and fixed == (fix < POINTS)
 
 
-ALARMS = Question("series with no step that raise an alarm", range(0))
-QUESTIONS = (
+ALARMS = Question("a regression is reported", range(0))
+IMPROVEMENTS = Question("an improvement is reported", range(0), worse=False)
+PLANTED = (
     Question("found at the newest of 12 points", range(11, 12)),
     Question("found inside 12 points, within one place", range(6, 12), slack=1),
     Question("found with its fix, when it lasts 4 of 12 points", range(4, 8), slack=1),
-    ALARMS,
-    Question("series with no step that show an improvement", range(0), worse=False),
 )
 
 
-def quiet_histories(data):
-    """Twelve-point stretches of quiet windows, in three groups.
+@dataclass(frozen=True)
+class Stretch:
+    history: list[tuple[float, float]]
+    """Twelve consecutive values, each with the width of its 99% interval."""
+    step_free: bool
+    """Whether the twelve results before it agree with the twelve after it."""
 
-    A window of 100 results is quiet if the medians of its five blocks agree within 1.5%. kernreg's
-    constants are chosen on the "first" stretch of each series, and on the "others" of half of the
-    series. Those of the other half are "held out".
+
+def sample_stretches(data, half, count):
+    """Draw stretches at random from every offset of every series in one half of the data.
+
+    NumPy's history has real steps, and no labels for them. Only the results around a stretch decide
+    whether it counts as step-free, so its own outliers never exclude it. A real change that is
+    undone within the stretch goes unnoticed, and counts against the detector that reports it.
     """
-    groups = defaultdict(list)
     values, widths = (_columns(data / f"i7_{name}.csv.gz") for name in ("seconds", "ci99_width"))
-    for series, columns in enumerate(zip(values, widths, strict=True)):
+    places = []
+    for columns in zip(values[half], widths[half], strict=True):
         points = [(float(x), float(width or 0)) for x, width in zip(*columns, strict=True) if x]
-        windows = filter(_quiet, _stretches(points, _WINDOW))
-        for number, history in enumerate(h for w in windows for h in _stretches(w, POINTS)):
-            groups[("others", "held out")[series % 2] if number else "first"].append(history)
-    return groups
+        places += [(points, start) for start in range(len(points) - POINTS + 1)]
+    return [
+        Stretch(points[start : start + POINTS], _surroundings_agree(points, start))
+        for points, start in random.Random(0).sample(places, min(count, len(places)))
+    ]
+
+
+def _surroundings_agree(points, start):
+    if not POINTS <= start <= len(points) - 2 * POINTS:
+        return False
+    sides = points[start - POINTS : start], points[start + POINTS : start + 2 * POINTS]
+    low, high = sorted(median(value for value, _ in side) for side in sides)
+    return high <= _AGREEMENT * low
 
 
 def _columns(path):
     with gzip.open(path, "rt", newline="") as file:
         _, *rows = csv.reader(file)
     return list(zip(*rows, strict=True))[2:]
-
-
-def _stretches(points, length):
-    return [points[at : at + length] for at in range(0, len(points) - length + 1, length)]
-
-
-def _quiet(window):
-    medians = [statistics.median(x for x, _ in block) for block in _stretches(window, _BLOCK)]
-    return max(medians) - min(medians) <= _QUIET * statistics.median(medians)

@@ -16,10 +16,10 @@ from kernreg.errors import KernregError
 from kernreg.history.ranges import History
 from kernreg.model.measurement import Metric
 
-from . import agreement, costs, hosts, tables
+from . import agreement, costs, tables
 from .harness import Failure, Harness
 
-PARTS = ("kernreg", "unrecorded", "peers", "ncu", "hosts")
+PARTS = ("kernreg", "unrecorded", "peers", "ncu")
 PARTS += ("release", "asv", "shapes", "growth", "compare")
 _DEVICE_TIMES, _TIMES = r"verify_attention.*gpu_time", r"verify_attention.*(time_call|_time)"
 
@@ -56,7 +56,7 @@ def parts(workspace, scratch, args):
     def comparisons():
         ends = list(map(history.resolve, args.pair))
         plain.session.expect(ends)  # which installs and compiles both side by side
-        plain.session.measure(ends[0], [c for c in cases if c.metric == Metric.ERROR], quick=True)
+        plain.session.measure(ends[:1], [c for c in cases if c.metric == Metric.ERROR], quick=True)
         itself = (release.name, release.name)
         pairs = [(*args.pair, _DEVICE_TIMES), (*itself, _DEVICE_TIMES), (*itself, _TIMES)]
         return [costs.comparison_cost(*each) for each in pairs]
@@ -65,7 +65,6 @@ def parts(workspace, scratch, args):
     return {
         "kernreg": lambda: agreement.kernreg_runs(extended, args.runs),
         "unrecorded": lambda: agreement.unrecorded_runs(extended, args.runs),
-        "hosts": lambda: hosts.stored_runs(extended, 2 * args.runs),
         "shapes": lambda: costs.release_cost(extended, hundred),
         "compare": comparisons,
         "peers": lambda: agreement.peer_runs(extended, args.runs, args.nvbench_limit),

@@ -12,7 +12,7 @@ from unittest import mock
 
 from kernreg.environment.pip import pip
 from kernreg.model.measurement import Case, Metric
-from kernreg.model.sampling import trimmed_mean
+from kernreg.stats import trimmed_mean
 
 from .harness import Failure
 

@@ -33,7 +33,7 @@ _UNITS = {"ms": 1e-3, "s": 1, "m": 60}
 def release_cost(harness, cases):
     """With a warm JIT cache, which a first pass over the checks makes sure of."""
     errors = [case for case in cases if case.metric == Metric.ERROR]
-    harness.session.measure(harness.release, errors, quick=True)
+    harness.session.measure([harness.release], errors, quick=True)
     measured, seconds = harness.measure(cases)
     phases = Counter()
     for activity, took in harness.activities().items():
@@ -57,7 +57,7 @@ def comparison_cost(base, head, pattern):
     return {
         "pair": f"{base} and {head}",
         "seconds": time.perf_counter() - began,
-        "rounds": len(re.findall(rb"Measuring \d+ case", done.stderr)),
+        "rounds": len(re.findall(rb"(?:Measuring|Confirming) \d+ case", done.stderr)),
         "verdicts": Counter(row["verdict"] for row in json.loads(done.stdout)),
     }
 

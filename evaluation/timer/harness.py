@@ -36,7 +36,7 @@ class Harness:
         _ = self.session.timer  # once for a run, not for each release
         self.log.clear()
         began = time.perf_counter()
-        measured = self.session.measure(self.release, cases)
+        (measured,) = self.session.measure([self.release], cases)
         self._note("done")
         for case, each in measured.items():
             if each.outcome in (Outcome.FAILED, Outcome.WRONG):

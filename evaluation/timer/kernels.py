@@ -1,8 +1,6 @@
 """The kernels on which the timers are compared. They join a copy of sglang's attention."""
 
-import json
 import time
-from pathlib import Path
 
 import torch
 import triton
@@ -80,52 +78,3 @@ class Spin(Workload):
 
     def reference(self, us):
         return torch.ones(1)
-
-
-@triton.jit
-def _twice(x, out, BLOCK: tl.constexpr):
-    at = tl.arange(0, BLOCK)
-    tl.store(out + at, 2 * tl.load(x + at))
-
-
-def _validate(value, *, positive=True):
-    return isinstance(value, int) and value >= positive
-
-
-class Short(Workload):
-    """Short calls, as they are and after as much more Python as `extra.json` says."""
-
-    param_names = ("call", "extra")
-    params = (["torch", "triton", "cublas", "layer"], ["none", "probe", "planted"])
-    compile_ahead = True
-    first_calls = 0
-
-    def setup(self, call, extra):
-        self.x, self.w = torch.randn(2, 64, 64, device=self.device)
-        self.call = getattr(self, f"_{call}")
-        amounts = Path(__file__).with_name("extra.json")
-        self.checks = range(0 if extra == "none" else json.loads(amounts.read_text())[call][extra])
-
-    def time_call(self, call, extra):
-        for number in self.checks:
-            _validate(number, positive=False)
-        return self.call(self.x, self.w)
-
-    def reference(self, call, extra):
-        x, w = self.x.double(), self.w.double()
-        return 2 * x if call == "triton" else self.call(x, w)
-
-    def _torch(self, x, w):
-        return x + w
-
-    def _triton(self, x, w):
-        out = torch.empty_like(x)
-        _twice[(1,)](x, out, x.numel())
-        return out
-
-    def _cublas(self, x, w):
-        return x @ w
-
-    def _layer(self, x, w):
-        hidden = torch.nn.functional.layer_norm(x, x.shape[1:])
-        return x + torch.nn.functional.silu(hidden @ w) * hidden

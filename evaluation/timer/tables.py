@@ -6,7 +6,6 @@ from statistics import median
 from kernreg.measure.checkup import spread
 from kernreg.report.units import duration
 
-from . import hosts
 from .agreement import BEHIND_PYTHON, KERNELS, TINY
 
 
@@ -21,9 +20,6 @@ def render(figures):
             for name, results in run.items():
                 timers.setdefault(name, []).append(results)
         tables += [_values(timers, figures.get("ncu", {})), _qualities(timers)]
-    if "hosts" in figures:
-        header = ["two stored runs", "by the clock", "against the control"]
-        tables.append(_table(header, hosts.rows(figures["hosts"])))
     if "release" in figures:
         tables.append(_release(figures["release"], figures.get("asv")))
     if "shapes" in figures:

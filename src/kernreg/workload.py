@@ -5,15 +5,12 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from kernreg import limits
 from kernreg.model.architecture import Model
 from kernreg.model.measurement import Budget, Gpu
 from kernreg.model.sampling import Sampling
-
-if TYPE_CHECKING:
-    from kernreg.worker.trial import Trial
 
 # Why a benchmark is left out under --model.
 NO_MODEL = "its shapes come from no model"
@@ -84,7 +81,8 @@ class Workload(ABC):
     """Whether gradients are on. By default, if it names `autograd`, or `backward` and `grad`."""
     draws: ClassVar[int] = 20_000
     """How many values of a random output are held against their distribution."""
-    processes: ClassVar[int] = 5
+    processes: ClassVar[int] = 3
+    """Each gives one sample. A comparison or a confirmation takes more."""
     first_calls: ClassVar[int] = 3
     """Each costs a process and a full compilation. 0 leaves the metric out."""
     timeout: ClassVar[float] = 600
@@ -107,8 +105,8 @@ class Workload(ABC):
     arithmetic: ClassVar[str] = ""
     """`bfloat16` or `float8`: the peak that its fact `flops` is held against."""
 
-    _trial: "Trial"
-    """Attached by the worker that measures this instance."""
+    _trial: Any
+    """The worker that measures this instance puts its Trial here."""
 
     @classmethod
     def shapes_for(cls, model: Model) -> Iterable[Sequence[Any]]:
@@ -155,27 +153,27 @@ class Workload(ABC):
     @_unit("seconds")
     def track_gpu_time(self, *params: Any) -> float:
         """Time that the device is busy with one call, with a cold L2."""
-        return self._trial.device_time.seconds
+        return float(self._trial.device_time.seconds)
 
     @_unit("seconds")
     def track_host_time(self, *params: Any) -> float:
         """Time that the caller spends launching one call."""
-        return self._trial.clock.host
+        return float(self._trial.clock.host)
 
     @_unit("seconds")
     def track_first_call(self, *params: Any) -> float:
         """Wall time of a process's first call, on an empty JIT cache."""
-        return self._trial.first_call()
+        return float(self._trial.first_call())
 
     @_unit("bytes")
     def track_peak_memory(self, *params: Any) -> float:
         """Device memory that the inputs hold, plus the most that one call adds."""
-        return self._trial.peak_memory()
+        return float(self._trial.peak_memory())
 
     @_unit("relative error")
     def track_error(self, *params: Any) -> float:
         """Distance from the reference, over the size of the reference."""
-        return self._trial.error
+        return float(self._trial.error)
 
 
 def wall_metric(workload: type[Workload]) -> str:
@@ -189,6 +187,12 @@ def time_methods(workload: type[Workload]) -> list[str]:
 
 def has_reference(workload: type[Workload]) -> bool:
     return workload.reference not in (Workload.reference, None)
+
+
+def sets(workload: type[Workload] | Workload, attribute: str) -> bool:
+    """Return whether the attribute has a value of its own, even one that equals the default."""
+    owners = workload.__mro__ if isinstance(workload, type) else (workload, *type(workload).__mro__)
+    return any(attribute in vars(owner) for owner in owners if owner is not Workload)
 
 
 def import_first(*modules: str) -> ModuleType:

@@ -16,12 +16,11 @@ from kernreg.bundle.run import FORMAT, MANIFEST
 from kernreg.bundle.stacks import StackWheels
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
-from kernreg.environment.downloads import Forecast
 from kernreg.errors import InstallError, KernregError
 from kernreg.model.revision import Kind, Revision
 from kernreg.system import cleanup
 from kernreg.system.files import files_in, write_text
-from kernreg.system.terminal import Tracker, remark
+from kernreg.system.terminal import Tracker
 from kernreg.text import some
 
 
@@ -44,7 +43,6 @@ def build_bundle(order: Order, folder: Path, tracker: Tracker) -> list[Revision]
         raise KernregError(f"{folder} is not empty. Delete it, or name another folder with -o.")
     library, workspace = order.library, Workspace.of(order.library)
     _require_releases(library)
-    _announce(order)
     with cleanup.scratch() as scratch:
         stacks = StackWheels(order.host, order.target, scratch / "stacks", tracker)
         stacks.require(library.overrides.pins)
@@ -109,15 +107,6 @@ def _require_releases(library: Library) -> None:
             "A bundle holds no commits, so it cannot tell what they pin. Name their torch with "
             "--with torch==VERSION; on the host, `--with pinned` then finds it."
         )
-
-
-def _announce(order: Order) -> None:
-    if Forecast.is_needless():
-        return
-    library, forecast = order.library, Forecast(order.target.markers)
-    for release in order.releases:
-        forecast.add_revision(library, release, order.host.meets)
-    forecast.announce(remark)
 
 
 def _owners(workspace: Workspace, own: Library) -> dict[str, Library]:

@@ -1,6 +1,5 @@
 """The wheels that take the place of the GPU host's packages, less those that it has."""
 
-import zipfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.metadata import Distribution
@@ -10,13 +9,12 @@ from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
 from kernreg.bundle.host import HostPackages
-from kernreg.bundle.wheels import Target, download_alone
+from kernreg.bundle.wheels import Target, download_alone, metadata_of
 from kernreg.config.library import Library
 from kernreg.environment.closure import closure, name_of, satisfies
 from kernreg.environment.host import TORCH_EXTENSIONS
 from kernreg.environment.stacks import newest_first, takes
 from kernreg.errors import KernregError, Unavailable
-from kernreg.history.wheels import metadata_in
 from kernreg.model.overrides import Pin
 from kernreg.model.revision import Revision
 from kernreg.system.terminal import Progress
@@ -53,8 +51,7 @@ class StackWheels:
         return None if self._host.meets(need) else self._download(need)
 
     def _download(self, need: Requirement) -> Distribution:
-        with zipfile.ZipFile(self._file(need)) as wheel:
-            return metadata_in(wheel)
+        return metadata_of(self._file(need))
 
     def _file(self, need: Requirement) -> Path:
         def meeting() -> list[Path]:

@@ -19,7 +19,6 @@ from kernreg.environment.distributions import fetch_source, wheel_for
 from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError
-from kernreg.history.wheels import metadata_in
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import contents
@@ -73,6 +72,10 @@ def declared_in(folder: Path, target: Target) -> list[Requirement]:
         return declared_stack(next(scratch.iterdir()), target.markers)
 
 
+def metadata_of(wheel: Path) -> importlib.metadata.Distribution:
+    return next(iter(importlib.metadata.distributions(path=[str(wheel)])))
+
+
 def download_alone(wheel: str, target: Target, folder: Path, wanted: str) -> None:
     pip("download", "--no-deps", *target.pip_options(), "-d", folder, wheel, wanted=wanted)
 
@@ -98,9 +101,9 @@ def download_requirements(
             need = needs.pop()
             if need not in followed and lacks(need) and (path := found.get(name_of(need))):
                 followed.add(need)
-                with zipfile.ZipFile(path) as wheel:
-                    own = metadata_in(wheel).requires or ()
-                needs += applying(own, target.markers, {"", *need.extras})
+                needs += applying(
+                    metadata_of(path).requires or (), target.markers, {"", *need.extras}
+                )
         for name in set(map(name_of, followed)):
             shutil.move(found[name], folder / found[name].name)
 

@@ -2,25 +2,26 @@
 
 import argparse
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from kernreg.addresses import is_remote
 from kernreg.asv_plugin.commands import configured_library
+from kernreg.cli.parser import ROUNDS
 from kernreg.cli.shaping import shaped, shaping_of
 from kernreg.config.asv_keys import unobeyed_keys
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
-from kernreg.environment.installs import Environments
 from kernreg.environment.overrides import overrides_of
 from kernreg.errors import KernregError
 from kernreg.history.ranges import DEFAULT_RANGE, History
 from kernreg.history.repository import Repository
-from kernreg.measure.discovery import discover
-from kernreg.model.catalog import Catalog
+from kernreg.jobs.comparison import Comparer
 from kernreg.model.caveats import Caveats
+from kernreg.model.revision import WORKTREE, Revision
+from kernreg.results.branch import stored_history
 from kernreg.results.store import orphans
-from kernreg.system.terminal import Tracker, remark
+from kernreg.system.terminal import remark
 
 
 def here() -> Workspace:
@@ -74,18 +75,40 @@ def named_or_all(workspace: Workspace, args: argparse.Namespace, caveats: Caveat
     return libraries
 
 
-def described(library: Library, caveats: Caveats, patterns: Sequence[str] = ()) -> Catalog:
-    """Its workloads, for a command that measures nothing. A module that fails becomes a doubt."""
-    environments = Environments(Workspace.of(library).cache, Tracker())
-    catalog = discover(library, None, environments, patterns=patterns)
-    caveats.add(Caveats(catalog.doubts))
-    caveats.notes += catalog.left_out
-    return catalog
+def comparer_of(args: argparse.Namespace) -> Comparer:
+    return Comparer(args.bench, args.machine, args.rounds or ROUNDS, Caveats())
+
+
+def sides_of(
+    workspace: Workspace, library: Library, args: argparse.Namespace
+) -> tuple[History | Repository, Revision, Revision]:
+    """Return the history, the base and the head. Stored commits need no repository."""
+    overrides = list(map(overrides_of, (args.base_with, args.head_with)))
+    for given in overrides:
+        library.overridden(given)  # which refuses the library itself
+    at_hand = args.measure or (library.location and not is_remote(library.location)) or args.repo
+    history = open_history(workspace, library) if at_hand else stored_history(library)
+    if args.measure and isinstance(history, Repository) and history.is_checkout:
+        head = args.head or (WORKTREE if history.has_changes else "HEAD")
+        if head.upper() == "HEAD" and history.has_changes:
+            remark("Uncommitted changes are not measured. To take them in, leave out HEAD.")
+    else:
+        head = args.head or (args.base if args.base_with or args.head_with else None)
+        if head is None or WORKTREE in (args.base.upper(), head.upper()):
+            raise KernregError(
+                "Name a second version or commit. Uncommitted changes take --measure, and a "
+                "checkout as --repo."
+            )
+    base, head = (
+        replace(history.resolve(name), overrides=given)
+        for name, given in zip((args.base, head), overrides, strict=True)
+    )
+    return history, base, head
 
 
 def conclude(caveats: Caveats) -> int:
     """For a command that has no report to hold them."""
-    for note in caveats.notes:
+    for note in (*caveats.notes, *caveats.pending):
         remark(note)
     caveats.require_none()
     return 0

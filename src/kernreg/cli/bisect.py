@@ -32,7 +32,7 @@ def bisect(args: argparse.Namespace) -> int:
     revisions = _revisions(history, args.good, args.bad)
     with Tracker() as tracker:
         session = Session(library, Machine.detect(), tracker)
-        pairs = Pairs(session, (revisions[0], revisions[-1]), args.bench, args.rounds)
+        pairs = Pairs(session, history, (revisions[0], revisions[-1]), args.bench, args.rounds)
         caveats = Caveats(session.catalog.doubts)
         caveats.notes += session.catalog.left_out
         report = partial(Report, [pairs.timeline], compares=True, caveats=caveats)
@@ -74,6 +74,8 @@ def _revisions(history: History | Repository, good_name: str, bad_name: str) -> 
 
 def _nothing_to_do(report: Report, revisions: Sequence[Revision]) -> int:
     print_report(report)
+    if any(finding.in_doubt for finding in report.findings):
+        raise KernregError("The ends may differ, but are too noisy to bisect. Raise --rounds.")
     if report.status:
         raise KernregError("The ends could not be measured, for the reasons above.")
     said = f"\nNothing is surely worse in {revisions[-1]}, so there is nothing to bisect."

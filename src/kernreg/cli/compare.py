@@ -2,13 +2,14 @@
 
 import argparse
 
-from kernreg.cli.arguments import chosen_library, here
-from kernreg.cli.judging import Judged, findings_of, measured, revisions_of, stored
+from kernreg.cli.arguments import chosen_library, comparer_of, here, sides_of
 from kernreg.cli.verdicts import finish
-from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.errors import KernregError, Unreadable
-from kernreg.model.caveats import Caveats
+from kernreg.jobs.comparison import Comparer, Judged
+from kernreg.jobs.sources import on_machine, project_source
 from kernreg.report.report import Report
+from kernreg.results.branch import stored_history
+from kernreg.results.plain_asv import AsvProject
 
 
 def compare(args: argparse.Namespace) -> int:
@@ -17,25 +18,44 @@ def compare(args: argparse.Namespace) -> int:
             raise KernregError(
                 f"--{name.replace('_', '-')} goes with --measure. Add that, or drop it."
             )
+    comparer, judged = comparer_of(args), Judged()
+    try:
+        judged = _of_project(args, comparer) if args.config else _of_library(args, comparer)
+    except Unreadable as error:
+        comparer.caveats.doubts.append(str(error))
+    if not (judged.says_anything or comparer.caveats.doubts):
+        comparer.caveats.doubts.append(
+            "There is nothing to compare, for no present case ran on both versions. Mend what "
+            "failed, or name other versions or cases."
+        )
+    headline = judged.extent and f"Measured on both versions: {judged.extent}."
+    report = Report(list(judged.changes), judged.findings, True, comparer.caveats, headline)
+    return finish(report, args.format, every_case=args.all)
+
+
+def _of_library(args: argparse.Namespace, comparer: Comparer) -> Judged:
     workspace = here()
     library = chosen_library(workspace, args.library, args)
-    revisions = revisions_of(workspace, library, args)
-    read_acknowledgements(library.acknowledged)  # or a mistake in it would cost a measurement
-
-    caveats = Caveats()
-    judged: Judged = {}
+    history, base, head = sides_of(workspace, library, args)
     if args.measure:
-        judged = measured(library, revisions, args, caveats)
+        return comparer.measured(library, history, base, head)
+    return comparer.stored(library, base, head, build=bool(args.build))
+
+
+def _of_project(args: argparse.Namespace, comparer: Comparer) -> Judged:
+    """With no library to name, the first two words are the versions."""
+    others = (args.head, args.measure, args.repo, args.build, args.overrides)
+    if any((*others, args.model, args.tp, args.params)):
+        raise KernregError(
+            "--config compares two stored results. Give it just BASE and HEAD, with no library, "
+            "and no option that measures or builds."
+        )
+    project = AsvProject.load(args.config)
+    source = project_source(project, comparer.caveats, args.bench)
+    if project.library:
+        base, head = map(stored_history(project.library).resolve, (args.library, args.base))
     else:
-        try:
-            judged = stored(library, revisions, args, caveats)
-        except Unreadable as error:
-            caveats.doubts.append(str(error))
-    findings = findings_of(library, judged, caveats)
-    if not (args.measure or caveats.doubts or any(not each.lead.retired for each in findings)):
-        both = f"both {revisions[0]} and {revisions[1]}"
-        if not findings:
-            raise KernregError(f"No case ran on {both}. Name other versions or cases.")
-        caveats.doubts.append(f"Only retired shapes are stored for {both}. Add --measure.")
-    report = Report(list(judged), findings, compares=True, caveats=caveats)
-    return finish(report, args.format, every_case=args.all)
+        measured = {revision for timeline in source.timelines for revision in timeline.revisions}
+        base, head = (project.resolve(name, measured) for name in (args.library, args.base))
+    timelines = on_machine(source.timelines, args.machine)
+    return comparer.among(source, timelines, base, head, "`asv run` measures them.")

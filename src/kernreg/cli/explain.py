@@ -2,23 +2,29 @@
 
 import argparse
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from kernreg.cli.arguments import chosen_library, conclude, here
-from kernreg.cli.judging import NotStored, findings_of, measured, revisions_of, stored
+from kernreg.cli.arguments import (
+    chosen_library,
+    comparer_of,
+    conclude,
+    here,
+    open_history,
+    sides_of,
+)
 from kernreg.cli.parser import EXPLAINED
 from kernreg.config.library import Library
 from kernreg.environment.machine import Machine
 from kernreg.environment.sources import source_files
 from kernreg.environment.trees import Trees
 from kernreg.errors import KernregError
+from kernreg.jobs.comparison import Judged, NotStored
 from kernreg.measure.conditions import cache_variables
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case, Metric
-from kernreg.model.revision import Revision
-from kernreg.report.report import told
+from kernreg.report.report import Report, told
 from kernreg.report.upstream.kernel_source import SourceDiff, source_diffs
 from kernreg.report.upstream.script import reproducer
 from kernreg.report.upstream.writeup import SCRIPT, SETUP_HEADING, WriteUp
@@ -31,26 +37,39 @@ from kernreg.verdict.findings import Finding
 
 
 def explain(args: argparse.Namespace) -> int:
-    workspace, caveats = here(), Caveats()
-    library = chosen_library(workspace, args.library, args)
-    base, head = revisions = revisions_of(workspace, library, args)
+    workspace, comparer = here(), comparer_of(args)
+    library, caveats = chosen_library(workspace, args.library, args), comparer.caveats
+    history, base, head = sides_of(workspace, library, args)
     folder = args.output or Path(EXPLAINED, f"{library.name}-{base.label}-{head.label}")
     if taken := next((each for each in (folder, *folder.parents) if each.is_file()), None):
         raise KernregError(f"{taken} is a file. Name a folder with -o.")
     require_own(folder / "report.md", SETUP_HEADING)
     require_own(folder / SCRIPT, "\nWORKLOAD = ")
-    findings = _findings(library, revisions, args, caveats)
-    status = caveats.status({each.lead.fault for each in findings if each.fails})
+
+    def measured(patterns: Sequence[str]) -> Judged:
+        whole = history if args.measure else open_history(workspace, library)
+        return replace(comparer, patterns=patterns).measured(library, whole, base, head)
+
+    try:
+        if args.measure:
+            judged = measured(args.bench)
+        else:
+            judged = comparer.stored(library, base, head, build=bool(args.build))
+    except NotStored:
+        remark("No case is stored for both, so they are measured now.")
+        judged = measured(args.bench)
+    if not judged.says_anything:
+        caveats.doubts.append(f"No case ran on both {base} and {head}. Name others.")
+    findings = judged.findings
+    status = Report([], findings, caveats=caveats).status
     if not (finding := _gravest(findings)):
-        if not findings:
-            caveats.doubts.append(f"No case ran on both {base} and {head}. Name others.")
         conclude(caveats)
         print(f"Nothing surely changed between {base} and {head}, so there is nothing to explain.")
         if any(each.lead.verdict is Verdict.UNSURE for each in findings):
             remark("Some cases are unsure. --measure, or a higher --rounds, may settle them.")
         return status
 
-    finding = _with_machine_code(finding, library, revisions, args, caveats)
+    finding = _with_machine_code(finding, measured, args.machine, caveats)
     diffs = _source_diffs(library, Trees(workspace.cache), finding.lead)
     write_up = WriteUp(library, finding, diffs)
     script, written = "", "report.md"
@@ -65,34 +84,26 @@ def explain(args: argparse.Namespace) -> int:
     return status
 
 
-def _findings(
-    library: Library, revisions: Sequence[Revision], args: argparse.Namespace, caveats: Caveats
-) -> list[Finding]:
-    if not args.measure:
-        with suppress(NotStored):
-            return findings_of(library, stored(library, revisions, args, caveats), caveats)
-        remark("No case is stored for both, so they are measured now.")
-    return findings_of(library, measured(library, revisions, args, caveats), caveats)
-
-
 def _gravest(findings: Sequence[Finding]) -> Finding | None:
     """A fault that the base had too is no change, and a retired case has no workload to run."""
-    sure = (each for each in told(findings) if each.lead.verdict is not Verdict.UNSURE)
-    return next((each for each in sure if not (each.lead.standing or each.lead.retired)), None)
+    for finding in told(findings):
+        lead = finding.lead
+        if lead.then and lead.verdict is not Verdict.UNSURE and not (lead.standing or lead.retired):
+            return finding
+    return None
 
 
 def _with_machine_code(
     finding: Finding,
-    library: Library,
-    revisions: Sequence[Revision],
-    args: argparse.Namespace,
+    measured: Callable[[Sequence[str]], Judged],
+    asked: str | None,
     caveats: Caveats,
 ) -> Finding:
     """Its shapes measured here and now, if the stored results lack what only that can show."""
     lead, machine = finding.lead, Machine.detect()
     if not (finding.timeline.tracks and cause_of(lead).without_code):
         return finding
-    if not machine.gpu or (args.machine or machine.name).lower() != machine.name.lower():
+    if not machine.gpu or (asked or machine.name).lower() != machine.name.lower():
         caveats.notes.append("On its GPU, this command would also record the machine code.")
         return finding
     remark("The stored results lack the machine code, so that shape is measured again.")
@@ -100,13 +111,11 @@ def _with_machine_code(
     shape = re.escape(str(Case("", lead.case.params)))
     pattern = rf"^{re.escape(lead.case.workload)}(\.({'|'.join(metrics)}))?{shape}$"
     try:
-        judged = measured(
-            library, revisions, argparse.Namespace(**vars(args) | {"bench": [pattern]}), caveats
-        )
+        judged = measured([pattern])
     except KernregError as error:
         caveats.notes.append(f"It cannot be measured here, so the stored results stand. {error}")
         return finding
-    again = (f for f in findings_of(library, judged, caveats) if f.lead.verdict is lead.verdict)
+    again = (f for f in judged.findings if f.lead.verdict is lead.verdict)
     if not (confirmed := next(again, None)):
         caveats.notes.append(f"The change does not show on {machine.name} now. Doubt the report.")
     return confirmed or finding

@@ -6,8 +6,9 @@ import shlex
 from kernreg.bundle.build import Order, build_bundle
 from kernreg.bundle.host import HostPackages
 from kernreg.bundle.wheels import Target
-from kernreg.cli.arguments import conclude, described, here, selection
+from kernreg.cli.arguments import conclude, here, selection
 from kernreg.jobs.merge import merge_results
+from kernreg.jobs.sources import described
 from kernreg.model.caveats import Caveats
 from kernreg.results.branch import stored_history
 from kernreg.results.transfer import export_results

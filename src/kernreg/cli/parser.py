@@ -56,16 +56,27 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     add("--tags", action="store_true", help="take the range among the repository's tagged versions")
     add("--force", action="store_true", help="measure stored cases again")
     add("--dry-run", action="store_true", help="only say what would be measured")
+    add("--no-confirm", action="store_true", help="leave suspected changes unconfirmed")
     add("--no-publish", action="store_true", help="leave the site as it is")
     add("--machine", help="store under this name (default: the GPU's or CPU's)")
     meaning = "share the workloads among the GPUs of a Ray cluster; local for this machine's"
     add("--ray", metavar="ADDRESS", help=meaning)
 
+    add = command("confirm", "measure each suspected or unconfirmed change again, side by side")
+    add("library", nargs="?", help="default: each that has results of this machine")
+    _bench(add)
+    add("--repo", type=values.location, metavar="URL_OR_PATH", help="where its commits are")
+    _shaping(add)
+    add("--dry-run", action="store_true", help="only count the suspects")
+    add("--no-publish", action="store_true", help="leave the site as it is")
+    add("--machine", help="the name that this machine's results are stored under")
+
     add = command("compare", "give a verdict on each case between two versions or commits")
-    add("library")
+    add("library", help="left out with --config")
     add("base", help="a version, or a name such as HEAD~1")
     add("head", nargs="?", help="default: a checkout's files as they are now")
     add("--measure", action="store_true", help="run both now, interleaved")
+    add("--config", type=Path, metavar="ASV_CONF", help="compare results of any asv project")
     _rounds(add, "with --measure: sample an unsure case up to this often", default=None)
     _source(add)
     for side in ("base", "head"):

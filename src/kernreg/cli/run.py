@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 from kernreg.cli.arguments import conclude, here, open_history, selection
-from kernreg.cli.publishing import build_site
 from kernreg.config.library import Library
 from kernreg.environment.machine import Machine
 from kernreg.errors import Fault, KernregError
@@ -14,24 +13,21 @@ from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
 from kernreg.jobs.planner import Planner, twins_among
 from kernreg.jobs.ray.cluster import Cluster
-from kernreg.jobs.run import NEW, Run
 from kernreg.jobs.sink import StoreSink
+from kernreg.jobs.sweep import NEW, Sweep
 from kernreg.measure.session import Session
 from kernreg.model.caveats import Caveats
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import check_name
 from kernreg.patterns import matcher
-from kernreg.report import outputs
-from kernreg.report.coverage import notes_on, unclaimed
+from kernreg.publishing.workspace_site import build_site
 from kernreg.report.formats.terminal import print_answers, print_findings, print_results
-from kernreg.report.report import Report
+from kernreg.report.report import Histories, history_report
 from kernreg.report.summary import problems
 from kernreg.results.store import Store
-from kernreg.results.timelines import stored_timelines
 from kernreg.system.terminal import Tracker, remark, say
 from kernreg.text import counted, some
-from kernreg.verdict.findings import findings_in
 
 
 def run(args: argparse.Namespace) -> int:
@@ -52,12 +48,14 @@ def run(args: argparse.Namespace) -> int:
         machine = cluster.machine(args.machine) if cluster else Machine.detect(args.machine)
         session = Session(library, machine, tracker)
         session.named = named
-        job = Run(Planner(session, sink, tracker.say), history, args.bench)
+        job = Sweep(Planner(session, sink, tracker.say), history, args.bench)
         revisions = named or job.since_last(source, here=not cluster)
         revisions = revisions[:: -args.every][::-1]
         if args.dry_run:
             return _tell_plan(job, revisions)
         ending = Caveats(job.measure(revisions, cluster, tracker))
+        if not args.no_confirm:
+            ending.doubts += job.confirm(revisions, cluster, tracker)
 
     doubts = _report(job, revisions, ending)
     if not args.no_publish:
@@ -86,7 +84,7 @@ def _tags_of(history: History | Repository, library: Library) -> History:
     return _Tags(library.name, history.tags)
 
 
-def _tell_plan(job: Run, revisions: Sequence[Revision]) -> int:
+def _tell_plan(job: Sweep, revisions: Sequence[Revision]) -> int:
     library, catalog, due = job.session.library, job.session.catalog, job.due(revisions)
     total = counted(len(revisions), library.kind)
     what = f"{library.name} with {library.overrides}" if library.overrides else library.name
@@ -106,19 +104,19 @@ def _tell_plan(job: Run, revisions: Sequence[Revision]) -> int:
     return conclude(caveats)
 
 
-def _report(job: Run, revisions: Sequence[Revision], ending: Caveats) -> list[str]:
+def _report(job: Sweep, revisions: Sequence[Revision], ending: Caveats) -> list[str]:
     """Returns the doubts that it has printed. `ending` gains what the run has left undone."""
-    sink, catalog, wanted = job.sink, job.session.catalog, matcher(job.patterns)
-    stored = stored_timelines(job.session.library, sink.store, _commits_to(job, revisions))
-    timelines = [timeline.only(wanted) for timeline in stored if timeline.series in sink.series]
-    history = findings_in(timelines, catalog.workloads, job.acknowledgements)
-    findings = [finding for finding in history if finding.concerns(revisions)]
-    cases, told = catalog.select(job.patterns), {each.lead.now.reason for each in findings}
+    sink, catalog = job.sink, job.session.catalog
+    if strays := job.strays(revisions):
+        remark(
+            f"The history and the site keep to {job.history.branch}, and leave out "
+            f"{counted(len(strays), 'commit')} of this run. `kernreg compare` takes any."
+        )
+    histories: Histories = dict.fromkeys(job.timelines(revisions), job.acknowledgements)
     caveats = sink.store.caveats()
-    caveats.add(unclaimed(timelines, job.acknowledgements))
-    caveats.notes += (*catalog.left_out, *notes_on(timelines, wanted))
-    caveats.notes += (note for each in timelines for note in outputs.over_history(each, revisions))
-    print_answers(report := Report(timelines, findings, caveats=caveats, history=history))
+    caveats.notes += catalog.left_out
+    print_answers(report := history_report(histories, caveats, matcher(job.patterns), revisions))
+    cases, told = catalog.select(job.patterns), {f.lead.now.reason for f in report.findings}
     for series in sink.series:
         whole = job.open(revisions, series.machine_name)
         asked = [sink.outcome(revision, series).only(cases) for revision in whole]
@@ -126,19 +124,6 @@ def _report(job: Run, revisions: Sequence[Revision], ending: Caveats) -> list[st
         ending.doubts += _not_done(asked)
     print_findings(report, every_case=True)
     return caveats.doubts
-
-
-def _commits_to(job: Run, revisions: Sequence[Revision]) -> list[Revision] | None:
-    """None for the tracked branch, unless this run has left it."""
-    listed = set(job.sink.store.branch.commits())
-    strays = [each for each in revisions if each not in listed and not each.tag]
-    if not (strays and isinstance(job.history, Repository)):
-        return None
-    remark(
-        f"The history and the site keep to {job.history.branch}, and leave out "
-        f"{counted(len(strays), 'commit')} of this run. `kernreg compare` takes any."
-    )
-    return job.history.branch_commits(strays[-1].commit)
 
 
 def _not_done(asked: Sequence[Record]) -> Iterator[str]:

@@ -5,11 +5,12 @@ import itertools
 import shlex
 from collections.abc import Iterator, Sequence
 
-from kernreg.cli.arguments import described, here, open_history
+from kernreg.cli.arguments import here, open_history
 from kernreg.cli.shaping import shaped
 from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.environment.overrides import overrides_of
 from kernreg.errors import Fault, KernregError
+from kernreg.jobs.sources import described
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Outcome
 from kernreg.model.record import Record

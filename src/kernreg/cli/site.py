@@ -8,10 +8,10 @@ from pathlib import Path
 
 from kernreg.cli.arguments import here
 from kernreg.cli.parser import PLAIN_ASV_HTML
-from kernreg.cli.publishing import build_site
 from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
+from kernreg.publishing.workspace_site import build_site
 from kernreg.results import plain_asv
 from kernreg.site.build import Site, write_site
 from kernreg.site.sources import plain_asv_project

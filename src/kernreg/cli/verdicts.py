@@ -1,26 +1,13 @@
-"""What `kernreg compare` and `kernreg regressions` share."""
+"""Printing a report in the format that is asked for."""
 
 import sys
-from collections.abc import Sequence
 
-from kernreg.errors import KernregError
-from kernreg.model.timeline import Timeline
 from kernreg.privacy import scrub
 from kernreg.report.formats.as_json import as_json
 from kernreg.report.formats.markdown import markdown
 from kernreg.report.formats.terminal import print_report
 from kernreg.report.report import Report
 from kernreg.system.terminal import complain, discard, remark
-
-
-def on_machine(timelines: Sequence[Timeline], machine: str | None) -> list[Timeline]:
-    chosen = [t for t in timelines if machine is None or t.machine.lower() == machine.lower()]
-    if not chosen:
-        known = ", ".join(sorted({timeline.machine for timeline in timelines}))
-        raise KernregError(
-            f"No results are stored for the machine {machine!r}. Name one of: {known}."
-        )
-    return chosen
 
 
 def finish(report: Report, style: str, *, every_case: bool = False) -> int:

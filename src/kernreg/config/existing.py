@@ -53,7 +53,7 @@ class Existing:
     def settings(self, folder: Path) -> str:
         """For the top of the file, which lies in that folder."""
         paths = (os.path.relpath(suite, folder) for suite in self.suites)
-        lines = "".join(f"# {WORKLOADS} = {_quoted(path)}\n" for path in paths)
+        lines = "".join(f"# {WORKLOADS} = {quoted(path)}\n" for path in paths)
         return (
             lines
             and f"\n# An asv suite of this repository, to run in place of {WORKLOADS}/:\n{lines}"
@@ -65,8 +65,8 @@ class Existing:
 
         def table(path: str) -> str:
             name = name_for(path.replace("/", "_"))
-            named = f"# name = {_quoted(name)}\n" * (repeated[name_for(path)] > 1)
-            return f"# [[script]]\n# path = {_quoted(path)}\n{named}"
+            named = f"# name = {quoted(name)}\n" * (repeated[name_for(path)] > 1)
+            return f"# [[script]]\n# path = {quoted(path)}\n{named}"
 
         parts = ((_TIMED, self.timed), (_OTHERS, self.others))
         return "".join(f"\n# {said}\n{''.join(map(table, own))}" for said, own in parts if own)
@@ -84,5 +84,5 @@ def _suite_of(config: Path) -> Iterator[Path]:
         yield suite
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def quoted(text: Path | str) -> str:
+    return json.dumps(str(text), ensure_ascii=False)

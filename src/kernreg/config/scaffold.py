@@ -9,7 +9,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from kernreg.config.existing import Existing
+from kernreg.config.existing import Existing, quoted
 from kernreg.config.library import ASV_CONFIG, COMMITS, RELEASE_LIST, Library
 from kernreg.config.settings import FILE_NAME
 from kernreg.config.workspace import PACKAGE, Workspace
@@ -33,7 +33,7 @@ Files = dict[str, str]
 
 
 def built_in_names() -> list[str]:
-    return sorted(path.parent.name for path in _STARTER.glob(f"benchmarks/*/{FILE_NAME}"))
+    return Workspace(_STARTER).library_names()
 
 
 def all_built_in() -> Files:
@@ -78,7 +78,7 @@ def own_library(name: str, modules: Sequence[Path], prefix: str) -> Files:
         )
     files = _named(name, _read("templates/library", f"benchmarks/{name}"))
     paths = [*modules, Path(prefix, "benchmarks", name, "example_kernel.py")]
-    places = "".join(f"{_quoted(path)} = {_quoted(path.name)}\n" for path in paths)
+    places = "".join(f"{quoted(path)} = {quoted(path.name)}\n" for path in paths)
     files[f"benchmarks/{name}/{FILE_NAME}"] += places
     return files
 
@@ -173,7 +173,3 @@ def _text(path: Path) -> str:
 
 def _named(name: str, files: Files) -> Files:
     return {path: text.replace(_SAMPLE, name) for path, text in files.items()}
-
-
-def _quoted(path: Path | str) -> str:
-    return json.dumps(str(path), ensure_ascii=False)

@@ -21,7 +21,7 @@ def declared_stack(project: Traversable, markers: Markers) -> list[Requirement]:
     """Of a wheel's files or a project's source. vllm's names its torch only among its build's."""
     try:
         building = _pyproject(project).get("build-system", {}).get("requires", [])
-        return stack_among([*_for_running(project), *building], markers)
+        return _stack_among([*_for_running(project), *building], markers)
     except MISSHAPEN as error:
         raise InstallError(f"Its requirements cannot be read: {error}") from None
 
@@ -45,7 +45,7 @@ def declared_needs(project: Traversable, markers: Markers) -> list[Requirement]:
     return [need for need in needs.values() if not need.url]
 
 
-def stack_among(requirements: Iterable[str], markers: Markers) -> list[Requirement]:
+def _stack_among(requirements: Iterable[str], markers: Markers) -> list[Requirement]:
     """One with no version asks for nothing. Of two with one name the first counts."""
     needs = [need for need in applying(requirements, markers) if need.specifier]
     stack = {name_of(need): need for need in needs[::-1] if name_of(need) in STACK}

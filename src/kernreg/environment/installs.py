@@ -18,7 +18,6 @@ from kernreg.config.library import Library
 from kernreg.environment.builds import Builder
 from kernreg.environment.closure import name_of, satisfies
 from kernreg.environment.declared import declared_needs, declared_stack
-from kernreg.environment.downloads import Forecast
 from kernreg.environment.host import Host, nvcc_version, too_old
 from kernreg.environment.installation import Installation
 from kernreg.environment.stacks import Stacks, with_paths_of_pth_files
@@ -31,7 +30,7 @@ from kernreg.model.measurement import Gpu
 from kernreg.model.revision import WORKTREE, Revision
 from kernreg.system import cleanup
 from kernreg.system.files import digest
-from kernreg.system.terminal import Progress, remark
+from kernreg.system.terminal import Progress
 
 
 class Environments:
@@ -53,16 +52,6 @@ class Environments:
     def bare(self) -> Installation:
         """torch and kernreg, with no tracked library."""
         return self._over_host(self._virtualenvs.python(self.host))
-
-    def announce(self, library: Library, revisions: Sequence[Revision]) -> None:
-        """Say how much these will download, if that is much."""
-        if not revisions or Forecast.is_needless():
-            return
-        stacks = Stacks(self.cache, self.builder, self.bare())
-        forecast = Forecast(stacks.base.markers)
-        for revision in revisions:
-            forecast.add_revision(library.overridden(revision.overrides), revision, stacks.at_hand)
-        forecast.announce(remark)
 
     def install_all(self, library: Library, revisions: Sequence[Revision]) -> list[Revision]:
         """Install these side by side. Returns those that worked; `install` says why one did not."""

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -17,38 +16,15 @@ from kernreg.text import clipped, some
 
 def pip(
     *arguments: str | Path, python: Path | None = None, wanted: str, env: Variables | None = None
-) -> None:
-    """Run a pip command, for another interpreter if one is given.
+) -> str:
+    """Run a pip command, for another interpreter if one is given, and return what it printed.
 
     Raises Unavailable if what is `wanted` cannot be had, and a plain KernregError if nothing
     could be, because the index is unreachable.
     """
-    _run([*arguments, "--quiet"], python, wanted, env)
-
-
-def exact_version(need: Requirement) -> Version | None:
-    pins = (each.version for each in need.specifier if each.operator == "==")
-    exact = (Version(each) for each in pins if not each.endswith("*"))
-    return next(iter(need.specifier.filter(exact, prereleases=True)), None)
-
-
-def versions_of(need: Requirement, *options: str, python: Path | None = None) -> list[Version]:
-    """Those that meet it and have a wheel, the newest first. Raises Unavailable if none does."""
-    early = ["--pre"] * bool(need.specifier.prereleases)
-    command = ["index", "versions", "--only-binary=:all:", *early, *options, need.name]
-    listed = "".join(re.findall(r"(?m)^Available versions: (.*)", _run(command, python, str(need))))
-    versions = [Version(each) for each in listed.split(", ") if each]
-    if not (meeting := sorted(need.specifier.filter(versions, prereleases=True), reverse=True)):
-        raise Unavailable(f"Cannot install {need}: pip has wheels of {some(map(str, versions), 8)}")
-    return meeting
-
-
-def _run(
-    arguments: Sequence[str | Path], python: Path | None, wanted: str, env: Variables | None = None
-) -> str:
     target = ("--python", python) if python else ()
     status, said = cleanup.run(
-        [sys.executable, "-m", "pip", *target, *arguments, *PIP_OPTIONS], env=env
+        [sys.executable, "-m", "pip", *target, *arguments, "--quiet", *PIP_OPTIONS], env=env
     )
     if status == 0:
         return said
@@ -59,6 +35,25 @@ def _run(
         except Unavailable as refusal:
             cause += f" ({refusal})"
     raise Unavailable(f"Cannot install {wanted}: {cause}")
+
+
+def exact_version(need: Requirement) -> Version | None:
+    pins = (each.version for each in need.specifier if each.operator == "==")
+    exact = (Version(each) for each in pins if not each.endswith("*"))
+    return next(iter(need.specifier.filter(exact, prereleases=True)), None)
+
+
+def versions_of(need: Requirement, *options: str, python: Path | None = None) -> list[Version]:
+    """Those that meet it and have a wheel, the newest first. Raises Unavailable if none does."""
+    early = ["--pre"] if need.specifier.prereleases else []
+    # --verbose undoes --quiet, under which pip would not print the list.
+    command = ["index", "versions", "--verbose", "--only-binary=:all:", *early, *options, need.name]
+    said = pip(*command, python=python, wanted=str(need))
+    listed = "".join(re.findall(r"(?m)^Available versions: (.*)", said))
+    versions = [Version(text) for text in listed.split(", ") if text]
+    if not (meeting := sorted(need.specifier.filter(versions, prereleases=True), reverse=True)):
+        raise Unavailable(f"Cannot install {need}: pip has wheels of {some(map(str, versions), 8)}")
+    return meeting
 
 
 def _cause(said: str) -> str:

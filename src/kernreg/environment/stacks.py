@@ -12,7 +12,6 @@ from importlib.metadata import Distribution
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.version import Version
 
 from kernreg.environment.builds import Builder
 from kernreg.environment.cache import once
@@ -64,15 +63,13 @@ class Stacks:
 
         So a range keeps its version along a history, whatever is installed later.
         """
-        return self.at_hand(need) or self._fetched(Pin(name_of(need), self._newest(need)))
-
-    def at_hand(self, need: Requirement) -> Distribution | None:
-        cached = map(self._fetched, self.builder.cached(name_of(need), self.base))
-        candidates = itertools.chain([self.base.find(need.name)], cached)
-        return next((each for each in candidates if each and satisfies(each.version, need)), None)
-
-    def _newest(self, need: Requirement) -> Version:
-        return exact_version(need) or versions_of(need, python=self.base.python)[0]
+        name = name_of(need)
+        cached = map(self._fetched, self.builder.cached(name, self.base))
+        for candidate in itertools.chain([self.base.find(need.name)], cached):
+            if candidate and satisfies(candidate.version, need):
+                return candidate
+        newest = exact_version(need) or versions_of(need, python=self.base.python)[0]
+        return self._fetched(Pin(name, newest))
 
     def _fetched(self, pin: Pin) -> Distribution:
         folder = self.builder.wheel(pin.name, str(pin.version), str(pin), self.base)

@@ -1,27 +1,24 @@
 """Virtualenvs over a host's torch, and a host of kernreg's own where none will do."""
 
 import os
-import platform
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 
 from kernreg.config.workspace import PACKAGE
 from kernreg.environment.cache import once
-from kernreg.environment.closure import markers_for
-from kernreg.environment.downloads import Forecast
 from kernreg.environment.host import Host, find_host, too_old
 from kernreg.environment.installation import write_metadata
 from kernreg.environment.pip import pip
 from kernreg.errors import InstallError, KernregError
 from kernreg.system import cleanup, homes
 from kernreg.system.files import digest
-from kernreg.system.terminal import Progress, remark
+from kernreg.system.terminal import Progress
 
 # For a host that has none. It is pinned so that a history stays on one torch.
 DEFAULT_TORCH = "torch==2.13.0"
@@ -52,13 +49,6 @@ class Virtualenvs:
 
     def _own_host(self, torch: str) -> Host:
         def build(folder: Path) -> None:
-            if not Forecast.is_needless():
-                forecast = Forecast(
-                    markers_for("{}.{}".format(*sys.version_info), platform.machine())
-                )
-                with suppress(InvalidRequirement):  # pip takes a path too
-                    forecast.add([Requirement(torch)], lambda need: None)
-                forecast.announce(remark)
             self.progress(f"installing {torch}, once: no Python has torch")
             python = _create_virtualenv(folder, sys.executable)
             pip("install", torch, "numpy", python=python, wanted=torch)

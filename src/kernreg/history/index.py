@@ -8,9 +8,8 @@ the one module that imports pip's internals, and it does so only once an index i
 import hashlib
 import json
 import logging
-import zipfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -18,14 +17,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from kernreg.addresses import without_logins
 from kernreg.config.library import Library
 from kernreg.errors import KernregError, Unavailable
-from kernreg.history.wheels import RemoteWheel, metadata_in, runs_on
 from kernreg.model.revision import UNDATED, Kind, Revision
 from kernreg.system.documents import MISSHAPEN, parse_date
 from kernreg.text import clipped
@@ -113,30 +110,11 @@ class Index:
                     releases.append(replace(release, date=date, yanked=yanked))
         return releases
 
-    def wheel(self, need: Requirement, markers: Mapping[str, str]) -> RemoteWheel | None:
-        """The one that pip is likely to take. None unless its server gives its size."""
-        from pip._internal.exceptions import PipError
-        from pip._internal.network.lazy_wheel import HTTPRangeRequestUnsupported, LazyZipOverHTTP
-
-        files = [f for f in self.files(need.name) if f.link.is_wheel]
-        files = [file for file in files if runs_on(file.link.filename, markers)]
-        newest = max(need.specifier.filter({file.version for file in files}), default=None)
-        link = next((file.link for file in files if file.version == newest), None)
-        if not link or link.is_file:
-            return None
-        size, metadata = 0, None
-        refusals = (PipError, HTTPRangeRequestUnsupported, zipfile.BadZipFile, OSError, *MISSHAPEN)
-        with _failures(), suppress(*refusals):
-            url = link.url_without_fragment
-            size = int(self._session.head(url, allow_redirects=True).headers["Content-Length"])
-            with LazyZipOverHTTP(url, self._session) as remote:
-                metadata = metadata_in(zipfile.ZipFile(remote))
-        return RemoteWheel(link.filename, size, metadata) if size else None
-
     def source_archive(self, distribution: str, version: Version, scratch: Path) -> Path | None:
         """A source distribution where it lies, or else downloaded into `scratch`."""
         from pip._internal.exceptions import PipError
         from pip._internal.network.utils import HEADERS, raise_for_status, response_chunks
+        from pip._vendor.urllib3.exceptions import HTTPError
 
         links = (file.link for file in self.files(distribution) if file.version == version)
         if not (link := next((each for each in links if each.filename.endswith(".tar.gz")), None)):
@@ -149,7 +127,7 @@ class Index:
                 response = self._session.get(url, headers=HEADERS, stream=True)
                 raise_for_status(response)
                 copy.writelines(response_chunks(response))
-            except (PipError, OSError, _transport_error()) as error:
+            except (PipError, OSError, HTTPError) as error:
                 raise Unavailable(f"{path.name} cannot be downloaded: {_public(error)}") from None
             copy.seek(0)
             if link.hash and hashlib.file_digest(copy, link.hash_name).hexdigest() != link.hash:
@@ -200,12 +178,6 @@ def _error(url: str, reason: object) -> KernregError:
 
 def _status(reason: object) -> int | None:
     return getattr(getattr(reason, "response", None), "status_code", None)
-
-
-def _transport_error() -> type[Exception]:
-    from pip._vendor.urllib3.exceptions import HTTPError
-
-    return HTTPError
 
 
 def _public(text: object) -> str:

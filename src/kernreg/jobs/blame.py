@@ -16,7 +16,6 @@ from kernreg.model.overrides import Overrides, Pin
 from kernreg.model.revision import Revision
 from kernreg.verdict.blame import effect_of, has_moved
 from kernreg.verdict.changes import Change
-from kernreg.verdict.compare import unsure_cases
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Blamer:
         self, before: Revision, after: Revision, moved: Mapping[Case, Change]
     ) -> dict[Case, Effect]:
         try:
-            trials = {c.case: c for c in self.pairs.judge(before, after, [*moved], unsure_cases)}
+            trials = {c.case: c for c in self.pairs.judge(before, after, [*moved])}
         except KernregError as error:
             return dict.fromkeys(moved, Effect(None, problem=portable(str(error))))
         return {case: effect_of(trials.get(case), whole) for case, whole in moved.items()}

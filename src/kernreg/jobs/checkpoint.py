@@ -13,8 +13,7 @@ from kernreg.system.files import write_text
 from kernreg.verdict.bisection import Mark, Step, Symptom
 from kernreg.verdict.changes import Verdict
 
-FORMAT = 1
-_STEP = ("mark", "why", "size", "reach", "code", "timed")
+FORMAT = 2
 
 
 class Checkpoint:
@@ -54,26 +53,22 @@ class Checkpoint:
         self._path.unlink(missing_ok=True)
 
     def _save(self) -> None:
-        steps = {at: dict(zip(_STEP, step, strict=True)) for at, step in self.steps.items()}
-        document = {name: getattr(self, name) for name in ("symptom", "others", "measured")}
-        text = json.dumps({"format": FORMAT, "steps": steps, **document}, default=asdict)
+        document = {
+            name: getattr(self, name) for name in ("symptom", "others", "steps", "measured")
+        }
+        text = json.dumps({"format": FORMAT, **document}, default=asdict)
         write_text(self._path, text)
 
     def _restore(self, document: Any) -> None:
         if document["format"] == FORMAT:
             ours, others = document["symptom"], list(map(_case, document["others"]))
             case, verdict = _case(ours["case"]), Verdict(ours["verdict"])
-            codes = tuple(ours.get("codes", ()))
+            codes = tuple(ours["codes"])
             symptom = Symptom(case, verdict, ours["size"], ours["failure"], codes)
-            steps = {int(at): _step(each) for at, each in document["steps"].items()}
+            steps = {int(at): Step(Mark(s[0]), *s[1:]) for at, s in document["steps"].items()}
             measured = int(document["measured"])
             self.symptom, self.others, self.steps, self.measured = symptom, others, steps, measured
 
 
 def _case(fields: Any) -> Case:
-    return Case(fields["benchmark"], tuple(fields["params"]), fields.get("standalone", False))
-
-
-def _step(fields: Any) -> Step:
-    mark, *rest = map(({"code": "", "timed": True} | fields).__getitem__, _STEP)
-    return Step(Mark(mark), *rest)
+    return Case(fields["benchmark"], tuple(fields["params"]), fields["standalone"])

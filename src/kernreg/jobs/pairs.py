@@ -1,67 +1,87 @@
-"""Measuring two releases or commits side by side, until their verdicts are settled."""
+"""Measuring two releases or commits side by side, and keeping that in their history."""
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
-from kernreg.errors import Fault, InstallError, KernregError
+from kernreg.errors import Fault, InstallError, KernregError, explained
+from kernreg.history.ranges import History
+from kernreg.history.repository import Repository
+from kernreg.jobs.planner import Planner
+from kernreg.jobs.sink import StoreSink
 from kernreg.measure.listing import list_cases
 from kernreg.measure.session import Session
-from kernreg.model.measurement import Case, Outcome
+from kernreg.model.measurement import Case, Outcome, Purpose
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
-from kernreg.model.specs import Workloads
 from kernreg.results.definitions import definitions_of, parse_definitions
-from kernreg.results.timelines import empty_timeline
+from kernreg.results.store import Store
+from kernreg.results.timelines import empty_timeline, points_of
+from kernreg.system.terminal import remark
 from kernreg.text import counted
-from kernreg.verdict.changes import Change
-from kernreg.verdict.compare import Judge, Unsettled, require_sound, settle
+from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.judge import Judge
+
+# Gives the cases that need a confirmation, from the verdicts so far.
+Undecided = Callable[[Sequence[Change]], list[Case]]
+
+
+def unsure_cases(changes: Sequence[Change]) -> list[Case]:
+    return [c.case for c in changes if c.shift and c.shift.verdict is Verdict.UNSURE]
 
 
 class Pairs:
     def __init__(
-        self, session: Session, ends: Sequence[Revision], patterns: Sequence[str], rounds: int
+        self,
+        session: Session,
+        history: History | Repository,
+        ends: Sequence[Revision],
+        patterns: Sequence[str],
+        rounds: int,
     ) -> None:
-        self.session, self._rounds = session, rounds
+        self.session, self._history, self._rounds = session, history, rounds
         session.patterns, session.named = patterns, ends
         sides = (session.library.overridden(end.overrides) for end in ends)
         session.suites.torch_varies |= any(side.may_replace_torch for side in sides)
-        session.announce(ends)
         list_cases(session, ends)
         catalog = session.catalog
         asked = catalog.select(patterns)
         catalog.require_runnable(asked)
         self.cases = [case for case in asked if not catalog.obstacle(case)]
-        self._series = session.series
-        self.budgeted: Workloads = {}
-        """The workloads whose budgets count."""
+
+        self.store = Store.of(session.library)
+        sink = StoreSink(self.store, session.library, force=False)
+        self._planner = Planner(session, sink, remark)
+        self._series = self._planner.series if self.is_kept(ends) else session.series
         definitions = parse_definitions(definitions_of(catalog.workloads))
         self.timeline = empty_timeline(session.library, self._series, definitions)
+        """It has no points. Budgets count only if it is given their workloads."""
 
     def judge(
-        self, base: Revision, head: Revision, cases: Sequence[Case], unsettled: Unsettled
+        self,
+        base: Revision,
+        head: Revision,
+        cases: Sequence[Case],
+        undecided: Undecided = unsure_cases,
     ) -> list[Change]:
-        """A head whose build fails has failed every case. Any other InstallError is raised."""
-        revisions = (base, head)
+        """Compare the two, and confirm what that leaves undecided.
+
+        A head whose build fails has failed every case. Any other InstallError is raised.
+        """
         self.session.suites.installed(base)
-        if error := self.install_error(head):
-            if not error.log or error.fault is not Fault.LIBRARY:
-                raise error
-            apart = [Record(e, self._series, self.session.measure(e, cases)) for e in revisions]
-            require_sound(apart[0])
-            return Judge(self.timeline, {}, len(cases)).changes(*apart)
-        ways = itertools.cycle((1, -1))  # they take turns to go first
-
-        def measure(cases: Sequence[Case]) -> list[Record]:
-            self.session.progress(f"Measuring {counted(len(cases), 'case')} of {base} and {head}")
-            way, supported = next(ways), self.session.catalog.with_supporting(cases)
-            taken = self.session.interleave(revisions[::way], supported)[::way]
-            records = [Record(r, self._series, m) for r, m in zip(revisions, taken, strict=True)]
-            require_sound(records[0])
-            _require_any(records)
-            return records
-
-        judge = Judge(self.timeline, self.budgeted, len(cases))
-        return settle(measure, cases, judge, self._rounds, unsettled)
+        if (error := self.install_error(head)) and not (error.log and error.fault is Fault.LIBRARY):
+            raise error
+        sides, kept = (base, head), self.is_kept((base, head))
+        series = self._series
+        records = [self.store.get(r, series) if kept else Record(r, series, {}) for r in sides]
+        due, purpose = self.session.catalog.with_supporting(cases), Purpose.COMPARISON
+        for _ in range(self._rounds):
+            records = list(map(Record.after_run, records, self._measure(sides, due, purpose, kept)))
+            then, now = map(points_of, records)
+            judged = (Judge(self.timeline, case)(then[case], now[case]) for case in cases)
+            changes, purpose = list(filter(None, judged)), Purpose.CONFIRMATION
+            if not (due := undecided(changes)):
+                break
+        return changes
 
     def install_error(self, revision: Revision) -> InstallError | None:
         try:
@@ -70,11 +90,54 @@ class Pairs:
             return error
         return None
 
+    def is_kept(self, sides: Sequence[Revision]) -> bool:
+        """Return True if both are versions of the history, and it can take their results."""
+        if sides[0] == sides[1] or any(side.overrides for side in sides):
+            return False
+        in_history = all(not side.is_commit or side in self._tracked_commits for side in sides)
+        if not (in_history and self._store_is_ready):
+            return False
+        return all(all(self.store.all_of(side, self.session.machine.name)) for side in sides)
+
+    @cached_property
+    def _tracked_commits(self) -> set[Revision]:
+        history = self._history
+        tags = history.tags if isinstance(history, Repository) else ()
+        return {*history.branch_commits(history.branch), *tags}
+
+    @cached_property
+    def _store_is_ready(self) -> bool:
+        """A verdict is worth having even where it cannot be stored."""
+        try:
+            self._planner.sink.begin(self._planner.series)
+            self._planner.sink.prepare(self.session.own_catalog(), self._history)
+        except (KernregError, OSError) as error:
+            remark(f"These measurements are not stored. {explained(error)}")
+            return False
+        self.store.claim(self.session.catalog)
+        return True
+
+    def _measure(
+        self, sides: Sequence[Revision], cases: Sequence[Case], purpose: Purpose, kept: bool
+    ) -> list[Record]:
+        doing = "Measuring" if purpose is Purpose.COMPARISON else "Confirming"
+        self.session.progress(f"{doing} {counted(len(cases), 'case')} of {sides[0]} and {sides[1]}")
+        try:
+            taken = self.session.measure(
+                sides, cases, purpose, self._planner.keep if kept else None
+            )
+        finally:
+            if kept:
+                self.store.settle()
+        records = [Record(side, self._series, own) for side, own in zip(sides, taken, strict=True)]
+        _require_any(records)
+        return records
+
 
 def _require_any(records: Sequence[Record]) -> None:
-    measured = [each for record in records for each in record.measurements.values()]
-    if all(each.outcome is Outcome.SKIPPED for each in measured):
+    results = [result for record in records for result in record.measurements.values()]
+    if all(result.outcome is Outcome.SKIPPED for result in results):
         raise KernregError(
             f"No case ran on {records[0].revision} or {records[1].revision}: "
-            f"{'; '.join(dict.fromkeys(each.reason for each in measured))}. Name other cases."
+            f"{'; '.join(dict.fromkeys(result.reason for result in results))}. Name other cases."
         )

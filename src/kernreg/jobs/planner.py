@@ -1,11 +1,11 @@
 """What a run has to measure, and in which series. `asv run` and `kernreg run` both go by it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Generic, TypeVar
 
 from kernreg.errors import InstallError
@@ -14,7 +14,7 @@ from kernreg.history.repository import Repository
 from kernreg.jobs.sink import ResultSink
 from kernreg.measure.session import Session
 from kernreg.model.catalog import Catalog
-from kernreg.model.measurement import Case, Measurements
+from kernreg.model.measurement import Case, Measurements, Purpose
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
@@ -22,6 +22,8 @@ from kernreg.report.summary import other_stack
 from kernreg.system.terminal import Say, Tracker
 from kernreg.text import counted
 
+# The cases that wait for a confirmation, by their two revisions.
+Suspects = Mapping[tuple[Revision, Revision], Sequence[Case]]
 _Sink = TypeVar("_Sink", bound=ResultSink)
 
 
@@ -67,8 +69,35 @@ class Planner(Generic[_Sink]):
     def measure(self, revision: Revision, cases: Sequence[Case]) -> Record:
         """Each case goes to the sink as soon as it is measured."""
         self.sink.begin(self.series)
-        measured = self.session.measure(revision, cases, self._keep(revision))
+        (measured,) = self.session.measure([revision], cases, keep=self.keep)
         return Record(revision, self.series, measured)
+
+    def confirm(self, suspects: Suspects, tracker: Tracker) -> None:
+        """Measure each pair again, side by side and in new processes, for its suspected cases."""
+        self.sink.begin(self.series)
+        runs: list[dict[Revision, list[Case]]] = []
+        for pair, cases in suspects.items():
+            try:
+                for revision in pair:
+                    self.session.suites.installed(revision)
+            except InstallError as error:
+                tracker.say(f"The suspects of {_named(pair)} stay unconfirmed. {error}")
+                continue
+            last = runs[-1] if runs else {}
+            joined = {*last, *pair}, chain(cases, *last.values())
+            if not (last and self.session.can_confirm_together(*joined)):
+                runs.append(last := {})
+            for revision in pair:
+                last.setdefault(revision, []).extend(cases)
+
+        tracker.expect(len(runs))
+        for run in runs:
+            cases = sorted({*chain(*run.values())}, key=lambda case: (case.workload, case))
+            with tracker.item(f"{_named(list(run))}: confirming {counted(len(cases), 'case')}"):
+                self.session.measure(list(run), cases, Purpose.CONFIRMATION, self.keep, only=run)
+
+    def keep(self, revision: Revision, measured: Measurements) -> None:
+        self.sink.add(Record(revision, self.series, measured))
 
     def _measure_all(
         self, due: Sequence[Revision], cases: Sequence[Case], tracker: Tracker
@@ -80,7 +109,7 @@ class Planner(Generic[_Sink]):
                 # Another run may have measured some while this one waited for its turn.
                 for left, alike in groupby(batch, lambda each: self.missing(each, cases)):
                     if left:
-                        self.session.measure_all({each: self._keep(each) for each in alike}, left)
+                        self.session.measure(list(alike), left, keep=self.keep)
 
     def _copy(self, first: Revision, twin: Revision, cases: Sequence[Case]) -> None:
         wanted = set(self.missing(twin, cases)).difference(self.missing(first, cases))
@@ -90,10 +119,7 @@ class Planner(Generic[_Sink]):
             if case in wanted
         }
         if copies:
-            self._keep(twin)(copies)
-
-    def _keep(self, revision: Revision) -> Callable[[Measurements], None]:
-        return lambda measured: self.sink.add(Record(revision, self.series, measured))
+            self.keep(twin, copies)
 
     def _batches(self, due: Iterable[Revision], cases: Sequence[Case]) -> Iterator[list[Revision]]:
         """Neighbours that lack the same cases, as many as can be measured at once."""

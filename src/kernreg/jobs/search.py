@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 from kernreg.errors import Fault, InstallError, KernregError
 from kernreg.jobs.checkpoint import Checkpoint
-from kernreg.jobs.pairs import Pairs
+from kernreg.jobs.pairs import Pairs, Undecided, unsure_cases
 from kernreg.model.kernels import code_of
 from kernreg.model.measurement import Case
-from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.report import bisection as words
 from kernreg.system.terminal import Say
@@ -24,7 +23,6 @@ from kernreg.verdict.bisection import (
     sure_bounds,
 )
 from kernreg.verdict.changes import Change, Verdict
-from kernreg.verdict.compare import Unsettled, unsure_cases
 from kernreg.verdict.findings import Finding, group, worst_first
 
 
@@ -92,14 +90,14 @@ class Search:
         return None
 
     def _try(self, revision: Revision, symptom: Symptom) -> Step:
-        def undecided(changes: Sequence[Change], base: Record) -> list[Case]:
+        def undecided(changes: Sequence[Change]) -> list[Case]:
             return [c.case for c in changes if c.shift and symptom.by_shift(c).mark is Mark.SKIPPED]
 
         case = symptom.case
         if symptom.verdict is not Verdict.WORSE or self.pairs.install_error(revision):
-            return symptom.by_outcome(self.pairs.session.measure(revision, [case])[case])
+            return symptom.by_outcome(self.pairs.session.measure([revision], [case])[0][case])
         if symptom.codes:
-            look = self.pairs.session.measure(revision, [case], quick=True)[case]
+            look = self.pairs.session.measure([revision], [case], quick=True)[0][case]
             if not look.samples:
                 return symptom.by_outcome(look)
             if step := by_code(self.checkpoint.steps, code_of(look.kernels)):
@@ -108,10 +106,10 @@ class Search:
         return symptom.by_shift(changes[0]) if changes else Step(Mark.SKIPPED, "neither side ran")
 
     def _findings(
-        self, good: Revision, bad: Revision, cases: Sequence[Case], unsettled: Unsettled
+        self, good: Revision, bad: Revision, cases: Sequence[Case], undecided: Undecided
     ) -> list[Finding]:
-        changes = self.pairs.judge(good, bad, cases, unsettled)
-        return worst_first(group(self.pairs.timeline, changes, ()))
+        changes = self.pairs.judge(good, bad, cases, undecided)
+        return worst_first(group(self.pairs.timeline, changes))
 
     def _content(self, at: int) -> str:
         """Empty if its files cannot be had."""
@@ -130,7 +128,6 @@ def _bears_out(confirmed: Change | None, symptom: Symptom) -> bool:
     return confirmed is not None and symptom.by_shift(confirmed).mark is Mark.BAD
 
 
-def _until_one_is_bad(changes: Sequence[Change], base: Record) -> list[Case]:
+def _until_one_is_bad(changes: Sequence[Change]) -> list[Case]:
     """One sure regression is all that a search needs."""
-    unsure = unsure_cases(changes, base)
-    return [] if any(_is_news(c) and c.case not in unsure for c in changes) else unsure
+    return [] if any(map(_is_news, changes)) else unsure_cases(changes)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
 
@@ -11,7 +10,7 @@ from kernreg.config.workspace import Workspace
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
 from kernreg.model.catalog import Catalog
-from kernreg.model.measurement import Case, Measurement, Outcome
+from kernreg.model.measurement import Case, Measurement
 from kernreg.model.peaks import Peak, Peaks
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
@@ -87,7 +86,5 @@ class StoreSink:
         self.rated.add(machine)
 
     def outcome(self, revision: Revision, series: Series) -> Record:
-        """A provisional failure replaces no stored result, but its sweep must still report it."""
-        stored, fresh = self.store.get(revision, series), self._fresh[revision, series].items()
-        failed = {case: each for case, each in fresh if each.outcome is Outcome.FAILED}
-        return replace(stored, measurements={**stored.measurements, **failed})
+        fresh = Record(revision, series, self._fresh[revision, series])
+        return self.store.get(revision, series).after_run(fresh)

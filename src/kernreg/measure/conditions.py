@@ -88,10 +88,10 @@ def conditions(
 
 
 def code_of(library: Library) -> str:
-    """A digest of its workloads, and of its scripts in the workspace."""
+    """Return a digest of its workloads, its scripts in the workspace, and its baseline."""
     code = code_digest(library.suite, library.common, *(e.library.suite for e in library.lenders))
     scripts = [each.read_bytes() for each in library.script_files]
-    return digest(code, scripts) if scripts else code
+    return digest(code, scripts, library.baseline) if scripts or library.baseline else code
 
 
 def portable(reason: str) -> str:

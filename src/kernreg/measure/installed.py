@@ -11,7 +11,6 @@ from kernreg.measure import process
 from kernreg.measure.conditions import worker_env
 from kernreg.measure.pool import WorkerSlot
 from kernreg.measure.shape import Shape
-from kernreg.measure.worker import Worker
 from kernreg.model.scripts import Script
 from kernreg.model.specs import WorkloadSpec
 from kernreg.system.files import digest
@@ -37,7 +36,7 @@ class InstalledSuite:
         with self.worker() as worker:
             return worker.ask(Load(self.suite, spec.name), spec.timeout)
 
-    def worker(self) -> "closing[Worker]":
+    def worker(self) -> "closing[process.Worker]":
         return closing(process.launch(self.installation, worker_env(self.env, self.jit)))
 
     def against(self, baseline: BaselineOutputs) -> "InstalledSuite":

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from kernreg.environment.installation import Installation
 from kernreg.measure import process, stale_locks
-from kernreg.measure.worker import Worker
 from kernreg.worker.messages import Load, Prepare, Problem, Request, Start, Take
 
 # Each holds about a gigabyte of the host's memory, and half of one on the GPU.
@@ -39,7 +38,7 @@ class Pool:
     def __init__(self, slots: Sequence[WorkerSlot], room: int) -> None:
         self._slots = list(slots)
         self._room = room
-        self._workers: dict[WorkerSlot, Worker] = {}
+        self._workers: dict[WorkerSlot, process.Worker] = {}
         self._cannot_start: dict[WorkerSlot, Problem] = {}
         self._cannot_load: dict[tuple[WorkerSlot, str], Problem] = {}
         self.versions: dict[Installation, Mapping[str, str]] = {}

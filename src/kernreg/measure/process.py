@@ -13,7 +13,6 @@ from typing import Any
 
 from kernreg.environment.installation import Installation
 from kernreg.errors import Fault
-from kernreg.measure.worker import Worker
 from kernreg.model.measurement import Frame
 from kernreg.system import cleanup
 from kernreg.worker.faults import Scene, machine_failure
@@ -25,12 +24,9 @@ _STACK_SECONDS = 3
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 
 
-def launch(installation: Installation, env: Mapping[str, str]) -> Worker:
-    """Every worker comes from here, and must be closed."""
-    return WorkerProcess(installation, env)
+class Worker:
+    """A worker answers one request at a time. If it crashes or hangs, that is a fatal Problem."""
 
-
-class WorkerProcess(Worker):
     def __init__(self, installation: Installation, env: Mapping[str, str]) -> None:
         self._leftovers = contextlib.ExitStack()
         scratch = self._leftovers.enter_context(cleanup.scratch())
@@ -66,7 +62,12 @@ class WorkerProcess(Worker):
             return self._connection.recv()
         return self._death()
 
+    def ask(self, request: Request, timeout: float) -> Any:
+        self.send(request, timeout)
+        return self.receive()
+
     def kill(self) -> None:
+        """End the worker and any compiler that it started, without waiting."""
         cleanup.kill(self.pid)
 
     def close(self) -> None:
@@ -109,6 +110,11 @@ class WorkerProcess(Worker):
 
     def _said(self) -> str:
         return self._log.read_bytes()[self._log_read :].decode(errors="replace")
+
+
+def launch(installation: Installation, env: Mapping[str, str]) -> Worker:
+    """Every worker comes from here, and must be closed."""
+    return Worker(installation, env)
 
 
 def _stack(said: str) -> list[Frame]:

@@ -78,8 +78,7 @@ class Sampler:
                 self.progress("starting workers")
                 pool.fill(resident)
                 self.progress("loading the kernels", 0.2)
-                for _, shapes in sides:
-                    self._warm_up(pool, steady[shapes[0]], shapes)
+                self._warm_up(pool, [(steady[shapes[0]], shapes) for _, shapes in sides])
                 # Tracing slows a process's launches for good, so it comes after the host's times.
                 self._host_times(pool, unfinished(rounds))
                 self._device_times(pool, unfinished(rounds, Metric.GPU_TIME))
@@ -90,14 +89,16 @@ class Sampler:
                 self.progress("ending workers", 0.99)
                 return [pool.versions.get(installed.installation, {}) for installed, _ in sides]
 
-    def _warm_up(self, pool: Pool, slots: Slots, shapes: Sequence[Shape]) -> None:
+    def _warm_up(self, pool: Pool, sides: Sequence[tuple[Slots, Sequence[Shape]]]) -> None:
         """A process's first check of a workload loads for a second or more."""
-        firsts = _leading(shapes, 1)
-        for wrong in self._check_together(pool, slots, firsts).values():
-            give_up_each(firsts, wrong)
-        for shape in shapes:
-            if not shape.open_metrics:
-                self._finish(pool, shape, slots, [])
+        everyone = [slot for slots, _ in sides for slot in slots]
+        wrong = self._check_together(pool, everyone, _leading(sides[0][1], 1))
+        for slots, shapes in sides:
+            for slot in slots:
+                give_up_each(shapes, wrong[slot])
+            for shape in shapes:
+                if not shape.open_metrics:
+                    self._finish(pool, shape, slots, [])
 
     def _finish(self, pool: Pool, shape: Shape, slots: Slots, metrics: Sequence[str]) -> None:
         shape.finish(metrics)

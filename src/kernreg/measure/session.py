@@ -1,8 +1,9 @@
 """Measuring releases or commits of one library on this machine."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import secrets
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kernreg.config.library import Library
@@ -25,7 +26,18 @@ from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.measure.storage import StorageWatch
 from kernreg.measure.suites import Suites
 from kernreg.model.catalog import Catalog
-from kernreg.model.measurement import HOSTS, STACK, Case, Measurement, Measurements, Outcome, Timer
+from kernreg.model.measurement import (
+    HOSTS,
+    STACK,
+    Case,
+    Measurement,
+    Measurements,
+    Outcome,
+    Params,
+    Purpose,
+    Run,
+    Timer,
+)
 from kernreg.model.peaks import Peaks
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
@@ -35,7 +47,21 @@ from kernreg.patterns import matcher
 from kernreg.system.terminal import Progress, remark
 from kernreg.worker.messages import Problem
 
-_Keep = Callable[[Measurements], None]
+Keep = Callable[[Revision, Measurements], None]
+# A worker's context takes about a quarter of this, and the rest is left for its inputs.
+_GPU_BYTES_OF_A_WORKER = 2 << 30
+
+
+@dataclass(eq=False)
+class _Side:
+    """One revision's part in a run."""
+
+    revision: Revision
+    shapes: list[Shape]
+    wanted: Collection[tuple[str, Params]] = ()
+    """Those of the shapes that it measures."""
+    versions: Versions = field(default_factory=dict)
+    build_log: str = ""
 
 
 class Session:
@@ -123,12 +149,6 @@ class Session:
     def expect(self, revisions: Iterable[Revision]) -> None:
         """Say which releases will be measured, so that several can be prepared at once."""
         self._unprepared = list(revisions)
-        self.announce(self._unprepared)
-
-    def announce(self, revisions: Sequence[Revision]) -> None:
-        """Tell the user if installing these is a large download."""
-        if self.catalog.can_run_any(self.catalog.cases()):
-            self._environments.announce(self.library, revisions)
 
     def turn(self) -> AbstractContextManager[None]:
         """While it lasts, no other run measures here."""
@@ -136,17 +156,34 @@ class Session:
 
     def measure(
         self,
-        revision: Revision,
-        cases: Iterable[Case],
-        keep: _Keep = lambda _: None,
+        revisions: Sequence[Revision],
+        cases: Sequence[Case],
+        purpose: Purpose = Purpose.SCREEN,
+        keep: Keep | None = None,
         *,
         quick: bool = False,
-    ) -> Measurements:
-        """An outcome for every case, each also given to `keep` as soon as there is one.
+        only: Mapping[Revision, Collection[Case]] | None = None,
+    ) -> list[Measurements]:
+        """Make one run, in which the workers of these revisions start together and take turns.
 
-        Raises only if no other release would fare better.
+        Every case gets an outcome on each revision, which also goes to `keep` as soon as it is
+        known. With `only`, each revision measures just the shapes of its own cases. This raises
+        only if no other revision would fare better.
         """
-        return self.measure_all({revision: keep}, list(cases), quick=quick)[revision]
+        keep = keep or (lambda revision, measured: None)
+        while True:
+            run = Run(secrets.token_hex(6), purpose, tuple(r.short_name for r in revisions))
+            sides = [_Side(r, Shape.group(cases, self.catalog, purpose)) for r in revisions]
+            for side in sides:
+                side.wanted = {
+                    (c.workload, c.params) for c in (only or {}).get(side.revision, cases)
+                }
+            measured = self._run(run, sides, keep, quick)
+            final = [m for m in map(self._final, revisions, measured) if m is not None]
+            if len(final) == len(revisions):  # or else one has just got a package that it lacked
+                for revision, measurements in zip(revisions, final, strict=True):
+                    keep(revision, measurements)
+                return final
 
     def width(self, cases: Iterable[Case]) -> int:
         """How many revisions to measure at once. Each of their workers starts on its own core."""
@@ -155,17 +192,13 @@ class Session:
             return 1
         return max(1, min(usable_cores(), MOST_WORKERS) // max(spec.processes for spec in specs))
 
-    def measure_all(
-        self, keeps: Mapping[Revision, _Keep], cases: Sequence[Case], *, quick: bool = False
-    ) -> dict[Revision, Measurements]:
-        """As `measure`, for revisions whose workers start together and then take turns."""
-        measured = self._measure_once(keeps, cases, quick)
-        for revision, keep in keeps.items():
-            while (final := self._final(revision, measured[revision])) is None:
-                measured |= self._measure_once({revision: keep}, cases, quick)
-            keep(final)
-            measured[revision] = final
-        return measured
+    def can_confirm_together(self, revisions: Collection[Revision], cases: Iterable[Case]) -> bool:
+        """Starting workers is most of a confirmation, so pairs share a run where there is room."""
+        specs = [self.catalog.workloads[case.workload] for case in cases]
+        processes = max(spec.sampled_for(Purpose.CONFIRMATION).processes for spec in specs)
+        memory = self.machine.gpu and self.machine.gpu.memory
+        room = min(2 * usable_cores(), 2 * MOST_WORKERS, (memory or 0) // _GPU_BYTES_OF_A_WORKER)
+        return all(spec.compile_ahead for spec in specs) and len(revisions) * processes <= room
 
     def supply(self, revision: Revision, reasons: Iterable[str]) -> bool:
         """As `Environments.supply`."""
@@ -185,50 +218,41 @@ class Session:
         ours = {case: _blame_machine(failed[case], r) for case, r in remedies.items() if r}
         return {**measured, **ours}
 
-    def _measure_once(
-        self, keeps: Mapping[Revision, _Keep], cases: Sequence[Case], quick: bool
-    ) -> dict[Revision, Measurements]:
-        shapes = {revision: Shape.group(cases, self.catalog) for revision in keeps}
-        keep_of = {shape: keeps[revision] for revision in keeps for shape in shapes[revision]}
+    def _run(self, run: Run, sides: Sequence[_Side], keep: Keep, quick: bool) -> list[Measurements]:
+        revision_of = {shape: side.revision for side in sides for shape in side.shapes}
 
         def finished(shape: Shape, versions: Versions) -> None:
             # A failure that may be for want of a package waits for `_final`: once stored as the
             # library's fault, it would outrank the same failure stored as the machine's.
-            results = self._results([shape], versions).items()
-            if measured := {case: each for case, each in results if not _may_lack_a_package(each)}:
-                keep_of[shape](measured)
+            results = self._results(run, [shape], versions).items()
+            if measured := {case: m for case, m in results if not _may_lack_a_package(m)}:
+                keep(revision_of[shape], measured)
 
         sampler = replace(self.sampler, quick=self.quick or quick, on_finish=finished)
-        sides: dict[Revision, tuple[InstalledSuite, list[Shape]]] = {}
-        versions: dict[Revision, Versions] = {}
-        logs: dict[Revision, str] = {}
-        if runnable := {r: own for r in keeps if (own := still_open(shapes[r]))}:
+        if runnable := [side for side in sides if still_open(side.shapes)]:
             with self.turn(), self._storage.measuring():
-                for revision, own in runnable.items():
-                    try:
-                        self._prepare_from(revision, sampler, own)
-                        sides[revision] = self.suites.installed(revision), own
-                    except InstallError as error:
-                        self._storage.require_cache()
-                        logs[revision] = error.log
-                        _give_up(own, error)
-                    give_up_each(own, self._wrong_as_compiled.pop(revision, {}))
-                if sides:
-                    taken = self._baseline.sample(sampler, list(sides.values()))
-                    versions.update(zip(sides, taken, strict=True))
-        return {r: self._results(shapes[r], versions.get(r, {}), logs.get(r, "")) for r in keeps}
+                work = {side: ready for side in runnable if (ready := self._ready(side, sampler))}
+                taken = self._baseline.sample(sampler, list(work.values())) if work else []
+                for side, versions in zip(work, taken, strict=True):
+                    side.versions = versions
+        return [self._results(run, side.shapes, side.versions, side.build_log) for side in sides]
 
-    def interleave(self, sides: Sequence[Revision], cases: Sequence[Case]) -> list[Measurements]:
-        """Measure the releases side by side, in new processes. Raises if one does not install."""
-        sampler = self.sampler
-        groups = [Shape.group(cases, self.catalog) for _ in sides]
-        with self.turn(), self._storage.measuring():
-            work = list(
-                zip(map(self.suites.installed, sides), map(still_open, groups), strict=True)
-            )
-            taken = list(map(self._results, groups, self._baseline.sample(sampler, work)))
-        final = [each for each in map(self._final, sides, taken) if each is not None]
-        return final if len(final) == len(sides) else self.interleave(sides, cases)
+    def _ready(self, side: _Side, sampler: Sampler) -> tuple[InstalledSuite, list[Shape]] | None:
+        """Install the side's revision. If that fails, so do all of its shapes."""
+        shapes = still_open(side.shapes)
+        try:
+            self._prepare_from(side.revision, sampler, shapes)
+            installed = self.suites.installed(side.revision)
+        except InstallError as error:
+            self._storage.require_cache()
+            side.build_log = error.log
+            _give_up(shapes, error)
+            return None
+        give_up_each(shapes, self._wrong_as_compiled.pop(side.revision, {}))
+        for shape in shapes:
+            if (shape.spec.name, shape.params) not in side.wanted:
+                shape.metrics.clear()  # It keeps its place, for all sides list the same shapes.
+        return installed, shapes
 
     def peaks(self) -> Peaks:
         self.progress("measuring the GPU's peaks")
@@ -243,11 +267,13 @@ class Session:
     def sampler(self) -> Sampler:
         return Sampler(self.timer, self._guard, self.progress, on_one_core=self._on_one_core)
 
-    def _results(self, shapes: Iterable[Shape], versions: Versions, log: str = "") -> Measurements:
+    def _results(
+        self, run: Run, shapes: Iterable[Shape], versions: Versions, log: str = ""
+    ) -> Measurements:
         self._storage.require_cache()
         if self.library.overrides.pinned:
             versions = {**versions, **{HOSTS + name: each for name, each in self.stack.items()}}
-        seen = conditions(self.library, self.machine, versions, log)
+        seen = replace(conditions(self.library, self.machine, versions, log), run=run)
         measured = {c: each for s in shapes for c, each in s.measurements(seen).items()}
         if any(each.outcome is Outcome.FAILED for each in measured.values()):
             self._storage.require_room()

@@ -19,13 +19,12 @@ from kernreg.model.measurement import (
     Measurement,
     Metric,
     Outcome,
+    Purpose,
 )
+from kernreg.model.metrics import METRICS
 from kernreg.model.specs import WorkloadSpec
 from kernreg.model.units import conversion, converted
 from kernreg.worker.messages import Problem, Sample
-
-# No load or clock rate changes these.
-_TIMELESS = (Metric.ERROR, Metric.PEAK_MEMORY)
 
 
 @dataclass(eq=False)
@@ -46,10 +45,13 @@ class Shape:
     _finished: dict[str, datetime] = field(default_factory=dict)
 
     @classmethod
-    def group(cls, cases: Iterable[Case], catalog: Catalog) -> list["Shape"]:
+    def group(
+        cls, cases: Iterable[Case], catalog: Catalog, purpose: Purpose = Purpose.SCREEN
+    ) -> list["Shape"]:
+        specs = {name: spec.sampled_for(purpose) for name, spec in catalog.workloads.items()}
         shapes: dict[Case, Shape] = {}
         for case in cases:
-            fresh = cls(catalog.workloads[case.workload], case.params)
+            fresh = cls(specs[case.workload], case.params)
             shape = shapes.setdefault(Case(case.workload, case.params), fresh)
             shape.metrics.append(case.metric)
             if obstacle := catalog.obstacle(case):
@@ -71,7 +73,8 @@ class Shape:
             self._checked.add(sample.checked)
         for metric, value in sample.values.items():
             self._add_value(metric, value, sample.units.get(metric, ""))
-            if metric not in _TIMELESS:
+            # No load or clock rate changes an error or an amount of memory.
+            if metric not in METRICS or METRICS[metric].unit == "seconds":
                 self._disturbances[metric] |= disturbances
         self.renews |= sample.renewed
         self._taken.append(sample)

@@ -7,10 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from kernreg.errors import KernregError
 from kernreg.model.measurement import EXIT_STATUS, Case, Metric, Params
+from kernreg.model.metrics import info_of
 from kernreg.model.specs import DEVICE_METRICS, Style, Workloads, WorkloadSpec
 from kernreg.patterns import matcher
-
-_DEVICE_METRICS = (Metric.GPU_TIME, Metric.HOST_TIME, Metric.PEAK_MEMORY)
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Catalog:
         for case in cases:
             if not (spec := workloads.get(case.workload)):
                 continue
-            if case.metric in _DEVICE_METRICS and spec.style is not Style.WORKLOAD:
+            if info_of(case.metric).needs_gpu and spec.style is not Style.WORKLOAD:
                 metrics = tuple(dict.fromkeys((*spec.metrics, *DEVICE_METRICS)))
                 workloads[spec.name] = replace(spec, metrics=metrics)
             fits = len(case.params) == len(spec.param_names) and case.metric != EXIT_STATUS
@@ -111,7 +110,7 @@ class Catalog:
     def obstacle(self, case: Case) -> str | None:
         """Why this machine cannot measure the case, whatever the release."""
         spec = self.workloads[case.workload]
-        if not spec.on_gpu and case.metric in _DEVICE_METRICS:
+        if not spec.on_gpu and info_of(case.metric).needs_gpu:
             return "runs on the CPU"
         return spec.obstacle
 

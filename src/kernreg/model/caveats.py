@@ -14,7 +14,7 @@ class Caveats:
     notes: list[str] = field(default_factory=list)
     """What it does not cover, and what has changed without being worse."""
     pending: list[str] = field(default_factory=list)
-    """Open findings that a new version of their workload has yet to confirm or clear."""
+    """What is not known for want of a measurement. With any, the exit status is never 0."""
 
     def add(self, other: "Caveats") -> None:
         self.doubts += [each for each in other.doubts if each not in self.doubts]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from statistics import median
 from typing import NamedTuple
 
-from kernreg.model.measurement import Case, Count, Measurements, Metric
+from kernreg.model.measurement import Case, Count, Measurement, Measurements, Metric
 
 # With more launches than this, the driver's queue fills and the host waits for the device.
 _QUEUE = 1000
@@ -33,14 +33,13 @@ def waits_for_device(counts: Mapping[str, int]) -> bool:
     return counts.get(Count.SYNCHRONISATIONS, 1) > 0 or counts.get(Count.LAUNCHES, 0) > _QUEUE
 
 
-def control_of(case: Case, measurements: Measurements) -> Control | None:
-    """None if none was taken, or if the call waits for the device and its time is not known."""
+def control_of(case: Case, own: Measurement, among: Measurements) -> Control | None:
+    """Return None if no control was taken, or if the call waits for a time that is not known."""
 
     def sibling(metric: Metric) -> float | None:
-        other = measurements.get(Case(f"{case.workload}.{metric}", case.params))
+        other = among.get(Case(f"{case.workload}.{metric}", case.params))
         return other.value if other and other.samples else None
 
-    own = measurements[case]
     if not own.controls:
         return None
     blocks = waits_for_device(own.counts)

@@ -20,8 +20,6 @@ TRITONS = (
 FLUSH_MIB = "KERNREG_FLUSH_MIB"
 # Before a name of STACK, among the versions of a result whose revision chose its own stack.
 HOSTS = "host's "
-# The keys of a stored record that this kernreg does not know. They are written back as they were.
-Extra = Mapping[str, object]
 # A shape: the name of each parameter's value.
 Params = tuple[str, ...]
 
@@ -175,7 +173,6 @@ class Kernel:
     name: str
     launches: int
     seconds: float
-    extra: Extra = field(default_factory=dict, hash=False)
     config: LaunchConfig | None = None
 
     @property
@@ -220,6 +217,26 @@ class Frame(NamedTuple):
         return f"{self.file}, line {self.line}, in {self.function}"
 
 
+class Purpose(StrEnum):
+    """Why a run was made, which says how much its samples prove."""
+
+    SCREEN = "screen"
+    """A few processes measure any number of versions, to fill a history and raise suspects."""
+    COMPARISON = "comparison"
+    """Many processes measure two versions side by side."""
+    CONFIRMATION = "confirmation"
+    """The same, for just the cases that an earlier run has made suspect."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Versions whose workers took turns on one card. Format 1 did not record its runs."""
+
+    id: str = ""
+    purpose: Purpose = Purpose.SCREEN
+    versions: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Conditions:
     """How a result came about: what could move it although the library did not."""
@@ -232,7 +249,12 @@ class Conditions:
     """Of a build that failed."""
     workloads: str = ""
     """A digest of their code."""
-    extra: Extra = field(default_factory=dict)
+    run: Run = Run()
+
+    @property
+    def card(self) -> str:
+        """Return a digest of the GPU's serial number, or nothing if that is not known."""
+        return self.versions.get("card", "")
 
     def stack(self, prefix: str = "") -> tuple[tuple[str, str], ...]:
         """Its versions of STACK. Empty if no worker started."""
@@ -262,7 +284,6 @@ class Measurement:
     """A quick look, or a failure that may be the machine's: taken again, and replaces no other."""
     fault: Fault = Fault.LIBRARY
     """Of a failure."""
-    extra: Extra = field(default_factory=dict)
     controls: tuple[float, ...] = ()
     """Of host and wall time on a GPU: the time of the control call, beside each sample."""
     counts: Mapping[str, int] = field(default_factory=dict)
@@ -279,6 +300,11 @@ class Measurement:
     @property
     def value(self) -> float:
         return median(self.samples)
+
+    @property
+    def origin(self) -> object:
+        """Samples of one case can be pooled only if this is equal."""
+        return self.version, self.conditions.stack()
 
     @property
     def vouched_by(self) -> Checked:

@@ -1,10 +1,11 @@
 """All that one machine has measured of one release or commit."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import starmap
 
-from kernreg.model.measurement import Case, Extra, Measurement, Measurements, Outcome
+from kernreg.model.measurement import Case, Measurement, Measurements, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
 from kernreg.model.specs import Workloads, has_free_unit, present_name
@@ -18,9 +19,9 @@ class Record:
     revision: Revision
     series: Series
     measurements: Measurements
+    """The result that stands for each case, which is the one that asv is shown."""
     superseded: tuple[Result, ...] = ()
-    """Those of another version of their workload or another stack, and a wrong shape's times."""
-    extra: Extra = field(default_factory=dict)
+    """All other results: those of earlier runs, and of other versions of their workloads."""
 
     @property
     def results(self) -> list[Result]:
@@ -38,12 +39,17 @@ class Record:
         return replace(self, measurements=kept)
 
     def merged(self, *others: "Record") -> "Record":
-        """The later measurement of each case, unless it is provisional and the earlier is not."""
+        """Return a record with the results of them all."""
         records = (self, *others)
-        extra = {key: value for each in records[::-1] for key, value in each.extra.items()}
         results = [result for each in records for result in each.results]
         order = (case for each in records for case in each.measurements)
-        return replace(self, extra=extra)._holding(results, {}, order)
+        return self._holding(results, {}, order)
+
+    def after_run(self, fresh: "Record") -> "Record":
+        """As `merged`, for the report of a run, which must show even its provisional failures."""
+        merged, results = self.merged(fresh), fresh.measurements.items()
+        failed = {case: result for case, result in results if result.outcome is Outcome.FAILED}
+        return replace(merged, measurements={**merged.measurements, **failed})
 
     def in_units(self, listed: Mapping[str, str], present: Mapping[str, str]) -> "Record":
         """Convert each result to the `present` unit of its benchmark.
@@ -86,39 +92,37 @@ class Record:
     def _holding(
         self, results: list[Result], workloads: Workloads, order: Iterable[Case]
     ) -> "Record":
-        """Only a later result of the same version, on the same stack, does away with one."""
+        """Return a record of these results, in which the latest of each case stands for it.
 
-        def form(case: Case, each: Measurement) -> tuple[str, int, bool]:
-            return each.version, len(case.params), case.standalone
+        A provisional result is kept only for as long as its case has no better one.
+        """
+
+        def form(case: Case, result: Measurement) -> tuple[str, int, bool]:
+            return result.version, len(case.params), case.standalone
 
         def is_present(result: Result) -> bool:
             return (spec := workloads.get(result[0].workload)) is not None and spec.made(*result)
 
         results = sorted(results, key=lambda result: result[1].taken)
         # asv holds one version of a benchmark, with one list of parameters.
-        forms = {c.benchmark: form(c, each) for c, each in sorted(results, key=is_present)}
+        forms = {c.benchmark: form(c, result) for c, result in sorted(results, key=is_present)}
         results.sort(key=lambda result: not result[1].provisional)
-        best = {(case, each.version): each for case, each in results}
-        current = {c: each for (c, _), each in best.items() if form(c, each) == forms[c.benchmark]}
+        best = {(case, result.version): result for case, result in results}
+        current = {c: m for (c, _), m in best.items() if form(c, m) == forms[c.benchmark]}
 
-        # A shape that one run found wrong keeps no time from another.
-        wrong = {
-            (case.workload, case.params, each.version): each
-            for case, each in sorted(current.items())
-            if each.outcome is Outcome.WRONG
-        }
-        for case, each in current.items():
-            if each.outcome is Outcome.OK:
-                current[case] = wrong.get((case.workload, case.params, each.version), each)
-
-        def kind(case: Case, each: Measurement) -> object:
-            return case, _origin(each), each.outcome is Outcome.WRONG
+        # A shape that any run found wrong keeps no time from another.
+        wrong = {_shape(*result): result[1] for result in _still_wrong(results)}
+        for case, result in current.items():
+            if result.outcome is Outcome.OK:
+                current[case] = wrong.get(_shape(case, result), result)
 
         kept = {
-            kind(c, m): (c, m) for c, m in results if not m.provisional or m is best[c, m.version]
+            _identity(case, result): (case, result)
+            for case, result in results
+            if not result.provisional or result is best[case, result.version]
         }
-        for result in current.items():
-            kept.pop(kind(*result), None)
+        for standing in current.items():
+            kept.pop(_identity(*standing), None)
         # The order in which cases were first stored is the order of asv's columns.
         superseded = tuple(sorted(kept.values(), key=lambda result: (result[0], result[1].taken)))
         return replace(self, measurements=current, superseded=superseded).only([*order, *current])
@@ -128,7 +132,7 @@ class Record:
         measurements = dict(self.measurements)
         for case, now in self.measurements.items():
             then = earlier.measurements.get(case)
-            if then and now.samples and _origin(then) == _origin(now):
+            if then and now.samples and then.origin == now.origin:
                 measurements[case] = replace(
                     now,
                     samples=then.samples + now.samples,
@@ -139,6 +143,38 @@ class Record:
         return replace(self, measurements=measurements)
 
 
-def _origin(measurement: Measurement) -> object:
-    """Results of one case stand in for each other only if this is equal."""
-    return measurement.version, measurement.conditions.stack()
+def _shape(case: Case, result: Measurement) -> object:
+    return case.workload, case.params, result.version
+
+
+def _identity(case: Case, result: Measurement) -> object:
+    """A run may store a case again, with more samples or a fuller reason. It is one result."""
+    run = result.conditions.run.id or (result.taken, result.samples)
+    return case, result.version, result.outcome, run
+
+
+def _still_wrong(results: list[Result]) -> Iterator[Result]:
+    """Yield the wrong outputs that no later pass clears.
+
+    A kernel may be wrong on one card, or one time in ten. So a pass counts only if it was on the
+    same card, after a change to the workloads, the packages or the variables.
+    """
+    passes = defaultdict(list)
+    for case, result in results:
+        if result.outcome is Outcome.OK:
+            passes[_shape(case, result)].append(result)
+
+    def clears(passed: Measurement, wrong: Measurement) -> bool:
+        then, now = wrong.conditions, passed.conditions
+        changed = (then.workloads, then.versions, then.env) != (
+            now.workloads,
+            now.versions,
+            now.env,
+        )
+        return passed.taken > wrong.taken and then.card == now.card and changed
+
+    for case, result in results:
+        if result.outcome is Outcome.WRONG and not any(
+            clears(passed, result) for passed in passes[_shape(case, result)]
+        ):
+            yield case, result

@@ -3,12 +3,26 @@
 import itertools
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
-from kernreg.model.measurement import EXIT_STATUS, Budget, Case, Measurement, Metric, Params
+from kernreg.model.measurement import (
+    EXIT_STATUS,
+    Budget,
+    Case,
+    Measurement,
+    Metric,
+    Params,
+    Purpose,
+)
 from kernreg.model.units import is_possible, parse_unit
+
+# Two versions that are measured side by side get this many processes each, which fill one pool of
+# workers. A workload that asks for very few, being costly, gets three times its own number.
+_SIDE_BY_SIDE = 8
+# A first call costs a whole compilation, and so it gets more processes only if it is a suspect.
+_FIRST_CALLS_OF_A_SUSPECT = 3
 
 
 @dataclass(frozen=True)
@@ -93,6 +107,16 @@ class WorkloadSpec:
         if self.standalone and metric == self.metrics[0].name:
             return Case(self.name, shape, standalone=True)
         return Case(f"{self.name}.{metric}", shape)
+
+    def sampled_for(self, purpose: Purpose) -> "WorkloadSpec":
+        """Return this workload with the numbers of processes that such a run takes."""
+        if purpose is Purpose.SCREEN:
+            return self
+        processes = max(self.processes, min(3 * self.processes, _SIDE_BY_SIDE))
+        first_calls = self.first_calls
+        if first_calls and purpose is Purpose.CONFIRMATION:
+            first_calls = max(first_calls, _FIRST_CALLS_OF_A_SUSPECT)
+        return replace(self, processes=processes, first_calls=first_calls)
 
     def metric(self, name: str) -> MetricSpec:
         return next(each for each in (*self.metrics, *DEVICE_METRICS) if each.name == name)

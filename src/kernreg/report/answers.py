@@ -1,4 +1,4 @@
-"""The sentences that a report or a page leads with. What may be noise never gets into them."""
+"""The sentences that a report or a page leads with."""
 
 import math
 from collections import defaultdict
@@ -7,48 +7,56 @@ from collections.abc import Callable, Iterator, Sequence
 from kernreg.errors import Fault
 from kernreg.model.caveats import Caveats
 from kernreg.model.timeline import Timeline
-from kernreg.report.changes import amount
+from kernreg.report.changes import worth_telling
 from kernreg.report.sentences import Sentences
 from kernreg.text import counted, some
+from kernreg.verdict.advice import Avoided, Severity, good_revisions, to_avoid
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
-from kernreg.verdict.troubles import Avoided, Gravity, newest_clear, to_avoid
 
 _Title = Callable[[str], str]
 _MOST_AVOIDED, _MOST_NAMES = 5, 6
 
 
-def of_comparison(findings: Sequence[Finding]) -> Iterator[str]:
+def of_comparison(findings: Sequence[Finding], title: _Title = str) -> Iterator[str]:
     """Of one pair of revisions."""
     if not (judged := [each for each in findings if not each.lead.retired]):
         return
-    lead = judged[0].lead
-    base, head = lead.before and lead.before.label, lead.after.label
+    base = next((f.lead.before.label for f in judged if f.lead.before), "the base")
+    head = judged[0].lead.after.label
     bad = _bad(judged)
     if new := [each for each in bad if not each.lead.standing]:
-        yield f"{head} is worse than {base}: {_foremost(new)}."
+        yield f"{head} is worse than {base}: {_foremost(new, title)}."
     elif bad:
-        yield f"{head} is as bad as {base}: {_foremost(bad)}."
+        yield f"{head} is as bad as {base}: {_foremost(bad, title)}."
+    elif doubts := _doubts(judged):
+        yield f"{head} may be worse than {base}: {_foremost(doubts, title)}."
     elif all(each.lead.verdict in (Verdict.SAME, Verdict.BETTER) for each in judged):
         yield f"Nothing is worse in {head} than in {base}."
     else:
         yield f"Nothing is shown to be worse in {head} than in {base}{_but(judged)}."
+    if bad and (doubts := _doubts(judged)):
+        yield f"Not ruled out: {_foremost(doubts, title)}."
     if better := _better(judged):
-        yield f"Better: {_foremost(better)}."
+        yield f"Better: {_foremost(better, title)}."
 
 
 def of_upgrade(
     findings: Sequence[Finding], caveats: Caveats, unknown: Sequence[str], untracked: Sequence[str]
 ) -> str:
     """Of the comparisons of several libraries."""
+    doubts = _doubts(findings)
     if bad := _bad(findings):
         library, *others = dict.fromkeys(each.timeline.project for each in gravest_first(bad))
         own = [each for each in bad if each.timeline.project == library]
         said = f"The upgrade is worse. In {library}: {_foremost(own)}."
         said += f" Also worse: {', '.join(others)}." * bool(others)
+        said += f" Not ruled out: {_foremost(doubts)}." if doubts else ""
+    elif doubts:
+        said = f"The upgrade may be worse: {_foremost(doubts)}."
     elif caveats.doubts or not findings:
         said = "There is no verdict on the upgrade."
-    elif unknown:
+    elif unknown or caveats.pending:
         said = f"Part of the upgrade is not known. The rest shows nothing worse{_but(findings)}."
     else:
         said = f"Nothing that is measured is shown to be worse after the upgrade{_but(findings)}."
@@ -61,7 +69,11 @@ def of_history(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[str]
         return
     if bad := _bad(findings):
         yield f"Open: {_foremost(bad, since=True)}."
-    elif any(sum(bool(p.samples) for p in track) > 1 for track in timeline.tracks.values()):
+    if doubts := _doubts(findings):
+        yield f"Not ruled out: {_foremost(doubts, since=True)}."
+    elif not bad and any(
+        sum(bool(p.samples) for p in track) > 1 for track in timeline.tracks.values()
+    ):
         yield f"No regression is shown to be open{_but(findings)}."
     yield from advice(timeline, findings)
     if better := _better(findings):
@@ -75,36 +87,32 @@ def advice(timeline: Timeline, findings: Sequence[Finding], title: _Title = str)
     for each in avoided:
         spans[_span(each)].append(each)
     for span, own in list(spans.items())[:_MOST_AVOIDED]:
-        each = max(own, key=lambda each: (_begins(each), each.left or math.inf))  # or a breakage
+        each = max(own, key=lambda each: (_begins(each), _size_left(each)))
         nearest = " or ".join(revision.label for revision in each.nearest)
         what, lead = Sentences(each.finding).what(title), each.finding.lead
-        what += "" if _begins(each) else f" in {lead.after.label}"
-        if (
-            lead.shift
-            and lead.shift.ratio
-            and Gravity.of(timeline, lead, abs(lead.size - each.left))
-        ):
-            what += f", and {amount(math.exp(min(each.left, 99)))} by {each.revisions[-1].label}"
+        what += "" if _begins(each) else f" {'by' if lead.gradual else 'in'} {lead.after.label}"
+        if each.left and (since := worth_telling(lead, each.left)):
+            what += f", and {since} by {each.revisions[-1].label}"
         what += f"; {counted(len(own) - 1, 'more finding')}" * bool(own[1:])
         yield f"Avoid {span}: {what}. Nearest without that: {nearest}."
     if rest := list(spans)[_MOST_AVOIDED:]:
         yield f"For other findings, avoid {', '.join(rest)}."
     if avoided[1:]:
-        clear = newest_clear(timeline, avoided)
+        good = good_revisions(timeline, (each.finding for each in avoided), findings)
         yield (
-            f"The newest that is measured free of all these is {clear.label}."
-            if clear
+            f"The newest that is measured free of all these is {good[-1].label}."
+            if good
             else f"No {timeline.revisions[-1].kind} is measured free of all these."
         )
 
 
 def gravest_first(findings: Sequence[Finding]) -> list[Finding]:
-    """Stable, so a wrong output stays ahead of a slowdown. A call's time leads other metrics."""
+    """Sort by what is left of each. The sort is stable, and a call's time leads other metrics."""
 
     def rank(finding: Finding) -> tuple[int, bool]:
         timeline, lead = finding.timeline, finding.lead
         aside = bool(lead.shift) and not (timeline.plain or lead.case.is_call_time)
-        return -Gravity.of(timeline, lead), aside
+        return -Severity.of(timeline, lead, lead.latest), aside
 
     return sorted(findings, key=rank)
 
@@ -112,6 +120,11 @@ def gravest_first(findings: Sequence[Finding]) -> list[Finding]:
 def _begins(avoided: Avoided) -> bool:
     """Otherwise its step came earlier, and later ones have made it severe."""
     return avoided.finding.lead.after == avoided.revisions[0]
+
+
+def _size_left(avoided: Avoided) -> float:
+    """A breakage outranks any slowdown."""
+    return avoided.left.size if avoided.left else math.inf
 
 
 def _span(avoided: Avoided) -> str:
@@ -123,6 +136,10 @@ def _bad(findings: Sequence[Finding]) -> list[Finding]:
     return [each for each in findings if each.fails and each.lead.fault is Fault.LIBRARY]
 
 
+def _doubts(findings: Sequence[Finding]) -> list[Finding]:
+    return [finding for finding in findings if finding.in_doubt]
+
+
 def _better(findings: Sequence[Finding]) -> list[Finding]:
     leads = ((each, each.lead) for each in findings)
     return [f for f, c in leads if c.verdict is Verdict.BETTER and not (c.restores or c.retired)]
@@ -131,13 +148,19 @@ def _better(findings: Sequence[Finding]) -> list[Finding]:
 def _but(findings: Sequence[Finding]) -> str:
     if any(each.fails for each in findings):
         return ", but some cases could not be measured"
+    unsure = (c.shift for f in findings for c in f.changes if c.verdict is Verdict.UNSURE)
+    suspects = [shift for shift in unsure if shift and shift.suspect and not shift.confirmed]
+    if slower := sum(shift.size > 0 or bool(shift.doubt) for shift in suspects):
+        return f", but {counted(slower, 'suspected slowdown')} would need --measure"
     known = sum(each.lead.open for each in findings)
     return f", but for {counted(known, 'acknowledged finding')}" if known else ""
 
 
-def _foremost(findings: Sequence[Finding], *, since: bool = False) -> str:
+def _foremost(findings: Sequence[Finding], title: _Title = str, *, since: bool = False) -> str:
     first, *others = gravest_first(findings)
     said = Sentences(first)
-    when = f" ({said.revisions})" * since
+    when = f" ({said.revisions})" if since else ""
+    if (latest := first.lead.latest) and (left := worth_telling(first.lead, latest)):
+        when += f", and now {left}"
     more = f", and {counted(len(others), 'more finding')}" if others else ""
-    return f"{said.what(str)}{when}{more}"
+    return f"{said.what(title)}{when}{more}"

@@ -1,12 +1,14 @@
 """One change in words, and the command that measures it again."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
-from kernreg.model.measurement import Case, Checked, Count, Frame, Metric
+from kernreg.model.measurement import Case, Checked, Count, Frame
+from kernreg.model.metrics import info_of
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.report import blame, kernels
@@ -15,14 +17,8 @@ from kernreg.text import printable, some
 from kernreg.verdict.causes import Cause, Place, other_reference, same_output
 from kernreg.verdict.changes import UNPROVEN, Change, Shift, Verdict
 
-_METRICS: dict[str, str] = {
-    Metric.GPU_TIME: "device time",
-    Metric.HOST_TIME: "host time",
-    Metric.FIRST_CALL: "first call",
-    Metric.PEAK_MEMORY: "peak memory",
-    Metric.ERROR: "error",
-}
-
+# What is left of a change is told apart from the change itself if the two differ by this much.
+_WORTH_TELLING = 0.1
 _MOST_NAMES = 3
 CASE_HEADINGS = ("verdict", "case", "before", "after", "ratio", "interval")
 
@@ -64,13 +60,17 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
         lines += [
             *_where(cause, but=own),
             *_unrecorded(change, cause),
-            *_as_measured(change, change.shift),
+            *_as_measured(change.shift),
         ]
-    if change.alone:
+    if change.gradual:
         lines.append(
-            f"From {before} to {change.after.label} alone it is {factor(change.alone)}. Its code "
-            "also changed before or after, each time by too little to be a step."
+            f"This is the total since {before}. No single {change.after.kind} shows a step."
         )
+    if change.latest and (left := worth_telling(change, change.latest)):
+        lines.append(f"In {change.lasts[-1][0].label} it is {left} worse than in {before}.")
+    if change.verdict is Verdict.WRONG and change.now.readings:
+        lines.append("Two runs disagree: the other one found this output right.")
+        lines.append("If the check was at fault, raise the workload's `version`.")
     if cause.counts:
         lines.append(f"One call makes more {counts_in_words(cause)}.")
     if same_output(change.then, change.now) is False:
@@ -119,7 +119,7 @@ def briefly(change: Change, cause: Cause) -> Iterator[str]:
 def standing(change: Change) -> str:
     if change.retired and not change.fixed_in:
         return "retired"
-    if change.verdict.bad and (change.fixed_in or change.note):
+    if change.note or (change.verdict.bad and change.fixed_in):
         return "fixed" if change.fixed_in else "acknowledged"
     return change.verdict
 
@@ -138,7 +138,7 @@ def metric_name(timeline: Timeline, case: Case) -> str:
         return "time" if timeline.plain else "wall time"
     if case.standalone:
         return "value"
-    return printable(_METRICS.get(case.metric, case.metric.removeprefix("track_")))
+    return printable(info_of(case.metric).title)
 
 
 def _where(cause: Cause, but: Place | None) -> Iterator[str]:
@@ -152,17 +152,23 @@ def _where(cause: Cause, but: Place | None) -> Iterator[str]:
 
 
 def _unrecorded(change: Change, cause: Cause) -> Iterator[str]:
-    """Nothing is said of two results from a kernreg that recorded neither code nor output."""
-    if cause.without_code and any(s and (s.code or s.digests) for s in (change.then, change.now)):
-        labels = " and ".join(each.label for each in cause.without_code)
+    """Nothing is said if neither side has recorded its machine code or its output."""
+    digests = any(side and side.digests for side in (change.then, change.now))
+    if len(cause.without_code) == 1 or (cause.without_code and digests):
+        labels = " and ".join(revision.label for revision in cause.without_code)
         yield f"The machine code of {labels} is not recorded, or not all of it."
 
 
-def _as_measured(change: Change, shift: Shift) -> Iterator[str]:
-    points = [each for each in (change.then, change.now) if each and shift.control]
-    if controls := " → ".join(duration(each.control.value) for each in points if each.control):
-        times = " → ".join(duration(each.value) for each in points)
-        yield f"That is at one speed of the host. The clock read {times}, its control {controls}."
+def _as_measured(shift: Shift) -> Iterator[str]:
+    if shift.uncorrected:
+        times = " → ".join(map(duration, shift.uncorrected))
+        yield f"Times are corrected for the speed of the CPU. The clock read {times}."
+
+
+def worth_telling(change: Change, later: Shift) -> str:
+    """Return the amount of a later shift from the same version, if that is far from the change."""
+    far = abs(later.size - change.size) >= _WORTH_TELLING
+    return amount(math.exp(min(later.size, 99))) if far and later.ratio and later.size > 0 else ""
 
 
 def counts_in_words(cause: Cause) -> str:

@@ -5,16 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import starmap
 from pathlib import Path
 
-from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import EXIT_STATUS, Case, Checked, Outcome
-from kernreg.model.record import Record
+from kernreg.model.measurement import EXIT_STATUS, Case, Checked
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
 from kernreg.text import counted, some
-from kernreg.verdict.acknowledgements import Acknowledgement
-from kernreg.verdict.compare import require_sound
-from kernreg.verdict.findings import Finding, findings_in
+from kernreg.verdict.acknowledgements import Acknowledged, Acknowledgement
+from kernreg.verdict.findings import findings_in, suspects_in
 
 _MOST_NAMES, _MOST_SHAPES = 6, 3
 
@@ -69,7 +66,7 @@ def _left_behind(timeline: Timeline) -> str:
     ends: dict[Case, int] = {}
     for case, track in timeline.tracks.items():
         if not timeline.retires(case):
-            shape = Case(case.workload, case.params)
+            shape = shape_of(case)
             ends[shape] = max(ends.get(shape, 0), places[track[-1].revision])
     behind = Counter((shape.benchmark, at) for shape, at in ends.items() if at < len(places) - 1)
     names = (
@@ -89,7 +86,7 @@ def unclaimed(
     for timeline in (each for each in timelines if each.unclaimed and each.tracks):
         count, ends = sum(map(len, timeline.tracks.values())), timeline.revisions
         span = " to ".join(dict.fromkeys((ends[0].label, ends[-1].label)))
-        findings = findings_in([timeline], {}, acknowledgements)
+        findings = findings_in([timeline], acknowledgements)
         findings = [each for each in findings if not revision or each.concerns([revision])]
         states = dict.fromkeys(f"{f.lead.verdict} from {f.lead.after.label}" for f in findings)
         caveats.notes.append(
@@ -109,15 +106,23 @@ def unclaimed(
 
 def unmatched(
     file: Path,
-    acknowledgements: Iterable[Acknowledgement],
-    findings: Sequence[Finding],
+    entries: Sequence[Acknowledgement],
+    timelines: Iterable[Timeline],
     of_commits: bool | None,
 ) -> Iterator[str]:
     """A file may serve releases and commits. `of_commits` then says which are meant."""
-    for each in acknowledgements:
-        used = any(each.covers(c, f.timeline.machine) for f in findings for c in f.changes)
-        if not used and of_commits in (None, each.is_commit):
-            yield f"{file}: no finding at {each.after} matches {each.bench.text}"
+    used = {entry for timeline in timelines for entry in Acknowledged(timeline, entries).used}
+    for entry in entries:
+        if entry not in used and of_commits in (None, entry.is_commit):
+            yield f"{file}: no finding at {entry.after} matches {entry.bench.text}"
+
+
+def awaiting(timeline: Timeline, entries: Sequence[Acknowledgement]) -> Iterator[str]:
+    """Count the suspects, of which only the largest are findings."""
+    if timeline.series and not timeline.unclaimed and (suspects := suspects_in(timeline, entries)):
+        count = counted(len(suspects), "changed or unsure case")
+        command = f"kernreg confirm {timeline.project}"
+        yield f"Not confirmed in {timeline}: {count}. On that machine, run `{command}`."
 
 
 def retired(timeline: Timeline, cases: Iterable[Case]) -> Iterator[str]:
@@ -125,21 +130,29 @@ def retired(timeline: Timeline, cases: Iterable[Case]) -> Iterator[str]:
     dropped: set[Case] = set()
     kept: set[Case] = set()
     for case in cases:
-        (dropped if timeline.retires(case) else kept).add(Case(case.workload, case.params))
+        (dropped if timeline.retires(case) else kept).add(shape_of(case))
     if names := some(map(str, sorted(dropped - kept)), _MOST_NAMES):
         yield f"Retired in {timeline}, for no workload lists them now: {names}."
 
 
+def shape_of(case: Case) -> Case:
+    return Case(case.workload, case.params)
+
+
+def listed_shapes(timeline: Timeline, wanted: Callable[[Case], bool]) -> Iterator[Case]:
+    for benchmark, definition in timeline.definitions.items():
+        cases = (Case(benchmark, params, definition.standalone) for params in definition.shapes)
+        yield from map(shape_of, filter(wanted, cases))
+
+
 def unmeasured(timeline: Timeline, cases: Iterable[Case], wanted: Callable[[Case], bool]) -> str:
-    """The workloads' shapes that none of these cases has. A workload with none goes by its name."""
-    have = {Case(case.workload, case.params) for case in cases}
+    """Name the listed shapes that none of these cases has. A workload with none goes by name."""
+    have = set(map(shape_of, cases))
     begun = {shape.benchmark for shape in have}
     lacking: dict[str, dict[Case, None]] = defaultdict(dict)
-    for benchmark, definition in timeline.definitions.items():
-        workload = Case(benchmark, (), definition.standalone).workload
-        for params in definition.shapes:
-            if (shape := Case(workload, params)) not in have and wanted(Case(benchmark, params)):
-                lacking[workload][shape] = None
+    for shape in listed_shapes(timeline, wanted):
+        if shape not in have:
+            lacking[shape.benchmark][shape] = None
 
     def named(workload: str, shapes: Collection[Case]) -> str:
         if workload not in begun:
@@ -148,38 +161,3 @@ def unmeasured(timeline: Timeline, cases: Iterable[Case], wanted: Callable[[Case
         return many if len(shapes) > _MOST_SHAPES else ", ".join(map(str, shapes))
 
     return some(starmap(named, lacking.items()), _MOST_NAMES)
-
-
-def comparable(timeline: Timeline, base: Record, head: Record, run: str) -> tuple[Record, Record]:
-    """Just the cases that both have, and that a workload claims."""
-    then, now = base.measurements, head.measurements
-    shared = []
-    for case in filter(then.__contains__, now):
-        definition = timeline.definitions.get(case.benchmark)
-        sides = (then[case].version, now[case].version)
-        claimed = [bool(definition and definition.covers(case.params, each)) for each in sides]
-        if all(claimed):
-            shared.append(case)
-        elif any(claimed):
-            raise KernregError(
-                f"{base.revision} and {head.revision} were measured with versions "
-                f"{' and '.join(sides)} of {case.workload} on {base.series}, which cannot be "
-                f"compared. Add --measure, run {run}, or leave it out with -b."
-            )
-    require_sound(base.only(shared))
-    return base.only(shared), head.only(shared)
-
-
-def left_out(
-    timeline: Timeline, base: Record, head: Record, wanted: Callable[[Case], bool], run: str
-) -> Iterator[str]:
-    then, now = base.measurements, head.measurements
-    cases = comparable(timeline, base, head, run)[1].measurements
-    if lone := len(then.keys() ^ now.keys()):
-        yield f"Cases on {base.series} stored for one version only: {lone}. {run} adds them."
-    outcomes = [(then[case].outcome, now[case].outcome) for case in cases]
-    if new := outcomes.count((Outcome.SKIPPED, Outcome.OK)):
-        yield f"Cases on {base.series} that are new in {head.revision}, with no verdict: {new}."
-    yield from retired(timeline, cases)
-    if names := unmeasured(timeline, cases, wanted):
-        yield f"Not measured on both versions of {timeline}: {names}. {run} adds them."

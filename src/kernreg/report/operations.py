@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kernreg.model.measurement import Metric, Params
+from kernreg.model.metrics import DEVICE
 from kernreg.model.peaks import Peak
 from kernreg.report.details import Results, check_of, labels_of
 from kernreg.report.table import Cell, Row, Table
 from kernreg.report.units import percentage
 from kernreg.text import counted
-from kernreg.verdict.noise import DEVICE
 
 FASTEST = "fastest"
 

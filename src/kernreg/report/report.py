@@ -1,18 +1,32 @@
 """A command's findings, with what they cover and the exit status that they give."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from kernreg.errors import Fault
 from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Case
+from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
-from kernreg.report import answers
+from kernreg.report import answers, outputs
 from kernreg.report.changes import standing
-from kernreg.report.coverage import covered, newest_values, unchecked, with_values
+from kernreg.report.coverage import (
+    awaiting,
+    covered,
+    newest_values,
+    notes_on,
+    unchecked,
+    unclaimed,
+    with_values,
+)
 from kernreg.report.stacks import at_both_ends, setting
+from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.changes import Verdict
-from kernreg.verdict.findings import Finding
+from kernreg.verdict.findings import Finding, findings_in, worst_first
+
+# Timelines, each with its library's acknowledgements.
+Histories = dict[Timeline, Sequence[Acknowledgement]]
 
 
 @dataclass(frozen=True)
@@ -33,7 +47,8 @@ class Report:
         faults = {each.lead.fault for each in self.findings if each.fails}
         unsure = (c for f in self.findings for c in f.changes if c.verdict is Verdict.UNSURE)
         bases = {change.then.fault for change in unsure if change.then}
-        return self.caveats.status(faults | (bases & {Fault.MACHINE}))
+        status = self.caveats.status(faults | (bases & {Fault.MACHINE}))
+        return status or (2 if any(finding.in_doubt for finding in self.findings) else 0)
 
     def sections(self) -> dict[Timeline, list[Finding]]:
         """The findings of each series. That with the worst comes first."""
@@ -85,6 +100,22 @@ class Report:
             return f"No findings. Cases compared: {judged} of {len(timeline.tracks)}."
         listed = ", ".join(f"{count} {word}" for word, count in counts.items())
         return f"{'Cases' if self.compares else 'Findings'}: {listed}."
+
+
+def history_report(
+    histories: Histories,
+    caveats: Caveats,
+    wanted: Callable[[Case], bool],
+    revisions: Sequence[Revision] = (),
+) -> Report:
+    """Report on these histories, or just on what concerns these revisions of them."""
+    findings = worst_first(f for t, entries in histories.items() for f in findings_in([t], entries))
+    for timeline, entries in histories.items():
+        caveats.add(unclaimed([timeline], entries))
+        caveats.notes += (*notes_on([timeline], wanted), *awaiting(timeline, entries))
+        caveats.notes += outputs.over_history(timeline, revisions or None)
+    shown = [finding for finding in findings if not revisions or finding.concerns(revisions)]
+    return Report(list(histories), shown, caveats=caveats, history=findings)
 
 
 def told(findings: Iterable[Finding]) -> list[Finding]:

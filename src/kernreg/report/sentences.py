@@ -11,7 +11,7 @@ from kernreg.report.details import labelled
 from kernreg.report.units import direction, factor, quantity
 from kernreg.text import counted, printable, shortened, some
 from kernreg.verdict.causes import cause_of
-from kernreg.verdict.changes import Shift, Verdict
+from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 
 _BROKEN = {
@@ -50,27 +50,38 @@ class Sentences:
         """Of the leading metric, and the names of the others."""
         changes, lead = self.finding.changes, self._lead
         metrics = list(dict.fromkeys(words.metric_name(self._timeline, c.case) for c in changes))
-        if lead.over_budget:
+        if lead.over_budget and not lead.is_slowdown:
             return f"{some(metrics)} over budget"
         if not lead.shift:
             return "runs again" if lead.verdict is Verdict.BETTER else ""
-        if lead.verdict is Verdict.UNSURE:
+        if lead.verdict is Verdict.UNSURE and not lead.may_be_worse:
             return some(metrics) + f", {len(changes)} cases" * (len(changes) > 1)
         rose, shifts = lead.shift.rose, (each.shift for each in self._siblings)
         factors = sorted(s.ratio if rose else 1 / s.ratio for s in shifts if s and s.ratio)
         span = " to ".join(dict.fromkeys(map(factor, factors[:1] + factors[-1:])))
         said = filter(None, (metrics[0], span, direction(self._definition.unit, rose=rose)))
-        return " ".join(said) + (f"; also {some(metrics[1:])}" if metrics[1:] else "")
+        over = ", and over budget" if lead.over_budget else ""
+        return " ".join(said) + over + (f"; also {some(metrics[1:])}" if metrics[1:] else "")
 
     @property
     def state(self) -> str:
         lead = self._lead
         if self._fixes:
             return f"fixed in {some(each.label for each in self._fixes)}"
-        if not lead.open:
-            return "retired" if lead.retired else ""
+        if not (lead.open or lead.note):
+            return "retired" if lead.retired else "not ruled out" if lead.may_be_worse else ""
         state = "acknowledged" if lead.note else "open"
+        if self.unconfirmed:
+            return f"{state}, unconfirmed"
         return state if lead.fault is Fault.LIBRARY else f"{state}, the {lead.fault}'s fault"
+
+    @property
+    def unconfirmed(self) -> bool:
+        """Plain asv's results can never be confirmed, so that is not said of them."""
+        shift = self._lead.shift
+        return bool(
+            shift and self._lead.is_slowdown and not (shift.confirmed or self._timeline.plain)
+        )
 
     @property
     def details(self) -> list[str]:
@@ -81,10 +92,11 @@ class Sentences:
             _, name, before, after, ratio, interval = words.case_row(timeline, lead)
             ratio = f"{ratio} ({interval})" if interval else ratio
             lines.insert(0, ", ".join(filter(None, [f"{name}: {before or '?'} → {after}", ratio])))
-        if lead.before and (span := timeline.span(lead.before, commit)) > 1:
+        span = timeline.span(lead.before, commit)
+        if lead.before and span > 1 and not lead.gradual:
             search = words.bisecting(timeline, lead.before, lead)
             lines.append(f"It came with one of {span} commits. `{search}` finds which.")
-        elif commit.subject and commit.name != WORKTREE:
+        elif commit.subject and commit.name != WORKTREE and not lead.gradual:
             lines.append(f"{commit.label} is “{commit.subject}” {commit.link}".rstrip())
         lines += [f"Acknowledged: {lead.note}"] * bool(lead.note)
         unsure = [c.case.workload for c in self.finding.changes if c.verdict is Verdict.UNSURE]
@@ -99,7 +111,7 @@ class Sentences:
     @property
     def predicate(self) -> str:
         lead = self._lead
-        if lead.over_budget:
+        if lead.over_budget and not lead.is_slowdown:
             return "over budget"
         if lead.fault is not Fault.LIBRARY:
             return f"is not measured, by the {lead.fault}'s fault"
@@ -107,7 +119,10 @@ class Sentences:
             return _BROKEN.get(lead.verdict, "changes")
         hedges = ["perhaps"] * (lead.verdict is Verdict.UNSURE)
         hedges += ["up to"] * bool(self._siblings[1:] and lead.shift.ratio)
-        return " ".join([*hedges, words.in_words(self._timeline, lead.case, lead.shift)])
+        said = " ".join([*hedges, words.in_words(self._timeline, lead.case, lead.shift)])
+        return said + (
+            " in all" if lead.gradual else ", and over budget" if lead.over_budget else ""
+        )
 
     def when(self, neighbours: Callable[[Revision, Revision], bool]) -> str:
         """Such as "in 0.6.0, fixed in 0.6.4". It claims no more than was measured."""
@@ -129,15 +144,14 @@ class Sentences:
         clauses = [*words.briefly(lead, cause_of(lead)), subject and f"“{subject}”"]
         return shortened("; ".join(filter(None, clauses)), _LONGEST_REASON)
 
-    def figures(self, now: Shift | None, machine: str) -> list[str]:
-        """`now` runs from before the step to the newest level."""
+    def figures(self, machine: str) -> list[str]:
         lead, said = self._lead, []
         metric = words.metric_name(self._timeline, lead.case)
         shown = partial(quantity, unit=self._definition.unit)
-        if lead.shift:
+        if lead.shift and (lead.is_slowdown or not lead.over_budget):
             said.append(f"{metric} {shown(lead.shift.before)} → {shown(lead.shift.after)}")
-        if now and now != lead.shift:
-            said.append(f"now {shown(now.after)}")
+        if lead.latest and lead.is_slowdown and lead.latest != lead.shift:
+            said.append(f"now {shown(lead.latest.after)}")
         if lead.over_budget:
             value, limit = map(shown, lead.over_budget)
             said.append(f"{metric} {value}, with a budget of {limit}")
@@ -145,4 +159,5 @@ class Sentences:
             said.append(f"{shapes} shapes")
         elif lead.case.params:
             said.append(labelled(self._definition.param_names, [lead.case.params])[1])
+        said += ["unconfirmed"] if self.unconfirmed else []
         return [*said, machine, *[f"acknowledged: {lead.note}"] * bool(lead.note)]

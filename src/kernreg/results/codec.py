@@ -23,12 +23,13 @@ from kernreg.model.series import Series
 from kernreg.model.specs import axes_of
 from kernreg.privacy import scrub, scrub_name, scrub_tree
 from kernreg.results import notes
-from kernreg.results.notes import Json, text, unknown
+from kernreg.results.notes import Json, text
 from kernreg.system.documents import MISSHAPEN, REMEDY, parse_stored
 from kernreg.system.files import read_text, require_format
 from kernreg.text import clipped
 
-FORMAT = 1
+# Format 1 records no runs, and keeps one result of each case. It reads as format 2 does.
+FORMAT = 2
 ASV_FORMAT = 2
 _STATS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
 _COLUMNS = (
@@ -36,16 +37,7 @@ _COLUMNS = (
     *(f"stats_{name}" for name in _STATS),
     "samples",
 )
-_OF_ASV = (
-    *("version", "commit_hash", "date", "env_name", "params", "python"),
-    *("result_columns", "results", "kernreg"),
-)
-_OURS = (
-    *("format", "library", "release", "subject"),
-    *("conditions", "notes", "superseded", "standalone", "tracebacks"),
-)
 _ENUMERATED = ("outcome", "taken", "fault", "checked", "disturbances")
-_OF_SUPERSEDED = ("benchmark", "params", "version", "samples", "standalone")
 
 
 def encode(record: Record) -> Json:
@@ -59,9 +51,6 @@ def encode(record: Record) -> Json:
             conditions.append(each.conditions)
     tracebacks = list(dict.fromkeys(each.traceback for _, each in record.results if each.traceback))
     frames = scrub_tree(list(map(notes.traceback_json, tracebacks)))
-    extra: Json = dict(record.extra)
-    columns = extra.pop("results", {})
-    names = list(dict.fromkeys(name for row in columns.values() for name in row))
 
     def note(measurement: Measurement) -> Any:
         return scrub_tree(notes.note_json(measurement, conditions, tracebacks), keep=_ENUMERATED)
@@ -71,7 +60,7 @@ def encode(record: Record) -> Json:
         # asv stores a full grid. Combinations that were never measured are holes in it.
         axes = axes_of(measured)
         cells = [measured.get(params) for params in itertools.product(*axes)]
-        rows[benchmark] = _row(axes, cells) + list(map(columns.get(benchmark, {}).get, names))
+        rows[benchmark] = _row(axes, cells)
         noted[benchmark] = [cell and note(cell) for cell in cells]
 
     superseded = [
@@ -91,8 +80,7 @@ def encode(record: Record) -> Json:
         "python": series.python,
         "requirements": {},
         "env_vars": {},
-        **extra,
-        "result_columns": [*_COLUMNS, *names],
+        "result_columns": _COLUMNS,
         "results": rows,
         "kernreg": {
             "format": FORMAT,
@@ -102,12 +90,11 @@ def encode(record: Record) -> Json:
                 if revision.is_commit
                 else {"release": revision.name}
             ),
-            "conditions": scrub_tree(list(map(notes.conditions_json, conditions))),
+            "conditions": scrub_tree(list(map(notes.conditions_json, conditions)), keep=["run"]),
             "notes": noted,
             **({"superseded": superseded} if superseded else {}),
             **({"standalone": standalone} if standalone else {}),
             **({"tracebacks": frames} if frames else {}),
-            **extra.get("kernreg", {}),
         },
     }
 
@@ -152,15 +139,15 @@ def read_record(path: Path) -> Record:
 
 def _decode(document: Json, source: object) -> Record:
     ours = document["kernreg"]
-    if not isinstance(ours["format"], int) or ours["format"] < FORMAT:
+    if not isinstance(ours["format"], int) or ours["format"] < 1:
         raise ValueError("there is no such format")
-    require_format(ours["format"], FORMAT, source)
+    require_format(max(ours["format"], FORMAT), FORMAT, source)
     if document["version"] != ASV_FORMAT or document["results"].keys() != ours["notes"].keys():
         raise ValueError("asv's part does not match kernreg's")
     conditions = list(map(notes.conditions_from, ours["conditions"]))
     tracebacks = list(map(notes.traceback_from, ours.get("tracebacks", ())))
     read_note = partial(notes.measurement_from, conditions=conditions, tracebacks=tracebacks)
-    measurements, columns, standalone = {}, {}, set(map(text, ours.get("standalone", ())))
+    measurements, standalone = {}, set(map(text, ours.get("standalone", ())))
     for benchmark, noted in ours["notes"].items():
         row = dict(zip(document["result_columns"], document["results"][benchmark], strict=True))
         grid, version = itertools.product(*map(_names, row["params"])), text(row["version"])
@@ -168,8 +155,6 @@ def _decode(document: Json, source: object) -> Record:
             if note is not None or samples:
                 measurement = read_note(note, version, samples or ())
                 measurements[Case(benchmark, params, benchmark in standalone)] = measurement
-        if others := unknown(row, _COLUMNS):
-            columns[benchmark] = others
 
     machine = {name: text(value) for name, value in document["params"].items()}
     timer, build = Timer(machine.pop("timer")), Build(machine.pop("build", Build.WHEEL))
@@ -179,19 +164,12 @@ def _decode(document: Json, source: object) -> Record:
     if not series.machine_name:
         raise ValueError("a machine has a name")
     superseded = tuple(_superseded(each, read_note) for each in ours.get("superseded", ()))
-    inner = {"kernreg": unknown(ours, _OURS), "results": columns}
-    extra = {
-        key: value
-        for key, value in (unknown(document, _OF_ASV) | inner).items()
-        if value != {} or key not in ("requirements", "env_vars", *inner)
-    }
-    return Record(_revision(document), series, measurements, superseded, extra)
+    return Record(_revision(document), series, measurements, superseded)
 
 
 def _superseded(entry: Json, read_note: Callable[..., Measurement]) -> Result:
-    note = {key: value for key, value in entry.items() if key not in _OF_SUPERSEDED}
     case = Case(text(entry["benchmark"]), _names(entry["params"]), bool(entry.get("standalone")))
-    return case, read_note(note, text(entry["version"]), entry["samples"])
+    return case, read_note(entry, text(entry["version"]), entry["samples"])
 
 
 def _names(values: Iterable[Any]) -> tuple[str, ...]:

@@ -1,15 +1,13 @@
 """A measurement's note in a results file: what asv has no column for.
 
-Reading raises one of `documents.MISSHAPEN` for a value of the wrong type, and keeps unknown keys.
+Reading raises one of `documents.MISSHAPEN` for a value of the wrong type.
 """
 
-import json
 import math
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import asdict, replace
 from typing import Any
 
-from kernreg import limits
 from kernreg.errors import Fault
 from kernreg.model.cures import cure_for
 from kernreg.model.measurement import (
@@ -22,17 +20,12 @@ from kernreg.model.measurement import (
     LaunchConfig,
     Measurement,
     Outcome,
+    Purpose,
+    Run,
 )
-from kernreg.system.documents import excess_in, parse_date
+from kernreg.system.documents import parse_date
 
 Json = dict[str, Any]
-
-_OPTIONAL = ("reason", "kernels", "percentiles", "facts", "disturbances", "provisional", "fault")
-_OF_A_CALL = ("controls", "counts", "digests", "checked", "taken_on", "traceback", "unit")
-_OF_A_NOTE = frozenset(("outcome", "taken", "conditions", *_OPTIONAL, *_OF_A_CALL))
-_OF_A_KERNEL = frozenset(("name", "launches", "seconds"))
-_OF_CONDITIONS = frozenset(("build", "versions", "env", "cpu", "build_log", "workloads"))
-
 
 Tracebacks = list[tuple[Frame, ...]]
 
@@ -43,7 +36,7 @@ def note_json(
     """Many results share their conditions and their traceback, so a note has an index of each."""
     optional = {
         "reason": measurement.reason,
-        "kernels": [kernel_json(kernel) | {**kernel.extra} for kernel in measurement.kernels],
+        "kernels": list(map(kernel_json, measurement.kernels)),
         "percentiles": list(measurement.percentiles),
         "facts": dict(measurement.facts),
         "disturbances": [each.name.lower() for each in measurement.disturbances],
@@ -63,7 +56,6 @@ def note_json(
         "conditions": conditions.index(measurement.conditions),
         **{key: value for key, value in optional.items() if value},
         **({"traceback": tracebacks.index(frames)} if frames else {}),
-        **measurement.extra,
     }
 
 
@@ -80,7 +72,7 @@ def conditions_json(conditions: Conditions) -> Json:
         "cpu": conditions.cpu,
         **({"build_log": conditions.build_log} if conditions.build_log else {}),
         **({"workloads": conditions.workloads} if conditions.workloads else {}),
-        **conditions.extra,
+        **({"run": asdict(conditions.run)} if conditions.run.id else {}),
     }
 
 
@@ -113,7 +105,6 @@ def measurement_from(
         disturbances=tuple(Disturbance[name.upper()] for name in note.get("disturbances", ())),
         provisional=bool(note.get("provisional")),
         fault=Fault(note.get("fault", Fault.LIBRARY)),
-        extra=unknown(note, _OF_A_NOTE),
         # A kernreg that knows no controls may have appended samples.
         controls=controls if len(controls) == len(samples) else (),
         counts=dict(zip(counts, _whole(counts.values()), strict=True)),
@@ -148,14 +139,12 @@ def conditions_from(fields: Json) -> Conditions:
         for key in ("versions", "env")
     )
     texts = {key: text(fields.get(key, "")) for key in ("build", "cpu", "build_log", "workloads")}
-    return Conditions(versions=versions, env=env, extra=unknown(fields, _OF_CONDITIONS), **texts)
-
-
-def unknown(fields: Mapping[str, Any], known: Collection[str]) -> Json:
-    others = {key: value for key, value in fields.items() if key not in known}
-    if others and excess_in(json.dumps(others)):
-        raise ValueError(f"it is nested more than {limits.NESTING} deep")
-    return others
+    run = Run()
+    if stored := fields.get("run"):
+        run = Run(
+            text(stored["id"]), Purpose(stored["purpose"]), tuple(map(text, stored["versions"]))
+        )
+    return Conditions(versions=versions, env=env, run=run, **texts)
 
 
 def text(value: object) -> str:
@@ -167,8 +156,7 @@ def text(value: object) -> str:
 def _kernel(fields: Json) -> Kernel:
     launches, seconds = _numbers((fields["launches"], fields["seconds"]))
     config = _config(fields) if "code" in fields else None
-    extra = unknown(fields, _OF_A_KERNEL.union(LaunchConfig._fields if config else ()))
-    return Kernel(text(fields["name"]), int(launches), seconds, extra, config)
+    return Kernel(text(fields["name"]), int(launches), seconds, config)
 
 
 def _config(fields: Json) -> LaunchConfig:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -19,12 +19,13 @@ from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case, Metric, Outcome
 from kernreg.model.revision import HASH, Kind, Revision
 from kernreg.model.specs import Definitions
-from kernreg.model.timeline import Point, Timeline, Tracks, scatters_of
+from kernreg.model.timeline import Point, Reading, Timeline, Tracks
 from kernreg.model.units import is_possible
 from kernreg.privacy import scrub_name
 from kernreg.results.asv_settings import AsvSettings, matching
 from kernreg.results.codec import ASV_FORMAT
 from kernreg.results.store import Store
+from kernreg.segmentation import History, segment
 from kernreg.system.documents import MISSHAPEN, read_stored
 from kernreg.system.terminal import Say
 from kernreg.text import printable, some
@@ -73,6 +74,19 @@ class AsvProject:
             )
         except (ValueError, TypeError, AttributeError, RuntimeError) as error:
             raise KernregError(f"Fix {config}, which is not an asv config: {error}") from None
+
+    def resolve(self, name: str, measured: Collection[Revision]) -> Revision:
+        """Find a measured commit by the start of its hash, or by any name in the repository."""
+        full = next(reversed(_subjects(self.repo, name)), name.lower())
+        found = [revision for revision in measured if revision.name in (name, full)]
+        found = found or [r for r in measured if r.is_commit and r.name.startswith(full)]
+        if len(found) != 1:
+            many = "Several commits" if found else "No commit"
+            raise KernregError(
+                f"{many} with results in {self.results} can be {name!r}. Give a hash that "
+                f"`asv show --config {self.config}` lists."
+            )
+        return found[0]
 
     def subjects(self) -> dict[str, str]:
         """Of the commits on its branches, oldest first."""
@@ -148,7 +162,6 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
         timeline = Timeline(project.name, setting.machine, label, definitions, {}, None, options)
         whole = order or sorted(dates[setting], key=dates[setting].__getitem__)
         if (timeline := timeline.holding(own, whole)).tracks:
-            timeline = replace(timeline, scatters=scatters_of(timeline))
             timelines.append(_configured(timeline, project, branch, caveats))
     return timelines
 
@@ -156,7 +169,7 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
 def _configured(
     timeline: Timeline, project: AsvProject, branch: str | None, caveats: Caveats
 ) -> Timeline:
-    """With the config's thresholds and first commits. Of several that match, the laxest holds."""
+    """Split each history into levels. Of several settings that match a case, the laxest holds."""
     settings, revisions = project.settings, timeline.revisions
 
     @cache
@@ -174,14 +187,28 @@ def _configured(
         caveats.add(Caveats(notes=[said]))
         return frozenset()
 
-    thresholds, waived = {}, {}
-    for case in timeline.tracks:
+    histories, waived = {}, {}
+    for case, track in timeline.tracks.items():
         entry = f"{case}@{branch or 'HEAD'}"
-        if found := matching(settings.thresholds, entry):
-            thresholds[case] = max(found)
+        if not any(len(point.samples) > 1 for point in track):
+            sound, definition = (
+                [p for p in track if p.samples],
+                timeline.definitions[case.benchmark],
+            )
+            histories[case] = History(
+                [point.value for point in sound],
+                [point.width for point in sound],
+                definition.unit,
+                max(matching(settings.thresholds, entry), default=None),
+                definition.higher_is_better,
+            )
         if firsts := matching(settings.first_commits, entry):
             waived[case] = max(map(through, firsts), key=len)
-    return replace(timeline, thresholds=thresholds, waived=waived)
+
+    tracks = dict(timeline.tracks)
+    for case, levels in zip(histories, map(iter, segment(list(histories.values()))), strict=True):
+        tracks[case] = [p._replace(level=next(levels)) if p.samples else p for p in tracks[case]]
+    return replace(timeline, tracks=tracks, waived=waived)
 
 
 def _subjects(repository: Path, branch: str | None) -> dict[str, str]:
@@ -251,7 +278,8 @@ def _point(
         return Point(revision, Outcome.FAILED, reason=f"{value:g} {unit} is impossible")
     width = 0 if low is None or high is None else high - low
     kept = tuple(samples) if samples and all(map(math.isfinite, samples)) else (value,)
-    return Point(revision, Outcome.OK, kept, (), width if 0 < width < math.inf else 0.0)
+    readings = (Reading(kept),) if metric == Metric.GPU_TIME else ()
+    return Point(revision, Outcome.OK, kept, readings, width=width if 0 < width < math.inf else 0.0)
 
 
 def _orders(

@@ -25,8 +25,6 @@ from kernreg.system.documents import read_stored
 from kernreg.system.files import locked, remove_drafts, write_text
 
 _MACHINE = "machine.json"
-# Earlier versions gave this ending to a file that they could not read.
-_ASIDE = ".damaged"
 
 
 class Store:
@@ -74,12 +72,6 @@ class Store:
         caveats = Caveats(list(self._damaged.values()))
         with caveats.going_on():
             self.benchmarks.check()
-        for path in sorted(self.folder.glob(f"*/*.json*{_ASIDE}")):
-            own = path.with_name(f"{path.name.partition('.json')[0]}.json")
-            if own.exists():
-                caveats.notes.append(f"{path} is left out, for {own.name} has taken its place.")
-            elif own.name != _MACHINE:
-                caveats.doubts.append(f"{path} is left out. Rename it to {own.name}, or delete it.")
         return caveats
 
     def all_of(self, revision: Revision, machine: str = "*") -> list[Record | None]:

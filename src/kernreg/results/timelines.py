@@ -1,6 +1,6 @@
 """A store's results as timelines: those that the workloads claim, and those that none does."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -10,21 +10,18 @@ from typing import NamedTuple
 from kernreg.addresses import home_page, is_remote, without_logins
 from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.model.measurement import Case, Measurement, Measurements, Metric
+from kernreg.model.measurement import Case, Measurement, Measurements
+from kernreg.model.metrics import info_of
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
 from kernreg.model.specs import Definition, Definitions
-from kernreg.model.timeline import Point, Timeline, Tracks, code_changes
+from kernreg.model.timeline import Point, Timeline, Tracks
 from kernreg.results.branch import ranking
 from kernreg.results.store import Store
 
 # Of how many results files the details stay in memory.
 _MOST_DETAILS = 64
-_UNITS: dict[str, str] = {
-    **dict.fromkeys((Metric.GPU_TIME, Metric.HOST_TIME, Metric.FIRST_CALL), "seconds"),
-    Metric.PEAK_MEMORY: "bytes",
-}
 
 
 class _Unclaimed(NamedTuple):
@@ -38,9 +35,12 @@ _Parts = dict[_Unclaimed | None, dict[Case, Measurement]]
 
 
 def stored_timelines(
-    library: Library, store: Store, commits: Sequence[Revision] | None = None
+    library: Library,
+    store: Store,
+    commits: Sequence[Revision] | None = None,
+    named: Sequence[Revision] = (),
 ) -> list[Timeline]:
-    """Of the releases, or of these commits: by default those of the tracked branch.
+    """Read the releases, or these commits: by default the tracked branch, and then the `named`.
 
     Each series has one, and one more for each workload that is no longer as it was measured. If any
     tag off the branch is measured, the tags have one too. A file is read again if its details are
@@ -53,6 +53,7 @@ def stored_timelines(
             f"`kernreg run {library.name}` write it."
         )
     commits = store.branch.commits() if commits is None else commits
+    commits = list(dict.fromkeys([*commits, *(r for r in named if r.is_commit)]))
     tags = store.branch.tags()
     listed = {each: each for each in (*tags, *commits)}  # which also know their pages
     tracks: dict[tuple[Series, _Unclaimed | None], Tracks] = defaultdict(lambda: defaultdict(list))
@@ -67,26 +68,21 @@ def stored_timelines(
         revision = listed.get(record.revision, record.revision)
         if revision in listed or not revision.is_commit:
             revisions[revision] = None
+        earlier = _earlier(record)
         for part, measurements in _parts(record, definitions).items():
             own, details = tracks[record.series, part], partial(_details, reread, path, part)
             for case in filter(store.catalog.concerns, measurements):
-                own[case].append(Point.of(revision, case, measurements, details))
+                own[case].append(Point.of(revision, case, measurements, earlier[case], details))
 
     strays, home = revisions.keys() & {*tags} - {*commits}, commits[-1].home if commits else ""
     order = sorted((each for each in revisions if each not in strays), key=ranking(commits))
     places, timelines = {revision.name: at for at, revision in enumerate(order)}, []
     on_branch = {commit: at for at, commit in enumerate(commits)}
-    families = Counter(
-        code_changes(track)
-        for (_, part), own in tracks.items()
-        for case, track in own.items()
-        if not part and definitions[case.benchmark].still_has(case.params) and _can_step(track)
-    )
     for (series, part), own in tracks.items():
         if part and not own:  # the command is about other shapes
             continue
         timeline = empty_timeline(library, series, definitions, home).holding(own, order)
-        timeline = replace(timeline, families=families, places=on_branch)
+        timeline = replace(timeline, workloads=store.catalog.workloads, places=on_branch)
         if part:
             recalled = _recalled(own, part, stored, definitions)
             label = f"version {part.version} of {part.workload}"
@@ -101,8 +97,17 @@ def stored_timelines(
     return sorted(timelines, key=lambda each: (str(each.series), each.unclaimed))
 
 
-def _can_step(track: Sequence[Point]) -> bool:
-    return sum(bool(point.samples) for point in track) > 1
+def points_of(record: Record) -> dict[Case, Point]:
+    """Return the points of a record that need not be stored."""
+    among, earlier = record.measurements, _earlier(record)
+    return {c: Point.of(record.revision, c, among, earlier[c], lambda: among) for c in among}
+
+
+def _earlier(record: Record) -> dict[Case, list[Measurement]]:
+    earlier = defaultdict(list)
+    for case, result in record.superseded:
+        earlier[case].append(result)
+    return earlier
 
 
 def empty_timeline(
@@ -169,7 +174,7 @@ def _recalled(tracks: Tracks, part: _Unclaimed, *sources: Definitions) -> Defini
     numbered, recalled = tuple(f"param{n + 1}" for n in range(part.parameters)), {}
     for case in tracks:
         known = [each[case.benchmark] for each in sources if case.benchmark in each]
-        unit = "seconds" if case.is_wall_time else _UNITS.get(case.metric, "")
+        unit = "seconds" if case.is_wall_time else info_of(case.metric).unit
         usual = Definition(numbered, known[0].unit if known else unit, part.version)
         fitting = (each for each in known if each.covers(case.params, part.version))
         recalled[case.benchmark] = next(fitting, usual)

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, urlencode
 
 from kernreg.model.kernels import by_short_name
-from kernreg.model.measurement import Case, Checked, Measurement, Metric, Outcome
+from kernreg.model.measurement import Case, Measurement, Metric
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame
@@ -15,23 +15,14 @@ from kernreg.report.changes import explain, measuring
 from kernreg.report.coverage import unchecked
 from kernreg.report.details import labelled
 from kernreg.report.stacks import setting
+from kernreg.site.comparisons import comparisons
 from kernreg.site.project import Project, key_of, metric_of, shape_of, workload_of
+from kernreg.verdict.advice import Severity
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.causes import cause_of
 from kernreg.verdict.changes import Change
-from kernreg.verdict.confounders import leeway
-from kernreg.verdict.inputs import ComparisonInputs, comparison_inputs
-from kernreg.verdict.noise import controlled, noise_in
-from kernreg.verdict.troubles import Gravity
 
 Json = dict[str, Any]
-
-
-class _Cell(NamedTuple):
-    point: Point
-    inputs: ComparisonInputs | None
-    controlled: tuple[int, float, ComparisonInputs] | None
-    """A number for its model of CPU, and its value and inputs at the usual speed of that."""
 
 
 class SeriesData:
@@ -49,20 +40,21 @@ class SeriesData:
         cases = [
             {
                 "number": self._numbers[case],
+                "name": str(case),
                 "workload": self._project.title(workload_of(case)),
                 "metric": metric_of(self._timeline, case),
-                "isCall": self._timeline.plain or case.is_call_time,
                 "shape": label,
                 "unit": self._timeline.definitions[case.benchmark].unit,
                 "budget": self._budget(case),
-                "higherIsBetter": self._timeline.definitions[case.benchmark].higher_is_better,
                 "retired": self._timeline.retires(case),
                 "page": self._project.case_page(self._timeline, case),
             }
             for cases in self._benchmarks.values()
             for case, label in zip(cases, self._labels(cases)[0], strict=True)
         ]
-        return {**self._common, "cases": self._store(cases), "commands": self._commands([])}
+        pairs = {key: self._store(doc) for key, doc in comparisons(self._project, self._timeline)}
+        files = {"cases": self._store(cases), "pairs": self._store(pairs)}
+        return {**self._common, **files, "commands": self._commands([])}
 
     def for_workload(self, workload: str) -> Json:
         metrics = [
@@ -108,22 +100,13 @@ class SeriesData:
     def _snapshots(self) -> Iterator[list[Any]]:
         """For each revision, an entry for each case by its number. data.js reads them."""
         timeline = self._timeline
-        columns = list(map(self._column, timeline.tracks))
-        for revision, *row in zip(timeline.revisions, *columns, strict=True):
-            details = timeline.details[revision]()
-            cells = zip(timeline.tracks, row, strict=True)
-            yield [cell and _entry(cell, details.get(case)) for case, cell in cells]
-
-    def _column(self, case: Case) -> Iterator[_Cell | None]:
-        """For each revision in turn, so that a long history is never held in this form."""
-        track, tests = self._timeline.tracks[case], len(self._timeline.tracks)
-        inputs = comparison_inputs(track, noise_in(self._timeline, case), tests)
-        coming = next(cells := map(_Cell, track, inputs, _controlled(track, tests)), None)
-        for revision in self._timeline.revisions:
-            here = coming and coming.point.revision == revision
-            yield coming if here else None
-            if here:
-                coming = next(cells, None)
+        rows: list[list[Point | None]] = [[None] * len(self._numbers) for _ in self._places]
+        for case, track in timeline.tracks.items():
+            for point in track:
+                rows[self._places[point.revision]][self._numbers[case]] = point
+        for revision, row in zip(timeline.revisions, rows, strict=True):
+            details, points = timeline.details[revision](), zip(timeline.tracks, row, strict=True)
+            yield [point and _entry(point, details.get(case)) for case, point in points]
 
     def _history(self, cases: Sequence[Case]) -> Json:
         """Of one benchmark."""
@@ -171,7 +154,7 @@ class SeriesData:
             "overBudget": bool(change.over_budget),
             "fixedAt": change.fixed_in and places[change.fixed_in],
             "why": explain(self._timeline, change, cause, given=True),
-            "gravity": Gravity.of(self._timeline, change).name.lower(),
+            "severity": Severity.of(self._timeline, change).name.lower(),
             "blame": blame.of_stored(self._timeline, change, cause),
             "note": change.note,
         }
@@ -190,7 +173,7 @@ class SeriesData:
         return [", ".join(map(" ".join, each.items())) or fixed for each in varying], fixed
 
     def _budget(self, case: Case) -> float | None:
-        limit = limit_in(self._timeline, case, self._project.catalog.workloads)
+        limit = limit_in(self._timeline, case)
         return limit.value if limit else None
 
     def _commands(self, names: Sequence[str]) -> Mapping[str, list[str]]:
@@ -204,41 +187,13 @@ def _order(case: Case) -> tuple[str, bool, bool]:
     return workload_of(case), case.metric != Metric.GPU_TIME, not case.is_wall_time
 
 
-def _controlled(
-    track: Sequence[Point], tests: int
-) -> Iterator[tuple[int, float, ComparisonInputs] | None]:
-    hosts = {point.control.cpu: point for point in track if point.control}
-    noises = [noise for point in hosts.values() if (noise := controlled(track, point))]
-    columns = (comparison_inputs(track, noise, tests) for noise in noises)
-    for point, *row in zip(track, *columns, strict=True):
-        yield next(((n, noises[n].value(point), own) for n, own in enumerate(row) if own), None)
-
-
-def _entry(cell: _Cell, detail: Measurement | None) -> Json | list[Any]:
+def _entry(point: Point, detail: Measurement | None) -> Json | list[Any]:
     """A value is a list, which is shorter, and any other outcome an object."""
-    point, inputs, finer = cell
-    if not inputs:
-        untried = point.outcome is Outcome.FAILED and bool(detail and detail.provisional)
-        said = {"outcome": point.outcome, "reason": point.reason, "fault": point.fault}
-        return said | {"untried": untried, "unchecked": point.checked is Checked.NO}
-    kernels = by_short_name(detail.kernels) if detail else {}
-    entry = [
-        _brief(point.value),
-        _rounded(inputs),
-        sorted(point.doubts),
-        [[short, k.name, k.launches, _brief(k.seconds), k.config] for short, k in kernels.items()],
-    ]
-    host = _brief(leeway(point)), ",".join(map(str, point.counts))
-    controlled = finer and [finer[0], _brief(finer[1]), _rounded(finer[2]), *host]
-    optional = [point.code, controlled, point.checked is Checked.NO, point.card]
-    while optional and not optional[-1]:
-        optional.pop()
-    return entry + optional
-
-
-def _rounded(inputs: ComparisonInputs) -> list[float]:
-    position, *rest = inputs
-    return [round(position, 6), *(float(f"{each:.4g}") for each in rest)]
+    if not point.samples:
+        return {"outcome": point.outcome, "reason": point.reason}
+    kernels = by_short_name(detail.kernels).items() if detail else ()
+    launches = [[short, k.name, k.launches, _brief(k.seconds), k.config] for short, k in kernels]
+    return [_brief(point.value), launches]
 
 
 def _brief(value: float) -> float:

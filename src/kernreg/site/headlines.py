@@ -8,8 +8,8 @@ from kernreg.report.answers import gravest_first
 from kernreg.report.report import told
 from kernreg.report.sentences import Sentences
 from kernreg.site.project import Project, workload_of
+from kernreg.verdict.advice import Severity
 from kernreg.verdict.findings import worst_first
-from kernreg.verdict.troubles import Gravity
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Headline:
         )
 
     @property
-    def gravity(self) -> str:
-        return Gravity.of(self.said.finding.timeline, self.said.finding.lead).name.lower()
+    def severity(self) -> str:
+        return Severity.of(self.said.finding.timeline, self.said.finding.lead).name.lower()
 
     @property
     def operation(self) -> str:
@@ -52,8 +52,7 @@ class Headline:
 
     @property
     def figures(self) -> list[str]:
-        timeline, lead = self.said.finding.timeline, self.said.finding.lead
-        return self.said.figures(self.project.still(timeline, lead), self.project.label(timeline))
+        return self.said.figures(self.project.label(self.said.finding.timeline))
 
     @property
     def link(self) -> str:

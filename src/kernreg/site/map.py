@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 from kernreg.model.measurement import Case, Outcome
@@ -11,8 +12,8 @@ from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.report.changes import amount, metric_name
 from kernreg.site.project import Project, workload_of
+from kernreg.verdict.advice import Severity, held_against
 from kernreg.verdict.changes import Change, Verdict
-from kernreg.verdict.troubles import Gravity, Trouble, troubles_in
 
 MOST_REVISIONS = 48
 _MARKS = {"worse": "▲", "better": "▼", "wrong": "✕", "failed": "!", "lost": "∅", "skipped": "∅"}
@@ -58,9 +59,6 @@ class Map:
 class _Drawing:
     def __init__(self, project: Project, timeline: Timeline, revisions: Sequence[Revision]) -> None:
         self._project, self._timeline, self.revisions = project, timeline, revisions
-        self._troubles: dict[Case, list[Trouble]] = defaultdict(list)
-        for trouble in troubles_in(project.findings_of(timeline)):
-            self._troubles[trouble.change.case].append(trouble)
 
     def squares(self, cases: Sequence[Case]) -> list[Square]:
         """A later square of a revision takes the place of an earlier one."""
@@ -77,30 +75,34 @@ class _Drawing:
 
     def _gains(self, cases: Sequence[Case]) -> Iterator[tuple[Revision, Square]]:
         changes = (c for case in cases for c in self._project.changes(self._timeline, case))
-        gains = [(Gravity.of(self._timeline, c), c) for c in changes if c.verdict is Verdict.BETTER]
-        for gravity, change in sorted(gains, key=lambda each: (each[0], each[1].size)):
-            yield change.after, self._square(change, change.size, gravity, begins=True)
+        gains = [
+            (Severity.of(self._timeline, c), c) for c in changes if c.verdict is Verdict.BETTER
+        ]
+        for severity, change in sorted(gains, key=lambda each: (each[0], each[1].size)):
+            yield change.after, self._square(change, change.size, severity, begins=True)
 
     def _losses(self, cases: Sequence[Case]) -> Iterator[tuple[Revision, Square]]:
-        """What only lasts gives way to what begins, unless it is graver."""
+        """What only lasts gives way to what begins, unless it is more severe."""
+        gained, losses = dict(self._gains(cases)), []
+        changes = (c for case in cases for c in self._project.changes(self._timeline, case))
+        for change in held_against(changes):
+            order = -list(Verdict).index(change.verdict)
+            for revision, shift in change.lasts[-MOST_REVISIONS:]:
+                severity, size = (
+                    Severity.of(self._timeline, change, shift),
+                    shift.size if shift else 0,
+                )
+                losses.append(((severity, revision == change.after, order, size), change, revision))
+        for (severity, begins, _, size), change, revision in sorted(losses, key=itemgetter(0)):
+            if begins or severity is Severity.SEVERE or revision not in gained:
+                yield revision, self._square(change, size, severity, begins=begins)
 
-        def rank(trouble: Trouble, revision: Revision) -> tuple[Gravity, bool, int, float]:
-            order = -list(Verdict).index(trouble.change.verdict)
-            return trouble.gravity, revision == trouble.change.after, order, trouble.size
-
-        shown, gained = {*self.revisions}, dict(self._gains(cases))
-        troubles = (each for case in cases for each in self._troubles[case])
-        ranked = [(rank(t, r), t, r) for t in troubles for r in shown.intersection(t.revisions)]
-        for (gravity, begins, *_), trouble, revision in sorted(ranked, key=lambda each: each[0]):
-            if begins or gravity is Gravity.SEVERE or revision not in gained:
-                yield revision, self._square(trouble.change, trouble.size, gravity, begins=begins)
-
-    def _square(self, change: Change, size: float, gravity: Gravity, *, begins: bool) -> Square:
+    def _square(self, change: Change, size: float, severity: Severity, *, begins: bool) -> Square:
         extent = amount(math.exp(min(size, 99))) if change.shift and change.shift.ratio else ""
         metric = f"{metric_name(self._timeline, change.case)} {extent}" if extent else ""
         about = f"{metric} {change.verdict}{' and acknowledged' * bool(change.note)}".strip()
         return Square(
-            f"{change.verdict} {gravity.name.lower()}",
+            f"{change.verdict} {severity.name.lower()}",
             f"{_MARKS[change.verdict]}{extent * begins}",
             f"{about} from {change.after.label}",
             self._project.case_page(self._timeline, change.case, version=change.after.name),

@@ -3,9 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from operator import itemgetter
 from urllib.parse import quote, urlencode
 
 from kernreg.model.catalog import Catalog
@@ -17,7 +16,8 @@ from kernreg.privacy import scrub
 from kernreg.report.changes import metric_name
 from kernreg.report.table import Table
 from kernreg.system.files import digest
-from kernreg.verdict.changes import Change, Shift, Verdict
+from kernreg.verdict.acknowledgements import Acknowledgement
+from kernreg.verdict.changes import Change
 from kernreg.verdict.findings import Finding
 
 # asv empties html/LIBRARY when it publishes, so all but the front page lies in this folder.
@@ -42,6 +42,7 @@ class Project:
     has_graphs: bool = False
     """asv's own site for it is published too."""
     caveats: Caveats = field(default_factory=Caveats)
+    acknowledgements: Sequence[Acknowledgement] = ()
     stamp: str = ""
     """A digest of all that its pages are made from."""
 
@@ -67,16 +68,6 @@ class Project:
 
     def changes(self, timeline: Timeline, case: Case) -> Sequence[Change]:
         return self._changes.get((timeline, case), ())
-
-    def still(self, timeline: Timeline, change: Change) -> Shift | None:
-        """From before an open step to the newest level, through all the steps since."""
-        if not (change.shift and change.open):
-            return None
-        place = timeline.revisions.index
-        sure = (c for c in self.changes(timeline, change.case) if c.verdict is not Verdict.UNSURE)
-        steps = sorted(((place(c.after), c.shift) for c in sure if c.shift), key=itemgetter(0))
-        since = [shift for at, shift in steps if at >= place(change.after)]
-        return replace(change.shift, after=since[-1].after, size=sum(each.size for each in since))
 
     @cached_property
     def _changes(self) -> dict[tuple[Timeline, Case], list[Change]]:

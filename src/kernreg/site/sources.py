@@ -11,7 +11,7 @@ from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
 from kernreg.model.revision import Revision
 from kernreg.privacy import public_link
-from kernreg.report.coverage import unclaimed, unmatched
+from kernreg.report.coverage import awaiting, unclaimed, unmatched
 from kernreg.report.reader import ResultsReader
 from kernreg.results import plain_asv
 from kernreg.results.branch import stored_history
@@ -31,14 +31,18 @@ def library_project(reader: ResultsReader, library: Library) -> Project:
     links = (library.release_url, library.diff_url)
     if (newest := revisions[-1]).is_commit:
         links = _commit_links(newest.home and f"{newest.home}/commit/")
-    findings = findings_in(timelines, workloads, acknowledgements)
+    findings = findings_in(timelines, acknowledgements)
     kind, file = library.of_commits if library.has_releases else None, library.acknowledged
     file = file.relative_to(reader.workspace.root)
-    reader.caveats[library.name].notes += unmatched(file, acknowledgements, findings, kind)
+    reader.caveats[library.name].notes += unmatched(file, acknowledgements, timelines, kind)
     known = {each.name: _about(each) for each in revisions}
     pairs = itertools.product(timelines, workloads.values())
     tables = {(t, spec.name): workload_tables(reader, t, spec) for t, spec in pairs}
-    return Project(library.name, timelines, findings, known, links, catalog, tables)
+    reader.caveats[library.name].notes += (
+        n for t in timelines for n in awaiting(t, acknowledgements)
+    )
+    project = Project(library.name, timelines, findings, known, links, catalog, tables)
+    return replace(project, acknowledgements=acknowledgements)
 
 
 def plain_asv_project(config: plain_asv.AsvProject) -> Project:
@@ -50,9 +54,10 @@ def plain_asv_project(config: plain_asv.AsvProject) -> Project:
     # The pages' commands give no path of this machine.
     timelines = [replace(each, options=("--config", config.config.name)) for each in timelines]
     acknowledgements = read_acknowledgements(config.config.with_name(ACKNOWLEDGED))
-    findings, links = findings_in(timelines, {}, acknowledgements), _commit_links(config.commit_url)
-    caveats.notes += unmatched(Path(ACKNOWLEDGED), acknowledgements, findings, None)
-    return Project(config.name, timelines, findings, config.subjects(), links, caveats=caveats)
+    findings, links = findings_in(timelines, acknowledgements), _commit_links(config.commit_url)
+    caveats.notes += unmatched(Path(ACKNOWLEDGED), acknowledgements, timelines, None)
+    project = Project(config.name, timelines, findings, config.subjects(), links, caveats=caveats)
+    return replace(project, acknowledgements=acknowledgements)
 
 
 def _about(revision: Revision) -> str:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
+from statistics import median
 
+from kernreg.model.control import Control
 from kernreg.model.measurement import Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point
-from kernreg.verdict.noise import controlled
 
 _POINTS_EACH_WAY = 20
 # The height stands for at least this share of the values, so that a small step looks small.
@@ -31,10 +32,13 @@ class Sparkline:
         track = list(dropwhile(lambda point: point.outcome is Outcome.SKIPPED, track))
         at = next(at for at, point in enumerate(track) if point.revision == step)
         shown = track[max(0, at - _POINTS_EACH_WAY) : at + _POINTS_EACH_WAY + 1]
-        finer = controlled(shown, track[at])
+        reference = _control(track[at])
 
         def value(point: Point) -> float:
-            return finer.value(point) if finer and finer.covers(point) else point.value
+            """Times are corrected to the speed that the CPU had at the step."""
+            if reference and (control := _control(point)) and control.cpu == reference.cpu:
+                return median(control.scaled(point.samples, reference.value))
+            return point.value
 
         values = [value(point) for point in shown if point.samples] or [0.0]
         middle = (min(values) + max(values)) / 2
@@ -50,3 +54,7 @@ class Sparkline:
             [at for point, at in spots if not point.samples],
             next(at for point, at in spots if point.revision == step),
         )
+
+
+def _control(point: Point) -> Control | None:
+    return point.readings[0].control if point.samples and point.readings else None

@@ -15,9 +15,9 @@ from kernreg.report.sentences import Sentences
 from kernreg.report.stacks import at_both_ends, setting
 from kernreg.site.project import Project, workload_of
 from kernreg.text import counted, shortened
+from kernreg.verdict.advice import Severity
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
-from kernreg.verdict.troubles import Gravity
 
 _NOUNS = {
     Verdict.WRONG: "wrong output",
@@ -51,7 +51,7 @@ class State:
         findings = project.findings_of(timeline)
         findings = [f for f in findings if any(c.case in own.tracks for c in f.changes)]
         present = own.only(lambda case: not own.retires(case))
-        badges = list(_amiss(project, findings)) or [Badge(*_standing(present, findings))]
+        badges = list(_amiss(project, findings)) or [Badge(*_standing(present))]
         lines = list(advice(timeline, findings, project.title)) if whole else []
         caveats, gaps = (list(each(project, own, whole=whole)) for each in (_caveats, _gaps))
         return cls(timeline, badges, lines, _extent(project, own), caveats, gaps)
@@ -81,6 +81,8 @@ def _amiss(project: Project, findings: Sequence[Finding]) -> Iterator[Badge]:
         own = [f for f in failing if (f.lead.verdict, f.lead.fault) == (verdict, Fault.LIBRARY)]
         if own:
             yield _worst(project, gravest_first(own), noun)
+    if doubts := gravest_first([finding for finding in findings if finding.in_doubt]):
+        yield Badge(Verdict.UNSURE, f"Not ruled out: {Sentences(doubts[0]).what(project.title)}")
     if project.caveats.doubts:
         yield Badge(Verdict.UNSURE, "Not known, for some results cannot be read")
     if project.caveats.pending:
@@ -96,27 +98,25 @@ def _worst(project: Project, failing: Sequence[Finding], noun: str) -> Badge:
     """Steps add up, and a later one may undo part of an earlier, so it says what is left."""
     first, count = failing[0], counted(len(failing), f"open {noun}")
     timeline, verdict = first.timeline, first.lead.verdict
-    if not first.lead.shift or first.lead.over_budget:
+    if not first.lead.shift or first.lead.over_budget or not first.lead.latest:
         return Badge(verdict, f"{count}: {Sentences(first).what(project.title)}")
     left = [
-        (Gravity.of(timeline, change, shift.size), shift, change)
+        (Severity.of(timeline, change, shift), shift, change)
         for finding in failing
         for change in finding.changes
         if change.case.benchmark == finding.lead.case.benchmark
-        if (shift := project.still(timeline, change))
+        if (shift := change.latest)
     ]
-    gravity, shift, change = max(left, key=lambda each: (each[0], each[1].size))
+    severity, shift, change = max(left, key=lambda each: (each[0], each[1].size))
     words = "up to " * bool(left[1:] and shift.ratio) + in_words(timeline, change.case, shift)
     title, base = project.title(workload_of(change.case)), change.before and change.before.label
-    return Badge(f"{verdict} {gravity.name.lower()}", f"{count}: {title} {words} than {base}")
+    return Badge(f"{verdict} {severity.name.lower()}", f"{count}: {title} {words} than {base}")
 
 
-def _standing(timeline: Timeline, findings: Sequence[Finding]) -> tuple[str, str]:
+def _standing(timeline: Timeline) -> tuple[str, str]:
     """Of one with nothing amiss."""
     if not timeline.tracks:
         return Outcome.SKIPPED, "Only retired shapes are measured"
-    if doubts := sum(finding.lead.verdict is Verdict.UNSURE for finding in findings):
-        return Verdict.UNSURE, f"{counted(doubts, 'change')} in doubt"
 
     values = max(sum(bool(point.samples) for point in track) for track in timeline.tracks.values())
     if not values:

@@ -1,19 +1,29 @@
 """Findings that stay in sight, but no longer fail the exit status."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
+from kernreg.model.measurement import Case
+from kernreg.model.revision import Revision
+from kernreg.model.timeline import Point, Timeline
 from kernreg.patterns import Pattern
 from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.history import CaseHistory
+from kernreg.verdict.judge import Judge
 
 _HASH = re.compile(r"(?i)[0-9a-f]{7,64}")
+_WAIVED = "regressions_first_commits leaves it out"
 
 
 @dataclass(frozen=True)
 class Acknowledgement:
+    """One entry of acknowledged.toml."""
+
     after: str
     """The version or commit that brought the change."""
     bench: Pattern
@@ -21,41 +31,129 @@ class Acknowledgement:
     machine: str = ""
     verdict: Verdict | None = None
 
-    def covers(self, change: Change, machine: str) -> bool:
-        name = str(change.case)
-        return (
-            change.verdict.bad
-            and self.verdict in (None, change.verdict)
-            and self.machine.lower() in ("", machine.lower())
-            and (self.bench.text == name or self.bench.matches(name))
-            and self._is_at(change)
-        )
-
     @property
     def is_commit(self) -> bool:
         return bool(_HASH.fullmatch(self.after))
 
-    def _is_at(self, change: Change) -> bool:
-        other_stack = change.before and change.before.overrides != change.after.overrides
-        if other_stack and not change.standing:
-            return False  # what was accepted of a release says nothing of a dependency
-        if change.after.is_commit:
-            named = change.after.name.startswith(self.after.lower())
-            by_tag = self.after == change.after.tag
-            return by_tag or (self.is_commit and (named or change.standing))
-        try:
-            own, after = Version(self.after), Version(change.after.name)
-            before = Version(change.before.name) if change.before else after
-        except ValueError:
-            return False
-        # A breakage is the same one for as long as it lasts. A slowdown may have grown since.
-        lasting = change.over_budget or change.verdict is not Verdict.WORSE
-        return own == after or (bool(lasting) and own < after and (change.standing or before < own))
+    def is_about(self, case: Case, machine: str) -> bool:
+        matches = self.bench.text == str(case) or self.bench.matches(str(case))
+        return matches and self.machine.lower() in ("", machine.lower())
+
+    def allows(self, change: Change) -> bool:
+        verdict = Verdict.WORSE if change.may_be_worse else change.verdict
+        return verdict.bad and self.verdict in (None, verdict)
+
+    def names(self, revision: Revision) -> bool:
+        if revision.is_commit:
+            by_hash = self.is_commit and revision.name.startswith(self.after.lower())
+            return by_hash or self.after == revision.tag
+        with suppress(InvalidVersion):
+            return Version(self.after) == revision.version
+        return False
+
+    def precedes(self, revision: Revision) -> bool:
+        """A commit is taken to come earlier, since its repository may not be at hand."""
+        if revision.is_commit:
+            return self.is_commit
+        with suppress(InvalidVersion):
+            return Version(self.after) < revision.version
+        return False
 
 
-def acknowledged(
-    changes: Iterable[Change], machine: str, acknowledgements: Sequence[Acknowledgement]
-) -> Iterator[Change]:
-    for change in changes:
-        note = next((each.note for each in acknowledgements if each.covers(change, machine)), "")
-        yield replace(change, note=note) if note else change
+class Acknowledged:
+    """The changes of one timeline that its acknowledgements name."""
+
+    def __init__(self, timeline: Timeline, entries: Sequence[Acknowledgement]) -> None:
+        self._timeline = timeline = timeline.whole or timeline
+        cases = {
+            e: [c for c in timeline.tracks if e.is_about(c, timeline.machine)] for e in entries
+        }
+        self._accepted: dict[Case, set[Revision]] = defaultdict(set)
+        for entry in entries:
+            for case in cases[entry]:
+                self._accepted[case].update(filter(entry.names, timeline.revisions))
+
+        self._named: dict[Case, list[Change]] = defaultdict(list)
+        self.used: set[Acknowledgement] = set()
+        for entry in entries:
+            for change in self._named_by(entry, cases[entry]):
+                self._named[change.case].append(replace(change, note=entry.note))
+                self.used.add(entry)
+        for case, waived in timeline.waived.items():
+            changes = (c for c in self.history(case).changes if c.is_slowdown and c.after in waived)
+            self._named[case] += (replace(change, note=_WAIVED) for change in changes)
+
+    def history(self, case: Case) -> CaseHistory:
+        return CaseHistory(self._timeline, case, self._accepted.get(case, ()))
+
+    def noted(self, change: Change) -> Change:
+        """Give the change a note if acknowledged changes account for all of it."""
+        named = self._named.get(change.case)
+        if not (named and (change.verdict.bad or change.may_be_worse)):
+            return change
+        # A breakage, or a broken budget, is the same one for as long as it lasts.
+        lasting = [
+            other
+            for other in named
+            if (other.verdict, bool(other.over_budget))
+            == (change.verdict, bool(change.over_budget))
+            if change.after in dict(other.lasts)
+        ]
+        covering = self._slowdowns_behind(change, named) if change.is_slowdown else lasting
+        if covering and (lasting or not change.over_budget):
+            return replace(change, note=covering[-1].note)
+        return change
+
+    def _slowdowns_behind(self, change: Change, named: Sequence[Change]) -> list[Change]:
+        """Return those of the named slowdowns that lie within it, if the rest of it is none."""
+        track = self._timeline.tracks[change.case]
+        places = {point.revision: at for at, point in enumerate(track)}
+        assert change.before
+        at, end = places[change.before], places[change.after]
+        spans = {
+            (places[c.before], places[c.after]): c for c in named if c.before and c.is_slowdown
+        }
+        within = sorted(span for span in spans if span[0] < end and span[1] > at)
+        judge = Judge(self._timeline, change.case)
+        for start, stop in [*within, (end, end)]:
+            if at < start and (rest := judge(track[at], track[start])) and rest.is_slowdown:
+                return []
+            at = max(at, stop)
+        return [spans[span] for span in within]
+
+    def _named_by(self, entry: Acknowledgement, cases: Sequence[Case]) -> list[Change]:
+        changes = [
+            change
+            for case in cases
+            for change in self.history(case).changes
+            # What was accepted of a release says nothing of another stack beneath it.
+            if entry.allows(change) and (not change.before or _on_one_stack(change))
+        ]
+        if exact := [change for change in changes if entry.names(change.after)]:
+            return exact
+        return [change for change in changes if self._has_moved(entry, change, changes)]
+
+    def _has_moved(self, entry: Acknowledgement, change: Change, others: Sequence[Change]) -> bool:
+        """Return True if this is the entry's change, although it now ends at another version."""
+        track = self._timeline.tracks[change.case]
+        if not any(entry.names(point.revision) for point in track):
+            # Its version is not measured, so only a breakage can be told to be the same one.
+            if change.is_slowdown or not entry.precedes(change.after):
+                return False
+            return not change.before or bool(entry.verdict and not entry.precedes(change.before))
+        ends = {other.after for other in others if other.case == change.case}
+        nearest = next((r for r in _filled_in(entry, track) if r in ends), None)
+        return change.after == nearest and any(entry.names(at) for at, _ in change.lasts)
+
+
+def _filled_in(entry: Acknowledgement, track: Sequence[Point]) -> Iterator[Revision]:
+    """Yield the versions before the entry's that were a gap when it was measured, latest first."""
+    at = next(at for at, point in enumerate(track) if entry.names(point.revision))
+    for point in reversed(track[:at]):
+        if point.first_taken < track[at].first_taken:
+            return
+        yield point.revision
+
+
+def _on_one_stack(change: Change) -> bool:
+    return bool(change.before and change.before.overrides == change.after.overrides)

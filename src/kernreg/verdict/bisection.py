@@ -7,8 +7,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from kernreg.errors import Fault
+from kernreg.model.kernels import code_of
 from kernreg.model.measurement import Case, Measurement, Outcome, doubtful
 from kernreg.model.revision import Revision
+from kernreg.model.timeline import Point
 from kernreg.verdict.changes import OF_OUTCOME, Change, Verdict
 from kernreg.verdict.findings import Finding
 
@@ -54,7 +56,8 @@ class Symptom:
         kin = (case for case in shifts if case.benchmark == lead.case.benchmark)
         clearest = min(kin, key=lambda case: shifts[case].half_width / shifts[case].size)
         change = next(each for each in finding.changes if each.case == clearest)
-        codes = tuple(dict.fromkeys(s.code for s in (change.then, change.now) if s and s.code))
+        sides = (_code(clearest, side) for side in (change.then, change.now) if side)
+        codes = tuple(dict.fromkeys(filter(None, sides)))
         return cls(clearest, lead.verdict, shifts[clearest].size, codes=codes if codes[1:] else ())
 
     def by_outcome(self, measured: Measurement) -> Step:
@@ -79,9 +82,9 @@ class Symptom:
             return Step(Mark.SKIPPED, f"disturbed by {' and '.join(sorted(causes))}")
         size, half_width = change.shift.size, change.shift.half_width
         if size >= self.size / 2 and size - half_width > 0:
-            return Step(Mark.BAD, "", size, half_width, change.now.code)
+            return Step(Mark.BAD, "", size, half_width, code_of(now.kernels))
         if size < self.size / 2 and size + half_width < self.size:
-            return Step(Mark.GOOD, "", size, half_width, change.now.code)
+            return Step(Mark.GOOD, "", size, half_width, code_of(now.kernels))
         return Step(Mark.SKIPPED, "too noisy to tell, which a higher --rounds may mend")
 
 
@@ -89,6 +92,10 @@ def by_code(steps: Mapping[int, Step], code: str) -> Step | None:
     """As the timed steps with this machine code, if there are any and they agree."""
     alike = [step for step in steps.values() if code and step.code == code and step.timed]
     return alike[0]._replace(timed=False) if len({step.mark for step in alike}) == 1 else None
+
+
+def _code(case: Case, point: Point) -> str:
+    return code_of(point.details()[case].kernels)
 
 
 def _failure(measured: Measurement) -> str:

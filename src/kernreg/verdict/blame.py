@@ -12,16 +12,15 @@ def has_moved(change: Change) -> bool:
         return False
     if not change.shift:
         return change.verdict.bad
-    moved = change.verdict in (Verdict.WORSE, Verdict.BETTER)
-    return moved and change.size > 0 and change.size >= change.shift.half_width
+    return change.shift.verdict in (Verdict.WORSE, Verdict.BETTER)
 
 
 def effect_of(trial: Change | None, whole: Change) -> Effect:
     if not (trial and trial.then):
         return Effect(None, problem="the case is skipped")
     if whole.shift and trial.shift:
-        share = 0 if trial.verdict is Verdict.SAME else trial.shift.size / whole.shift.size
-        return Effect(share, sure=trial.verdict is not Verdict.UNSURE)
+        share = 0 if trial.shift.verdict is Verdict.SAME else trial.shift.size / whole.shift.size
+        return Effect(share, sure=trial.shift.verdict is not Verdict.UNSURE)
 
     broken = [side for side in (trial.then, trial.now) if not side.samples]
     for side in broken:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kernreg.model.measurement import Budget, Case
 from kernreg.model.series import Series
-from kernreg.model.specs import Workloads, WorkloadSpec
+from kernreg.model.specs import WorkloadSpec
 from kernreg.model.timeline import Timeline
 
 
@@ -39,10 +39,12 @@ def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> Limit | None:
     return Limit(max(limits) if is_floor else min(limits), is_floor)
 
 
-def limit_in(timeline: Timeline, case: Case, workloads: Workloads) -> Limit | None:
+def limit_in(timeline: Timeline, case: Case) -> Limit | None:
     """None too if the stored results are of another version of the workload."""
-    spec, stored = workloads.get(case.workload), timeline.definitions[case.benchmark]
-    if timeline.unclaimed or not (spec and stored.covers(spec.param_names, spec.version)):
+    spec, stored = timeline.workloads.get(case.workload), timeline.definitions[case.benchmark]
+    if timeline.unclaimed or not (
+        spec and spec.budgets and stored.covers(spec.param_names, spec.version)
+    ):
         return None
     return limit_of(case, spec, timeline.series) if timeline.series else None
 

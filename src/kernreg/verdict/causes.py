@@ -18,9 +18,9 @@ from kernreg.model.measurement import (
     Metric,
 )
 from kernreg.model.revision import Revision
-from kernreg.model.sampling import trimmed_mean
 from kernreg.model.timeline import Point
-from kernreg.verdict.changes import Change
+from kernreg.stats import trimmed_mean
+from kernreg.verdict.changes import Change, Verdict
 
 # A kernel has a part in a change if it accounts for this share of it.
 _PART = 0.1
@@ -71,7 +71,7 @@ class Cause:
 def cause_of(change: Change) -> Cause:
     if not change.then:
         return Cause()
-    if change.case not in change.now.details():
+    if not all(change.case in side.details() for side in (change.then, change.now)):
         return Cause(conditions=_changed(dict(change.then.machine), dict(change.now.machine)))
     sides = change.then.details(), change.now.details()
     then, now = (side[change.case] for side in sides)
@@ -80,7 +80,9 @@ def cause_of(change: Change) -> Cause:
         disturbances=tuple(sorted({*then.disturbances, *now.disturbances})),
     )
     metric = change.case.metric
-    if not change.shift or not (change.case.is_wall_time or metric in _PLACES):
+    if not change.shift or change.shift.verdict is Verdict.SAME:
+        return cause
+    if not (change.case.is_wall_time or metric in _PLACES):
         return cause
 
     pairs = {at: pair for name, at in _PLACES.items() if (pair := measured_pair(change, name))}
@@ -140,7 +142,7 @@ def _sibling(change: Change, metric: str) -> Case:
 
 
 def _scaled(case: Case, among: Measurements, seconds: float) -> float:
-    control, samples = control_of(case, among), among[case].samples
+    control, samples = control_of(case, among[case], among), among[case].samples
     return trimmed_mean(control.scaled(samples, seconds)) if control else median(samples)
 
 

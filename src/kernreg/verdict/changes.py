@@ -1,18 +1,19 @@
 """A verdict on one case between two revisions."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from kernreg.errors import Fault
 from kernreg.model.blame import Blame
-from kernreg.model.measurement import Case, Disturbance, Outcome
+from kernreg.model.measurement import Case, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point
 
 
 class Verdict(StrEnum):
-    """The gravest first."""
+    """The gravest comes first."""
 
     WRONG = "wrong"
     FAILED = "failed"
@@ -35,18 +36,30 @@ OF_OUTCOME = {
 UNPROVEN = "Move [baseline] to a version that it can be checked against, and run it with --force."
 
 
-@dataclass(frozen=True)
-class Shift:
-    """From one value to another."""
+class Shift(NamedTuple):
+    """The move from one value to another, and what it proves, whatever the budget."""
 
+    verdict: Verdict
     before: float
     after: float
     size: float
-    """Above zero if worse. As a difference of logarithms, it has a meaning even with no ratio."""
+    """A difference of logarithms, which is above zero if the move is for the worse."""
     half_width: float
     """Half the width of the interval around `size`."""
+    confirmed: bool = False
+    """A comparison or a confirmation has measured both versions side by side."""
+    confirmations: int = 0
+    """The number of confirmations whose samples it rests on."""
+    suspect: bool = False
+    """It is at least the smallest change, and passes a loose test."""
+    marked: bool = False
+    """It is too large a slowdown to be passed over while it is unsure."""
     control: float = 0.0
     """If set, both values are as they would be on a host whose control takes these seconds."""
+    uncorrected: tuple[float, float] | None = None
+    """Both values as the clock read them, if they are corrected by a control."""
+    doubt: str = ""
+    """What, besides the library, could account for a move."""
 
     @property
     def rose(self) -> bool:
@@ -70,27 +83,31 @@ class Change:
     case: Case
     verdict: Verdict
     then: Point | None
-    """None if the case has been so from its first result on."""
+    """None if the case has no earlier result."""
     now: Point
     shift: Shift | None = None
     over_budget: tuple[float, float] | None = None
     """Its value and the limit."""
-    fixed_in: Revision | None = None
-    restores: bool = False
-    """It is no more than the fix of an earlier change."""
     standing: bool = False
-    """It was already wrong, failed or over its budget before."""
+    """It was already wrong, failed or over its budget before, and has not got slower."""
+    fault: Fault = Fault.LIBRARY
+    """Whose a failure is."""
     remedy: str = ""
     """What would settle it, if it is unsure."""
-    note: str = ""
-    """Of its acknowledgement."""
-    fault: Fault = Fault.LIBRARY
-    """Of a failure."""
     retired: bool = False
     """No workload has its case any longer, so nothing can fix it."""
+    note: str = ""
+    """The note of its acknowledgement."""
     blame: Blame | None = None
-    alone: float | None = None
-    """Of a step whose levels hold smaller moves of the code too: its ratio without those."""
+
+    # The rest is known only in a history.
+    fixed_in: Revision | None = None
+    lasts: tuple[tuple[Revision, Shift | None], ...] = ()
+    """Each revision from `after` until the fix, with its shift from `before`."""
+    restores: bool = False
+    """It is no more than the fix of an earlier change."""
+    gradual: bool = False
+    """It built up over several revisions, none of which shows a step."""
 
     @property
     def before(self) -> Revision | None:
@@ -105,22 +122,19 @@ class Change:
         return self.verdict.bad and not (self.fixed_in or self.retired)
 
     @property
+    def may_be_worse(self) -> bool:
+        """Whether it is a marked slowdown that is neither shown nor ruled out."""
+        return self.verdict is Verdict.UNSURE and bool(self.shift and self.shift.marked)
+
+    @property
+    def is_slowdown(self) -> bool:
+        return self.may_be_worse or bool(self.shift and self.shift.verdict is Verdict.WORSE)
+
+    @property
+    def latest(self) -> Shift | None:
+        """Return the shift from `before` to the newest revision, while this change is open."""
+        return self.lasts[-1][1] if self.lasts and self.open else None
+
+    @property
     def size(self) -> float:
         return abs(self.shift.size) if self.shift else 0.0
-
-
-def fault_of(case: Case, point: Point, sound: Point | None) -> Fault:
-    """A workload whose very code ran on `sound` has met a change in the library."""
-    if point.fault is not Fault.WORKLOAD or not sound:
-        return point.fault
-    then, now = (each.details()[case].conditions.workloads for each in (sound, point))
-    return Fault.LIBRARY if then and then == now else Fault.WORKLOAD
-
-
-def doubted(change: Change, slower: Point, shared: frozenset[Disturbance]) -> Change:
-    """Unsure, if the slower side had a disturbance that the other did not share."""
-    if causes := sorted(slower.doubts - shared):
-        by = " and ".join(causes)
-        remedy = f"{slower.revision.label} was disturbed by {by}. Measure it again."
-        return replace(change, verdict=Verdict.UNSURE, remedy=remedy)
-    return change

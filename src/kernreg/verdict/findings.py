@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kernreg.model.measurement import Metric
 from kernreg.model.revision import Revision
-from kernreg.model.specs import Workloads
 from kernreg.model.timeline import Timeline
-from kernreg.verdict.acknowledgements import Acknowledgement, acknowledged
+from kernreg.verdict.acknowledgements import Acknowledged, Acknowledgement
 from kernreg.verdict.changes import Change, Verdict
-from kernreg.verdict.regressions import changes_in
+from kernreg.verdict.judge import Judge
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,12 @@ class Finding:
         return self.lead.open and not self.lead.note
 
     @property
+    def in_doubt(self) -> bool:
+        """It would fail if it were sure, and it is too large to be passed over."""
+        lead = self.lead
+        return lead.may_be_worse and not (lead.note or lead.retired)
+
+    @property
     def set_aside(self) -> bool:
         """It would fail, if its cases were not retired."""
         lead = self.lead
@@ -39,50 +44,59 @@ class Finding:
         order = [revision.name for revision in self.timeline.revisions]
         earlier = names[-1] not in order[: order.index(lead.after.name)]
         went = lead.fixed_in and lead.fixed_in.name
-        still_open = (self.fails or self.set_aside) and earlier
+        still_open = (self.fails or self.in_doubt or self.set_aside) and earlier
         return lead.after.name in names or went in names or still_open
 
 
 def findings_in(
-    timelines: Iterable[Timeline],
-    workloads: Workloads,
-    acknowledgements: Sequence[Acknowledgement],
+    timelines: Iterable[Timeline], acknowledgements: Sequence[Acknowledgement]
 ) -> list[Finding]:
-    """Of results that no workload claims, only those that were open."""
-    return worst_first(
-        finding
-        for timeline in timelines
-        for finding in group(timeline, changes_in(timeline, workloads), acknowledgements)
-        if finding.set_aside or not timeline.unclaimed
-    )
+    """Return every change in these histories. Unclaimed results give only what was open."""
+    findings = []
+    for timeline in timelines:
+        acknowledged = Acknowledged(timeline, acknowledgements)
+        changes = (c for case in timeline.tracks for c in acknowledged.history(case).changes)
+        findings += group(timeline, map(acknowledged.noted, changes))
+    return worst_first(f for f in findings if f.set_aside or not f.timeline.unclaimed)
 
 
-def group(
-    timeline: Timeline, changes: Iterable[Change], acknowledgements: Sequence[Acknowledgement]
-) -> list[Finding]:
+def suspects_in(timeline: Timeline, acknowledgements: Sequence[Acknowledgement]) -> list[Change]:
+    """Return the verdicts of a history that wait for a confirmation."""
+    acknowledged = Acknowledged(timeline, acknowledgements)
+    cases = (case for case in timeline.tracks if not timeline.retires(case))
+    suspects = (change for case in cases for change in acknowledged.history(case).suspects)
+    return list({(c.case, c.before, c.after): c for c in suspects}.values())
+
+
+def verdicts_between(timeline: Timeline, base: Revision, head: Revision) -> list[Change]:
+    """Return a verdict on each case of `head` of which there is anything to say."""
+    then = timeline.points_at(base)
+    judged = (Judge(timeline, c)(then.get(c), now) for c, now in timeline.points_at(head).items())
+    return list(filter(None, judged))
+
+
+def group(timeline: Timeline, changes: Iterable[Change]) -> list[Finding]:
     groups: dict[object, list[Change]] = defaultdict(list)
-    for change in acknowledged(changes, timeline.machine, acknowledgements):
-        if timeline.retires(change.case):
-            change = replace(change, retired=True)
+    for change in changes:
         state = (bool(change.fixed_in), change.retired, change.note, change.restores)
-        kind = (change.verdict, change.fault, bool(change.over_budget))
-        groups[change.after, kind, state, _kin(timeline, change)].append(change)
-    return [Finding(timeline, _most_telling_first(each)) for each in groups.values()]
+        kind = (change.verdict, change.fault, bool(change.over_budget), change.standing)
+        groups[change.after, kind, state, change.gradual, _kin(timeline, change)].append(change)
+    return [Finding(timeline, _most_telling_first(changes)) for changes in groups.values()]
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    def rank(finding: Finding) -> tuple[bool, bool, int, float]:
-        lead = finding.lead
-        return not finding.fails, not lead.open, list(Verdict).index(lead.verdict), -lead.size
+    def rank(finding: Finding) -> tuple[bool, bool, bool, int, float]:
+        lead, order = finding.lead, list(Verdict).index(finding.lead.verdict)
+        return not finding.fails, not finding.in_doubt, not lead.open, order, -lead.size
 
     return sorted(findings, key=rank)
 
 
 def _kin(timeline: Timeline, change: Change) -> str:
-    """What the changes of one finding have in common."""
+    """Return what the changes of one finding have in common."""
     if change.verdict in (Verdict.FAILED, Verdict.LOST):
         return change.now.reason
-    if change.verdict is Verdict.UNSURE and change.shift and change.size < change.shift.half_width:
+    if change.verdict is Verdict.UNSURE and change.shift and not change.may_be_worse:
         return ""  # most likely noise, so no workload is singled out
     return timeline.subject_of(change.case)
 

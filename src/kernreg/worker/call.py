@@ -33,11 +33,6 @@ class Call:
         attributes = vars(workload).items() if in_place else ()
         self._attributes = {name: t for name, t in attributes if isinstance(t, torch.Tensor)}
 
-    @property
-    def restores(self) -> bool:
-        """Whether each call finds even its output buffers as `setup` left them."""
-        return bool(self._renew or self.workload.in_place)
-
     def ready(self) -> Callable[[], Any]:
         """Restore the inputs, which is not to be timed, and return the call, which is."""
         if self._renew or self._copies or self._gradients or self._attributes or self._before:

@@ -26,7 +26,7 @@ from kernreg.worker.shapes import (
     shapes_of,
 )
 from kernreg.worker.suite import load_module, load_workloads
-from kernreg.workload import Workload, has_reference, time_methods, wall_metric
+from kernreg.workload import Workload, has_reference, sets, time_methods, wall_metric
 
 
 class _DeferredModule(ModuleType):
@@ -102,6 +102,7 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
     module, model = name[: name.removesuffix(own_method).rfind(".") + 1], suite.only_model
     former = (old if "." in old else module + old for old in workload.former_names)
     on_gpu = workload.device == "cuda"
+    timeout = None if sets(workload, "timeout") else suite.timeout
     obstacle = None
     if on_gpu:
         obstacle = workload.unsupported(gpu) if gpu else "needs a GPU, and none is visible here"
@@ -114,9 +115,7 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         processes=workload.processes,
         first_calls=min(workload.first_calls, workload.processes),
         compile_ahead=workload.compile_ahead,
-        timeout=workload.timeout
-        if _sets(workload, "timeout")
-        else suite.timeout or Workload.timeout,
+        timeout=timeout or workload.timeout,
         param_names=params,
         shapes=shapes,
         per_version=per_version(workload, suite),
@@ -133,10 +132,6 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         standalone=bool(own_method),
         has_reference=has_reference(workload),
     )
-
-
-def _sets(workload: type[Workload], attribute: str) -> bool:
-    return any(attribute in vars(owner) for owner in workload.__mro__ if owner is not Workload)
 
 
 def _text(value: object) -> str:

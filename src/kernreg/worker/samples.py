@@ -42,7 +42,8 @@ def sample_of(trial: Trial, request: Take) -> Sample | Problem:
         if not isinstance(stated, Mapping):
             raise Mistake("it must return a dict of numbers.", workload, "facts")
         facts = {str(name): finite(value, workload, "facts") for name, value in stated.items()}
-        sample = replace(sample, facts=facts, digests=trial.digests, checked=trial.checked)
+        checker = trial.checker
+        sample = replace(sample, facts=facts, digests=checker.digests, checked=checker.checked)
 
     values, problems = {}, {}
     for metric in request.metrics:

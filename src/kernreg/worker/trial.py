@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from kernreg.model.control import waits_for_device
-from kernreg.model.measurement import Checked, Digests, Launch, Timer
+from kernreg.model.measurement import Launch, Timer
 from kernreg.worker.allocator import requested_bytes
 from kernreg.worker.call import Call
 from kernreg.worker.checks import Check
@@ -38,6 +38,7 @@ class Trial:
         self.instances, self._timer, self._check_of = instances, timer, check
         self.workload, self._params = instances.workload, instances.params
         self.workload._trial = self
+        self._on_gpu = self.workload.device == "cuda"
         self.launches: Sequence[Launch] = ()
         """As an earlier trial of this shape has recorded them."""
         self.cores = 0.0
@@ -53,7 +54,7 @@ class Trial:
         """Raise unless the call is right; if `timed`, after that too."""
         _ = self._error
         if timed and self.clock.wall < _LONG_CALL:
-            self._check.after_timing()
+            self.checker.after_timing()
 
     def observe(self, *, timed: bool) -> None:
         """Take now what is recorded of a call, and if it is to be `timed`, what that needs."""
@@ -63,15 +64,7 @@ class Trial:
 
     @property
     def right_at_first(self) -> bool:
-        return "_check" in vars(self) and self._check.right_at_first
-
-    @property
-    def digests(self) -> Digests | None:
-        return self._check.digests
-
-    @property
-    def checked(self) -> Checked:
-        return self._check.checked
+        return "checker" in vars(self) and self.checker.right_at_first
 
     @cached_property
     def recording(self) -> Recording:
@@ -128,20 +121,16 @@ class Trial:
         return self.instances.input_memory + requested_bytes("peak") - before
 
     @property
-    def _on_gpu(self) -> bool:
-        return self.workload.device == "cuda"
-
-    @property
     def _control(self) -> Callable[[], None] | None:
         return control_call() if self._on_gpu else None
 
     @cached_property
-    def _check(self) -> Check:
+    def checker(self) -> Check:
         return self._check_of(self.instances.call)
 
     @cached_property
     def _error(self) -> float | None:
-        return self._check.before_timing()
+        return self.checker.before_timing()
 
 
 def _processor_time() -> float:

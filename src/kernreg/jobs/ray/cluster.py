@@ -1,13 +1,16 @@
 """Joining a Ray cluster, or starting one on this machine."""
 
+import itertools
 import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
+from kernreg.jobs.planner import Suspects
 from kernreg.jobs.ray.node import Order, identify
 from kernreg.jobs.ray.tasks import Tasks, as_task, last_line, live_nodes
 from kernreg.jobs.sink import StoreSink
@@ -87,7 +90,20 @@ class Cluster:
         self, session: Session, sink: StoreSink, due: Sequence[Revision], cases: Sequence[Case]
     ) -> list[str]:
         """Returns a sentence for each workload that could not be finished."""
-        order = Order.of(session.library, due, self._name, local=self._local)
+        return self._run(session, sink, self._order(session, due), cases)
+
+    def confirm(self, session: Session, sink: StoreSink, suspects: Suspects) -> list[str]:
+        """As `sweep`, for the confirmation of these suspects."""
+        order = self._order(session, list(dict.fromkeys(itertools.chain(*suspects))))
+        cases = sorted({*itertools.chain(*suspects.values())}, key=lambda case: case.workload)
+        return self._run(session, sink, replace(order, suspects=suspects), cases)
+
+    def _order(self, session: Session, revisions: Sequence[Revision]) -> Order:
+        return Order.of(session.library, revisions, self._name, local=self._local)
+
+    def _run(
+        self, session: Session, sink: StoreSink, order: Order, cases: Sequence[Case]
+    ) -> list[str]:
         # A task takes its turn on a GPU. It knows nothing of the workspace, where CPUs take turns.
         with session.turn() if self._local and not session.machine.gpu else nullcontext():
             return Tasks(self._ray, self._share, order, sink, self._say).run(cases)

@@ -4,7 +4,7 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
 from pathlib import Path
@@ -16,7 +16,7 @@ from kernreg.environment.cores import share_of_cores
 from kernreg.environment.machine import Machine
 from kernreg.environment.trees import Shipment, Trees
 from kernreg.errors import KernregError, explained
-from kernreg.jobs.planner import Planner
+from kernreg.jobs.planner import Planner, Suspects
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Build, Case
 from kernreg.model.overrides import Overrides
@@ -63,6 +63,8 @@ class Order:
     env: Mapping[str, str | None]
     cache: Path | None
     """The driver's, if the nodes are on its machine."""
+    suspects: Suspects = field(default_factory=dict)
+    """If there are any, the tasks confirm them in place of a sweep."""
 
     @classmethod
     def of(
@@ -96,7 +98,10 @@ def work(order: Order, cases: Sequence[Case], known: Known, gpus: int) -> Iterat
                 if session.catalog.hides(cases[0].workload):
                     raise KernregError(" ".join(session.catalog.doubts))
                 planner = Planner(session, _Relay(known, messages.put), tracker.say)
-                planner.sweep(order.revisions, cases, tracker)
+                if order.suspects:
+                    planner.confirm(_among(order.suspects, cases), tracker)
+                else:
+                    planner.sweep(order.revisions, cases, tracker)
         except Exception as error:
             messages.put(error)
         finally:
@@ -110,6 +115,11 @@ def work(order: Order, cases: Sequence[Case], known: Known, gpus: int) -> Iterat
             raise message
         else:
             yield message
+
+
+def _among(suspects: Suspects, cases: Sequence[Case]) -> Suspects:
+    narrowed = {pair: [case for case in own if case in cases] for pair, own in suspects.items()}
+    return {pair: own for pair, own in narrowed.items() if own}
 
 
 def _session(order: Order, send: Callable[[Message], None]) -> tuple[Session, Tracker]:

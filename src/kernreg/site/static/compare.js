@@ -1,4 +1,4 @@
-// The page that compares any two versions.
+// The page that compares two versions. It shows the verdicts of site/comparisons.py, and has none of its own.
 "use strict";
 
 // The groups of cases, the gravest first, each with its tone and what follows "3 cases".
@@ -13,25 +13,16 @@ const GROUPS = {
   unsure: ["unsure", "too noisy to call"],
   same: ["same", "the same"],
   retired: ["skipped", "retired"],
+  unjudged: ["skipped", "with figures alone"],
 };
-const BAD = ["wrong", "failed", "lost", "worse"];
-const GRAVITIES = ["slight", "marked", "severe"];
+const SEVERITIES = ["slight", "marked", "severe"];
 const PREDICATES = {
   wrong: "gives wrong output",
   failed: "fails",
   lost: "no longer runs",
+  worse: "is over its budget",
   better: "runs again",
-  unsure: "did not run before",
 };
-const UNMEASURED = { outcome: "skipped", unmeasured: true };
-
-/** An unsure slowdown is worth a look if a disturbance is all that speaks against it. */
-function groupOf({ verdict, then, now, doubts, retired }) {
-  if (verdict && retired) return "retired";
-  if (verdict === "failed" && now.fault !== "library") return "unknown";
-  const notable = now?.position > then.position && doubts?.length;
-  return verdict === "unsure" && notable ? "doubtful" : verdict;
-}
 
 /** The first of these series that has the versions which the address names. */
 async function seriesWith(names, among) {
@@ -46,7 +37,8 @@ async function resolve(asked, lacks, mistyped) {
   const named = findSeries(asked.machine);
   const among = lacks("machine", named.length) ? named : PAGE.series;
   const series = await seriesWith([asked.base, asked.head], among);
-  const [versions, cases] = await Promise.all([series.versions, series.cases].map(load));
+  const files = [series.versions, series.cases, series.pairs];
+  const [versions, cases, pairs] = await Promise.all(files.map(load));
   const head = asked.head ? findVersion(versions, asked.head) : versions.at(-1);
   const base = asked.base
     ? findVersion(versions, asked.base)
@@ -56,17 +48,15 @@ async function resolve(asked, lacks, mistyped) {
   const paired = base && head && base !== head && !guessed;
   const snapshots = paired && (await Promise.all([base.snapshot, head.snapshot].map(load)));
 
+  const published = paired && pairs[`${versions.indexOf(base)}-${versions.indexOf(head)}`];
+  const verdicts = published && (await load(published));
   return () => {
     offer("machine", PAGE.series, series);
     offer("base", versions, guessed && !asked.base ? null : base);
     offer("head", versions, guessed && !asked.head ? null : head);
     if (paired) {
-      drawPair(
-        cases.map((each) => judged(each, snapshots)),
-        series,
-        base,
-        head,
-      );
+      const results = cases.map((each) => withResults(each, snapshots));
+      drawPair(results, verdicts, series, base, head);
     } else {
       const missing = [
         [asked.base, base],
@@ -85,33 +75,49 @@ async function resolve(asked, lacks, mistyped) {
   };
 }
 
-function judged(each, snapshots) {
-  const [stored, now] = snapshots.map((snapshot) => resultIn(snapshot, each.number));
-  const then = stored ?? UNMEASURED;
-  if (!now) return { ...each, then, now };
-  const change = judge(then, now, each);
-  const [before, after] = change?.overBudget ? [then, now] : atOneSpeed(then, now);
-  return { ...each, then: before, now: after, ...change };
+function withResults(about, snapshots) {
+  const [then, now] = snapshots.map((snapshot) => resultIn(snapshot, about.number));
+  return { ...about, then, now };
 }
 
-function drawPair(cases, series, base, head) {
-  const grouped = Map.groupBy(cases, groupOf);
+/** The rows of the page, the gravest first. A pair with no published verdicts gets its figures. */
+function rowsOf(cases, verdicts) {
+  if (!verdicts) {
+    const unjudged = ({ then, now, ...about }) => {
+      const figures = then.outcome === "ok" && now.outcome === "ok" ? [then.value, now.value] : [];
+      return { ...about, then, now, group: "unjudged", severity: 0, figures, remarks: [] };
+    };
+    return cases.filter(({ then, now }) => then && now).map(unjudged);
+  }
+  const byNumber = new Map(cases.map((about) => [about.number, about]));
+  return verdicts.rows.map(([number, group, severity, figures, ...remarks]) => ({
+    ...byNumber.get(number),
+    ...{ group, severity, figures, remarks },
+  }));
+}
+
+function drawPair(cases, verdicts, series, base, head) {
+  const grouped = Map.groupBy(rowsOf(cases, verdicts), ({ group }) => group);
   const groups = Object.keys(GROUPS).filter((name) => grouped.has(name));
   const tally = groups.map((name) => `${grouped.get(name).length} ${GROUPS[name][1]}`);
-  const fresh = cases.filter(({ verdict, now }) => !verdict && now?.outcome === "ok").length;
-  const missing = cases.filter(
-    ({ then, now, retired }) => !now && !retired && then.outcome !== "skipped",
-  ).length;
+  const ran = (result) => result && result.outcome !== "skipped";
+  const count = (test) => cases.filter((about) => !about.retired && test(about)).length;
+  const gaps = [
+    [count(({ then, now }) => ran(then) && !now), `not measured on ${head.label}`],
+    [count(({ then, now }) => ran(now) && !then), `not measured on ${base.label}`],
+  ].filter(([cases]) => cases);
+  const fresh = count(({ then, now }) => then?.outcome === "skipped" && now?.outcome === "ok");
   if (fresh) tally.push(`${fresh} new in ${head.label}`);
-  if (missing) tally.push(`${missing} not measured on ${head.label}`);
-  const better = (grouped.get("better") ?? []).filter(({ size }) => size);
+  tally.push(...gaps.map((gap) => gap.join(" ")));
+
+  const [tone, first, ...more] = answer(verdicts, gaps.length, base.label, head.label);
   const abouts = [base, head]
     .filter(({ about }) => about)
     .map(({ label, about }) => `${label}: ${about}`);
   show(
     "answer",
-    html("h2", {}, badge(...answer(cases, groups, missing, base.label, head.label))),
-    better.length && html("p", {}, badge("better", `Better: ${foremost(better)}`)),
+    html("h2", {}, badge(tone, first)),
+    more.map((sentence) => html("p", {}, sentence)),
     tally.length &&
       html(
         "p",
@@ -130,58 +136,28 @@ function drawPair(cases, series, base, head) {
   );
 }
 
-/** As `Gravity` in verdict/troubles.py. */
-function gravity({ size, isCall, overBudget }) {
-  if (size == null || overBudget || (isCall && size >= Math.log(1.5))) return 2;
-  return Number(size >= Math.log(1.1));
-}
-
-/** As `gravest_first` in report/answers.py: a call's time leads other metrics. */
-function gravestFirst(cases) {
-  const aside = ({ size, isCall }) => size != null && !isCall;
-  return cases.toSorted(
-    (one, other) =>
-      gravity(other) - gravity(one) ||
-      aside(one) - aside(other) ||
-      (other.size ?? 9) - (one.size ?? 9),
-  );
-}
-
-/** Such as "up to 4.59× slower (device time)", of cases with one verdict or one workload. */
-function extentOf(cases) {
-  const [{ verdict, then, now, unit, metric, size, overBudget }, ...others] = gravestFirst(cases);
-  if (overBudget) return "over its budget";
-  if (size == null) return PREDICATES[verdict];
-  return `${others.length ? "up to " : ""}${changeInWords(then.value, now.value, unit)} (${metric})`;
-}
-
-function foremost(cases) {
-  const [[name, own], ...others] = Map.groupBy(gravestFirst(cases), ({ workload }) => workload);
-  const more = others.length ? `, and ${counted(others.length, "more workload")}` : "";
-  return `${name} ${extentOf(own)}${more}`;
-}
-
-/** Its tone and its words. */
-function answer(cases, groups, missing, base, head) {
-  const bad = cases.filter((each) => BAD.includes(groupOf(each)));
-  const newly = bad.filter(({ standing }) => !standing);
-  const unshown = `Nothing is shown to be worse in ${head} than in ${base}`;
-  if (newly.length) {
-    const tone = `${groups[0]} ${GRAVITIES[Math.max(...newly.map(gravity))]}`;
-    return [tone, `${head} is worse than ${base}: ${foremost(newly)}`];
+/** Its tone and its sentences. What is partly unknown is never shown as fine. */
+function answer(verdicts, hasGaps, base, head) {
+  if (!verdicts) {
+    const remedy =
+      "`kernreg compare` gives one for any two versions, from the same stored results.";
+    return ["skipped", `No verdict is published from ${base} to ${head}`, remedy];
   }
-  if (bad.length)
-    return [groups[0], `${head} has ${counted(bad.length, "fault")} that ${base} had too`];
-  if (!groups.length) return ["skipped", `No case ran on both ${base} and ${head}`];
-  if (groups[0] === "retired") return ["skipped", `Only retired cases ran on ${base} and ${head}`];
-  if (groups.includes("doubtful")) return ["unsure", `${head} may be worse than ${base}`];
-  if (document.querySelector(".doubt")) return ["unsure", `${unshown}, but see the notice above`];
-  if (missing || groups.includes("unknown"))
-    return ["unsure", `${unshown}, but ${head} is only partly measured`];
-  return [
-    "same",
-    groups.includes("unsure") ? unshown : `Nothing is worse in ${head} than in ${base}`,
-  ];
+  if (!verdicts.answer.length)
+    return ["skipped", `No present case ran on both ${base} and ${head}`];
+  const [first, ...more] = verdicts.answer;
+  const headline = first.replace(/\.$/, "");
+  const but = document.querySelector(".doubt")
+    ? "see the notice above"
+    : hasGaps && "some cases are measured on one version only";
+  if (verdicts.tone === "same" && but) return ["unsure", `${headline}, but ${but}`, ...more];
+  return [verdicts.tone, headline, ...more];
+}
+
+/** Such as "up to 4.59× slower (device time)", of one workload's rows. */
+function extentOf([{ group, figures, unit, metric }, ...others]) {
+  if (!figures.length) return PREDICATES[group] ?? "";
+  return `${others.length ? "up to " : ""}${changeInWords(figures[0], figures[1], unit)} (${metric})`;
 }
 
 function section(name, cases, base, head) {
@@ -190,16 +166,15 @@ function section(name, cases, base, head) {
   const headings = ["Case", `${base.label} → ${head.label}`, "Change, and its interval"];
   const rows = (own) => own.map((each) => row(each, base, head));
   const folded = ["same", "unsure", "retired"].includes(name);
-  const byWorkload = Map.groupBy(gravestFirst(cases), ({ workload }) => workload);
-  const listed = [...byWorkload].map(([workload, own]) =>
+  const listed = [...Map.groupBy(cases, ({ workload }) => workload)].map(([workload, own]) =>
     html(
       "details",
-      { open: cases.length <= 6 ? "" : null, class: GRAVITIES[gravity(own[0])] },
+      { open: cases.length <= 6 ? "" : null, class: SEVERITIES[own[0].severity] },
       html(
         "summary",
         {},
         html("b", {}, workload),
-        !folded && ` ${extentOf(own)}`,
+        !folded && name !== "unjudged" && ` ${extentOf(own)}`,
         html("small", {}, ` · ${counted(own.length, "case")}`),
       ),
       table(`${title}: ${workload}`, "cases", headings, rows(own)),
@@ -220,28 +195,32 @@ function section(name, cases, base, head) {
 }
 
 function row(
-  { workload, metric, shape, page, unit, budget, then, now, reach, doubts, overBudget, standing },
+  { workload, metric, shape, page, unit, budget, then, now, figures, remarks },
   base,
   head,
 ) {
   const small = (words) => html("small", {}, words);
   const pair = new URLSearchParams({ version: head.key, base: base.key });
-  const [before, after] = [then, now].map(({ outcome, value, unmeasured }) =>
-    html("span", {}, outcome === "ok" ? quantity(value, unit) : unmeasured ? "no result" : outcome),
+  const [before, after] = [then, now].map((result, side) =>
+    html(
+      "span",
+      {},
+      result?.outcome === "ok"
+        ? quantity(figures[side] ?? result.value, unit)
+        : (result?.outcome ?? "no result"),
+    ),
   );
-  const valued = then.outcome === "ok" && now.outcome === "ok";
-  const ratio = valued && then.value > 0 && now.value / then.value;
-  const spread = Math.exp(Math.min(reach, 10));
   return [
     [html("a", { href: `${ROOT}${page}&${pair}` }, `${workload}, ${metric}`), small(shape)],
     [before, " → ", after],
     [
-      valued ? changeInWords(then.value, now.value, unit) : small(now.reason ?? then.reason),
-      ratio > 0 && small(intervalInWords([ratio / spread, ratio * spread], unit)),
-      overBudget && small(`over its budget of ${quantity(budget, unit)}`),
-      now.host != null && small("at one speed of the host"),
-      standing && small(`It was so in ${base.label} too.`),
-      doubts?.length && small(`disturbed by ${doubts.join(" and ")}`),
+      figures.length
+        ? changeInWords(figures[0], figures[1], unit)
+        : small(now.reason ?? then?.reason),
+      figures.length > 2 && small(intervalInWords(figures.slice(2), unit)),
+      remarks.map((words) =>
+        small(words.replace(/^over its budget$/, `$& of ${quantity(budget ?? 0, unit)}`)),
+      ),
     ],
   ];
 }

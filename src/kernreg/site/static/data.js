@@ -20,22 +20,14 @@ function load(path) {
   return loading.get(path);
 }
 
-function reading(value, [position, error, smallest, runBias, margin, sure, suspect]) {
-  return { value, position, error, smallest, runBias, margin, sure, suspect };
-}
-
-function scaledReading([host, value, inputs, leeway, counts]) {
-  return { host, ...reading(value, inputs), leeway, counts };
-}
-
 /** One case of a version's snapshot. Null if it was not measured. */
 function resultIn(snapshot, number) {
   const entry = snapshot[number] ?? null;
   if (!Array.isArray(entry)) return entry;
-  const [value, inputs, doubts, kernels, code, controlled, unchecked, card] = entry;
+  const [value, kernels] = entry;
   return {
-    ...{ outcome: "ok", ...reading(value, inputs), doubts, code, unchecked, card },
-    controlled: controlled && scaledReading(controlled),
+    outcome: "ok",
+    value,
     kernels: kernels.map(([short, name, launches, seconds, config]) => ({
       short,
       name,

@@ -7,7 +7,7 @@ function heatCell(shape, place, unit) {
   const step = shape.steps.find(({ at }) => at === place);
   if (step) {
     const words = step.shift ? amount(...step.shift) : "over budget";
-    return [`${step.verdict} ${step.gravity}`, `${MARKS[step.verdict]} ${words}`];
+    return [`${step.verdict} ${step.severity}`, `${MARKS[step.verdict]} ${words}`];
   }
   const before = shape.points.findLast((each, earlier) => each && earlier < place);
   if (!before || !(before[0] > 0)) return ["first", quantity(point[0], unit)];

@@ -14,7 +14,7 @@ function stepInWords(step, { unit, versions }) {
     html(
       "p",
       {},
-      badge(`${step.verdict} ${step.gravity}`, words),
+      badge(`${step.verdict} ${step.severity}`, words),
       fixed,
       levels && `: typically ${levels}`,
       interval,

@@ -10,6 +10,7 @@ import enum
 import inspect
 import linecache
 import sys
+import traceback
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping
 from functools import cache, partial
@@ -64,13 +65,9 @@ class CaseNames:
         return name if self._used[name] == 1 else f"{name} #{self._used[name]}"
 
     def _frames(self) -> list[FrameType]:
-        """The outermost first."""
-        frames: list[FrameType] = []
-        frame: FrameType | None = sys._getframe()
-        while frame:
-            frames[:0] = [frame] * self.is_own(frame)
-            frame = frame.f_back
-        return frames
+        """Return the script's own frames, the outermost first."""
+        stack = traceback.walk_stack(sys._getframe())
+        return [frame for frame, _ in stack if self.is_own(frame)][::-1]
 
 
 def _release_locals(frame: FrameType) -> None:

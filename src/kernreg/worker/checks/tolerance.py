@@ -8,7 +8,7 @@ import torch
 
 from kernreg.text import clipped, some
 from kernreg.worker.checks.outputs import Parts, is_random, leaves
-from kernreg.workload import Workload, WrongOutput
+from kernreg.workload import Workload, WrongOutput, sets
 
 # Compared in pieces, because a float64 copy of a large output would not fit beside it.
 PIECE = 1 << 24
@@ -30,8 +30,7 @@ class Tolerance:
 
     @classmethod
     def of(cls, workload: Workload) -> "Tolerance":
-        owners = (workload, *(each for each in type(workload).__mro__ if each is not Workload))
-        stated = workload.allclose or any("tolerance" in vars(each) for each in owners)
+        stated = workload.allclose or sets(workload, "tolerance")
         return cls(workload.tolerance if stated else None, workload.allclose)
 
     @property

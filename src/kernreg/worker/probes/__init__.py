@@ -63,6 +63,8 @@ class Float8Matmul(Matmul):
 class Multiply(Workload):
     """A kernel of a few microseconds, in which noise shows most."""
 
+    processes = 5  # Their spread is what it is measured for.
+
     def setup(self, *params: object) -> None:
         self.x = torch.randn(1 << 21, device=self.device)
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import attrgetter
 
-from kernreg.model.sampling import Sampling, trimmed_mean
+from kernreg.model.sampling import Sampling
+from kernreg.stats import trimmed_mean
 from kernreg.worker.timers.sampling import collect
 
 # In seconds: about what the control takes on a server's core that has nothing else to do.

@@ -1,12 +1,12 @@
 """How many calls make one sample: until their values are steady and precise, or time is up."""
 
 import math
-import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from kernreg.model.sampling import Sampling, kept_count, trimmed_mean, winsorised
+from kernreg.model.sampling import Sampling
+from kernreg.stats import standard_error, trimmed_mean
 
 _Call = TypeVar("_Call")
 
@@ -66,11 +66,3 @@ def warm_up_length(values: Sequence[float], noise: float) -> int:
             break
         start += half
     return start
-
-
-def standard_error(values: Sequence[float]) -> float:
-    """Of the trimmed mean."""
-    count, drawn_in = len(values), winsorised(values)
-    mean = statistics.fmean(drawn_in)
-    variance = math.fsum((value - mean) ** 2 for value in drawn_in) / (count - 1)
-    return math.sqrt(variance * count) / kept_count(count)

@@ -1,0 +1,72 @@
+"""`kernreg confirm`."""
+
+import argparse
+from collections.abc import Iterator
+
+from kernreg.cli.arguments import here, named_or_all, open_history
+from kernreg.cli.verdicts import finish
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
+from kernreg.environment.machine import Machine
+from kernreg.errors import KernregError
+from kernreg.jobs.planner import Planner
+from kernreg.jobs.sink import StoreSink
+from kernreg.jobs.sweep import Sweep
+from kernreg.measure.session import Session
+from kernreg.model.caveats import Caveats
+from kernreg.model.series import Series
+from kernreg.patterns import matcher
+from kernreg.publishing.workspace_site import build_site
+from kernreg.report.report import Histories, history_report
+from kernreg.results.store import Store
+from kernreg.system.terminal import Tracker
+from kernreg.text import counted
+
+
+def confirm(args: argparse.Namespace) -> int:
+    workspace, caveats, machine = here(), Caveats(), Machine.detect(args.machine)
+    histories: Histories = {}
+    measured = False
+    for library, series in _stored_series(workspace, args, machine, caveats):
+        with caveats.going_on(), Tracker() as tracker:
+            sink = StoreSink(Store.of(library), library, force=False)
+            planner = Planner(Session(library, machine, tracker), sink, tracker.say)
+            job = Sweep(planner, open_history(workspace, library), args.bench)
+            sink.begin(series)
+            suspects = job.suspects()
+            tracker.say(f"{library.name} on {series}: {counted(len(suspects), 'suspect')}")
+            if suspects and not args.dry_run:
+                if planner.series != series:
+                    raise KernregError(
+                        f"The suspects of {library.name} on {series} cannot be confirmed, for this "
+                        f"host now measures as {planner.series}. Use the Python and stack of then."
+                    )
+                caveats.doubts += job.confirm((), None, tracker)
+                measured = True
+            histories |= {t: job.acknowledgements for t in job.timelines() if t.tracks}
+            caveats.add(sink.store.caveats())
+            caveats.add(Caveats(job.session.catalog.doubts))
+    if not (histories or caveats.doubts):
+        raise KernregError(
+            f"No such results are stored for this machine, {machine.name}, and a suspect is "
+            "confirmed where it was measured. `kernreg list` shows the machines that have results."
+        )
+    status = finish(history_report(histories, caveats, matcher(args.bench)), "table")
+    if measured and not args.no_publish:
+        Caveats(build_site(workspace, after_run=True)).require_none()
+    return status
+
+
+def _stored_series(
+    workspace: Workspace, args: argparse.Namespace, machine: Machine, caveats: Caveats
+) -> Iterator[tuple[Library, Series]]:
+    """Yield each series of this machine, with its library as that series was built."""
+    if args.repo and not args.library:
+        raise KernregError("--repo goes with a library. Name one, or drop --repo.")
+    libraries = named_or_all(workspace, args, caveats)
+    named = [libraries[0].commits(args.repo)] if args.repo else workspace.histories(libraries)
+    for library in named:
+        store = Store.of(library)
+        records = (store.read(path) for path in store.paths() if path.parent.name == machine.name)
+        for series in dict.fromkeys(record.series for record in records if record):
+            yield library.built_from(series.build).overridden(series.overrides), series

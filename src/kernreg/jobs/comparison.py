@@ -1,0 +1,141 @@
+"""The verdicts between two versions, from stored results or measured now."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from kernreg.config.acknowledgements import read_acknowledgements
+from kernreg.config.library import Library
+from kernreg.environment.machine import Machine
+from kernreg.errors import KernregError
+from kernreg.history.ranges import History
+from kernreg.history.repository import Repository
+from kernreg.jobs.blame import Blamer
+from kernreg.jobs.pairs import Pairs
+from kernreg.jobs.sources import Source, library_source, on_machine
+from kernreg.measure.session import Session
+from kernreg.model.caveats import Caveats
+from kernreg.model.revision import Revision
+from kernreg.model.timeline import Timeline
+from kernreg.patterns import matcher
+from kernreg.report import coverage, outputs
+from kernreg.report.comparison import Coverage
+from kernreg.results.timelines import repo_option, stored_timelines
+from kernreg.system.terminal import Tracker
+from kernreg.verdict.acknowledgements import Acknowledged
+from kernreg.verdict.advice import held_against
+from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.findings import Finding, group, verdicts_between, worst_first
+
+
+class NotStored(KernregError):
+    """The two versions have no stored case in common."""
+
+
+@dataclass(frozen=True)
+class Judged:
+    changes: dict[Timeline, list[Change]] = field(default_factory=dict)
+    extent: str = ""
+    """How much was measured on both versions, unless that is everything."""
+
+    @property
+    def says_anything(self) -> bool:
+        """Return False if the base did not run at all, or only retired cases were compared."""
+        present = (c for changes in self.changes.values() for c in changes if not c.retired)
+        return any(change.shift or change.verdict is not Verdict.UNSURE for change in present)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return worst_first(f for pair in self.changes.items() for f in group(*pair))
+
+
+@dataclass(frozen=True)
+class Comparer:
+    """What a command asks of each of its comparisons. `caveats` gains all that they leave open."""
+
+    patterns: Sequence[str]
+    machine: str | None
+    rounds: int
+    caveats: Caveats
+
+    def measured(
+        self, library: Library, history: History | Repository, base: Revision, head: Revision
+    ) -> Judged:
+        entries = read_acknowledgements(library.acknowledged)  # before a mistake costs a run
+        machine = Machine.detect()
+        if self.machine and self.machine.lower() != machine.name.lower():
+            raise KernregError(f"--measure runs on this machine, {machine.name}. Drop --machine.")
+        with Tracker() as tracker:
+            session = Session(library, machine, tracker)
+            pairs = Pairs(session, history, (base, head), self.patterns, self.rounds)
+            timeline = pairs.timeline = replace(pairs.timeline, workloads=session.catalog.workloads)
+            self.caveats.add(Caveats(session.catalog.doubts, session.catalog.left_out))
+            changes = Blamer(pairs, base, head).blamed(pairs.judge(base, head, pairs.cases))
+            if base.name != head.name and session.content(base) == session.content(head):
+                tracker.say(f"{base} and {head} differ in no file that their build takes.")
+
+        # The history between the two, where there is one, tells what has been acknowledged.
+        tracks = {change.case: list(filter(None, (change.then, change.now))) for change in changes}
+        known = timeline.holding(tracks, (base, head))
+        if entries and pairs.is_kept((base, head)):
+            stored = stored_timelines(library, pairs.store, named=(base, head))
+            known = next(t for t in stored if t.series == timeline.series and not t.unclaimed)
+        return self._judged({timeline: list(map(Acknowledged(known, entries).noted, changes))})
+
+    def stored(self, library: Library, base: Revision, head: Revision, build: bool) -> Judged:
+        """With `build`, only the series of the library's chosen build count."""
+        source = library_source(library, self.caveats, self.patterns, named=(base, head))
+        own = [
+            timeline
+            for timeline in on_machine(source.timelines, self.machine)
+            if timeline.series and timeline.series.overrides == library.overrides
+            if not timeline.of_tags and (not build or timeline.series.build is library.build)
+        ]
+        asked = (*repo_option(library), *library.overrides.options(), *library.shaping.options)
+        asked = next((t.options for t in own if {base, head} <= t.details.keys()), asked)
+        run = f"`kernreg run {shlex.join([library.name, f'{base.label},{head.label}', *asked])}`"
+        remedy = f"Add --measure, or run {run}."
+        if any(t.series and t.series.overrides != library.overrides for t in source.timelines):
+            remedy += " --with chooses among the stored stacks."
+        return self.among(source, own, base, head, remedy, every_shape=bool(library.shaping))
+
+    def among(
+        self,
+        source: Source,
+        timelines: Sequence[Timeline],
+        base: Revision,
+        head: Revision,
+        remedy: str,
+        *,
+        every_shape: bool = False,
+    ) -> Judged:
+        """With `every_shape`, the shapes were asked for, so that none may go unmeasured."""
+        wanted, entries = matcher(self.patterns), read_acknowledgements(source.acknowledged)
+        timelines = [timeline.only(wanted) for timeline in timelines]
+        self.caveats.add(unclaimed := coverage.unclaimed(timelines, entries, head))
+        covered = Coverage([t for t in timelines if not t.unclaimed], base, head, wanted)
+        if not (covered.shared or self.caveats.doubts):
+            places = [
+                f"{revision.label} on {timeline.machine} ({timeline.environment})"
+                for timeline in source.timelines
+                for revision in (base, head)
+                if revision in timeline.details and not timeline.unclaimed
+            ]
+            said = (
+                f"No case is stored for both {base} and {head} with one machine, timer, build, "
+                "stack and version of its workload, and kernreg does not compare across those. "
+                f"Stored: {'; '.join(dict.fromkeys(places)) or 'neither'}. {remedy}"
+            )
+            raise NotStored(" ".join([said, *unclaimed.notes]))
+        self.caveats.add(covered.caveats(remedy, every_shape=every_shape))
+        judged = {}
+        for timeline in covered.timelines:
+            changes = verdicts_between(timeline, base, head)
+            if timeline in covered.shared or held_against(changes):
+                judged[timeline] = list(map(Acknowledged(timeline, entries).noted, changes))
+        return self._judged(judged, covered.extent)
+
+    def _judged(self, changes: dict[Timeline, list[Change]], extent: str = "") -> Judged:
+        for timeline, own in changes.items():
+            self.caveats.add(Caveats(notes=list(outputs.between_versions(timeline, own))))
+        return Judged(changes, extent)

@@ -1,0 +1,85 @@
+"""The table of metrics: what each is called, and how far it moves when the code does not.
+
+Changes and spreads are differences of natural logarithms, so 0.01 is about 1%. docs/evaluation.md
+has the measurements behind these figures.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from kernreg.model.measurement import Metric
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How the judge treats one kind of value."""
+
+    smallest: float
+    """A smaller change is never reported."""
+    margin: float
+    """Two versions are the same once a change of this size is ruled out."""
+    noise_floor: float
+    """The least spread between processes that is assumed."""
+    screen_bias: float = 0.0
+    """How far apart a screen can put equal code, although the processes of each side agree."""
+    run_bias: float = 0.0
+    """The seconds that separate runs add to that."""
+    card_bias: float = 0.0
+    """What two cards of one model add to that."""
+    resolution: float = 0.0
+    """The seconds by which processes differ however short the call is."""
+    zero: float = 1e-18
+    """A value below this counts as zero."""
+
+    def margin_at(self, seconds: float) -> float:
+        """A short call cannot be pinned down more closely than to ten times the resolution."""
+        return max(self.margin, 10 * self.resolution / max(seconds, self.resolution, self.zero))
+
+
+# Wall and host time as the clock reads them, and any metric of the user's.
+CLOCK = Policy(smallest=0.05, margin=0.25, noise_floor=0.03, screen_bias=0.15, run_bias=100e-6)
+# Wall and host time once the control has corrected them for the speed of the CPU.
+CORRECTED = replace(CLOCK, margin=0.15, noise_floor=0.015, run_bias=0)
+DEVICE = Policy(
+    smallest=0.01,
+    margin=0.02,
+    noise_floor=0.002,
+    screen_bias=0.015,
+    run_bias=0.1e-6,
+    card_bias=0.1,
+    resolution=0.018e-6,
+)
+
+
+@dataclass(frozen=True)
+class MetricInfo:
+    title: str
+    unit: str
+    policy: Policy
+    needs_gpu: bool = False
+
+
+METRICS: dict[str, MetricInfo] = {
+    Metric.GPU_TIME: MetricInfo("device time", "seconds", DEVICE, needs_gpu=True),
+    Metric.HOST_TIME: MetricInfo("host time", "seconds", CLOCK, needs_gpu=True),
+    Metric.FIRST_CALL: MetricInfo(
+        "first call", "seconds", Policy(smallest=0.2, margin=0.4, noise_floor=0.05, screen_bias=0.4)
+    ),
+    Metric.PEAK_MEMORY: MetricInfo(
+        "peak memory",
+        "bytes",
+        Policy(smallest=0.01, margin=0.02, noise_floor=0.001, zero=1),
+        needs_gpu=True,
+    ),
+    # Another order of summation changes the error a little, and that is no news.
+    Metric.ERROR: MetricInfo(
+        "error",
+        "relative error",
+        Policy(smallest=math.log(2), margin=1, noise_floor=0.01, zero=1e-6),
+    ),
+}
+
+
+def info_of(metric: str) -> MetricInfo:
+    """A metric of the user's, and wall time, are judged as a clock's readings are."""
+    return METRICS.get(metric) or MetricInfo(metric.removeprefix("track_"), "", CLOCK)

@@ -1,0 +1,89 @@
+"""The verdict on one case between two versions. Every command and every page gets it here."""
+
+from dataclasses import replace
+
+from kernreg.errors import Fault
+from kernreg.model.measurement import Case, Outcome
+from kernreg.model.metrics import CLOCK, info_of
+from kernreg.model.timeline import Point, Timeline
+from kernreg.model.units import parse_unit
+from kernreg.verdict.budgets import limit_in
+from kernreg.verdict.changes import OF_OUTCOME, UNPROVEN, Change, Shift, Verdict
+from kernreg.verdict.shifts import shift_between
+
+
+class Judge:
+    """It takes the metric, the direction and the budget of its case from a timeline."""
+
+    def __init__(self, timeline: Timeline, case: Case) -> None:
+        definition, self._policy = timeline.definitions[case.benchmark], info_of(case.metric).policy
+        if self._policy is CLOCK:  # whose bias is in seconds, and a user's metric may not be
+            unit = parse_unit(definition.unit)
+            bias = CLOCK.run_bias / unit.scale if unit.is_time else 0
+            self._policy = replace(CLOCK, run_bias=bias)
+        self._case, self._higher_is_better = case, definition.higher_is_better
+        self._limit, self._retired = limit_in(timeline, case), timeline.retires(case)
+
+    def __call__(self, then: Point | None, now: Point) -> Change | None:
+        """Return None if there is nothing to say, as when the case is new, or skipped by both."""
+        if now.outcome is not Outcome.OK:
+            return self._breakage(then, now)
+        change = self._since(then, now)
+        if not (self._limit and self._limit.is_broken_by(now.value)):
+            return change
+
+        shift = change.shift if change else None
+        was_over = bool(then and then.samples and self._limit.is_broken_by(then.value))
+        return replace(
+            self._change(Verdict.WORSE, then, now, shift),
+            over_budget=(now.value, self._limit.value),
+            standing=was_over and not (shift and shift.verdict is Verdict.WORSE),
+        )
+
+    def _breakage(self, then: Point | None, now: Point) -> Change | None:
+        if now.outcome is Outcome.SKIPPED and not (then and then.samples):
+            return None
+        fault = now.fault
+        if fault is Fault.WORKLOAD and then and then.samples:
+            # A workload whose very code ran on the earlier version has met a change in the library.
+            old, new = (side.details()[self._case].conditions.workloads for side in (then, now))
+            fault = Fault.LIBRARY if old and old == new else fault
+        standing = bool(then and (then.outcome, then.fault) == (now.outcome, now.fault))
+        change = self._change(OF_OUTCOME[now.outcome], then, now)
+        return replace(change, standing=standing, fault=fault)
+
+    def _since(self, then: Point | None, now: Point) -> Change | None:
+        """The later version has a value."""
+        if not then or then.outcome is Outcome.SKIPPED:
+            return None
+        if then.outcome is Outcome.OK:
+            shift = shift_between(then, now, self._policy, self._higher_is_better)
+            return self._change(shift.verdict, then, now, shift, _remedy(then, shift))
+        if then.outcome is Outcome.FAILED and then.provisional:
+            remedy = f"Mend this, and measure {then.revision.label} again: {then.reason}"
+        elif not now.mends(then):
+            remedy = f"It was wrong, and is now unchecked. {UNPROVEN}"
+        else:
+            return self._change(Verdict.BETTER, then, now)
+        return self._change(Verdict.UNSURE, then, now, remedy=remedy)
+
+    def _change(
+        self,
+        verdict: Verdict,
+        then: Point | None,
+        now: Point,
+        shift: Shift | None = None,
+        remedy: str = "",
+    ) -> Change:
+        return Change(self._case, verdict, then, now, shift, remedy=remedy, retired=self._retired)
+
+
+def _remedy(then: Point, shift: Shift) -> str:
+    if shift.verdict is not Verdict.UNSURE:
+        return ""
+    if then.level:
+        return "The history is too noisy to tell. `asv continuous` measures both versions again."
+    if shift.confirmed:
+        return "It is too noisy to tell. With more --rounds, --measure takes more samples."
+    cause = f"It may be no change, since {shift.doubt}. " if shift.doubt else ""
+    return f"{cause}Measuring both versions side by side would settle it."
