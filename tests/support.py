@@ -57,7 +57,9 @@ def make_wheel(folder, name, version, files, requires=()):
     info = f"{name}-{version}.dist-info"
     needs = "".join(f"Requires-Dist: {need}\n" for need in requires)
     files = {
-        **{path: textwrap.dedent(text) for path, text in files.items()},
+        **{
+            p: textwrap.dedent(text) if isinstance(text, str) else text for p, text in files.items()
+        },
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/RECORD": "",

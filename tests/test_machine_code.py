@@ -1,17 +1,17 @@
 """What is said and settled by the machine code of stored launches, and by digests of outputs."""
 
-import struct
 from dataclasses import replace
 
 import pytest
 import torch
+from elves import elf
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernreg.binaries.cubin import kernels_in
 from kernreg.model.kernels import agreed, code_of, short_name
 from kernreg.model.measurement import Digests, Kernel, LaunchConfig
 from kernreg.worker.checks.digest import digest_of
-from kernreg.worker.launches.cubin import kernels_in
 from kernreg.worker.timers.spans import Span, summarise
 from stored import DEVICE, WALL, sampled
 
@@ -103,17 +103,6 @@ def test_a_generated_name_loses_its_arguments(name, short):
 def test_long_names_are_cut_and_still_differ():
     names = [short_name(f"sm90_xmma_{'tile_' * 20}{stages}") for stages in (3, 4)]
     assert list(map(len, set(names))) == [64, 64]
-
-
-def elf(sections):
-    names = b"\0".join(name.encode() for name in ["", *sections]) + b"\0"
-    body, entries = names, [struct.pack("<I20xQQ24x", 0, 64, len(names))]
-    for name, content in sections.items():
-        place = names.index(f"\0{name}\0".encode()) + 1
-        entries.append(struct.pack("<I20xQQ24x", place, 64 + len(body), len(content)))
-        body += content
-    header = struct.pack("<40xQ10xHHH", 64 + len(body), 64, len(entries), 0)
-    return header + body + b"".join(entries)
 
 
 @given(st.dictionaries(st.from_regex(r"[a-z_]+", fullmatch=True), st.binary()), st.binary())

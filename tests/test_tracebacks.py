@@ -1,7 +1,6 @@
 """A failure can be debugged from its report, and is the machine's if a driver or torch cures it."""
 
-import struct
-
+import elves
 import pytest
 import torch
 from hypothesis import given
@@ -146,25 +145,22 @@ def test_a_stored_failure_that_blamed_the_library_for_the_driver_is_the_machines
 
 
 def fat_binary(*versions):
-    entries = b"".join(
-        struct.pack("<H2xIQ8xHH36x", 1, 64, 8, *each[::-1]) + bytes(8) for each in versions
-    )
-    return b"\x50\xed\x55\xba\x01\x00\x10\x00" + struct.pack("<Q", len(entries)) + entries
+    return elves.fat_binary(*(elves.entry(bytes(8), ptx=version) for version in versions))
 
 
 def test_the_driver_that_is_needed_comes_from_the_newest_ptx(tmp_path):
     problem = Problem("failed", f"{PTX} It needs a newer NVIDIA driver.")
     (tmp_path / "empty.so").touch()
     assert with_driver_needed(problem, [tmp_path]) == problem
-    (tmp_path / "_C.so").write_bytes(b"ELF" + fat_binary((8, 7)) + fat_binary((8, 0), (9, 2)))
+    (tmp_path / "_C.so").write_bytes(elves.library(fat_binary((8, 7)), fat_binary((8, 0), (9, 2))))
     assert with_driver_needed(problem, [tmp_path]).reason.endswith(
         "driver, one for CUDA 13.2, because its PTX has version 9.2."
     )
 
 
-@given(st.integers(0, 160), st.binary(max_size=24))
+@given(st.integers(0, 360), st.binary(max_size=24))
 def test_a_damaged_binary_raises_nothing(tmp_path_factory, at, damage):
-    whole, folder = fat_binary((9, 2), (9, 0)), tmp_path_factory.mktemp("site")
+    whole, folder = elves.library(fat_binary((9, 2), (9, 0))), tmp_path_factory.mktemp("site")
     (folder / "_C.so").write_bytes(whole[:at] + damage + whole[at + len(damage) :])
     problem = Problem("failed", "It needs a newer NVIDIA driver.")
     assert with_driver_needed(problem, [folder]).reason.startswith("It needs a newer NVIDIA driver")

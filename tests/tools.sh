@@ -26,5 +26,15 @@ install_actionlint() {
         actionlint shellcheck
 }
 
+# The tests of `kernreg diff` build small kernels of their own.
+install_nvcc() {
+    micromamba create --yes --quiet --prefix "$PWD/.kernreg/cuda" --channel conda-forge \
+        cuda-nvcc=13.0 cuda-cudart-dev=13.0
+    mkdir -p .kernreg/tools/bin
+    printf '#!/bin/sh\nexec "%s" "$@"\n' "$PWD/.kernreg/cuda/bin/nvcc" >.kernreg/tools/bin/nvcc
+    chmod +x .kernreg/tools/bin/nvcc
+}
+
 has actionlint || ! has micromamba || install_actionlint
+has nvcc || ! has micromamba || install_nvcc
 [ -n "${CHROMIUM:-}" ] || has chromium || has google-chrome || install_chromium

@@ -9,6 +9,9 @@ from contextlib import contextmanager
 EDITED_FILE, STORED_FILE = 1 << 20, 256 << 20
 # In bytes: of what a script prints in one run.
 PRINTED = 16 << 20
+# In bytes, for `kernreg diff`: the shared libraries of a wheel file, their code for one GPU once it
+# is unpacked, one source file's part of that, and the names of all kernels.
+LIBRARIES, UNPACKED_CODE, UNPACKED_ENTRY, KERNEL_NAMES = 8 << 30, 8 << 30, 512 << 20, 256 << 20
 NESTING = 32
 DIGITS = 400
 YEARS = range(1970, 9999)

@@ -1,6 +1,7 @@
-# Compares each pull request with its base on a GPU, and posts the verdict as a comment.
-# Set the repository variable KERNREG_SOURCE to a git address or a wheel of kernreg, and
-# KERNREG_RUNNER to the label of the runner that has the GPU.
+# Compares each pull request with its base, and posts two comments: what changed in the machine
+# code, which takes no GPU, and the verdict of measuring on one.
+# Set the repository variable KERNREG_SOURCE to a git address or a wheel of kernreg, KERNREG_RUNNER
+# to the label of the runner that has the GPU, and KERNREG_GPU to its architecture, such as sm90.
 #
 # A benchmark runs the code that it measures. A fork can also edit this file, so the `if` below
 # is no defence by itself: in the repository's Actions settings, require approval for the
@@ -20,6 +21,67 @@ defaults:
     shell: bash
 
 jobs:
+  # It runs the pull request's code, so it has no rights, and it never fails the gate.
+  diff:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    continue-on-error: true
+    permissions:
+      contents: read
+    outputs:
+      code: ${{ steps.diff.outputs.code }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+      - name: Install kernreg
+        env:
+          SOURCE: ${{ vars.KERNREG_SOURCE }}
+        run: |
+          : "${SOURCE:?set the variable KERNREG_SOURCE to a git address or a wheel of kernreg}"
+          python3 -m venv "$RUNNER_TEMP/kernreg"
+          "$RUNNER_TEMP/kernreg/bin/pip" install --quiet "$SOURCE"
+      - name: Diff the machine code
+        id: diff
+        env:
+          GPU: ${{ vars.KERNREG_GPU }}
+        run: |
+          "$RUNNER_TEMP/kernreg/bin/kernreg" diff mykernels HEAD^ HEAD --repo . --gpu "$GPU" \
+            --format markdown >"$RUNNER_TEMP/code.md" || true
+          cat "$RUNNER_TEMP/code.md" >>"$GITHUB_STEP_SUMMARY"
+          echo "code=$(base64 -w0 "$RUNNER_TEMP/code.md")" >>"$GITHUB_OUTPUT"
+
+  # A fork's token cannot comment, so its diff stays in the summary of the run.
+  diff-comment:
+    needs: diff
+    if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
+    runs-on: ubuntu-latest
+    permissions:
+      pull-requests: write
+    steps:
+      - name: Post the diff
+        env:
+          CODE: ${{ needs.diff.outputs.code }}
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: |
+          if [ -n "$CODE" ]; then
+            base64 -d <<<"$CODE"
+          else
+            echo "### Machine code, by kernreg"
+            echo "It could not be compared. The cause is in the log:"
+            echo "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/actions/runs/$GITHUB_RUN_ID"
+          fi >code.md
+          issues="repos/$GITHUB_REPOSITORY/issues"
+          ours='.[] | select(.user.type == "Bot" and (.body | startswith("### Machine code"))) | .id'
+          last=$(gh api --paginate "$issues/$NUMBER/comments" --jq "$ours" | tail -n 1)
+          if [ -n "$last" ]; then
+            gh api --silent --method PATCH "$issues/comments/$last" --field body=@code.md
+          else
+            gh api --silent "$issues/$NUMBER/comments" --field body=@code.md
+          fi
+
   measure:
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ${{ vars.KERNREG_RUNNER || 'self-hosted' }}

@@ -80,15 +80,15 @@ def comparer_of(args: argparse.Namespace) -> Comparer:
 
 
 def sides_of(
-    workspace: Workspace, library: Library, args: argparse.Namespace
+    workspace: Workspace, library: Library, args: argparse.Namespace, *, builds: bool
 ) -> tuple[History | Repository, Revision, Revision]:
-    """Return the history, the base and the head. Stored commits need no repository."""
+    """Return the history, the base and the head. A command that `builds` needs the repository."""
     overrides = list(map(overrides_of, (args.base_with, args.head_with)))
     for given in overrides:
         library.overridden(given)  # which refuses the library itself
-    at_hand = args.measure or (library.location and not is_remote(library.location)) or args.repo
+    at_hand = builds or (library.location and not is_remote(library.location)) or args.repo
     history = open_history(workspace, library) if at_hand else stored_history(library)
-    if args.measure and isinstance(history, Repository) and history.is_checkout:
+    if builds and isinstance(history, Repository) and history.is_checkout:
         head = args.head or (WORKTREE if history.has_changes else "HEAD")
         if head.upper() == "HEAD" and history.has_changes:
             remark("Uncommitted changes are not measured. To take them in, leave out HEAD.")

@@ -36,7 +36,7 @@ def compare(args: argparse.Namespace) -> int:
 def _of_library(args: argparse.Namespace, comparer: Comparer) -> Judged:
     workspace = here()
     library = chosen_library(workspace, args.library, args)
-    history, base, head = sides_of(workspace, library, args)
+    history, base, head = sides_of(workspace, library, args, builds=args.measure)
     if args.measure:
         return comparer.measured(library, history, base, head)
     return comparer.stored(library, base, head, build=bool(args.build))

@@ -39,7 +39,7 @@ from kernreg.verdict.findings import Finding
 def explain(args: argparse.Namespace) -> int:
     workspace, comparer = here(), comparer_of(args)
     library, caveats = chosen_library(workspace, args.library, args), comparer.caveats
-    history, base, head = sides_of(workspace, library, args)
+    history, base, head = sides_of(workspace, library, args, builds=args.measure)
     folder = args.output or Path(EXPLAINED, f"{library.name}-{base.label}-{head.label}")
     if taken := next((each for each in (folder, *folder.parents) if each.is_file()), None):
         raise KernregError(f"{taken} is a file. Name a folder with -o.")

@@ -12,6 +12,7 @@ from kernreg.config.library import COMMITS
 from kernreg.history.ranges import DEFAULT_RANGE
 from kernreg.model.measurement import Build
 from kernreg.model.presets import PRESETS
+from kernreg.model.targets import TARGETS
 
 ROUNDS, PLAIN_ASV_HTML, EXPLAINED = 3, "kernreg-html", "kernreg-explain"
 _ABOUT = "Find the release or commit that made a GPU kernel slower or wrong."
@@ -104,6 +105,21 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     add("--machine", help="default: any that has results")
     meaning = f"the folder to write to (default: {EXPLAINED}/LIBRARY-BASE-HEAD)"
     add("-o", "--output", type=Path, help=meaning)
+
+    add = command("diff", "compare the machine code of two versions or wheels, with no GPU")
+    add("library", help="or the older wheel file")
+    add("base", help="a version, a name such as HEAD~1, or the newer wheel file")
+    add("head", nargs="?", help="default: a checkout's files as they are now")
+    meaning = f"one of {', '.join(TARGETS)} (default: this machine's, or else sm90)"
+    add("--gpu", type=values.gpu, default="", metavar="ARCH", help=meaning)
+    _bench(add, "compile only the workloads and shapes whose names match")
+    _source(add)
+    for side in ("base", "head"):
+        _with(add, f"--{side}-with", f"as --with, for the {side} alone")
+    meaning = "compile every release from BASE to HEAD, and store its code for the site"
+    add("--keep", action="store_true", help=meaning)
+    _format(add)
+    add("--all", action="store_true", help="list every family of kernels that differs")
 
     add = command("regressions", "find every change in a history, and say why it happened")
     add("library", nargs="?", help="default: each that has results")

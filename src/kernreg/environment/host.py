@@ -118,11 +118,20 @@ def find_host() -> Host | None:
 @cache
 def nvcc_version() -> str:
     """Of the compiler that torch's extensions and the libraries' JITs would find; empty if none."""
+    return "".join(re.findall(r", V([\d.]+)", _ask_nvcc("--version")))
+
+
+def cuda_home() -> str:
+    """Return that compiler's toolkit, which a JIT cannot find behind a link or a script."""
+    tops = re.findall(r"(?m)^#\$ TOP=(.+)", _ask_nvcc("--dryrun", "--compile", "any.cu"))
+    return os.environ.get("CUDA_HOME") or "".join(map(os.path.normpath, tops))
+
+
+def _ask_nvcc(*words: str) -> str:
     home = os.environ.get("CUDA_HOME")
     places = [*([f"{home}/bin/nvcc"] if home else []), "nvcc", "/usr/local/cuda/bin/nvcc"]
     nvcc = next(filter(None, map(shutil.which, places)), None)
-    said = subprocess.run([nvcc, "--version"], capture_output=True).stdout.decode() if nvcc else ""
-    return "".join(re.findall(r", V([\d.]+)", said))
+    return cleanup.run([nvcc, *words])[1] if nvcc else ""
 
 
 @cache

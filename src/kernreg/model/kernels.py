@@ -14,6 +14,8 @@ from kernreg.model.measurement import Kernel
 _LONGEST_NAME = 64
 # CuTe DSL names a kernel by its function's module and class, and then by all of its arguments.
 _CUTE_DSL = re.compile(r"kernel_cutlass_(?:kernel_)?(\w+?)_(?:object_at|_*tensor|\d+$)")
+_RETURN_TYPE = re.compile(r"^(void|std::enable_if<.*?>::type) ")
+_WRAPPERS = re.compile(r"^(cutlass::(device_kernel|Kernel2?)<)([\w:]*enable_sm\w+<)?")
 
 
 def summed(
@@ -74,10 +76,32 @@ def short_name(name: str) -> str:
     """Without namespaces and arguments. One of torch's generic kernels keeps its operation."""
     if generated := _CUTE_DSL.match(name):
         return _cut(re.sub(r"^[a-z\d_]+(?=[A-Z])", "", generated[1]))
-    head, arguments = re.split(r"[<(]|$", name.replace("(anonymous namespace)", ""), maxsplit=1)
-    short = head.removeprefix("void ").rpartition("::")[2].strip() or name
+    head, arguments = re.split(r"[<(]|$", _bare(name), maxsplit=1)
+    short = head.rpartition("::")[2].strip() or name
     operations = re.findall(r"\w+Functor\w*|\w+_kernel_(?:cuda|impl)\b", arguments)
     return f"{short}[{operations[-1]}]" if operations and "at::native" in head else _cut(short)
+
+
+def family_of(name: str) -> str:
+    """Return the short name of the template, which for CUTLASS lies inside generic wrappers."""
+    return short_name(_WRAPPERS.sub("", _bare(name)))
+
+
+def without_parameters(name: str) -> str:
+    """An instance keeps this name when its function, or one that it takes, gains a parameter."""
+    kept: list[str] = []
+    depth = 0
+    for piece in re.split(r"([()])", _bare(name)):
+        follows_a_name = kept and (kept[-1][-1].isalnum() or kept[-1][-1] in "_>")
+        if depth or (piece == "(" and follows_a_name):
+            depth += (piece == "(") - (piece == ")")
+        elif piece:
+            kept.append(piece)
+    return "".join(kept)
+
+
+def _bare(name: str) -> str:
+    return _RETURN_TYPE.sub("", name.replace("(anonymous namespace)::", ""))
 
 
 def _cut(name: str) -> str:

@@ -196,19 +196,19 @@ def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> 
 
 
 def bisecting(timeline: Timeline, before: Revision, change: Change) -> str:
-    ends, pattern = (before.short_name, change.after.short_name), _pattern(change.case.benchmark)
+    ends, pattern = (before.short_name, change.after.short_name), pattern_of(change.case.benchmark)
     return shlex.join(
         ["kernreg", "bisect", timeline.project, *ends, "-b", pattern, *timeline.options]
     )
 
 
-def _pattern(name: str) -> str:
+def pattern_of(name: str) -> str:
     return rf"^{re.escape(name)}\b"
 
 
 def measuring(timeline: Timeline, before: str, after: str, names: Iterable[str]) -> list[str]:
     """A command's words. With no `before`, it measures `after` alone."""
-    patterns = dict.fromkeys(map(_pattern, names))
+    patterns = dict.fromkeys(map(pattern_of, names))
     if timeline.plain:
         words = ["asv", "continuous", before, after] if before else ["asv", "run", f"{after}^!"]
     elif before:

@@ -39,7 +39,7 @@ def cost(kernel: Kernel) -> str:
 
 
 def extents(sizes: Sequence[int]) -> str:
-    return "×".join(map(str, sizes))
+    return "×".join(map(str, sizes)) or "any"
 
 
 def _moved(change: KernelChange) -> str:
@@ -51,11 +51,11 @@ def _how(before: Kernel, after: Kernel) -> str:
     if (then := before.config) and (now := after.config):
         if then == now and now.code and before.launches == after.launches:
             return ", with the same code and sizes: the arguments or the machine changed"
-        clauses += _differences(then, now)
+        clauses += differences(then, now)
     return f", with {', '.join(clauses)}" if clauses else ""
 
 
-def _differences(then: LaunchConfig, now: LaunchConfig) -> Iterator[str]:
+def differences(then: LaunchConfig, now: LaunchConfig) -> Iterator[str]:
     if not (then.code and now.code):
         then = then._replace(instructions=now.instructions)
     elif then.code != now.code and then.instructions == now.instructions:

@@ -98,7 +98,7 @@ def measurement_from(
         taken=parse_date(note["taken"]),
         samples=samples,
         reason=text(note.get("reason", "")),
-        kernels=tuple(map(_kernel, note.get("kernels", ()))),
+        kernels=tuple(map(kernel_from, note.get("kernels", ()))),
         percentiles=percentiles,
         facts=dict(zip(facts, _numbers(facts.values()), strict=True)),
         conditions=conditions[note["conditions"]],
@@ -153,7 +153,7 @@ def text(value: object) -> str:
     return value
 
 
-def _kernel(fields: Json) -> Kernel:
+def kernel_from(fields: Json) -> Kernel:
     launches, seconds = _numbers((fields["launches"], fields["seconds"]))
     config = _config(fields) if "code" in fields else None
     return Kernel(text(fields["name"]), int(launches), seconds, config)

@@ -95,7 +95,8 @@ class _Writer:
             self._page(_TABLES, "tables", tables=self._tables)
         for project in self._projects:
             if project in self._kept:
-                for table in (t for each in project.tables.values() for t in each if t.rows):
+                groups = (*project.tables.values(), *project.code.values())
+                for table in (table for group in groups for table in group if table.rows):
                     self._table_file(table)  # which lies outside its folder
             elif project.timelines:
                 self._library(project, [each for each in headlines if each.project is project])

@@ -43,6 +43,8 @@ class Project:
     """asv's own site for it is published too."""
     caveats: Caveats = field(default_factory=Caveats)
     acknowledgements: Sequence[Acknowledgement] = ()
+    code: Mapping[str, Sequence[Table]] = field(default_factory=dict)
+    """For each workload, the machine code that was compiled for a GPU and never timed on it."""
     stamp: str = ""
     """A digest of all that its pages are made from."""
 

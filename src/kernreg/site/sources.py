@@ -13,8 +13,10 @@ from kernreg.model.revision import Revision
 from kernreg.privacy import public_link
 from kernreg.report.coverage import awaiting, unclaimed, unmatched
 from kernreg.report.reader import ResultsReader
-from kernreg.results import plain_asv
+from kernreg.report.table import Table
+from kernreg.results import compiled, plain_asv
 from kernreg.results.branch import stored_history
+from kernreg.site.code import code_tables
 from kernreg.site.project import Project
 from kernreg.site.tables import workload_tables
 from kernreg.verdict.findings import findings_in
@@ -42,7 +44,10 @@ def library_project(reader: ResultsReader, library: Library) -> Project:
         n for t in timelines for n in awaiting(t, acknowledgements)
     )
     project = Project(library.name, timelines, findings, known, links, catalog, tables)
-    return replace(project, acknowledgements=acknowledgements)
+    code: dict[str, list[Table]] = {}
+    with reader.caveats[library.name].going_on():
+        code = code_tables(library.name, compiled.read(reader.store(library.name).folder), known)
+    return replace(project, acknowledgements=acknowledgements, code=code)
 
 
 def plain_asv_project(config: plain_asv.AsvProject) -> Project:

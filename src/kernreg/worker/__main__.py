@@ -12,6 +12,7 @@ from kernreg.privacy import conceal
 from kernreg.worker import adopted, describe
 from kernreg.worker.messages import (
     WHERE_ARE_YOU,
+    Compile,
     Describe,
     Import,
     Load,
@@ -37,13 +38,17 @@ def answer(request: Request) -> object:
         result = _dispatch(request)
     if isinstance(result, Problem):
         result = with_driver_needed(result, set(origin.homes.values()))
-    runs_the_library = isinstance(request, Load | Take | SetupCache | RunScript)
+    runs_the_library = isinstance(request, Load | Take | Compile | SetupCache | RunScript)
     return (runs_the_library and violation(origin)) or result
 
 
 def _dispatch(request: Request) -> object:
     if isinstance(request, Import | Describe):
         return describe.answer(request)
+    if isinstance(request, Compile):
+        from kernreg.worker.absent import follow
+
+        return follow.answer(request)
     if isinstance(request, SetupCache | RunScript) or (
         isinstance(request, Load | Start | Take) and request.suite.workdir
     ):

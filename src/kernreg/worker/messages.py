@@ -22,6 +22,7 @@ from kernreg.model.measurement import (
 )
 from kernreg.model.scripts import Script
 from kernreg.model.specs import WorkloadSpec
+from kernreg.model.targets import Target
 from kernreg.system.files import digest
 
 # On this signal a worker prints its stack, and ends.
@@ -224,6 +225,29 @@ class RunScript:
 
 
 @dataclass(frozen=True)
+class Compile:
+    """Compile what one shape of a workload would launch on a GPU that is not there.
+
+    Answered with a Followed. The worker is of no use for any other GPU or request afterwards.
+    """
+
+    suite: Suite
+    workload: str
+    shape: Params
+    target: Target
+
+
+@dataclass(frozen=True)
+class Followed:
+    launches: tuple[Launch, ...] = ()
+    """Those of Triton's kernels."""
+    modules: tuple[bytes, ...] = ()
+    """The shared libraries that a JIT has built, and of which a function was called."""
+    obstacle: str = ""
+    """What only a GPU can decide, if the call depends on that."""
+
+
+@dataclass(frozen=True)
 class Problem:
     """The answer to any request that could not be met."""
 
@@ -264,9 +288,8 @@ class Sample:
     """The unit that a metric has with this version of the library, if it states one."""
 
 
-Request = (
-    Import | Describe | Probe | Load | Start | Take | Prepare | Release | SetupCache | RunScript
-)
+_Measuring = Probe | Load | Start | Take | Prepare | Release | SetupCache | RunScript
+Request = Import | Describe | Compile | _Measuring
 
 
 def _modules_in(folder: Path, prefix: str) -> Iterator[str]:

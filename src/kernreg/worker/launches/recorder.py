@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import torch
 
+from kernreg.binaries.cubin import MachineCode, kernels_in
 from kernreg.model.measurement import Count, Launch, LaunchConfig
-from kernreg.worker.launches.cubin import MachineCode, kernels_in
 from kernreg.worker.launches.cupti import DriverCall, Subscription
 
 # Of the driver's functions.

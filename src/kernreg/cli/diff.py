@@ -1,0 +1,96 @@
+"""`kernreg diff`."""
+
+import argparse
+import shlex
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from kernreg.cli.arguments import chosen_library, here, sides_of
+from kernreg.config.library import Library
+from kernreg.environment.machine import Machine
+from kernreg.errors import KernregError
+from kernreg.history.ranges import History
+from kernreg.jobs.diff import Differ, diff_wheels
+from kernreg.model.revision import WORKTREE, Revision
+from kernreg.model.targets import TARGETS, Target
+from kernreg.report.changes import pattern_of
+from kernreg.report.code import CodeDiff
+from kernreg.report.formats import code as formats
+from kernreg.results.timelines import repo_option
+from kernreg.system.terminal import Tracker, complain, discard, remark, say
+
+# With more workloads than this, the command that measures them takes all of the library's.
+_MOST_NAMED = 8
+
+
+def diff(args: argparse.Namespace) -> int:
+    target, command = _target(args.gpu), ""
+    if any(name.lower().endswith(".whl") for name in (args.library, args.base)):
+        found = _of_wheels(args, target)
+    else:
+        found, command = _of_library(args, target)
+    try:
+        if args.format == "json":
+            print(formats.as_json(found), flush=True)
+            for gap in found.gaps():
+                remark(gap)
+        elif args.format == "markdown":
+            print(formats.as_markdown(found, command, whole=args.all), end="", flush=True)
+        else:
+            say(formats.as_text(found, command, whole=args.all))
+    except BrokenPipeError:
+        discard(sys.stdout)
+    for error in found.errors:
+        complain(error)
+    return found.status
+
+
+def _target(arch: str) -> Target:
+    """This machine's own card stands for its architecture."""
+    gpu = Machine.detect().gpu
+    own = "sm{}{}".format(*gpu.capability) if gpu and gpu.capability else ""
+    if gpu and not own:
+        own = next((name for name in TARGETS if name in gpu.name), "")
+    if (arch := arch or own or "sm90") not in TARGETS:
+        raise KernregError(f"kernreg has no figures of {arch}. --gpu takes {', '.join(TARGETS)}.")
+    return replace(TARGETS[arch], name=gpu.name) if gpu and arch == own else TARGETS[arch]
+
+
+def _of_wheels(args: argparse.Namespace, target: Target) -> CodeDiff:
+    sources = (args.repo, args.build, args.overrides, args.base_with, args.head_with)
+    if any((args.head, args.bench, args.keep, args.model, args.tp, args.params, *sources)):
+        raise KernregError(
+            "Two wheel files are only read. Give just OLD.whl and NEW.whl, with no option that "
+            "builds or chooses workloads."
+        )
+    return diff_wheels(Path(args.library), Path(args.base), target)
+
+
+def _of_library(args: argparse.Namespace, target: Target) -> tuple[CodeDiff, str]:
+    workspace = here()
+    library = chosen_library(workspace, args.library, args)
+    history, base, head = sides_of(workspace, library, args, builds=True)
+    if args.keep and (not isinstance(history, History) or base.overrides or head.overrides):
+        raise KernregError("--keep takes releases, and no --repo, --base-with or --head-with.")
+    with Tracker() as tracker:
+        differ = Differ(library, target, args.bench, tracker)
+        if args.keep and isinstance(history, History):
+            differ.keep([base, *history.between(base, head)])
+        found = differ.diff(base, head)
+    return found, _measuring(library, base, head, found)
+
+
+def _measuring(library: Library, base: Revision, head: Revision, found: CodeDiff) -> str:
+    """Return the command that measures the workloads whose kernels differ."""
+    if not found.families:
+        return ""
+    names = dict.fromkeys(name for family in found.families for name in family.workloads)
+    sides = [side.short_name for side in (base, head) if side.name != WORKTREE]
+    words = ["kernreg", "compare", library.name, *sides, "--measure"]
+    for name in names if len(names) <= _MOST_NAMED else ():
+        words += ["-b", pattern_of(name)]
+    words += [*repo_option(library), *library.overrides.options(), *library.shaping.options]
+    words += ["--build", library.build] if library.build != library.usual_build else []
+    words += [*base.overrides.options("--base-with"), *head.overrides.options("--head-with")]
+    return shlex.join(words)

@@ -1,0 +1,128 @@
+"""Comparing the machine code of two versions: their binaries, and what their workloads launch."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from kernreg.config.library import Library
+from kernreg.config.workspace import Workspace
+from kernreg.environment.host import Host, find_host
+from kernreg.environment.installation import Installation
+from kernreg.environment.installs import Environments
+from kernreg.environment.machine import Machine
+from kernreg.environment.overrides import overrides_of
+from kernreg.measure.binaries import read_folder, read_wheel
+from kernreg.measure.compiling import Shapes, compile_sides
+from kernreg.measure.listing import list_cases
+from kernreg.measure.session import Session
+from kernreg.model.code import Binaries
+from kernreg.model.kernels import without_parameters
+from kernreg.model.measurement import Measurement
+from kernreg.model.revision import Revision
+from kernreg.model.specs import Style
+from kernreg.model.targets import Target
+from kernreg.report.code import CodeDiff
+from kernreg.results import compiled as stored_code
+from kernreg.results.store import Store
+from kernreg.system.terminal import Progress
+
+
+def diff_wheels(old: Path, new: Path, target: Target) -> CodeDiff:
+    base, head = (read_wheel(wheel, target) for wheel in (old, new))
+    return CodeDiff((old.name, new.name), target, (base, head))
+
+
+class Differ:
+    def __init__(
+        self, library: Library, target: Target, patterns: Sequence[str], progress: Progress
+    ) -> None:
+        self._target, self._patterns, self._progress = target, patterns, progress
+        self._library, self._store = library, Store.of(library)
+        records = sorted(self._store.records(), key=lambda record: record.series.overrides.words)
+        self._stored = [result for record in records for result in record.measurements.items()]
+        self._usual = [
+            m for r in records if not r.series.overrides for m in r.measurements.values()
+        ]
+        machine = Machine.detect()
+        if not machine.gpu:
+            library = _with_triton_of(self._usual, library)
+        self._session = Session(library, Machine(target.arch, machine.cpu, target.gpu), progress)
+        self._session.patterns = patterns
+
+    def diff(self, base: Revision, head: Revision) -> CodeDiff:
+        """A wheel with compiled kernels is only read, unless some workloads are asked for.
+
+        Its workloads would take its whole stack, and mostly call those kernels anyway.
+        """
+        then, now = map(self._binaries, (base, head))
+        diff = CodeDiff((str(base), head.label), self._target, (then, now), self._launchers())
+        asked = self._patterns or base.overrides or head.overrides
+        if self._is_wheel(head) and (then.has_any or now.has_any) and not asked:
+            return replace(diff, workloads_left_out=True)
+        shapes, left_out = self._shapes((base, head))
+        old, new = compile_sides(self._session, (base, head), shapes, self._target)
+        doubts = self._session.catalog.doubts
+        return replace(diff, compiled=(old, new), left_out=left_out, doubts=doubts)
+
+    def keep(self, releases: Sequence[Revision]) -> None:
+        shapes, _ = self._shapes(releases)
+        sides = compile_sides(self._session, releases, shapes, self._target)
+        for release, compiled in zip(releases, sides, strict=True):
+            stored_code.add(self._store.folder, self._target.arch, release.name, compiled)
+
+    def _is_wheel(self, revision: Revision) -> bool:
+        return not (revision.is_commit or self._library.recipe)
+
+    def _binaries(self, revision: Revision) -> Binaries:
+        if self._is_wheel(
+            revision
+        ):  # Reading a wheel needs no torch, and none is installed for it.
+            host = find_host() or Host.inspect(sys.executable)
+            assert host
+            builder = Environments(Workspace.of(self._library).cache, self._progress).builder
+            site = builder.site(
+                self._library, revision, Installation(Path(host.executable), host=host)
+            )
+        else:
+            site = self._session.suites.installed(revision).installation.path[0]
+        self._progress(f"reading the machine code of {revision}")
+        return read_folder(site, self._target, str(revision))
+
+    def _launchers(self) -> Mapping[str, set[str]]:
+        """Return the workloads that launched each kernel in any stored result, by its name."""
+        launched = {
+            (k.name, case.workload) for case, result in self._stored for k in result.kernels
+        }
+        workloads = defaultdict(set)
+        for name, workload in launched:
+            workloads[without_parameters(name)].add(workload)
+        return workloads
+
+    def _shapes(self, revisions: Sequence[Revision]) -> tuple[Shapes, dict[str, str]]:
+        """Return the shapes to compile, and why each other workload that is asked for has none."""
+        session = self._session
+        session.named = revisions
+        catalog = session.catalog
+        own = {n: spec for n, spec in catalog.workloads.items() if spec.style is Style.WORKLOAD}
+        left_out = dict.fromkeys(catalog.workloads.keys() - own.keys(), "it is no Workload")
+        session.catalog = replace(catalog, workloads=own)
+        list_cases(session, revisions)
+        shapes = {}
+        for case in session.catalog.select(self._patterns) if own else ():
+            spec = session.catalog.workloads[case.workload]
+            if obstacle := spec.obstacle or ("" if spec.on_gpu else "runs on the CPU"):
+                left_out[spec.name] = f"it {obstacle}"
+            else:
+                shapes[spec.name, case.params] = spec, case.params
+        return list(shapes.values()), left_out
+
+
+def _with_triton_of(results: Sequence[Measurement], library: Library) -> Library:
+    """The triton of a machine with no GPU runs nowhere, so that of the stored results is taken."""
+    versions = (result.conditions.versions for result in sorted(results, key=lambda m: m.taken))
+    tritons = [own["triton"] for own in versions if "triton" in own and "driver" in own]
+    if not tritons or "triton" in library.replaced() or library.overrides.pinned:
+        return library
+    return library.overridden(overrides_of([f"triton=={tritons[-1].partition('+')[0]}"]))

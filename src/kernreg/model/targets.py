@@ -1,0 +1,75 @@
+"""The GPUs that code can be compiled and compared for, on a machine that does not have them."""
+
+import math
+from dataclasses import dataclass
+
+from kernreg.model.measurement import Gpu, LaunchConfig
+
+# These hold for every multiprocessor from Ampere on. Its registers lie in four parts.
+_REGISTERS_OF_A_PART, _MOST_BLOCKS, RESERVED_SHARED = 16384, 32, 1024
+# This many threads are assumed for a kernel that has no launch bound.
+_USUAL_BLOCK = 256
+# The first driver for each CUDA. A later minor version of CUDA needs a later driver.
+_DRIVERS = {(12, 8): 570, (12, 9): 575, (13, 0): 580}
+
+
+@dataclass(frozen=True)
+class Target:
+    """One card stands for each architecture, since libraries choose their tuning by its name."""
+
+    arch: str
+    name: str
+    multiprocessors: int
+    shared: int
+    """The most bytes of shared memory that a block can have."""
+    warps: int
+    """The most warps that a multiprocessor holds."""
+    gibibytes: int
+
+    @property
+    def sm(self) -> int:
+        """Return 90 for sm90, and 0 for one of AMD's GPUs."""
+        return int(self.arch[2:]) if self.arch.startswith("sm") else 0
+
+    @property
+    def gpu(self) -> Gpu:
+        return Gpu(self.name, self.gibibytes << 30, divmod(self.sm, 10) if self.sm else None, "")
+
+    def resident_warps(self, config: LaunchConfig) -> int:
+        """Return how many warps of a kernel fit on one of NVIDIA's multiprocessors."""
+        warps = max(1, math.ceil(math.prod(config.block or [_USUAL_BLOCK]) / 32))
+        registers = 32 * 8 * math.ceil(max(config.registers, 1) / 8)
+        by_registers = 4 * (_REGISTERS_OF_A_PART // registers)
+        by_shared = (self.shared + RESERVED_SHARED) // (config.shared + RESERVED_SHARED)
+        return warps * min(_MOST_BLOCKS, min(self.warps, by_registers) // warps, by_shared)
+
+
+TARGETS = {
+    target.arch: target
+    for target in (
+        Target("sm80", "NVIDIA A100-SXM4-80GB", 108, 166912, 64, 80),
+        Target("sm86", "NVIDIA A10", 72, 101376, 48, 22),
+        Target("sm89", "NVIDIA L40S", 142, 101376, 48, 44),
+        Target("sm90", "NVIDIA H100 80GB HBM3", 132, 232448, 64, 79),
+        Target("sm100", "NVIDIA B200", 148, 232448, 64, 178),
+        Target("sm103", "NVIDIA B300 SXM6 AC", 148, 232448, 64, 267),
+        Target("sm120", "NVIDIA RTX PRO 6000 Blackwell Server Edition", 188, 101376, 48, 95),
+        Target("gfx942", "AMD Instinct MI300X", 304, 65536, 32, 192),
+        Target("gfx950", "AMD Instinct MI355X", 256, 163840, 32, 288),
+    )
+}
+
+
+def cuda_for(ptx: tuple[int, int]) -> tuple[int, int]:
+    """CUDA 12.0 came with PTX 8.0, and 13.0 with 9.0. CUDA's numbers skip 12.7."""
+    major, minor = ptx
+    return major + 4, minor + ((8, 6) <= ptx < (9, 0))
+
+
+def driver_for(ptx: tuple[int, int]) -> str:
+    """Return the driver that can compile this version of PTX, in words."""
+    cuda, newest = cuda_for(ptx), max(_DRIVERS)
+    said = "a driver for CUDA {}.{}".format(*cuda)
+    if cuda > newest:
+        return f"{said}, which is newer than {_DRIVERS[newest]}"
+    return f"{said}, which is {_DRIVERS[cuda]} or later" if cuda in _DRIVERS else said

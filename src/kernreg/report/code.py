@@ -1,0 +1,197 @@
+"""A diff of machine code, in words. It says what is worth measuring, and never what is slower."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from kernreg.model.code import Binaries, Compiled
+from kernreg.model.kernels import family_of, without_parameters
+from kernreg.model.targets import Target, driver_for
+from kernreg.report import kernels
+from kernreg.text import clipped, counted, some
+from kernreg.verdict.code import (
+    Difference,
+    Family,
+    Flag,
+    differences_between,
+    families_of,
+    merged,
+)
+
+_FLAGS = {Flag.SPILLS: "spills more", Flag.OCCUPANCY: "loses occupancy", Flag.GROWS: "grows"}
+
+
+@dataclass(frozen=True)
+class CodeDiff:
+    labels: tuple[str, str]
+    target: Target
+    binaries: tuple[Binaries, Binaries]
+    launchers: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """The workloads that are known to launch a compiled kernel, by its name without parameters."""
+    compiled: tuple[Compiled, Compiled] = (Compiled(), Compiled())
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The workloads that were not tried, each with why."""
+    workloads_left_out: bool = False
+    doubts: Sequence[str] = ()
+
+    @cached_property
+    def in_binaries(self) -> list[Difference]:
+        base, head = self.binaries
+        found = differences_between(base.kernels, head.kernels, self.target)
+        names = (without_parameters(difference.name) for difference in found)
+        workloads = (tuple(sorted(self.launchers.get(name, ()))) for name in names)
+        return [replace(own, workloads=w) for own, w in zip(found, workloads, strict=True)]
+
+    @cached_property
+    def _by_shape(self) -> dict[tuple[str, tuple[str, ...]], list[Difference]]:
+        """The differences at each shape that could be followed on both sides."""
+        base, head = (side.launches for side in self.compiled)
+        return {
+            key: differences_between(then.kernels, now.kernels, self.target)
+            for key in base
+            for then, now in [(base[key], head[key])]
+            if then.kernels and now.kernels
+        }
+
+    @cached_property
+    def in_workloads(self) -> list[Difference]:
+        return merged(
+            replace(difference, workloads=(workload,), shapes=(shape,))
+            for (workload, shape), found in self._by_shape.items()
+            for difference in found
+        )
+
+    @cached_property
+    def other_ptx(self) -> list[str]:
+        """The names of the kernels whose PTX only one side has."""
+        base, head = ({kernel.digest for kernel in side.ptx} for side in self.binaries)
+        both, kernels = base & head, (kernel for side in self.binaries for kernel in side.ptx)
+        return list({without_parameters(k.name): None for k in kernels if k.digest not in both})
+
+    @cached_property
+    def families(self) -> list[Family]:
+        return families_of([*self.in_binaries, *self.in_workloads])
+
+    @cached_property
+    def errors(self) -> list[str]:
+        base, head = (side.launches for side in self.compiled)
+        broken = {
+            key[0]: now.obstacle for key, now in head.items() if now.obstacle and base[key].kernels
+        }
+        errors = [
+            f"{name} could be compiled only in {self.labels[0]}: {why}"
+            for name, why in broken.items()
+        ]
+        if not (self._by_shape or any(side.kernels or side.ptx for side in self.binaries)):
+            errors.append(
+                f"Nothing could be compared for {self.target.arch}, since no kernel of either side "
+                "is compiled for it. Name another --gpu, or use `kernreg compare --measure`."
+            )
+        return [*self.doubts, *errors]
+
+    @property
+    def status(self) -> int:
+        return 2 if self.errors else int(bool(self.families or self.other_ptx))
+
+    @property
+    def title(self) -> str:
+        return f"The machine code of {' → '.join(self.labels)} for {self.target.arch}, never run"
+
+    def summary(self) -> Iterator[str]:
+        base, head = self.binaries
+        if base.kernels or head.kernels:
+            kinds = Counter((bool(own.before), bool(own.after)) for own in self.in_binaries)
+            changed, new, gone = kinds[True, True], kinds[False, True], kinds[True, False]
+            yield (
+                f"Compiled kernels: {len(head.kernels) - changed - new:,} unchanged, {changed:,} "
+                f"changed, {new:,} new and {gone:,} gone."
+            )
+        if self._by_shape:
+            differing = sum(map(bool, self._by_shape.values()))
+            yield (
+                f"Shapes of workloads: {len(self._by_shape) - differing:,} launch the same code in "
+                f"the same sizes, and {differing:,} differ."
+            )
+        then, now = (
+            sorted({*binaries.compilers, *compiled.compilers})
+            for binaries, compiled in zip(self.binaries, self.compiled, strict=True)
+        )
+        if then and now and not ({*then} <= {*now} or {*now} <= {*then}):
+            yield (
+                f"The compiler changed from {some(then)} to {some(now)}. That alone changes most "
+                "code, so go by the figures."
+            )
+        elif then or now:
+            yield f"Compiled by {some(sorted({*then, *now}))}."
+
+    def unchanged(self) -> list[str]:
+        """Return the workloads all of whose compiled shapes were followed, and are equal."""
+        unsure = {
+            *self._obstacles(),
+            *(name for own in self.in_workloads for name in own.workloads),
+        }
+        return [
+            name for name in dict.fromkeys(key[0] for key in self._by_shape) if name not in unsure
+        ]
+
+    def gaps(self) -> Iterator[str]:
+        """Yield a sentence on each thing that could not be compared."""
+        base, head = self.binaries
+        if head.ptx or self.other_ptx:
+            names = some(dict.fromkeys(map(family_of, self.other_ptx)))
+            differs = f"The text differs in {names}" if names else "The text is the same"
+            yield f"PTX alone, which has no figures: {counted(len(head.ptx), 'kernel')}. {differs}."
+        if head.ptx:
+            then, now = (max((k.version for k in side.ptx), default=None) for side in (base, head))
+            was = " It was {}.{}.".format(*then) if then and then != now else ""
+            assert now
+            yield f"That PTX has version {now[0]}.{now[1]}, and needs {driver_for(now)}.{was}"
+        if head.unusable > base.unusable:
+            more = counted(head.unusable - base.unusable, "more source file")
+            yield f"Nothing for {self.target.arch} is compiled from {more}."
+        if unread := [*base.unread, *head.unread]:
+            yield f"Not compared, since binaries for AMD's GPUs are not read: {some(unread)}."
+        if self.workloads_left_out:
+            yield "Its Triton and JIT kernels are not compared. Add -b . to compile its workloads."
+        reasons = defaultdict(list)
+        for name, reason in {**self.left_out, **self._obstacles()}.items():
+            reasons[reason].append(name)
+        for reason, names_ in reasons.items():
+            yield f"Not compared: {some(sorted(names_))}: {clipped(reason.rstrip('.'), 130)}."
+
+    def _obstacles(self) -> dict[str, str]:
+        base, head = (side.launches for side in self.compiled)
+        older = {
+            key[0]: f"in {self.labels[0]}, {own.obstacle}"
+            for key, own in base.items()
+            if own.obstacle
+        }
+        return older | {key[0]: own.obstacle for key, own in head.items() if own.obstacle}
+
+
+def family_lines(family: Family) -> tuple[str, str]:
+    """Return a headline, and what became of its heaviest instance."""
+    lead, *others = differences = family.differences
+    counts = Counter(flag for difference in differences for flag in difference.flags)
+    what = [f"{_FLAGS[f]} in {counts[f]:,}" if others else _FLAGS[f] for f in family.flags]
+    instances = f"{len(differences):,} instances differ" if others else "it differs"
+    said = ", ".join([instances, *what]) if others or not what else f"it {', '.join(what)}"
+    users = f"; launched by {some(family.workloads)}" if family.workloads else ""
+    new, gone = sum(not d.before for d in differences), sum(not d.after for d in differences)
+    detail = in_words(lead)
+    if new and gone and not (lead.before and lead.after):
+        detail = f"{new:,} new and {gone:,} gone, as when a template's arguments change"
+    elif lead.shapes and lead.shapes[0]:
+        detail = f"at ({', '.join(lead.shapes[0])}): {detail}"
+    return f"{family.name}: {said}{users}", detail
+
+
+def in_words(difference: Difference) -> str:
+    before, after = difference.before, difference.after
+    if not (before and after and before.config and after.config):
+        return "it is gone" if before else "it is new"
+    clauses = list(kernels.differences(before.config, after.config))
+    if before.launches != after.launches:
+        clauses.append(f"another number of launches ({before.launches} → {after.launches})")
+    return ", ".join(clauses)

@@ -1,0 +1,1 @@
+"""Following a call on a GPU that is absent: its kernels are compiled, and none of them runs."""
