@@ -91,7 +91,8 @@ RELEASES = {
 
 def pytest_collection_modifyitems(items):
     """The slowest files start first, so that pytest's processes end together."""
-    slow = "diff_compiled install plain_asv privacy scripts faults asv_settings tutorial run cluster bundle origin"
+    slow = "diff_compiled install plain_asv privacy scripts faults asv_settings tutorial run"
+    slow += " cluster bundle origin"
     ranks = {f"test_{name}": rank for rank, name in enumerate(slow.split())}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 

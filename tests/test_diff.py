@@ -184,9 +184,9 @@ def test_an_oversized_wheel_is_refused_by_its_listing(tmp_path, monkeypatch):
         read_wheel(tmp_path / "big.whl", SM90)
 
 
-def test_a_name_that_would_demangle_to_gigabytes_is_refused(monkeypatch):
+def test_names_that_demangle_to_too_much_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "KERNEL_NAMES", 1 << 20)
-    doubled = "".join(f"S_IS{n}_S{n}_E" for n in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY")
+    doubled = "".join(f"S_IS{n}_S{n}_E" for n in "0123456789ABCDEFGHI")
     text = f".entry _Z1f1pIiiE{doubled}()\n{{\n}}".encode()
     with pytest.raises(KernregError, match=r"c\+\+filt cannot read them"):
         read_libraries(

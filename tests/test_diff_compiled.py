@@ -147,6 +147,10 @@ def test_the_gate_comments_with_the_diff_of_a_pull_request(tmp_path):
     repo.commit("Begin", {"mine/__init__.py": "", ".gitignore": "home"})
     bench = Bench(repo.root)
     bench("kernreg", "init", "--github")
+    settings = repo.root / "benchmarks/mine/library.toml"  # The tests' own Python has no triton.
+    settings.write_text(
+        settings.read_text().replace("requires = []", 'requires = ["triton==3.6.0"]')
+    )
     repo.commit("Track the kernels")
     kernel = repo.root / "benchmarks/mine/example_kernel.py"
     kernel.write_text(kernel.read_text().replace("num_warps=8", "num_warps=1"))

@@ -28,7 +28,7 @@ _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _PTX_KERNEL = re.compile(rb"\.entry\s+([\w$]+)")
 # PTX numbers a function's labels and its stack by the place of that function in its file.
 _PTX_NUMBERING = re.compile(rb"__(?:BB|local_depot)\d+")
-_DEMANGLING_SECONDS = 20
+_DEMANGLING_SECONDS, _DEMANGLING_KIB = 10, 64 << 10
 
 
 def read_folder(folder: Path, target: Target, label: str) -> Binaries:
@@ -133,7 +133,8 @@ def _demangled(symbols: Sequence[str]) -> list[str]:
         raise KernregError("The names of C++ kernels need c++filt. Install binutils.")
     with cleanup.scratch() as scratch:
         (scratch / "symbols").write_text("\n".join(mangled))
-        script = f"c++filt --no-recurse-limit <symbols | head -c {limits.KERNEL_NAMES}"
+        script = f"ulimit -v {_DEMANGLING_KIB}; LC_ALL=C c++filt --no-recurse-limit <symbols"
+        script += f" | head -c {limits.KERNEL_NAMES}"
         try:
             names = cleanup.run(["sh", "-c", script], _DEMANGLING_SECONDS, cwd=scratch)[1]
         except subprocess.TimeoutExpired:

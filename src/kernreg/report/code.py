@@ -127,13 +127,9 @@ class CodeDiff:
 
     def unchanged(self) -> list[str]:
         """Return the workloads all of whose compiled shapes were followed, and are equal."""
-        unsure = {
-            *self._obstacles(),
-            *(name for own in self.in_workloads for name in own.workloads),
-        }
-        return [
-            name for name in dict.fromkeys(key[0] for key in self._by_shape) if name not in unsure
-        ]
+        differing = (name for family in self.families for name in family.workloads)
+        others = {*self._obstacles(), *differing}
+        return list(dict.fromkeys(name for name, _ in self._by_shape if name not in others))
 
     def gaps(self) -> Iterator[str]:
         """Yield a sentence on each thing that could not be compared."""
