@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from kernreg import limits
 from kernreg.binaries.fatbin import Entry, loaded_by
 from kernreg.errors import KernregError
-from kernreg.measure.binaries import read_libraries, read_wheel
+from kernreg.measure.binaries import read_files, read_wheel
 from kernreg.model.kernels import family_of, short_name, without_parameters
 from kernreg.model.measurement import Case, Kernel, LaunchConfig
 from kernreg.model.targets import TARGETS, driver_for
@@ -72,7 +72,7 @@ OLD_WHEEL, NEW_WHEEL = (f"wheels/toy-{version}-py3-none-any.whl" for version in 
 
 @elves.needs_nvcc
 def test_the_figures_are_those_of_the_source(libraries):
-    binaries = read_libraries([("old", libraries[0])], SM90)
+    binaries = read_files([("old", libraries[0])], SM90, "toy")
     configs = {without_parameters(kernel.name): kernel.config for kernel in binaries.kernels}
     assert configs.keys() == {"scale<float>", "scale<double>", "reverse", "stack"}
     assert (configs["reverse"].shared, configs["reverse"].block) == (256, (64, 1, 1))
@@ -154,7 +154,7 @@ def test_a_damaged_library_is_read_or_refused_at_once(libraries, tmp_path):
             damaged[at : at + 4] = draw.choice([bytes(4), b"\xff" * 4, draw.randbytes(4)])
         began = time.process_time()
         try:
-            read_libraries([("_C.so", bytes(damaged[: draw.choice([None, None, at])]))], SM90)
+            read_files([("_C.so", bytes(damaged[: draw.choice([None, None, at])]))], SM90, "toy")
         except KernregError as error:
             assert "Fetch or build it again" in str(error)  # noqa: PT017
             refused += 1
@@ -173,7 +173,7 @@ def test_a_damaged_library_is_read_or_refused_at_once(libraries, tmp_path):
 def test_a_bomb_is_refused_before_it_is_unpacked(stated, count, error):
     bomb = elves.entry(zstandard.compress(bytes(1 << 24)), flags=elves.ZSTD, unpacked=stated)
     with pytest.raises(KernregError, match=error):
-        read_libraries([("_C.so", elves.library(*[elves.fat_binary(bomb)] * count))], SM90)
+        read_files([("_C.so", elves.library(*[elves.fat_binary(bomb)] * count))], SM90, "toy")
 
 
 def test_an_oversized_wheel_is_refused_by_its_listing(tmp_path, monkeypatch):
@@ -189,18 +189,66 @@ def test_names_that_demangle_to_too_much_are_refused(monkeypatch):
     doubled = "".join(f"S_IS{n}_S{n}_E" for n in "0123456789ABCDEFGHI")
     text = f".entry _Z1f1pIiiE{doubled}()\n{{\n}}".encode()
     with pytest.raises(KernregError, match=r"c\+\+filt cannot read them"):
-        read_libraries(
-            [("_C.so", elves.library(elves.fat_binary(elves.entry(text, (9, 0)))))], SM90
+        read_files(
+            [("_C.so", elves.library(elves.fat_binary(elves.entry(text, (9, 0)))))], SM90, "toy"
         )
+
+
+def ptx_library(text, version=(9, 0)):
+    return elves.library(elves.fat_binary(elves.entry(text.encode(), version)))
+
+
+PTX = ".func (.param .b32 r) f()\n{\nA\n}\n.entry g()\n{\n{\nasm\n}\nB\n}\n.entry h()\n{\nC\n}\n"
+
+
+@pytest.mark.parametrize(
+    ("changed", "status", "said"),
+    [
+        ({}, 0, "The text is the same"),
+        ({"a.so": ptx_library(PTX.replace("A", "D"))}, 1, "The text differs in f."),
+        ({"a.so": ptx_library(PTX.replace("B", "D"))}, 1, "The text differs in g."),
+        ({"a.so": ptx_library(PTX.translate({103: "h", 104: "g"}))}, 1, "differs in g, h."),
+        ({"a.so": ptx_library(PTX, (9, 2))}, 1, "newer than 580. It was 9.0."),
+        ({"b.cubin": b"\0other"}, 1, "These differ: b.cubin."),
+        ({"c.so": bytes(200)}, 2, "c.so of "),
+        ({"c.so": "INPUT(a.so)"}, 0, "Triton and JIT kernels are not compared"),
+    ],
+)
+def test_no_change_of_a_wheels_code_ends_with_0(tmp_path, changed, status, said):
+    files = {"a.so": ptx_library(PTX), "b.cubin": b"\0code"}
+    make_wheel(tmp_path, "toy", "1.0", files)
+    make_wheel(tmp_path, "toy", "1.1", files | changed)
+    assert said in Bench(tmp_path)(
+        "kernreg", "diff", *sorted(tmp_path.glob("*.whl")), status=status
+    )
+
+
+def test_a_function_that_is_linked_counts_and_a_kernel_that_falls_back_to_ptx_leads(tmp_path):
+    def cubin(**texts):
+        code = elves.elf({f".text.{name}": 16 * text for name, text in texts.items()})
+        return elves.library(elves.fat_binary(elves.entry(code)))
+
+    make_wheel(tmp_path, "toy", "1.0", {"a.so": cubin(linked=b"a", h=b"c")})
+    make_wheel(tmp_path, "toy", "1.1", {"a.so": cubin(linked=b"b"), "b.so": ptx_library(PTX)})
+    said = Bench(tmp_path)("kernreg", "diff", *sorted(tmp_path.glob("*.whl")), "--all", status=1)
+    assert said.index("h: it is now PTX alone") < said.index("linked: it differs")
+
+
+def test_a_wheel_whose_packing_has_no_bound_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "odd.whl", "w", zipfile.ZIP_BZIP2) as wheel:
+        wheel.writestr("_C.so", bytes(100))
+    with pytest.raises(KernregError, match="not packed by deflate"):
+        read_wheel(tmp_path / "odd.whl", SM90)
 
 
 def test_text_from_a_wheel_stays_text(tmp_path):
     name = "toy/```\x1b[2J@everyone.so"
     make_wheel(tmp_path, "toy", "1.0", {name: elves.elf({".hip_fatbin": b"x"})})
-    wheel = next(tmp_path.glob("*.whl"))
+    make_wheel(tmp_path, "toy", "1.1", {name: elves.elf({".hip_fatbin": b"y"})})
+    wheels = sorted(tmp_path.glob("*.whl"))
     for style in ("table", "markdown"):
-        said = Bench(tmp_path)("kernreg", "diff", wheel, wheel, "--format", style, status=2)
-        assert "binaries for AMD's GPUs are not read" in said
+        said = Bench(tmp_path)("kernreg", "diff", *wheels, "--format", style, status=2)
+        assert "not read: 1 file. These differ: toy/```" in said
         assert "\x1b" not in said
     assert "\n````text\n" in said
 
@@ -263,7 +311,7 @@ def kernel(name="k", code="a", instructions=100, registers=32, local=0, shared=0
     ("figures", "flags"),
     [
         ({"instructions": 109}, ()),
-        ({"instructions": 111, "local": 8}, ("spills", "grows")),
+        ({"instructions": 110, "local": 8}, ("spills", "grows")),
         ({"registers": 24, "block": (256, 1, 1)}, ()),
         ({"registers": 33}, ("occupancy",)),
         ({"shared": 64 << 10}, ("occupancy",)),

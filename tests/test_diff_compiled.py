@@ -48,6 +48,13 @@ KERNELS = """
     def by_reading(x):
         copy[(int(by_scale(x).sum().item() == 0) + 1,)](x, x.clone(), 256)
 
+    def by_masking(x):
+        if len(x[by_scale(x) > 0]):
+            by_copy(x)
+
+    def by_moving(x):
+        return by_copy(x) if {value!r} != "1" else 2 * x
+
     def by_jit(x):
         from tvm_ffi.cpp import load_inline
         source = '''
@@ -72,14 +79,14 @@ WORKLOADS = """
     class Copy(_Call): ...
     class Tuning(_Call): ...
     class Reading(_Call): ...
+    class Masking(_Call): ...
+    class Moving(_Call): ...
     class Jit(_Call): ...
 """
 SETTINGS = """
     requires = ["apache-tvm-ffi==0.1.11", "ninja", "triton==3.6.0"]
     [source.copy]
     "toy.py" = "toy.py"
-    [env]
-    TVM_FFI_CUDA_ARCH_LIST = "9.0"
 """
 DIFF = ("kernreg", "diff", "toy", "1.0", "1.1")
 
@@ -100,12 +107,16 @@ def bench(tmp_path_factory):
 
 
 def test_launches_are_compared_and_what_needs_a_gpu_is_listed(bench):
-    said = bench(*DIFF, "-b", "Scale|Copy|Tuning|Reading", status=1)
-    assert "1 launch the same code in the same sizes, and 1 differ" in said
+    said = bench(*DIFF, "-b", "Scale|Copy|ing", status=1)
+    assert "1 launch the same code, and 2 differ" in said
     assert "grows; launched by ops.Scale" in said
+    assert "copy: it differs; launched by ops.Moving\n      it is new" in said
     assert "Unchanged: ops.Copy." in said
     assert "Not compared: ops.Tuning: copy tunes itself by timing." in said
-    assert "Not compared: ops.Reading: it reads values that a kernel may have computed." in said
+    assert (
+        "Not compared: ops.Masking, ops.Reading: it reads values that a kernel may have computed."
+        in said
+    )
     assert r"$ kernreg compare toy 1.0 1.1 --measure -b '^ops\.Scale\b'" in said
     assert not (bench.root / "results").exists()
 
@@ -120,6 +131,9 @@ def test_the_kernels_of_a_jit_are_built_and_not_loaded(bench):
     (row,) = bench.json(*DIFF, "-b", "Jit", "--format", "json", status=1)
     assert (row["family"], row["workloads"], row["after"]["grid"]) == ("fill", ["ops.Jit"], None)
     assert "grows" in row["flags"]
+    said = bench("kernreg", "diff", "toy", "1.1", "1.1", "-b", "Jit")
+    assert "The grids of a JIT's kernels are not compared, in ops.Jit." in said
+    assert "Unchanged" not in said
 
 
 def test_the_code_for_one_of_amds_gpus_is_kept_and_published(bench):

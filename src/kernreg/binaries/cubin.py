@@ -39,7 +39,10 @@ def kernels_in(cubin: bytes) -> Iterator[tuple[str, MachineCode]]:
 
 
 def configs_in(cubin: bytes) -> Iterator[tuple[str, LaunchConfig]]:
-    """Yield what is known of each kernel before a launch. `block` is its bound, if it has one."""
+    """Yield what is known of each kernel before a launch. `block` is its bound, if it has one.
+
+    A device function that is linked, and not inlined, counts as a kernel.
+    """
     sections = sections_of(cubin)
     read = (_TEXT, _INFO, ".symtab")
     require_within(cubin, [section for section in sections if section.name.startswith(read)])
@@ -50,15 +53,18 @@ def configs_in(cubin: bytes) -> Iterator[tuple[str, LaunchConfig]]:
             symbol, value = unpack(_OF_SYMBOL, cubin, at)
             figures[key, symbol] = value
 
-    table, kernels = named.get(".symtab", none), {}
+    table, symbols = named.get(".symtab", none), {}
     for symbol in range(table.size // _SYMBOL.size):
         flags, number = unpack(_SYMBOL, cubin, table.start + symbol * _SYMBOL.size)
-        text = sections[number] if number < len(sections) else none
-        if flags & _IS_KERNEL and text.name.startswith(_TEXT):
-            kernels[text.name.removeprefix(_TEXT)] = symbol, text
+        if flags & _IS_KERNEL:
+            symbols[number] = symbol
     # From Hopper on, a cubin also counts the shared memory that the driver keeps for itself.
     reserved = RESERVED_SHARED if f"{_SHARED}reserved.0" in named else 0
-    for name, (symbol, text) in kernels.items():
+    texts = {
+        s.name: (symbols.get(n, 0), s) for n, s in enumerate(sections) if s.name.startswith(_TEXT)
+    }
+    for symbol, text in texts.values():
+        name = text.name.removeprefix(_TEXT)
         own = _attributes(cubin, named.get(f"{_INFO}.{name}", none))
         block = next((unpack(_EXTENTS, cubin, at) for key, at in own if key in _BLOCK_BOUNDS), ())
         registers, local = (figures.get((key, symbol), 0) for key in (_REGISTERS, _STACK))

@@ -28,10 +28,13 @@ from kernreg.results import compiled as stored_code
 from kernreg.results.store import Store
 from kernreg.system.terminal import Progress
 
+_ONLY_READ = "Its Triton and JIT kernels are not compared."
+
 
 def diff_wheels(old: Path, new: Path, target: Target) -> CodeDiff:
     base, head = (read_wheel(wheel, target) for wheel in (old, new))
-    return CodeDiff((old.name, new.name), target, (base, head))
+    labels = (old.name, new.name) if old.name != new.name else (str(old), str(new))
+    return CodeDiff(labels, target, (base, head), notes=[_ONLY_READ])
 
 
 class Differ:
@@ -60,7 +63,7 @@ class Differ:
         diff = CodeDiff((str(base), head.label), self._target, (then, now), self._launchers())
         asked = self._patterns or base.overrides or head.overrides
         if self._is_wheel(head) and (then.has_any or now.has_any) and not asked:
-            return replace(diff, workloads_left_out=True)
+            return replace(diff, notes=[f"{_ONLY_READ} Add -b . to compile its workloads."])
         shapes, left_out = self._shapes((base, head))
         old, new = compile_sides(self._session, (base, head), shapes, self._target)
         doubts = self._session.catalog.doubts

@@ -1,5 +1,6 @@
 """Reading every compiled kernel of a wheel or a build, for one GPU."""
 
+import hashlib
 import mmap
 import re
 import shutil
@@ -17,75 +18,91 @@ from kernreg import limits
 from kernreg.binaries import cubin, elf, fatbin
 from kernreg.binaries.elf import Bytes, Damaged
 from kernreg.errors import KernregError
-from kernreg.model.code import Binaries, Ptx
-from kernreg.model.measurement import Kernel
+from kernreg.model.code import Binaries
+from kernreg.model.measurement import Kernel, LaunchConfig
 from kernreg.model.targets import Target
 from kernreg.system import cleanup
 from kernreg.system.files import files_in
 from kernreg.text import clipped
 
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_LIBRARY, _LONE_CODE = re.compile(r"\.so(\.\d+)*$"), (".cubin", ".fatbin", ".hsaco")
 _PTX_KERNEL = re.compile(rb"\.entry\s+([\w$]+)")
+_PTX_FUNCTION = re.compile(rb"\.(?:entry|func)\s+(?:\([^()]*\)\s*)?([\w$]+)")
 # PTX numbers a function's labels and its stack by the place of that function in its file.
 _PTX_NUMBERING = re.compile(rb"__(?:BB|local_depot)\d+")
 _DEMANGLING_SECONDS, _DEMANGLING_KIB = 10, 64 << 10
 
 
 def read_folder(folder: Path, target: Target, label: str) -> Binaries:
-    paths = (path for path in files_in(folder) if _LIBRARY.search(path.name))
-    return read_libraries(_mapped((f"{path} of {label}", folder / path) for path in paths), target)
+    paths = (path for path in files_in(folder) if _may_hold_code(path.name))
+    return read_files(_mapped((str(path), folder / path) for path in paths), target, label)
 
 
 def read_wheel(wheel: Path, target: Target) -> Binaries:
     """Nothing in it is installed or run."""
 
     def unpacked(archive: zipfile.ZipFile, copy: Path) -> Iterator[tuple[str, Path]]:
-        members = [member for member in archive.infolist() if _LIBRARY.search(member.filename)]
+        members = [member for member in archive.infolist() if _may_hold_code(member.filename)]
         if sum(member.file_size for member in members) > limits.LIBRARIES:
             raise zipfile.BadZipFile(f"its libraries take over {limits.LIBRARIES >> 30} GiB")
         for member in members:
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise zipfile.BadZipFile("it is not packed by deflate")  # Others have no bound.
             with archive.open(member) as packed, copy.open("wb") as file:
                 shutil.copyfileobj(packed, file, 1 << 20)
-            yield f"{member.filename} of {wheel}", copy
+            yield member.filename, copy
 
     try:
         with zipfile.ZipFile(wheel) as archive, cleanup.scratch() as scratch:
-            return read_libraries(_mapped(unpacked(archive, scratch / "library")), target)
+            return read_files(_mapped(unpacked(archive, scratch / "library")), target, str(wheel))
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise KernregError(f"{wheel} cannot be read as a wheel: {error}. Fetch it again.") from None
 
 
+def _may_hold_code(name: str) -> bool:
+    return bool(_LIBRARY.search(name)) or name.endswith(_LONE_CODE)
+
+
 def _mapped(files: Iterable[tuple[str, Path]]) -> Iterator[tuple[str, Bytes]]:
+    """A linker script, which is text, and a 32-bit library hold no code for a GPU."""
     for name, path in files:
         with path.open("rb") as file:
-            if file.read(len(elf.MAGIC)) == elf.MAGIC:  # A linker script has such a name too.
-                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as library:
-                    yield name, library
+            if b"\0" in (start := file.read(1 << 12)) and not start.startswith(b"\x7fELF\x01"):
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                    yield name, content
 
 
-def read_libraries(libraries: Iterable[tuple[str, Bytes]], target: Target) -> Binaries:
-    """Each library comes with the name that an error gives it."""
+def read_files(files: Iterable[tuple[str, Bytes]], target: Target, label: str) -> Binaries:
+    """Each file comes with its name. An error also gives the `label` of what they belong to."""
     reader = _Reader(target)
-    for name, library in libraries:
+    for name, content in files:
         try:
-            reader.read(name, library)
+            reader.read(name, content)
         except (Damaged, zstandard.ZstdError, lz4.block.LZ4BlockError) as error:
-            said = f"The machine code in {clipped(name)} cannot be read: {error}."
+            said = f"The machine code in {clipped(name)} of {label} cannot be read: {error}."
             raise KernregError(f"{said} Fetch or build it again.") from None
     found = reader.found
-    names = iter(_demangled([k.name for k in found.kernels] + [k.name for k in found.ptx]))
-    kernels = [replace(kernel, name=next(names)) for kernel in found.kernels]
-    ptx = [kernel._replace(name=next(names)) for kernel in found.ptx]
-    return replace(found, kernels=list(dict.fromkeys(kernels)), ptx=list(dict.fromkeys(ptx)))
+    names = iter(_demangled([kernel.name for kernel in found.kernels + found.ptx]))
+    kernels, ptx = (
+        list(dict.fromkeys([replace(kernel, name=next(names)) for kernel in own]))
+        for own in (found.kernels, found.ptx)
+    )
+    return replace(found, kernels=kernels, ptx=ptx)
 
 
 class _Reader:
     def __init__(self, target: Target) -> None:
         self._target, self._room, self.found = target, limits.UNPACKED_CODE, Binaries()
 
-    def read(self, name: str, library: Bytes) -> None:
-        if any(section.name == ".hip_fatbin" for section in elf.sections_of(library)):
-            self.found.unread.append(name)
+    def read(self, name: str, content: Bytes) -> None:
+        is_lone = name.endswith(_LONE_CODE)
+        sections = set() if is_lone else {section.name for section in elf.sections_of(content)}
+        if ".nv_fatbin" in sections:
+            self._read_fat_binaries(content)
+        elif is_lone or sections & {".hip_fatbin", "__nv_relfatbin"}:
+            self.found.unread[name] = hashlib.sha256(content).hexdigest()
+
+    def _read_fat_binaries(self, library: Bytes) -> None:
         choices = [fatbin.loaded_by(own, self._target.sm) for own in fatbin.fat_binaries(library)]
         entries = list(filter(None, choices))
         self.found.unusable += len(choices) - len(entries)
@@ -99,7 +116,9 @@ class _Reader:
         for entry in entries:
             code = _unpacked(library, entry)
             if entry.ptx:
-                self.found.ptx += _ptx_kernels(code, entry.ptx)
+                self.found.ptx += _ptx_functions(code)
+                self.found.ptx_kernels.update(_PTX_KERNEL.findall(code))
+                self.found.ptx_version = max(self.found.ptx_version, entry.ptx)
             else:
                 self.found.kernels += (Kernel(n, 0, 0, own) for n, own in cubin.configs_in(code))
                 if compiler := cubin.compiler_of(code):
@@ -117,11 +136,13 @@ def _unpacked(library: Bytes, entry: fatbin.Entry) -> bytes:
     return code
 
 
-def _ptx_kernels(text: bytes, version: tuple[int, int]) -> Iterator[Ptx]:
-    _, *parts = _PTX_KERNEL.split(text)
+def _ptx_functions(text: bytes) -> Iterator[Kernel]:
+    """A function ends at the last closing brace before the next one. A declaration has none."""
+    _, *parts = _PTX_FUNCTION.split(text)
     for symbol, rest in zip(parts[::2], parts[1::2], strict=True):
-        body = rest.partition(b"\n}")[0].replace(symbol, b"")
-        yield Ptx(symbol.decode(), cubin.digest_of(_PTX_NUMBERING.sub(b"", body)), version)
+        if body := rest.rpartition(b"\n}")[0].replace(symbol, b""):
+            digest = cubin.digest_of(_PTX_NUMBERING.sub(b"", body))
+            yield Kernel(symbol.decode(), 0, 0, LaunchConfig(digest, 0, 0, 0, 0, (), ()))
 
 
 def _demangled(symbols: Sequence[str]) -> list[str]:

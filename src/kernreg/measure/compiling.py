@@ -11,7 +11,7 @@ from pathlib import Path
 from kernreg.environment.host import cuda_home, nvcc_version
 from kernreg.environment.machine import usable_cores
 from kernreg.errors import InstallError
-from kernreg.measure.binaries import read_libraries
+from kernreg.measure.binaries import read_files
 from kernreg.measure.conditions import portable
 from kernreg.measure.session import Session
 from kernreg.model.code import Compiled, Launches
@@ -29,7 +29,6 @@ _Answers = list[Followed | Problem]
 _MOST_AT_ONCE = 4
 # Nothing may run, even on a machine that has a GPU.
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "", "TRITON_INTERPRET": "0"}
-_NOTHING = "it launches no kernel of Triton or of a tvm-ffi JIT"
 
 
 def compile_sides(
@@ -82,6 +81,8 @@ def _answers(
     # Libraries key what they build by its name alone, whatever the GPU.
     jit = Path(f"{installed.jit}-{target.arch}")
     toolkit = {"CUDA_HOME": home} if (home := cuda_home()) else {}
+    if capability := target.gpu.capability:
+        toolkit["TVM_FFI_CUDA_ARCH_LIST"] = "{}.{}".format(*capability)
     installed = replace(installed, jit=jit, env={**toolkit, **installed.env, **_NO_GPU})
     for first in shapes:
         with installed.worker() as worker:
@@ -99,5 +100,6 @@ def _launches(answer: Followed | Problem, target: Target) -> Launches:
         return Launches((), f"{'it is skipped: ' if skipped else ''}{portable(answer.reason)}")
     kernels = [Kernel(launch.symbol, 1, 0, launch.config) for launch in answer.launches]
     # A module's C++ chooses among its kernels and sizes their grids, so all of them count.
-    kernels += read_libraries((("a JIT's module", own) for own in answer.modules), target).kernels
-    return Launches(summed(kernels), "" if kernels else answer.obstacle or _NOTHING)
+    modules = (("a module", content) for content in answer.modules)
+    kernels += read_files(modules, target, "a JIT").kernels
+    return Launches(summed(kernels), answer.obstacle)

@@ -2,17 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from kernreg.model.measurement import Kernel, Params
-
-
-class Ptx(NamedTuple):
-    """A kernel that has no machine code for a GPU, so that its driver must compile it."""
-
-    name: str
-    digest: str
-    version: tuple[int, int]
 
 
 @dataclass
@@ -20,16 +11,20 @@ class Binaries:
     """The compiled kernels of a wheel or a build. They have no launches, no time and no grid."""
 
     kernels: list[Kernel] = field(default_factory=list)
-    ptx: list[Ptx] = field(default_factory=list)
+    ptx: list[Kernel] = field(default_factory=list)
+    """The functions that the GPU's driver must compile. Each has a digest, and no figures."""
+    ptx_kernels: set[bytes] = field(default_factory=set)
+    """The symbols of those that are kernels."""
+    ptx_version: tuple[int, int] = (0, 0)
     compilers: set[str] = field(default_factory=set)
     unusable: int = 0
     """The number of compiled source files that have nothing for this GPU."""
-    unread: list[str] = field(default_factory=list)
-    """The files with code for AMD's GPUs, which kernreg cannot read."""
+    unread: dict[str, str] = field(default_factory=dict)
+    """A digest of each file whose machine code is in a form that kernreg cannot read."""
 
     @property
     def has_any(self) -> bool:
-        return bool(self.kernels or self.ptx or self.unusable or self.unread)
+        return bool(self.kernels or self.ptx or self.unusable)
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,7 @@ class Launches:
 
     kernels: Sequence[Kernel] = ()
     obstacle: str = ""
-    """Why the call could not be followed, if it has no kernels."""
+    """Why the call could not be followed."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernreg.model.measurement import Gpu, LaunchConfig
 
 # These hold for every multiprocessor from Ampere on. Its registers lie in four parts.
-_REGISTERS_OF_A_PART, _MOST_BLOCKS, RESERVED_SHARED = 16384, 32, 1024
+_REGISTERS_OF_A_PART, RESERVED_SHARED = 16384, 1024
 # This many threads are assumed for a kernel that has no launch bound.
 _USUAL_BLOCK = 256
 # The first driver for each CUDA. A later minor version of CUDA needs a later driver.
@@ -23,7 +23,8 @@ class Target:
     shared: int
     """The most bytes of shared memory that a block can have."""
     warps: int
-    """The most warps that a multiprocessor holds."""
+    blocks: int
+    """The most warps and blocks that a multiprocessor holds."""
     gibibytes: int
 
     @property
@@ -41,21 +42,21 @@ class Target:
         registers = 32 * 8 * math.ceil(max(config.registers, 1) / 8)
         by_registers = 4 * (_REGISTERS_OF_A_PART // registers)
         by_shared = (self.shared + RESERVED_SHARED) // (config.shared + RESERVED_SHARED)
-        return warps * min(_MOST_BLOCKS, min(self.warps, by_registers) // warps, by_shared)
+        return warps * min(self.blocks, min(self.warps, by_registers) // warps, by_shared)
 
 
 TARGETS = {
     target.arch: target
     for target in (
-        Target("sm80", "NVIDIA A100-SXM4-80GB", 108, 166912, 64, 80),
-        Target("sm86", "NVIDIA A10", 72, 101376, 48, 22),
-        Target("sm89", "NVIDIA L40S", 142, 101376, 48, 44),
-        Target("sm90", "NVIDIA H100 80GB HBM3", 132, 232448, 64, 79),
-        Target("sm100", "NVIDIA B200", 148, 232448, 64, 178),
-        Target("sm103", "NVIDIA B300 SXM6 AC", 148, 232448, 64, 267),
-        Target("sm120", "NVIDIA RTX PRO 6000 Blackwell Server Edition", 188, 101376, 48, 95),
-        Target("gfx942", "AMD Instinct MI300X", 304, 65536, 32, 192),
-        Target("gfx950", "AMD Instinct MI355X", 256, 163840, 32, 288),
+        Target("sm80", "NVIDIA A100-SXM4-80GB", 108, 166912, 64, 32, 80),
+        Target("sm86", "NVIDIA A10", 72, 101376, 48, 16, 22),
+        Target("sm89", "NVIDIA L40S", 142, 101376, 48, 24, 44),
+        Target("sm90", "NVIDIA H100 80GB HBM3", 132, 232448, 64, 32, 79),
+        Target("sm100", "NVIDIA B200", 148, 232448, 64, 32, 178),
+        Target("sm103", "NVIDIA B300 SXM6 AC", 148, 232448, 64, 32, 267),
+        Target("sm120", "NVIDIA RTX PRO 6000 Blackwell Server Edition", 188, 101376, 48, 24, 95),
+        Target("gfx942", "AMD Instinct MI300X", 304, 65536, 32, 32, 192),
+        Target("gfx950", "AMD Instinct MI355X", 256, 163840, 32, 32, 288),
     )
 }
 

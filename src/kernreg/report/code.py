@@ -19,7 +19,13 @@ from kernreg.verdict.code import (
     merged,
 )
 
-_FLAGS = {Flag.SPILLS: "spills more", Flag.OCCUPANCY: "loses occupancy", Flag.GROWS: "grows"}
+_FLAGS = {
+    Flag.SPILLS: "spills more",
+    Flag.OCCUPANCY: "loses occupancy",
+    Flag.GROWS: "grows",
+    Flag.PTX: "is now PTX alone",
+}
+_NOTHING = "it launches no kernel of Triton or of a tvm-ffi JIT"
 
 
 @dataclass(frozen=True)
@@ -32,16 +38,19 @@ class CodeDiff:
     compiled: tuple[Compiled, Compiled] = (Compiled(), Compiled())
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The workloads that were not tried, each with why."""
-    workloads_left_out: bool = False
+    notes: Sequence[str] = ()
     doubts: Sequence[str] = ()
 
     @cached_property
     def in_binaries(self) -> list[Difference]:
         base, head = self.binaries
-        found = differences_between(base.kernels, head.kernels, self.target)
-        names = (without_parameters(difference.name) for difference in found)
-        workloads = (tuple(sorted(self.launchers.get(name, ()))) for name in names)
-        return [replace(own, workloads=w) for own, w in zip(found, workloads, strict=True)]
+        as_ptx, found = {without_parameters(kernel.name) for kernel in head.ptx}, []
+        for difference in differences_between(base.kernels, head.kernels, self.target):
+            name = without_parameters(difference.name)
+            flags = (Flag.PTX,) if name in as_ptx and not difference.after else difference.flags
+            workloads = tuple(sorted(self.launchers.get(name, ())))
+            found.append(replace(difference, flags=flags, workloads=workloads))
+        return found
 
     @cached_property
     def _by_shape(self) -> dict[tuple[str, tuple[str, ...]], list[Difference]]:
@@ -51,7 +60,7 @@ class CodeDiff:
             key: differences_between(then.kernels, now.kernels, self.target)
             for key in base
             for then, now in [(base[key], head[key])]
-            if then.kernels and now.kernels
+            if (then.kernels or now.kernels) and not (then.obstacle or now.obstacle)
         }
 
     @cached_property
@@ -64,10 +73,14 @@ class CodeDiff:
 
     @cached_property
     def other_ptx(self) -> list[str]:
-        """The names of the kernels whose PTX only one side has."""
-        base, head = ({kernel.digest for kernel in side.ptx} for side in self.binaries)
-        both, kernels = base & head, (kernel for side in self.binaries for kernel in side.ptx)
-        return list({without_parameters(k.name): None for k in kernels if k.digest not in both})
+        """The names of the kernels that are PTX alone on a side, and differ in their text."""
+        base, head = self.binaries
+        return [own.name for own in differences_between(base.ptx, head.ptx, self.target)]
+
+    @cached_property
+    def _other_files(self) -> list[str]:
+        base, head = (side.unread.items() for side in self.binaries)
+        return sorted({name for name, _ in base ^ head})
 
     @cached_property
     def families(self) -> list[Family]:
@@ -83,16 +96,18 @@ class CodeDiff:
             f"{name} could be compiled only in {self.labels[0]}: {why}"
             for name, why in broken.items()
         ]
-        if not (self._by_shape or any(side.kernels or side.ptx for side in self.binaries)):
+        if not (errors or self._by_shape or any(s.kernels or s.ptx for s in self.binaries)):
             errors.append(
-                f"Nothing could be compared for {self.target.arch}, since no kernel of either side "
-                "is compiled for it. Name another --gpu, or use `kernreg compare --measure`."
+                f"Nothing could be compared for {self.target.arch}. Name another --gpu, or "
+                "measure both versions with `kernreg compare --measure`."
             )
         return [*self.doubts, *errors]
 
     @property
     def status(self) -> int:
-        return 2 if self.errors else int(bool(self.families or self.other_ptx))
+        base, head = self.binaries
+        differs = self.families or self.other_ptx or self._other_files
+        return 2 if self.errors else int(bool(differs) or base.ptx_version != head.ptx_version)
 
     @property
     def title(self) -> str:
@@ -110,8 +125,8 @@ class CodeDiff:
         if self._by_shape:
             differing = sum(map(bool, self._by_shape.values()))
             yield (
-                f"Shapes of workloads: {len(self._by_shape) - differing:,} launch the same code in "
-                f"the same sizes, and {differing:,} differ."
+                f"Shapes of workloads: {len(self._by_shape) - differing:,} launch the same code, "
+                f"and {differing:,} differ."
             )
         then, now = (
             sorted({*binaries.compilers, *compiled.compilers})
@@ -128,7 +143,7 @@ class CodeDiff:
     def unchanged(self) -> list[str]:
         """Return the workloads all of whose compiled shapes were followed, and are equal."""
         differing = (name for family in self.families for name in family.workloads)
-        others = {*self._obstacles(), *differing}
+        others = {*self._obstacles(), *self._without_grids(), *differing}
         return list(dict.fromkeys(name for name, _ in self._by_shape if name not in others))
 
     def gaps(self) -> Iterator[str]:
@@ -137,19 +152,23 @@ class CodeDiff:
         if head.ptx or self.other_ptx:
             names = some(dict.fromkeys(map(family_of, self.other_ptx)))
             differs = f"The text differs in {names}" if names else "The text is the same"
-            yield f"PTX alone, which has no figures: {counted(len(head.ptx), 'kernel')}. {differs}."
+            count = counted(len(head.ptx_kernels), "kernel")
+            yield f"PTX alone, which has no figures: {count}. {differs}."
         if head.ptx:
-            then, now = (max((k.version for k in side.ptx), default=None) for side in (base, head))
-            was = " It was {}.{}.".format(*then) if then and then != now else ""
-            assert now
-            yield f"That PTX has version {now[0]}.{now[1]}, and needs {driver_for(now)}.{was}"
+            then, now = ("{}.{}".format(*side.ptx_version) for side in self.binaries)
+            was = f" It was {then}." if base.ptx and then != now else ""
+            yield f"That PTX has version {now}, and needs {driver_for(head.ptx_version)}.{was}"
         if head.unusable > base.unusable:
             more = counted(head.unusable - base.unusable, "more source file")
             yield f"Nothing for {self.target.arch} is compiled from {more}."
-        if unread := [*base.unread, *head.unread]:
-            yield f"Not compared, since binaries for AMD's GPUs are not read: {some(unread)}."
-        if self.workloads_left_out:
-            yield "Its Triton and JIT kernels are not compared. Add -b . to compile its workloads."
+        if unread := base.unread | head.unread:
+            differs = (
+                f"These differ: {some(self._other_files)}" if self._other_files else "None differs"
+            )
+            yield f"Code in a form that is not read: {counted(len(unread), 'file')}. {differs}."
+        yield from self.notes
+        if names := some(self._without_grids()):
+            yield f"The grids of a JIT's kernels are not compared, in {names}."
         reasons = defaultdict(list)
         for name, reason in {**self.left_out, **self._obstacles()}.items():
             reasons[reason].append(name)
@@ -158,12 +177,16 @@ class CodeDiff:
 
     def _obstacles(self) -> dict[str, str]:
         base, head = (side.launches for side in self.compiled)
-        older = {
-            key[0]: f"in {self.labels[0]}, {own.obstacle}"
-            for key, own in base.items()
-            if own.obstacle
-        }
-        return older | {key[0]: own.obstacle for key, own in head.items() if own.obstacle}
+        obstacles = {}
+        for key in (key for key in head if key not in self._by_shape):
+            older = base[key].obstacle and f"in {self.labels[0]}, {base[key].obstacle}"
+            obstacles[key[0]] = head[key].obstacle or older or _NOTHING
+        return obstacles
+
+    def _without_grids(self) -> list[str]:
+        head = self.compiled[1].launches
+        configs = ((key[0], k.config) for key in self._by_shape for k in head[key].kernels)
+        return list(dict.fromkeys(name for name, config in configs if config and not config.grid))
 
 
 def family_lines(family: Family) -> tuple[str, str]:
@@ -176,7 +199,9 @@ def family_lines(family: Family) -> tuple[str, str]:
     users = f"; launched by {some(family.workloads)}" if family.workloads else ""
     new, gone = sum(not d.before for d in differences), sum(not d.after for d in differences)
     detail = in_words(lead)
-    if new and gone and not (lead.before and lead.after):
+    if Flag.PTX in lead.flags:
+        detail = "its driver must compile it as it loads"
+    elif new and gone and not (lead.before and lead.after):
         detail = f"{new:,} new and {gone:,} gone, as when a template's arguments change"
     elif lead.shapes and lead.shapes[0]:
         detail = f"at ({', '.join(lead.shapes[0])}): {detail}"

@@ -29,7 +29,7 @@ def code_tables(
         compilers = " and ".join(sorted({name for code in own for name in code.compilers}))
         remark = (
             f"{workload} of {library}, compiled by {compilers} with no such GPU at hand. A row "
-            "covers the releases with equal code and sizes. Other code may be slower or faster."
+            "covers the releases with equal code. Other code may be slower or faster."
         )
         title = f"Machine code for {gpu}: compiled, and never timed"
         tables[workload].append(Table(title, list(_rows(own)), remark, keys=("shape", "kernel")))

@@ -13,13 +13,14 @@ from kernreg.model.kernels import family_of, without_parameters
 from kernreg.model.measurement import Kernel, Params
 from kernreg.model.targets import Target
 
-_GROWTH = 1.1
+_GROWTH_PERCENT = 10
 
 
 class Flag(StrEnum):
     SPILLS = "spills"
     OCCUPANCY = "occupancy"
     GROWS = "grows"
+    PTX = "ptx"
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,6 @@ def _flags(before: Kernel | None, after: Kernel | None, target: Target) -> tuple
     holds = {
         Flag.SPILLS: now.local > then.local,
         Flag.OCCUPANCY: target.sm and target.resident_warps(now) < target.resident_warps(then),
-        Flag.GROWS: now.instructions >= _GROWTH * then.instructions,
+        Flag.GROWS: 100 * now.instructions >= (100 + _GROWTH_PERCENT) * then.instructions > 0,
     }
-    return tuple(flag for flag in Flag if holds[flag])
+    return tuple(flag for flag in holds if holds[flag])

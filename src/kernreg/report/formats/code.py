@@ -78,5 +78,5 @@ def _lines(diff: CodeDiff, command: str, whole: bool) -> list[str]:
         gaps[_MOST_GAPS - 1 :] = [f"--all gives {len(gaps) - _MOST_GAPS + 1} more such gaps."]
     if unchanged := diff.unchanged():
         gaps.insert(0, f"Unchanged: {some(unchanged, len(unchanged) if whole else 6)}.")
-    closing = "A diff cannot see host time, torch's kernels, or which compiled kernel is chosen."
+    closing = "A diff cannot see host time, arguments, constants, or torch's own kernels."
     return list(map(printable, [*lines, "", *gaps, closing]))

@@ -14,8 +14,9 @@ from kernreg.model.targets import Target
 _GPU = torch.device("cuda", 0)
 _ANSWERS = {"is_cuda": True, "is_cpu": False, "device": _GPU, "get_device": 0}
 # These hand a tensor's values to Python, or give a result whose shape depends on them.
-_READS = {"item", "tolist", "numpy", "equal", "nonzero", "unique", "masked_select"}
-_READS |= {"__bool__", "__int__", "__float__", "__index__"}
+_READS = {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero"}
+_READS |= {"__array__", "__bool__", "__contains__", "__float__", "__index__", "__int__"}
+_READS |= {"argwhere", "bincount", "masked_select", "nonzero", "unique", "unique_consecutive"}
 
 
 class AbsentGpu(TorchFunctionMode):
@@ -32,13 +33,23 @@ class AbsentGpu(TorchFunctionMode):
             return _ANSWERS[name]
         if name in ("cuda", "pin_memory"):
             return args[0]
-        if name in _READS:
+        if name in _READS or _is_shaped_by_values(name, args, kwargs or {}):
             self._on_read()
         options = dict(kwargs or {})
         if function is not torch.device:
             options |= {key: _on_cpu(options[key]) for key in options.keys() & {"device"}}
             options.pop("pin_memory", None)
         return function(*(map(_on_cpu, args) if name == "to" else args), **options)
+
+
+def _is_shaped_by_values(name: str, args: Any, kwargs: Any) -> bool:
+    """These functions read values only when they get a mask, or counts in a tensor."""
+    if name == "__getitem__":
+        indices = args[1] if isinstance(args[1], tuple) else args[1:]
+        return any(getattr(index, "dtype", None) is torch.bool for index in indices)
+    if name == "repeat_interleave" and "output_size" not in kwargs:
+        return isinstance(kwargs.get("repeats", args[:2][-1]), torch.Tensor)
+    return name == "where" and len(args) + len(kwargs) == 1
 
 
 def _on_cpu(device: Any) -> Any:
