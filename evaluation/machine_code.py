@@ -3,7 +3,8 @@
     python -m evaluation.machine_code [LIBRARY ...] [--newest N]
 
 It compiles every shape that has stored launches, for that card's name and with the triton of that
-result. Each launch is then equal to the stored one, different, or not compiled.
+result. Each launch is then equal to the stored one, different, or not compiled. A shape with a
+different launch is compiled once more by torch's ptxas, which Inductor may have set on the GPU host.
 """
 
 import argparse
@@ -42,10 +43,8 @@ def outcome_of(stored, launches):
     """Only Triton's launches have a grid. Of a JIT's module, the code alone is known."""
     name = without_parameters(stored.name)
     own = [kernel for kernel in launches.kernels if without_parameters(kernel.name) == name]
-    if launches.obstacle:
-        return "not compiled"
     if not own:
-        return "torch's own" if "at::" in name else "not compiled"
+        return "not compiled"
     equal = (
         k.config == stored.config if k.config.grid else k.config[:4] == stored.config[:4]
         for k in own
@@ -53,25 +52,43 @@ def outcome_of(stored, launches):
     return "equal" if any(equal) else "different"
 
 
+def by_torchs_assembler(session, revision, shape, target):
+    torch = session.suites.installed(revision).installation.find("torch")
+    env = {**session.library.env, "TRITON_PTXAS_PATH": str(torch.locate_file("torch/bin/ptxas"))}
+    other = Session(replace(session.library, env=env), session.machine, session.progress)
+    (compiled,) = compile_sides(other, [revision], [shape], target)
+    (launches,) = compiled.launches.values()
+    return launches
+
+
+def compiled_shapes(session, versions, target):
+    """Yield each revision and shape, with its stored kernels and its compiled launches."""
+    specs, alike = session.catalog.workloads, defaultdict(list)
+    for revision, stored in versions.items():
+        alike[tuple(key for key in stored if key[0] in specs)].append(revision)
+    for keys, revisions in alike.items():
+        shapes = [(specs[name], params) for name, params in keys]
+        sides = compile_sides(session, revisions, shapes, target)
+        for revision, compiled in zip(revisions, sides, strict=True):
+            for shape, key in zip(shapes, keys, strict=True):
+                yield revision, shape, versions[revision][key], compiled.launches[key]
+
+
 def evaluate(library, newest, tracker):
     outcomes, reasons = Counter(), Counter()
     for card, versions in stored_launches(library, newest).items():
         target = replace(TARGETS["sm90"], name=card)
         session = Session(library, Machine(target.arch, "", target.gpu), tracker)
-        specs, alike = session.catalog.workloads, defaultdict(list)
-        for revision, stored in versions.items():
-            alike[tuple(key for key in stored if key[0] in specs)].append(revision)
-        for keys, revisions in alike.items():
-            shapes = [(specs[name], params) for name, params in keys]
-            sides = compile_sides(session, revisions, shapes, target)
-            for revision, compiled in zip(revisions, sides, strict=True):
-                for key, launches in compiled.launches.items():
-                    for kernel in versions[revision][key]:
-                        outcomes[outcome := outcome_of(kernel, launches)] += 1
-                        if outcome == "different":
-                            print(f"different: {revision} on {card}, {key}, {kernel}, {launches}")
-                        elif outcome == "not compiled":
-                            reasons[key[0], (launches.obstacle or kernel.name)[:110]] += 1
+        for revision, shape, stored, launches in compiled_shapes(session, versions, target):
+            for kernel in stored:
+                outcome = outcome_of(kernel, launches)
+                if outcome == "different":
+                    again = by_torchs_assembler(session, revision, shape, target)
+                    outcome = f"different, and by torch's ptxas {outcome_of(kernel, again)}"
+                    print(f"{revision} on {card}, {shape[0].name}, {kernel.name}: {outcome}")
+                elif outcome == "not compiled":
+                    reasons[shape[0].name, (launches.obstacle or kernel.name)[:110]] += 1
+                outcomes[outcome] += 1
     return outcomes, reasons
 
 
@@ -88,7 +105,7 @@ def main():
         print(f"{name}: {dict(outcomes)}")
         for (workload, reason), count in sorted(reasons.items()):
             print(f"  {count} of {workload}: {reason}", flush=True)
-        differs |= bool(outcomes["different"])
+        differs |= any(outcome.startswith("different") for outcome in outcomes)
     return int(differs)
 
 

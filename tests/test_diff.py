@@ -20,7 +20,7 @@ from kernreg.model.measurement import Case, Kernel, LaunchConfig
 from kernreg.model.targets import TARGETS, driver_for
 from kernreg.results.store import Store
 from kernreg.verdict.code import differences_between
-from support import Bench, make_wheel, ok, record
+from support import Bench, make_wheel, measured, ok, record
 
 SM90 = TARGETS["sm90"]
 SOURCE = """
@@ -275,6 +275,29 @@ def test_a_gpu_loads_its_closest_machine_code_or_else_ptx(gpu, loaded):
         entry(n): n for n in ("80", "86", "90", "90a", "100f", "ptx 80", "ptx 89", "ptx 90a")
     }
     assert entries.get(loaded_by(list(entries), gpu)) == loaded
+
+
+@pytest.mark.real
+def test_an_assembler_that_one_workload_sets_does_not_reach_the_next(tmp_path):
+    workloads = """
+        import os, torch
+        from kernreg import Workload
+
+        class W(Workload):
+            params, param_names = [1, 2], ["n"]
+            device, processes, first_calls = "cpu", 1, 0
+
+            def setup(self, n):
+                if n == 1:
+                    os.environ["TRITON_PTXAS_PATH"] = "torch/bin/ptxas"  # as Inductor does
+            def time_call(self, n):
+                return torch.ones(1)
+            def track_is_set(self, n):
+                return "torch" in os.environ.get("TRITON_PTXAS_PATH", "")
+    """
+    bench = Bench.with_toy(tmp_path, workloads, {"1": {"toy.py": ""}})
+    bench("kernreg", "run", "toy", "1", "-b", "is_set", "--no-publish")
+    assert [measured(bench.records()["1"], "W.track_is_set", n).value for n in (1, 2)] == [1, 0]
 
 
 def test_a_later_ptx_needs_a_later_driver():

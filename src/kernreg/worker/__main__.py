@@ -6,6 +6,8 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from multiprocessing.connection import Connection
 
 from kernreg.privacy import conceal
@@ -16,6 +18,7 @@ from kernreg.worker.messages import (
     Describe,
     Import,
     Load,
+    Prepare,
     Probe,
     Problem,
     Request,
@@ -28,18 +31,31 @@ from kernreg.worker.origin import pinned, violation
 from kernreg.worker.ptx import with_driver_needed
 
 _PR_SET_PDEATHSIG = 1
+_ASSEMBLER = "TRITON_PTXAS_PATH"
 
 
 def answer(request: Request) -> object:
     if isinstance(request, Probe):
         return _dispatch(request)
     conceal(request.suite.named_values)
-    with pinned(origin := request.suite.origin):
+    is_call = isinstance(request, Take | Prepare | Compile)
+    with pinned(origin := request.suite.origin), _same_assembler() if is_call else nullcontext():
         result = _dispatch(request)
     if isinstance(result, Problem):
         result = with_driver_needed(result, set(origin.homes.values()))
     runs_the_library = isinstance(request, Load | Take | Compile | SetupCache | RunScript)
     return (runs_the_library and violation(origin)) or result
+
+
+@contextmanager
+def _same_assembler() -> Iterator[None]:
+    """Inductor points Triton at torch's ptxas, which would change the code of later workloads."""
+    before = os.environ.get(_ASSEMBLER)
+    try:
+        yield
+    finally:
+        os.environ.pop(_ASSEMBLER, None)
+        os.environ.update({_ASSEMBLER: before} if before else {})
 
 
 def _dispatch(request: Request) -> object:
