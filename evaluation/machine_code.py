@@ -3,8 +3,8 @@
     python -m evaluation.machine_code [LIBRARY ...] [--newest N]
 
 It compiles every shape that has stored launches, for that card's name and with the triton of that
-result. Each launch is then equal to the stored one, different, or not compiled. A shape with a
-different launch is compiled once more by torch's ptxas, which Inductor may have set on the GPU host.
+result. Each launch is then equal to the stored one, different, or not compiled. A different one is
+compiled once more by torch's ptxas, which Inductor may have chosen on the GPU host.
 """
 
 import argparse
