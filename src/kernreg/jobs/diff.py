@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from kernreg.config.library import Library
@@ -19,7 +20,7 @@ from kernreg.measure.listing import list_cases
 from kernreg.measure.session import Session
 from kernreg.model.code import Binaries
 from kernreg.model.kernels import without_parameters
-from kernreg.model.measurement import Measurement
+from kernreg.model.overrides import NO_OVERRIDES, Overrides
 from kernreg.model.revision import Revision
 from kernreg.model.specs import Style
 from kernreg.model.targets import Target
@@ -43,16 +44,32 @@ class Differ:
     ) -> None:
         self._target, self._patterns, self._progress = target, patterns, progress
         self._library, self._store = library, Store.of(library)
-        records = sorted(self._store.records(), key=lambda record: record.series.overrides.words)
-        self._stored = [result for record in records for result in record.measurements.items()]
-        self._usual = [
-            m for r in records if not r.series.overrides for m in r.measurements.values()
-        ]
-        machine = Machine.detect()
+        self._environments = Environments(Workspace.of(library).cache, progress)
+        self._records = self._store.records()
+
+    @cached_property
+    def _session(self) -> Session:
+        machine, library, target = Machine.detect(), self._library, self._target
         if not machine.gpu:
-            library = _with_triton_of(self._usual, library)
-        self._session = Session(library, Machine(target.arch, machine.cpu, target.gpu), progress)
-        self._session.patterns = patterns
+            library = library.overridden(self._stored_stack())
+        session = Session(library, Machine(target.arch, machine.cpu, target.gpu), self._progress)
+        session.patterns = self._patterns
+        return session
+
+    def _stored_stack(self) -> Overrides:
+        """The triton of a machine with no GPU runs nowhere, so that of the stored results is taken.
+
+        So is their torch, if the host's is for the CPU: libraries for GPUs seldom import with that.
+        """
+        usual = (r for r in self._records if not r.series.overrides and "gpu" in r.series.machine)
+        results = (result for record in usual for result in record.measurements.values())
+        newest = max((r for r in results if r.samples), key=lambda r: r.taken, default=None)
+        if not newest or self._library.overrides.pinned:
+            return NO_OVERRIDES
+        host, versions = self._environments.host, newest.conditions.versions
+        names = {"triton"} if host.cuda or host.hip else {"triton", "torch"}
+        names = (names - self._library.replaced()) & versions.keys()
+        return overrides_of(f"{name}=={versions[name].partition('+')[0]}" for name in names)
 
     def diff(self, base: Revision, head: Revision) -> CodeDiff:
         """A wheel with compiled kernels is only read, unless some workloads are asked for.
@@ -79,15 +96,11 @@ class Differ:
         return not (revision.is_commit or self._library.recipe)
 
     def _binaries(self, revision: Revision) -> Binaries:
-        if self._is_wheel(
-            revision
-        ):  # Reading a wheel needs no torch, and none is installed for it.
-            host = find_host() or Host.inspect(sys.executable)
+        if self._is_wheel(revision):
+            host = find_host() or Host.inspect(sys.executable)  # Reading a wheel needs no torch.
             assert host
-            builder = Environments(Workspace.of(self._library).cache, self._progress).builder
-            site = builder.site(
-                self._library, revision, Installation(Path(host.executable), host=host)
-            )
+            bare = Installation(Path(host.executable), host=host)
+            site = self._environments.builder.site(self._library, revision, bare)
         else:
             site = self._session.suites.installed(revision).installation.path[0]
         self._progress(f"reading the machine code of {revision}")
@@ -95,9 +108,8 @@ class Differ:
 
     def _launchers(self) -> Mapping[str, set[str]]:
         """Return the workloads that launched each kernel in any stored result, by its name."""
-        launched = {
-            (k.name, case.workload) for case, result in self._stored for k in result.kernels
-        }
+        results = (item for record in self._records for item in record.measurements.items())
+        launched = {(k.name, case.workload) for case, result in results for k in result.kernels}
         workloads = defaultdict(set)
         for name, workload in launched:
             workloads[without_parameters(name)].add(workload)
@@ -120,12 +132,3 @@ class Differ:
             else:
                 shapes[spec.name, case.params] = spec, case.params
         return list(shapes.values()), left_out
-
-
-def _with_triton_of(results: Sequence[Measurement], library: Library) -> Library:
-    """The triton of a machine with no GPU runs nowhere, so that of the stored results is taken."""
-    versions = (result.conditions.versions for result in sorted(results, key=lambda m: m.taken))
-    tritons = [own["triton"] for own in versions if "triton" in own and "driver" in own]
-    if not tritons or "triton" in library.replaced() or library.overrides.pinned:
-        return library
-    return library.overridden(overrides_of([f"triton=={tritons[-1].partition('+')[0]}"]))
