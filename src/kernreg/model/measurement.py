@@ -42,6 +42,20 @@ def own_metric(name: str) -> str:
 # The metric under which a script's refusal or crash is stored, even if it has timed nothing.
 EXIT_STATUS = "track_exit_status"
 _RESERVED = frozenset((*Metric, EXIT_STATUS))
+# The wall time of one step of a whole inference engine, while steps follow each other closely.
+STEP_TIME = "time_engine_step"
+
+
+class StepFact(StrEnum):
+    """The facts that every result of an engine's step has."""
+
+    TOKENS = "tokens"
+    """The tokens that one step generates, or for a prefill reads."""
+    LAYERS = "layers"
+    """The layers that ran. They are fewer than the model's if those do not fit on the GPU."""
+    MODEL_LAYERS = "model_layers"
+    GPUS = "gpus"
+    """The model is split over this many GPUs. One share of it ran, without communication."""
 
 
 class Checked(StrEnum):
@@ -174,6 +188,8 @@ class Kernel:
     launches: int
     seconds: float
     config: LaunchConfig | None = None
+    samples: tuple[float, ...] = ()
+    """In an engine's step, its time in each process. It is 0 where a process did not launch it."""
 
     @property
     def identity(self) -> object:

@@ -7,7 +7,7 @@ has the measurements behind these figures.
 import math
 from dataclasses import dataclass, replace
 
-from kernreg.model.measurement import Metric
+from kernreg.model.measurement import STEP_TIME, Metric
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ DEVICE = Policy(
     card_bias=0.1,
     resolution=0.018e-6,
 )
+# An engine keeps its GPU busy, so the wall time of its steps is nearly as steady as device time.
+STEP = replace(DEVICE, margin=0.03, noise_floor=0.003, screen_bias=0.02)
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class MetricInfo:
 
 METRICS: dict[str, MetricInfo] = {
     Metric.GPU_TIME: MetricInfo("device time", "seconds", DEVICE, needs_gpu=True),
+    STEP_TIME: MetricInfo("step time", "seconds", STEP, needs_gpu=True),
     Metric.HOST_TIME: MetricInfo("host time", "seconds", CLOCK, needs_gpu=True),
     Metric.FIRST_CALL: MetricInfo(
         "first call", "seconds", Policy(smallest=0.2, margin=0.4, noise_floor=0.05, screen_bias=0.4)

@@ -63,6 +63,8 @@ class Style(Enum):
     WORKLOAD = auto()
     ASV = auto()
     SCRIPT = auto()
+    ENGINE = auto()
+    """One step of a whole inference engine, in the environment that its release pins."""
 
 
 @dataclass(frozen=True, kw_only=True)

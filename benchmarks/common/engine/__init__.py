@@ -1,0 +1,1 @@
+"""The steps of a whole inference engine, for each library that is one."""
