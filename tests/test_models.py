@@ -212,7 +212,29 @@ def test_every_built_in_workload_takes_every_preset_or_says_why_not(tmp_path):
 )
 def test_a_gpus_share_of_each_family(config, tp, parts, intermediate):
     model = Model.of("", config, tp)
-    assert (list(model.parts), model.intermediate) == (parts, intermediate)
+    assert (list(model.parts[1:]), model.intermediate) == (parts, intermediate)
+
+
+def test_a_label_has_no_path_and_changes_with_the_config_alone(tmp_path, monkeypatch):
+    (folder := tmp_path / "mine-1.5").mkdir()
+    (folder / "config.json").write_text(json.dumps(CONFIG, indent=2))
+    (folder / "same.json").write_text(json.dumps(dict(reversed(CONFIG.items()))))
+    (folder / "other.json").write_text(json.dumps(CONFIG | {"rope_theta": 1}))
+    monkeypatch.chdir(folder)
+    (label,) = {read_model(name, 1).label for name in (".", "config.json", str(folder))}
+    name, digest = label.split("#")
+    assert (name, len(digest)) == ("mine-1.5", 6)
+    assert read_model("same.json", 4).label == f"same#{digest}/4"
+    assert digest not in read_model("other.json", 1).label
+    assert read_model("LLaMA-3.1-70b", 4).label == "llama-3.1-70b/4"
+
+
+def test_a_config_whose_sizes_cannot_be_read_is_kept_for_the_engines(bench):
+    config = {"model_type": "new", "width": 64}
+    (bench.root / "new.json").write_text(json.dumps(config))
+    assert json.loads(read_model("new.json", 1, bench.root).config) == config
+    said = bench("kernreg", "list", "--model", "new.json")
+    assert "ops.Heads does not apply: the model's sizes cannot be read" in said
 
 
 def test_latent_attention_is_not_taken_for_the_usual_kind():

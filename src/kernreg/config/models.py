@@ -1,6 +1,7 @@
 """A model by the name of its preset, or from its `config.json`."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def read_model(name: str, tp: int, folder: Path = Path()) -> Model:
     file = config_file(name, folder)
     config = _config(name, file) if file else PRESETS[name.lower()]
     try:
-        return Model.of(name, config, tp)
+        return Model.of(name, config, tp, _stem(file) if file else "")
     except ValueError as error:
         raise KernregError(
             f"The model {name} cannot be used, for {error}. Mend that, or split it otherwise."
@@ -37,6 +38,12 @@ def config_file(name: str, folder: Path) -> Path | None:
         return None
     path = folder / name
     return path / "config.json" if path.is_dir() else path
+
+
+def _stem(file: Path) -> str:
+    """A config.json goes by its folder's name. Links are not followed: a hub's lead to hashes."""
+    folder = Path(os.path.abspath(file)).parent  # noqa: PTH100
+    return (file.name == "config.json" and folder.name) or file.stem
 
 
 def _config(name: str, path: Path) -> dict[str, object]:

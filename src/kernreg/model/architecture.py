@@ -1,7 +1,9 @@
 """A language model's sizes on one GPU, as its Hugging Face `config.json` gives them."""
 
+import hashlib
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 _Part = TypeVar("_Part")
@@ -66,25 +68,64 @@ class DeltaNet(NamedTuple):
     conv_width: int
 
 
+class Widths(NamedTuple):
+    hidden: int
+    intermediate: int
+    """The width of the dense MLP; without one, that of the shared expert or else of any expert."""
+    vocabulary: int
+
+
+Part = Widths | Attention | LatentAttention | Experts | DeltaNet
+
+
 @dataclass(frozen=True)
 class Model:
     """Asking for a part that it lacks tells kernreg that the workload does not apply."""
 
     name: str
+    """The name of a preset, or a path as the user wrote it."""
     tp: int
-    hidden: int
-    vocabulary: int
-    intermediate: int
-    """Of its dense MLP; else of its shared expert, or else of any expert."""
-    parts: tuple[Attention | LatentAttention | Experts | DeltaNet, ...]
+    config: str = field(repr=False)
+    """The whole config, as canonical JSON."""
+    parts: tuple[Part, ...] = ()
+    unreadable: str = ""
+    """Why its sizes are not known. An engine may still read the config."""
+    stem: str = ""
+    """What its file is called, if it is no preset."""
 
     @classmethod
-    def of(cls, name: str, config: Mapping[str, Any], tp: int = 1) -> "Model":
-        """Split over `tp` GPUs by tensor parallelism. Raises ValueError."""
-        sizes = _Sizes(config, tp)
-        hidden, experts = sizes.whole("hidden_size"), _experts(sizes)
-        parts = filter(None, (_attention(sizes), experts, _delta_net(sizes)))
-        return cls(name, tp, hidden, sizes.whole("vocab_size"), _mlp(sizes, experts), tuple(parts))
+    def of(cls, name: str, config: Mapping[str, Any], tp: int = 1, stem: str = "") -> "Model":
+        """Split the model over `tp` GPUs by tensor parallelism.
+
+        Raise ValueError if it cannot be split so, or if not even an engine could read the config.
+        """
+        text = json.dumps(config, sort_keys=True, separators=(",", ":"))
+        try:
+            _parts(_Sizes(config, 1))
+        except ValueError as error:
+            if not (config.get("model_type") or config.get("architectures")):
+                raise
+            return cls(name, tp, text, unreadable=str(error), stem=stem)
+        return cls(name, tp, text, _parts(_Sizes(config, tp)), stem=stem)
+
+    @property
+    def label(self) -> str:
+        """The model's name in results, which holds no path and changes with the config."""
+        digest = hashlib.sha256(self.config.encode()).hexdigest()[:6]
+        name = f"{self.stem}#{digest}" if self.stem else self.name.lower()
+        return f"{name}/{self.tp}" if self.tp > 1 else name
+
+    @property
+    def hidden(self) -> int:
+        return self._part(Widths, "widths").hidden
+
+    @property
+    def intermediate(self) -> int:
+        return self._part(Widths, "widths").intermediate
+
+    @property
+    def vocabulary(self) -> int:
+        return self._part(Widths, "widths").vocabulary
 
     @property
     def attention(self) -> Attention:
@@ -106,13 +147,15 @@ class Model:
         for part in self.parts:
             if isinstance(part, kind):
                 return part
+        if self.unreadable:
+            raise Absent(f"the model's sizes cannot be read, because {self.unreadable}")
         raise Absent(f"the model has no {noun}")
 
     def __str__(self) -> str:
         share = f", on one of {self.tp} GPUs" if self.tp > 1 else ""
-        sizes = f"hidden {self.hidden}, intermediate {self.intermediate}"
-        parts = "".join(f", {part}" for part in self.parts)
-        return f"{self.name}{share}: {sizes}, vocabulary {self.vocabulary}{parts}"
+        if self.unreadable:
+            return f"{self.name}{share}: its sizes cannot be read, because {self.unreadable}"
+        return f"{self.name}{share}: {', '.join(map(str, self.parts))}"
 
 
 class _Sizes:
@@ -145,6 +188,12 @@ class _Sizes:
         if rest:
             raise ValueError(f"its {key} of {size} cannot be split over {self.tp} GPUs")
         return share
+
+
+def _parts(sizes: _Sizes) -> tuple[Part, ...]:
+    hidden, experts = sizes.whole("hidden_size"), _experts(sizes)
+    layers = [part for part in (_attention(sizes), experts, _delta_net(sizes)) if part]
+    return (Widths(hidden, _mlp(sizes, experts), sizes.whole("vocab_size")), *layers)
 
 
 def _attention(sizes: _Sizes) -> Attention | LatentAttention | None:

@@ -1,57 +1,161 @@
-"""One well-known model of each kind, with the sizes of its published `config.json`."""
+"""One well-known model of each kind, as a `config.json` from which an engine can start."""
+
+from typing import Any
 
 from kernreg.model.architecture import Model
 
-_LLAMA = {"vocab_size": 128256, "num_key_value_heads": 8}
-_QWEN = {"vocab_size": 151936, "hidden_size": 2048}
+_DECODER = {
+    "attention_bias": False,
+    "hidden_act": "silu",
+    "rms_norm_eps": 1e-6,
+    "tie_word_embeddings": False,
+    "torch_dtype": "bfloat16",
+}
+_BLOCK_FP8 = {
+    "quant_method": "fp8",
+    "fmt": "e4m3",
+    "activation_scheme": "dynamic",
+    "weight_block_size": [128, 128],
+}
+_LLAMA = {
+    **_DECODER,
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "vocab_size": 128256,
+    "bos_token_id": 128000,
+    "eos_token_id": 128001,
+    "num_key_value_heads": 8,
+    "head_dim": 128,
+    "rms_norm_eps": 1e-5,
+    "max_position_embeddings": 131072,
+    "rope_theta": 500000.0,
+    "rope_scaling": {
+        "rope_type": "llama3",
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 8192,
+    },
+}
+_QWEN = {
+    **_DECODER,
+    "vocab_size": 151936,
+    "bos_token_id": 151643,
+    "eos_token_id": 151645,
+    "num_attention_heads": 32,
+    "head_dim": 128,
+    "max_position_embeddings": 40960,
+    "rope_theta": 1000000.0,
+    "use_sliding_window": False,
+}
+_QWEN_MOE = {
+    **_QWEN,
+    "hidden_size": 2048,
+    "num_hidden_layers": 48,
+    "decoder_sparse_step": 1,
+    "mlp_only_layers": [],
+    "norm_topk_prob": True,
+}
 
-PRESETS = {
+PRESETS: dict[str, dict[str, Any]] = {
     "llama-3.1-8b": {
         **_LLAMA,
         "hidden_size": 4096,
+        "num_hidden_layers": 32,
         "num_attention_heads": 32,
         "intermediate_size": 14336,
     },
     "llama-3.1-70b": {
         **_LLAMA,
         "hidden_size": 8192,
+        "num_hidden_layers": 80,
         "num_attention_heads": 64,
         "intermediate_size": 28672,
     },
-    "qwen3-30b-a3b": {
+    "qwen3-8b-fp8": {
         **_QWEN,
-        "num_attention_heads": 32,
+        "architectures": ["Qwen3ForCausalLM"],
+        "model_type": "qwen3",
+        "hidden_size": 4096,
+        "num_hidden_layers": 36,
+        "num_key_value_heads": 8,
+        "intermediate_size": 12288,
+        "quantization_config": _BLOCK_FP8,
+    },
+    "qwen3-30b-a3b": {
+        **_QWEN_MOE,
+        "architectures": ["Qwen3MoeForCausalLM"],
+        "model_type": "qwen3_moe",
         "num_key_value_heads": 4,
-        "head_dim": 128,
+        "intermediate_size": 6144,
         "num_experts": 128,
         "num_experts_per_tok": 8,
         "moe_intermediate_size": 768,
     },
     "deepseek-v3": {
+        **_DECODER,
+        "architectures": ["DeepseekV3ForCausalLM"],
+        "model_type": "deepseek_v3",
         "vocab_size": 129280,
+        "bos_token_id": 0,
+        "eos_token_id": 1,
         "hidden_size": 7168,
+        "num_hidden_layers": 61,
+        "num_nextn_predict_layers": 1,
         "num_attention_heads": 128,
+        "num_key_value_heads": 128,
+        "q_lora_rank": 1536,
         "kv_lora_rank": 512,
+        "qk_nope_head_dim": 128,
         "qk_rope_head_dim": 64,
+        "v_head_dim": 128,
         "first_k_dense_replace": 3,
         "intermediate_size": 18432,
+        "moe_layer_freq": 1,
         "n_routed_experts": 256,
+        "n_shared_experts": 1,
         "num_experts_per_tok": 8,
         "moe_intermediate_size": 2048,
+        "n_group": 8,
+        "topk_group": 4,
+        "topk_method": "noaux_tc",
+        "scoring_func": "sigmoid",
+        "norm_topk_prob": True,
+        "routed_scaling_factor": 2.5,
+        "max_position_embeddings": 163840,
+        "rope_theta": 10000.0,
+        "rope_scaling": {
+            "type": "yarn",
+            "factor": 40.0,
+            "beta_fast": 32.0,
+            "beta_slow": 1.0,
+            "mscale": 1.0,
+            "mscale_all_dim": 1.0,
+            "original_max_position_embeddings": 4096,
+        },
+        "quantization_config": _BLOCK_FP8,
     },
     "qwen3-next-80b-a3b": {
-        **_QWEN,
+        **_QWEN_MOE,
+        "architectures": ["Qwen3NextForCausalLM"],
+        "model_type": "qwen3_next",
+        "full_attention_interval": 4,
         "num_attention_heads": 16,
         "num_key_value_heads": 2,
         "head_dim": 256,
+        "intermediate_size": 5120,
         "num_experts": 512,
         "num_experts_per_tok": 10,
         "moe_intermediate_size": 512,
+        "shared_expert_intermediate_size": 512,
         "linear_num_key_heads": 16,
         "linear_num_value_heads": 32,
         "linear_key_head_dim": 128,
         "linear_value_head_dim": 128,
         "linear_conv_kernel_dim": 4,
+        "max_position_embeddings": 262144,
+        "rope_theta": 10000000.0,
+        "partial_rotary_factor": 0.25,
     },
 }
 
