@@ -10,6 +10,7 @@ from typing import NamedTuple
 from kernreg.errors import Fault
 from kernreg.model.control import Control, control_of
 from kernreg.model.measurement import (
+    STEP_TIME,
     Case,
     Checked,
     Digests,
@@ -160,6 +161,10 @@ class Timeline:
 
     def params_of(self, case: Case) -> dict[str, str]:
         return dict(zip(self.definitions[case.benchmark].param_names, case.params, strict=True))
+
+    def is_step(self, case: Case) -> bool:
+        """Return True if the case is any metric of a whole engine's step."""
+        return f"{case.workload}.{STEP_TIME}" in self.definitions
 
     def retires(self, case: Case) -> bool:
         """Whether no run would measure the case again."""

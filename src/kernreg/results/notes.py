@@ -61,7 +61,8 @@ def note_json(
 
 def kernel_json(kernel: Kernel) -> Json:
     config = kernel.config._asdict() if kernel.config else {}
-    return {"name": kernel.name, "launches": kernel.launches, "seconds": kernel.seconds, **config}
+    fields = {"name": kernel.name, "launches": kernel.launches, "seconds": kernel.seconds, **config}
+    return fields | ({"samples": list(kernel.samples)} if kernel.samples else {})
 
 
 def conditions_json(conditions: Conditions) -> Json:
@@ -156,7 +157,8 @@ def text(value: object) -> str:
 def kernel_from(fields: Json) -> Kernel:
     launches, seconds = _numbers((fields["launches"], fields["seconds"]))
     config = _config(fields) if "code" in fields else None
-    return Kernel(text(fields["name"]), int(launches), seconds, config)
+    samples = _numbers(fields.get("samples", ()))
+    return Kernel(text(fields["name"]), int(launches), seconds, config, samples)
 
 
 def _config(fields: Json) -> LaunchConfig:

@@ -217,8 +217,11 @@ def orphans(workspace: Workspace) -> dict[str, str]:
 def host_stacks(record: Record, library: Library) -> list[Stack]:
     """Of those that it was measured on, what was the host's. None, if nothing was."""
     replaced = library.replaced(record.revision) | record.series.overrides.replaced
-    prefix = HOSTS if record.series.overrides.pinned else ""
-    stacks = dict.fromkeys(each.conditions.stack(prefix) for each in record.measurements.values())
+    pinned = record.series.overrides.pinned
+    recorded = (result.conditions for result in record.measurements.values())
+    stacks = dict.fromkeys(
+        seen.stack(HOSTS) or (() if pinned else seen.stack()) for seen in recorded
+    )
     own = ({name: version for name, version in each if name not in replaced} for each in stacks)
     return list(filter(None, own))
 
