@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from kernreg import limits
 from kernreg.binaries.fatbin import Entry, loaded_by
+from kernreg.environment.host import cuda_home
 from kernreg.errors import KernregError
 from kernreg.measure.binaries import read_files, read_wheel
 from kernreg.model.kernels import family_of, short_name, without_parameters
@@ -275,6 +276,16 @@ def test_a_gpu_loads_its_closest_machine_code_or_else_ptx(gpu, loaded):
         entry(n): n for n in ("80", "86", "90", "90a", "100f", "ptx 80", "ptx 89", "ptx 90a")
     }
     assert entries.get(loaded_by(list(entries), gpu)) == loaded
+
+
+def test_the_toolkit_is_where_nvcc_lies_even_if_its_headers_are_elsewhere(tmp_path, monkeypatch):
+    """The lines are those of conda's nvcc, which finds no header if it is called under TOP."""
+    lines = "#$ _HERE_=/env/bin\n#$ _THERE_=/env/bin\n#$ TOP=/env/bin/../targets/x86_64-linux"
+    (tmp_path / "nvcc").write_text(f"#!/bin/sh\necho '{lines}' >&2\n")
+    (tmp_path / "nvcc").chmod(0o755)
+    monkeypatch.delenv("CUDA_HOME", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert cuda_home() == "/env"
 
 
 @pytest.mark.real

@@ -66,11 +66,12 @@ KERNELS = """
 QUICK = KERNELS.format(body="2 * tl.load(x + at)", value="1")
 LONG = KERNELS.format(body="tl.sin(tl.load(x + at))", value="sinf(x[0])")
 WORKLOADS = """
-    import torch
+    import os, torch
     from kernreg import Workload, import_first
 
     class _Call(Workload):
         def setup(self):
+            assert os.environ["KERNREG_COMPILE_ONLY"] == "1"
             self.x = torch.randn(1024).to(self.device)
         def time_call(self):
             return getattr(import_first("toy"), f"by_{type(self).__name__.lower()}")(self.x)

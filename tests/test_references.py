@@ -119,6 +119,24 @@ def test_numpy_gives_what_torch_does(name, shape):
         assert (output - reference).norm() <= min(0.006, workload.tolerance or 1) * reference.norm()
 
 
+def test_large_inputs_are_not_drawn_for_kernels_that_are_only_compiled(monkeypatch):
+    workloads_of("torch")
+    from common import inputs
+
+    def large_and_small():
+        stream = inputs.Inputs("cpu")
+        return stream.normal(3, 4), stream.normal(8)
+
+    monkeypatch.setattr(inputs, "_PIECE", 8)
+    monkeypatch.setattr(torch, "empty", torch.zeros)
+    large, small = large_and_small()
+    monkeypatch.setenv("KERNREG_COMPILE_ONLY", "1")
+    unfilled, same = large_and_small()
+    assert large.all()
+    assert unfilled.equal(torch.zeros_like(large))
+    assert same.equal(small)
+
+
 def test_inputs_are_splitmix64_whatever_torchs_generator_does():
     workloads_of("torch")
     from common.inputs import Inputs

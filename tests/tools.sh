@@ -30,6 +30,8 @@ install_actionlint() {
 install_nvcc() {
     micromamba create --yes --quiet --prefix "$PWD/.kernreg/cuda" --channel conda-forge \
         cuda-nvcc=13.0 cuda-cudart-dev=13.0
+    # tvm-ffi looks for the runtime library where NVIDIA's own installer puts it.
+    ln -sfn lib .kernreg/cuda/lib64
     mkdir -p .kernreg/tools/bin
     printf '#!/bin/sh\nexec "%s" "$@"\n' "$PWD/.kernreg/cuda/bin/nvcc" >.kernreg/tools/bin/nvcc
     chmod +x .kernreg/tools/bin/nvcc

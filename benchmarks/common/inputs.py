@@ -1,6 +1,7 @@
 """Random inputs with the same bits under every torch, which its own generators do not promise."""
 
 import math
+import os
 
 import torch
 
@@ -21,6 +22,10 @@ class Inputs:
     def normal(self, *shape, dtype="bfloat16", scale=1.0):
         """Nearly so: each value is the sum of four uniform ones, and lies within 3.5 `scale`."""
         values = torch.empty(math.prod(shape), dtype=getattr(torch, dtype), device=self._device)
+        if len(values) > _PIECE and os.environ.get("KERNREG_COMPILE_ONLY"):
+            # No kernel will read these values, and a CPU takes minutes to draw a model's weights.
+            self._drawn += len(values)
+            return values.view(shape)
         for piece in values.split(_PIECE):
             start, self._drawn = self._drawn, self._drawn + len(piece)
             words = torch.arange(start + 1, self._drawn + 1, device=self._device)

@@ -123,8 +123,8 @@ def nvcc_version() -> str:
 
 def cuda_home() -> str:
     """Return that compiler's toolkit, which a JIT cannot find behind a link or a script."""
-    tops = re.findall(r"(?m)^#\$ TOP=(.+)", _ask_nvcc("--dryrun", "--compile", "any.cu"))
-    return os.environ.get("CUDA_HOME") or "".join(map(os.path.normpath, tops))
+    folders = re.findall(r"(?m)^#\$ _HERE_=(.+)", _ask_nvcc("--dryrun", "--compile", "any.cu"))
+    return os.environ.get("CUDA_HOME") or "".join(map(os.path.dirname, folders))
 
 
 def _ask_nvcc(*words: str) -> str:

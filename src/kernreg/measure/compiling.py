@@ -29,6 +29,8 @@ _Answers = list[Followed | Problem]
 _MOST_AT_ONCE = 4
 # Nothing may run, even on a machine that has a GPU.
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "", "TRITON_INTERPRET": "0"}
+# A workload that sees this variable need not fill its large inputs.
+_COMPILE_ONLY = {"KERNREG_COMPILE_ONLY": "1"}
 
 
 def compile_sides(
@@ -83,7 +85,8 @@ def _answers(
     toolkit = {"CUDA_HOME": home} if (home := cuda_home()) else {}
     if capability := target.gpu.capability:
         toolkit["TVM_FFI_CUDA_ARCH_LIST"] = "{}.{}".format(*capability)
-    installed = replace(installed, jit=jit, env={**toolkit, **installed.env, **_NO_GPU})
+    env = {**toolkit, **installed.env, **_NO_GPU, **_COMPILE_ONLY}
+    installed = replace(installed, jit=jit, env=env)
     for first in shapes:
         with installed.worker() as worker:
             for spec, shape in itertools.chain([first], shapes):
