@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from kernreg import limits
@@ -47,6 +48,7 @@ _SCHEMA: Schema = {
     "source": (dict, None),
     "repo": (dict, None),
     "env": (dict, str),
+    "engine": (dict, None),
     "record_env": (list, str),
     "params": (dict, list),
     "models": (dict, int),
@@ -57,6 +59,22 @@ _SCHEMA: Schema = {
     "release_url": (str, None),
     "diff_url": (str, None),
 }
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    """The table [engine], for workloads that run in a release's whole environment."""
+
+    kernels: tuple[str, ...]
+    """The distributions whose versions are recorded, besides torch, triton and CUDA's."""
+    env: Mapping[str, str]
+    """These variables take the place of [env]."""
+
+    @classmethod
+    def parse(cls, table: Mapping[str, Any]) -> Self:
+        check_types(table, {"kernels": (list, str), "env": (dict, str)})
+        kernels = (canonicalize_name(name, validate=True) for name in table.get("kernels", []))
+        return cls(tuple(kernels), _variables(table.get("env", {})))
 
 
 @dataclass(frozen=True)
@@ -81,6 +99,7 @@ class Settings:
     source: Recipe | None
     repo: Repo
     env: Mapping[str, str]
+    engine: EngineSettings
     record_env: tuple[str, ...]
     params: Mapping[str, list[Any]]
     models: tuple[Model, ...]
@@ -103,7 +122,7 @@ class Settings:
     @property
     def named_values(self) -> tuple[tuple[str, str], ...]:
         """Its variables and its scripts' options, any of which may be a secret or a path."""
-        pairs = [*self.env.items()]
+        pairs = [*self.env.items(), *self.engine.env.items()]
         for script in self.scripts:
             for before, word in zip(("", *script.args), script.args, strict=False):
                 option, equals, value = word.partition("=")
@@ -143,6 +162,7 @@ class Settings:
             source=source,
             repo=Repo.parse(table.get("repo", {}), folder),
             env=_variables(table.get("env", {})),
+            engine=EngineSettings.parse(table.get("engine", {})),
             record_env=tuple(table.get("record_env", [])),
             params=table.get("params", {}),
             models=listed_models(table.get("models", {}), folder),

@@ -48,7 +48,7 @@ class Blobs:
             file.parent.mkdir(parents=True, exist_ok=True)
             if blob.mode == _LINK:
                 file.symlink_to(self.target(blob))
-            elif not (linked and _link(kept, file)):
+            elif not (linked and hard_link(kept, file)):
                 shutil.copyfile(kept, file)
                 file.chmod(0o755 if blob.mode == _EXECUTABLE else 0o644)
 
@@ -93,7 +93,7 @@ class Blobs:
         return self._folder / blob.hash[:2] / f"{blob.hash[2:]}.{blob.mode}"
 
 
-def _link(kept: Path, file: Path) -> bool:
+def hard_link(kept: Path, file: Path) -> bool:
     """False where the file system has no hard links, or no more for this file."""
     try:
         file.hardlink_to(kept)

@@ -18,6 +18,9 @@ from kernreg.history.index import Index
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 
+# A bundle sets this variable for the command that it runs.
+_BUNDLE_OMITS = "KERNREG_BUNDLE_OMITS"
+
 
 def wheel_for(library: Library, release: Revision, python: str, torch: str, arch: str) -> str:
     """A pin or a URL. `torch` is its `__version__`, such as 2.9.1+cu128."""
@@ -40,9 +43,13 @@ def wheel_for(library: Library, release: Revision, python: str, torch: str, arch
     return f"{name}=={version}"
 
 
+def in_bundle() -> bool:
+    return _BUNDLE_OMITS in os.environ
+
+
 def omitted_by_bundle() -> list[str]:
     """Inside a bundle, the patterns of the files that its releases' wheels lack."""
-    return list(json.loads(os.environ.get("KERNREG_BUNDLE_OMITS") or "[]"))
+    return list(json.loads(os.environ.get(_BUNDLE_OMITS) or "[]"))
 
 
 def fetch_source(library: Library, release: Revision, folder: Path) -> None:

@@ -73,9 +73,10 @@ class Installation:
     def environ(self, extra: Variables) -> dict[str, str]:
         """All the variables of such a process."""
         own_triton = any((each / "triton").is_dir() for each in self.path)
+        scripts = [layer / "bin" for layer in self.layers if (layer / "bin").is_dir()]
         env = {
             **{k: v for k, v in os.environ.items() if not (own_triton and _TRITON_TOOL.match(k))},
-            "PATH": os.pathsep.join([str(self.python.parent), *os.get_exec_path()]),
+            "PATH": os.pathsep.join(map(str, [self.python.parent, *scripts, *os.get_exec_path()])),
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
             **extra,
         }

@@ -3,12 +3,14 @@
 The host gives torch. A virtualenv over it holds what a library's import needs. A stack over that
 replaces some of the packages of both. Each release or commit is a folder of its own, installed
 without dependencies, so any two can run side by side.
+
+An inference engine is installed whole: its stack has all that it requires, and hides the host.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -18,8 +20,10 @@ from kernreg.config.library import Library
 from kernreg.environment.builds import Builder
 from kernreg.environment.closure import name_of, satisfies
 from kernreg.environment.declared import declared_needs, declared_stack
+from kernreg.environment.distributions import in_bundle
 from kernreg.environment.host import Host, nvcc_version, too_old
 from kernreg.environment.installation import Installation
+from kernreg.environment.locks import locked
 from kernreg.environment.stacks import Stacks, with_paths_of_pth_files
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
@@ -27,10 +31,21 @@ from kernreg.environment.wanting import is_for_want_of_a_package, unmet_stack, w
 from kernreg.errors import InstallError, KernregError, Unavailable
 from kernreg.history.ranges import History
 from kernreg.model.measurement import Gpu
+from kernreg.model.overrides import Overrides
 from kernreg.model.revision import WORKTREE, Revision
-from kernreg.system import cleanup
 from kernreg.system.files import digest
 from kernreg.system.terminal import Progress
+from kernreg.system.threads import side_by_side
+
+
+def why_not_whole(library: Library) -> str:
+    """Return the reason why no version of it can run as an engine. It is empty if they can."""
+    if library.recipe:
+        remedy = "--build full" if library.of_commits else "--build wheel"
+        return f"a build from [source] has only a part of the engine. Pass {remedy}"
+    if in_bundle():
+        return "a bundle has only what the kernels import. Run it outside the bundle"
+    return ""
 
 
 class Environments:
@@ -65,16 +80,14 @@ class Environments:
 
         # What they share comes first. A thread that waited for it would carry on after Ctrl-C.
         ready = [revision for revision in revisions if works(self._stacks_for, revision)]
-        with ThreadPoolExecutor(len(revisions)) as threads:
-            installs = [threads.submit(works, self.install, revision) for revision in ready]
-            try:
-                return list(compress(ready, [each.result() for each in installs]))
-            finally:
-                while wait(installs, timeout=0.1).not_done:  # after Ctrl-C, or an error
-                    cleanup.kill_all()
+        worked = side_by_side(partial(works, self.install), ready, len(revisions))
+        return list(compress(ready, worked))
 
-    def install(self, library: Library, revision: Revision) -> Installation:
+    def install(self, library: Library, revision: Revision, *, whole: bool = False) -> Installation:
+        """With `whole`, it gets all that it requires, at the versions that pip picks for it."""
         library = library.overridden(revision.overrides)
+        if whole:
+            return self._whole(library, revision)
         stacks = self._stacks_for(library, revision)
         bare = stacks.base
         if roots := library.stack_roots(revision, self._asked_by(library, revision, bare)):
@@ -86,9 +99,36 @@ class Environments:
             bare = replace(bare, layers=tuple(with_paths_of_pth_files(stack)))
             if refusal := too_old(bare.torch):
                 raise Unavailable(f"Cannot measure {revision}: {refusal}")
-        whole = library.is_installed_whole(revision)
-        site = bare.layers[0] if whole else self.builder.site(library, revision, bare)
+        in_stack = library.is_installed_whole(revision)
+        site = bare.layers[0] if in_stack else self.builder.site(library, revision, bare)
         return replace(bare, site=site, layers=(*self._lenders(library, bare), *bare.layers))
+
+    def _whole(self, library: Library, revision: Revision) -> Installation:
+        """The host's other packages stay hidden, since an engine picks kernels by what imports."""
+        if reason := why_not_whole(library):
+            raise Unavailable(f"Cannot install {revision} whole: {reason}")
+        hidden = replace(self.host, paths=(), packages={})
+        bare = self._over_host(self._virtualenvs.python(hidden))
+        if pin := library.pin_of(revision):
+            site: Path | None = self.builder.site(library, revision, bare)
+        else:  # It is built against the torch that it declares, and then tells the rest.
+            site = self.install(library.overridden(Overrides(pinned=True)), revision).site
+        assert site
+        declared = declared_needs(site, bare.markers)
+        needs = [pin] if pin else [n for n in declared if name_of(n) not in library.distributions]
+        lock = locked(self.cache, needs, bare, str(revision), self.progress)
+        others = [pin for pin in lock if pin.name not in library.distributions]
+        try:
+            stack = Stacks(self.cache, self.builder, bare).whole(
+                others, library.overrides.pins, declared
+            )
+        except InstallError as error:
+            raise InstallError(f"{error} ({revision} needs it)", error.log, error.fault) from None
+        layers = (*self._lenders(library, bare), *with_paths_of_pth_files(stack))
+        installed = replace(bare, site=site, layers=layers, host=hidden)
+        if refusal := too_old(installed.torch):
+            raise Unavailable(f"Cannot measure {revision}: {refusal}")
+        return installed
 
     def supply(self, library: Library, revision: Revision, reasons: Iterable[str]) -> bool:
         """Install what it declares, and has failed for want of. True if there was any.

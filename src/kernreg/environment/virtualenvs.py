@@ -25,6 +25,13 @@ DEFAULT_TORCH = "torch==2.13.0"
 # What runs plain asv benchmarks, and their `mem_` kind. asv depends on both.
 _RUNNER = ("asv_runner", "pympler")
 _INSTALL = ("install", "--only-binary=:all:", "--no-compile", "--no-warn-conflicts")
+# The folder of a stack with a whole environment has a name that starts with this word.
+WHOLE = "whole"
+# Python runs the .pth files of a site folder, but not those of a folder on PYTHONPATH.
+_RUN_PTH_FILES = (
+    "import os, site; paths = os.environ.get('PYTHONPATH', '').split(os.pathsep); "
+    f"list(map(site.addsitedir, [path for path in paths if '/builds/{WHOLE}-' in path]))"
+)
 
 
 class Virtualenvs:
@@ -78,6 +85,7 @@ class Virtualenvs:
             (site / "kernreg").symlink_to(PACKAGE)
             (site / f"{homes.MODULE}.py").symlink_to(homes.__file__)
             (site / "homes.pth").write_text(f"{homes.AT_START}\n")
+            (site / f"{WHOLE}.pth").write_text(f"{_RUN_PTH_FILES}\n")
             for names, more in ((needs, host.pins), (lone, ["--no-deps"])):
                 if wanted := ", ".join(names):
                     self.progress(f"installing {wanted}")

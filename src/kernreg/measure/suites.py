@@ -30,11 +30,16 @@ class Suites:
         """Each reference of one revision is then computed once, and serves every torch."""
         self._machine, self._environments, self._storage = machine, environments, storage
 
-    def installed(self, revision: Revision, library: Library | None = None) -> InstalledSuite:
-        """A baseline may be of the library's other history. Raises InstallError."""
+    def installed(
+        self, revision: Revision, library: Library | None = None, *, whole: bool = False
+    ) -> InstalledSuite:
+        """A baseline may be of the library's other history. Raises InstallError.
+
+        With `whole`, the revision runs in the environment that it pins, as an engine must.
+        """
         library = library or self.library
         references = self._environments.scratch(f"{library.name}-{self._machine.name}")
-        installation = self._environments.install(library, revision)
+        installation = self._environments.install(library, revision, whole=whole)
         assert installation.site
         self._storage.watch(installation)
         origin = origin_of(library, revision, installation)
@@ -47,27 +52,34 @@ class Suites:
             suite,
             installation,
             self._environments.jit_cache(installation),
-            library.env,
-            self._packages(revision, installation),
+            library.engine.env if whole else library.env,
+            self._packages(revision, installation, whole=whole),
             {each.name: (each, _file_of(each, library, installation)) for each in library.scripts},
             partial(self._environments.is_newest, library, revision),
         )
 
-    def versions(self, revision: Revision, more: Iterable[str] = ()) -> dict[str, str]:
+    def versions(
+        self, revision: Revision, more: Iterable[str] = (), *, whole: bool = False
+    ) -> dict[str, str]:
         """Of the dependencies that its results record, and of these."""
-        installed = self.installed(revision)
+        installed = self.installed(revision, whole=whole)
         names = {*map(canonicalize_name, (*STACK, *installed.packages, *more))}
         names -= self.library.distributions
         return {
             name: found.version for name in names if (found := installed.installation.find(name))
         }
 
-    def _packages(self, revision: Revision, installation: Installation) -> tuple[str, ...]:
+    def _packages(
+        self, revision: Revision, installation: Installation, *, whole: bool
+    ) -> tuple[str, ...]:
         library = self.library
+        given = (library.overrides | revision.overrides).names
+        cuda = sorted(filter(is_cuda_library, installation.names()))
+        if whole:
+            return (*library.engine.kernels, *given, *cuda)
         supplied = self._environments.supplied.get(revision, ())
         needs = (*library.requirements(revision), *library.requires_alone, *supplied)
-        given = (library.overrides | revision.overrides).names
-        brought = {*installation.layered(), *filter(is_cuda_library, installation.names())}
+        brought = {*installation.layered(), *cuda}
         return (*(need.name for need in needs), *given, *sorted(brought))
 
 

@@ -13,7 +13,7 @@ from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError, Unreadable
 from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import HOSTS
+from kernreg.model.measurement import HOSTS, STEP_TIME
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stack, Stacks
@@ -218,9 +218,11 @@ def host_stacks(record: Record, library: Library) -> list[Stack]:
     """Of those that it was measured on, what was the host's. None, if nothing was."""
     replaced = library.replaced(record.revision) | record.series.overrides.replaced
     pinned = record.series.overrides.pinned
-    recorded = (result.conditions for result in record.measurements.values())
+    engines = {c.workload for c in record.measurements if c.metric == STEP_TIME}
     stacks = dict.fromkeys(
-        seen.stack(HOSTS) or (() if pinned else seen.stack()) for seen in recorded
+        result.conditions.stack(HOSTS)
+        or (() if pinned or case.workload in engines else result.conditions.stack())
+        for case, result in record.measurements.items()
     )
     own = ({name: version for name, version in each if name not in replaced} for each in stacks)
     return list(filter(None, own))
