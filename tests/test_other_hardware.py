@@ -6,6 +6,7 @@ The stand-ins have the signatures of the real functions, as their source has the
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -16,6 +17,7 @@ from kernreg.config.workspace import Workspace
 from kernreg.environment.distributions import wheel_for
 from kernreg.errors import InstallError
 from kernreg.model.measurement import Timer
+from kernreg.system.files import write_text
 from kernreg.worker.instances import Instances
 from kernreg.worker.trial import Trial
 from support import ROOT, release, workloads_of
@@ -211,3 +213,35 @@ def test_a_wheel_for_one_cuda_is_not_sought_for_a_cpu_torch():
     library = replace(NUNCHAKU, wheel_url_for={SpecifierSet(): "https://x.invalid/cu{cuda}.whl"})
     with pytest.raises(InstallError, match=r"one CUDA build of torch.*this is 2\.9\.1\+cpu"):
         wheel_for(library, release("1.2.1", "nunchaku"), "3.12", "2.9.1+cpu", "x86_64")
+
+
+@pytest.mark.parametrize("tokens", [1, 5, 16])
+def test_deep_gemm_gets_the_same_scales_in_columns_of_whole_16_bytes(tokens):
+    def scales(name):
+        workload = workloads_of("vllm")[name]
+        stand_in = {"device": "cpu", "load": lambda self: None, "bind": lambda self, kernel: None}
+        instance = type("OnCpu", (workload,), stand_in)()
+        instance.setup(tokens, 128, 384)
+        return instance.a_scales
+
+    aligned = scales("deep_gemm.BlockFp8")
+    assert aligned.equal(scales("gemm.BlockFp8"))
+    assert aligned.stride() == (1, {1: 4, 5: 8, 16: 16}[tokens])
+
+
+def test_a_deep_gemm_for_another_torch_is_skipped_and_breaks_no_other_kernel(tmp_path, monkeypatch):
+    files = {
+        "sglang-1.dist-info/METADATA": "Name: sglang\nVersion: 1\nRequires-Dist: torch==1.2.3",
+        "deep_gemm.py": "raise RuntimeError('undefined symbol')",
+        "sglang/kernels/ops/gemm/fp8_kernel.py": "try: import deep_gemm\n"
+        "except ImportError: w8a8_block_fp8_matmul_triton = len",
+    }
+    for name, text in files.items():
+        write_text(tmp_path / name, text)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    workloads = workloads_of("sglang")
+    with patch.dict(sys.modules):
+        with pytest.raises(Skip, match=r"--with torch==1\.2\.3"):
+            workloads["deep_gemm.BlockFp8"]().load()
+        assert workloads["gemm.BlockFp8"]().load() is len

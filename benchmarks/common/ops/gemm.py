@@ -2,6 +2,7 @@
 
 import torch
 
+from common import gpus
 from kernreg import Skip
 
 from .base import DENSE, FP8, MLA, TOKENS, Operation, size_of
@@ -59,6 +60,19 @@ class BlockFp8(ScaledFp8):
 
     def scale_shapes(self, m, n, k):
         return (m, *blocks_in(k)), blocks_in(n, k)
+
+
+class DeepBlockFp8(BlockFp8):
+    """In DeepGEMM's layout for Hopper, where the scales of `a` lie in columns aligned for TMA."""
+
+    @classmethod
+    def unsupported(cls, gpu):
+        return gpus.other_than(gpu, [(9, 0)])
+
+    def make(self, m, n, k):
+        super().make(m, n, k)
+        columns = self.a_scales.new_zeros(k // BLOCK, m + -m % 4)
+        self.a_scales = columns.T[:m].copy_(self.a_scales)
 
 
 class BlockInt8(BlockFp8):

@@ -7,7 +7,7 @@ from .decode_attention import _Decode
 
 
 class LatentDecode(_Decode, attention.LatentDecode):
-    """decode_attention_fwd over an MLA cache."""
+    """decode_attention_fwd over an MLA cache. Not the default on Hopper."""
 
     title = "MLA decode"
 
@@ -16,7 +16,7 @@ class LatentDecode(_Decode, attention.LatentDecode):
 
 
 class Prefill(attention.Prefill):
-    """context_attention_fwd, which reads no cache."""
+    """context_attention_fwd, which reads no cache. Not the default on Hopper."""
 
     title = "prefill attention"
     portable = True
@@ -35,7 +35,7 @@ class Prefill(attention.Prefill):
 
 
 class Extend(attention.Extend):
-    """extend_attention_fwd, by which the server prefills."""
+    """extend_attention_fwd, by which the Triton backend prefills. Not the default on Hopper."""
 
     title = "prefill after a prefix"
     portable = True
@@ -60,7 +60,7 @@ class Extend(attention.Extend):
 
 
 class MergeStates(attention.MergeStates):
-    """merge_state_triton. On NVIDIA's GPUs the server prefers sgl-kernel's op."""
+    """merge_state_triton, which stands in for sgl-kernel's op. Not the default on Hopper."""
 
     title = "Triton merge of attention states"
     baseline = "sgl-kernel:attention.MergeStates"

@@ -15,7 +15,7 @@ class _Jit:
 
 
 class Jit(_Jit, awq.OneGroup):
-    """AWQ dequantisation, compiled on first use, with one group for the whole matrix."""
+    """AWQ dequantisation, compiled on first use, with one group. Not the default on Hopper."""
 
     title = "JIT AWQ"
     baseline = "sgl-kernel:awq.Cuda"
@@ -23,7 +23,7 @@ class Jit(_Jit, awq.OneGroup):
 
 
 class JitGrouped(_Jit, awq.Grouped):
-    """AWQ dequantisation, compiled on first use, with groups of 128 rows."""
+    """AWQ dequantisation, compiled on first use, in groups of 128. Not the default on Hopper."""
 
     title = "grouped JIT AWQ"
     baseline = "sgl-kernel:awq.CudaGrouped"

@@ -35,7 +35,7 @@ class _Decode:
 
 
 class MultiHead(_Decode, attention.Decode):
-    """decode_attention_fwd with a KV head for each query head, as in Llama 2 7B."""
+    """decode_attention_fwd with a KV head for each query head. Not the default on Hopper."""
 
     title = "multi-head decode"
     params, presets = Cases([(8, 2048, 32, 32, 128)]), {}
@@ -49,7 +49,7 @@ class MultiHead(_Decode, attention.Decode):
 
 
 class Grouped(_Decode, attention.Decode):
-    """decode_attention_fwd with several query heads to a KV head, as in Llama 3."""
+    """decode_attention_fwd with several query heads to a KV head. Not the default on Hopper."""
 
     title = "grouped decode"
     first_calls = 3

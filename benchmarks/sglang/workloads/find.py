@@ -1,7 +1,9 @@
 """Finding sglang's kernels, which move between releases."""
 
 import inspect
+import sys
 
+from common import stack
 from kernreg import Skip, import_first
 
 # Most moved here from the server's layers in 0.5.16.
@@ -41,9 +43,19 @@ def server(module):
     return _first(module, "sglang.srt")
 
 
+def deep_gemm_obstacle():
+    return stack.no_nvcc() or stack.other_torch("sglang")
+
+
 def _first(module, *packages):
+    return first(*(f"{package}.{module}" for package in packages))
+
+
+def first(*modules):
+    if deep_gemm_obstacle():  # sglang imports it with other kernels, which do not need it.
+        sys.modules.setdefault("deep_gemm", None)
     try:
-        return import_first(*(f"{package}.{module}" for package in packages))
+        return import_first(*modules)
     except ImportError as error:
         if "[sgl_kernel]" not in str(error):  # as its loader starts its messages
             raise

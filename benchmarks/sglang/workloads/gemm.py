@@ -14,7 +14,7 @@ class _Block:
 
 
 class BlockFp8(_Block, gemm.BlockFp8):
-    """w8a8_block_fp8_matmul_triton, which serves where DeepGEMM does not."""
+    """w8a8_block_fp8_matmul_triton, which stands in for DeepGEMM. Not the default on Hopper."""
 
     title = "block FP8 GEMM"
 

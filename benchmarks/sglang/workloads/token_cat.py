@@ -133,7 +133,7 @@ class Fp8Baseline(_Fp8):
 
 
 class Fp8Fused(_Fused, _Fp8):
-    """Concatenate and cast in one Triton kernel (from 0.5.19). sglang uses it on Blackwell only."""
+    """Concatenate and cast in one Triton kernel (from 0.5.19). Not the default on Hopper."""
 
     title = "fused FP8 concatenation"
     baseline = "token_cat.Fp8Baseline"

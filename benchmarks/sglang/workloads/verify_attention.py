@@ -59,7 +59,7 @@ class _VerifyAttention(Workload):
 
 
 class Extend(_VerifyAttention):
-    """Verify attention by the general kernel, extend_attention_fwd."""
+    """Verify attention by the general kernel, extend_attention_fwd. Not the default on Hopper."""
 
     title = "extend attention"
 
@@ -68,7 +68,7 @@ class Extend(_VerifyAttention):
 
 
 class SplitKV(_VerifyAttention):
-    """Verify attention with the prefix split across blocks, verify_splitkv_fwd (from 0.5.14)."""
+    """verify_splitkv_fwd (from 0.5.14), which splits the prefix. Not the default on Hopper."""
 
     title = "split-KV attention"
     baseline = "verify_attention.Extend"

@@ -50,19 +50,19 @@ class _Unified:
 
 
 class Decode(_Unified, attention.Decode):
-    """unified_attention, with one new token for each request."""
+    """unified_attention, with one new token for each request. Not the default on Hopper."""
 
     title = "unified decode attention"
 
 
 class Extend(_Unified, attention.Extend):
-    """unified_attention, with new tokens after a cached prefix."""
+    """unified_attention, with new tokens after a cached prefix. Not the default on Hopper."""
 
     title = "unified extend attention"
 
 
 class CacheWrite(_Write):
-    """triton_reshape_and_cache_flash."""
+    """triton_reshape_and_cache_flash. Not the default on Hopper."""
 
     title = "Triton KV-cache write"
     baseline = "kv_cache.Write"

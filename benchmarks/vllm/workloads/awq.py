@@ -21,28 +21,28 @@ class _Triton:
 
 
 class Cuda(_Cuda, awq.OneGroup):
-    """vllm._custom_ops.awq_dequantize, with one group for the whole matrix."""
+    """vllm._custom_ops.awq_dequantize, with one group. Not the default on Hopper."""
 
     title = "CUDA AWQ"
     baseline = "sgl-kernel:awq.Cuda"
 
 
 class CudaGrouped(_Cuda, awq.Grouped):
-    """vllm._custom_ops.awq_dequantize, with groups of 128 rows."""
+    """vllm._custom_ops.awq_dequantize, with groups of 128 rows. Not the default on Hopper."""
 
     title = "grouped CUDA AWQ"
     baseline = "sgl-kernel:awq.CudaGrouped"
 
 
 class Triton(_Triton, awq.OneGroup):
-    """awq_dequantize_triton, which VLLM_USE_TRITON_AWQ=1 selects, with one group."""
+    """awq_dequantize_triton (VLLM_USE_TRITON_AWQ=1), with one group. Not the default on Hopper."""
 
     title = "Triton AWQ"
     baseline = "awq.Cuda"
 
 
 class TritonGrouped(_Triton, awq.Grouped):
-    """awq_dequantize_triton, with groups of 128 rows."""
+    """awq_dequantize_triton, with groups of 128 rows. Not the default on Hopper."""
 
     title = "grouped Triton AWQ"
     baseline = "awq.CudaGrouped"

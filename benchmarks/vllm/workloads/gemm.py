@@ -24,7 +24,7 @@ class ScaledFp8(gemm.ScaledFp8):
 
 
 class BlockFp8(gemm.BlockFp8):
-    """vllm._custom_ops.cutlass_scaled_mm, with a scale for each block."""
+    """cutlass_scaled_mm, with a scale for each block. Not the default on Hopper."""
 
     title = "block FP8 GEMM"
     capability = (9, 0)
@@ -40,7 +40,7 @@ class BlockFp8(gemm.BlockFp8):
 
 
 class Marlin(gemm.W4A16):
-    """apply_gptq_marlin_linear, on 4-bit weights in groups of 128."""
+    """apply_gptq_marlin_linear, on 4-bit weights in groups of 128. Not the default on Hopper."""
 
     title = "Marlin GEMM"
 

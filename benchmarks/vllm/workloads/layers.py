@@ -8,7 +8,7 @@ from .kernels import custom_ops
 
 
 class SiluAndMul(layers.SiluAndMul):
-    """torch.ops._C.silu_and_mul, as the SiluAndMul layer calls it."""
+    """torch.ops._C.silu_and_mul, as an uncompiled model calls it. Not the default on Hopper."""
 
     title = "SiLU and multiply"
 
@@ -28,7 +28,7 @@ class SiluAndMul(layers.SiluAndMul):
 
 
 class Rotary(layers.Rotary):
-    """vllm._custom_ops.rotary_embedding, in NeoX's style."""
+    """vllm._custom_ops.rotary_embedding, in NeoX's style. Not the default on Hopper."""
 
     title = "rotary embedding"
 

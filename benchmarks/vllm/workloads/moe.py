@@ -18,7 +18,7 @@ class _Experts:
 
 
 class Bf16(_Experts, moe.FusedMoe):
-    """fused_experts, which picks its own tuning file."""
+    """fused_experts, which picks its own tuning file. Not the default on Hopper from 0.35 on."""
 
     title = "fused MoE"
 

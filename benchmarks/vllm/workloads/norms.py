@@ -21,19 +21,19 @@ class _Rms:
 
 
 class Rms(_Rms, layers.RmsNorm):
-    """vllm._custom_ops.rms_norm."""
+    """vllm._custom_ops.rms_norm. Not the default on Hopper."""
 
     title = "RMS norm"
 
 
 class HugeRms(_Rms, layers.HugeRmsNorm):
-    """vllm._custom_ops.rms_norm, of over 2³¹ values."""
+    """vllm._custom_ops.rms_norm, of over 2³¹ values. Not the default on Hopper."""
 
     title = "huge RMS norm"
 
 
 class AddRms(layers.AddRmsNorm):
-    """vllm._custom_ops.fused_add_rms_norm."""
+    """vllm._custom_ops.fused_add_rms_norm. Not the default on Hopper."""
 
     title = "fused add and RMS norm"
 

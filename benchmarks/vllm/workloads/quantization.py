@@ -6,7 +6,7 @@ from .kernels import custom_ops, fp8_utils
 
 
 class PerTokenFp8(quantization.PerTokenFp8):
-    """vllm._custom_ops.scaled_fp8_quant, with a scale for each token."""
+    """vllm._custom_ops.scaled_fp8_quant, with a scale for each token. Not the default on Hopper."""
 
     title = "per-token FP8 quantisation"
 

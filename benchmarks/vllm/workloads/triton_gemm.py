@@ -10,7 +10,7 @@ from .kernels import fp8_utils
 
 
 class BlockFp8(gemm.BlockFp8):
-    """w8a8_triton_block_scaled_mm, which picks its own tuning file."""
+    """w8a8_triton_block_scaled_mm, which picks its own tuning file. Not the default on Hopper."""
 
     title = "Triton block FP8 GEMM"
     baseline = "gemm.BlockFp8"

@@ -4,6 +4,7 @@ import argparse
 import itertools
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kernreg.cli.arguments import here, open_history
 from kernreg.cli.shaping import shaped
@@ -24,6 +25,7 @@ from kernreg.report.formats.results import results_json, tables_markdown
 from kernreg.report.formats.terminal import print_tables
 from kernreg.report.reader import ResultsReader
 from kernreg.report.stacks import setting
+from kernreg.report.table import Table
 from kernreg.results.branch import stored_history
 from kernreg.system.terminal import remark
 
@@ -83,7 +85,7 @@ def _print(results: Sequence[Results], reader: ResultsReader, *, markdown: bool)
     """Of one record."""
     record = _made_by({each.spec.name: each.spec for each in results}, results[0].record)
     revision, series = record.revision, record.series
-    tables = [t for each in results for t in details.tables(each, reader.baseline(each))]
+    tables = [table for each in results for table in _tables(each, reader)]
     over = (line for each in results for line in summary.over_budget(each))
     remarks = [*summary.build_logs(record), *summary.problems([record]), *over]
     remarks += summary.tracebacks(record.measurements)
@@ -92,6 +94,15 @@ def _print(results: Sequence[Results], reader: ResultsReader, *, markdown: bool)
         print(tables_markdown(heading, tables, remarks))
     else:
         print_tables(heading, tables, remarks)
+
+
+def _tables(results: Results, reader: ResultsReader) -> list[Table]:
+    """Return a workload's tables, with its description beside the title of the first."""
+    tables = details.tables(results, reader.baseline(results))
+    if tables and results.spec.summary:
+        words = filter(None, (tables[0].remark, results.spec.summary))
+        tables[0] = replace(tables[0], remark="; ".join(words))
+    return tables
 
 
 def _faults(results: Results) -> Iterator[Fault]:
