@@ -28,6 +28,8 @@ class Launch:
     """The room that the KV cache needs, in both of the units that engines ask for."""
     arguments: Mapping[str, Any]
     """The user's own arguments of the engine, which replace any that kernreg would give."""
+    prompts: tuple[int, ...] = ()
+    """The lengths of the prompts whose reading is timed, for engines that have graphs for that."""
 
 
 class Engine(ABC):

@@ -5,6 +5,7 @@ takes in requests until the next step is asked for.
 """
 
 import itertools
+import math
 import os
 import tempfile
 import threading
@@ -17,7 +18,7 @@ from common.engine.interface import Engine
 
 from .find import accepted, server
 
-# sglang admits a request only if a page of the cache is left over. No page is larger than this.
+# The sizes of the cache and of a chunk must be whole pages. Every size of a page divides this one.
 _PAGE = 256
 _MOST_IDLE_TURNS = 1000
 
@@ -131,7 +132,7 @@ class Sglang(Engine):
                 del self._open[request]
                 if reason["type"] != "length" or answer.count < answer.wanted:
                     raise RuntimeError(
-                        f"sglang ended a request after {answer.count} of {answer.wanted} tokens: "
+                        "sglang has ended a request early: "
                         + (reason.get("message") or "the model's context may be too short")
                     )
         return reported
@@ -156,7 +157,7 @@ def _scheduler(launch):
         if str(address).startswith("ipc://"):
             Path(address.removeprefix("ipc://")).unlink()
             setattr(ports, name, f"inproc://{name}")
-    with tempfile.NamedTemporaryFile(prefix="kernreg-", delete=False) as store:
+    with tempfile.NamedTemporaryFile(dir=launch.folder, delete=False) as store:
         os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = f"file://{store.name}"
 
     ranks = ("gpu_id", "tp_rank", "moe_ep_rank", "pp_rank", "attn_cp_rank", "moe_dp_rank")
@@ -173,14 +174,15 @@ def _scheduler(launch):
 
 
 def _arguments(launch, server_args):
-    requests, chunk = max(launch.batches), -(-launch.prefill // _PAGE) * _PAGE
+    # sglang pads a prompt to its next graph, so each prompt that is timed has a graph of its size.
+    batches, prompts = sorted(launch.batches), sorted(launch.prompts or [launch.prefill])
     graphs = accepted(
         server_args,
-        cuda_graph_bs_decode=sorted(launch.batches),
-        cuda_graph_bs_prefill=[launch.prefill],
+        cuda_graph_bs_decode=batches,
+        cuda_graph_bs_prefill=prompts,
         # These are their names before 0.5.14.
-        cuda_graph_bs=sorted(launch.batches),
-        piecewise_cuda_graph_tokens=[launch.prefill],
+        cuda_graph_bs=batches,
+        piecewise_cuda_graph_tokens=prompts,
     )
     return graphs | {
         "model_path": str(launch.folder),
@@ -188,16 +190,20 @@ def _arguments(launch, server_args):
         "skip_tokenizer_init": True,
         "disable_radix_cache": True,
         "random_seed": 0,
-        "max_running_requests": requests,
-        "chunked_prefill_size": chunk,
-        "max_prefill_tokens": chunk,
+        "max_running_requests": max(batches),
+        "chunked_prefill_size": _whole_pages(launch.prefill),
+        "max_prefill_tokens": _whole_pages(launch.prefill),
         # The cache gets the smaller of these two. The fraction charges this engine for whatever
         # others allocate while it loads, so it is set where it does not bind.
-        "max_total_tokens": launch.cache_tokens + (requests + 1) * _PAGE,
+        "max_total_tokens": _whole_pages(launch.cache_tokens),
         "mem_fraction_static": 0.99,
         # The watchdog would take a pause for a hang, and signal the parent process.
         "watchdog_timeout": 1e9,
     }
+
+
+def _whole_pages(tokens):
+    return math.ceil(tokens / _PAGE) * _PAGE
 
 
 def _publish(arguments):
