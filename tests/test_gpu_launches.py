@@ -176,9 +176,11 @@ def test_two_variants_under_one_name_each_have_their_own_code(record):
     assert small.code != large.code
 
 
-def test_a_replayed_graph_is_timed_and_its_code_is_unknown(record):
-    assert len(kernels(record, "graph")) >= 2
-    assert not code_of(kernels(record, "graph"))
+def test_a_kernel_in_a_replayed_graph_has_the_code_that_it_has_outside(record):
+    (replayed,) = (kernel for kernel in kernels(record, "graph") if not kernel.is_transfer)
+    (launched,) = kernels(record, "torch")
+    assert replayed.config == launched.config
+    assert code_of(kernels(record, "graph"))
 
 
 @pytest.mark.parametrize(

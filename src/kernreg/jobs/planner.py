@@ -79,7 +79,7 @@ class Planner(Generic[_Sink]):
         for pair, cases in suspects.items():
             try:
                 for revision in pair:
-                    self.session.suites.installed(revision)
+                    self.session.install(revision, cases)
             except InstallError as error:
                 tracker.say(f"The suspects of {_named(pair)} stay unconfirmed. {error}")
                 continue

@@ -67,9 +67,13 @@ def cache_variables(own: Mapping[str, str]) -> dict[str, str]:
 
 
 def conditions(
-    library: Library, machine: Machine, versions: Mapping[str, str], build_log: str = ""
+    library: Library,
+    machine: Machine,
+    versions: Mapping[str, str],
+    build_log: str = "",
+    whole: bool = False,
 ) -> Conditions:
-    env = {**os.environ, **library.env}
+    env = {**os.environ, **(library.engine.env if whole else library.env)}
     patterns = (*_RECORDED, *library.record_env)
     recorded = {name for pattern in patterns for name in fnmatch.filter(env, pattern)}
     tools = {"recipe": recipe_key(library)}

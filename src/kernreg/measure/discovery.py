@@ -13,7 +13,7 @@ from kernreg.config.asv_keys import default_timeout
 from kernreg.config.library import Library
 from kernreg.config.schema import line_of
 from kernreg.environment.installation import Installation
-from kernreg.environment.installs import Environments
+from kernreg.environment.installs import Environments, why_not_whole
 from kernreg.environment.remembered import remember
 from kernreg.errors import InstallError, KernregError, did_you_mean
 from kernreg.measure import process
@@ -21,7 +21,7 @@ from kernreg.measure.selection import unnamed_modules
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import Gpu, Outcome
 from kernreg.model.revision import Revision
-from kernreg.model.specs import WorkloadSpec
+from kernreg.model.specs import Style, WorkloadSpec
 from kernreg.results.branch import stored_history
 from kernreg.results.store import Store
 from kernreg.worker.messages import Borrowed, Describe, Import, Problem, Suite
@@ -142,6 +142,10 @@ def catalog_of(
     }
     asked = {name: list(map(name_of, values)) for name, values in library.shaping.params.items()}
     workloads = {spec.name: spec for spec in specs}
+    for spec in (spec for spec in workloads.values() if spec.style is Style.ENGINE):
+        workloads[spec.name] = replace(
+            spec, inapplicable=why_not_whole(library) or spec.inapplicable
+        )
     inapplicable = NO_MODEL if library.shaping.model else ""
     for script in library.scripts:
         if any(f"{name}.".startswith(f"{script.name}.") for name in workloads):

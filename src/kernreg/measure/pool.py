@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from kernreg.environment.installation import Installation
 from kernreg.measure import process, stale_locks
-from kernreg.worker.messages import Load, Prepare, Problem, Request, Start, Take
+from kernreg.worker.messages import Deploy, Load, Prepare, Problem, Request, Start, Take
 
 # Each holds about a gigabyte of the host's memory, and half of one on the GPU.
 MOST_WORKERS = 16
@@ -76,6 +76,11 @@ class Pool:
         dismissed = set(slots)
         self._slots = [slot for slot in self._slots if slot not in dismissed]
 
+    def end(self, slots: Sequence[WorkerSlot]) -> None:
+        """Dismiss these and end their workers now, because others need their memory."""
+        self.dismiss(slots)
+        self._close([slot for slot in slots if slot in self._workers])
+
     def fill(self, slots: Sequence[WorkerSlot]) -> None:
         """Start these and the next ones, and wait for all, so that no import disturbs a sample."""
         if all(slot in self._workers or slot in self._cannot_start for slot in slots):
@@ -99,7 +104,7 @@ class Pool:
 
     def _obstacle(self, slot: WorkerSlot, request: Request) -> Problem | None:
         take = request.take if isinstance(request, Prepare) else request
-        name = take.workload if isinstance(take, Take) else ""
+        name = take.workload if isinstance(take, Take | Deploy) else ""
         return self._cannot_load.get((slot, name)) or self._cannot_start.get(slot)
 
     def _load(self, slots: Sequence[WorkerSlot]) -> None:

@@ -17,11 +17,11 @@ from kernreg.errors import Fault, InstallError
 from kernreg.measure.baseline import Baseline
 from kernreg.measure.conditions import conditions, portable
 from kernreg.measure.discovery import discover
+from kernreg.measure.engines import EngineSampler
 from kernreg.measure.guard import Guard
-from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.pool import MOST_WORKERS
 from kernreg.measure.probes import NoTimer, choose_timer, measure_peaks
-from kernreg.measure.sampler import Sampler, Versions, Wrong
+from kernreg.measure.sampler import Sampler, Side, Versions, Wrong
 from kernreg.measure.shape import Shape, give_up_each, still_open
 from kernreg.measure.storage import StorageWatch
 from kernreg.measure.suites import Suites
@@ -170,7 +170,33 @@ class Session:
         known. With `only`, each revision measures just the shapes of its own cases. This raises
         only if no other revision would fare better.
         """
-        keep = keep or (lambda revision, measured: None)
+        measured: list[Measurements] = [{} for _ in revisions]
+        for whole in (False, True):
+            if own := [case for case in cases if self.is_step(case) == whole]:
+                taken = self._measure(revisions, own, purpose, keep, quick, only)
+                measured = [{**old, **new} for old, new in zip(measured, taken, strict=True)]
+        return measured
+
+    def is_step(self, case: Case) -> bool:
+        """Return whether it is of an engine, which runs in its release's whole environment."""
+        return self.catalog.workloads[case.workload].style is Style.ENGINE
+
+    def install(self, revision: Revision, cases: Iterable[Case]) -> None:
+        """Install the environments that these cases need. Raises InstallError."""
+        for whole in sorted({*map(self.is_step, cases)}):
+            self.suites.installed(revision, whole=whole)
+
+    def _measure(
+        self,
+        revisions: Sequence[Revision],
+        cases: Sequence[Case],
+        purpose: Purpose,
+        keep: Keep | None,
+        quick: bool,
+        only: Mapping[Revision, Collection[Case]] | None,
+    ) -> list[Measurements]:
+        """The cases are all steps of an engine, or else none is."""
+        keep, whole = keep or (lambda revision, measured: None), self.is_step(cases[0])
         while True:
             run = Run(secrets.token_hex(6), purpose, tuple(r.short_name for r in revisions))
             sides = [_Side(r, Shape.group(cases, self.catalog, purpose)) for r in revisions]
@@ -178,8 +204,9 @@ class Session:
                 side.wanted = {
                     (c.workload, c.params) for c in (only or {}).get(side.revision, cases)
                 }
-            measured = self._run(run, sides, keep, quick)
-            final = [m for m in map(self._final, revisions, measured) if m is not None]
+            measured = self._run(run, sides, keep, quick, whole)
+            completed = measured if whole else map(self._final, revisions, measured)
+            final = [measurements for measurements in completed if measurements is not None]
             if len(final) == len(revisions):  # or else one has just got a package that it lacked
                 for revision, measurements in zip(revisions, final, strict=True):
                     keep(revision, measurements)
@@ -218,31 +245,40 @@ class Session:
         ours = {case: _blame_machine(failed[case], r) for case, r in remedies.items() if r}
         return {**measured, **ours}
 
-    def _run(self, run: Run, sides: Sequence[_Side], keep: Keep, quick: bool) -> list[Measurements]:
+    def _run(
+        self, run: Run, sides: Sequence[_Side], keep: Keep, quick: bool, whole: bool
+    ) -> list[Measurements]:
         revision_of = {shape: side.revision for side in sides for shape in side.shapes}
 
         def finished(shape: Shape, versions: Versions) -> None:
             # A failure that may be for want of a package waits for `_final`: once stored as the
             # library's fault, it would outrank the same failure stored as the machine's.
-            results = self._results(run, [shape], versions).items()
+            results = self._results(run, [shape], versions, whole).items()
             if measured := {case: m for case, m in results if not _may_lack_a_package(m)}:
                 keep(revision_of[shape], measured)
 
         sampler = replace(self.sampler, quick=self.quick or quick, on_finish=finished)
         if runnable := [side for side in sides if still_open(side.shapes)]:
             with self.turn(), self._storage.measuring():
-                work = {side: ready for side in runnable if (ready := self._ready(side, sampler))}
-                taken = self._baseline.sample(sampler, list(work.values())) if work else []
+                work = {s: ready for s in runnable if (ready := self._ready(s, sampler, whole))}
+                taken = self._sample(sampler, list(work.values()), whole) if work else []
                 for side, versions in zip(work, taken, strict=True):
                     side.versions = versions
-        return [self._results(run, side.shapes, side.versions, side.build_log) for side in sides]
+        return [self._results(run, s.shapes, s.versions, whole, s.build_log) for s in sides]
 
-    def _ready(self, side: _Side, sampler: Sampler) -> tuple[InstalledSuite, list[Shape]] | None:
+    def _sample(self, sampler: Sampler, sides: Sequence[Side], whole: bool) -> list[Versions]:
+        if whole:
+            memory = self.machine.gpu and self.machine.gpu.memory
+            return EngineSampler(sampler, memory or 0).sample(sides)
+        return self._baseline.sample(sampler, sides)
+
+    def _ready(self, side: _Side, sampler: Sampler, whole: bool) -> Side | None:
         """Install the side's revision. If that fails, so do all of its shapes."""
         shapes = still_open(side.shapes)
         try:
-            self._prepare_from(side.revision, sampler, shapes)
-            installed = self.suites.installed(side.revision)
+            if not whole:
+                self._prepare_from(side.revision, sampler, shapes)
+            installed = self.suites.installed(side.revision, whole=whole)
         except InstallError as error:
             self._storage.require_cache()
             side.build_log = error.log
@@ -268,12 +304,12 @@ class Session:
         return Sampler(self.timer, self._guard, self.progress, on_one_core=self._on_one_core)
 
     def _results(
-        self, run: Run, shapes: Iterable[Shape], versions: Versions, log: str = ""
+        self, run: Run, shapes: Iterable[Shape], versions: Versions, whole: bool, log: str = ""
     ) -> Measurements:
         self._storage.require_cache()
-        if self.library.overrides.pinned:
+        if whole or self.library.overrides.pinned:
             versions = {**versions, **{HOSTS + name: each for name, each in self.stack.items()}}
-        seen = replace(conditions(self.library, self.machine, versions, log), run=run)
+        seen = replace(conditions(self.library, self.machine, versions, log, whole), run=run)
         measured = {c: each for s in shapes for c, each in s.measurements(seen).items()}
         if any(each.outcome is Outcome.FAILED for each in measured.values()):
             self._storage.require_room()

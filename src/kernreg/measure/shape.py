@@ -22,7 +22,7 @@ from kernreg.model.measurement import (
     Purpose,
 )
 from kernreg.model.metrics import METRICS
-from kernreg.model.specs import WorkloadSpec
+from kernreg.model.specs import Style, WorkloadSpec
 from kernreg.model.units import conversion, converted
 from kernreg.worker.messages import Problem, Sample
 
@@ -65,6 +65,8 @@ class Shape:
 
     def full_count(self, metric: str) -> int:
         """The number of samples that a result has unless it was a quick look."""
+        if metric == Metric.ERROR and self.spec.style is Style.ENGINE:
+            return 1
         return self.spec.first_calls if metric == Metric.FIRST_CALL else self.spec.processes
 
     def add(self, sample: Sample, disturbances: Set[Disturbance], checked: bool = False) -> None:
@@ -122,7 +124,7 @@ class Shape:
                 taken=self._finished[metric],
                 samples=() if problem else tuple(self._samples[metric]),
                 reason=portable(problem.reason) if problem else "",
-                kernels=agreed([each.kernels for each in taken]),
+                kernels=agreed([each.kernels for each in taken], self.spec.style is Style.ENGINE),
                 percentiles=percentiles if traced else (),
                 facts={} if problem else self._facts,
                 conditions=conditions,

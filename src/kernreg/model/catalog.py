@@ -28,7 +28,7 @@ class Catalog:
     """Stored shapes that an edit has taken from their workload, so that no version lists them."""
 
     def cases(self) -> Iterator[Case]:
-        for spec in self.workloads.values():
+        for spec in (spec for spec in self.workloads.values() if not spec.inapplicable):
             for metric in spec.metrics:
                 for shape in spec.shapes_of(metric.name):
                     yield spec.case(metric.name, shape)
@@ -67,7 +67,7 @@ class Catalog:
         for case in cases:
             if not (spec := workloads.get(case.workload)):
                 continue
-            if info_of(case.metric).needs_gpu and spec.style is not Style.WORKLOAD:
+            if info_of(case.metric).needs_gpu and spec.style in (Style.ASV, Style.SCRIPT):
                 metrics = tuple(dict.fromkeys((*spec.metrics, *DEVICE_METRICS)))
                 workloads[spec.name] = replace(spec, metrics=metrics)
             fits = len(case.params) == len(spec.param_names) and case.metric != EXIT_STATUS
@@ -90,7 +90,7 @@ class Catalog:
 
     @property
     def left_out(self) -> list[str]:
-        """A sentence on each reason for which workloads do not apply to the model."""
+        """A sentence on each reason for which workloads are left out."""
         names = defaultdict(list)
         for spec in (spec for spec in self.workloads.values() if spec.inapplicable):
             names[spec.inapplicable].append(spec.name)

@@ -41,7 +41,7 @@ def typical(observations: Iterable[Iterable[Kernel]]) -> tuple[Kernel, ...]:
     return tuple(sorted(kernels, key=lambda kernel: -kernel.seconds))
 
 
-def agreed(processes: Sequence[Sequence[Kernel]]) -> tuple[Kernel, ...]:
+def agreed(processes: Sequence[Sequence[Kernel]], with_samples: bool = False) -> tuple[Kernel, ...]:
     """As `typical`. A kernel that tunes itself may differ between them, and then has no config."""
 
     def configs(name: str, kernels: Sequence[Kernel]) -> frozenset[object]:
@@ -49,10 +49,15 @@ def agreed(processes: Sequence[Sequence[Kernel]]) -> tuple[Kernel, ...]:
 
     names = {each.name for kernels in processes for each in kernels}
     varying = {n for n in names if len({configs(n, own) for own in processes} - {frozenset()}) > 1}
-    return typical(
+    alike = [
         summed(replace(k, config=None) if k.name in varying else k for k in kernels)
         for kernels in processes
-    )
+    ]
+    if not with_samples:
+        return typical(alike)
+    times = [{kernel.identity: kernel.seconds for kernel in kernels} for kernels in alike]
+    sampled = ((k, tuple(own.get(k.identity, 0.0) for own in times)) for k in typical(alike))
+    return tuple(replace(k, seconds=median(samples), samples=samples) for k, samples in sampled)
 
 
 def code_of(kernels: Iterable[Kernel]) -> str:

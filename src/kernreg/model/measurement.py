@@ -182,7 +182,7 @@ class Launch(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel, copy or memset, with its launches and total time in one call."""
+    """A kernel, copy or memset, with its launches in one call and the time that they add to it."""
 
     name: str
     launches: int

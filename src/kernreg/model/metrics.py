@@ -63,7 +63,7 @@ class MetricInfo:
 
 METRICS: dict[str, MetricInfo] = {
     Metric.GPU_TIME: MetricInfo("device time", "seconds", DEVICE, needs_gpu=True),
-    STEP_TIME: MetricInfo("step time", "seconds", STEP, needs_gpu=True),
+    STEP_TIME: MetricInfo("step time", "seconds", STEP),
     Metric.HOST_TIME: MetricInfo("host time", "seconds", CLOCK, needs_gpu=True),
     Metric.FIRST_CALL: MetricInfo(
         "first call", "seconds", Policy(smallest=0.2, margin=0.4, noise_floor=0.05, screen_bias=0.4)

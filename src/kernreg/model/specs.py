@@ -23,6 +23,8 @@ from kernreg.model.units import is_possible, parse_unit
 _SIDE_BY_SIDE = 8
 # A first call costs a whole compilation, and so it gets more processes only if it is a suspect.
 _FIRST_CALLS_OF_A_SUSPECT = 3
+# An engine fills much of a GPU and is slow to start, and its processes agree closely.
+_ENGINES_SIDE_BY_SIDE = 3
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class WorkloadSpec:
     """Why it cannot run on this machine."""
     former_names: tuple[str, ...] = ()
     inapplicable: str = ""
-    """Why it has no shape for the model that is asked for."""
+    """Why this command leaves it out, as when it has no shape for the model."""
     operation: str = ""
     arithmetic: str = ""
     models: tuple[tuple[str, tuple[Params, ...]], ...] = ()
@@ -114,6 +116,8 @@ class WorkloadSpec:
         """Return this workload with the numbers of processes that such a run takes."""
         if purpose is Purpose.SCREEN:
             return self
+        if self.style is Style.ENGINE:
+            return replace(self, processes=max(self.processes, _ENGINES_SIDE_BY_SIDE))
         processes = max(self.processes, min(3 * self.processes, _SIDE_BY_SIDE))
         first_calls = self.first_calls
         if first_calls and purpose is Purpose.CONFIRMATION:
@@ -158,6 +162,12 @@ class WorkloadSpec:
 
 
 Workloads = Mapping[str, WorkloadSpec]
+
+
+def engine_of(workload: str, param_names: Sequence[str], shape: Params) -> tuple[str, ...]:
+    """Return the module of an engine's step, and the values with which its engine is started."""
+    named = zip(param_names, shape, strict=True)
+    return workload.rpartition(".")[0], *(v for name, v in named if name in ("model", "arguments"))
 
 
 def has_free_unit(case: Case) -> bool:

@@ -10,8 +10,9 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from kernreg.engine_step import EngineStep
 from kernreg.model.measurement import Budget, Gpu, Metric, Outcome
-from kernreg.model.specs import MetricSpec, WorkloadSpec
+from kernreg.model.specs import MetricSpec, Style, WorkloadSpec
 from kernreg.text import printable
 from kernreg.worker.adopted import asv_benchmarks
 from kernreg.worker.attributes import vet, vet_instances
@@ -88,7 +89,9 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         tracked.remove(Metric.FIRST_CALL)
     if not has_reference(workload):
         tracked.remove(Metric.ERROR)
-    metrics = [wall_metric(workload), *tracked]
+    if is_engine := issubclass(workload, EngineStep):
+        tracked = [Metric.GPU_TIME, Metric.ERROR]
+    metrics = [wall_metric(workload), *map(str, tracked)]
     hooks = filter(partial(hasattr, workload), ("before_call", "teardown"))
     for method in ("setup", *["reference"] * has_reference(workload), "facts", *hooks, *metrics):
         bound = isinstance(inspect.getattr_static(workload, method), staticmethod | classmethod)
@@ -130,7 +133,8 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         arithmetic=_text(workload.arithmetic),
         models=tuple(shapes_by_model(workload, suite).items()),
         standalone=bool(own_method),
-        has_reference=has_reference(workload),
+        has_reference=is_engine or has_reference(workload),
+        style=Style.ENGINE if is_engine else Style.WORKLOAD,
     )
 
 

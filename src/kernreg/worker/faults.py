@@ -22,7 +22,7 @@ from kernreg.worker.messages import Problem
 from kernreg.workload import Skip, Workload, WrongOutput
 
 _STAGE = re.compile(
-    r"<module>|load|setup|before_call|reference|interpret|facts|teardown|(time|track)_\w+"
+    r"<module>|load|setup|check|before_call|reference|interpret|facts|teardown|(time|track)_\w+"
 )
 _HARNESS = re.compile(r"/kernreg/(worker|model|system)/[\w/]+\.py$")
 # Workloads and libraries both call these, so their frames tell on neither.

@@ -196,6 +196,15 @@ class Prepare:
 
 
 @dataclass(frozen=True)
+class Deploy:
+    """Work out what the engine of this shape needs. Answered with an EngineMemory."""
+
+    suite: Suite
+    workload: str
+    shape: Params
+
+
+@dataclass(frozen=True)
 class Release:
     """Drop what is prepared, and give back the GPU's memory. Answered with None."""
 
@@ -288,7 +297,7 @@ class Sample:
     """The unit that a metric has with this version of the library, if it states one."""
 
 
-_Measuring = Probe | Load | Start | Take | Prepare | Release | SetupCache | RunScript
+_Measuring = Probe | Load | Start | Take | Prepare | Deploy | Release | SetupCache | RunScript
 Request = Import | Describe | Compile | _Measuring
 
 

@@ -7,13 +7,24 @@ from dataclasses import replace
 
 import torch
 
+from kernreg.engine_step import EngineStep
 from kernreg.model.measurement import Launch, Outcome, Params, Timer
 from kernreg.model.sampling import Sampling
-from kernreg.worker import state
+from kernreg.worker import engines, state
 from kernreg.worker.call import uses_autograd
 from kernreg.worker.instances import Instances
 from kernreg.worker.launches import recorder
-from kernreg.worker.messages import Load, Prepare, Probe, Problem, Release, Sample, Start, Take
+from kernreg.worker.messages import (
+    Deploy,
+    Load,
+    Prepare,
+    Probe,
+    Problem,
+    Release,
+    Sample,
+    Start,
+    Take,
+)
 from kernreg.worker.samples import is_timed, sample_of, trial_of
 from kernreg.worker.shapes import per_version, shapes_of, values_of
 from kernreg.worker.suite import load_workload
@@ -26,7 +37,7 @@ _launches: dict[tuple[str, Params], tuple[Launch, ...]] = {}
 # Prepared workers hold their inputs all at once, each in this share of the GPU's memory at most.
 _SHARE = 1 / 48
 
-_Request = Probe | Load | Start | Take | Prepare | Release
+_Request = Probe | Load | Start | Take | Prepare | Deploy | Release
 
 
 def answer(request: _Request) -> object:
@@ -44,6 +55,10 @@ def answer(request: _Request) -> object:
                 return tuple(shapes_of(workload, suite) if per_version(workload, suite) else ())
             case Start():
                 return _start(request)
+            case Deploy():
+                return engines.memory_for(request)
+            case Take() if issubclass(load_workload(request.suite, request.workload), EngineStep):
+                return engines.take(request)
             case Take():
                 return _take(request)
             case Prepare(take):

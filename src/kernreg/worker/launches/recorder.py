@@ -21,6 +21,7 @@ _COUNTED = {
     Count.SYNCHRONISATIONS: re.compile(r"cu\w+Synchronize|cuMemcpy(?!.*Async)"),
 }
 _FROM_MODULE, _FROM_LIBRARY = "cuModuleGetFunction", "cuKernelGetFunction"
+_GRAPH = re.compile(r"cuStream(Begin|End)Capture|cuGraphInstantiate")
 # Grid, block and dynamic shared memory lie side by side in the arguments of every kind of launch.
 _SIZES = struct.Struct("7I")
 # The driver's numbers for a function's attributes.
@@ -29,7 +30,7 @@ _SHARED, _LOCAL, _REGISTERS = 1, 3, 4
 
 class Recording(NamedTuple):
     launches: list[Launch]
-    """Of kernels, in order. Those of a replayed CUDA graph are not among them."""
+    """Of kernels, in order, with those of each CUDA graph that was captured in this process."""
     counts: dict[str, int]
 
 
@@ -46,19 +47,26 @@ class Recorder:
         """For a function's handle, how many cubins there were when it was handed out."""
         self._functions: list[str] = []
         self._kernels: list[_Seen] = []
+        self._is_recording = False
+        self._captured: list[_Seen] | None = None
+        """The launches of the graph that is being captured, which do not run yet."""
+        self._graphs: dict[int, list[_Seen]] = {}
+        """The launches of each graph, by its handle and by that of its executable form."""
         self._driver = c.CDLL("libcuda.so.1")
         self._cupti = Subscription(cuda, self._on_cubin, self._on_call)
-        self._cupti.watch([_FROM_MODULE, _FROM_LIBRARY])
+        self._standing = [_FROM_LIBRARY, *filter(_GRAPH.match, self._cupti.functions)]
+        self._cupti.watch([_FROM_MODULE, *self._standing])
         self._work = [
             name for name in self._cupti.functions if any(p.match(name) for p in _COUNTED.values())
         ]
 
     def record(self, call: Callable[[], object]) -> Recording:
-        self._functions, self._kernels = [], []
+        self._functions, self._kernels, self._is_recording = [], [], True
         self._cupti.watch(self._work)
         try:
             call()
         finally:
+            self._is_recording = False
             self._cupti.watch(self._work, on=False)
         counts = {
             str(count): sum(bool(pattern.match(name)) for name in self._functions)
@@ -69,11 +77,11 @@ class Recorder:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """CuTe DSL and cuDNN ask for a handle in every call, and a callback would be timed."""
-        self._cupti.watch([_FROM_LIBRARY], on=False)
+        self._cupti.watch(self._standing, on=False)
         try:
             yield
         finally:
-            self._cupti.watch([_FROM_LIBRARY])
+            self._cupti.watch(self._standing)
 
     def close(self) -> None:
         self._cupti.close()
@@ -82,19 +90,34 @@ class Recorder:
         self._cubins.append(dict(kernels_in(cubin)))
 
     def _on_call(self, call: DriverCall) -> None:
-        first = _pointer_at(call.arguments)
+        first, rest = _pointer_at(call.arguments), call.arguments + c.sizeof(c.c_void_p)
         if call.function == _FROM_MODULE:
             self._loaded_before[_pointer_at(first)] = len(self._cubins)
         elif call.function == _FROM_LIBRARY:
             self._loaded_before.setdefault(_pointer_at(first), len(self._cubins))
-        else:
+        elif _GRAPH.match(call.function):
+            self._on_graph(call.function, first, _pointer_at(rest))
+        elif self._captured is None:
             self._functions.append(call.function)
-        if _KERNEL.match(call.function) and call.symbol:
-            rest = call.arguments + c.sizeof(c.c_void_p)
+        launched = self._kernels if self._captured is None else self._captured
+        if call.function.startswith("cuGraphLaunch"):
+            launched += self._graphs.get(first, ())
+        elif _KERNEL.match(call.function) and call.symbol:
             # cuLaunchKernelEx(&sizes, function, …) and cuLaunchKernel(function, sizes…, …)
             handle, at = (_pointer_at(rest), first) if "Ex" in call.function else (first, rest)
             sizes = _SIZES.unpack(c.string_at(at, _SIZES.size))
-            self._kernels.append(_Seen(c.string_at(call.symbol).decode(), handle, sizes))
+            launched.append(_Seen(c.string_at(call.symbol).decode(), handle, sizes))
+
+    def _on_graph(self, function: str, first: int, second: int) -> None:
+        """A replay launches nothing that can be seen, so a graph is watched as it is captured."""
+        if "Begin" in function:
+            self._captured = []
+            self._cupti.watch(self._work)
+        elif "End" in function:  # cuStreamEndCapture(stream, &graph)
+            self._graphs[_pointer_at(second)], self._captured = self._captured or [], None
+            self._cupti.watch(self._work, on=self._is_recording)
+        else:  # cuGraphInstantiate(&executable, graph, …)
+            self._graphs[_pointer_at(first)] = self._graphs.get(second, [])
 
     def _launch(self, seen: _Seen) -> Launch:
         *sizes, dynamic = seen.sizes

@@ -53,11 +53,15 @@ def split_calls(spans: Iterable[Span], opener: str, closer: str) -> list[list[Sp
 
 def busy_seconds(spans: Iterable[Span]) -> float:
     """The length of the union: overlapping work counts once, and gaps not at all."""
-    busy = reached = 0
+    return sum(added for _, added in _added_times(spans)) / 1e9
+
+
+def _added_times(spans: Iterable[Span]) -> Iterator[tuple[Span, int]]:
+    """Give each span the time that it adds. A kernel may start early, and wait for the last one."""
+    reached = 0
     for span in sorted(spans):
-        busy += max(0, span.end - max(span.start, reached))
+        yield span, max(0, span.end - max(span.start, reached))
         reached = max(reached, span.end)
-    return busy / 1e9
 
 
 def summarise(
@@ -76,6 +80,6 @@ def summarise(
 
 def _kernels(call: Sequence[Span], configs: Configs) -> Iterator[Kernel]:
     coming = {name: iter(own) for name, own in configs.items()}
-    for span in call:
+    for span, added in _added_times(call):
         config = next(coming[span.name]) if span.name in coming else None
-        yield Kernel(span.name, 1, (span.end - span.start) / 1e9, config=config)
+        yield Kernel(span.name, 1, added / 1e9, config=config)
