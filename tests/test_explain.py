@@ -13,7 +13,7 @@ from test_machine_code import CONFIG, launching
 from kernreg.model.measurement import Case, Kernel
 from kernreg.report.upstream.kernel_source import source_diffs
 from kernreg.system.files import write_text
-from kernreg.verdict.causes import KernelChange
+from kernreg.verdict.attribution import KernelChange
 from stored import DEVICE, sampled
 from support import make_wheel
 

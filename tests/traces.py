@@ -1,6 +1,7 @@
 """Made-up traces of an engine's step, in a real store."""
 
 import random
+import textwrap
 from dataclasses import replace
 from datetime import timedelta
 from statistics import median
@@ -17,7 +18,9 @@ from kernreg.model.measurement import (
     Purpose,
     Run,
 )
-from support import EPOCH
+from kernreg.results.store import Store
+from stored import Stored
+from support import EPOCH, record
 
 LLAMA = "'llama-3.1-8b'"
 FLASH = (
@@ -62,3 +65,34 @@ def traced(kernels, batch=32, *, run=0, purpose=Purpose.COMPARISON, idle=20, **o
             result, samples=device, kernels=tuple(listed)
         ),
     }
+
+
+WORKLOADS = """
+    from kernreg import Workload
+
+    class Decode(Workload):
+        params = [["llama-3.1-8b", "llama-3.1-70b/4"], [1, 32], [1024], [{}]]
+        param_names = ["model", "batch", "context", "arguments"]
+        def setup(self, *shape): ...
+        def time_engine_step(self, *shape): ...
+        def reference(self, *shape): ...
+"""
+
+
+class Traced(Stored):
+    """A workspace whose library, toy, has an engine."""
+
+    @classmethod
+    def create(cls, root, monkeypatch, capsys):
+        made = super().create(root, monkeypatch, capsys)
+        workloads = root / "benchmarks/toy/workloads"
+        (workloads / "ops.py").unlink()
+        (workloads / "engine.py").write_text(textwrap.dedent(WORKLOADS))
+        return made
+
+    def store(self, *releases):
+        """Store the results of the releases from 1 on."""
+        store = Store(self.bench.root / "results/toy")
+        for version, results in enumerate(releases, 1):
+            store.add(record(str(version), results))
+        (store.folder / "benchmarks.json").write_text('{"version": 2}')

@@ -61,7 +61,10 @@ def explain(args: argparse.Namespace) -> int:
     if not judged.says_anything:
         caveats.doubts.append(f"No case ran on both {base} and {head}. Name others.")
     findings = judged.findings
-    status = Report([], findings, caveats=caveats).status
+    report = Report([], findings, True, caveats)
+    status = report.status
+    for timeline, own in report.sections().items():
+        caveats.notes += report.slower_kernels(timeline, own)
     if not (finding := _gravest(findings)):
         conclude(caveats)
         print(f"Nothing surely changed between {base} and {head}, so there is nothing to explain.")

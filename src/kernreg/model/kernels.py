@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from operator import attrgetter
 from statistics import median, median_low
 
@@ -14,6 +15,8 @@ from kernreg.model.measurement import Kernel
 _LONGEST_NAME = 64
 # CuTe DSL names a kernel by its function's module and class, and then by all of its arguments.
 _CUTE_DSL = re.compile(r"kernel_cutlass_(?:kernel_)?(\w+?)_(?:object_at|_*tensor|\d+$)")
+# Inductor numbers its kernels by their places in the graph.
+_NUMBERED = re.compile(r"^(triton_[a-z]+_fused\w*?)_\d+$")
 _RETURN_TYPE = re.compile(r"^(void|std::enable_if<.*?>::type) ")
 _WRAPPERS = re.compile(r"^(cutlass::(device_kernel|Kernel2?)<)([\w:]*enable_sm\w+<)?")
 
@@ -60,6 +63,17 @@ def agreed(processes: Sequence[Sequence[Kernel]], with_samples: bool = False) ->
     return tuple(replace(k, seconds=median(samples), samples=samples) for k, samples in sampled)
 
 
+def pooled(runs: Sequence[Sequence[Kernel]]) -> tuple[Kernel, ...]:
+    """Join each kernel's samples from several runs. A run that did not launch it adds zeros."""
+    kernels = {kernel.identity: kernel for run in runs for kernel in run}
+    samples: dict[object, tuple[float, ...]] = dict.fromkeys(kernels, ())
+    for run in filter(None, runs):
+        own = {kernel.identity: kernel.samples for kernel in run}
+        for identity in kernels:
+            samples[identity] += own.get(identity, (0.0,) * len(run[0].samples))
+    return tuple(replace(kernel, samples=samples[key]) for key, kernel in kernels.items())
+
+
 def code_of(kernels: Iterable[Kernel]) -> str:
     """Equal for two calls that launch the same machine code in the same sizes. Empty if unknown."""
     launched: Counter[object] = Counter()
@@ -69,12 +83,6 @@ def code_of(kernels: Iterable[Kernel]) -> str:
         launched[each.config or each.name] += each.launches
     listed = "".join(sorted(map(repr, launched.items())))
     return listed and hashlib.sha256(listed.encode()).hexdigest()[:12]
-
-
-def by_short_name(kernels: Iterable[Kernel]) -> dict[str, Kernel]:
-    """Instances of one template count as one kernel, under the full name of the longest."""
-    ordered = sorted(kernels, key=lambda kernel: -kernel.seconds)
-    return {short_name(each.name): each for each in summed(ordered, lambda k: short_name(k.name))}
 
 
 def short_name(name: str) -> str:
@@ -87,9 +95,25 @@ def short_name(name: str) -> str:
     return f"{short}[{operations[-1]}]" if operations and "at::native" in head else _cut(short)
 
 
+def by_short_name(
+    kernels: Iterable[Kernel], name: Callable[[str], str] = short_name
+) -> dict[str, Kernel]:
+    """Instances of one template count as one kernel, under the full name of the longest."""
+    ordered = sorted(kernels, key=lambda kernel: -kernel.seconds)
+    return {name(each.name): each for each in summed(ordered, lambda k: name(k.name))}
+
+
+@lru_cache(4096)
 def family_of(name: str) -> str:
     """Return the short name of the template, which for CUTLASS lies inside generic wrappers."""
-    return short_name(_WRAPPERS.sub("", _bare(name)))
+    return short_name(_NUMBERED.sub(r"\1", _WRAPPERS.sub("", _bare(name))))
+
+
+def qualified_name(name: str) -> str:
+    """Return the template's name with its namespaces or modules, and without its arguments."""
+    if generated := _CUTE_DSL.match(name):
+        return generated[1]
+    return re.split(r"[<(]", _WRAPPERS.sub("", _bare(name)), maxsplit=1)[0]
 
 
 def without_parameters(name: str) -> str:

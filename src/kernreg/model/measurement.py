@@ -58,6 +58,21 @@ class StepFact(StrEnum):
     """The model is split over this many GPUs. One share of it ran, without communication."""
 
 
+class StepFacts(NamedTuple):
+    """The values of each StepFact, in that order."""
+
+    tokens: int
+    layers: int
+    model_layers: int
+    gpus: int
+
+    @classmethod
+    def of(cls, facts: Mapping[str, float]) -> "StepFacts | None":
+        """Return None if these are not the facts of an engine's step."""
+        known = [int(facts[name]) for name in StepFact if name in facts]
+        return cls(*known) if len(known) == len(StepFact) else None
+
+
 class Checked(StrEnum):
     """What an output was held against."""
 

@@ -51,6 +51,11 @@ DEVICE = Policy(
 )
 # An engine keeps its GPU busy, so the wall time of its steps is nearly as steady as device time.
 STEP = replace(DEVICE, margin=0.03, noise_floor=0.003, screen_bias=0.02)
+# One kernel within a step, whose time also depends on its neighbours. The resolution holds for
+# each of its launches.
+KERNEL = replace(
+    DEVICE, smallest=math.log(1.1), noise_floor=0.008, screen_bias=0.05, resolution=0.05e-6
+)
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,13 @@ from kernreg.model.measurement import (
     Checked,
     Digests,
     Disturbance,
+    Kernel,
     Measurement,
     Measurements,
+    Metric,
     Outcome,
     Run,
+    StepFacts,
     doubtful,
 )
 from kernreg.model.revision import UNDATED, Revision
@@ -28,6 +31,8 @@ from kernreg.segmentation import Level
 
 # Gives all of a revision's results with their kernels and conditions, which take much memory.
 Details = Callable[[], Mapping[Case, Measurement]]
+# The results of each case that a later run's have superseded.
+Earlier = Mapping[Case, Sequence[Measurement]]
 
 
 class Reading(NamedTuple):
@@ -40,12 +45,23 @@ class Reading(NamedTuple):
     control: Control | None = None
     disturbances: frozenset[Disturbance] = frozenset()
     """Only those that are a cause for doubt."""
+    step: StepFacts | None = None
+    kernels: tuple[Kernel, ...] = ()
+    """The kernels of an engine's step, as this same run traced them."""
 
     @classmethod
-    def of(cls, case: Case, result: Measurement, among: Measurements) -> "Reading":
+    def of(
+        cls, case: Case, result: Measurement, among: Measurements, earlier: Earlier
+    ) -> "Reading":
         run, card = result.conditions.run, result.conditions.card
         control, disturbances = control_of(case, result, among), doubtful(result.disturbances)
-        return cls(result.samples, run, result.taken, card, control, disturbances)
+        reading = cls(result.samples, run, result.taken, card, control, disturbances)
+        if not (case.is_call_time and (step := StepFacts.of(result.facts))):
+            return reading
+        device = Case(f"{case.workload}.{Metric.GPU_TIME}", case.params)
+        traces = (result, among.get(device, result), *earlier.get(device, ()))
+        kernels = (t.kernels for t in traces if t.kernels and t.conditions.run.id == run.id)
+        return reading._replace(step=step, kernels=next(kernels, ()))
 
 
 class Point(NamedTuple):
@@ -78,17 +94,17 @@ class Point(NamedTuple):
         revision: Revision,
         case: Case,
         among: Measurements,
-        earlier: Sequence[Measurement],
+        earlier: Earlier,
         details: Details,
     ) -> "Point":
-        """`among` holds the result that stands for the case, and `earlier` its other results."""
-        result = among[case]
-        results = [result, *(other for other in earlier if other.version == result.version)]
+        """`among` holds the result that stands for each case of the revision."""
+        result, others = among[case], earlier.get(case, ())
+        results = [result, *(other for other in others if other.version == result.version)]
         return cls(
             revision,
             result.outcome,
             result.samples,
-            tuple(Reading.of(case, other, among) for other in results if other.samples),
+            tuple(Reading.of(case, other, among, earlier) for other in results if other.samples),
             result.reason,
             result.fault,
             result.provisional,

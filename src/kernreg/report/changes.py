@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
-from kernreg.model.measurement import Case, Checked, Count, Frame
+from kernreg.model.measurement import STEP_TIME, Case, Checked, Count, Frame
 from kernreg.model.metrics import info_of
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
-from kernreg.report import blame, kernels
-from kernreg.report.units import direction, duration, factor, quantity
+from kernreg.report import blame, kernels, steps
+from kernreg.report.units import direction, duration, factor, quantity, token_rate
 from kernreg.text import printable, some
 from kernreg.verdict.causes import Cause, Place, other_reference, same_output
 from kernreg.verdict.changes import UNPROVEN, Change, Shift, Verdict
@@ -27,12 +27,16 @@ def case_row(timeline: Timeline, change: Change) -> tuple[str, str, str, str, st
     """Its cells under CASE_HEADINGS."""
     unit, shift = timeline.definitions[change.case.benchmark].unit, change.shift
     before = quantity(shift.before, unit) if shift else ""
-    after = shift.after if shift else change.over_budget[0] if change.over_budget else None
+    value = shift.after if shift else change.over_budget[0] if change.over_budget else None
+    after = "" if value is None else quantity(value, unit)
+    if rates := steps.throughputs(change):
+        before += f" ({token_rate(rates[0])} tokens/s)"
+        after += f" ({token_rate(rates[1])} tokens/s)"
     return (
         change.verdict + " (retired)" * change.retired,
         printable(str(change.case)),
         printable(before),
-        "" if after is None else printable(quantity(after, unit)),
+        printable(after),
         factor(shift.ratio) if shift and shift.ratio is not None else "",
         " to ".join(map(factor, shift.interval)) if shift and shift.interval else "",
     )
@@ -55,7 +59,12 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
         lines.append(f"Its later results are unchecked, so none shows a fix. {UNPROVEN}")
     if change.standing:
         lines.append(f"It was so in {before} too.")
-    if change.shift and change.verdict is not Verdict.UNSURE:
+    step = steps.step_lines(timeline, [change]) if change.shift else []
+    lines += step
+    if cause.attribution and change.verdict is not Verdict.UNSURE:
+        whole = "the step" if change.case.is_wall_time else "the device time"
+        lines += steps.attribution_lines(cause.attribution, whole)
+    elif change.shift and change.verdict is not Verdict.UNSURE:
         own = cause.place if given and not change.case.is_wall_time else None
         lines += [
             *_where(cause, but=own),
@@ -77,7 +86,7 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
         lines.append("The bits of its output changed too, on equal inputs.")
     elif "torch" in (timeline.project, *cause.conditions) and other_reference(change):
         lines.append("Its reference changed with torch, so its inputs may have.")
-    if change.shift and change.now.checked is Checked.NO and not timeline.plain:
+    if change.shift and change.now.checked is Checked.NO and not (timeline.plain or step):
         lines.append("Its output is unchecked.")
     lines += blame.in_words(change.blame) if change.blame else ()
     tried = [part.difference.distribution for part in change.blame.parts] if change.blame else []
@@ -106,6 +115,8 @@ def briefly(change: Change, cause: Cause) -> Iterator[str]:
     yield change.now.reason
     if change.verdict is Verdict.UNSURE:
         yield change.remedy
+    elif cause.attribution:
+        yield from steps.accounts(cause.attribution)
     elif cause.kernels:
         yield kernels.briefly(cause.kernels)
     elif cause.counts:
@@ -134,7 +145,7 @@ def in_words(timeline: Timeline, case: Case, shift: Shift) -> str:
 
 
 def metric_name(timeline: Timeline, case: Case) -> str:
-    if case.is_wall_time:
+    if case.is_wall_time and case.metric != STEP_TIME:
         return "time" if timeline.plain else "wall time"
     if case.standalone:
         return "value"

@@ -7,12 +7,14 @@ from functools import cached_property
 from kernreg.model.control import waits_for_device
 from kernreg.model.measurement import (
     EXIT_STATUS,
+    STEP_TIME,
     Case,
     Checked,
     Measurement,
     Metric,
     Outcome,
     Params,
+    StepFacts,
 )
 from kernreg.model.peaks import Peak, Peaks
 from kernreg.model.record import Record
@@ -54,7 +56,9 @@ class Results:
 
     @property
     def stack(self) -> Stack:
-        return stack_of(self.record.revision, self.record.series, self.record.measurements)
+        record = self.record
+        own = {c: result for c, result in record.measurements.items() if self.spec.made(c, result)}
+        return stack_of(record.revision, record.series, {**own, **record.measurements})
 
     @property
     def times(self) -> dict[str, str]:
@@ -64,7 +68,7 @@ class Results:
     def facts(self, shape: Params) -> Row:
         """Nothing if it has only those that rates come from."""
         facts = {name: each for name, each in _facts(self.shapes[shape]).items() if name != _FLOPS}
-        if not facts.keys() - {self.spec.traffic}:
+        if StepFacts.of(facts) or not facts.keys() - {self.spec.traffic}:
             return {}
         return {
             name.replace("_", " "): Cell.amount(value, "bytes" if name.endswith("bytes") else "")
@@ -162,15 +166,9 @@ def against(results: Results, baseline: Results) -> Table:
     return results.table(title, rows, fixed)
 
 
-def shown(value: str) -> str:
-    """A parameter's `repr`, without the quotes of a string."""
-    quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
-    return value[1:-1] if quoted else value
-
-
 def labelled(names: Sequence[str], shapes: Iterable[Params]) -> tuple[list[dict[str, str]], str]:
     """Of each shape the parameters that vary, and in words those that all of them share."""
-    rows = [dict(zip(names, map(shown, shape), strict=True)) for shape in shapes]
+    rows = [dict(zip(names, map(units.shown, shape), strict=True)) for shape in shapes]
     if tuple(names) == (CASE,):
         short, shared = abridged([row[CASE] for row in rows])
         if shared:
@@ -188,6 +186,10 @@ def labels_of(spec: WorkloadSpec, shapes: Iterable[Params]) -> tuple[dict[Params
 
 def _own_cells(results: Results, shape: Params) -> Row:
     spec, measured, row = results.spec, results.shapes[shape], {}
+    step, facts = measured.get(STEP_TIME), StepFacts.of(_facts(measured))
+    if step and facts and step.samples:
+        rate = facts.tokens / step.value
+        row["tokens/s"] = Cell(units.token_rate(rate), {"": rate})
     if device := measured.get(Metric.GPU_TIME):
         row["device"] = Cell.of(device)
         if device.percentiles:
@@ -210,6 +212,10 @@ def _own_cells(results: Results, shape: Params) -> Row:
             row[f"{heading} value" if heading in spec.param_names else heading] = Cell.of(
                 own, metric.unit
             )
+    if facts and facts.layers < facts.model_layers:
+        row["layers"] = Cell(f"{facts.layers} of {facts.model_layers}")
+    if facts and facts.gpus > 1:
+        row["left out"] = Cell("communication")
     if remark := check_of(measured):
         row["output"] = Cell(remark)
     if bound := _bound(measured):

@@ -1,11 +1,11 @@
 """What became of a kernel between two revisions, in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from kernreg.model.kernels import short_name
 from kernreg.model.measurement import Kernel, LaunchConfig
 from kernreg.report.units import duration
-from kernreg.verdict.causes import KernelChange
+from kernreg.verdict.attribution import KernelChange
 
 _AMOUNTS = {
     "instructions": "instruction{}",
@@ -15,13 +15,13 @@ _AMOUNTS = {
 }
 
 
-def in_words(change: KernelChange) -> str:
+def in_words(change: KernelChange, name: Callable[[str], str] = short_name) -> str:
     before, after = change
     if before and after:
-        said = f"{_moved(change)}: {cost(before)} → {cost(after)}{_how(before, after)}"
+        said = f"{_moved(change)}: {cost(before)} → {cost(after)}{how(before, after)}"
     else:
         said = f"{'vanished' if before else 'appeared'}: {cost(change.latest)}"
-    return f"Kernel {short_name(change.latest.name)} {said}."
+    return f"Kernel {name(change.latest.name)} {said}."
 
 
 def briefly(changes: Sequence[KernelChange]) -> str:
@@ -46,7 +46,7 @@ def _moved(change: KernelChange) -> str:
     return "slowed" if change.gain > 0 else "sped up"
 
 
-def _how(before: Kernel, after: Kernel) -> str:
+def how(before: Kernel, after: Kernel) -> str:
     clauses = ["other template arguments or parameters"] * (before.name != after.name)
     if (then := before.config) and (now := after.config):
         if then == now and now.code and before.launches == after.launches:

@@ -1,7 +1,7 @@
 """A command's findings, with what they cover and the exit status that they give."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from kernreg.errors import Fault
@@ -21,9 +21,11 @@ from kernreg.report.coverage import (
     with_values,
 )
 from kernreg.report.stacks import at_both_ends, setting
+from kernreg.report.steps import slower_lines
 from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding, findings_in, worst_first
+from kernreg.verdict.traces import SlowerKernel, slower_among, slower_in_history
 
 # Timelines, each with its library's acknowledgements.
 Histories = dict[Timeline, Sequence[Acknowledgement]]
@@ -41,6 +43,8 @@ class Report:
     """One verdict on all of its series."""
     history: Sequence[Finding] = ()
     """All of the findings of its series, if it tells only some."""
+    slower: Mapping[Timeline, Sequence[SlowerKernel]] = field(default_factory=dict)
+    """The kernels that got slower within the steps of each history."""
 
     @property
     def status(self) -> int:
@@ -66,6 +70,12 @@ class Report:
             return list(answers.of_comparison(findings))
         whole = [each for each in self.history if each.timeline is timeline]
         return list(answers.of_history(timeline, whole or findings))
+
+    def slower_kernels(self, timeline: Timeline, findings: Sequence[Finding]) -> list[str]:
+        """Return a line for each kernel that surely got slower within a step, moved or not."""
+        compared = (change for finding in findings for change in finding.changes)
+        found = slower_among(compared) if self.compares else self.slower.get(timeline, ())
+        return slower_lines(timeline, found)
 
     def scope(self, timeline: Timeline, findings: Sequence[Finding]) -> str:
         judged = {change.case: change.now for finding in findings for change in finding.changes}
@@ -115,7 +125,11 @@ def history_report(
         caveats.notes += (*notes_on([timeline], wanted), *awaiting(timeline, entries))
         caveats.notes += outputs.over_history(timeline, revisions or None)
     shown = [finding for finding in findings if not revisions or finding.concerns(revisions)]
-    return Report(list(histories), shown, caveats=caveats, history=findings)
+    slower = {
+        t: [k for k in slower_in_history(t) if not revisions or k.change.after in revisions]
+        for t in histories
+    }
+    return Report(list(histories), shown, caveats=caveats, history=findings, slower=slower)
 
 
 def told(findings: Iterable[Finding]) -> list[Finding]:

@@ -8,6 +8,7 @@ from kernreg.model.measurement import Case
 from kernreg.model.revision import WORKTREE, Revision
 from kernreg.report import changes as words
 from kernreg.report.details import labelled
+from kernreg.report.steps import rates, step_lines
 from kernreg.report.units import direction, factor, quantity
 from kernreg.text import counted, printable, shortened, some
 from kernreg.verdict.causes import cause_of
@@ -52,6 +53,8 @@ class Sentences:
         metrics = list(dict.fromkeys(words.metric_name(self._timeline, c.case) for c in changes))
         if lead.over_budget and not lead.is_slowdown:
             return f"{some(metrics)} over budget"
+        if lead.incomparable:
+            return "not comparable"
         if not lead.shift:
             return "runs again" if lead.verdict is Verdict.BETTER else ""
         if lead.verdict is Verdict.UNSURE and not lead.may_be_worse:
@@ -92,6 +95,9 @@ class Sentences:
             _, name, before, after, ratio, interval = words.case_row(timeline, lead)
             ratio = f"{ratio} ({interval})" if interval else ratio
             lines.insert(0, ", ".join(filter(None, [f"{name}: {before or '?'} → {after}", ratio])))
+        if lead.shift and lead.verdict is not Verdict.UNSURE:
+            others = (c for c in self.finding.changes if c.case.params != lead.case.params)
+            lines += (f"Also {line}" for line in step_lines(timeline, others))
         span = timeline.span(lead.before, commit)
         if lead.before and span > 1 and not lead.gradual:
             search = words.bisecting(timeline, lead.before, lead)
@@ -115,6 +121,8 @@ class Sentences:
             return "over budget"
         if lead.fault is not Fault.LIBRARY:
             return f"is not measured, by the {lead.fault}'s fault"
+        if lead.incomparable:
+            return "ran with another number of layers"
         if not lead.shift:
             return _BROKEN.get(lead.verdict, "changes")
         hedges = ["perhaps"] * (lead.verdict is Verdict.UNSURE)
@@ -150,6 +158,7 @@ class Sentences:
         shown = partial(quantity, unit=self._definition.unit)
         if lead.shift and (lead.is_slowdown or not lead.over_budget):
             said.append(f"{metric} {shown(lead.shift.before)} → {shown(lead.shift.after)}")
+        said += filter(None, [rates(lead)])
         if lead.latest and lead.is_slowdown and lead.latest != lead.shift:
             said.append(f"now {shown(lead.latest.after)}")
         if lead.over_budget:

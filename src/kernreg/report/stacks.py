@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from kernreg.model.measurement import STACK, Measurements
+from kernreg.model.measurement import HOSTS, STACK, Case, Measurement, Measurements
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stack
-from kernreg.model.timeline import Timeline
+from kernreg.model.timeline import Point, Timeline
 from kernreg.text import printable
 
 
@@ -17,6 +17,22 @@ def stack_of(revision: Revision, series: Series | None, measurements: Measuremen
     return {name: versions[name] for name in names if name in versions}
 
 
+def stack_at(timeline: Timeline, case: Case, point: Point) -> Stack:
+    """Return the stack of one case, since an engine has another than the kernels beside it."""
+    results = point.details()
+    alike = _of_engines(timeline.series, results, timeline.is_step(case))
+    return stack_of(point.revision, timeline.series, alike or results)
+
+
+def _of_engines(series: Series | None, results: Measurements, engines: bool) -> Measurements:
+    """Return the results of engines, which run on the stack that they pin, or else the others."""
+
+    def is_apart(result: Measurement) -> bool:
+        return bool(series and not series.overrides.pinned and result.conditions.stack(HOSTS))
+
+    return {case: result for case, result in results.items() if is_apart(result) == engines}
+
+
 def at_both_ends(timeline: Timeline) -> dict[Revision, Measurements]:
     return {
         end: timeline.details[end]() for end in timeline.revisions[:1] + timeline.revisions[-1:]
@@ -25,7 +41,11 @@ def at_both_ends(timeline: Timeline) -> dict[Revision, Measurements]:
 
 def setting(series: Series | None, ends: Mapping[Revision, Measurements]) -> list[str]:
     """In sentences: with what, how and when these results were taken."""
-    stacks = stack_line({end: stack_of(end, series, own) for end, own in ends.items()})
+    lines = []
+    for title, engines in (("Stack", False), ("Stack of the engine", True)):
+        alike = {end: _of_engines(series, own, engines) for end, own in ends.items()}
+        lines.append(stack_line({end: stack_of(end, series, alike[end]) for end in ends}, title))
+    stacks = " ".join(filter(None, lines))
     taken = [each for own in ends.values() for each in own.values()]
     if not (series and taken):
         return [stacks] * bool(stacks)
@@ -36,15 +56,15 @@ def setting(series: Series | None, ends: Mapping[Revision, Measurements]) -> lis
     return [*[stacks] * bool(stacks), printable(f"Taken {', '.join(how)}.")]
 
 
-def stack_line(stacks: Mapping[Revision, Stack]) -> str:
+def stack_line(stacks: Mapping[Revision, Stack], title: str = "Stack") -> str:
     """Of the two ends of a report, or of one revision."""
     known = {revision: printable(listed(stack)) for revision, stack in stacks.items() if stack}
     if len({*known.values()}) < 2:
-        return "".join(f"Stack: {each}." for each in {*known.values()})
+        return "".join(f"{title}: {each}." for each in {*known.values()})
     (first, before), (last, after) = known.items()
     if first.name == last.name:
-        return f"Stack: {before} on the base; {after} on the head."
-    return f"Stack: {before} on {first.short_name}; {after} on {last.short_name}."
+        return f"{title}: {before} on the base; {after} on the head."
+    return f"{title}: {before} on {first.short_name}; {after} on {last.short_name}."
 
 
 def listed(stack: Stack) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from kernreg.model.measurement import (
     EXIT_STATUS,
+    STEP_TIME,
     Case,
     Checked,
     Frame,
@@ -13,6 +14,7 @@ from kernreg.model.measurement import (
     Measurements,
     Metric,
     Outcome,
+    StepFacts,
 )
 from kernreg.model.record import Record
 from kernreg.model.series import Series, Stack, Stacks
@@ -20,31 +22,34 @@ from kernreg.report.details import Results
 from kernreg.report.script_cases import abridged
 from kernreg.report.stacks import listed
 from kernreg.report.table import Cell, Row, Table
-from kernreg.report.units import duration, quantity
+from kernreg.report.units import duration, quantity, token_rate
 from kernreg.text import some
 
 _UNCHECKED = "no reference or baseline vouches for the output"
 
 
 def times_by_revision(records: Sequence[Record]) -> list[Table]:
-    """A row for each shape: its device time, or else its wall time, or else each of its values."""
+    """A row for each shape: its tokens/s, or else its device time, wall time or other values."""
     results = (result for record in records for result in record.measurements.items())
     ran = dict.fromkeys(case for case, each in results if each.outcome is not Outcome.SKIPPED)
-    device = [case for case in ran if case.metric == Metric.GPU_TIME]
-    on_device = {case.workload for case in device}
+    steps = [case for case in ran if case.metric == STEP_TIME]
+    engines = {case.workload for case in steps}
+    device = [c for c in ran if c.metric == Metric.GPU_TIME and c.workload not in engines]
+    on_device = {case.workload for case in (*steps, *device)}
     wall = [case for case in ran if case.is_wall_time and case.workload not in on_device]
-    timed = {case.workload for case in (*device, *wall)}
+    timed = {case.workload for case in (*steps, *device, *wall)}
     others = [c for c in ran if c.workload not in timed and c.metric not in (*Metric, EXIT_STATUS)]
 
-    labels = _labels([*device, *wall])
+    labels = _labels([*steps, *device, *wall])
 
     def row(case: Case) -> Row:
         cells = {r.revision.label: Cell(_value(case, r.measurements.get(case))) for r in records}
         return {"": Cell(labels.get(case) or str(case)), **cells}
 
+    kinds = {"Tokens/s": steps, "Device time": device, "Wall time": wall, "Values": others}
     return [
         Table(f"{title} on {records[0].series}", list(map(row, cases)))
-        for title, cases in (("Device time", device), ("Wall time", wall), ("Values", others))
+        for title, cases in kinds.items()
         if cases
     ]
 
@@ -149,6 +154,8 @@ def _value(case: Case, measurement: Measurement | None) -> str:
         return measurement.outcome
     samples, value = measurement.samples, measurement.value
     shown = duration(value) if case.is_call_time else quantity(value, "")
+    if case.metric == STEP_TIME and (step := StepFacts.of(measurement.facts)):
+        shown = token_rate(step.tokens / value)
     if len(samples) == 1 or value <= 0:
         return shown
     return f"{shown} ±{(max(samples) - min(samples)) / 2 / value:.1%}"

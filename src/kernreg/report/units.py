@@ -31,6 +31,21 @@ def duration(seconds: float) -> str:
     return f"{three_digits(seconds / scale)} {unit}"
 
 
+def signed_duration(seconds: float) -> str:
+    """It is in microseconds, so that the parts of one change are easily added up."""
+    return f"{seconds * 1e6:+,.{0 if abs(seconds) >= 1e-5 else 1}f} µs".replace("-", "−")
+
+
+def token_rate(per_second: float) -> str:
+    return f"{per_second:,.{0 if per_second >= 1000 else 1}f}"
+
+
+def shown(value: str) -> str:
+    """Return a parameter's `repr` without the quotes of a string."""
+    quoted = len(value) > 2 and value[0] == value[-1] and value[0] in "'\""
+    return value[1:-1] if quoted else value
+
+
 def duration_between(low: float, middle: float, high: float) -> str:
     scale = _time_unit(middle)[1]
     return f"{duration(middle)} ({three_digits(low / scale)} to {three_digits(high / scale)})"

@@ -72,7 +72,7 @@ def stored_timelines(
         for part, measurements in _parts(record, definitions).items():
             own, details = tracks[record.series, part], partial(_details, reread, path, part)
             for case in filter(store.catalog.concerns, measurements):
-                own[case].append(Point.of(revision, case, measurements, earlier[case], details))
+                own[case].append(Point.of(revision, case, measurements, earlier, details))
 
     strays, home = revisions.keys() & {*tags} - {*commits}, commits[-1].home if commits else ""
     order = sorted((each for each in revisions if each not in strays), key=ranking(commits))
@@ -100,7 +100,7 @@ def stored_timelines(
 def points_of(record: Record) -> dict[Case, Point]:
     """Return the points of a record that need not be stored."""
     among, earlier = record.measurements, _earlier(record)
-    return {c: Point.of(record.revision, c, among, earlier[c], lambda: among) for c in among}
+    return {c: Point.of(record.revision, c, among, earlier, lambda: among) for c in among}
 
 
 def _earlier(record: Record) -> dict[Case, list[Measurement]]:

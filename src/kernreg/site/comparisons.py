@@ -7,6 +7,7 @@ from typing import Any
 from kernreg.errors import Fault
 from kernreg.model.timeline import Timeline
 from kernreg.report.answers import gravest_first, of_comparison
+from kernreg.report.steps import rates
 from kernreg.site.project import Project
 from kernreg.verdict.acknowledgements import Acknowledged
 from kernreg.verdict.advice import Severity
@@ -63,6 +64,8 @@ def _row(timeline: Timeline, change: Change) -> list[object]:
     remarks = {
         "over its budget": change.over_budget,
         "it was so before too": change.standing,
+        "not comparable, for other layers ran": change.incomparable,
+        rates(change): rates(change),
         "corrected for the speed of the CPU": shift and moved and shift.control,
         "unconfirmed": shift and moved and not (shift.confirmed or timeline.plain),
         shift.doubt if shift else "": shift and shift.doubt and change.verdict is Verdict.UNSURE,

@@ -9,8 +9,8 @@ from typing import TextIO
 from kernreg.model.measurement import Case
 from kernreg.model.timeline import Point, Timeline
 from kernreg.privacy import scrub
-from kernreg.report.details import shown
 from kernreg.report.table import Cell, Row, Table
+from kernreg.report.units import shown
 from kernreg.site.project import Project
 from kernreg.text import printable
 

@@ -1,18 +1,16 @@
 """Why a case changed, as far as the stored results show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from statistics import median
-from typing import NamedTuple
 
 from kernreg.model.control import control_of
-from kernreg.model.kernels import by_short_name, code_of
+from kernreg.model.kernels import code_of
 from kernreg.model.measurement import (
     Case,
     Conditions,
     Disturbance,
-    Kernel,
     Measurement,
     Measurements,
     Metric,
@@ -20,10 +18,10 @@ from kernreg.model.measurement import (
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point
 from kernreg.stats import trimmed_mean
+from kernreg.verdict.attribution import PART, Attribution, KernelChange, paired
 from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.traces import attribution_of
 
-# A kernel has a part in a change if it accounts for this share of it.
-_PART = 0.1
 _Differences = Mapping[str, tuple[str | None, str | None]]
 
 
@@ -33,23 +31,6 @@ class Place(StrEnum):
 
 
 _PLACES: dict[str, Place] = {Metric.GPU_TIME: Place.DEVICE, Metric.HOST_TIME: Place.HOST}
-
-
-class KernelChange(NamedTuple):
-    before: Kernel | None
-    after: Kernel | None
-
-    @property
-    def latest(self) -> Kernel:
-        kernel = self.after or self.before
-        assert kernel
-        return kernel
-
-    @property
-    def gain(self) -> float:
-        """In seconds."""
-        then, now = (kernel.seconds if kernel else 0.0 for kernel in self)
-        return now - then
 
 
 @dataclass(frozen=True)
@@ -66,6 +47,8 @@ class Cause:
     """What one call asks more of the host than it did."""
     without_code: tuple[Revision, ...] = ()
     """Of a change on the device, the sides whose machine code is not all known."""
+    attribution: Attribution | None = None
+    """How the change of an engine's step is made up."""
 
 
 def cause_of(change: Change) -> Cause:
@@ -84,6 +67,8 @@ def cause_of(change: Change) -> Cause:
         return cause
     if not (change.case.is_wall_time or metric in _PLACES):
         return cause
+    if whole := attribution_of(change):
+        return _attributed(cause, whole)
 
     pairs = {at: pair for name, at in _PLACES.items() if (pair := measured_pair(change, name))}
     times = {where: (one.value, other.value) for where, (one, other) in pairs.items()}
@@ -129,12 +114,12 @@ def other_reference(change: Change) -> bool:
     return bool(then and now and then.reference != now.reference)
 
 
-def paired(before: Sequence[Kernel], after: Sequence[Kernel]) -> list[KernelChange]:
-    """Those that are launched just as they were, and the rest by their short names."""
-    later = {each.identity: each for each in after if each.config}
-    kept = {k.identity: KernelChange(k, later[k.identity]) for k in before if k.identity in later}
-    then, now = (by_short_name(k for k in own if k.identity not in kept) for own in (before, after))
-    return [*kept.values(), *(KernelChange(then.get(n), now.get(n)) for n in {**then, **now})]
+def _attributed(cause: Cause, whole: Attribution) -> Cause:
+    changes = (change for group in whole.kinds for change in group.changes)
+    kernels = tuple(c for c in changes if not all(c) or whole.matters(c.gain))
+    on_device = 2 * abs(whole.off_device) <= abs(whole.after - whole.before)
+    place = Place.DEVICE if on_device else Place.HOST
+    return replace(cause, place=place, kernels=kernels, attribution=whole)
 
 
 def _sibling(change: Change, metric: str) -> Case:
@@ -155,7 +140,7 @@ def _place_of(gain: float, times: Mapping[Place, tuple[float, float]]) -> Place 
 
 
 def _kernel_changes(then: Measurement, now: Measurement) -> tuple[KernelChange, ...]:
-    least = _PART * abs(now.value - then.value)
+    least = PART * abs(now.value - then.value)
     changes = paired(then.kernels, now.kernels)
     parts = (c for c in changes if not (c.before and c.after) or abs(c.gain) >= least)
     return tuple(sorted(parts, key=lambda change: -abs(change.gain)))

@@ -94,6 +94,8 @@ class Change:
     """Whose a failure is."""
     remedy: str = ""
     """What would settle it, if it is unsure."""
+    incomparable: bool = False
+    """Both sides have a value, but not of the same work."""
     retired: bool = False
     """No workload has its case any longer, so nothing can fix it."""
     note: str = ""

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from kernreg.model.measurement import Metric
+from kernreg.model.measurement import STEP_TIME, Metric
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.verdict.acknowledgements import Acknowledged, Acknowledgement
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.judge import Judge
+from kernreg.verdict.traces import slower_in_history
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,9 @@ class Finding:
 
     @property
     def in_doubt(self) -> bool:
-        """It would fail if it were sure, and it is too large to be passed over."""
+        """It would fail if it were sure, and it is large or cannot be told at all."""
         lead = self.lead
-        return lead.may_be_worse and not (lead.note or lead.retired)
+        return (lead.may_be_worse or lead.incomparable) and not (lead.note or lead.retired)
 
     @property
     def set_aside(self) -> bool:
@@ -64,7 +65,8 @@ def suspects_in(timeline: Timeline, acknowledgements: Sequence[Acknowledgement])
     """Return the verdicts of a history that wait for a confirmation."""
     acknowledged = Acknowledged(timeline, acknowledgements)
     cases = (case for case in timeline.tracks if not timeline.retires(case))
-    suspects = (change for case in cases for change in acknowledged.history(case).suspects)
+    suspects = [change for case in cases for change in acknowledged.history(case).suspects]
+    suspects += (k.change for k in slower_in_history(timeline) if not k.shift.confirmed)
     return list({(c.case, c.before, c.after): c for c in suspects}.values())
 
 
@@ -94,6 +96,8 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
 
 def _kin(timeline: Timeline, change: Change) -> str:
     """Return what the changes of one finding have in common."""
+    if change.incomparable:
+        return change.remedy
     if change.verdict in (Verdict.FAILED, Verdict.LOST):
         return change.now.reason
     if change.verdict is Verdict.UNSURE and change.shift and not change.may_be_worse:
@@ -102,14 +106,18 @@ def _kin(timeline: Timeline, change: Change) -> str:
 
 
 def _most_telling_first(changes: Sequence[Change]) -> list[Change]:
-    """Device time, wall time, then the rest. A metric that moved half as far as another is last."""
+    """Put a step's time first, and then device time, wall time and the rest.
+
+    A metric that moved half as far as another is last.
+    """
     sizes: dict[str, float] = defaultdict(float)
     for change in changes:
         sizes[change.case.metric] = max(sizes[change.case.metric], change.size)
 
-    def rank(change: Change) -> tuple[bool, bool, bool, float]:
+    def rank(change: Change) -> tuple[object, ...]:
         case = change.case
         slight = 2 * sizes[case.metric] < max(sizes.values())
-        return slight, case.metric != Metric.GPU_TIME, not case.is_wall_time, -change.size
+        kinds = case.metric != Metric.GPU_TIME, not case.is_wall_time
+        return case.metric != STEP_TIME, slight, kinds, -change.size
 
     return sorted(changes, key=rank)

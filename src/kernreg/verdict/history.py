@@ -38,7 +38,8 @@ class CaseHistory:
         """Yield each change of the value, with the place of its later end."""
         start = 0
         for at, step in enumerate(self._steps):
-            if step and step.verdict in (Verdict.WORSE, Verdict.BETTER) and not step.standing:
+            moved = step and step.verdict in (Verdict.WORSE, Verdict.BETTER) and not step.standing
+            if step and (moved or step.incomparable):
                 yield from self._within(start, at - 1)
                 yield step, at
                 start = at
@@ -65,7 +66,7 @@ class CaseHistory:
         Among many later versions, noise would sooner or later look like a fix. So a fix needs an
         improvement at that version, or a confirmation, or else it must hold up to the newest.
         """
-        if change.verdict is Verdict.BETTER:
+        if change.verdict is Verdict.BETTER or change.incomparable:
             return change
         since = [change, *(self._judge(change.then, point) for point in self._sound[at + 1 :])]
         undone = [_is_undone(change, total) for total in since]
@@ -112,7 +113,7 @@ def is_suspect(change: Change) -> bool:
     After that, only a marked slowdown stays a suspect.
     """
     if not (shift := change.shift) or shift.verdict is Verdict.SAME:
-        return False
+        return change.incomparable
     undecided = shift.verdict is Verdict.UNSURE and shift.suspect and shift.confirmations < 2
     return not shift.confirmed or undecided or change.may_be_worse
 
@@ -120,6 +121,8 @@ def is_suspect(change: Change) -> bool:
 def _is_undone(change: Change, total: Change | None) -> bool:
     """`total` is the verdict on a later version against the version before the change."""
     if total and total.over_budget and change.over_budget and not _was_over(change):
+        return False
+    if total and total.incomparable:
         return False
     if not (change.is_slowdown and total and total.shift):
         return True

@@ -9,7 +9,7 @@ from kernreg.model.timeline import Point, Timeline
 from kernreg.model.units import parse_unit
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.changes import OF_OUTCOME, UNPROVEN, Change, Shift, Verdict
-from kernreg.verdict.shifts import shift_between
+from kernreg.verdict.shifts import shift_between, step_facts
 
 
 class Judge:
@@ -57,6 +57,15 @@ class Judge:
         if not then or then.outcome is Outcome.SKIPPED:
             return None
         if then.outcome is Outcome.OK:
+            old, new = step_facts(then, now)
+            if old and new and old.layers != new.layers:
+                remedy = (
+                    f"The two are not comparable: {old.layers} layers ran in "
+                    f"{then.revision.label}, and {new.layers} in {now.revision.label}. Measure "
+                    "both versions side by side."
+                )
+                change = self._change(Verdict.UNSURE, then, now, remedy=remedy)
+                return replace(change, incomparable=True)
             shift = shift_between(then, now, self._policy, self._higher_is_better)
             return self._change(shift.verdict, then, now, shift, _remedy(then, shift))
         if then.outcome is Outcome.FAILED and then.provisional:

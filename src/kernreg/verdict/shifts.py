@@ -4,7 +4,8 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from kernreg.model.measurement import Purpose
+from kernreg.model.kernels import pooled
+from kernreg.model.measurement import Purpose, StepFacts
 from kernreg.model.metrics import CORRECTED, Policy
 from kernreg.model.revision import UNDATED
 from kernreg.model.timeline import Point, Reading
@@ -27,10 +28,8 @@ def shift_between(then: Point, now: Point, policy: Policy, higher_is_better: boo
     """Both points have a value. The answer depends on their own readings and on nothing else."""
     if then.level and now.level:
         return _between_levels(then, now)
-    base, head = max(itertools.product(then.readings, now.readings), key=_strength)
-    if confirmations := _confirmations_with(base, head, then, now):
-        base, head = map(_pooled, zip(*confirmations, strict=True))
-    test = _Test(base, head, -1 if higher_is_better else 1, len(confirmations))
+    base, head, confirmations = deciding(then, now)
+    test = _Test(base, head, -1 if higher_is_better else 1, confirmations)
     by_clock = test.run(base.samples, head.samples, policy)
     if (then.taken_on or now.taken_on) and base.samples == head.samples:
         return by_clock._replace(verdict=Verdict.SAME)  # both commits have the same files
@@ -48,6 +47,22 @@ def shift_between(then: Point, now: Point, policy: Policy, higher_is_better: boo
         doubt = "the whole process was slower, the control too"
         return corrected._replace(verdict=Verdict.UNSURE, suspect=True, doubt=doubt)
     return corrected
+
+
+def deciding(then: Point, now: Point) -> tuple[Reading, Reading, int]:
+    """Return the readings that a verdict rests on, and how many confirmations they pool."""
+    base, head = max(itertools.product(then.readings, now.readings), key=_strength)
+    if confirmations := _confirmations_with(base, head, then, now):
+        base, head = map(_pooled, zip(*confirmations, strict=True))
+    return base, head, len(confirmations)
+
+
+def step_facts(then: Point, now: Point) -> tuple[StepFacts | None, StepFacts | None]:
+    """Return what ran on each side of a verdict, if it is on the time of an engine's step."""
+    if not all(any(reading.step for reading in side.readings) for side in (then, now)):
+        return None, None
+    base, head, _ = deciding(then, now)
+    return base.step, head.step
 
 
 def _in_one_run(base: Reading, head: Reading) -> bool:
@@ -88,7 +103,7 @@ def _confirmations_with(
         (one, other)
         for one, other in itertools.product(then.readings, now.readings)
         if _in_one_run(one, other) and one.run.purpose is Purpose.CONFIRMATION
-        if one.taken > raised and one.card == base.card
+        if one.taken > raised and (one.card, one.step) == (base.card, base.step)
         if (one.disturbances, other.disturbances) == (base.disturbances, head.disturbances)
     ]
 
@@ -98,7 +113,8 @@ def _pooled(readings: Sequence[Reading]) -> Reading:
     controls = [reading.control for reading in readings if reading.control]
     seconds = tuple(second for control in controls for second in control.seconds)
     control = controls[0]._replace(seconds=seconds) if len(seconds) == len(samples) else None
-    return readings[0]._replace(samples=samples, control=control)
+    kernels = pooled([reading.kernels for reading in readings])
+    return readings[0]._replace(samples=samples, control=control, kernels=kernels)
 
 
 class _Test:

@@ -1,6 +1,8 @@
 """A report as JSON: one object for each case. docs/verdicts.md lists the keys."""
 
 import json
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from kernreg.model.blame import Part
@@ -9,10 +11,14 @@ from kernreg.model.timeline import Timeline
 from kernreg.privacy import scrub_tree
 from kernreg.report.changes import explain, reproduce, traceback_of
 from kernreg.report.report import Report
-from kernreg.report.stacks import stack_of
+from kernreg.report.stacks import stack_at
+from kernreg.report.steps import throughputs
 from kernreg.results.notes import kernel_json, traceback_json
+from kernreg.verdict.attribution import Group, KernelChange
 from kernreg.verdict.causes import Cause, cause_of, same_code, same_output
 from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.shifts import step_facts
+from kernreg.verdict.traces import attribution_of, slower_kernels
 
 FORMAT = 1
 
@@ -23,16 +29,23 @@ def as_json(report: Report) -> str:
         for number, finding in enumerate(report.findings, 1)
         for change in finding.changes
     ]
+    # In a history, a step that did not move has no finding, and may yet have slower kernels.
+    listed = {(f.timeline, c.case, c.before, c.after) for f in report.findings for c in f.changes}
+    steps = {
+        (timeline, k.change.case, k.change.before, k.change.after): k.change
+        for timeline, slower in report.slower.items()
+        for k in slower
+    }
+    rows += (_row(key[0], change, None) for key, change in steps.items() if key not in listed)
     doubts = [*report.caveats.doubts, *report.caveats.pending]
     return json.dumps(scrub_tree([*map(_doubt, doubts), *rows]), indent=1, allow_nan=False)
 
 
-def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
+def _row(timeline: Timeline, change: Change, finding: int | None) -> dict[str, Any]:
     definition, shift = timeline.definitions[change.case.benchmark], change.shift
     value, budget = change.over_budget or (shift and shift.after, None)
     same = change.verdict is Verdict.SAME
     cause = Cause() if same else cause_of(change)
-    kernels = ((each and kernel_json(each) for each in pair) for pair in cause.kernels)
     return {
         "benchmark": change.case.benchmark,
         "params": timeline.params_of(change.case),
@@ -59,14 +72,15 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
         "traceback": traceback_json(traceback_of(change)),
         "remedy": change.remedy or None,
         "place": cause.place,
-        "kernels": [{"before": then, "after": now} for then, now in kernels],
+        "kernels": _kernels(cause.kernels),
+        "step": _step(change),
         "same_code": same_code(change),
         "same_output": same_output(change.then, change.now),
         "checked": change.now.checked,
         "blame": change.blame and change.blame.distributions,
         "shares": change.blame and list(map(_part, change.blame.parts)),
         "stack": {
-            name: end and stack_of(end.revision, timeline.series, end.details())
+            name: end and stack_at(timeline, change.case, end)
             for name, end in (("before", change.then), ("after", change.now))
         },
         "counts": cause.counts,
@@ -80,6 +94,34 @@ def _row(timeline: Timeline, change: Change, finding: int) -> dict[str, Any]:
     }
 
 
+def _step(change: Change) -> dict[str, Any] | None:
+    if not (change.then and change.shift and (facts := step_facts(change.then, change.now)[1])):
+        return None
+    step = {**facts._asdict(), "tokens_per_second": throughputs(change)}
+    if not (whole := attribution_of(change)):
+        return step | {"kinds": [], "off_device": None, "slower_kernels": []}
+    return step | {
+        "kinds": [_group(group, whole.share(group.gain)) for group in whole.kinds],
+        "off_device": {"seconds": whole.off_device, "share": whole.share(whole.off_device)},
+        "slower_kernels": [
+            _group(slower.group, slower.share)
+            | {name: getattr(slower.shift, name) for name in ("ratio", "interval", "confirmed")}
+            for slower in slower_kernels(change)
+        ],
+    }
+
+
+def _group(group: Group, share: float) -> dict[str, Any]:
+    figures = {"kind": group.kind, "seconds": group.gain, "share": share}
+    return figures | {"kernels": _kernels(group.changes)}
+
+
+def _kernels(changes: Iterable[KernelChange]) -> list[dict[str, Any]]:
+    """The samples are left out, since a kernel here may stand for several instances."""
+    pairs = ((k and kernel_json(replace(k, samples=())) for k in pair) for pair in changes)
+    return [{"before": then, "after": now} for then, now in pairs]
+
+
 def _part(part: Part) -> dict[str, Any]:
     effects = {"alone": part.alone._asdict(), "last": part.last and part.last._asdict()}
     return part.difference._asdict() | effects
@@ -91,7 +133,7 @@ def _doubt(text: str) -> dict[str, Any]:
         **dict.fromkeys(("benchmark", "machine", "after", "unit", "library", "environment"), ""),
         **dict.fromkeys(("before", "ratio", "fixed_in", "subject", "link", "interval", "budget")),
         **dict.fromkeys(("finding", "acknowledged", "remedy", "place", "fault")),
-        **dict.fromkeys(("same_code", "same_output", "blame", "shares")),
+        **dict.fromkeys(("same_code", "same_output", "blame", "shares", "step")),
         **dict.fromkeys(("confirmed", "ratio_now", "ratio_alone")),
         "stack": {"before": None, "after": {}},
         "checked": Checked.NO,

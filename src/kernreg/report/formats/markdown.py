@@ -6,6 +6,7 @@ from kernreg.report.changes import CASE_HEADINGS, case_row
 from kernreg.report.formats.markup import LONGEST_LINE, escaped, fenced, table_head, table_row
 from kernreg.report.report import Report, told
 from kernreg.report.sentences import Sentences
+from kernreg.report.steps import SLOWER_KERNELS
 from kernreg.text import clipped
 from kernreg.verdict.changes import Verdict
 
@@ -38,6 +39,8 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
     head = table_head("", "verdict", "series", "what", "where", "change", "state")
     page.add(rows, LIMIT // 2, head)
     page.add((_reasons(n, entry) for n, (_, entry) in enumerate(entries, 1)), LIMIT * 5 // 6)
+    slower = (f"{t}: {line}" for t, own in sections for line in report.slower_kernels(t, own))
+    page.add((f"- {escaped(line)}\n" for line in slower), LIMIT * 7 // 8, f"\n{SLOWER_KERNELS}\n\n")
     if report.compares:
         cases = (
             table_row(finding.timeline.machine, *case_row(finding.timeline, change))

@@ -12,6 +12,7 @@ from kernreg.privacy import scrub
 from kernreg.report.changes import case_row
 from kernreg.report.report import Report, told
 from kernreg.report.sentences import Sentences
+from kernreg.report.steps import SLOWER_KERNELS
 from kernreg.report.summary import times_by_revision
 from kernreg.report.table import Table
 from kernreg.system import terminal
@@ -53,9 +54,11 @@ def print_findings(report: Report, *, every_case: bool = False) -> None:
     sections = report.sections()
     for timeline, findings in sections.items():
         entries = list(map(Sentences, told(findings)))
-        if len(sections) > 1 and (entries or report.compares):
+        slower = report.slower_kernels(timeline, findings)
+        if len(sections) > 1 and (entries or slower or report.compares):
             say(f"\n{printable(str(timeline))}", "bold underline")
         _print_entries(entries, len(entries) if every_case else _IN_FULL)
+        _print_slower_kernels(slower, len(slower) if every_case else _IN_FULL)
         if report.compares and findings:
             say("\n".join(["", *_cases(findings, every_case)]))
     caveats = report.caveats
@@ -106,6 +109,14 @@ def _print_entries(entries: Sequence[Sentences], in_full: int) -> None:
             say("\n".join(f"    {detail}" for detail in entry.details))
         else:
             say(line, "red" if entry.finding.fails else None)
+
+
+def _print_slower_kernels(lines: Sequence[str], most: int) -> None:
+    if lines:
+        say(f"\n{SLOWER_KERNELS}", "bold")
+        say("\n".join(f"    {line}" for line in lines[:most]))
+    if rest := lines[most:]:
+        say(f"    --all lists {len(rest):,} more.")
 
 
 def _print_title(table: Table) -> None:

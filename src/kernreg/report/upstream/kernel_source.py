@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from kernreg.model.kernels import short_name
-from kernreg.verdict.causes import KernelChange
+from kernreg.model.kernels import family_of
+from kernreg.verdict.attribution import KernelChange
 
 _CUDA = frozenset((".cu", ".cuh", ".h", ".hpp", ".inl", ".cc", ".cpp"))
 _MOST_KERNELS = 3
@@ -34,7 +34,7 @@ _ABSENT = _Definition("/dev/null", "", "")
 
 
 def source_diffs(kernels: Iterable[KernelChange], before: Path, after: Path) -> list[SourceDiff]:
-    names = list(dict.fromkeys(short_name(each.latest.name) for each in kernels))[:_MOST_KERNELS]
+    names = list(dict.fromkeys(family_of(each.latest.name) for each in kernels))[:_MOST_KERNELS]
     then, now = (_definitions(names, folder) for folder in (before, after))
     return [diff for name in names for diff in _diffs(name, then[name], now[name])]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kernreg.config.library import Library
-from kernreg.model.kernels import short_name
+from kernreg.model.kernels import family_of, short_name
 from kernreg.model.measurement import STACK, Case, Checked, Kernel, Metric
 from kernreg.model.revision import Revision
 from kernreg.report import changes, kernels
@@ -16,8 +16,10 @@ from kernreg.report.stacks import stack_of
 from kernreg.report.summary import listed_frames
 from kernreg.report.upstream.kernel_source import SourceDiff
 from kernreg.text import inert
-from kernreg.verdict.causes import cause_of, measured_pair, paired
+from kernreg.verdict.attribution import paired
+from kernreg.verdict.causes import cause_of, measured_pair
 from kernreg.verdict.findings import Finding
+from kernreg.verdict.traces import attribution_of
 
 SCRIPT, SETUP_HEADING = "reproduce.py", "## Hardware and versions"
 _MOST_ROWS, _MOST_LINES = 12, 200
@@ -52,7 +54,11 @@ class WriteUp:
         """One is made of a Workload with one call and a reference. Any other runs as it is."""
         lead = self.finding.lead
         has_reference = lead.now.details()[lead.case].checked is Checked.REFERENCE
-        return has_reference and not Case(lead.case.workload).is_wall_time
+        return has_reference and not (self._is_step or Case(lead.case.workload).is_wall_time)
+
+    @property
+    def _is_step(self) -> bool:
+        return self.finding.timeline.is_step(self.finding.lead.case)
 
     @property
     def _ends(self) -> tuple[Revision, Revision]:
@@ -86,20 +92,26 @@ class WriteUp:
         headings = ("verdict", "case", base.label, head.label, "ratio", "interval")
         yield table_head(*headings) + "".join(table_row(*row) for row in rows)
         if self.finding.lead.shift:
-            how = "in separate runs" if timeline.tracks else "in turns, on one machine"
+            apart = timeline.tracks and not self.finding.lead.shift.confirmed
+            how = "in separate runs" if apart else "in turns, on one machine"
+            call = "one step of the engine" if self._is_step else "one call, from a cold L2"
             yield (
                 f"Each value is from {len(self.finding.lead.now.samples)} processes, and "
                 f"the versions were measured {how}. Device time is how long the GPU is busy with "
-                f"one call, from a cold L2. {_CHECKS[self.finding.lead.now.checked]}"
+                f"{call}. {_CHECKS[self.finding.lead.now.checked]}"
             )
 
     def _launches(self) -> Iterator[str]:
         pair = measured_pair(self.finding.lead, Metric.GPU_TIME)
-        if not (pair and (launches := paired(pair[0].kernels, pair[1].kernels))):
+        launches = paired(pair[0].kernels, pair[1].kernels) if pair else []
+        if whole := attribution_of(self.finding.lead):
+            launches = [change for group in whole.kinds for change in group.changes]
+        if not launches:
             return
+        name = family_of if whole else short_name
         launches.sort(key=lambda each: -abs(each.gain))
         rows = (
-            table_row(short_name(each.latest.name), end.label, *_cells(kernel))
+            table_row(name(each.latest.name), end.label, *_cells(kernel))
             for each in launches[:_MOST_ROWS]
             for end, kernel in zip(self._ends, each, strict=True)
         )

@@ -1,0 +1,56 @@
+"""The kind of work that a kernel does. Names change between releases, and kinds do not."""
+
+import re
+from enum import StrEnum
+from functools import lru_cache
+
+from kernreg.model.kernels import qualified_name
+
+
+class Kind(StrEnum):
+    ATTENTION = "attention"
+    MOE = "MoE"
+    GEMM = "GEMM"
+    SAMPLING = "sampling"
+    COMMUNICATION = "communication"
+    COPYING = "copying"
+    ELEMENTWISE = "elementwise work"
+    """Norms, activations, rotations and quantisation are one kind, since compilers fuse them."""
+    OTHER = "other work"
+
+
+# The first row that matches counts. Inductor lists the operations that it has fused, and even
+# their neighbours, so its kernels go first.
+_KINDS = (
+    (Kind.COPYING, r"^mem(cpy|set)"),
+    (Kind.ELEMENTWISE, r"^triton_(poi|red|per|for)_"),
+    (Kind.COMMUNICATION, r"nccl|all_?reduce|all_?gather|reduce_scatter|cross_device|deep_ep"),
+    (
+        Kind.ATTENTION,
+        r"attention|attn|flash::|flash_(fwd|bwd)|mha|sdpa|mla(?!s)|kv_?cache|kv_indices|_and_cache"
+        r"|merge_?state|reduce_segments|^_fwd_(grouped_)?kernel(_stage\d|_unified)?$",
+    ),
+    (Kind.MOE, r"moe|expert|gating|topk_?softmax|grouped_?(topk|gemm)|_ep_|GroupProblem|GemmType"),
+    (Kind.MOE, r"tensorrt_llm::kernels::cutlass_kernels"),
+    (
+        Kind.GEMM,
+        r"gemm|gemv|matmul|_mm(_|$)|nvjet|cublas|splitk|xmma|marlin|machete|^triton_tem_",
+    ),
+    (Kind.SAMPLING, r"sampl|gumbel|argmax|softmax|top_?[kp]|exponential|penalt|logprob|temperat"),
+    (Kind.ELEMENTWISE, r"norm|silu|gelu|act_and_mul|activation|rotary|rope|quant|scale|at::native"),
+)
+# These template arguments make a generic kernel a grouped GEMM, or a part of sampling.
+_TELLING_ARGUMENTS = re.compile(r"GroupProblemShape|GemmType\)[12]|ArgMax|exponential")
+# Inductor names a kernel by its place in the graph, and cuBLAS by its tile.
+_GENERATED = re.compile(r"triton_\w+_fused|nvjet_|xmma|cutlass_\d+_|gemv|splitKreduce")
+
+
+@lru_cache(4096)
+def kind_of(name: str) -> Kind:
+    telling = " ".join([qualified_name(name), *_TELLING_ARGUMENTS.findall(name)])
+    return next((kind for kind, row in _KINDS if re.search(row, telling, re.I)), Kind.OTHER)
+
+
+def is_generated(name: str) -> bool:
+    """Return True if the same name may stand for another operation in the next release."""
+    return bool(_GENERATED.search(qualified_name(name)))

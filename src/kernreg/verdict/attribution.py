@@ -1,0 +1,118 @@
+"""How the difference between two lists of kernels is made up, whatever launched them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from kernreg.model.kernels import by_short_name, family_of, short_name
+from kernreg.model.kinds import Kind, kind_of
+from kernreg.model.measurement import Kernel
+
+# A kernel has a part in a change if it accounts for this share of it.
+PART = 0.1
+
+
+class KernelChange(NamedTuple):
+    before: Kernel | None
+    after: Kernel | None
+
+    @property
+    def latest(self) -> Kernel:
+        kernel = self.after or self.before
+        assert kernel
+        return kernel
+
+    @property
+    def gain(self) -> float:
+        """In seconds."""
+        then, now = (kernel.seconds if kernel else 0.0 for kernel in self)
+        return now - then
+
+
+class Group(NamedTuple):
+    """Kernels of one kind that do the same work on both sides. Either side may have none."""
+
+    kind: Kind
+    before: Sequence[Kernel]
+    after: Sequence[Kernel]
+
+    @property
+    def gain(self) -> float:
+        return total(self.after) - total(self.before)
+
+    @property
+    def launches(self) -> int:
+        return max(1, *(sum(k.launches for k in side) for side in (self.before, self.after)))
+
+    @property
+    def changes(self) -> list[KernelChange]:
+        """Return its kernels in pairs, the largest change first."""
+        changes = paired(self.before, self.after, family_of)
+        return sorted(changes, key=lambda change: -abs(change.gain))
+
+    @property
+    def families(self) -> set[str]:
+        return {family_of(kernel.name) for kernel in (*self.before, *self.after)}
+
+    def only(self, families: set[str]) -> "Group":
+        sides = self.before, self.after
+        return Group(self.kind, *([k for k in s if family_of(k.name) in families] for s in sides))
+
+
+class Attribution(NamedTuple):
+    """A change of some time, split into the kinds of its kernels and the rest."""
+
+    before: float
+    after: float
+    kinds: Sequence[Group]
+    """The largest change comes first."""
+
+    @property
+    def off_device(self) -> float:
+        """Return the seconds of the change during which no kernel ran."""
+        return self.after - self.before - sum(group.gain for group in self.kinds)
+
+    def share(self, seconds: float) -> float:
+        """Return a share of the later time, so that all shares add up to the loss of throughput."""
+        return seconds / self.after if self.after else 0.0
+
+    def matters(self, seconds: float) -> bool:
+        return abs(seconds) >= PART * abs(self.after - self.before)
+
+
+def attribute(
+    before: Sequence[Kernel], after: Sequence[Kernel], times: tuple[float, float] | None = None
+) -> Attribution:
+    """Split the change between two wall `times`, or else that of the kernels' own sum."""
+    groups = [
+        Group(kind, *([k for k in side if kind_of(k.name) is kind] for side in (before, after)))
+        for kind in dict.fromkeys(kind_of(kernel.name) for kernel in (*before, *after))
+    ]
+    groups.sort(key=lambda group: -abs(group.gain))
+    return Attribution(*(times or (total(before), total(after))), groups)
+
+
+def like_for_like(group: Group) -> tuple[list[Group], Group]:
+    """Return each family that is launched as often as it was, and all of the others together."""
+    launches: list[Counter[str]] = [Counter(), Counter()]
+    for counts, side in zip(launches, (group.before, group.after), strict=True):
+        for kernel in side:
+            counts[family_of(kernel.name)] += kernel.launches
+    kept = {family for family, _ in launches[0].items() & launches[1].items()}
+    return [group.only({family}) for family in sorted(kept)], group.only(group.families - kept)
+
+
+def paired(
+    before: Sequence[Kernel], after: Sequence[Kernel], name: Callable[[str], str] = short_name
+) -> list[KernelChange]:
+    """Pair the kernels that are launched just as they were, and the rest by their short names."""
+    later = {each.identity: each for each in after if each.config}
+    kept = {k.identity: KernelChange(k, later[k.identity]) for k in before if k.identity in later}
+    then, now = (
+        by_short_name((k for k in side if k.identity not in kept), name) for side in (before, after)
+    )
+    return [*kept.values(), *(KernelChange(then.get(n), now.get(n)) for n in {**then, **now})]
+
+
+def total(kernels: Iterable[Kernel]) -> float:
+    return sum(kernel.seconds for kernel in kernels)

@@ -1,0 +1,130 @@
+"""What the traces behind a verdict show: whose the change is, and which kernels got slower."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from kernreg.model.kernels import code_of, family_of
+from kernreg.model.kinds import is_generated
+from kernreg.model.measurement import Kernel, Metric
+from kernreg.model.metrics import KERNEL
+from kernreg.model.revision import Revision
+from kernreg.model.timeline import Point, Reading, Timeline
+from kernreg.stats import trimmed_mean
+from kernreg.verdict.attribution import Attribution, Group, attribute, like_for_like
+from kernreg.verdict.changes import Change, Shift, Verdict
+from kernreg.verdict.judge import Judge
+from kernreg.verdict.shifts import deciding, shift_between
+
+# Where launches overlap, about this many seconds of each can count towards its neighbour.
+_OVERLAP = 2e-6
+
+
+class SlowerKernel(NamedTuple):
+    """A kernel that surely got slower, or new kernels that are slower than those they replace."""
+
+    change: Change
+    """The verdict on the whole that it is a part of."""
+    group: Group
+    shift: Shift
+    share: float
+    """What it has gained, as a share of the device time."""
+    fixed_in: Revision | None = None
+
+
+def attribution_of(change: Change) -> Attribution | None:
+    """Split the change by the traces of the very runs that decided it, if they were traced."""
+    if not (change.then and change.shift and change.case.is_call_time):
+        return None
+    times = (change.shift.before, change.shift.after) if change.case.is_wall_time else None
+    return _attribution(change.then, change.now, times)
+
+
+def slower_kernels(change: Change) -> list[SlowerKernel]:
+    """Return those of this change, whatever its own verdict, with the largest share first."""
+    if not (change.then and change.shift and (whole := _attribution(change.then, change.now))):
+        return []
+    found = []
+    for kind in whole.kinds:
+        kept, replaced = like_for_like(kind)
+        for group in (group for group in (*kept, replaced) if group.before and group.after):
+            # Work or time that has only moved here from other kernels is no slowdown. So half of
+            # the gain must be left in the sum with those that it may have come from.
+            shares_work = group is replaced or any(is_generated(k.name) for k in group.after)
+            sums = [kind.gain if shares_work else group.gain + replaced.gain]
+            sums += [whole.after - whole.before] if _may_be_overlap(group) else []
+            is_own = min(sums) >= group.gain / 2 > 0
+            if is_own and (shift := _slowdown(change.then, change.now, group)):
+                found.append(SlowerKernel(change, group, shift, whole.share(group.gain)))
+    return _largest_first(found)
+
+
+def slower_among(changes: Iterable[Change]) -> list[SlowerKernel]:
+    """Return the slower kernels of each shape once, although both of its times have its traces."""
+    timed = (change for change in changes if change.case.is_call_time and not change.retired)
+    ordered = sorted(timed, key=lambda change: change.case.metric == Metric.GPU_TIME)
+    shapes = {(change.case.workload, change.case.params): change for change in ordered}
+    return _largest_first(k for change in shapes.values() for k in slower_kernels(change))
+
+
+def slower_in_history(timeline: Timeline) -> Iterator[SlowerKernel]:
+    """Yield the kernels that got slower between neighbouring versions, each with any fix."""
+    for case, track in timeline.tracks.items():
+        if case.metric == Metric.GPU_TIME and timeline.is_step(case) and not timeline.retires(case):
+            judge, sound = Judge(timeline, case), [point for point in track if point.samples]
+            for at, (then, now) in enumerate(itertools.pairwise(sound)):
+                for slower in slower_among(filter(None, [judge(then, now)])):
+                    totals = filter(None, (judge(then, later) for later in sound[at + 2 :]))
+                    fixes = (total.after for total in totals if _is_undone(slower.group, total))
+                    yield slower._replace(fixed_in=next(fixes, None))
+
+
+def _attribution(
+    then: Point, now: Point, times: tuple[float, float] | None = None
+) -> Attribution | None:
+    if not any(reading.kernels for reading in now.readings):
+        return None
+    before, after = map(_typical, deciding(then, now)[:2])
+    return attribute(before, after, times) if before and after else None
+
+
+def _typical(reading: Reading) -> list[Kernel]:
+    """Average each kernel's samples as the judge does those of the whole."""
+    kernels = (replace(k, seconds=trimmed_mean(k.samples or [k.seconds])) for k in reading.kernels)
+    return [kernel for kernel in kernels if kernel.launches or kernel.seconds]
+
+
+def _may_be_overlap(group: Group) -> bool:
+    """Return True if its code is the same, or is unknown and each launch gained little."""
+    old, new = code_of(group.before), code_of(group.after)
+    return old == new if old and new else group.gain < _OVERLAP * group.launches
+
+
+def _slowdown(then: Point, now: Point, group: Group) -> Shift | None:
+    """Ask the judge, with the group's time in each process in the place of the whole's."""
+    families = group.families
+
+    def narrowed(reading: Reading) -> Reading:
+        own = [k.samples for k in reading.kernels if family_of(k.name) in families]
+        samples = tuple(map(sum, zip(*own, strict=False))) or (0.0,)
+        return reading._replace(samples=samples, control=None)
+
+    old, new = (side._replace(readings=tuple(map(narrowed, side.readings))) for side in (then, now))
+    policy = replace(KERNEL, resolution=KERNEL.resolution * group.launches)
+    shift = shift_between(old, new, policy, higher_is_better=False)
+    return shift if shift.verdict is Verdict.WORSE and shift.ratio else None
+
+
+def _is_undone(group: Group, total: Change) -> bool:
+    """Return True if under half of the gain is left, in these kernels or in their successors."""
+    if not (whole := attribution_of(total)):
+        return False
+    old = {family_of(kernel.name) for kernel in group.before}
+    split = map(like_for_like, whole.kinds)
+    heirs = (heir for kept, rest in split for heir in (*kept, rest) if heir.families & old)
+    return sum(heir.gain for heir in heirs) < group.gain / 2
+
+
+def _largest_first(found: Iterable[SlowerKernel]) -> list[SlowerKernel]:
+    return sorted(found, key=lambda slower: -slower.share)
