@@ -17,6 +17,7 @@ from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Checked, Conditions, Disturbance, Kernel, Outcome
 from stored import DEVICE, ERROR, HOST, MEMORY, WALL, noisy, problem, sampled
 from support import SERIES, ok
+from traces import FLASH, STEP, Traced, traced
 
 MARKUP = """</script><img src=x onerror=alert(1)><b id="planted">&amp; $(id) 'a"""
 FORMULA = '=HYPERLINK("x");@SUM(1)'
@@ -60,6 +61,20 @@ def test_a_reason_parameter_or_kernel_with_markup_stays_text(page, stored):
     assert_no_formula(site)
     # asv shows a machine's fields as HTML.
     assert "<" not in json.loads((site / "toy/index.json").read_text())["machines"]["box"]["gpu"]
+
+
+def test_an_engines_step_reads_as_tokens_per_second(page, tmp_path, monkeypatch, capsys):
+    engine = Traced.create(tmp_path, monkeypatch, capsys)
+    slowed = traced(STEP | {FLASH: 1812}, spread=0)
+    engine.store(traced(STEP, spread=0), slowed, slowed)
+    site = published(engine)
+    pages = ("index.html", "compare.html?base=1&head=2", "engine.Decode.html?version=2")
+    for address in pages:
+        open_page(page, site, f"kernreg/toy/{address}")
+        expect(page.locator("main")).to_contain_text("5,316 → 5,054 tokens/s")
+    assert rows_of(page.locator(".kernels"))[1][0] == "FlashAttnFwdSm90"
+    open_page(page, site, "kernreg/toy/engine.Decode.html?version=3")
+    expect(page.locator(".panel")).to_contain_text("6.33 ms, or 5,054 tokens/s")
 
 
 def test_a_commits_subject_and_address_stay_text(page, stored, tmp_path):

@@ -30,19 +30,23 @@ _KINDS = (
         r"attention|attn|flash::|flash_(fwd|bwd)|mha|sdpa|mla(?!s)|kv_?cache|kv_indices|_and_cache"
         r"|merge_?state|reduce_segments|^_fwd_(grouped_)?kernel(_stage\d|_unified)?$",
     ),
+    (Kind.ATTENTION, r"delta_?rule|causal_conv1d|^chunk_|^recompute_w_u"),
     (Kind.MOE, r"moe|expert|gating|topk_?softmax|grouped_?(topk|gemm)|_ep_|GroupProblem|GemmType"),
     (Kind.MOE, r"tensorrt_llm::kernels::cutlass_kernels"),
     (
         Kind.GEMM,
         r"gemm|gemv|matmul|_mm(_|$)|nvjet|cublas|splitk|xmma|marlin|machete|^triton_tem_",
     ),
-    (Kind.SAMPLING, r"sampl|gumbel|argmax|softmax|top_?[kp]|exponential|penalt|logprob|temperat"),
+    (
+        Kind.SAMPLING,
+        r"(?<!up)sampl|gumbel|argmax|softmax|top_?[kp]|exponential|penalt|logprob|temperat",
+    ),
     (Kind.ELEMENTWISE, r"norm|silu|gelu|act_and_mul|activation|rotary|rope|quant|scale|at::native"),
 )
 # These template arguments make a generic kernel a grouped GEMM, or a part of sampling.
 _TELLING_ARGUMENTS = re.compile(r"GroupProblemShape|GemmType\)[12]|ArgMax|exponential")
-# Inductor names a kernel by its place in the graph, and cuBLAS by its tile.
-_GENERATED = re.compile(r"triton_\w+_fused|nvjet_|xmma|cutlass_\d+_|gemv|splitKreduce")
+# Inductor names a kernel by its place in the graph, cuBLAS by its tile, and torch by its loop.
+_GENERATED = re.compile(r"triton_\w+_fused|nvjet_|xmma|cutlass_\d+_|gemv|splitKreduce|at::native")
 
 
 @lru_cache(4096)

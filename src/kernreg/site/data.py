@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from kernreg.model.kernels import by_short_name
-from kernreg.model.measurement import Case, Measurement, Metric
+from kernreg.model.kernels import by_short_name, family_of, short_name
+from kernreg.model.measurement import STEP_TIME, Case, Measurement, Metric
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame
@@ -132,6 +132,8 @@ class SeriesData:
             for cause in point.disturbances if point.samples else ():
                 remarks["disturbed", cause].append(at)
         device = Case(f"{case.workload}.{Metric.GPU_TIME}", case.params)
+        readings = (reading for point in self._timeline.tracks[case] for reading in point.readings)
+        tokens = (reading.step.tokens for reading in readings if reading.step)
         return {
             "key": shape_of(case),
             "label": label,
@@ -139,6 +141,7 @@ class SeriesData:
             "remarks": [{"tone": t, "reason": r, "at": at} for (t, r), at in remarks.items()],
             "steps": list(map(self._step, self._project.changes(self._timeline, case))),
             "budget": self._budget(case),
+            "tokens": next(tokens, None) if case.metric == STEP_TIME else None,
             "deviceCase": self._numbers.get(device),
             "graph": self._graph(case),
         }
@@ -183,15 +186,17 @@ class SeriesData:
         }
 
 
-def _order(case: Case) -> tuple[str, bool, bool]:
-    return workload_of(case), case.metric != Metric.GPU_TIME, not case.is_wall_time
+def _order(case: Case) -> tuple[str, bool, bool, bool]:
+    times = case.metric != STEP_TIME, case.metric != Metric.GPU_TIME, not case.is_wall_time
+    return workload_of(case), *times
 
 
 def _entry(point: Point, detail: Measurement | None) -> Json | list[Any]:
     """A value is a list, which is shorter, and any other outcome an object."""
     if not point.samples:
         return {"outcome": point.outcome, "reason": point.reason}
-    kernels = by_short_name(detail.kernels).items() if detail else ()
+    name = family_of if any(reading.step for reading in point.readings) else short_name
+    kernels = by_short_name(detail.kernels, name).items() if detail else ()
     launches = [[short, k.name, k.launches, _brief(k.seconds), k.config] for short, k in kernels]
     return [_brief(point.value), launches]
 

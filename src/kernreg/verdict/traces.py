@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernreg.model.kernels import code_of, family_of
-from kernreg.model.kinds import is_generated
+from kernreg.model.kinds import is_generated, kind_of
 from kernreg.model.measurement import Kernel, Metric
 from kernreg.model.metrics import KERNEL
 from kernreg.model.revision import Revision
@@ -105,8 +105,11 @@ def _slowdown(then: Point, now: Point, group: Group) -> Shift | None:
     """Ask the judge, with the group's time in each process in the place of the whole's."""
     families = group.families
 
+    def is_member(name: str) -> bool:
+        return kind_of(name) is group.kind and family_of(name) in families
+
     def narrowed(reading: Reading) -> Reading:
-        own = [k.samples for k in reading.kernels if family_of(k.name) in families]
+        own = [k.samples for k in reading.kernels if is_member(k.name)]
         samples = tuple(map(sum, zip(*own, strict=False))) or (0.0,)
         return reading._replace(samples=samples, control=None)
 
@@ -121,7 +124,7 @@ def _is_undone(group: Group, total: Change) -> bool:
     if not (whole := attribution_of(total)):
         return False
     old = {family_of(kernel.name) for kernel in group.before}
-    split = map(like_for_like, whole.kinds)
+    split = (like_for_like(kind) for kind in whole.kinds if kind.kind is group.kind)
     heirs = (heir for kept, rest in split for heir in (*kept, rest) if heir.families & old)
     return sum(heir.gain for heir in heirs) < group.gain / 2
 

@@ -43,7 +43,8 @@ function pointInWords({ shape, unit, versions, at, from }) {
       ? `this reads ${changeInWords(before[0], point[0], unit)}, but is too noisy to call`
       : "the history shows no step";
   const against = before && `. ${versions[from].label} had ${quantity(before[0], unit)}: ${steps}.`;
-  return [html("p", {}, value, low !== high && ` (${low} to ${high})`, against), said];
+  const rate = shape.tokens && `, or ${counted(Math.round(shape.tokens / point[0]), "token")}/s`;
+  return [html("p", {}, value, low !== high && ` (${low} to ${high})`, rate, against), said];
 }
 
 /** A kernel's machine code and sizes. What `other` has otherwise stands out. */
