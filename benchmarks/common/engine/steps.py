@@ -59,7 +59,7 @@ class Decode(_Step):
 
     def load_of(self, model, batch, context, arguments):
         # The first requests decode while the last prompts are read, and a trace may be retaken.
-        return Load(batch, context, self._ramp(batch, context) + 3 * self.sampling.min_calls)
+        return Load(batch, context, self._ramp(batch, context) + 2 * self.sampling.min_calls)
 
     def setup(self, model, batch, context, arguments):
         self.running = self.deployment.engine

@@ -24,7 +24,7 @@ class Vllm(Engine):
             "max_num_batched_tokens": launch.prefill,
             "kv_cache_memory_bytes": launch.cache_bytes,
             # With the size of the cache given, this is only the share that must be free at first.
-            "gpu_memory_utilization": 0.01,
+            "gpu_memory_utilization": 0.02,
             "max_logprobs": -1,
             "compilation_config": {"cudagraph_capture_sizes": list(launch.batches)},
         }

@@ -134,7 +134,9 @@ class EngineSampler:
                 self.sampler.progress(f"timing {shape}", 0.7)
                 request = take(slot, shape, self.sampler.timer, [metric], check=False)
                 ask = partial(pool.ask, slot, request, shape.spec.timeout)
-                answer, disturbances = self.sampler.guard.watch(ask, pool.pids_on_gpu)
+                # An engine reaches the power limit by itself, so a retake would fare no better.
+                watch = partial(self.sampler.guard.watch, repeatable=False)
+                answer, disturbances = watch(ask, pool.pids_on_gpu)
                 if isinstance(answer, Problem):
                     _give_up(pool, _Process(engine, slot), shape, [metric], answer)
                 else:
