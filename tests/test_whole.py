@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -13,9 +14,11 @@ from kernreg.config.library import Library
 from kernreg.environment.installs import Environments, why_not_whole
 from kernreg.environment.machine import Machine
 from kernreg.environment.overrides import overrides_of
+from kernreg.environment.trees import Trees
 from kernreg.errors import InstallError, KernregError
 from kernreg.measure.storage import StorageWatch
 from kernreg.measure.suites import Suites
+from repos import Repo
 from support import Bench, make_wheel, release
 
 SETTINGS = """format = 1
@@ -82,7 +85,19 @@ def toy(root):
 
 def seen_by(root, version, *given, progress=print):
     revision = replace(release(version), overrides=overrides_of(given))
-    installed = Environments(root / "cache", progress).install(toy(root), revision, whole=True)
+    return seen_in(Environments(root / "cache", progress).install(toy(root), revision, whole=True))
+
+
+def write_project(folder, wheel):
+    """Write a project whose build gives this wheel."""
+    folder.mkdir(exist_ok=True)
+    system = 'requires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
+    (folder / "pyproject.toml").write_text(f"[build-system]\n{system}")
+    build = f"def build_wheel(to, *_, **__): shutil.copy({str(wheel)!r}, to); return {wheel.name!r}"
+    (folder / "backend.py").write_text(f"import shutil\n{build}")
+
+
+def seen_in(installed):
     command = [installed.python, "-P", "-c", SEEN]
     return json.loads(subprocess.check_output(command, env=installed.environ({})))
 
@@ -127,6 +142,27 @@ def test_the_kernels_are_recorded_and_the_engine_has_variables_of_its_own(root):
 def test_a_release_whose_requirements_conflict_cannot_be_installed(root):
     with pytest.raises(InstallError, match=r"toy 3\.0 with its requirements.*conflict"):
         seen_by(root, "3.0")
+
+
+@pytest.mark.slow
+def test_a_requirement_with_no_wheel_is_built_from_its_source(root, tmp_path):
+    make_wheel(tmp_path, "tile", 1, {"tile.py": ""})
+    write_project(tmp_path / "tile-1", tmp_path / "tile-1-py3-none-any.whl")
+    shutil.make_archive(root / "wheels/tile-1", "gztar", tmp_path, "tile-1")
+    make_wheel(root / "wheels", "toy", "4.0", {"toy.py": ""}, ["torch==1", "dsl[gpu]==1", "tile"])
+    assert seen_by(root, "4.0")["tile"] == "1"
+
+
+@pytest.mark.slow
+def test_a_fully_built_commit_gets_what_its_build_declares(root, tmp_path):
+    make_wheel(tmp_path, "toy", "0.0.0", {"toy.py": ""}, ["torch==2", "dsl[gpu]==2"])
+    repo = Repo.create(tmp_path / "repo")
+    write_project(repo.root, tmp_path / "toy-0.0.0-py3-none-any.whl")
+    repo.commit("Start")
+    library = replace(toy(root), requires=()).commits(str(repo.root))
+    environments = Environments(root / "cache", print)
+    seen = seen_in(environments.install(library, Trees(root / "cache").head(library), whole=True))
+    assert (seen["torch"], seen["triton"], seen["dsl_gpu"]) == ("2", "2", "2")
 
 
 def test_a_partial_build_or_a_bundle_cannot_be_whole(tmp_path, monkeypatch):

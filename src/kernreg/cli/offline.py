@@ -2,18 +2,23 @@
 
 import argparse
 import shlex
+from collections.abc import Sequence
 
 from kernreg.bundle.build import Order, build_bundle
 from kernreg.bundle.host import HostPackages
 from kernreg.bundle.wheels import Target
 from kernreg.cli.arguments import conclude, here, selection
+from kernreg.errors import KernregError
 from kernreg.jobs.merge import merge_results
 from kernreg.jobs.sources import described
+from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
+from kernreg.model.measurement import Case
+from kernreg.model.specs import Style
 from kernreg.results.branch import stored_history
 from kernreg.results.transfer import export_results
-from kernreg.system.terminal import Tracker, say
-from kernreg.text import counted
+from kernreg.system.terminal import Tracker, remark, say
+from kernreg.text import counted, some
 
 
 def bundle(args: argparse.Namespace) -> int:
@@ -26,7 +31,7 @@ def bundle(args: argparse.Namespace) -> int:
     # A mistake in the workloads or in -b is cheaper to find here than on the host.
     catalog = described(library, caveats := Caveats(), args.bench)
     caveats.require_none()
-    catalog.select(args.bench, listed=False)
+    _leave_out_engines(catalog, catalog.select(args.bench, listed=False))
     with Tracker() as tracker:
         packed = build_bundle(order, args.output, tracker)
     sizes = [part.stat().st_size for part in args.output.glob("data.*")]
@@ -42,6 +47,19 @@ def bundle(args: argparse.Namespace) -> int:
         "Bring results.zip back, and here run: kernreg merge results.zip"
     )
     return 0 if len(packed) == len(releases) else 2
+
+
+def _leave_out_engines(catalog: Catalog, cases: Sequence[Case]) -> None:
+    """A bundle's wheels lack the files and the requirements that only an engine needs."""
+    engines = [case for case in cases if catalog.workloads[case.workload].style is Style.ENGINE]
+    said = (
+        f"A bundle cannot run {some(dict.fromkeys(case.workload for case in engines))}, since an "
+        "engine needs its whole environment. Copy a cache that has it to the host (docs/stacks.md)."
+    )
+    if engines and len(engines) == len(cases):
+        raise KernregError(said)
+    if engines:
+        remark(said)
 
 
 def export(args: argparse.Namespace) -> int:

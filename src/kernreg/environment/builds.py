@@ -26,7 +26,7 @@ from kernreg.environment.recipes import (
     run_build,
     run_script,
 )
-from kernreg.environment.sources import WHEEL_ALONE, source_files
+from kernreg.environment.sources import NO_DEPS, WHEEL_ALONE, source_files
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
 from kernreg.errors import InstallError
@@ -64,12 +64,14 @@ class Builder:
         wheel = wheel_for(library, revision, bare.host.python, bare.torch, platform.machine())
         return self.wheel(library.name, revision.name, wheel, bare)
 
-    def wheel(self, name: str, version: str, wheel: str, bare: Installation) -> Path:
-        """`wheel` is a pin or a URL."""
+    def wheel(
+        self, name: str, version: str, wheel: str, bare: Installation, *, or_source: bool = False
+    ) -> Path:
+        """`wheel` is a pin or a URL. With `or_source`, pip builds a version that has no wheel."""
 
         def install(site: Path) -> None:
             self._progress(f"installing {name} {version}")
-            options = (*WHEEL_ALONE, "--target", site)
+            options = (*(NO_DEPS if or_source else WHEEL_ALONE), "--target", site)
             # pip would start a second time for another Python, though only its wheel tags count.
             python = None if bare.python.samefile(sys.executable) else bare.python
             pip("install", *options, wheel, python=python, wanted=f"{name} {version}")

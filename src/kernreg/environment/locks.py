@@ -7,6 +7,7 @@ published later, and needs no index to be installed again.
 import json
 import platform
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -16,13 +17,14 @@ from packaging.version import Version
 from kernreg.environment.cache import once
 from kernreg.environment.installation import Installation
 from kernreg.environment.pip import pip
+from kernreg.errors import Unavailable
 from kernreg.model.overrides import Overrides, Pin
 from kernreg.system import cleanup
 from kernreg.system.files import digest
 from kernreg.system.terminal import Progress
 
 _FILE_NAME = "requirements.txt"
-_RESOLVE = ("install", "--dry-run", "--ignore-installed", "--only-binary=:all:")
+_RESOLVE = ("install", "--dry-run", "--ignore-installed")
 
 
 def locked(
@@ -36,7 +38,11 @@ def locked(
         progress(f"resolving the requirements of {label}")
         with cleanup.scratch() as scratch:
             report, wanted = scratch / "report.json", f"{label} with its requirements"
-            pip(*_RESOLVE, "--report", report, *texts, python=bare.python, wanted=wanted)
+            run = partial(pip, *_RESOLVE, "--report", report, python=bare.python, wanted=wanted)
+            try:
+                run("--only-binary=:all:", *texts)
+            except Unavailable:  # A release may pin a package that has only its source.
+                run("--prefer-binary", *texts)
             found = (item["metadata"] for item in json.loads(report.read_bytes())["install"])
         pins = (Pin(canonicalize_name(item["name"]), Version(item["version"])) for item in found)
         folder.mkdir()

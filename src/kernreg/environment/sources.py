@@ -10,7 +10,8 @@ from kernreg.environment.pip import pip
 from kernreg.environment.trees import Trees
 from kernreg.model.revision import Revision
 
-WHEEL_ALONE = ("--no-deps", "--no-compile", "--only-binary=:all:")
+NO_DEPS = ("--no-deps", "--no-compile")
+WHEEL_ALONE = (*NO_DEPS, "--only-binary=:all:")
 
 
 def source_files(library: Library, revision: Revision, trees: Trees, folder: Path) -> Path:

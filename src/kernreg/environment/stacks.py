@@ -70,7 +70,7 @@ class Stacks:
         keeps the extras that the library has `declared`, or that another package asks of it.
         """
         pins, names = {pin.name: pin for pin in (*lock, *given)}, {pin.name for pin in given}
-        members = dict(zip(pins, self.exactly(pins.values()), strict=True))
+        members = dict(zip(pins, self._exactly(pins.values()), strict=True))
 
         def find(need: Requirement) -> Distribution:
             member = members.get(name_of(need))
@@ -94,14 +94,14 @@ class Stacks:
                 members |= dict(filter(None, [self._built_for(torch, n) for n in stale]))
         return self._folder_of(members, WHOLE)
 
-    def exactly(self, pins: Iterable[Pin]) -> list[Distribution]:
+    def _exactly(self, pins: Iterable[Pin]) -> list[Distribution]:
         """Fetch these side by side. The base's copy serves only if it is that very version."""
 
         def get(pin: Pin) -> Distribution:
             own = self.base.find(pin.name)
             if own and Version(own.version) == pin.version and _is_listed(own):
                 return own
-            return self._fetched(pin)
+            return self._fetched(pin, or_source=True)
 
         return side_by_side(get, pins, min(2 * usable_cores(), _MOST_DOWNLOADS))
 
@@ -118,8 +118,10 @@ class Stacks:
         newest = exact_version(need) or versions_of(need, python=self.base.python)[0]
         return self._fetched(Pin(name, newest))
 
-    def _fetched(self, pin: Pin) -> Distribution:
-        folder = self.builder.wheel(pin.name, str(pin.version), str(pin), self.base)
+    def _fetched(self, pin: Pin, *, or_source: bool = False) -> Distribution:
+        folder = self.builder.wheel(
+            pin.name, str(pin.version), str(pin), self.base, or_source=or_source
+        )
         return next(iter(Distribution.discover(name=pin.name, path=[str(folder)])))
 
     def _built_for(self, torch: Distribution, name: str) -> tuple[str, Distribution] | None:
