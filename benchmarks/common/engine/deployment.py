@@ -82,15 +82,17 @@ class Deployment:
     def engine(self) -> Engine:
         (self._folder / "config.json").write_text(json.dumps(self._served))
         layers = self._checked_layers if self._small else self._layers
+        prompts = tuple(sorted({load.prompt for load in self._loads if load.new_tokens == 1}))
         launch = Launch(
             self._folder,
             has_weights=self._small,
             batches=tuple(sorted({load.requests for load in self._loads})),
             longest=max(load.prompt + load.new_tokens for load in self._loads) + 16,
-            prefill=max([CHUNK, *(load.prompt for load in self._loads if load.new_tokens == 1)]),
+            prefill=max([CHUNK, *prompts]),
             cache_tokens=self._cache_tokens,
             cache_bytes=self._cache_bytes(layers),
             arguments=self._arguments,
+            prompts=prompts,
         )
         return self._engine(launch)
 

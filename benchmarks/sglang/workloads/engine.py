@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from queue import SimpleQueue
 
+from common.engine import steps
 from common.engine.interface import Engine
 
 from .find import accepted, server
@@ -138,10 +139,13 @@ class Sglang(Engine):
         return reported
 
 
+def _load(*_):
+    return server("managers.scheduler").Scheduler
+
+
 def _scheduler(launch):
     """Do what sglang's launcher does, except that no process is started, signalled or renamed."""
     from sglang.srt.entrypoints.engine import _set_envs_and_config
-    from sglang.srt.managers.scheduler import Scheduler
     from sglang.srt.server_args import PortArgs, ServerArgs
 
     arguments = ServerArgs(**{**_arguments(launch, ServerArgs), **launch.arguments})
@@ -161,8 +165,9 @@ def _scheduler(launch):
         os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = f"file://{store.name}"
 
     ranks = ("gpu_id", "tp_rank", "moe_ep_rank", "pp_rank", "attn_cp_rank", "moe_dp_rank")
-    place = accepted(Scheduler.__init__, **dict.fromkeys(ranks, 0), dp_rank=None)
-    scheduler = Scheduler(arguments, ports, **place)
+    build = _load()
+    place = accepted(build.__init__, **dict.fromkeys(ranks, 0), dp_rank=None)
+    scheduler = build(arguments, ports, **place)
     if statistics := getattr(scheduler, "load_snapshot_writer", None):
         Path(statistics.path).unlink()  # It would stay in /dev/shm.
     if scheduler.max_total_num_tokens < launch.cache_tokens:
@@ -215,3 +220,15 @@ def _publish(arguments):
     spawn_ranks = getattr(server("runtime_context"), "SpawnRanks", None)
     ranks = {"ranks": spawn_ranks(world_rank=0, gpu_id=0)} if spawn_ranks else {}
     publish(arguments, role="scheduler", **ranks)
+
+
+class Decode(steps.Decode):
+    """One decode step of the whole engine, on a model with random weights."""
+
+    title, engine, load = "the engine's decode step", Sglang, _load
+
+
+class Prefill(steps.Prefill):
+    """The whole engine reads one prompt, on a model with random weights."""
+
+    title, engine, load = "the engine's prefill", Sglang, _load
