@@ -13,8 +13,9 @@ from kernreg.cli.shaping import parameter
 from kernreg.config.models import read_model
 from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
-from kernreg.model.architecture import _KEYS, Absent, Model
+from kernreg.model.architecture import Absent, Model
 from kernreg.model.presets import PRESETS, preset
+from kernreg.model.sizes import SIZES, TRAITS
 from stacks import library
 from support import Bench
 
@@ -144,6 +145,8 @@ def test_list_says_how_it_read_the_model_and_what_does_not_apply(bench):
     said = bench("kernreg", "list", *MODEL)
     assert "heads=6, kv_heads=1, head_dim=128" in said
     assert "tokens 2, heads 6" in said
+    assert "its architecture is unknown" in said
+    assert "kernreg guesses head_dim 128" in bench(*RUN, *MODEL, "--dry-run")
     assert "ops.Routed does not apply: the model has no experts" in said
     assert "no experts" in bench(*RUN[:3], "-b", "Routed", *MODEL, status=2)
 
@@ -237,6 +240,91 @@ def test_a_config_whose_sizes_cannot_be_read_is_kept_for_the_engines(bench):
     assert "ops.Heads does not apply: the model's sizes cannot be read" in said
 
 
+SMALL = {"hidden_size": 768, "num_attention_heads": 12, "vocab_size": 9}
+ROUTED = {**SMALL, "num_key_value_heads": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+HYBRID = {**SMALL, "model_type": "nemotron_h", "num_key_value_heads": 4, "intermediate_size": 32}
+
+
+def block(group, factor):
+    return {"attention": {"n_heads_in_group": group}, "ffn": {"ffn_mult": factor}}
+
+
+@pytest.mark.parametrize(
+    ("config", "parts", "words"),
+    [
+        pytest.param(
+            {"model_type": "gemma3", "text_config": {"hidden_size": 3840, "n_head": 16}},
+            [(3840, 9216, 262208), (16, 4, 256)],
+            "do not model sliding windows, the activation gelu",
+            id="sizes left to transformers",
+        ),
+        pytest.param(
+            {**SMALL, "model_type": "qwen2", "num_key_value_heads": None, "sliding_window": 8},
+            [(768, 22016, 9), (12, 12, 64)],
+            "",
+            id="a null is no default, and a window may be off",
+        ),
+        pytest.param(
+            {**SMALL, "model_type": "new", "layer_types": ["full_attention", "conv"]},
+            [(768, 3072, 9), (12, 12, 64)],
+            "unknown, so only the usual keys are read; kernreg guesses num_key_value_heads 12, "
+            "head_dim 64, intermediate_size 3072; the kernel workloads do not model conv layers",
+            id="an unknown architecture",
+        ),
+        pytest.param(
+            {**SMALL, "block_configs": [block(None, 1), block(6, 5.25), block(None, 5.25)]},
+            [(768, 2816, 9), (12, 2, 64)],
+            "layers that differ",
+            id="blocks from a search",
+        ),
+        pytest.param(
+            {**HYBRID, **ROUTED, "hybrid_override_pattern": "ME*", "moe_latent_size": 16}
+            | {"n_routed_experts": 6, "moe_shared_expert_intermediate_size": 80},
+            [(768, 80, 9), (12, 4, 128), (6, 2, 32), (16,)],
+            "state-space layers, the activation relu2",
+            id="latent experts",
+        ),
+        pytest.param(
+            {**HYBRID, "hybrid_override_pattern": "M-*"},
+            [(768, 32, 9), (12, 4, 128)],
+            "state-space layers",
+            id="no layer has the default experts",
+        ),
+        pytest.param(
+            {**ROUTED, "model_type": "gemma4_text", "num_experts": 6, "intermediate_size": 96},
+            [(768, 96, 9), (12, 4, 256), (6, 2, 32)],
+            "layers that differ",
+            id="an MLP beside the experts",
+        ),
+        pytest.param(
+            {**ROUTED, "model_type": "qwen3_moe", "num_local_experts": 6, "intermediate_size": 96},
+            [(768, 32, 9), (12, 4, 64), (6, 2, 32)],
+            "",
+            id="an MLP that no layer has",
+        ),
+        pytest.param(
+            {**ROUTED, "model_type": "deepseek_v4", "n_routed_experts": 6},
+            [(768, 32, 9), (6, 2, 32)],
+            "sparse attention",
+            id="sparse attention",
+        ),
+    ],
+)
+def test_a_config_gives_the_right_sizes_and_says_what_they_miss(tmp_path, config, parts, words):
+    (tmp_path / "model.json").write_text(json.dumps(config))
+    model = read_model("model.json", 1, tmp_path)
+    assert list(model.parts) == parts
+    assert model.expert_hidden == config.get("moe_latent_size", model.hidden)
+    assert words in model.notes[0] if words else not model.notes
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_preset_is_read_as_its_config_would_be_and_misses_nothing(tmp_path, name):
+    (tmp_path / "model.json").write_text(preset(name).config)
+    model = read_model("model.json", 2, tmp_path)
+    assert (model.parts, model.notes) == (preset(name, 2).parts, [])
+
+
 def test_latent_attention_is_not_taken_for_the_usual_kind():
     with pytest.raises(Absent):
         preset("deepseek-v3").attention  # noqa: B018
@@ -244,7 +332,8 @@ def test_latent_attention_is_not_taken_for_the_usual_kind():
         read_model("someone/model", 1)
 
 
-KEYS = [*{key for each in PRESETS.values() for key in each}, *sum(_KEYS.values(), ("text_config",))]
+KEYS = {name for key, others in (SIZES | TRAITS).items() for name in (key, *others)}
+KEYS |= {"text_config", "model_type", "layer_types", "mlp_layer_types", "layers_block_type"}
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 64) | st.floats() | st.text(max_size=2),
     lambda inner: (

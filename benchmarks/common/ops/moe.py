@@ -18,7 +18,7 @@ class FusedMoe(Operation):
 
     @classmethod
     def shapes_for(cls, model):
-        return [(tokens, *model.experts, model.hidden) for tokens in TOKENS]
+        return [(tokens, *model.experts, model.expert_hidden) for tokens in TOKENS]
 
     def make(self, tokens, experts, top_k, intermediate, hidden):
         self.x = self.normal(tokens, hidden)

@@ -50,6 +50,8 @@ def _list_results(workspace: Workspace, library: Library, caveats: Caveats) -> N
 
 
 def _list_workloads(catalog: Catalog, machine: Machine) -> None:
+    for note in catalog.model_notes:
+        say(f"  {note}")
     for spec in catalog.workloads.values():
         if spec.inapplicable:
             say(f"  {spec.name} does not apply: {spec.inapplicable}")

@@ -3,22 +3,29 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from kernreg.errors import KernregError, did_you_mean
 from kernreg.model.architecture import Model
-from kernreg.model.presets import PRESETS
-from kernreg.system.documents import parse_edited
+from kernreg.model.presets import PRESETS, preset
+from kernreg.system.documents import parse_edited, read_stored
 from kernreg.system.files import read_text
 from kernreg.text import clipped
+
+# evaluation/model_defaults.py asks transformers for these. Asking as a command runs would need it
+# installed, and would give hosts with different releases of it different shapes.
+DEFAULTS = Path(__file__).with_name("model_defaults.json")
 
 
 def read_model(name: str, tp: int, folder: Path = Path()) -> Model:
     """A path starts at `folder`. It may be that of the model's own folder."""
     file = config_file(name, folder)
-    config = _config(name, file) if file else PRESETS[name.lower()]
     try:
-        return Model.of(name, config, tp, _stem(file) if file else "")
+        if not file:
+            return replace(preset(name.lower(), tp), name=name)
+        defaults = read_stored(DEFAULTS)["model_types"]
+        return Model.of(name, _config(name, file), tp, defaults, _stem(file))
     except ValueError as error:
         raise KernregError(
             f"The model {name} cannot be used, for {error}. Mend that, or split it otherwise."

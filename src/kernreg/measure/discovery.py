@@ -156,6 +156,7 @@ def catalog_of(
         workloads[script.name] = script.spec(
             on_gpu=bool(gpu), inapplicable=inapplicable, timeout=default_timeout(library)
         )
+    models = [library.shaping.model] if library.shaping.model else library.models
     return Catalog(
         library.name,
         workloads,
@@ -163,6 +164,7 @@ def catalog_of(
         bool(library.shaping),
         asked,
         tuple(module for module in problems if module not in said),
+        model_notes=tuple(note for model in models for note in model.notes),
     )
 
 

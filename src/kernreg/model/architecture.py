@@ -2,38 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
+
+from kernreg.model.sizes import Config, Defaults, Sizes
 
 _Part = TypeVar("_Part")
-# A multimodal model keeps its language model under one of these.
-_NESTED = ("thinker_config", "text_config", "llm_config", "language_config")
-_SECTIONS = ("attn_config", "ffn_config")
-_LARGEST = 10**7
-# Each size's usual key, then those that some families have in its place.
-_KEYS = {
-    "hidden_size": ("n_embd", "d_model", "dim"),
-    "vocab_size": ("padded_vocab_size",),
-    "num_attention_heads": (
-        "n_head",
-        "n_heads",
-        "num_heads",
-        "decoder_attention_heads",
-        "attention_heads",
-    ),
-    "num_key_value_heads": ("num_kv_heads", "n_head_kv", "kv_n_heads", "multi_query_group_num"),
-    "head_dim": ("attention_head_dim", "d_kv", "kv_channels"),
-    "intermediate_size": ("n_inner", "ffn_dim", "d_ff", "ffn_hidden_size", "decoder_ffn_dim"),
-    "num_experts": ("n_routed_experts", "num_local_experts", "moe_num_experts"),
-    "num_experts_per_tok": (
-        "num_experts_per_token",
-        "top_k_experts",
-        "moe_k",
-        "moe_topk",
-        "moe_top_k",
-    ),
-}
 
 
 class Absent(Exception):
@@ -60,6 +35,12 @@ class Experts(NamedTuple):
     intermediate: int
 
 
+class LatentExperts(NamedTuple):
+    """The experts read and write fewer values than the model's hidden size."""
+
+    hidden: int
+
+
 class DeltaNet(NamedTuple):
     k_heads: int
     v_heads: int
@@ -75,7 +56,7 @@ class Widths(NamedTuple):
     vocabulary: int
 
 
-Part = Widths | Attention | LatentAttention | Experts | DeltaNet
+Part = Widths | Attention | LatentAttention | Experts | LatentExperts | DeltaNet
 
 
 @dataclass(frozen=True)
@@ -92,21 +73,36 @@ class Model:
     """Why its sizes are not known. An engine may still read the config."""
     stem: str = ""
     """What its file is called, if it is no preset."""
+    caveats: tuple[str, ...] = ()
+    """Where its parts fall short of the real model."""
 
     @classmethod
-    def of(cls, name: str, config: Mapping[str, Any], tp: int = 1, stem: str = "") -> "Model":
+    def of(
+        cls,
+        name: str,
+        config: Config,
+        tp: int = 1,
+        defaults: Defaults | None = None,
+        stem: str = "",
+    ) -> "Model":
         """Split the model over `tp` GPUs by tensor parallelism.
 
         Raise ValueError if it cannot be split so, or if not even an engine could read the config.
         """
         text = json.dumps(config, sort_keys=True, separators=(",", ":"))
         try:
-            _parts(_Sizes(config, 1))
+            _parts(Sizes(config, 1, defaults or {}))
         except ValueError as error:
             if not (config.get("model_type") or config.get("architectures")):
                 raise
             return cls(name, tp, text, unreadable=str(error), stem=stem)
-        return cls(name, tp, text, _parts(_Sizes(config, tp)), stem=stem)
+        parts = _parts(sizes := Sizes(config, tp, defaults or {}))
+        return cls(name, tp, text, parts, stem=stem, caveats=tuple(_caveats(sizes)))
+
+    @property
+    def notes(self) -> list[str]:
+        """A sentence on its caveats, if it has any."""
+        return [f"{self.label}: {'; '.join(self.caveats)}."] if self.caveats else []
 
     @property
     def label(self) -> str:
@@ -129,15 +125,20 @@ class Model:
 
     @property
     def attention(self) -> Attention:
-        return self._part(Attention, "multi-head or grouped attention")
+        return self._part(Attention, "dense multi-head or grouped attention")
 
     @property
     def latent_attention(self) -> LatentAttention:
-        return self._part(LatentAttention, "latent attention")
+        return self._part(LatentAttention, "dense latent attention")
 
     @property
     def experts(self) -> Experts:
         return self._part(Experts, "experts")
+
+    @property
+    def expert_hidden(self) -> int:
+        latent = (part.hidden for part in self.parts if isinstance(part, LatentExperts))
+        return next(latent, self.hidden)
 
     @property
     def delta_net(self) -> DeltaNet:
@@ -158,61 +159,32 @@ class Model:
         return f"{self.name}{share}: {', '.join(map(str, self.parts))}"
 
 
-class _Sizes:
-    def __init__(self, config: Mapping[str, Any], tp: int) -> None:
-        for key in _NESTED:
-            if isinstance(config.get(key), Mapping):
-                config = config[key]
-        for key in _SECTIONS:
-            if isinstance(config.get(key), Mapping):
-                config = {**config[key], **config}
-        self.config, self.tp = config, tp
-
-    def given(self, key: str) -> int:
-        """0 if it is not. Of a size for each layer, the first counts."""
-        for each in (key, *_KEYS.get(key, ())):
-            value = self.config.get(each)
-            if value := value[0] if value and isinstance(value, list) else value:
-                if type(value) is not int or not 0 < value <= _LARGEST:
-                    raise ValueError(f"its {each} must be one number from 1 to {_LARGEST:,}")
-                return value
-        return 0
-
-    def whole(self, key: str, default: int = 0) -> int:
-        if size := self.given(key) or default:
-            return size
-        raise ValueError(f"it has no {key}")
-
-    def share(self, key: str, default: int = 0) -> int:
-        share, rest = divmod(size := self.whole(key, default), self.tp)
-        if rest:
-            raise ValueError(f"its {key} of {size} cannot be split over {self.tp} GPUs")
-        return share
-
-
-def _parts(sizes: _Sizes) -> tuple[Part, ...]:
+def _parts(sizes: Sizes) -> tuple[Part, ...]:
     hidden, experts = sizes.whole("hidden_size"), _experts(sizes)
-    layers = [part for part in (_attention(sizes), experts, _delta_net(sizes)) if part]
+    latent = LatentExperts(width) if (width := sizes.given("moe_latent_size")) else None
+    layers = [part for part in (_attention(sizes), experts, latent, _delta_net(sizes)) if part]
     return (Widths(hidden, _mlp(sizes, experts), sizes.whole("vocab_size")), *layers)
 
 
-def _attention(sizes: _Sizes) -> Attention | LatentAttention | None:
-    if not (heads := sizes.given("num_attention_heads")):
+def _attention(sizes: Sizes) -> Attention | LatentAttention | None:
+    heads = sizes.given("num_attention_heads")
+    if not heads or sizes.trait("index_topk") or sizes.trait("state_size"):
         return None
     own = sizes.share("num_attention_heads")
     if rank := sizes.given("kv_lora_rank"):
         return LatentAttention(own, rank, sizes.given("qk_rope_head_dim"))
     # Falcon's later models leave this flag set, and have several KV heads all the same.
-    lone = sizes.config.get("multi_query") and not sizes.config.get("new_decoder_architecture")
-    kv_heads = 1 if lone else sizes.whole("num_key_value_heads", heads)
+    lone = sizes.trait("multi_query") and not sizes.trait("new_decoder_architecture")
+    kv_heads = 1 if lone else sizes.guessed("num_key_value_heads", heads, usual=True)
     if heads % kv_heads:
         raise ValueError(f"its {kv_heads} KV heads do not divide its {heads} heads")
     # With more GPUs than KV heads, several hold a copy of one.
     own_kv = 1 if sizes.tp % kv_heads == 0 else sizes.share("num_key_value_heads", kv_heads)
-    return Attention(own, own_kv, sizes.whole("head_dim", sizes.whole("hidden_size") // heads))
+    head_dim = sizes.guessed("head_dim", sizes.whole("hidden_size") // heads, usual=True)
+    return Attention(own, own_kv, head_dim)
 
 
-def _experts(sizes: _Sizes) -> Experts | None:
+def _experts(sizes: Sizes) -> Experts | None:
     if (routed := sizes.given("num_experts")) < 2:
         return None
     if (top_k := sizes.whole("num_experts_per_tok")) > routed:
@@ -221,7 +193,7 @@ def _experts(sizes: _Sizes) -> Experts | None:
     return Experts(routed, top_k, width)
 
 
-def _delta_net(sizes: _Sizes) -> DeltaNet | None:
+def _delta_net(sizes: Sizes) -> DeltaNet | None:
     if not sizes.given("linear_num_value_heads"):
         return None
     heads = (sizes.share(f"linear_num_{each}_heads") for each in ("key", "value"))
@@ -229,8 +201,24 @@ def _delta_net(sizes: _Sizes) -> DeltaNet | None:
     return DeltaNet(*heads, *rest)
 
 
-def _mlp(sizes: _Sizes, experts: Experts | None) -> int:
-    """Some configs give an intermediate_size although no layer is dense."""
-    if not experts or any(map(sizes.config.get, ("first_k_dense_replace", "mlp_only_layers"))):
-        return sizes.share("intermediate_size", 4 * sizes.whole("hidden_size"))
-    return sizes.share("shared_expert_intermediate_size", experts.intermediate * sizes.tp)
+def _mlp(sizes: Sizes, experts: Experts | None) -> int:
+    if not experts:
+        guess = sizes.guessed("intermediate_size", 4 * sizes.whole("hidden_size"))
+        return sizes.share("intermediate_size", guess)
+    # Some configs give an intermediate_size although they list no dense layer.
+    dense_layers, expert = sizes.values("first_k_dense_replace"), experts.intermediate * sizes.tp
+    may_be_dense = not dense_layers or any(dense_layers.values())
+    if isinstance(kinds := sizes.config.get("mlp_layer_types"), list):
+        may_be_dense = "dense" in kinds
+    if may_be_dense and sizes.given("intermediate_size") not in (0, expert):
+        return sizes.share("intermediate_size")
+    return sizes.share("shared_expert_intermediate_size", expert)
+
+
+def _caveats(sizes: Sizes) -> Iterator[str]:
+    if not sizes.is_known:
+        yield "its architecture is unknown, so only the usual keys are read"
+    if guesses := [f"{key} {size}" for key, size in sizes.guesses.items()]:
+        yield f"kernreg guesses {', '.join(guesses)}"
+    if unmodelled := list(sizes.unmodelled()):
+        yield f"the kernel workloads do not model {', '.join(unmodelled)}"

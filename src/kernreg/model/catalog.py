@@ -26,6 +26,8 @@ class Catalog:
     """The modules that were slow to import, and that the command does not name."""
     dropped: frozenset[tuple[str, Params]] = frozenset()
     """Stored shapes that an edit has taken from their workload, so that no version lists them."""
+    model_notes: tuple[str, ...] = ()
+    """What the shapes of its models leave out, or only guess."""
 
     def cases(self) -> Iterator[Case]:
         for spec in (spec for spec in self.workloads.values() if not spec.inapplicable):
@@ -90,13 +92,14 @@ class Catalog:
 
     @property
     def left_out(self) -> list[str]:
-        """A sentence on each reason for which workloads are left out."""
+        """The notes on its models, and a sentence on each reason for leaving out workloads."""
         names = defaultdict(list)
         for spec in (spec for spec in self.workloads.values() if spec.inapplicable):
             names[spec.inapplicable].append(spec.name)
         for module in self.passed_over:
             names["-b does not name it, and it is slow to import"].append(module)
-        return [f"{', '.join(own)}: left out, for {why}." for why, own in names.items()]
+        lines = [f"{', '.join(own)}: left out, for {why}." for why, own in names.items()]
+        return [*self.model_notes, *lines]
 
     def concerns(self, case: Case) -> bool:
         spec = self.workloads.get(case.workload)

@@ -161,4 +161,5 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def preset(name: str, tp: int = 1) -> Model:
-    return Model.of(name, PRESETS[name], tp)
+    """A preset leaves no size to its architecture's defaults."""
+    return Model.of(name, PRESETS[name], tp, {PRESETS[name]["model_type"]: {}})
