@@ -1,7 +1,8 @@
 """AWQ dequantisation by sglang's JIT kernel, which took over from sgl-kernel's."""
 
 from common import awq, gpus
-from kernreg import import_first
+
+from . import find
 
 
 class _Jit:
@@ -11,7 +12,7 @@ class _Jit:
 
     def load(self):
         packages = ("sglang.kernels.ops.quantization", "sglang.jit_kernel")
-        return import_first(*(f"{each}.awq_dequantize" for each in packages)).awq_dequantize
+        return find.kernels(*(f"{each}.awq_dequantize" for each in packages)).awq_dequantize
 
 
 class Jit(_Jit, awq.OneGroup):

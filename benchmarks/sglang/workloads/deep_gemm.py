@@ -23,7 +23,7 @@ class BlockFp8(gemm.DeepBlockFp8):
             raise Skip("library.toml names no sgl-deep-gemm for this release: name one with --with")
         kernel = find.gemm("fp8_kernel").w8a8_block_fp8_matmul_deepgemm
         # The server turns on programmatic dependent launch as it starts.
-        find.first("deep_gemm").set_pdl(True)
+        find.kernels("deep_gemm").set_pdl(True)
         return kernel
 
     def bind(self, kernel):

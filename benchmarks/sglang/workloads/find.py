@@ -40,7 +40,7 @@ def accepted(function, **options):
 
 
 def server(module):
-    return _first(module, "sglang.srt")
+    return _imported(f"sglang.srt.{module}")
 
 
 def deep_gemm_obstacle():
@@ -48,12 +48,21 @@ def deep_gemm_obstacle():
 
 
 def _first(module, *packages):
-    return first(*(f"{package}.{module}" for package in packages))
+    return kernels(*(f"{package}.{module}" for package in packages))
 
 
-def first(*modules):
-    if deep_gemm_obstacle():  # sglang imports it with other kernels, which do not need it.
+def hide_unusable_deep_gemm():
+    """sglang imports it with kernels that do not need it. An engine must never lose it so."""
+    if deep_gemm_obstacle():
         sys.modules.setdefault("deep_gemm", None)
+
+
+def kernels(*modules):
+    hide_unusable_deep_gemm()
+    return _imported(*modules)
+
+
+def _imported(*modules):
     try:
         return import_first(*modules)
     except ImportError as error:

@@ -18,11 +18,11 @@ def _kernels():
     if any(name.startswith("sgl-fa3") for name in stack.requirements("sglang")):
         if not importlib.util.find_spec("sgl_fa3"):
             raise Skip("this release needs sgl-fa3: name one with --with")
-        return find.first("sgl_fa3")
-    find.first("sgl_kernel")
+        return find.kernels("sgl_fa3")
+    find.kernels("sgl_kernel")
     if not importlib.util.find_spec("sgl_kernel.flash_ops"):
         raise Skip("this sglang-kernel lacks flash_ops, which a bundle has only for --gpu sm90")
-    return find.first("sgl_kernel.flash_attn")
+    return find.kernels("sgl_kernel.flash_attn")
 
 
 class _Flash:
@@ -34,7 +34,7 @@ class _Flash:
         _kernels()
         modules = ("sglang.kernels.ops.attention", "sglang.jit_kernel")
         wrappers = (f"{package}.flash_attention" for package in modules)
-        return find.first(*wrappers, "sgl_kernel.flash_attn").flash_attn_with_kvcache
+        return find.kernels(*wrappers, "sgl_kernel.flash_attn").flash_attn_with_kvcache
 
     def bind(self, kernel):
         pages = self.paged(_PAGE)

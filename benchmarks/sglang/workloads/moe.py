@@ -20,6 +20,7 @@ class _Experts:
     in_place = True
 
     def load(self):
+        find.hide_unusable_deep_gemm()
         _set_server_args()
         return find.moe("fused_moe")
 

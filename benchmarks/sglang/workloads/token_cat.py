@@ -8,7 +8,9 @@ from types import SimpleNamespace
 import torch
 
 from common import gpus, token_cat
-from kernreg import Skip, WrongOutput, import_first
+from kernreg import Skip, WrongOutput
+
+from . import find
 
 _LARGEST_FP8 = 448
 
@@ -17,7 +19,7 @@ _LARGEST_FP8 = 448
 def _fused(precision):
     name = f"try_flux2_token_cat_{precision}"
     with contextlib.suppress(Skip), _configs_may_clash():
-        ops = import_first("sglang.kernels.ops.diffusion")
+        ops = find.kernels("sglang.kernels.ops.diffusion")
         if name in getattr(ops, "__all__", ()):
             return getattr(ops, name)
     raise Skip(f"this release has no {name}")
@@ -50,7 +52,7 @@ def _fused_fp8_on_any_gpu():
 
 def _static_quant_fp8():
     _fused("fp8")  # earlier releases' cast needs sgl-kernel, and is compared with nothing
-    return import_first("sglang.kernels.ops.quantization.fp8_kernel").static_quant_fp8
+    return find.kernels("sglang.kernels.ops.quantization.fp8_kernel").static_quant_fp8
 
 
 class _Fused:
