@@ -34,8 +34,8 @@ class Measurer:
 
         monkeypatch.setattr(Machine, "detect", lambda name=None: BOX)
         monkeypatch.setattr(Machine, "asv_fields", lambda _: dict(SERIES.machine))
-        monkeypatch.setattr(Suites, "installed", lambda *_: None)
-        monkeypatch.setattr(Suites, "versions", lambda *_: {})
+        monkeypatch.setattr(Suites, "installed", lambda *_, **__: None)
+        monkeypatch.setattr(Suites, "versions", lambda *_, **__: {})
         stand_ins = {"measure": measure, "series": SERIES, "stack": {}, "peaks": lambda _: {}}
         stand_ins |= {"turn": nullcontext, "content": lambda _, revision: revision.name}
         for name, stand_in in stand_ins.items():

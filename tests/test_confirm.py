@@ -76,7 +76,7 @@ def test_results_of_format_1_are_confirmed_where_they_were_measured(stored, meas
 
 
 def test_a_suspect_that_cannot_be_installed_keeps_its_results(stored, measurer, monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **_options):
         raise InstallError("Its wheel is gone.", fault=Fault.MACHINE)
 
     stored.add({DEVICE: [T, 2 * T]})

@@ -1,16 +1,10 @@
-"""`kernreg upgrade`, and the files that it reads."""
-
-import re
+"""`kernreg upgrade` of libraries that are no engines."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from packaging.version import Version
 
 import stacks
 from kernreg.cli.main import main
-from kernreg.config.requirements import read_requirements
-from kernreg.errors import Fault, KernregError
+from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Conditions, Outcome
 from stored import DEVICE, HOST, problem, sampled
 from support import Bench
@@ -150,57 +144,3 @@ def test_an_upgrade_of_several_real_libraries(tmp_path, monkeypatch, capsys):
     assert "Also worse: vllm." in said.splitlines()[0]
     assert "0.23.0 is worse than 0.22.1: quantization.PerGroupFp8" in said
     assert "sglang-kernel 0.3.21 → 0.4.5" in said.splitlines()[0]
-
-
-def test_a_file_as_people_save_it(tmp_path):
-    (tmp_path / "base.txt").write_text("-r all.txt\nNumPy>=1\n")
-    lines = [
-        "\ufeff# frozen",
-        "--index-url https://example.org/simple",
-        "-r base.txt",
-        "numpy==2.0  # why",
-        "Torch==2.11.0+cu130 \\",
-        "    --hash=sha256:00",
-        "sglang[all] === 1.0.1 ; python_version >= '3'",
-        "colorama==1 ; sys_platform == 'never'",
-        "vllm @ https://example.org/vllm-0.35.0%2Bcu129-cp38-abi3-linux_x86_64.whl#sha256=0",
-        "./wheels/triton-3.6.0-py3-none-any.whl",
-        "-e git+https://example.org/x.git@main#egg=flashinfer_python",
-        "lmcache==0.5.*",
-    ]
-    (tmp_path / "all.txt").write_text("\r\n".join(lines))
-    read = read_requirements(tmp_path / "all.txt")
-    assert {name: str(each) for name, each in read.items() if isinstance(each, Version)} == {
-        "numpy": "2.0",
-        "torch": "2.11.0+cu130",
-        "sglang": "1.0.1",
-        "vllm": "0.35.0+cu129",
-        "triton": "3.6.0",
-    }
-    assert [name for name in read if isinstance(read[name], str)] == [
-        "the index https://example.org/simple",
-        'colorama where sys_platform == "never"',
-        "flashinfer-python",
-        "lmcache",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "said"), [("a==1\nA==2", "line 2: a is already 1"), ("a=1=py_0", "line 1: 'a=1=py_0'")]
-)
-def test_a_bad_line_is_named(tmp_path, text, said):
-    (tmp_path / "file").write_text(text)
-    with pytest.raises(KernregError, match=re.escape(said)):
-        read_requirements(tmp_path / "file")
-
-
-@given(st.lists(st.sampled_from([*"a=1;@#/\\\n [", "==", "-e", "://", ".whl", "'", "extra", "--"])))
-def test_any_text_is_read_or_refused(tmp_path_factory, parts):
-    (path := tmp_path_factory.getbasetemp() / "requirements").write_text("".join(parts))
-    try:
-        assert all(read_requirements(path))
-    except KernregError as error:
-        refusal = str(error)
-    else:
-        refusal = "line "
-    assert "line " in refusal

@@ -86,13 +86,15 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     add("--all", action="store_true", help="give every finding in full and list every case")
 
     add = command("upgrade", "say what gets worse from one set of requirements to another")
-    add("old", type=Path, help="a requirements file, or what `pip freeze` prints")
-    add("new", type=Path, help="another")
-    add("--measure", action="store_true", help="run both now, each on its own torch and triton")
+    meaning = "a requirements file, a pylock.toml, a uv.lock, a virtual environment's folder"
+    add("old", help=f"{meaning}, or a pin such as vllm==0.34.0")
+    add("new", help="any of those")
+    meaning = "run both now, each on its own pins; of an engine such as vllm, just its steps"
+    add("--measure", action="store_true", help=meaning)
     _rounds(add, "with --measure: sample an unsure case up to this often", default=None)
     _model(add)
     _report(add)
-    add("--all", action="store_true", help="give every finding in full and list every case")
+    add("--all", action="store_true", help="list every finding, case and untracked package")
 
     add = command("explain", "write one change up for upstream, with a script that shows it")
     add("library")

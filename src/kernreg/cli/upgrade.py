@@ -4,7 +4,7 @@ import argparse
 
 from kernreg.cli.arguments import comparer_of, here, named_or_all
 from kernreg.cli.verdicts import finish
-from kernreg.config.requirements import read_requirements
+from kernreg.config.sides import read_side
 from kernreg.errors import KernregError
 from kernreg.jobs.upgrade import Upgrade
 
@@ -12,11 +12,10 @@ from kernreg.jobs.upgrade import Upgrade
 def upgrade(args: argparse.Namespace) -> int:
     if args.rounds and not args.measure:
         raise KernregError("--rounds goes with --measure. Add that, or drop it.")
-    old, new = files = read_requirements(args.old), read_requirements(args.new)
-    if not (old and new):
-        raise KernregError(f"{args.new if old else args.old} names no package. Give another file.")
+    sides = read_side(args.old), read_side(args.new)
     comparer = comparer_of(args)
     libraries = named_or_all(here(), args, comparer.caveats)
-    job = Upgrade(files, comparer, args.measure)
-    report = job.report([library for library in libraries if not library.of_commits])
+    released = [library for library in libraries if not library.of_commits]
+    in_full = args.all or args.format == "json"
+    report = Upgrade(sides, comparer, args.measure).report(released, in_full=in_full)
     return finish(report, args.format, every_case=args.all)

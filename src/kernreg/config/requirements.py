@@ -1,99 +1,202 @@
-"""Reading a requirements file, or what `pip freeze` prints."""
+"""What one side of an upgrade installs, and reading that from a requirements file."""
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from kernreg import limits
 from kernreg.errors import KernregError
+from kernreg.privacy import conceal
 from kernreg.system.files import read_text
 from kernreg.text import clipped
 
-# A package's version, or if it is not pinned to one, what the file says in its place.
-Wanted = Version | str
 
-_INCLUDE = re.compile(r"(?:-r|--requirement|-c|--constraint)[\s=]*([^\0]+)")
-_INDEX = re.compile(r"(?:-i|-f|--(?:extra-)?index-url|--find-links)[\s=]*(.+)")
+class Address(str):
+    """A URL or a path. What comes from there may be a fork, whatever version it claims."""
+
+
+# A package's version, or if it is not pinned to one, its address or its range of versions.
+Wanted = Version | str
+ANY_VERSION = "any version"
+
+_PYPI = "https://pypi.org/simple"
+_INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[\s=]*([^\0]+)")
+_INDEX = re.compile(
+    r"(?:^|\s)(-i|-f|--(?:extra-)?index-url|--find-links)[\s=]*(\"[^\"]*\"|'[^']*'|\S+)"
+)
+_LONG_OPTIONS = {"-i": "--index-url", "-f": "--find-links"}
 _EGG = re.compile(r"[#&]egg=([\w.-]+)")
 _EDITABLE = re.compile(r"(?:-e|--editable)[\s=]*")
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+# How other lists of packages begin, and the command that gives a requirements file in their place.
+_OTHER_LISTS = {
+    r"(name|channels|dependencies):|@EXPLICIT|[\w.-]+=[\w.!+]+=\w+$": (
+        "conda run -n NAME pip list --format=freeze"
+    ),
+    r"(FROM|ARG) ": "docker run --rm --entrypoint python3 IMAGE -m pip freeze",
+    r"Package\s+Version": "pip list --format=freeze",
+}
 
 
-def read_requirements(path: Path) -> dict[str, Wanted]:
-    """By canonical name. Whatever else may change what is installed stands for its own name.
+@dataclass
+class Requirements:
+    wanted: dict[str, Wanted] = field(default_factory=dict)
+    """By canonical name. An index, a requirement for another platform, or an address that names no
+    package may also change what is installed, and so has an entry under its own text."""
+    installed: set[str] = field(default_factory=set)
+    """The other names are constraints, which count only if something else needs the package."""
+    index: list[str] = field(default_factory=list)
+    """The options that tell pip where the packages are."""
 
-    That is an index, a requirement for another platform, or an address that names no package.
-    """
-    wanted: dict[str, Wanted] = {}
-    for place, line in _lines(path, set()):
-        for name, own in _parse(line, place):
-            earlier = wanted.setdefault(name, own)
-            if isinstance(own, Version):
-                if isinstance(earlier, Version) and earlier != own:
-                    raise KernregError(f"Fix {place}: {name} is already {earlier}. Keep one.")
-                wanted[name] = own
-    return wanted
+    def add(self, name: str, wanted: Wanted, place: str, *, installed: bool = True) -> None:
+        """An address outranks a version, a build its release, and a version a range."""
+        earlier = self.wanted.setdefault(name, wanted)
+        if installed:
+            self.installed.add(name)
+        if isinstance(earlier, Version) and isinstance(wanted, Version):
+            if not (admits(earlier, str(wanted)) or admits(wanted, str(earlier))):
+                raise KernregError(f"Fix {place}: {name} is already {earlier}. Keep one.")
+            self.wanted[name] = max(earlier, wanted)
+        elif isinstance(wanted, Version | Address) and not isinstance(earlier, Address):
+            self.wanted[name] = wanted
+
+    def add_index(self, option: str, address: str, shown: str = "") -> None:
+        if address.rstrip("/") == _PYPI:  # pip's own settings may name a mirror of it.
+            return
+        self.wanted[f"the index {shown or address}"] = "used"
+        if (word := f"{option}={address}") not in self.index:
+            self.index.append(word)
+
+    def add_line(self, line: str, place: str, *, installed: bool = True) -> None:
+        self.add(*_parse(line, place), place, installed=installed)
 
 
-def _lines(path: Path, read: set[str]) -> Iterator[tuple[str, str]]:
-    if (real := os.path.realpath(path)) in read:
+def admits(wanted: Wanted, version: str) -> bool:
+    """Return True if pip would be content with this version from an index."""
+    asked = f"=={wanted}" if isinstance(wanted, Version) else wanted.replace(ANY_VERSION, "")
+    try:
+        return SpecifierSet(asked).contains(version, prereleases=True)
+    except (InvalidSpecifier, ValueError):
+        return False
+
+
+class _Line(NamedTuple):
+    text: str
+    file: Path
+    number: int
+    is_constraint: bool
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self.number}"
+
+
+def read_requirements(path: Path) -> Requirements:
+    read = Requirements()
+    for line in _lines(path, set(), constraints=False):
+        if line.text[0] != "-" or "\0" in line.text or _EDITABLE.match(line.text):
+            read.add_line(line.text, line.place, installed=not line.is_constraint)
+            continue
+        for option, value in _INDEX.findall(line.text):
+            address = _expanded(shown := _unquoted(value, line.place))
+            if os.path.exists(beside := line.file.parent / address):  # noqa: PTH110
+                address = str(beside.resolve())
+            read.add_index(_LONG_OPTIONS.get(option, option), address, shown)
+    return read
+
+
+def _lines(path: Path, read: set[tuple[str, bool]], *, constraints: bool) -> Iterator[_Line]:
+    if (key := (os.path.realpath(path), constraints)) in read:
         return
     if len(read) >= limits.NESTING:
         raise KernregError(f"{path} is one of over {limits.NESTING} files. Join them into fewer.")
-    read.add(real)
+    read.add(key)
     begun = ""
-    for number, text in enumerate([*read_text(path).split("\n"), ""], 1):
-        line = begun + re.split(r"(?:^|\s)#", text)[0].strip()
-        begun = f"{line[:-1]} " if line.endswith("\\") else ""
-        if line and not begun:
-            if included := _INCLUDE.fullmatch(line):
-                yield from _lines(path.parent / included[1], read)
-            elif line[0] != "-" or "\0" in line or _EDITABLE.match(line) or _INDEX.match(line):
-                yield f"{path}, line {number}", line
+    for number, raw in enumerate([*read_text(path).split("\n"), ""], 1):
+        text = begun + re.split(r"(?:^|\s)#", raw)[0].strip()
+        begun = f"{text[:-1]} " if text.endswith("\\") else ""
+        if begun or not text:
+            continue
+        line = _Line(text, path, number, constraints)
+        if not (included := _INCLUDE.fullmatch(text)):
+            yield line
+            continue
+        name = _unquoted(included[2], line.place)
+        if not os.path.isfile(file := path.parent / _expanded(name)):  # noqa: PTH113
+            raise KernregError(
+                f"Fix {line.place}: there is no file {clipped(name)}. Give its path from the "
+                "folder of this one, and download it first if it is on the web."
+            )
+        yield from _lines(file, read, constraints=included[1] in ("-c", "--constraint"))
 
 
-def _parse(line: str, place: str) -> Iterator[tuple[str, Wanted]]:
-    if index := _INDEX.fullmatch(line):
-        yield f"the index {index[1]}", "used"
-        return
+def _unquoted(text: str, place: str) -> str:
+    try:
+        return " ".join(shlex.split(text))
+    except ValueError:
+        raise KernregError(f"Fix {place}: a quote is not closed.") from None
+
+
+def _expanded(text: str) -> str:
+    """Put in the values of variables, as pip does. One in an address is most often a token."""
+
+    def value(variable: re.Match[str]) -> str:
+        own = os.environ.get(variable[1])
+        if own and "://" in text and "://" not in own:
+            conceal([("TOKEN", own)])
+        return own or variable[0]
+
+    return _VARIABLE.sub(value, text)
+
+
+def _parse(line: str, place: str) -> tuple[str, Wanted]:
     plain = _EDITABLE.sub("", line, count=1) if _EDITABLE.match(line) else line
-    text = re.split(r"\s--", plain)[0].strip()
+    text = re.split(r"\s--", _expanded(plain))[0].strip()
     if re.match(r"(?!-)(?:[./~]|[\w+]+://|[^\s@]*(/|\.whl$))", text):
         egg = _EGG.search(text)
-        yield _wheel(text) or (canonicalize_name(egg[1]) if egg else text, text)
-        return
+        return _wheel_name(text) or (canonicalize_name(egg[1]) if egg else text), Address(text)
     try:
         need = Requirement(text)
         applies = not need.marker or need.marker.evaluate()
     except (InvalidRequirement, ValueError, KeyError, RecursionError):
         raise KernregError(
-            f"Fix {place}: {clipped(line, 80)!r} is no requirement. Give a file as `pip freeze` "
-            "writes it."
+            f"Fix {place}: {clipped(line, 80)!r} is no requirement. {_remedy(text)}"
         ) from None
     if applies:
-        yield canonicalize_name(need.name), _wanted(need)
-    else:
-        yield f"{need.name} where {need.marker}", str(_wanted(need))
+        return canonicalize_name(need.name), _wanted(need)
+    return f"{need.name} where {need.marker}", str(_wanted(need))
+
+
+def _remedy(text: str) -> str:
+    if variable := _VARIABLE.search(text):
+        return f"Set the variable {variable[1]}."
+    commands = (command for start, command in _OTHER_LISTS.items() if re.match(start, text))
+    return f"Give a file as `{next(commands, 'pip freeze')}` writes it."
 
 
 def _wanted(need: Requirement) -> Wanted:
     if need.url:
-        return wheel[1] if (wheel := _wheel(need.url)) else need.url
-    for each in need.specifier:
+        return Address(need.url)
+    for clause in need.specifier:
         with suppress(ValueError):
-            if each.operator in ("==", "==="):
-                return Version(each.version)
-    return str(need.specifier) or "any version"
+            if clause.operator in ("==", "==="):
+                return Version(clause.version)
+    return str(need.specifier) or ANY_VERSION
 
 
-def _wheel(address: str) -> tuple[str, Version] | None:
+def _wheel_name(address: str) -> str | None:
     try:
-        return parse_wheel_filename(unquote(urlsplit(address).path).rpartition("/")[2])[:2]
+        return parse_wheel_filename(unquote(urlsplit(address).path).rpartition("/")[2])[0]
     except ValueError:
         return None

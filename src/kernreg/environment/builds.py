@@ -71,7 +71,7 @@ class Builder:
 
         def install(site: Path) -> None:
             self._progress(f"installing {name} {version}")
-            options = (*(NO_DEPS if or_source else WHEEL_ALONE), "--target", site)
+            options = (*(NO_DEPS if or_source else WHEEL_ALONE), *bare.index, "--target", str(site))
             # pip would start a second time for another Python, though only its wheel tags count.
             python = None if bare.python.samefile(sys.executable) else bare.python
             pip("install", *options, wheel, python=python, wanted=f"{name} {version}")
@@ -149,8 +149,11 @@ class Builder:
 
 
 def _wheel_key(wheel: str, bare: Installation) -> object:
-    """A bundle's wheel may lack files, so it never stands in for the whole one."""
-    return [wheel, bare.host and bare.host.python, omitted_by_bundle()]
+    """A bundle's wheel may lack files, so it never stands in for the whole one.
+
+    Nor does that of another index, which may be a fork.
+    """
+    return [wheel, bare.host and bare.host.python, omitted_by_bundle(), *bare.index]
 
 
 def _build_requirements(source: Path) -> list[Requirement]:

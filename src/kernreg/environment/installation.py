@@ -33,6 +33,8 @@ class Installation:
     """Whose packages it has, unless a layer has others."""
     layers: tuple[Path, ...] = ()
     """On the path after `site`: the libraries that lend workloads, and a stack."""
+    index: tuple[str, ...] = ()
+    """The options that tell pip where its packages come from, besides pip's own settings."""
 
     @property
     def path(self) -> list[Path]:

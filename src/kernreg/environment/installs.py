@@ -31,7 +31,7 @@ from kernreg.environment.wanting import is_for_want_of_a_package, unmet_stack, w
 from kernreg.errors import InstallError, KernregError, Unavailable
 from kernreg.history.ranges import History
 from kernreg.model.measurement import Gpu
-from kernreg.model.overrides import Overrides
+from kernreg.model.overrides import Overrides, Pin
 from kernreg.model.revision import WORKTREE, Revision
 from kernreg.system.files import digest
 from kernreg.system.terminal import Progress
@@ -103,12 +103,17 @@ class Environments:
         site = bare.layers[0] if in_stack else self.builder.site(library, revision, bare)
         return replace(bare, site=site, layers=(*self._lenders(library, bare), *bare.layers))
 
-    def _whole(self, library: Library, revision: Revision) -> Installation:
-        """The host's other packages stay hidden, since an engine picks kernels by what imports."""
+    def lock(self, library: Library, revision: Revision) -> tuple[Pin, ...]:
+        """Return the packages of its whole environment before any override, and fetch none."""
+        return self._resolved(library.overridden(revision.overrides), revision)[-1]
+
+    def _resolved(
+        self, library: Library, revision: Revision
+    ) -> tuple[Installation, Path, list[Requirement], tuple[Pin, ...]]:
+        """Return an empty virtualenv, the release's own folder, what it declares, and its lock."""
         if reason := why_not_whole(library):
             raise Unavailable(f"Cannot install {revision} whole: {reason}")
-        hidden = replace(self.host, paths=(), packages={})
-        bare = self._over_host(self._virtualenvs.python(hidden))
+        bare = self._over_host(self._virtualenvs.python(self._hidden_host), library.overrides.index)
         if pin := library.pin_of(revision):
             site: Path | None = self.builder.site(library, revision, bare)
         else:  # It is built against the torch that it declares, and then tells the rest.
@@ -116,7 +121,15 @@ class Environments:
         assert site
         declared = declared_needs(site, bare.markers)
         needs = [pin] if pin else [n for n in declared if name_of(n) not in library.distributions]
-        lock = locked(self.cache, needs, bare, str(revision), self.progress)
+        return bare, site, declared, locked(self.cache, needs, bare, str(revision), self.progress)
+
+    @property
+    def _hidden_host(self) -> Host:
+        """The host's other packages stay hidden, since an engine picks kernels by what imports."""
+        return replace(self.host, paths=(), packages={})
+
+    def _whole(self, library: Library, revision: Revision) -> Installation:
+        bare, site, declared, lock = self._resolved(library, revision)
         others = [pin for pin in lock if pin.name not in library.distributions]
         try:
             stack = Stacks(self.cache, self.builder, bare).whole(
@@ -125,7 +138,7 @@ class Environments:
         except InstallError as error:
             raise InstallError(f"{error} ({revision} needs it)", error.log, error.fault) from None
         layers = (*self._lenders(library, bare), *with_paths_of_pth_files(stack))
-        installed = replace(bare, site=site, layers=layers, host=hidden)
+        installed = replace(bare, site=site, layers=layers, host=self._hidden_host)
         if refusal := too_old(installed.torch):
             raise Unavailable(f"Cannot measure {revision}: {refusal}")
         return installed
@@ -200,14 +213,15 @@ class Environments:
         """A folder that lasts for as long as the host's torch does."""
         return self.cache / "scratch" / f"{name}-{digest(self.host.python, self.host.pins)}"
 
-    def _over_host(self, python: Path) -> Installation:
+    def _over_host(self, python: Path, index: tuple[str, ...] = ()) -> Installation:
         """Without bytecode every worker would compile torch again, and the host is not ours."""
         bytecode = None if self.host.has_bytecode else self.cache / "bytecode"
-        return Installation(python, None, bytecode, self.host)
+        return Installation(python, None, bytecode, self.host, index=index)
 
     def _stacks_for(self, library: Library, revision: Revision) -> Stacks:
         """Over its virtualenv, and with the wheels that every revision is to have."""
-        stacks = Stacks(self.cache, self.builder, self._over_host(self._python(library, revision)))
+        bare = self._over_host(self._python(library, revision), library.overrides.index)
+        stacks = Stacks(self.cache, self.builder, bare)
         try:
             for pin in library.overrides.pins:
                 stacks.find(Requirement(str(pin)))
@@ -223,7 +237,7 @@ class Environments:
         needs = [*(need for need in listed if name_of(need) not in map(name_of, own)), *own]
         needs, alone = untracked((*needs, *library.build_tools)), untracked(library.requires_alone)
         try:
-            return self._virtualenvs.python(self.host, needs, alone)
+            return self._virtualenvs.python(self.host, needs, alone, library.overrides.index)
         except InstallError as error:
             if own or (not library.of_commits and listed != library.requirements(None)):
                 raise

@@ -33,6 +33,7 @@ def locked(
     """Return a pin for each of the `needs` and for all that they require, for `bare`'s Python."""
     assert bare.host
     texts = sorted(map(str, needs))
+    key = digest(texts, bare.host.python, platform.machine(), *bare.index)
 
     def resolve(folder: Path) -> None:
         progress(f"resolving the requirements of {label}")
@@ -40,9 +41,9 @@ def locked(
             report, wanted = scratch / "report.json", f"{label} with its requirements"
             run = partial(pip, *_RESOLVE, "--report", report, python=bare.python, wanted=wanted)
             try:
-                run("--only-binary=:all:", *texts)
+                run("--only-binary=:all:", *bare.index, *texts)
             except Unavailable:  # A release may pin a package that has only its source.
-                run("--prefer-binary", *texts)
+                run("--prefer-binary", *bare.index, *texts)
             found = (item["metadata"] for item in json.loads(report.read_bytes())["install"])
         pins = (Pin(canonicalize_name(item["name"]), Version(item["version"])) for item in found)
         folder.mkdir()
@@ -50,5 +51,5 @@ def locked(
 
     if not texts:
         return ()
-    folder = once(cache / "locks" / digest(texts, bare.host.python, platform.machine()), resolve)
+    folder = once(cache / "locks" / key, resolve)
     return Overrides.parse((folder / _FILE_NAME).read_text()).pins

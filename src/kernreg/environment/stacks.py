@@ -110,12 +110,12 @@ class Stacks:
 
         So a range keeps its version along a history, whatever is installed later.
         """
-        name = name_of(need)
+        name, index = name_of(need), self.base.index
         cached = map(self._fetched, self.builder.cached(name, self.base))
         for candidate in itertools.chain([self.base.find(need.name)], cached):
             if candidate and satisfies(candidate.version, need):
                 return candidate
-        newest = exact_version(need) or versions_of(need, python=self.base.python)[0]
+        newest = exact_version(need) or versions_of(need, *index, python=self.base.python)[0]
         return self._fetched(Pin(name, newest))
 
     def _fetched(self, pin: Pin, *, or_source: bool = False) -> Distribution:
@@ -130,7 +130,7 @@ class Stacks:
         def candidates() -> Iterator[Distribution]:
             yield self.find(Requirement(name))
             yield from map(self._fetched, self.builder.cached(name, self.base))
-            yield from newest_first(name, self.find, python=self.base.python)
+            yield from newest_first(name, self.find, *self.base.index, python=self.base.python)
 
         with suppress(Unavailable, StopIteration):
             return name, next(each for each in candidates() if takes(each, torch.version))

@@ -66,7 +66,11 @@ class Virtualenvs:
         return host
 
     def python(
-        self, host: Host, requires: Sequence[Requirement] = (), alone: Sequence[Requirement] = ()
+        self,
+        host: Host,
+        requires: Sequence[Requirement] = (),
+        alone: Sequence[Requirement] = (),
+        index: Sequence[str] = (),
     ) -> Path:
         """That of a virtualenv with these. `alone` come without their own requirements."""
         needs, lone = sorted({*map(str, requires)}), sorted({*map(str, alone)})
@@ -90,10 +94,10 @@ class Virtualenvs:
                 if wanted := ", ".join(names):
                     self.progress(f"installing {wanted}")
                     with _stack_as_it_is(host) as env:
-                        pip(*_INSTALL, *names, *more, python=python, wanted=wanted, env=env)
+                        pip(*_INSTALL, *index, *names, *more, python=python, wanted=wanted, env=env)
 
         packages = sorted(host.packages.items())
-        key = digest(host.executable, host.paths, packages, PACKAGE, runner, needs, lone)
+        key = digest(host.executable, host.paths, packages, PACKAGE, runner, needs, lone, *index)
         return once(self.cache / "envs" / key, build) / "bin" / "python"
 
 

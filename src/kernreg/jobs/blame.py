@@ -2,36 +2,56 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from packaging.version import Version
 
 from kernreg.environment.host import TORCH_EXTENSIONS
 from kernreg.errors import KernregError
 from kernreg.jobs.pairs import Pairs
+from kernreg.jobs.pins import is_beneath_engine
 from kernreg.measure.conditions import portable
 from kernreg.model.blame import Blame, Difference, Effect, Part
-from kernreg.model.measurement import STACK, Case
+from kernreg.model.measurement import STACK, STEP_TIME, Case
 from kernreg.model.overrides import Overrides, Pin
 from kernreg.model.revision import Revision
 from kernreg.verdict.blame import effect_of, has_moved
 from kernreg.verdict.changes import Change
 
+# It stands for all that differs between two sides of one version, and is not tried by itself.
+_THE_REST = Difference("the other packages", "old", "new")
+
+
+def blamed(
+    pairs: Pairs, base: Revision, head: Revision, changes: Sequence[Change], of_upgrade: bool
+) -> list[Change]:
+    """Return the changes, with blame for those that moved. A step moves only by its own time."""
+    moved = {change.case: change for change in changes if has_moved(change)}
+    steps = {
+        case: change
+        for case, change in moved.items()
+        if pairs.session.is_step(case)
+        and replace(case, benchmark=f"{case.workload}.{STEP_TIME}") in moved
+    }
+    kernels = {case: change for case, change in moved.items() if not pairs.session.is_step(case)}
+    blames = _Blamer(pairs, base, head, False, False).blames(kernels)
+    blames |= _Blamer(pairs, base, head, True, of_upgrade).blames(steps)
+    return [replace(change, blame=blames.get(change.case)) for change in changes]
+
 
 @dataclass(frozen=True)
-class Blamer:
+class _Blamer:
     pairs: Pairs
     base: Revision
     head: Revision
+    whole: bool
+    """The cases are an engine's steps, which run in whole environments."""
+    only_kernels: bool
+    """The sides pin too many packages to try each. Those with no kernels go with the release."""
 
-    def blamed(self, changes: Sequence[Change]) -> list[Change]:
-        moved = {change.case: change for change in changes if has_moved(change)}
-        if not moved or self.pairs.install_error(self.head) or not self._differences:
-            return list(changes)
-        blames = self._blames(moved)
-        return [replace(change, blame=blames.get(change.case)) for change in changes]
-
-    def _blames(self, moved: Mapping[Case, Change]) -> dict[Case, Blame]:
+    def blames(self, moved: Mapping[Case, Change]) -> dict[Case, Blame]:
+        if not moved or self.pairs.install_error(self.head, [*moved]) or not self._differences:
+            return {}
         each = self._differences
         if len(each) == 1:  # the comparison itself has changed one thing at a time
             return dict.fromkeys(moved, Blame((Part(each[0], Effect(1)),)))
@@ -56,12 +76,19 @@ class Blamer:
         """The base, with just these as the head has them."""
         new = {each.distribution for each in changed}
         before, after = self._versions
-        held = {*self._named, *(each.distribution for each in self._differences)} - {self._tracked}
+        held = {*self._named, *(each.distribution for each in self._differences)}
         versions = {name: (after if name in new else before).get(name) for name in held}
         pins = (Pin(name, Version(version)) for name, version in versions.items() if version)
-        return replace(
-            self.head if self._tracked in new else self.base, overrides=Overrides.of(pins)
-        )
+        side = self.head if new & {self._tracked, _THE_REST.distribution} else self.base
+        return replace(side, overrides=self._rest(side) | Overrides.of(pins))
+
+    def _rest(self, side: Revision) -> Overrides:
+        """Return the side's index, and those of its pins that are not tried one at a time."""
+        pins = (pin for pin in side.overrides.pins if not self._is_tried(pin.name))
+        return Overrides(tuple(pins), index=side.overrides.index)
+
+    def _is_tried(self, name: str) -> bool:
+        return not self.only_kernels or is_beneath_engine(self.pairs.session.library, name)
 
     @cached_property
     def _differences(self) -> list[Difference]:
@@ -70,19 +97,31 @@ class Blamer:
         names = (before.keys() & after.keys()).difference(TORCH_EXTENSIONS) | self._named
         differences = [Difference(n, before.get(n), after.get(n)) for n in sorted(names)]
         own = Difference(self._tracked, self.base.short_name, self.head.short_name)
+        if own.before == own.after and self._rest(self.base) != self._rest(self.head):
+            own = _THE_REST
         return [each for each in (own, *differences) if each.before != each.after]
 
     @cached_property
     def _versions(self) -> tuple[dict[str, str], dict[str, str]]:
         """What only one side's stack brings, the other may have from the host."""
-        versions = self.pairs.session.suites.versions
+        versions = partial(self.pairs.session.suites.versions, whole=self.whole)
         names = self._named.union(versions(self.base), versions(self.head))
-        return versions(self.base, names), versions(self.head, names)
+        before, after = (
+            {
+                name: version
+                for name, version in versions(side, names).items()
+                if self._is_tried(name)
+            }
+            for side in (self.base, self.head)
+        )
+        return before, after
 
     @property
     def _named(self) -> set[str]:
         asked = self.pairs.session.library.overrides | self.base.overrides | self.head.overrides
-        return {*asked.names, *(STACK if asked.pinned else ())} - {self._tracked}
+        return {*filter(self._is_tried, asked.names), *(STACK if asked.pinned else ())} - {
+            self._tracked
+        }
 
     @property
     def _tracked(self) -> str:

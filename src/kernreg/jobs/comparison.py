@@ -3,15 +3,18 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from kernreg.config.acknowledgements import read_acknowledgements
 from kernreg.config.library import Library
+from kernreg.config.requirements import Requirements
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
-from kernreg.jobs.blame import Blamer
+from kernreg.jobs.blame import blamed
 from kernreg.jobs.pairs import Pairs
+from kernreg.jobs.pins import with_pins
 from kernreg.jobs.sources import Source, library_source, on_machine
 from kernreg.measure.session import Session
 from kernreg.model.caveats import Caveats
@@ -31,12 +34,18 @@ from kernreg.verdict.findings import Finding, group, verdicts_between, worst_fir
 class NotStored(KernregError):
     """The two versions have no stored case in common."""
 
+    def __init__(self, said: str, remedy: str) -> None:
+        super().__init__(said)
+        self.remedy = remedy
+
 
 @dataclass(frozen=True)
 class Judged:
     changes: dict[Timeline, list[Change]] = field(default_factory=dict)
     extent: str = ""
     """How much was measured on both versions, unless that is everything."""
+    pinned: frozenset[str] = frozenset()
+    """The dependencies that were measured in the versions that the sides of an upgrade want."""
 
     @property
     def says_anything(self) -> bool:
@@ -59,18 +68,34 @@ class Comparer:
     caveats: Caveats
 
     def measured(
-        self, library: Library, history: History | Repository, base: Revision, head: Revision
+        self,
+        library: Library,
+        history: History | Repository,
+        base: Revision,
+        head: Revision,
+        pins: tuple[Requirements, Requirements] | None = None,
     ) -> Judged:
+        """With `pins`, each side runs on the packages and the index of its own.
+
+        Nothing is measured if they give both sides the same.
+        """
         entries = read_acknowledgements(library.acknowledged)  # before a mistake costs a run
         machine = Machine.detect()
         if self.machine and self.machine.lower() != machine.name.lower():
             raise KernregError(f"--measure runs on this machine, {machine.name}. Drop --machine.")
         with Tracker() as tracker:
             session = Session(library, machine, tracker)
+            pinned: set[str] = set()
+            if pins:
+                session.patterns, session.named = self.patterns, (base, head)
+                old, new = map(partial(with_pins, session), (base, head), pins)
+                base, head, pinned = old.release, new.release, old.packages | new.packages
+                if base == head:
+                    return Judged()
             pairs = Pairs(session, history, (base, head), self.patterns, self.rounds)
             timeline = pairs.timeline = replace(pairs.timeline, workloads=session.catalog.workloads)
             self.caveats.add(Caveats(session.catalog.doubts, session.catalog.left_out))
-            changes = Blamer(pairs, base, head).blamed(pairs.judge(base, head, pairs.cases))
+            changes = blamed(pairs, base, head, pairs.judge(base, head, pairs.cases), bool(pins))
             if base.name != head.name and session.content(base) == session.content(head):
                 tracker.say(f"{base} and {head} differ in no file that their build takes.")
 
@@ -80,7 +105,8 @@ class Comparer:
         if entries and pairs.is_kept((base, head)):
             stored = stored_timelines(library, pairs.store, named=(base, head))
             known = next(t for t in stored if t.series == timeline.series and not t.unclaimed)
-        return self._judged({timeline: list(map(Acknowledged(known, entries).noted, changes))})
+        noted = list(map(Acknowledged(known, entries).noted, changes))
+        return replace(self._judged({timeline: noted}), pinned=frozenset(pinned))
 
     def stored(self, library: Library, base: Revision, head: Revision, build: bool) -> Judged:
         """With `build`, only the series of the library's chosen build count."""
@@ -126,7 +152,7 @@ class Comparer:
                 "stack and version of its workload, and kernreg does not compare across those. "
                 f"Stored: {'; '.join(dict.fromkeys(places)) or 'neither'}. {remedy}"
             )
-            raise NotStored(" ".join([said, *unclaimed.notes]))
+            raise NotStored(" ".join([said, *unclaimed.notes]), remedy)
         self.caveats.add(covered.caveats(remedy, every_shape=every_shape))
         judged = {}
         for timeline in covered.timelines:

@@ -67,8 +67,9 @@ class Pairs:
 
         A head whose build fails has failed every case. Any other InstallError is raised.
         """
-        self.session.suites.installed(base)
-        if (error := self.install_error(head)) and not (error.log and error.fault is Fault.LIBRARY):
+        self.session.install(base, cases)
+        error = self.install_error(head, cases)
+        if error and not (error.log and error.fault is Fault.LIBRARY):
             raise error
         sides, kept = (base, head), self.is_kept((base, head))
         series = self._series
@@ -83,9 +84,9 @@ class Pairs:
                 break
         return changes
 
-    def install_error(self, revision: Revision) -> InstallError | None:
+    def install_error(self, revision: Revision, cases: Sequence[Case]) -> InstallError | None:
         try:
-            self.session.suites.installed(revision)
+            self.session.install(revision, cases)
         except InstallError as error:
             return error
         return None

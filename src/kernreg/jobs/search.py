@@ -94,7 +94,7 @@ class Search:
             return [c.case for c in changes if c.shift and symptom.by_shift(c).mark is Mark.SKIPPED]
 
         case = symptom.case
-        if symptom.verdict is not Verdict.WORSE or self.pairs.install_error(revision):
+        if symptom.verdict is not Verdict.WORSE or self.pairs.install_error(revision, [case]):
             return symptom.by_outcome(self.pairs.session.measure([revision], [case])[0][case])
         if symptom.codes:
             look = self.pairs.session.measure([revision], [case], quick=True)[0][case]

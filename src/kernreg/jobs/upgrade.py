@@ -1,133 +1,240 @@
-"""One verdict on a whole change of requirements."""
+"""One verdict on a whole change of requirements. If it has an engine, its steps decide."""
 
-from collections.abc import Collection, Mapping, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from packaging.version import Version
 
 from kernreg.config.library import Library
-from kernreg.config.requirements import Wanted
-from kernreg.environment.closure import name_of
+from kernreg.config.requirements import Address, Requirements, Wanted
+from kernreg.config.scaffold import built_in_names
+from kernreg.environment.closure import is_cuda_library, name_of
 from kernreg.errors import Fault, KernregError, Unreadable
 from kernreg.history.ranges import History
 from kernreg.jobs.comparison import Comparer, Judged, NotStored
+from kernreg.jobs.pins import is_beneath_engine, other_pins
+from kernreg.jobs.sources import described
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import STACK
-from kernreg.model.overrides import Overrides, Pin
+from kernreg.model.measurement import STACK, STEP_TIME, Case
 from kernreg.model.revision import Revision
-from kernreg.report.answers import of_upgrade
+from kernreg.model.specs import Style
+from kernreg.model.timeline import Timeline
+from kernreg.patterns import matcher
+from kernreg.report import answers
+from kernreg.report.coverage import shape_of
 from kernreg.report.report import Report
-from kernreg.report.stacks import stack_of
-from kernreg.text import some
-from kernreg.verdict.changes import Change
-from kernreg.verdict.findings import worst_first
+from kernreg.report.upgrade import step_summary
+from kernreg.results.store import Store
+from kernreg.text import counted, some
+from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.findings import Finding, worst_first
 
-_Files = tuple[Mapping[str, Wanted], Mapping[str, Wanted]]
+# A local version that names a platform, as in 2.11.0+cu130, is a build of its release.
+_PLATFORM = re.compile(r"(cpu|cu\d+|rocm[\d.]+|torch[\d.]+|\.)*")
 
 
 @dataclass
 class Upgrade:
-    files: _Files
+    sides: tuple[Requirements, Requirements]
     comparer: Comparer
     measures: bool
     judged: list[Judged] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     """The changes of requirements on which there is no verdict."""
+    steps: dict[Timeline, list[str]] = field(default_factory=dict)
+    covered: set[str] = field(default_factory=set)
+    """The packages whose change has a verdict, or is named as not known."""
 
     @property
     def caveats(self) -> Caveats:
         return self.comparer.caveats
 
     @property
-    def changed(self) -> list[str]:
-        old, new = self.files
-        return sorted(name for name in {*old, *new} if old.get(name) != new.get(name))
+    def findings(self) -> list[Finding]:
+        return worst_first(finding for judged in self.judged for finding in judged.findings)
 
-    def report(self, libraries: Sequence[Library]) -> Report:
-        for library in libraries:
+    @cached_property
+    def changed(self) -> list[str]:
+        old, new = ({(*p, p[0] in s.installed) for p in s.wanted.items()} for s in self.sides)
+        return sorted({name for name, *_ in old ^ new})
+
+    def report(self, libraries: Sequence[Library], *, in_full: bool) -> Report:
+        """A report that leads with steps lists every untracked package only if it is `in_full`."""
+        if not (self.changed or self.caveats.doubts):
+            return Report([], [], True, self.caveats, "The two files ask for the same versions.")
+        rest = list(libraries)
+        for engine in libraries:
+            if all(self._names(engine)) and (shapes := self._steps_of(engine)):
+                led = [
+                    library
+                    for library in libraries
+                    if library is engine
+                    or any(is_beneath_engine(engine, name) for name in library.distributions)
+                ]
+                self._add_engine(engine, shapes, led)
+                rest = [library for library in rest if library not in led]
+        for library in rest:
             self._add(library)
-        tracked = {name for library in libraries for name in library.distributions}
-        if untracked := [name for name in self.changed if name not in tracked]:
-            steps = ", ".join(_step(name, name, self.files) for name in untracked)
-            self.caveats.notes.append(f"No library here tracks these: {steps}.")
+
+        untracked = [name for name in self.changed if name not in self.covered]
+        if untracked and (in_full or not self.steps):
+            changes = ", ".join(self._change(name, name) for name in untracked)
+            self.caveats.notes.append(f"No library here tracks these: {changes}.")
         if self.changed and not (self.judged or self.caveats.pending):
             self.caveats.pending.append("None of the packages that change is measured.")
 
-        findings = worst_first(finding for judged in self.judged for finding in judged.findings)
-        headline = "The two files ask for the same versions."
-        if self.changed or self.unknown or self.caveats.doubts:
-            headline = of_upgrade(findings, self.caveats, self.unknown, untracked)
+        findings = self.findings
+        headline = answers.of_upgrade(findings, self.caveats, self.unknown, untracked)
         if extents := [judged.extent for judged in self.judged if judged.extent]:
             headline += f" Measured on both sides: {'; '.join(extents)}."
         timelines = [timeline for judged in self.judged for timeline in judged.changes]
-        return Report(timelines, findings, True, self.caveats, headline)
+        return Report(timelines, findings, True, self.caveats, headline, steps=self.steps)
+
+    def _steps_of(self, library: Library) -> list[Case]:
+        """Return the shapes of its engine's steps that the command asks for."""
+        with suppress(KernregError):  # The comparison of its kernel workloads reports the error.
+            catalog = described(library, Caveats(), self.comparer.patterns)
+            cases = filter(matcher(self.comparer.patterns), catalog.cases())
+            steps = (c for c in cases if catalog.workloads[c.workload].style is Style.ENGINE)
+            return list(dict.fromkeys(map(shape_of, steps)))
+        return []
+
+    def _add_engine(self, engine: Library, shapes: Sequence[Case], led: Sequence[Library]) -> None:
+        """The kernel workloads of the `led` libraries do not count, for it may not launch them."""
+        names, what = self._names(engine), self._change(*self._names(engine))
+        moved = {n for n in self.changed if n in names or is_beneath_engine(engine, n)}
+        self.covered |= moved
+        comparer = replace(self.comparer, patterns=list(map(_pattern, shapes)), caveats=Caveats())
+        with self._or_not_known(engine, what):
+            history, (base, head) = self._releases(engine, builds=False)
+            if not (moved or self._index_changes or self.measures):
+                return
+            try:
+                if self.measures:
+                    judged = comparer.measured(engine, history, base, head, self.sides)
+                elif base == head:
+                    raise KernregError("its steps are stored on one set of pins. Add --measure.")
+                else:
+                    judged = comparer.stored(engine, base, head, build=False)
+            finally:
+                self.caveats.add(Caveats(comparer.caveats.doubts))
+            self.covered |= judged.pinned
+            if judged.changes or not self.measures:
+                self._take_steps(engine, what, judged, shapes)
+        if what in self.unknown and not (self.measures or self.steps):
+            self._hint(led)
+
+    def _take_steps(
+        self, engine: Library, what: str, judged: Judged, shapes: Sequence[Case]
+    ) -> None:
+        known: dict[Timeline, list[Change]] = {}
+        doubts: dict[str, None] = {}
+        for timeline, changes in judged.changes.items():
+            if changes:
+                self.steps[timeline] = step_summary(timeline, changes)
+                other = other_pins(changes, self.sides, lambda n: is_beneath_engine(engine, n))
+                doubts |= dict.fromkeys(other)
+                known |= {} if other else {timeline: changes}
+        if doubts:
+            remedy = "" if self.measures else " --measure runs on your pins."
+            self._not_known(what, f"the steps ran with {some(doubts)}.{remedy}")
+        if known:
+            self.judged.append(replace(judged, changes=known))
+        elif doubts:
+            return
+
+        times = [c for changes in known.values() for c in changes if c.case.metric == STEP_TIME]
+        if lacking := {*shapes} - {shape_of(change.case) for change in times}:
+            models = some(sorted({shape.params[0].strip("'") for shape in lacking}))
+            remedy = "" if self.measures else " Add --measure, or choose another --model."
+            said = f"{counted(len(lacking), 'step')} of {models} did not run on both sides.{remedy}"
+            self._not_known(what, said)
+        if unsure := sum(change.verdict is Verdict.UNSURE for change in times):
+            remedy = "Raise --rounds" if self.measures else "Add --measure"
+            said = f"a change is neither shown nor ruled out in {counted(unsure, 'step')}."
+            self._not_known(what, f"{said} {remedy}.")
+
+    def _hint(self, libraries: Sequence[Library]) -> None:
+        """Note what the stored kernel workloads show, where no step is known."""
+        kernels = Upgrade(self.sides, replace(self.comparer, caveats=Caveats()), measures=False)
+        for library in libraries:
+            kernels._add(library)
+        self.caveats.notes += answers.of_kernels(kernels.findings)
 
     def _add(self, library: Library) -> None:
-        """A library may go by another name in each file."""
-        before, after = (min(library.distributions & {*own}, default="") for own in self.files)
+        before, after = self._names(library)
+        self.covered |= {before, after}
         if not (before and after):
-            step = _step(before or after, before or after, self.files)
+            what = self._change(before or after, before or after)
             if after:
-                self._not_known(step, "there is no old version to compare it with.")
+                self._not_known(what, "there is no old version to compare it with.")
             elif before:
-                self.caveats.notes.append(f"{step}: there is nothing to compare.")
+                self.caveats.notes.append(f"{what}: there is nothing to compare.")
             return
-        step, beneath = _step(before, after, self.files), self._beneath(library)
-        old, new = self.files[0][before], self.files[1][after]
+        what, beneath = self._change(before, after), self._beneath(library)
+        old, new = self.sides[0].wanted[before], self.sides[1].wanted[after]
         may_move = self.changed and not isinstance(new, Version)
-        if not (old != new or may_move or beneath):
+        if not (old != new or may_move or beneath or (self.measures and self._index_changes)):
             return
-        try:
-            history = History.read(library.release_list, library.name)
-            ends = [
-                _release(history, own[n])
-                for own, n in zip(self.files, (before, after), strict=True)
-            ]
+        comparer = self._without_absent_lenders(library)
+        with self._or_not_known(library, what):
+            history, (base, head) = self._releases(library, builds=True)
             if self.measures:
-                self._measure(library, history, ends, beneath)
-            else:
-                self._look_up(library, ends, beneath, step)
-        except Unreadable as error:
-            self.caveats.doubts.append(str(error))
-        except NotStored:
-            versions = ",".join(each.name for each in ends)
-            remedy = f"Add --measure, or run `kernreg run {library.name} {versions}`."
-            self._not_known(step, f"no case is stored for both. {remedy}")
-        except KernregError as error:
-            self._not_known(step, str(error))
+                self._take(judged := comparer.measured(library, history, base, head, self.sides))
+                self.covered |= judged.pinned
+            elif base != head:
+                self._take(judged := comparer.stored(library, base, head, build=False))
+                for changes in judged.changes.values():
+                    if other := other_pins(changes, self.sides, STACK.__contains__):
+                        said = f"{what} was measured with {some(other)}."
+                        self.caveats.add(Caveats(notes=[said]))
+            elif not beneath:
+                raise KernregError("results are of a release, and not of its builds.")
+            if beneath and not (self.measures or library.distributions & {*STACK}):
+                why = "stored results are all of one stack. --measure runs both."
+                self._not_known(f"{library.name} on the new {some(beneath)}", why)
+
+    def _names(self, library: Library) -> list[str]:
+        """Return its name on each side, which may differ. It is empty where it is not installed."""
+        return [min(library.distributions & side.installed, default="") for side in self.sides]
+
+    def _change(self, before: str, after: str) -> str:
+        old, new = self.sides[0].wanted.get(before, "none"), self.sides[1].wanted.get(after, "none")
+        return f"{after} {old} → {new}" if old != new else f"{after} {old}"
+
+    @property
+    def _index_changes(self) -> bool:
+        return self.sides[0].index != self.sides[1].index
 
     def _beneath(self, library: Library) -> list[str]:
-        """What changes of the packages that it runs on. torch's own history has its triton."""
-        own = ({"torch"} & library.distributions and {*STACK}) or library.distributions
-        lent = {name for each in library.lenders for name in each.library.distributions}
+        """Return what changes of the packages that it runs on. torch brings its own."""
+        if "torch" in library.distributions:
+            return []
+        lent = {name for lender in library.lenders for name in lender.library.distributions}
         needs = {*STACK, *(map(name_of, library.requirements(None)) if self.measures else ())}
         return [
-            n for n in self.changed if n in needs - own - lent and all(n in f for f in self.files)
+            name
+            for name in self.changed
+            if name in needs - library.distributions - lent or is_cuda_library(name)
+            if all(name in side.wanted for side in self.sides)
         ]
 
-    def _measure(
-        self, library: Library, history: History, ends: list[Revision], beneath: Collection[str]
-    ) -> None:
-        names = {*beneath, *({*STACK} - library.distributions)}
-        sides = []
-        for end, own in zip(ends, self.files, strict=True):
-            if loose := [name for name in beneath if not isinstance(own[name], Version)]:
-                raise KernregError(f"{some(loose)} must be pinned with == in both files.")
-            pins = (Pin(n, v) for n in names if isinstance(v := own.get(n), Version))
-            sides.append(replace(end, overrides=Overrides.of(pins)))
-        self._take(self.comparer.measured(library, history, *sides))
+    def _without_absent_lenders(self, library: Library) -> Comparer:
+        """Leave out the workloads that it borrows from a package that NEW does not install."""
+        lenders = (lender.library for lender in library.lenders if lender.library.has_releases)
+        absent = [re.escape(lender.name) for lender in lenders if not self._names(lender)[1]]
+        if self.comparer.patterns or not absent:
+            return self.comparer
+        return replace(self.comparer, patterns=[rf"^(?!({'|'.join(absent)})\.)"])
 
-    def _look_up(
-        self, library: Library, ends: list[Revision], beneath: Collection[str], step: str
-    ) -> None:
-        if ends[0] != ends[1]:
-            self._take(judged := self.comparer.stored(library, ends[0], ends[1], build=False))
-            self._note_stack(step, judged)
-        if beneath and not library.distributions & {*STACK}:
-            what = f"{library.name} on the new {' and '.join(beneath)}"
-            self._not_known(what, "stored results are all of one stack. --measure runs both.")
-        elif ends[0] == ends[1] and not beneath:
-            self._not_known(step, "results are of a release, and not of its builds.")
+    def _releases(self, library: Library, *, builds: bool) -> tuple[History, list[Revision]]:
+        """With `builds`, one for another platform may stand for its release."""
+        history = History.read(library.release_list, library.name)
+        named = zip(self.sides, self._names(library), strict=True)
+        return history, [_release(history, side.wanted[name], builds) for side, name in named]
 
     def _take(self, judged: Judged) -> None:
         """What the library got wrong before is not the doing of the upgrade."""
@@ -144,31 +251,36 @@ class Upgrade:
             raise KernregError("no present case ran on both.")
         self.judged.append(judged)
 
-    def _note_stack(self, step: str, judged: Judged) -> None:
-        for timeline, changes in judged.changes.items():
-            for now in (each.now for each in changes[:1]):
-                stack = stack_of(now.revision, timeline.series, now.details()).items()
-                wanted = {n: v for n, v in self.files[1].items() if isinstance(v, Version)}
-                other = [
-                    f"{n} {v}"
-                    for n, v in stack
-                    if n in wanted and wanted[n].public != Version(v).public
-                ]
-                if other:
-                    said = f"{step} was measured with {' and '.join(other)}, which you do not pin."
-                    self.caveats.add(Caveats(notes=[said]))
+    @contextmanager
+    def _or_not_known(self, library: Library, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Unreadable as error:
+            self.caveats.doubts.append(str(error))
+        except NotStored as error:
+            self._not_known(what, f"no case is stored for both. {error.remedy}")
+            if library.name in built_in_names() and not Store.of(library).paths():
+                self.caveats.add(Caveats(notes=[answers.PUBLISHED]))
+        except KernregError as error:
+            self._not_known(what, str(error))
 
     def _not_known(self, what: str, why: str) -> None:
-        self.unknown.append(what)
+        if what not in self.unknown:
+            self.unknown.append(what)
         self.caveats.pending.append(f"{what}: {why}")
 
 
-def _release(history: History, wanted: Wanted) -> Revision:
+def _release(history: History, wanted: Wanted, builds: bool) -> Revision:
+    if isinstance(wanted, Address):
+        raise KernregError("what comes from an address may be a fork. Pin a release with ==.")
     if not isinstance(wanted, Version):
         raise KernregError("it must be pinned with == in both files.")
+    if wanted.local and not (builds and _PLATFORM.fullmatch(wanted.local)):
+        raise KernregError(f"{wanted} is another build than the release {wanted.public}.")
     return history.resolve(wanted.public)
 
 
-def _step(before: str, after: str, files: _Files) -> str:
-    old, new = (str(f.get(n, "none")) for f, n in zip(files, (before, after), strict=True))
-    return f"{after} {old}" + f" → {new}" * (old != new)
+def _pattern(shape: Case) -> str:
+    """Match every metric of this shape."""
+    params = str(shape).removeprefix(shape.benchmark)
+    return rf"^{re.escape(shape.benchmark)}\.\w+{re.escape(params)}$"

@@ -58,6 +58,11 @@ class Suites:
             partial(self._environments.is_newest, library, revision),
         )
 
+    def lock(self, revision: Revision) -> dict[str, str]:
+        """Return the versions of its whole environment, before any override."""
+        lock = self._environments.lock(self.library, revision)
+        return {pin.name: str(pin.version) for pin in lock}
+
     def versions(
         self, revision: Revision, more: Iterable[str] = (), *, whole: bool = False
     ) -> dict[str, str]:

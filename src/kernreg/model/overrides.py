@@ -1,7 +1,7 @@
 """Dependencies that take the place of the host's: what `--with` asks for."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -9,6 +9,7 @@ from packaging.version import Version
 from kernreg.model.measurement import STACK
 
 PINNED = "pinned"
+_MOST_NAMED = 4
 
 
 class Pin(NamedTuple):
@@ -26,6 +27,8 @@ class Overrides:
     """In the order of their names."""
     pinned: bool = False
     """Each revision gets the torch and triton that it asks for, unless a pin names them."""
+    index: tuple[str, ...] = ()
+    """The options that tell pip where the packages are. They may hold a login, so no word does."""
 
     @classmethod
     def of(cls, pins: Iterable[Pin], *, pinned: bool = False) -> "Overrides":
@@ -48,6 +51,12 @@ class Overrides:
         return [PINNED] * self.pinned + list(map(str, self.pins))
 
     @property
+    def label(self) -> str:
+        """A side of an upgrade may have hundreds of pins, which are then only counted."""
+        words = str(self) if len(self.pins) <= _MOST_NAMED else f"{len(self.pins)} pins"
+        return words or "its own index"
+
+    @property
     def replaced(self) -> set[str]:
         """The packages of STACK that are never the host's. Another torch brings its triton."""
         return set(STACK) if "torch" in self.names else {*STACK} & {*self.names}
@@ -56,10 +65,11 @@ class Overrides:
         return tuple(each for word in self.words for each in (flag, word))
 
     def __or__(self, later: "Overrides") -> "Overrides":
-        return Overrides.of((*self.pins, *later.pins), pinned=self.pinned or later.pinned)
+        both = Overrides.of((*self.pins, *later.pins), pinned=self.pinned or later.pinned)
+        return replace(both, index=later.index or self.index)
 
     def __bool__(self) -> bool:
-        return bool(self.words)
+        return bool(self.words or self.index)
 
     def __str__(self) -> str:
         return " ".join(self.words)

@@ -63,7 +63,9 @@ class Revision:
 
     @property
     def label(self) -> str:
-        return f"{self.short_name} with {self.overrides}" if self.overrides else self.short_name
+        return (
+            f"{self.short_name} with {self.overrides.label}" if self.overrides else self.short_name
+        )
 
     @property
     def day(self) -> str:

@@ -16,6 +16,10 @@ from kernreg.verdict.findings import Finding
 
 _Title = Callable[[str], str]
 _MOST_AVOIDED, _MOST_NAMES = 5, 6
+PUBLISHED = (
+    "kernreg's published results are in its repository, and `kernreg init` does not copy them. "
+    "Run `kernreg export results.zip` in a clone of it, and `kernreg merge results.zip` here."
+)
 
 
 def of_comparison(findings: Sequence[Finding], title: _Title = str) -> Iterator[str]:
@@ -49,7 +53,8 @@ def of_upgrade(
     if bad := _bad(findings):
         library, *others = dict.fromkeys(each.timeline.project for each in gravest_first(bad))
         own = [each for each in bad if each.timeline.project == library]
-        said = f"The upgrade is worse. In {library}: {_foremost(own)}."
+        verdict = "is as bad as before" if all(f.lead.standing for f in bad) else "is worse"
+        said = f"The upgrade {verdict}. In {library}: {_foremost(own)}."
         said += f" Also worse: {', '.join(others)}." * bool(others)
         said += f" Not ruled out: {_foremost(doubts)}." if doubts else ""
     elif doubts:
@@ -62,6 +67,18 @@ def of_upgrade(
         said = f"Nothing that is measured is shown to be worse after the upgrade{_but(findings)}."
     lists = {"Not known": some(unknown, _MOST_NAMES), "Not tracked": some(untracked, _MOST_NAMES)}
     return " ".join([said, *(f"{kind}: {names}." for kind, names in lists.items() if names)])
+
+
+def of_kernels(findings: Sequence[Finding]) -> Iterator[str]:
+    """Say what is worse among the kernel workloads of an engine whose step is not known."""
+    if bad := gravest_first(_bad(findings)):
+        project, lead = bad[0].timeline.project, bad[0].lead
+        versions = " ".join(end.name for end in (lead.before or lead.after, lead.after))
+        yield (
+            f"Kernel workloads do not decide, since the engine may not launch them. In {project}: "
+            f"{_foremost([f for f in bad if f.timeline.project == project])}. "
+            f"See `kernreg compare {project} {versions}`."
+        )
 
 
 def of_history(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[str]:

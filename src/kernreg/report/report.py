@@ -45,6 +45,8 @@ class Report:
     """All of the findings of its series, if it tells only some."""
     slower: Mapping[Timeline, Sequence[SlowerKernel]] = field(default_factory=dict)
     """The kernels that got slower within the steps of each history."""
+    steps: Mapping[Timeline, Sequence[str]] = field(default_factory=dict)
+    """For each series of an upgrade's steps, a heading and the lines that replace its findings."""
 
     @property
     def status(self) -> int:

@@ -21,6 +21,8 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
     verdict = f"{failing} open finding{'s' * (failing > 1)}" if failing else "nothing is worse"
     page = _Page(f"### kernreg: {'no verdict' if report.status == 2 else verdict}\n\n")
     page.add([f"{escaped(report.headline)}\n\n"] * bool(report.headline), LIMIT // 24)
+    steps = (line for lines in report.steps.values() for line in lines)
+    page.add((f"- {escaped(line)}\n" for line in steps), LIMIT // 16)
     page.add((f"- **Error:** {escaped(each)}\n" for each in report.caveats.doubts), LIMIT // 12)
     page.add((f"- **Unknown:** {escaped(each)}\n" for each in report.caveats.pending), LIMIT // 8)
     sections = report.sections().items()

@@ -41,7 +41,12 @@ def print_answers(report: Report) -> None:
     """What each series comes to, and what it covers."""
     if report.headline:
         say(printable(report.headline), "bold red" if report.status else "bold")
+    for heading, *lines in report.steps.values():
+        say(f"\n{printable(heading)}", "bold")
+        say("\n".join(map(printable, lines)))
     for timeline, findings in report.sections().items():
+        if timeline in report.steps:
+            continue
         say(f"\n{printable(str(timeline))}", "bold")
         for line in report.answer(timeline, findings):
             say(printable(line), "red" if line.startswith("Avoid") else None)
@@ -53,6 +58,8 @@ def print_answers(report: Report) -> None:
 def print_findings(report: Report, *, every_case: bool = False) -> None:
     sections = report.sections()
     for timeline, findings in sections.items():
+        if timeline in report.steps and not every_case:
+            continue
         entries = list(map(Sentences, told(findings)))
         slower = report.slower_kernels(timeline, findings)
         if len(sections) > 1 and (entries or slower or report.compares):

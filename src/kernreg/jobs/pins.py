@@ -1,0 +1,111 @@
+"""Holding the pins of a side of an upgrade against what a library runs on."""
+
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from kernreg.config.library import Library
+from kernreg.config.requirements import Requirements, admits
+from kernreg.environment.closure import closure, is_cuda_library, name_of
+from kernreg.environment.installation import Installation
+from kernreg.errors import InstallError, KernregError
+from kernreg.measure.session import Session
+from kernreg.model.measurement import STACK
+from kernreg.model.overrides import Overrides, Pin
+from kernreg.model.revision import Revision
+from kernreg.text import some
+from kernreg.verdict.changes import Change
+
+
+class Pinned(NamedTuple):
+    release: Revision
+    packages: set[str]
+    """The dependencies that it runs on in the versions that the side wants."""
+
+
+def is_beneath_engine(engine: Library, name: str) -> bool:
+    """Return True if this distribution makes or holds kernels that the engine launches."""
+    return name in (*STACK, *engine.engine.kernels) or is_cuda_library(name)
+
+
+def with_pins(session: Session, release: Revision, side: Requirements) -> Pinned:
+    """Return the release with the side's index, and its pins of what the session's cases run on.
+
+    The side's other packages are never installed, since pip may not have them all.
+    """
+    cases = session.catalog.select(session.patterns, listed=False)
+    session.catalog.require_runnable(cases)
+    release = replace(release, overrides=Overrides(index=tuple(side.index)))
+    if cases and all(map(session.is_step, cases)):
+        return _engine_with(session, release, side)
+    return _kernels_with(session, release, side)
+
+
+def other_pins(
+    changes: Sequence[Change], sides: Sequence[Requirements], counts: Callable[[str], bool]
+) -> list[str]:
+    """Name each recorded package that `counts`, and that a side wants in another version."""
+    other: dict[str, None] = {}
+    for change in changes:
+        for point, side in zip((change.then, change.now), sides, strict=True):
+            result = point and point.details().get(change.case)
+            for recorded, version in result.conditions.versions.items() if result else ():
+                name = canonicalize_name(recorded)
+                if counts(name) and not admits(side.wanted.get(name, ""), version):
+                    other[f"{name} {version} (you ask for {side.wanted[name]})"] = None
+    return list(other)
+
+
+def _engine_with(session: Session, release: Revision, side: Requirements) -> Pinned:
+    library = session.library
+    locked = session.suites.lock(release)
+    added = dict.fromkeys(side.installed.intersection(library.engine.kernels), "")
+    unmet = _unmet(library, added | locked, side)
+    release = _pinning(release, side, unmet, [n for n in unmet if is_beneath_engine(library, n)])
+    return Pinned(release, locked.keys() - unmet | {*release.overrides.names})
+
+
+def _kernels_with(session: Session, release: Revision, side: Requirements) -> Pinned:
+    """A pinned package may need others than the usual version does, so this takes several turns."""
+    library = session.library
+    roots = [*library.requirements(release), *library.requires_alone, *map(Requirement, STACK)]
+    release = _pinning(release, side, {*STACK} - library.distributions, ())
+    met: set[str] = set()
+    with suppress(InstallError):  # The comparison meets that error again, and says whose it is.
+        while side.wanted.keys() - library.distributions:
+            installed = session.suites.installed(release).installation
+            versions = _versions(installed, roots, library.alone(release))
+            unmet = _unmet(library, versions, side)
+            met = versions.keys() - unmet
+            vital = [n for n in unmet if n in map(name_of, roots) or is_cuda_library(n)]
+            if release == (release := _pinning(release, side, unmet, vital)):
+                break
+    return Pinned(release, met)
+
+
+def _versions(
+    installed: Installation, roots: Sequence[Requirement], alone: Container[str]
+) -> dict[str, str]:
+    needed = closure(roots, lambda need: installed.find(need.name), installed.markers, alone)
+    return {name: package.version for name, package in needed.items()}
+
+
+def _unmet(library: Library, versions: Mapping[str, str], side: Requirements) -> list[str]:
+    """Return the dependencies that the side wants in other versions. A lender keeps its own."""
+    lent = (lender.library.distributions for lender in library.lenders)
+    names = versions.keys() & side.wanted.keys() - library.distributions.union(*lent)
+    return sorted(name for name in names if not admits(side.wanted[name], versions[name]))
+
+
+def _pinning(
+    release: Revision, side: Requirements, names: Iterable[str], vital: Iterable[str]
+) -> Revision:
+    if loose := [name for name in vital if not isinstance(side.wanted[name], Version)]:
+        raise KernregError(f"{some(loose)} must be pinned to a release with ==.")
+    pins = (Pin(name, v) for name in names if isinstance(v := side.wanted.get(name), Version))
+    return replace(release, overrides=release.overrides | Overrides.of(pins))
