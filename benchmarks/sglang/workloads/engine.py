@@ -195,7 +195,8 @@ def _arguments(launch, server_args):
         "skip_tokenizer_init": True,
         "disable_radix_cache": True,
         "random_seed": 0,
-        "max_running_requests": max(batches),
+        # A prompt that is read in two steps counts twice, and would keep the last request out.
+        "max_running_requests": max(batches) + 1,
         "chunked_prefill_size": _whole_pages(launch.prefill),
         "max_prefill_tokens": _whole_pages(launch.prefill),
         # The cache gets the smaller of these two. The fraction charges this engine for whatever
