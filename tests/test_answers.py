@@ -69,6 +69,14 @@ def test_a_history_says_what_to_avoid(stored, tracks, status, lines):
     assert all(map(str.startswith, advice, lines))
 
 
+def test_advice_says_that_an_engine_pins_the_library(stored):
+    stored.add({DEVICE: [1e-4, 4e-4]})
+    assert "pins" not in stored("regressions", "toy", status=1)
+    (folder := stored.bench.root / "benchmarks/server").mkdir()
+    (folder / "library.toml").write_text('format = 1\n[engine]\nkernels = ["Toy"]')
+    assert "Under server, the engine pins toy" in stored("regressions", "toy", status=1)
+
+
 def test_a_comparison_leads_with_a_gain_and_never_with_noise(stored):
     stored.add({DEVICE: [1.4e-4, 1e-4], HOST: [sampled(1e-5, 0.7), sampled(2e-5, 0.7)]})
     _, first, second, *_ = (

@@ -1,5 +1,7 @@
 """`kernreg upgrade` of libraries that are no engines."""
 
+import shutil
+
 import pytest
 
 import stacks
@@ -7,7 +9,7 @@ from kernreg.cli.main import main
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Conditions, Outcome
 from stored import DEVICE, HOST, problem, sampled
-from support import Bench
+from support import Bench, make_wheel
 
 WRONG = problem(Outcome.WRONG)
 
@@ -42,6 +44,11 @@ def upgrade(stored):
         ("rich==1", "rich==1 toy==1", 2, "Not known: toy none → 1."),
         ("toy==1 -ihttps://a.org", "toy==1 -ihttps://b.org", 2, "Not tracked: the index https://a"),
         ("toy==1;os_name=='x'", "toy==3;os_name=='x'", 2, "Not tracked: toy where os_name"),
+        ("toy==1", "toy@https://a.org/toy-1-py3-none-any.whl", 2, "Not known: toy 1 → https://a"),
+        ("toy==1", "./toy-2-py3-none-any.whl", 2, "Not known: toy 1 → ./toy-2"),
+        ("toy==1", "toy==2+mine", 2, "Not known: toy 1 → 2+mine."),
+        ("toy==1", "toy==2+cu130", 0, "Nothing that is measured is shown to be worse"),
+        ("toy==1 nvidia-cublas==1", "toy==2 nvidia-cublas==2", 2, "toy on the new nvidia-cublas."),
         ("toy==1", "toy==1", 0, "The two files ask for the same versions."),
     ],
 )
@@ -69,6 +76,31 @@ def test_constraints_pin_too(upgrade, stored):
     for version in "13":
         (stored.bench.root / f"c{version}").write_text(f"toy=={version}")
     assert "4.00× slower" in upgrade("toy -cc1", "toy --constraint=c3", status=1)
+    assert "Not tracked: toy." in upgrade("rich -cc1", "rich -cc3", status=2)
+
+
+def test_a_quantised_kernel_counts_for_a_quantised_model_alone(upgrade, stored):
+    stored.add({Case("ops.Fp8.track_gpu_time", ("8",)): [1e-4, 4e-4]})
+    stored.bench.edit("budgets = ()", "budgets, quantized = (), True")
+    stored.bench.edit(
+        "    def setup", "    shapes_for = classmethod(lambda *_: [8])\n    def setup"
+    )
+    said = upgrade("toy==1", "toy==2", "--model", "llama-3.1-8b", status=0)
+    assert "Left out of toy: ops.Fp8, since the model is not quantised." in said
+    assert "ops.Fp8 4.00× slower" in upgrade(
+        "toy==1", "toy==2", "--model", "qwen3-8b-fp8", status=1
+    )
+
+
+def test_a_new_workspace_says_how_to_get_the_published_results(tmp_path):
+    new, clone = Bench.with_libraries(tmp_path / "new"), Bench.frozen(tmp_path / "clone")
+    words = ("kernreg", "upgrade", "flashinfer-python==0.5.3", "flashinfer-python==0.6.0")
+    assert "`kernreg export results.zip` in a clone" in new(*words, status=2)
+    shutil.rmtree(new.root / "benchmarks")  # The frozen results are of the frozen workloads.
+    shutil.copytree(clone.root / "benchmarks", new.root / "benchmarks")
+    clone("kernreg", "export", new.root / "results.zip")
+    new("kernreg", "merge", "results.zip")
+    assert "kernreg export" not in new(*words, status=1)
 
 
 @pytest.mark.parametrize(
@@ -128,6 +160,38 @@ def test_measuring_blames_a_dependency_of_a_library_that_stays(tmp_path):
     options = ("--measure", "-b", "time_call", "--format", "json")
     (row,) = bench.json("kernreg", "upgrade", "old", "new", *options, status=1)
     assert (row["verdict"], row["blame"]) == ("worse", ["helper"])
+
+
+@pytest.fixture
+def printing(tmp_path):
+    """A script prints the cost that toy has from dep, which has it from inner."""
+    releases = {"1.0": {"toy.py": "import dep\nMS = 5"}, "1.1": {"toy.py": "from dep import MS"}}
+    settings = 'requires = ["dep"]\n[[script]]\npath = "rows.py"\nlower = ["ms"]\nprocesses = 1\n'
+    bench = Bench.with_toy(tmp_path, "", releases, settings)
+    (tmp_path / "benchmarks/toy/rows.py").write_text("import toy\nprint({'ms': toy.MS})\n")
+    for version, cost in (("1.0", 50), ("2.0", 5)):
+        files = {"dep.py": f"import inner\nMS = {cost} * inner.FACTOR"}
+        make_wheel(tmp_path / "wheels", "dep", version, files, ["inner"])
+        make_wheel(tmp_path / "wheels", "inner", version, {"inner.py": f"FACTOR = {cost // 5}"})
+    make_wheel(tmp_path / "fork", "toy", "1.1+mine", {"toy.py": "MS = 500"})
+    bench.env["CUDA_VISIBLE_DEVICES"] = ""
+    return bench
+
+
+@pytest.mark.real
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "ratio"), [("dep==1.0", 10), ("inner==1.0", 10), ("-f fork", 100)]
+)
+def test_each_side_runs_on_its_pins_and_its_index_although_those_stay(printing, line, ratio):
+    for name, version in (("old", "1.0"), ("new", "1.1")):
+        (printing.root / name).write_text(f"toy=={version}\nprivate==1\n{line}")
+    options = ("--measure", "--format", "json")
+    worst = printing.json("kernreg", "upgrade", "old", "new", *options, status=1)[0]
+    assert worst["ratio"] == pytest.approx(ratio)
+    assert not (printing.root / "results").exists()
+    if line == "-f fork":  # Its wheel must not have taken the release's place in the cache.
+        printing("kernreg", "upgrade", "toy==1.0", "toy==1.1", "--measure")
 
 
 def test_an_upgrade_of_several_real_libraries(tmp_path, monkeypatch, capsys):

@@ -104,6 +104,8 @@ class Workload(ABC):
     """The fact that counts the bytes which a call must move, from which GB/s is shown."""
     arithmetic: ClassVar[str] = ""
     """`bfloat16` or `float8`: the peak that its fact `flops` is held against."""
+    quantized: ClassVar[bool] = False
+    """Only a quantised model runs it, so it has no say in an upgrade of another."""
 
     _trial: Any
     """The worker that measures this instance puts its Trial here."""

@@ -19,6 +19,7 @@ def blocks_in(*sizes):
 
 class _Gemm(Operation):
     param_names = ("m", "n", "k")
+    quantized = True
     presets = DENSE
 
     @classmethod

@@ -53,7 +53,7 @@ class BlockFp8Moe(FusedMoe):
     """With a scale for each 128 by 128 weights. The kernel quantises the activations."""
 
     operation = "block FP8 fused MoE"
-    arithmetic = "float8"
+    arithmetic, quantized = "float8", True
     presets = MOE | MLA
     capability = (8, 9)
     tolerance = 0.08  # the reference leaves the activations as they are

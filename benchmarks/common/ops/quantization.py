@@ -19,6 +19,7 @@ class _Quantize(Operation):
     param_names = ("tokens", "hidden")
     presets = DENSE
     group = None
+    quantized = True
 
     @classmethod
     def shapes_for(cls, model):

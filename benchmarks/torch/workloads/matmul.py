@@ -38,6 +38,7 @@ class ScaledFp8(_Linear):
     """torch._scaled_mm in FP8, with a scale for each row and each column."""
 
     title = "scaled matmul"
+    quantized = True
 
     @classmethod
     def unsupported(cls, gpu):

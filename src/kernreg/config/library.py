@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -221,6 +222,17 @@ class Library(Settings):
     def distributions(self) -> set[str]:
         """All its names on the index, in their canonical form."""
         return {*map(canonicalize_name, (self.distribution, *self.distribution_for.values()))}
+
+    @property
+    def pinned_by(self) -> tuple[str, ...]:
+        """The engines of its workspace whose releases each choose their own version of it."""
+        engines = []
+        for file in sorted(self.folder.parent.glob(f"*/{FILE_NAME}")):
+            with suppress(KernregError, OSError):  # A command on that library reports the error.
+                kernels = Settings.read(file.parent).engine.kernels
+                if kernels and self.distributions & {*STACK, *kernels}:
+                    engines.append(file.parent.name)
+        return tuple(engines)
 
     def distribution_of(self, release: Revision) -> str:
         return _first(self.distribution_for, release) or self.distribution

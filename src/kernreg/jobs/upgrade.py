@@ -179,9 +179,9 @@ class Upgrade:
         may_move = self.changed and not isinstance(new, Version)
         if not (old != new or may_move or beneath or (self.measures and self._index_changes)):
             return
-        comparer = self._without_absent_lenders(library)
         with self._or_not_known(library, what):
             history, (base, head) = self._releases(library, builds=True)
+            comparer = self._for_deployment(library)
             if self.measures:
                 self._take(judged := comparer.measured(library, history, base, head, self.sides))
                 self.covered |= judged.pinned
@@ -222,13 +222,22 @@ class Upgrade:
             if all(name in side.wanted for side in self.sides)
         ]
 
-    def _without_absent_lenders(self, library: Library) -> Comparer:
-        """Leave out the workloads that it borrows from a package that NEW does not install."""
-        lenders = (lender.library for lender in library.lenders if lender.library.has_releases)
-        absent = [re.escape(lender.name) for lender in lenders if not self._names(lender)[1]]
-        if self.comparer.patterns or not absent:
+    def _for_deployment(self, library: Library) -> Comparer:
+        """Unless -b chooses them, leave out the workloads that this deployment cannot run."""
+        if self.comparer.patterns:
             return self.comparer
-        return replace(self.comparer, patterns=[rf"^(?!({'|'.join(absent)})\.)"])
+        lenders = (lender.library for lender in library.lenders if lender.library.has_releases)
+        absent = [lender.name for lender in lenders if not self._names(lender)[1]]
+        reasons = {f"the workloads of {name}, which is not installed": [name] for name in absent}
+        if (model := library.shaping.model) and not model.is_quantized:
+            specs = described(library, Caveats()).workloads.values()
+            if names := [spec.name for spec in specs if spec.quantized and spec.shapes]:
+                reasons[f"{some(names)}, since the model is not quantised"] = names
+        if not reasons:
+            return self.comparer
+        self.caveats.notes.append(f"Left out of {library.name}: {'; '.join(reasons)}.")
+        prefixes = "|".join(re.escape(name) for names in reasons.values() for name in names)
+        return replace(self.comparer, patterns=[rf"^(?!({prefixes})\.)"])
 
     def _releases(self, library: Library, *, builds: bool) -> tuple[History, list[Revision]]:
         """With `builds`, one for another platform may stand for its release."""

@@ -112,6 +112,11 @@ class Model:
         return f"{name}/{self.tp}" if self.tp > 1 else name
 
     @property
+    def is_quantized(self) -> bool:
+        """Return True if the config, or one nested in it, says how its weights are quantised."""
+        return '"quantization_config":{' in self.config
+
+    @property
     def hidden(self) -> int:
         return self._part(Widths, "widths").hidden
 

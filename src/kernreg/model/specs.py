@@ -96,6 +96,7 @@ class WorkloadSpec:
     """Why this command leaves it out, as when it has no shape for the model."""
     operation: str = ""
     arithmetic: str = ""
+    quantized: bool = False
     models: tuple[tuple[str, tuple[Params, ...]], ...] = ()
     """Each model that some of its shapes come from, with those shapes."""
     style: Style = Style.WORKLOAD

@@ -159,6 +159,8 @@ class Timeline:
     """Of stored commits: where each lies on the tracked branch, measured or not."""
     of_tags: bool = False
     """It holds a repository's tagged versions, and not its tracked branch."""
+    pinned_by: tuple[str, ...] = ()
+    """The engines whose users cannot choose a version of this library."""
     whole: "Timeline | None" = None
     """The timeline with all cases, if this one has only some."""
 

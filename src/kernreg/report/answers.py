@@ -121,6 +121,12 @@ def advice(timeline: Timeline, findings: Sequence[Finding], title: _Title = str)
             if good
             else f"No {timeline.revisions[-1].kind} is measured free of all these."
         )
+    if avoided and timeline.pinned_by:
+        engines = " or ".join(timeline.pinned_by)
+        yield (
+            f"Under {engines}, the engine pins {timeline.project}: choose among the engine's "
+            "releases with `kernreg upgrade`."
+        )
 
 
 def gravest_first(findings: Sequence[Finding]) -> list[Finding]:

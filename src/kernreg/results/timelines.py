@@ -78,11 +78,13 @@ def stored_timelines(
     order = sorted((each for each in revisions if each not in strays), key=ranking(commits))
     places, timelines = {revision.name: at for at, revision in enumerate(order)}, []
     on_branch = {commit: at for at, commit in enumerate(commits)}
+    engines = () if library.of_commits else library.pinned_by
     for (series, part), own in tracks.items():
         if part and not own:  # the command is about other shapes
             continue
         timeline = empty_timeline(library, series, definitions, home).holding(own, order)
         timeline = replace(timeline, workloads=store.catalog.workloads, places=on_branch)
+        timeline = replace(timeline, pinned_by=engines)
         if part:
             recalled = _recalled(own, part, stored, definitions)
             label = f"version {part.version} of {part.workload}"

@@ -56,7 +56,9 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         "a number of seconds, under a week",
     ),
     **dict.fromkeys(("param_names", "former_names"), (_texts, "a list of names")),
-    **dict.fromkeys(("in_place", "keep_reference", "compile_ahead", "autograd"), _FLAG),
+    **dict.fromkeys(
+        ("in_place", "keep_reference", "compile_ahead", "autograd", "quantized"), _FLAG
+    ),
     **dict.fromkeys(("baseline", "traffic"), (lambda value: isinstance(value or "", str), "text")),
     **dict.fromkeys(
         ("sampling", "device_sampling"),

@@ -131,6 +131,7 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         former_names=tuple(old + own_method for old in former),
         operation=_text(workload.operation),
         arithmetic=_text(workload.arithmetic),
+        quantized=bool(workload.quantized),
         models=tuple(shapes_by_model(workload, suite).items()),
         standalone=bool(own_method),
         has_reference=is_engine or has_reference(workload),
