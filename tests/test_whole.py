@@ -122,6 +122,13 @@ def test_given_versions_win_over_the_pins_of_the_release_and_bring_their_own(roo
 
 
 @pytest.mark.slow
+def test_a_given_version_that_cannot_be_had_stops_the_command(root):
+    with pytest.raises(KernregError, match="Name a version that pip can install") as raised:
+        seen_by(root, "1.0", "attention==9")
+    assert not isinstance(raised.value, InstallError)
+
+
+@pytest.mark.slow
 def test_a_release_keeps_its_environment_and_needs_no_index_again(root, monkeypatch):
     before, said = seen_by(root, "1.0"), []
     monkeypatch.setenv("PIP_FIND_LINKS", str(root / "nowhere"))
@@ -173,6 +180,14 @@ def test_a_partial_build_or_a_bundle_cannot_be_whole(tmp_path, monkeypatch):
     assert "--build full" in why_not_whole(library.commits())
     monkeypatch.setenv("KERNREG_BUNDLE_OMITS", "[]")
     assert "bundle" in why_not_whole(library)
+
+
+@pytest.mark.slow
+def test_a_bundle_of_an_engine_alone_is_refused(tmp_path):
+    bench = Bench.with_toy(tmp_path, "", {"0.1": {"toy.py": ""}}, bare=True)
+    bench("kernreg", "init", "--library", "vllm")
+    said = bench("kernreg", "bundle", "vllm", "0.24.0", "-b", r"^engine\.", status=2)
+    assert "A bundle cannot run engine.Decode" in said
 
 
 def test_kernels_are_names_of_distributions(tmp_path):

@@ -7,8 +7,8 @@ without dependencies, so any two can run side by side.
 An inference engine is installed whole: its stack has all that it requires, and hides the host.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import compress
@@ -46,6 +46,15 @@ def why_not_whole(library: Library) -> str:
     if in_bundle():
         return "a bundle has only what the kernels import. Run it outside the bundle"
     return ""
+
+
+@contextmanager
+def _fetching_given_versions() -> Iterator[None]:
+    """A version that cannot be had is a mistake in the command, and no revision's failure."""
+    try:
+        yield
+    except InstallError as error:
+        raise KernregError(f"{error}\nName a version that pip can install here.") from None
 
 
 class Environments:
@@ -130,11 +139,12 @@ class Environments:
 
     def _whole(self, library: Library, revision: Revision) -> Installation:
         bare, site, declared, lock = self._resolved(library, revision)
+        stacks = Stacks(self.cache, self.builder, bare)
+        with _fetching_given_versions():
+            stacks.exactly(library.overrides.pins)
         others = [pin for pin in lock if pin.name not in library.distributions]
         try:
-            stack = Stacks(self.cache, self.builder, bare).whole(
-                others, library.overrides.pins, declared
-            )
+            stack = stacks.whole(others, library.overrides.pins, declared)
         except InstallError as error:
             raise InstallError(f"{error} ({revision} needs it)", error.log, error.fault) from None
         layers = (*self._lenders(library, bare), *with_paths_of_pth_files(stack))
@@ -222,11 +232,9 @@ class Environments:
         """Over its virtualenv, and with the wheels that every revision is to have."""
         bare = self._over_host(self._python(library, revision), library.overrides.index)
         stacks = Stacks(self.cache, self.builder, bare)
-        try:
+        with _fetching_given_versions():
             for pin in library.overrides.pins:
                 stacks.find(Requirement(str(pin)))
-        except InstallError as error:
-            raise KernregError(f"{error}\nName a version that pip can install here.") from None
         return stacks
 
     def _python(self, library: Library, revision: Revision) -> Path:

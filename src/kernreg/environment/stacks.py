@@ -70,7 +70,7 @@ class Stacks:
         keeps the extras that the library has `declared`, or that another package asks of it.
         """
         pins, names = {pin.name: pin for pin in (*lock, *given)}, {pin.name for pin in given}
-        members = dict(zip(pins, self._exactly(pins.values()), strict=True))
+        members = dict(zip(pins, self.exactly(pins.values()), strict=True))
 
         def find(need: Requirement) -> Distribution:
             member = members.get(name_of(need))
@@ -94,7 +94,7 @@ class Stacks:
                 members |= dict(filter(None, [self._built_for(torch, n) for n in stale]))
         return self._folder_of(members, WHOLE)
 
-    def _exactly(self, pins: Iterable[Pin]) -> list[Distribution]:
+    def exactly(self, pins: Iterable[Pin]) -> list[Distribution]:
         """Fetch these side by side. The base's copy serves only if it is that very version."""
 
         def get(pin: Pin) -> Distribution:
