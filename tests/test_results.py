@@ -16,7 +16,7 @@ from kernreg.jobs.merge import Merged, merge_results
 from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Measurement, Outcome
 from kernreg.privacy import scrub, scrub_name
 from kernreg.results import transfer
-from kernreg.results.codec import encode, parse
+from kernreg.results.codec import as_text, encode, parse
 from kernreg.results.peaks import add_peaks, read_peaks
 from kernreg.results.store import Store
 from stored import DEVICE
@@ -232,3 +232,9 @@ def test_peaks_travel_with_an_export_and_the_higher_one_is_kept(stored, tmp_path
     peaks.write_bytes(b'\xef\xbb\xbf{"format": 1,\r\n"bytes_per_second": {"other": 3e12}}')
     stored("merge", export, status=0)
     assert read_peaks(peaks) == {"box": {"bytes": 2e12, "float8": 1e15}, "other": {"bytes": 3e12}}
+
+
+def test_the_patterns_that_a_bundle_left_out_are_stored_as_they_are():
+    conditions = Conditions("wheel without */sm100/*, !vllm/*/configs/*.json")
+    stored = record("1.0", {Case("ops.W.time_call"): replace(ok(1.0), conditions=conditions)})
+    assert conditions.build in as_text(stored)

@@ -117,7 +117,7 @@ def test_a_step_reads_as_tokens_per_second_with_the_largest_batch_first():
         (STEP, {"idle": 520}, "(−7.7%). Time off the device accounts for 7.7%."),
         (STEP | {GEMM: 3700}, {}, "(+9.1%). GEMM accounts for 9.1%."),
         (TRITON | {GEMM: 4400}, {}, "Attention accounts for 4.8%, and GEMM for 3.1%."),
-        (TRITON | {GEMM: 4100}, {}, "Attention accounts for 5.0%. GEMM goes 1.6% the other way."),
+        (STEP | {FLASH: 2100, GEMM: 4000}, {}, "accounts for 9.3%. GEMM goes 3.1% the other way."),
         (STEP, {"facts": {"model_layers": 80}}, "Only 32 of its 80 layers ran."),
         (STEP, {"facts": {"gpus": 4}}, "one GPU's share of 4, without communication."),
         (STEP, {"checked": Checked.NO}, "The output is unchecked."),
@@ -283,3 +283,17 @@ def test_show_and_the_site_give_tokens_per_second(engine):
     page = (engine.bench.root / "html/index.html").read_text()
     assert "5,316 → 5,054 tokens/s" in page
     assert "attention accounts for 4.9%" in page
+
+
+@pytest.mark.parametrize("metric", [STEP_TIME, Metric.GPU_TIME])
+@pytest.mark.parametrize("purpose", list(Purpose))
+def test_processes_that_all_place_their_buffers_alike_by_chance_show_no_change(metric, purpose):
+    """On an H200, one cuBLAS kernel makes a step of one request 3% slower in most processes."""
+    case = decode(metric=metric)
+
+    def side(seconds):
+        measured = traced(STEP, purpose=purpose)
+        return measured | {case: replace(measured[case], samples=(seconds,) * 3)}
+
+    (change,) = (c for c in judged(side(4.83e-3), side(4.98e-3)) if c.case == case)
+    assert change.verdict is Verdict.UNSURE

@@ -92,6 +92,7 @@ def test_a_traceback_has_the_cause_of_a_wrapped_error_and_a_bounded_length(tmp_p
             f"try: raise OSError({PTX!r})\nexcept OSError: raise ValueError('no op')",
             "a newer NVIDIA driver",
         ),
+        ("def call(): assert False, 'Failed to get checksums.txt'", "files that it downloads"),
         ("import torch\nSMS = torch.cuda.get_device_properties(0)", "a build of torch for"),
         (
             "raise ImportError('libtorch_cuda.so: cannot open shared object file')",

@@ -111,7 +111,7 @@ def test_a_slower_kernel_within_a_step_is_told_and_does_not_decide(upgrade):
         (steps(), broken(problem(Outcome.FAILED, fault=Fault.MACHINE)), 2, "not be measured"),
         (steps(), traced(STEP, 1), 2, "1 step of llama-3.1-8b did not run on both sides"),
         (broken(problem(Outcome.SKIPPED)), steps(), 2, "1 step of llama-3.1-8b did not run"),
-        (steps(), steps(spread=0.1), 2, "neither shown nor ruled out in 2 steps"),
+        (steps(), steps(spread=0.2), 2, "neither shown nor ruled out in 2 steps"),
         (steps(), {}, 2, "may not launch them. In toy: ops.W 4.00× slower."),
     ],
 )

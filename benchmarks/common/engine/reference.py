@@ -38,7 +38,9 @@ class Reference:
         for weight in self._rough.parameters():
             if weight.ndim == 1:  # A norm starts with ones, which would hide a wrong index.
                 weight.mul_(torch.empty_like(weight).uniform_(0.8, 1.2))
-            elif block:
+                continue
+            weight.normal_(0, config.get("initializer_range", 0.02))  # Its versions differ in this.
+            if block:
                 weight.clamp_(-448 * _SCALE, 448 * _SCALE)
                 weight.copy_(_to_fp8(weight, 4 * _SCALE).to(weight.dtype) * (4 * _SCALE))
         self._rough.save_pretrained(folder, max_shard_size=1 << 50)

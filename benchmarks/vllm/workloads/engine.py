@@ -3,6 +3,8 @@
 import itertools
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 from common.engine import steps
 from common.engine.interface import Engine, Launch
@@ -10,6 +12,11 @@ from common.engine.interface import Engine, Launch
 # The first keeps the engine in the process that is traced. The second spares a minute of nvcc for
 # a sampler that only requests with top-k or top-p use.
 _VARIABLES = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_USE_FLASHINFER_SAMPLER": "0"}
+
+
+class _OneThread(ThreadPoolExecutor):
+    def __init__(self, max_workers=None, *args, **options):
+        super().__init__(1, *args, **options)
 
 
 class Vllm(Engine):
@@ -30,7 +37,10 @@ class Vllm(Engine):
         }
         if "vision_config" in json.loads((launch.folder / "config.json").read_text()):
             arguments["language_model_only"] = True
-        self._llm = _load()(**arguments | dict(launch.arguments))
+        # vllm loads its cached kernels on many threads. One that holds Python's lock and waits for
+        # the driver would deadlock with one in which the driver reports a kernel to kernreg.
+        with patch("concurrent.futures.ThreadPoolExecutor", _OneThread):
+            self._llm = _load()(**arguments | dict(launch.arguments))
         self._engine, self._ids = self._llm.llm_engine, itertools.count()
 
     def submit(self, prompts, new_tokens):
@@ -49,8 +59,10 @@ class Vllm(Engine):
 
     def generate(self, prompts, new_tokens, watched):
         requests = [{"prompt_token_ids": prompt} for prompt in prompts]
-        places = range(len(prompts))
-        sampling = [_sampling(new_tokens, logprobs=-1 if at in watched else None) for at in places]
+        places, every = range(len(prompts)), self._engine.model_config.get_vocab_size()
+        sampling = [
+            _sampling(new_tokens, logprobs=every if at in watched else None) for at in places
+        ]
         outputs = self._llm.generate(requests, sampling, use_tqdm=False)
         answers = (outputs[at].outputs[0] for at in watched)
         return [

@@ -1,4 +1,4 @@
-"""Errors that another driver or torch would cure, and that are therefore the machine's."""
+"""Errors that are the machine's, since another driver or torch, or a network, would cure them."""
 
 import re
 
@@ -16,6 +16,10 @@ _CURES = {
     "It needs a build of torch for its version of CUDA": re.compile(
         r"(?i)not compiled with CUDA|without ATen_cuda"
         r"|\blib(torch_cuda|c10_cuda|cudart|cublas\w*|cudnn\w*|nvrtc)\.so[.\d]*: cannot open"
+    ),
+    "It needs files that it downloads, and so a network": re.compile(
+        r"Temporary failure in name resolution|Network is unreachable"
+        r"|refusing to download|(Invalid|Failed to get) checksums\.txt"
     ),
     OTHER_TORCH: re.compile(
         r"undefined symbol: (_Z[A-Z]*(2at|3c10|5torch|6caffe2)|(aoti_)?torch_)"

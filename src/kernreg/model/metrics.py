@@ -49,8 +49,9 @@ DEVICE = Policy(
     card_bias=0.1,
     resolution=0.018e-6,
 )
-# An engine keeps its GPU busy, so the wall time of its steps is nearly as steady as device time.
-STEP = replace(DEVICE, margin=0.03, noise_floor=0.003, screen_bias=0.02)
+# Wall and device time of an engine's step. A kernel's sample averages over many placements of its
+# buffers, but an engine's process has one, and a step can be 3% slower in one than in another.
+STEP = replace(DEVICE, margin=0.05, noise_floor=0.008, screen_bias=0.02)
 # One kernel within a step, whose time also depends on its neighbours. The resolution holds for
 # each of its launches.
 KERNEL = replace(

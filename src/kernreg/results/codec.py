@@ -90,7 +90,10 @@ def encode(record: Record) -> Json:
                 if revision.is_commit
                 else {"release": revision.name}
             ),
-            "conditions": scrub_tree(list(map(notes.conditions_json, conditions)), keep=["run"]),
+            # A build names patterns of a wheel's files, which the scrubber would take for folders.
+            "conditions": scrub_tree(
+                list(map(notes.conditions_json, conditions)), keep=["run", "build"]
+            ),
             "notes": noted,
             **({"superseded": superseded} if superseded else {}),
             **({"standalone": standalone} if standalone else {}),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Outcome
-from kernreg.model.metrics import CLOCK, info_of
+from kernreg.model.metrics import CLOCK, STEP, info_of
 from kernreg.model.timeline import Point, Timeline
 from kernreg.model.units import parse_unit
 from kernreg.verdict.budgets import limit_in
@@ -17,7 +17,9 @@ class Judge:
 
     def __init__(self, timeline: Timeline, case: Case) -> None:
         definition, self._policy = timeline.definitions[case.benchmark], info_of(case.metric).policy
-        if self._policy is CLOCK:  # whose bias is in seconds, and a user's metric may not be
+        if case.is_call_time and timeline.is_step(case):
+            self._policy = STEP
+        elif self._policy is CLOCK:  # whose bias is in seconds, and a user's metric may not be
             unit = parse_unit(definition.unit)
             bias = CLOCK.run_bias / unit.scale if unit.is_time else 0
             self._policy = replace(CLOCK, run_bias=bias)
