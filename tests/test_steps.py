@@ -77,6 +77,7 @@ NAMES = {
         *("_w8a8_triton_block_scaled_mm", "void marlin::Marlin<half>(int4 const*)"),
     ],
     Kind.MOE: [
+        "_router_triton_kernel",
         *("fused_moe_kernel", "void vllm::moe::topkGating<8, 128>(float)", _DEEP_GEMM.format(1)),
         "void cutlass::device_kernel<cutlass::gemm::kernel::GemmUniversal<GroupProblemShape<>>>()",
     ],
@@ -181,6 +182,10 @@ def test_shares_add_up_and_a_release_against_itself_raises_nothing():
         ({NORM: 160}, {NORM: 190}, [["rms_norm_kernel"]]),
         # A launch of 1 µs cannot be pinned down to a tenth.
         ({NORM: 32}, {NORM: 37}, []),
+        # These gained too little of the step, are no kernels, or need not do the same work.
+        ({NORM: 160, GEMM: 90000}, {NORM: 240, GEMM: 90000}, []),
+        ({"Memset (Device)": 100}, {"Memset (Device)": 300}, []),
+        ({"_compute_slot_mapping_kernel": 100}, {"_gather_block_tables_kernel": 300}, []),
         # Time has moved between two launches that overlap.
         ({NORM: 160}, {NORM: 190, GEMM: 4170}, []),
         # Inductor has numbered its kernels differently, and cuBLAS has swapped two tiles.

@@ -31,7 +31,10 @@ _KINDS = (
         r"|merge_?state|reduce_segments|^_fwd_(grouped_)?kernel(_stage\d|_unified)?$",
     ),
     (Kind.ATTENTION, r"delta_?rule|causal_conv1d|^chunk_|^recompute_w_u"),
-    (Kind.MOE, r"moe|expert|gating|topk_?softmax|grouped_?(topk|gemm)|_ep_|GroupProblem|GemmType"),
+    (
+        Kind.MOE,
+        r"moe|expert|gating|router|topk_?softmax|grouped_?(topk|gemm)|_ep_|GroupProblem|GemmType",
+    ),
     (Kind.MOE, r"tensorrt_llm::kernels::cutlass_kernels"),
     (
         Kind.GEMM,

@@ -155,8 +155,8 @@ def _kernels(whole: Attribution, group: Group) -> Iterator[str]:
 def _slower(timeline: Timeline, slower: SlowerKernel, *others: SlowerKernel) -> str:
     change, group = slower.change, slower.group
     before, after = total(group.before), total(group.after)
-    first = group.changes[0]
-    how = kernels.how(first.before, first.after) if first.before and first.after else ""
+    old, new = group.changes[0]
+    how = kernels.how(old, new) if old and new and len(group.families) == 1 else ""
     shapes = shape_name(timeline, change.case)
     shapes += f" (and {counted(len(others), 'more shape')})" if others else ""
     assert change.before

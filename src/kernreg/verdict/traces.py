@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernreg.model.kernels import code_of, family_of
-from kernreg.model.kinds import is_generated, kind_of
+from kernreg.model.kinds import Kind, is_generated, kind_of
 from kernreg.model.measurement import Kernel, Metric
 from kernreg.model.metrics import KERNEL
 from kernreg.model.revision import Revision
@@ -19,6 +19,8 @@ from kernreg.verdict.shifts import deciding, shift_between
 
 # Where launches overlap, about this many seconds of each can count towards its neighbour.
 _OVERLAP = 2e-6
+# A gain under this share of the device time is not worth a report, nor a confirmation.
+_LEAST_SHARE = 0.001
 
 
 class SlowerKernel(NamedTuple):
@@ -46,15 +48,18 @@ def slower_kernels(change: Change) -> list[SlowerKernel]:
     if not (change.then and change.shift and (whole := _attribution(change.then, change.now))):
         return []
     found = []
-    for kind in whole.kinds:
+    for kind in (kind for kind in whole.kinds if kind.kind is not Kind.COPYING):
         kept, replaced = like_for_like(kind)
-        for group in (group for group in (*kept, replaced) if group.before and group.after):
+        # Kernels of no known kind need not do the work of those that they replace.
+        is_comparable = replaced.before and replaced.after and kind.kind is not Kind.OTHER
+        groups = [*kept, replaced] if is_comparable else kept
+        for group in (group for group in groups if whole.share(group.gain) >= _LEAST_SHARE):
             # Work or time that has only moved here from other kernels is no slowdown. So half of
             # the gain must be left in the sum with those that it may have come from.
             shares_work = group is replaced or any(is_generated(k.name) for k in group.after)
             sums = [kind.gain if shares_work else group.gain + replaced.gain]
             sums += [whole.after - whole.before] if _may_be_overlap(group) else []
-            is_own = min(sums) >= group.gain / 2 > 0
+            is_own = min(sums) >= group.gain / 2
             if is_own and (shift := _slowdown(change.then, change.now, group)):
                 found.append(SlowerKernel(change, group, shift, whole.share(group.gain)))
     return _largest_first(found)
