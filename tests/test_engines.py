@@ -5,11 +5,13 @@ import shutil
 import textwrap
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
 
 from kernreg import Model, Skip, WrongOutput
+from kernreg.config.models import read_model
 from kernreg.engine_step import EngineMemory
 from kernreg.measure import engines
 from kernreg.model.kernels import agreed
@@ -198,6 +200,52 @@ def test_a_model_is_cut_only_if_it_does_not_fit(
     assert (step.deployment.facts["layers"], step.deployment.facts["gpus"]) == (layers, tp)
     weights = step.deployment.memory.to_measure - (3 << 30)
     assert weights / 1e9 == pytest.approx(gigabytes, abs=0.3)
+
+
+def test_a_reference_that_fails_leaves_the_step_unchecked(tmp_path, monkeypatch):
+    step, params = deployed("Decode", TINY, tmp_path, monkeypatch)
+    step.deployment.reference._exact.forward = Mock(side_effect=MemoryError("no room"))
+    with pytest.raises(Skip, match="transformers cannot run this model: MemoryError"):
+        step.check(*params)
+
+
+def launch_of(config, tmp_path, monkeypatch, tp=1):
+    """Return how the full engine is started, and the config that it gets."""
+    step, params = deployed("Decode", config, tmp_path, monkeypatch, tp=tp)
+    type(step).engine = lambda launch: launch
+    launch = step.deploy([(step, params)], small=False).engine
+    return launch, json.loads((launch.folder / "config.json").read_text())
+
+
+def test_a_model_with_a_short_context_is_served_all_the_same(tmp_path, monkeypatch):
+    launch, served = launch_of(TINY | {"max_position_embeddings": 32}, tmp_path, monkeypatch)
+    assert served["max_position_embeddings"] == launch.longest > 32
+
+
+def test_the_quantisation_beside_a_config_reaches_the_engine(tmp_path, monkeypatch):
+    modelopt = {"quantization": {"quant_algo": "FP8"}}
+    (tmp_path / "config.json").write_text(json.dumps(TINY))
+    (tmp_path / "hf_quant_config.json").write_text(json.dumps(modelopt))
+    launch, _ = launch_of(model := read_model(str(tmp_path), 1), tmp_path, monkeypatch)
+    assert model.is_quantized
+    assert json.loads((launch.folder / "hf_quant_config.json").read_text()) == modelopt
+
+
+def test_a_model_whose_layers_stay_whole_is_not_passed_off_as_a_share(tmp_path, monkeypatch):
+    gpt2 = {"model_type": "gpt2", "n_embd": 64, "n_head": 4, "n_layer": 2, "vocab_size": 512}
+    with pytest.raises(Skip, match="cannot split"):
+        launch_of(gpt2, tmp_path, monkeypatch, tp=2)
+
+
+def test_a_shape_that_fails_takes_no_other_with_it(engine_toy):
+    crashing = server().replace("assert self.left", "assert self.left and self.batch < 3")
+    files = {"toy/__init__.py": crashing}
+    make_wheel(engine_toy.root / "wheels", "toy", "1.0", files)
+    shapes = ("--model", "tiny.json", "--param", "batch=2,3", *SHAPES[2:])
+    engine_toy("kernreg", "run", "1.0", "--no-publish", "-b", "time_engine", *shapes)
+    measured = engine_toy.records()["1.0"].measurements
+    outcomes = {case.params[1]: result.outcome for case, result in measured.items()}
+    assert outcomes == {"2": Outcome.OK, "3": Outcome.FAILED, "16": Outcome.OK}
 
 
 def test_engines_start_in_waves_that_fit_the_gpu(monkeypatch):

@@ -4,22 +4,22 @@ import copy
 import json
 import re
 from collections import defaultdict
+from collections.abc import Sized
 from contextlib import suppress
 
 import torch
 
 from kernreg import Model
-from kernreg.model.architecture import Absent
+from kernreg.model.architecture import QUANT_FILE, Absent
 
 Config = dict
 
-# Tensor parallelism gives each GPU a share of these.
-_SPLIT = (
-    *("num_attention_heads", "num_key_value_heads", "vocab_size"),
-    *("intermediate_size", "moe_intermediate_size", "shared_expert_intermediate_size"),
-    *("linear_num_key_heads", "linear_num_value_heads"),
+# Tensor parallelism gives each GPU a share of these. Each has all heads of a sparse indexer.
+_SPLIT = re.compile(
+    r"(?!index_)\w+_heads|\w*intermediate_size|ffn_hidden_size|[no]_groups|vocab_size"
 )
 _SPECIAL_TOKENS = ("bos_token_id", "eos_token_id", "pad_token_id")
+_CONTEXT = ("max_position_embeddings", "n_positions")
 _LAYER = re.compile(r"\.(\d+)\.")
 
 
@@ -32,11 +32,24 @@ def share_of(model: Model) -> Config:
     config = json.loads(model.config)
     if model.tp > 1:
         own = language_part(config)
-        if "kv_lora_rank" not in own:
-            own.setdefault("head_dim", own["hidden_size"] // own["num_attention_heads"])
-        own |= {key: max(1, own[key] // model.tp) for key in _SPLIT if type(own.get(key)) is int}
-        config = with_vocabulary(config, own["vocab_size"])
+        with suppress(Absent):
+            own["head_dim"] = own.get("head_dim") or model.attention.head_dim
+        split = (key for key, size in own.items() if _SPLIT.fullmatch(key) and type(size) is int)
+        own |= {key: max(1, own[key] // model.tp) for key in split}
+        own |= dict.fromkeys(_SPECIAL_TOKENS, 0)
     return config
+
+
+def with_context(config: Config, tokens: int) -> Config:
+    """An engine refuses a request that is longer than the model was trained for."""
+    config = copy.deepcopy(config)
+    own = language_part(config)
+    own |= {key: max(own[key], tokens) for key in _CONTEXT if type(own.get(key)) is int}
+    return config
+
+
+def quantisation_of(config: Config) -> Config:
+    return config.get("quantization_config") or config.get(QUANT_FILE) or {}
 
 
 def with_vocabulary(config: Config, size: int) -> Config:
@@ -46,17 +59,20 @@ def with_vocabulary(config: Config, size: int) -> Config:
 
 
 def with_layers(config: Config, count: int) -> Config:
-    """Keep the first layers, in each list that has an entry for every layer too."""
+    """Keep the first layers, in each list or pattern that has an entry for every layer too."""
     config = copy.deepcopy(config)
     own = language_part(config)
     total = own.get("num_hidden_layers")
-    own |= {key: v[:count] for key, v in own.items() if isinstance(v, list) and len(v) == total}
+    listing = (key for key, value in own.items() if isinstance(value, list) or "pattern" in key)
+    own |= {
+        k: own[k][:count] for k in listing if isinstance(own[k], Sized) and len(own[k]) == total
+    }
     own["num_hidden_layers"] = count
     return config
 
 
 def transformers_model(config: Config, device: str) -> "torch.nn.Module":
-    """Build it unquantised, with transformers' own random weights. No remote code is run."""
+    """Build it unquantised, with random weights. No remote code is run."""
     import transformers
 
     plain = {key: v for key, v in copy.deepcopy(config).items() if key != "quantization_config"}
@@ -73,14 +89,13 @@ class Outline:
     def __init__(self, config: Config) -> None:
         model = transformers_model(config, "meta")
         self.architecture = type(model).__name__
-        layers, self.outside = defaultdict(dict), 0
-        for name, weight in model.named_parameters():
+        decoder, layers = model.get_decoder(), defaultdict(dict)
+        for name, weight in decoder.named_parameters():
             if layer := _LAYER.search(name):
                 layers[int(layer[1])][name[layer.end() :]] = weight.numel()
-            else:
-                self.outside += weight.numel()
         self.layers = [sum(weights.values()) for weights in layers.values()]
-        types = getattr(model.config, "layer_types", None) or [None] * len(layers)
+        self.outside = model.num_parameters() - sum(self.layers)
+        types = getattr(decoder.config, "layer_types", None) or [None] * len(layers)
         kinds = list(zip(types, map(tuple, layers.values()), strict=False))
         self.all_kinds_within = max(kinds.index(kind) for kind in kinds) + 1
         """This many of the first layers have one of each kind."""
@@ -101,6 +116,6 @@ def cache_bytes(model: Model) -> int:
 
 def _bytes_of_a_weight(config: Config) -> float:
     """A weight of four bits also has its share of a scale."""
-    if not (quantisation := config.get("quantization_config")):
+    if not (quantisation := quantisation_of(config)):
         return 2
     return 0.6 if re.search(r'(?i)fp4|bits": 4', json.dumps(quantisation)) else 1

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +12,20 @@ from typing import Any, NamedTuple
 import torch
 
 from kernreg import EngineMemory, Model, Skip, StepFact
+from kernreg.model.architecture import QUANT_FILE
 
-from .configs import Outline, cache_bytes, language_part, share_of, with_layers, with_vocabulary
+from .configs import (
+    Outline,
+    cache_bytes,
+    language_part,
+    quantisation_of,
+    share_of,
+    with_context,
+    with_layers,
+    with_vocabulary,
+)
 from .interface import Engine, Launch
-from .reference import Reference, block_of
+from .reference import Reference, block_of, by_transformers
 
 # Every engine reads at least this many tokens in a step, as it does by default on a large GPU.
 CHUNK = 8192
@@ -47,12 +58,22 @@ class Deployment:
     ) -> None:
         self._engine, self._model, self._arguments = engine, model, arguments
         self._loads, self._device, self._small = loads, device, small
-        self._config = share_of(model)
+        self._longest = max(load.prompt + load.new_tokens for load in loads) + 16
+        self._config = with_context(share_of(model), self._longest)
         self._outline, self._unknown = None, ""
         try:
             self._outline = Outline(self._config)
         except Exception as error:  # The engine may serve a model that transformers lacks.
             self._unknown = f"transformers cannot build this model ({type(error).__name__})"
+        if model.tp > 1 and not self._is_a_share():
+            raise Skip(f"kernreg cannot split this model's layers over {model.tp} GPUs")
+
+    def _is_a_share(self) -> bool:
+        """Every GPU holds some weights whole, such as a router's or a lone KV head's."""
+        if not self._outline:
+            return False
+        whole = Outline(json.loads(self._model.config))
+        return sum(self._outline.layers) <= 1.25 * sum(whole.layers) / self._model.tp
 
     @property
     def memory(self) -> EngineMemory:
@@ -76,18 +97,21 @@ class Deployment:
         """It writes the weights of a small engine, and so comes before that."""
         if self._unchecked:
             raise Skip(self._unchecked)
-        return Reference(self._served, self._folder, self._device)
+        with by_transformers():
+            return Reference(self._served, self._folder, self._device)
 
     @cached_property
     def engine(self) -> Engine:
         (self._folder / "config.json").write_text(json.dumps(self._served))
+        if QUANT_FILE in self._served:
+            (self._folder / QUANT_FILE).write_text(json.dumps(self._served[QUANT_FILE]))
         layers = self._checked_layers if self._small else self._layers
         prompts = tuple(sorted({load.prompt for load in self._loads if load.new_tokens == 1}))
         launch = Launch(
             self._folder,
             has_weights=self._small,
             batches=tuple(sorted({load.requests for load in self._loads})),
-            longest=max(load.prompt + load.new_tokens for load in self._loads) + 16,
+            longest=self._longest,
             prefill=max([CHUNK, *prompts]),
             cache_tokens=self._cache_tokens,
             cache_bytes=self._cache_bytes(layers),
@@ -123,23 +147,33 @@ class Deployment:
         counts = [total, *(1 << power for power in reversed(range(total.bit_length())))]
         if not self._outline:
             return total
-        return next((count for count in counts if self._bytes(count) <= self._room), 1)
+        fitting = next((count for count in counts if self._bytes(count) <= self._room), 1)
+        if fitting < total and not self._can_be_cut(fitting):
+            raise Skip("the model does not fit on this GPU, and its layers cannot be cut")
+        return fitting
 
     @property
     def _checked_layers(self) -> int:
         return min(max(2, self._outline.all_kinds_within), self._all_layers)
 
-    @property
+    def _can_be_cut(self, layers: int) -> bool:
+        with suppress(Exception):
+            return len(Outline(with_layers(self._config, layers)).layers) == layers
+        return False
+
+    @cached_property
     def _unchecked(self) -> str:
         """Return why the output cannot be checked, if it cannot."""
         if not self._outline:
             return self._unknown
         if self._outline.architecture not in self._config.get("architectures", ()):
             return "transformers builds only a part of this model for text"
-        if self._config.get("quantization_config") and not block_of(self._config):
+        if quantisation_of(self._config) and not block_of(self._config):
             return "of the quantised formats, only block FP8 is checked"
         if lossy := [name for name in self._arguments if re.search("quant|dtype", name)]:
             return f"the argument {lossy[0]} changes the precision"
+        if not self._can_be_cut(self._checked_layers):
+            return "its config cannot be cut to its first layers"
         if self._check_bytes > self._room:
             return "the GPU has no room for its first layers in float32"
         return ""

@@ -3,14 +3,15 @@
 import copy
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 
-from kernreg import WrongOutput
+from kernreg import Skip, WrongOutput
 
-from .configs import Config, transformers_model
+from .configs import Config, language_part, transformers_model
 from .interface import Tokens
 
 # An engine may be this many times as far from float32 as transformers is at the same precision.
@@ -27,6 +28,15 @@ def block_of(config: Config) -> list[int] | None:
     return quantisation.get("weight_block_size") if is_fp8 else None
 
 
+@contextmanager
+def by_transformers() -> Iterator[None]:
+    """A failure of the reference is not the engine's, whose step is then measured unchecked."""
+    try:
+        yield
+    except Exception as error:
+        raise Skip(f"transformers cannot run this model: {type(error).__name__}: {error}") from None
+
+
 class Reference:
     def __init__(self, config: Config, folder: Path, device: str) -> None:
         """Write the model's weights into the folder."""
@@ -34,12 +44,13 @@ class Reference:
         self._device, self._rough = device, transformers_model(config, device)
         self._rough.eval().requires_grad_(False)
         self._rough.config._experts_implementation = "eager"
-        block = block_of(config)
+        # The weights are drawn here, since transformers' own differ in scale between its versions.
+        block, deviation = block_of(config), language_part(config).get("initializer_range", 0.02)
         for weight in self._rough.parameters():
             if weight.ndim == 1:  # A norm starts with ones, which would hide a wrong index.
                 weight.mul_(torch.empty_like(weight).uniform_(0.8, 1.2))
                 continue
-            weight.normal_(0, config.get("initializer_range", 0.02))  # Its versions differ in this.
+            weight.normal_(0, deviation)
             if block:
                 weight.clamp_(-448 * _SCALE, 448 * _SCALE)
                 weight.copy_(_to_fp8(weight, 4 * _SCALE).to(weight.dtype) * (4 * _SCALE))
@@ -81,7 +92,7 @@ class Reference:
         from torch.nn.attention import SDPBackend, sdpa_kernel
 
         backends = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-        with sdpa_kernel(backends):  # cuDNN's would compile for each length
+        with by_transformers(), sdpa_kernel(backends):  # cuDNN would compile for each length
             output = model(torch.tensor([tokens], device=self._device), use_cache=False)
         return output.logits[0, -last:].float()
 

@@ -12,6 +12,8 @@ from common.engine.interface import Engine, Launch
 # The first keeps the engine in the process that is traced. The second spares a minute of nvcc for
 # a sampler that only requests with top-k or top-p use.
 _VARIABLES = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_USE_FLASHINFER_SAMPLER": "0"}
+# By default, a step of up to this many tokens runs in CUDA graphs.
+_LARGEST_GRAPH = 512
 
 
 class _OneThread(ThreadPoolExecutor):
@@ -21,6 +23,7 @@ class _OneThread(ThreadPoolExecutor):
 
 class Vllm(Engine):
     def __init__(self, launch: Launch) -> None:
+        short = [length for length in launch.prompts if length <= _LARGEST_GRAPH]
         arguments = {
             "model": str(launch.folder),
             "load_format": "auto" if launch.has_weights else "dummy",
@@ -33,7 +36,7 @@ class Vllm(Engine):
             # With the size of the cache given, this is only the share that must be free at first.
             "gpu_memory_utilization": 0.02,
             "max_logprobs": -1,
-            "compilation_config": {"cudagraph_capture_sizes": list(launch.batches)},
+            "compilation_config": {"cudagraph_capture_sizes": sorted({*launch.batches, *short})},
         }
         if "vision_config" in json.loads((launch.folder / "config.json").read_text()):
             arguments["language_model_only"] = True

@@ -17,6 +17,7 @@ from kernreg.config.models import config_file
 from kernreg.config.recipe import Recipe, patterns_of
 from kernreg.config.settings import FILE_NAME, Settings, build_named
 from kernreg.errors import KernregError
+from kernreg.model.architecture import QUANT_FILE
 from kernreg.model.measurement import STACK, Build
 from kernreg.model.overrides import NO_OVERRIDES, Overrides
 from kernreg.model.revision import Kind, Revision
@@ -185,7 +186,8 @@ class Library(Settings):
             for model in owner.models
             if not Path(model.name).is_absolute()
         )
-        return [Path(os.path.normpath(file)) for file in files if file]
+        configs = [Path(os.path.normpath(file)) for file in files if file]
+        return [*configs, *filter(Path.is_file, (file.with_name(QUANT_FILE) for file in configs))]
 
     @property
     def own_scripts(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernreg.errors import KernregError, did_you_mean
-from kernreg.model.architecture import Model
+from kernreg.model.architecture import QUANT_FILE, Model
 from kernreg.model.presets import PRESETS, preset
 from kernreg.system.documents import parse_edited, read_stored
 from kernreg.system.files import read_text
@@ -62,4 +62,6 @@ def _config(name: str, path: Path) -> dict[str, object]:
     config = parse_edited(read_text(path), path, json.loads)
     if not isinstance(config, dict):
         raise KernregError(f"{path} holds no JSON object. Name a model's config.json.")
+    if path.name == "config.json" and (beside := path.with_name(QUANT_FILE)).is_file():
+        config[QUANT_FILE] = parse_edited(read_text(beside), beside, json.loads)
     return config

@@ -109,6 +109,7 @@ class EngineSampler:
         Returns those that ran out of memory beside others, and so deserve a try of their own.
         """
         crowded_out: list[_Process] = []
+        started: set[WorkerSlot] = set()  # If the first shape fails, the engine has not started.
         for row in _rows(wave):
             requests = {
                 slot: take(slot, shape, self.sampler.timer, [], check)
@@ -123,12 +124,15 @@ class EngineSampler:
                     crowded_out.append(_Process(engine, slot))
                     pool.end([slot])
                 elif isinstance(answer, Problem):
-                    _give_up(pool, _Process(engine, slot), shape, shape.metrics, answer)
+                    _give_up(pool, slot, shape, shape.metrics, answer)
+                    if answer.outcome is Outcome.FAILED and slot not in started:
+                        engine.give_up(answer)
+            started |= requests.keys()
         return crowded_out
 
     def _in_turn(self, pool: Pool, wave: Sequence[_Process], metric: str) -> None:
         for row in _rows(wave):
-            for engine, slot, shape in row:
+            for _, slot, shape in row:
                 if metric not in shape.open_metrics:
                     continue
                 self.sampler.progress(f"timing {shape}", 0.7)
@@ -138,7 +142,7 @@ class EngineSampler:
                 watch = partial(self.sampler.guard.watch, repeatable=False)
                 answer, disturbances = watch(ask, pool.pids_on_gpu)
                 if isinstance(answer, Problem):
-                    _give_up(pool, _Process(engine, slot), shape, [metric], answer)
+                    _give_up(pool, slot, shape, [metric], answer)
                 else:
                     shape.add(answer, disturbances)
 
@@ -187,13 +191,12 @@ def _rows(wave: Sequence[_Process]) -> Iterator[list[tuple[_Engine, WorkerSlot, 
 
 
 def _give_up(
-    pool: Pool, process: _Process, shape: Shape, metrics: Sequence[str], problem: Problem
+    pool: Pool, slot: WorkerSlot, shape: Shape, metrics: Sequence[str], problem: Problem
 ) -> None:
-    """An engine that has raised an exception is in no state to serve another shape."""
-    if problem.outcome is Outcome.FAILED:
-        process.engine.give_up(problem)
-        pool.end([process.slot])
+    """An engine that has raised an exception is unfit to go on, so other shapes get a new one."""
     shape.give_up(metrics, problem)
+    if problem.outcome is Outcome.FAILED:
+        pool.restart(slot)
 
 
 def _is_due(engine: _Engine) -> bool:

@@ -76,6 +76,10 @@ class Pool:
         dismissed = set(slots)
         self._slots = [slot for slot in self._slots if slot not in dismissed]
 
+    def restart(self, slot: WorkerSlot) -> None:
+        """End its worker. Another starts if the slot is asked again."""
+        self._close([slot] if slot in self._workers else [])
+
     def end(self, slots: Sequence[WorkerSlot]) -> None:
         """Dismiss these and end their workers now, because others need their memory."""
         self.dismiss(slots)

@@ -11,6 +11,10 @@ from kernreg.model.sizes import Config, Defaults, Sizes
 _Part = TypeVar("_Part")
 
 
+# NVIDIA's ModelOpt says in this file how a model is quantised. A config holds it under this key.
+QUANT_FILE = "hf_quant_config.json"
+
+
 class Absent(Exception):
     """The model has no such part."""
 
@@ -114,7 +118,7 @@ class Model:
     @property
     def is_quantized(self) -> bool:
         """Return True if the config, or one nested in it, says how its weights are quantised."""
-        return '"quantization_config":{' in self.config
+        return any(f'"{key}":{{' in self.config for key in ("quantization_config", QUANT_FILE))
 
     @property
     def hidden(self) -> int:

@@ -48,7 +48,9 @@ def take(request: Take) -> Sample:
     if STEP_TIME in request.metrics:
         sample = Sample({STEP_TIME: _wall_time(call, step.sampling)}, facts=facts)
     elif request.metrics:
-        device = trace.device_time(itertools.repeat(call), step.device_sampling, _launches[key])
+        device = trace.device_time(
+            itertools.repeat(call), step.device_sampling, _launches.get(key, ())
+        )
         sample = Sample(
             {Metric.GPU_TIME: device.seconds}, device.kernels, device.percentiles, facts
         )
