@@ -11,10 +11,12 @@ import torch
 
 from kernreg.config.workspace import Workspace
 from kernreg.errors import Fault
+from kernreg.jobs.diff import Differ
 from kernreg.jobs.sources import described
 from kernreg.measure.suites import Suites
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import Case, Outcome, Purpose
+from kernreg.model.measurement import Case, Disturbance, Outcome, Purpose
+from kernreg.model.targets import TARGETS
 from kernreg.results.store import Store
 from stored import DEVICE, Stored, problem, sampled
 from support import Bench, make_wheel, record, release
@@ -48,6 +50,12 @@ def steps(kernels=STEP, **options):
 
 def broken(result):
     return steps() | dict.fromkeys(traced(STEP, 32), result)
+
+
+def recording(results, **versions):
+    seen = next(iter(results.values())).conditions
+    seen = replace(seen, versions={**seen.versions, **versions})
+    return {case: replace(result, conditions=seen) for case, result in results.items()}
 
 
 def add_engine(root, device):
@@ -111,7 +119,7 @@ def test_a_slower_kernel_within_a_step_is_told_and_does_not_decide(upgrade):
         (steps(), broken(problem(Outcome.FAILED, fault=Fault.MACHINE)), 2, "not be measured"),
         (steps(), traced(STEP, 1), 2, "1 step of llama-3.1-8b did not run on both sides"),
         (broken(problem(Outcome.SKIPPED)), steps(), 2, "1 step of llama-3.1-8b did not run"),
-        (steps(), steps(spread=0.2), 2, "neither shown nor ruled out in 2 steps"),
+        (steps(), steps(spread=0.2), 2, "engine.Decode is not shown to be as fast"),
         (steps(), {}, 2, "may not launch them. In toy: ops.W 4.00× slower."),
     ],
 )
@@ -129,13 +137,9 @@ def test_a_step_that_is_broken_or_not_known_is_never_0(upgrade, before, after, s
     ],
 )
 def test_steps_that_ran_on_other_pins_are_shown_and_not_known(upgrade, stored, pins, status):
-    def with_attention(results):
-        seen = next(iter(results.values())).conditions
-        seen = replace(seen, versions={**seen.versions, "attention": "1", "rich": "2"})
-        return {case: replace(result, conditions=seen) for case, result in results.items()}
-
     (stored.bench.root / "pins").write_text("torch==2.12.0")
-    sides = (with_attention(steps(kernels, torch="2.11.0+cu130")) for kernels in (STEP, SLOWER))
+    sides = (steps(kernels, torch="2.11.0+cu130") for kernels in (STEP, SLOWER))
+    sides = (recording(side, attention="1", rich="2") for side in sides)
     said = upgrade(*sides, new=f"toy==2 {pins}", status=status)
     assert "5,315 → 5,023 tokens/s" in said
     assert ("the steps ran with" in said) == (status == 2)
@@ -144,6 +148,69 @@ def test_steps_that_ran_on_other_pins_are_shown_and_not_known(upgrade, stored, p
 @pytest.mark.parametrize("new", ["toy==1 torch==2.12", "toy==2+cu129", "toy==1 rich==2"])
 def test_stored_steps_say_nothing_of_another_stack_or_build(upgrade, new):
     assert "There is no verdict" in upgrade(steps(), steps(), new=new, status=2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "recorded", "unknown"),
+    [
+        ("attention==1", "attention==2", {"attention": "2"}, ""),
+        ("attention==1", "", {}, ""),
+        ("attention==1", "", {"attention": "1"}, "attention 1 → none"),
+        ("attention==1", "attention==2", {}, "attention 1 → 2"),
+        ("", "attention==2", {"attention": "2"}, "attention none → 2"),
+        ("", "nvidia-cublas-cu12==12", {}, "nvidia-cublas-cu12 none → 12"),
+    ],
+)
+def test_a_change_beneath_the_engine_is_known_only_if_the_steps_ran_with_it(
+    upgrade, old, new, recorded, unknown
+):
+    sides = recording(steps(), attention="1"), recording(steps(), **recorded)
+    files = {"old": f"toy==1 torch==2.11.0 {old}", "new": f"toy==2 torch==2.11.0 {new}"}
+    said = upgrade(*sides, **files, status=2 if unknown else 0)
+    assert (f"Not known: {unknown}." in said) == bool(unknown)
+
+
+@pytest.mark.parametrize(
+    ("factor", "spread", "card", "status"),
+    [(0.98, 0.001, "a", 0), (1.015, 0.001, "a", 0), (1, 0.2, "a", 2), (0.98, 0.001, "b", 2)],
+)
+def test_upgrade_and_compare_agree_on_an_unsure_step(upgrade, stored, factor, spread, card, status):
+    moved = {name: time * factor for name, time in STEP.items()}
+    after = recording(steps(moved, spread=spread, run=1), card=card)
+    assert ", unsure)" in upgrade(steps(), after, status=status)
+    stored("compare", "toy", "1", "2", "-b", "^engine", status=status)
+
+
+def test_kernel_workloads_that_are_selected_beside_a_step_are_noted(upgrade):
+    said = upgrade(steps(), steps(), "-b", "engine", "-b", "ops", status=0)
+    assert "do not decide, since -b selects a step too. In toy: ops.W 4.00× slower." in said
+    assert "do not decide" not in upgrade({}, {}, "-b", "engine", status=0)
+
+
+def test_the_stack_and_the_date_are_those_of_the_reported_cases(upgrade, stored):
+    before, after = (steps(torch=version, run=400) for version in ("2.12.0", "2.14.0"))
+    day = f"{after[decode()].taken:%Y-%m-%d}"
+    kernels = recording({DEVICE: sampled(1e-4)}, torch="2.9.0")
+    said = upgrade(before | kernels, after | kernels, "--format", "markdown", status=0)
+    Store(stored.bench.root / "results/toy").add(record("3", kernels))
+    for report in (said, stored("regressions", "toy", "-b", "^engine", status=0)):
+        assert f"engine: torch 2.12.0 on 1; torch 2.14.0 on 2. Taken on {day}," in report
+        assert "2.9.0" not in report
+
+
+@pytest.mark.parametrize("cause", [Disturbance.POWER, Disturbance.HEAT])
+def test_the_power_limit_is_not_reported_of_a_step(upgrade, stored, cause):
+    sides = (steps(kernels, disturbances=(cause,)) for kernels in (STEP, SLOWER))
+    for said in (upgrade(*sides, "--all", status=1), stored("show", "toy", "2", status=0)):
+        assert (cause in said) == (cause is Disturbance.HEAT)
+
+
+def test_a_diff_takes_the_stack_of_the_kernel_workloads(stored):
+    kernels = recording({DEVICE: sampled(1e-4)}, triton="3.6.0")
+    results = kernels | recording(steps(run=400), triton="3.8.0")
+    Store(stored.bench.root / "results/toy").add(record("3", results))
+    differ = Differ(Workspace(stored.bench.root).library("toy"), TARGETS["sm90"], (), print)
+    assert "triton==3.6.0" in map(str, differ._stored_stack().pins)
 
 
 def store_in(root, name, version, results):

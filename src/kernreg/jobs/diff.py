@@ -20,6 +20,7 @@ from kernreg.measure.listing import list_cases
 from kernreg.measure.session import Session
 from kernreg.model.code import Binaries
 from kernreg.model.kernels import without_parameters
+from kernreg.model.measurement import STEP_TIME
 from kernreg.model.overrides import NO_OVERRIDES, Overrides
 from kernreg.model.revision import Revision
 from kernreg.model.specs import Style
@@ -60,10 +61,13 @@ class Differ:
         """The triton of a machine with no GPU runs nowhere, so that of the stored results is taken.
 
         So is their torch, if the host's is for the CPU: libraries for GPUs seldom import with that.
+        An engine's steps do not count, since they run on a stack of their own.
         """
         usual = (r for r in self._records if not r.series.overrides and "gpu" in r.series.machine)
-        results = (result for record in usual for result in record.measurements.values())
-        newest = max((r for r in results if r.samples), key=lambda r: r.taken, default=None)
+        results = [item for record in usual for item in record.measurements.items()]
+        engines = {case.workload for case, _ in results if case.metric == STEP_TIME}
+        of_kernels = (r for case, r in results if r.samples and case.workload not in engines)
+        newest = max(of_kernels, key=lambda result: result.taken, default=None)
         if not newest or self._library.overrides.pinned:
             return NO_OVERRIDES
         host, versions = self._environments.host, newest.conditions.versions

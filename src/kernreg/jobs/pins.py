@@ -1,6 +1,6 @@
 """Holding the pins of a side of an upgrade against what a library runs on."""
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -50,15 +50,39 @@ def other_pins(
     changes: Sequence[Change], sides: Sequence[Requirements], counts: Callable[[str], bool]
 ) -> list[str]:
     """Name each recorded package that `counts`, and that a side wants in another version."""
-    other: dict[str, None] = {}
+    other = (
+        f"{name} {version} (you ask for {side.wanted[name]})"
+        for side, versions in _recorded(changes, sides)
+        for name, version in versions.items()
+        if counts(name) and not admits(side.wanted.get(name, ""), version)
+    )
+    return list(dict.fromkeys(other))
+
+
+def unmeasured(
+    engine: Library, names: Iterable[str], changes: Sequence[Change], sides: Sequence[Requirements]
+) -> set[str]:
+    """Return the names that a side installs and its steps ran without, or the other way round.
+
+    A side that names nothing beneath the engine takes whatever the release brings.
+    """
+    found = set()
+    for side, versions in _recorded(changes, sides):
+        if any(is_beneath_engine(engine, name) for name in side.installed):
+            found |= side.installed - versions.keys() | versions.keys() - side.wanted.keys()
+    return found.intersection(names)
+
+
+def _recorded(
+    changes: Sequence[Change], sides: Sequence[Requirements]
+) -> Iterator[tuple[Requirements, dict[str, str]]]:
+    """Yield the versions that each result records, if it has any, with its side."""
     for change in changes:
         for point, side in zip((change.then, change.now), sides, strict=True):
             result = point and point.details().get(change.case)
-            for recorded, version in result.conditions.versions.items() if result else ():
-                name = canonicalize_name(recorded)
-                if counts(name) and not admits(side.wanted.get(name, ""), version):
-                    other[f"{name} {version} (you ask for {side.wanted[name]})"] = None
-    return list(other)
+            if result and result.conditions.stack():
+                versions = result.conditions.versions.items()
+                yield side, {canonicalize_name(name): version for name, version in versions}
 
 
 def _engine_with(session: Session, release: Revision, side: Requirements) -> Pinned:

@@ -15,7 +15,7 @@ from kernreg.environment.closure import is_cuda_library, name_of
 from kernreg.errors import Fault, KernregError, Unreadable
 from kernreg.history.ranges import History
 from kernreg.jobs.comparison import Comparer, Judged, NotStored
-from kernreg.jobs.pins import is_beneath_engine, other_pins
+from kernreg.jobs.pins import is_beneath_engine, other_pins, unmeasured
 from kernreg.jobs.sources import described
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import STACK, STEP_TIME, Case
@@ -29,7 +29,7 @@ from kernreg.report.report import Report
 from kernreg.report.upgrade import step_summary
 from kernreg.results.store import Store
 from kernreg.text import counted, some
-from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.changes import Change
 from kernreg.verdict.findings import Finding, worst_first
 
 # A local version that names a platform, as in 2.11.0+cu130, is a build of its release.
@@ -67,7 +67,7 @@ class Upgrade:
             return Report([], [], True, self.caveats, "The two files ask for the same versions.")
         rest = list(libraries)
         for engine in libraries:
-            if all(self._names(engine)) and (shapes := self._steps_of(engine)):
+            if all(self._names(engine)) and (shapes := self._selected(engine, steps=True)):
                 led = [
                     library
                     for library in libraries
@@ -93,13 +93,15 @@ class Upgrade:
         timelines = [timeline for judged in self.judged for timeline in judged.changes]
         return Report(timelines, findings, True, self.caveats, headline, steps=self.steps)
 
-    def _steps_of(self, library: Library) -> list[Case]:
-        """Return the shapes of its engine's steps that the command asks for."""
+    def _selected(self, library: Library, *, steps: bool) -> list[Case]:
+        """Return the shapes that the command asks for: of its engine's steps, or else the rest."""
         with suppress(KernregError):  # The comparison of its kernel workloads reports the error.
             catalog = described(library, Caveats(), self.comparer.patterns)
             cases = filter(matcher(self.comparer.patterns), catalog.cases())
-            steps = (c for c in cases if catalog.workloads[c.workload].style is Style.ENGINE)
-            return list(dict.fromkeys(map(shape_of, steps)))
+            engines = {n for n, spec in catalog.workloads.items() if spec.style is Style.ENGINE}
+            return list(
+                dict.fromkeys(shape_of(c) for c in cases if (c.workload in engines) == steps)
+            )
         return []
 
     def _add_engine(self, engine: Library, shapes: Sequence[Case], led: Sequence[Library]) -> None:
@@ -124,8 +126,23 @@ class Upgrade:
             self.covered |= judged.pinned
             if judged.changes or not self.measures:
                 self._take_steps(engine, what, judged, shapes)
-        if what in self.unknown and not (self.measures or self.steps):
-            self._hint(led)
+            self._name_unmeasured(engine, moved - {*names}, judged)
+        selected = bool(self.comparer.patterns) and any(
+            self._selected(lib, steps=False) for lib in led
+        )
+        if selected or (what in self.unknown and not (self.measures or self.steps)):
+            self._hint(led, selected=selected)
+
+    def _name_unmeasured(self, engine: Library, moved: set[str], judged: Judged) -> None:
+        """A change beneath the engine is not known unless the steps ran as each side has it."""
+        changes = [change for own in judged.changes.values() for change in own]
+        names = unmeasured(engine, moved, changes, self.sides) if changes else moved
+        if said := [self._change(name, name) for name in sorted(names)]:
+            self.unknown += said
+            self.caveats.pending.append(
+                f"{some(said)}: the steps of {engine.name} did not run with this change. "
+                "They run with the packages that the release requires."
+            )
 
     def _take_steps(
         self, engine: Library, what: str, judged: Judged, shapes: Sequence[Case]
@@ -152,17 +169,14 @@ class Upgrade:
             remedy = "" if self.measures else " Add --measure, or choose another --model."
             said = f"{counted(len(lacking), 'step')} of {models} did not run on both sides.{remedy}"
             self._not_known(what, said)
-        if unsure := sum(change.verdict is Verdict.UNSURE for change in times):
-            remedy = "Raise --rounds" if self.measures else "Add --measure"
-            said = f"a change is neither shown nor ruled out in {counted(unsure, 'step')}."
-            self._not_known(what, f"{said} {remedy}.")
 
-    def _hint(self, libraries: Sequence[Library]) -> None:
-        """Note what the stored kernel workloads show, where no step is known."""
+    def _hint(self, libraries: Sequence[Library], *, selected: bool) -> None:
+        """Note what the stored kernel workloads show, though they do not decide."""
         kernels = Upgrade(self.sides, replace(self.comparer, caveats=Caveats()), measures=False)
         for library in libraries:
             kernels._add(library)
-        self.caveats.notes += answers.of_kernels(kernels.findings)
+        findings = [f for f in kernels.findings if not f.timeline.is_step(f.lead.case)]
+        self.caveats.notes += answers.of_kernels(findings, selected=selected)
 
     def _add(self, library: Library) -> None:
         before, after = self._names(library)

@@ -338,6 +338,12 @@ class Measurement:
         return self.version, self.conditions.stack()
 
     @property
+    def reported_disturbances(self) -> tuple[Disturbance, ...]:
+        """The power limit is not reported of a step, since an engine reaches it by itself."""
+        is_step = StepFacts.of(self.facts)
+        return tuple(sorted(doubtful(self.disturbances))) if is_step else self.disturbances
+
+    @property
     def vouched_by(self) -> Checked:
         """A case that was skipped or failed has had no check."""
         return self.checked if self.outcome in (Outcome.OK, Outcome.WRONG) else Checked.NO

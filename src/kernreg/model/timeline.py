@@ -108,7 +108,7 @@ class Point(NamedTuple):
             result.reason,
             result.fault,
             result.provisional,
-            result.disturbances,
+            result.reported_disturbances,
             result.digests,
             result.vouched_by,
             result.taken_on,

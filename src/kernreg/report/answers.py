@@ -69,16 +69,21 @@ def of_upgrade(
     return " ".join([said, *(f"{kind}: {names}." for kind, names in lists.items() if names)])
 
 
-def of_kernels(findings: Sequence[Finding]) -> Iterator[str]:
-    """Say what is worse among the kernel workloads of an engine whose step is not known."""
+def of_kernels(findings: Sequence[Finding], *, selected: bool) -> Iterator[str]:
+    """Name the worst of the kernel workloads beside an engine, which -b may have `selected`."""
+    said = "Kernel workloads do not decide, since the engine may not launch them."
+    if selected:
+        said = "The selected kernel workloads do not decide, since -b selects a step too."
     if bad := gravest_first(_bad(findings)):
         project, lead = bad[0].timeline.project, bad[0].lead
         versions = " ".join(end.name for end in (lead.before or lead.after, lead.after))
         yield (
-            f"Kernel workloads do not decide, since the engine may not launch them. In {project}: "
+            f"{said} In {project}: "
             f"{_foremost([f for f in bad if f.timeline.project == project])}. "
             f"See `kernreg compare {project} {versions}`."
         )
+    elif selected:
+        yield said
 
 
 def of_history(timeline: Timeline, findings: Sequence[Finding]) -> Iterator[str]:

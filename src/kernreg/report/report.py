@@ -20,7 +20,7 @@ from kernreg.report.coverage import (
     unclaimed,
     with_values,
 )
-from kernreg.report.stacks import at_both_ends, setting
+from kernreg.report.stacks import at_both_ends, on_both_sides, setting
 from kernreg.report.steps import slower_lines
 from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.changes import Verdict
@@ -85,8 +85,7 @@ class Report:
         if not cases:
             return ""
         if self.compares:
-            ends = filter(None, (findings[0].lead.then, findings[0].lead.now))
-            details = {each.revision: each.details() for each in ends}
+            details = on_both_sides(change for finding in findings for change in finding.changes)
         else:
             details = at_both_ends(timeline)
         outputs = unchecked(timeline, judged.items() if self.compares else newest_values(timeline))

@@ -72,7 +72,8 @@ class Sentences:
         if self._fixes:
             return f"fixed in {some(each.label for each in self._fixes)}"
         if not (lead.open or lead.note):
-            return "retired" if lead.retired else "not ruled out" if lead.may_be_worse else ""
+            is_open = lead.may_be_worse or lead.is_unknown_step
+            return "retired" if lead.retired else "not ruled out" if is_open else ""
         state = "acknowledged" if lead.note else "open"
         if self.unconfirmed:
             return f"{state}, unconfirmed"
@@ -123,6 +124,8 @@ class Sentences:
             return f"is not measured, by the {lead.fault}'s fault"
         if lead.incomparable:
             return "ran with another number of layers"
+        if lead.is_unknown_step and not lead.may_be_worse:
+            return "is not shown to be as fast"
         if not lead.shift:
             return _BROKEN.get(lead.verdict, "changes")
         hedges = ["perhaps"] * (lead.verdict is Verdict.UNSURE)

@@ -1,12 +1,13 @@
 """The torch, triton and other dependencies that results were measured with, and their date."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from kernreg.model.measurement import HOSTS, STACK, Case, Measurement, Measurements
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stack
-from kernreg.model.timeline import Point, Timeline
+from kernreg.model.timeline import Details, Point, Timeline
 from kernreg.text import printable
+from kernreg.verdict.changes import Change
 
 
 def stack_of(revision: Revision, series: Series | None, measurements: Measurements) -> Stack:
@@ -34,8 +35,31 @@ def _of_engines(series: Series | None, results: Measurements, engines: bool) -> 
 
 
 def at_both_ends(timeline: Timeline) -> dict[Revision, Measurements]:
+    """Return the first and last results of its steps, and those of its other cases."""
+    points: list[tuple[Case, Point]] = []
+    for steps in (False, True):
+        tracks = [item for item in timeline.tracks.items() if timeline.is_step(item[0]) == steps]
+        present = {point.revision for _, track in tracks for point in track}
+        revisions = [revision for revision in timeline.revisions if revision in present]
+        ends = revisions[:1] + revisions[-1:]
+        points += ((case, p) for case, track in tracks for p in track if p.revision in ends)
+    results = _results_at(points)
+    return {revision: results[revision] for revision in timeline.revisions if revision in results}
+
+
+def on_both_sides(changes: Iterable[Change]) -> dict[Revision, Measurements]:
+    """Return the results that one comparison's changes rest on, with those of the base first."""
+    with_base_first = sorted(changes, key=lambda change: not change.then)
+    return _results_at((c.case, p) for c in with_base_first for p in (c.then, c.now) if p)
+
+
+def _results_at(points: Iterable[tuple[Case, Point]]) -> dict[Revision, Measurements]:
+    cases: dict[Revision, tuple[Details, set[Case]]] = {}
+    for case, point in points:
+        cases.setdefault(point.revision, (point.details, set()))[1].add(case)
     return {
-        end: timeline.details[end]() for end in timeline.revisions[:1] + timeline.revisions[-1:]
+        revision: {case: result for case, result in details().items() if case in own}
+        for revision, (details, own) in cases.items()
     }
 
 
@@ -61,7 +85,7 @@ def stack_line(stacks: Mapping[Revision, Stack], title: str = "Stack") -> str:
     known = {revision: printable(listed(stack)) for revision, stack in stacks.items() if stack}
     if len({*known.values()}) < 2:
         return "".join(f"{title}: {each}." for each in {*known.values()})
-    (first, before), (last, after) = known.items()
+    (first, before), *_, (last, after) = known.items()
     if first.name == last.name:
         return f"{title}: {before} on the base; {after} on the head."
     return f"{title}: {before} on {first.short_name}; {after} on {last.short_name}."

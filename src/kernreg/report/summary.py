@@ -63,7 +63,8 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
             # A shape's first metric says whether it ran. A later one may just not apply to it.
             moot = each.outcome is Outcome.SKIPPED and (case.workload, case.params) in seen
             seen.add((case.workload, case.params))
-            causes = [("disturbed", f"{by}. See `kernreg doctor`") for by in each.disturbances]
+            disturbances = each.reported_disturbances
+            causes = [("disturbed", f"{by}. See `kernreg doctor`") for by in disturbances]
             if each.outcome is not Outcome.OK and not moot:
                 causes.append((each.outcome, each.reason))
             if each.samples and each.checked is Checked.NO and case.metric != EXIT_STATUS:

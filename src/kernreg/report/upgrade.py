@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from kernreg.model.timeline import Timeline
 from kernreg.report import blame
-from kernreg.report.stacks import setting
+from kernreg.report.stacks import on_both_sides, setting
 from kernreg.report.steps import slower_lines, step_lines
 from kernreg.text import counted
 from kernreg.verdict.changes import Change
@@ -22,5 +22,5 @@ def step_summary(timeline: Timeline, changes: Sequence[Change]) -> list[str]:
     if slower := slower_lines(timeline, slower_among(changes)):
         more = f" --all lists {counted(len(slower), 'slower kernel')}." if slower[1:] else ""
         lines.append(f"Within a step: {slower[0]}{more}")
-    results = {end.revision: {lead.case: end.details()[lead.case]} for end in ends}
-    return [*lines, " ".join(setting(timeline.series, results))]
+    lines += [lead.remedy] if lead.shift and lead.in_doubt else []
+    return [*lines, " ".join(setting(timeline.series, on_both_sides(changes)))]

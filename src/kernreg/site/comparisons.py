@@ -56,7 +56,8 @@ def _tone(findings: Sequence[Finding]) -> str:
 def _row(timeline: Timeline, change: Change) -> list[object]:
     """Return its group on the page, its severity, its figures, and any remarks."""
     section: str = change.verdict
-    if change.retired or change.may_be_worse or change.fault is not Fault.LIBRARY:
+    is_open = change.may_be_worse or change.is_unknown_step
+    if change.retired or is_open or change.fault is not Fault.LIBRARY:
         section = "retired" if change.retired else "doubtful" if change.shift else "unknown"
     shift = change.shift
     figures = (shift.before, shift.after, *(shift.interval or ())) if shift else ()

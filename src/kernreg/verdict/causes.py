@@ -60,7 +60,7 @@ def cause_of(change: Change) -> Cause:
     then, now = (side[change.case] for side in sides)
     cause = Cause(
         conditions=_differences(then.conditions, now.conditions),
-        disturbances=tuple(sorted({*then.disturbances, *now.disturbances})),
+        disturbances=tuple(sorted({*then.reported_disturbances, *now.reported_disturbances})),
     )
     metric = change.case.metric
     if not change.shift or change.shift.verdict is Verdict.SAME:

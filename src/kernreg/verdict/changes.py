@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kernreg.errors import Fault
 from kernreg.model.blame import Blame
-from kernreg.model.measurement import Case, Outcome
+from kernreg.model.measurement import STEP_TIME, Case, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point
 
@@ -54,6 +54,8 @@ class Shift(NamedTuple):
     """It is at least the smallest change, and passes a loose test."""
     marked: bool = False
     """It is too large a slowdown to be passed over while it is unsure."""
+    may_reach_margin: bool = False
+    """The loose test does not rule out a slowdown as large as the margin, or there is a `doubt`."""
     control: float = 0.0
     """If set, both values are as they would be on a host whose control takes these seconds."""
     uncorrected: tuple[float, float] | None = None
@@ -127,6 +129,16 @@ class Change:
     def may_be_worse(self) -> bool:
         """Whether it is a marked slowdown that is neither shown nor ruled out."""
         return self.verdict is Verdict.UNSURE and bool(self.shift and self.shift.marked)
+
+    @property
+    def is_unknown_step(self) -> bool:
+        """Whether it is an unsure step time, which may be slower by as much as the margin."""
+        is_unsure_step = self.verdict is Verdict.UNSURE and self.case.metric == STEP_TIME
+        return is_unsure_step and (not self.shift or self.shift.may_reach_margin)
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.may_be_worse or self.incomparable or self.is_unknown_step
 
     @property
     def is_slowdown(self) -> bool:

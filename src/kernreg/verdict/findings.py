@@ -31,7 +31,7 @@ class Finding:
     def in_doubt(self) -> bool:
         """It would fail if it were sure, and it is large or cannot be told at all."""
         lead = self.lead
-        return (lead.may_be_worse or lead.incomparable) and not (lead.note or lead.retired)
+        return lead.in_doubt and not (lead.note or lead.retired)
 
     @property
     def set_aside(self) -> bool:
@@ -100,7 +100,7 @@ def _kin(timeline: Timeline, change: Change) -> str:
         return change.remedy
     if change.verdict in (Verdict.FAILED, Verdict.LOST):
         return change.now.reason
-    if change.verdict is Verdict.UNSURE and change.shift and not change.may_be_worse:
+    if change.verdict is Verdict.UNSURE and change.shift and not change.in_doubt:
         return ""  # most likely noise, so no workload is singled out
     return timeline.subject_of(change.case)
 

@@ -156,6 +156,7 @@ class _Test:
             confirmations=self._confirmations,
             suspect=suspect,
             marked=size >= max(_MARKED, margin, bias),
+            may_reach_margin=size + loose > margin or bool(doubt),
             doubt=doubt,
         )
 
