@@ -81,7 +81,7 @@ def search(times, draw, tmp_path, spread=0.002, codes=None, timed=None):
 
     session = SimpleNamespace(content=str, measure=measure)
     pairs = SimpleNamespace(judge=judge, session=session, cases=[DEVICE], timeline=TIMELINE)
-    pairs.install_error = lambda _: None
+    pairs.install_error = lambda *_: None
     checkpoint = Checkpoint(tmp_path / "checkpoint.json")
     searching = Search(pairs, line, checkpoint, lambda *_: None)
     searching.ends()

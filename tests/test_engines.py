@@ -130,7 +130,7 @@ def engine_toy(tmp_path):
 def test_an_engines_history_has_each_release_on_its_own_pins(engine_toy):
     said = engine_toy("kernreg", "run", "1.0,1.1", "--model", "tiny.json", "--no-publish", *SHAPES)
 
-    records, label = engine_toy.records(), Model.of("tiny.json", TINY).label
+    records, label = engine_toy.records(), read_model("tiny.json", 1, engine_toy.root).label
     step = Case("ops.Decode.time_engine_step", (repr(label), "2", "24", "{}"))
     right, wrong = (records[version].measurements[step] for version in ("1.0", "1.1"))
     assert len(right.samples) == 2

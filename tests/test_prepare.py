@@ -77,7 +77,7 @@ def test_neighbours_take_turns_and_one_that_does_not_install_fails_alone(tmp_pat
     again = "\n    class Again(Double): pass"
     noting = {v: {"toy.py": LIBRARY.replace('"call"', f'"{v}"')} for v in "123"}
     bench = Bench.with_toy(tmp_path, WORKLOADS + again, noting | {"4": None}, SETTINGS)
-    bench("kernreg", "run", "1,2,3,4", "-b", "time_call", status=2)
+    bench("kernreg", "run", "1,2,3,4", "-b", "time_call", "--no-confirm", status=2)
     outcomes = [measured(each, "Again.time_call").outcome for each in bench.records().values()]
     assert outcomes == [Outcome.OK] * 3 + [Outcome.FAILED]
     lines = map(str.split, (tmp_path / "home/log").read_text().splitlines())

@@ -1,5 +1,6 @@
 from statistics import median
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -27,4 +28,8 @@ def test_a_summary_is_of_the_typical_call():
     calls = [[Span(0, 10, "a"), Span(5, 15, "a"), Span(20, 20 + n, "b")] for n in (30, 40, 900)]
     summary = summarise(calls, median, {})
     assert summary.seconds == 55e-9
-    assert summary.kernels == (Kernel("b", 1, 40e-9), Kernel("a", 2, 20e-9))
+    # The two launches of "a" overlap, and that time counts once.
+    assert summary.kernels == (
+        Kernel("b", 1, 40e-9),
+        Kernel("a", 2, pytest.approx(15e-9, abs=1e-15)),
+    )

@@ -29,6 +29,7 @@ def attention_only(sglang, folder, *more):
     copy = shutil.copytree(
         sglang.folder, folder / sglang.name, ignore=shutil.ignore_patterns("*.py")
     )
+    shutil.copytree(sglang.common, folder / sglang.common.name)
     own = ("__init__.py", "find.py", "verify_attention.py")
     for path in (*map(sglang.suite.joinpath, own), *more):
         shutil.copy(path, copy / "workloads")
