@@ -34,8 +34,8 @@ def blamed(
         and replace(case, benchmark=f"{case.workload}.{STEP_TIME}") in moved
     }
     kernels = {case: change for case, change in moved.items() if not pairs.session.is_step(case)}
-    blames = _Blamer(pairs, base, head, False, False).blames(kernels)
-    blames |= _Blamer(pairs, base, head, True, of_upgrade).blames(steps)
+    blames = _Blamer(pairs, base, head, whole=False, only_kernels=False).blames(kernels)
+    blames |= _Blamer(pairs, base, head, whole=True, only_kernels=of_upgrade).blames(steps)
     return [replace(change, blame=blames.get(change.case)) for change in changes]
 
 

@@ -20,7 +20,7 @@ from kernreg.measure.listing import list_cases
 from kernreg.measure.session import Session
 from kernreg.model.code import Binaries
 from kernreg.model.kernels import without_parameters
-from kernreg.model.measurement import STEP_TIME
+from kernreg.model.measurement import engine_workloads
 from kernreg.model.overrides import NO_OVERRIDES, Overrides
 from kernreg.model.revision import Revision
 from kernreg.model.specs import Style
@@ -65,7 +65,7 @@ class Differ:
         """
         usual = (r for r in self._records if not r.series.overrides and "gpu" in r.series.machine)
         results = [item for record in usual for item in record.measurements.items()]
-        engines = {case.workload for case, _ in results if case.metric == STEP_TIME}
+        engines = engine_workloads(case for case, _ in results)
         of_kernels = (r for case, r in results if r.samples and case.workload not in engines)
         newest = max(of_kernels, key=lambda result: result.taken, default=None)
         if not newest or self._library.overrides.pinned:

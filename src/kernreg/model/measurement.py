@@ -175,6 +175,11 @@ class Case:
         return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
 
 
+def engine_workloads(cases: Iterable[Case]) -> set[str]:
+    """Return the workloads of these stored cases that are the steps of an engine."""
+    return {case.workload for case in cases if case.metric == STEP_TIME}
+
+
 class LaunchConfig(NamedTuple):
     """The machine code of a launch, and the sizes that it is launched in."""
 

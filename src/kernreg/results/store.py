@@ -13,7 +13,7 @@ from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError, Unreadable
 from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import HOSTS, STEP_TIME
+from kernreg.model.measurement import HOSTS, engine_workloads
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stack, Stacks
@@ -218,7 +218,7 @@ def host_stacks(record: Record, library: Library) -> list[Stack]:
     """Of those that it was measured on, what was the host's. None, if nothing was."""
     replaced = library.replaced(record.revision) | record.series.overrides.replaced
     pinned = record.series.overrides.pinned
-    engines = {c.workload for c in record.measurements if c.metric == STEP_TIME}
+    engines = engine_workloads(record.measurements)
     stacks = dict.fromkeys(
         result.conditions.stack(HOSTS)
         or (() if pinned or case.workload in engines else result.conditions.stack())
