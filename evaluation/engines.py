@@ -43,6 +43,15 @@ def upgrade(_):
     print(f"{done.stdout}\nStatus {done.returncode} after {time.perf_counter() - began:.0f} s.")
 
 
+def bench_latency(prompt, output):
+    """Return vllm's arguments for the config.json of the working folder, with dummy weights."""
+    return (
+        "bench latency --model . --load-format dummy --skip-tokenizer-init --disable-detokenize "
+        f"--max-num-seqs 32 --batch-size 32 --input-len {prompt} --output-len {output} "
+        "--max-model-len 8192 --num-iters-warmup 2 --num-iters 5 --output-json out.json"
+    ).split()
+
+
 def latency(_):
     library, machine = Workspace.find(Path()).library("vllm"), Machine.detect()
     release = History.read(library.release_list, library.name).resolve(NEW)
@@ -53,13 +62,8 @@ def latency(_):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(preset(MODEL).config)
         for output in OUTPUTS:
-            options = (
-                "--model . --load-format dummy --skip-tokenizer-init --disable-detokenize "
-                f"--max-num-seqs 32 --batch-size 32 --input-len {PROMPT} --output-len {output} "
-                "--max-model-len 8192 --num-iters-warmup 2 --num-iters 5 --output-json out.json"
-            )
             vllm = [installed.installation.python, "-m", "vllm.entrypoints.cli.main"]
-            command = [*vllm, "bench", "latency", *options.split()]
+            command = [*vllm, *bench_latency(PROMPT, output)]
             subprocess.run(command, cwd=folder, env=env, stdout=sys.stderr, check=True)
             latencies = json.loads(Path(folder, "out.json").read_text())["latencies"]
             seconds.append(statistics.median(latencies))

@@ -76,14 +76,11 @@ def search(times, draw, tmp_path, spread=0.002, codes=None, timed=None):
         changes = [judged(taken(base), taken(head))]
         return [judged(taken(base), taken(head))] if undecided(changes) else changes
 
-    def measure(revisions, cases, quick):
-        return [{DEVICE: taken(revision)} for revision in revisions]
-
-    session = SimpleNamespace(content=str, measure=measure)
-    pairs = SimpleNamespace(judge=judge, session=session, cases=[DEVICE], timeline=TIMELINE)
+    pairs = SimpleNamespace(judge=judge, cases=[DEVICE], timeline=TIMELINE)
+    pairs.measure_alone = lambda revision, case, quick: taken(revision)
     pairs.install_error = lambda *_: None
     checkpoint = Checkpoint(tmp_path / "checkpoint.json")
-    searching = Search(pairs, line, checkpoint, lambda *_: None)
+    searching = Search(pairs, str, line, checkpoint, lambda *_: None)
     searching.ends()
     answer = searching.narrow(checkpoint.symptom)
     checkpoint.close()

@@ -53,4 +53,19 @@ def test_init_offers_a_repositorys_benchmarks_and_each_commit_runs_its_own(tmp_p
 )
 def test_a_script_is_offered_however_it_starts(tmp_path, text):
     Repo(tmp_path).write({"run.py": text, "helper.py": "def time(f):\n    return do_bench(f)"})
-    assert Existing.among(tmp_path, ["run.py", "helper.py"]).timed == ["run.py"]
+    assert Existing.among(tmp_path, ["run.py", "helper.py"]).scripts == ["run.py"]
+
+
+def test_benchmarks_are_offered_however_they_time_and_their_helper_is_not(tmp_path):
+    main = "\nif __name__ == '__main__':\n    run()\n"
+    files = {
+        "scripts/utils.py": "LOGGER = log()\nprint(do_bench(f))",
+        "scripts/benchmark_utils.py": "sys.path.append('..')",
+        "scripts/benchmark_norm.py": f"from utils import run\nimport benchmark_utils{main}",
+        "scripts/benchmark_rope.py": f"from scripts.benchmark_norm import run{main}",
+        "scripts/release.py": main,
+    }
+    Repo(tmp_path).write(files)
+    found = Existing.among(tmp_path, list(files))
+    assert found.scripts == ["scripts/benchmark_norm.py", "scripts/benchmark_rope.py"]
+    assert found.tables().count("look like benchmarks") == 1

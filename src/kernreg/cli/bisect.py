@@ -1,43 +1,56 @@
 """`kernreg bisect`."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from kernreg.cli.arguments import chosen_library, here, open_history
-from kernreg.config.library import ACKNOWLEDGED
+from kernreg.cli.programs import for_a_program, program_of
+from kernreg.config.library import ACKNOWLEDGED, Library
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
 from kernreg.jobs.checkpoint import Checkpoint
-from kernreg.jobs.pairs import Pairs
+from kernreg.jobs.pairs import Pairs, SideBySide
+from kernreg.jobs.program_sides import LibrarySides
+from kernreg.jobs.programs import ProgramPairs
 from kernreg.jobs.search import Search
 from kernreg.measure.session import Session
 from kernreg.model.caveats import Caveats
 from kernreg.model.revision import WORKTREE, Revision
+from kernreg.model.timeline import Timeline
 from kernreg.report import bisection as words
 from kernreg.report.formats.terminal import print_report
+from kernreg.report.program_report import program_report
 from kernreg.report.report import Report
+from kernreg.system import cleanup
 from kernreg.system.files import contents, digest
 from kernreg.system.terminal import Tracker, remark, say
 from kernreg.text import counted, printable
 from kernreg.verdict.changes import Verdict
+from kernreg.verdict.findings import Finding
 
 
 def bisect(args: argparse.Namespace) -> int:
-    workspace = here()
-    library = chosen_library(workspace, args.library, args)
+    workspace, program = here(), program_of(args)
+    library = for_a_program(chosen_library(workspace, args.library, args), args)
     history = open_history(workspace, library)
     revisions = _revisions(history, args.good, args.bad)
-    with Tracker() as tracker:
-        session = Session(library, Machine.detect(), tracker)
-        pairs = Pairs(session, history, (revisions[0], revisions[-1]), args.bench, args.rounds)
-        caveats = Caveats(session.catalog.doubts)
-        caveats.notes += session.catalog.left_out
-        report = partial(Report, [pairs.timeline], compares=True, caveats=caveats)
-        checkpoint = Checkpoint(workspace.kept / "bisections" / f"{_key(pairs, revisions)}.json")
-        search = Search(pairs, revisions, checkpoint, tracker.say)
+    with Tracker() as tracker, cleanup.scratch() as scratch:
+        session, caveats = Session(library, Machine.detect(), tracker), Caveats()
+        pairs: SideBySide
+        if program:
+            pairs = ProgramPairs(program, LibrarySides(session), args.rounds, tracker, scratch)
+        else:
+            pairs = Pairs(session, history, (revisions[0], revisions[-1]), args.bench, args.rounds)
+            caveats = Caveats(session.catalog.doubts, session.catalog.left_out)
+        report = partial(_report, pairs.timeline, caveats)
+        key = _key(library, pairs, revisions)
+        checkpoint = Checkpoint(workspace.kept / "bisections" / f"{key}.json")
+        search = Search(pairs, session.content, revisions, checkpoint, tracker.say)
         if checkpoint.symptom:
             tracker.say(f"Resuming after {counted(checkpoint.measured, 'step')}")
         findings = [] if checkpoint.symptom else search.ends()
@@ -85,9 +98,18 @@ def _nothing_to_do(report: Report, revisions: Sequence[Revision]) -> int:
     return 0
 
 
-def _key(pairs: Pairs, revisions: Sequence[Revision]) -> str:
-    """Of all that a bisection's steps depend on."""
-    library = pairs.session.library
-    code = [contents(each, but=[ACKNOWLEDGED]) for each in library.folders]
+def _report(timeline: Timeline, caveats: Caveats, findings: Sequence[Finding]) -> Report:
+    if timeline.program:
+        return program_report(timeline, [change for own in findings for change in own.changes])
+    return Report([timeline], findings, compares=True, caveats=caveats)
+
+
+def _key(library: Library, pairs: SideBySide, revisions: Sequence[Revision]) -> str:
+    """Return a digest of all that a bisection's steps depend on, such as a program's own files."""
+    timeline = pairs.timeline
+    named = (Path(word).absolute() for word in timeline.program_words if os.path.isfile(word))  # noqa: PTH113
+    code: list[object] = [contents(each, but=[ACKNOWLEDGED]) for each in library.folders]
     code.append([(each.name, each.read_bytes()) for each in library.script_files])
-    return digest(str(pairs.timeline), pairs.cases, code, [each.commit for each in revisions])
+    if timeline.program:
+        code += [timeline.program, timeline.options, [(f, f.stat().st_mtime_ns) for f in named]]
+    return digest(str(timeline), pairs.cases, code, [each.commit for each in revisions])

@@ -3,16 +3,24 @@
 import argparse
 
 from kernreg.cli.arguments import chosen_library, comparer_of, here, sides_of
+from kernreg.cli.programs import compared, for_a_program, program_of
 from kernreg.cli.verdicts import finish
+from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError, Unreadable
 from kernreg.jobs.comparison import Comparer, Judged
+from kernreg.jobs.program_sides import LibrarySides
 from kernreg.jobs.sources import on_machine, project_source
+from kernreg.measure.session import Session
+from kernreg.model.programs import Program
 from kernreg.report.report import Report
 from kernreg.results.branch import stored_history
 from kernreg.results.plain_asv import AsvProject
+from kernreg.system.terminal import Tracker
 
 
 def compare(args: argparse.Namespace) -> int:
+    if program := program_of(args):
+        return finish(_of_program(program, args), args.format)
     for name in ("rounds", "base_with", "head_with"):
         if getattr(args, name) and not args.measure:
             raise KernregError(
@@ -31,6 +39,16 @@ def compare(args: argparse.Namespace) -> int:
     headline = judged.extent and f"Measured on both versions: {judged.extent}."
     report = Report(list(judged.changes), judged.findings, True, comparer.caveats, headline)
     return finish(report, args.format, every_case=args.all)
+
+
+def _of_program(program: Program, args: argparse.Namespace) -> Report:
+    """A program has no stored results, so it is measured with or without --measure."""
+    workspace = here()
+    library = for_a_program(chosen_library(workspace, args.library, args), args)
+    _, base, head = sides_of(workspace, library, args, builds=True)
+    with Tracker() as tracker:
+        sides = LibrarySides(Session(library, Machine.detect(), tracker))
+        return compared(program, sides, (base, head), args, tracker)
 
 
 def _of_library(args: argparse.Namespace, comparer: Comparer) -> Judged:

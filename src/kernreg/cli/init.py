@@ -43,7 +43,7 @@ def init(args: argparse.Namespace) -> int:
     is_namesake = bool(top and modules) and _name_of(modules[0], "") == name and not is_clone
     built_in = is_clone or (is_known and bool(args.library) and not is_namesake)
     of_releases = built_in and not is_clone
-    files, existing = {}, Existing([], [], [])
+    files, existing = {}, Existing([], [])
     if not (root / "benchmarks" / name / FILE_NAME).exists():
         place = str(root.relative_to(project))
         if not built_in:
@@ -96,7 +96,7 @@ def _write_root_config(root: Path, name: str, files: scaffold.Files) -> None:
 
 def _offer(existing: Existing, name: str) -> None:
     found = [f"the asv suite in {each}" for each in existing.suites]
-    if scripts := [*existing.timed, *existing.others]:
+    if scripts := existing.scripts:
         found.append(f"{counted(len(scripts), 'script')} ({some(scripts)})")
     if found:
         say(

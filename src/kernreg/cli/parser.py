@@ -12,6 +12,8 @@ from kernreg.config.library import COMMITS
 from kernreg.history.ranges import DEFAULT_RANGE
 from kernreg.model.measurement import Build
 from kernreg.model.presets import PRESETS
+from kernreg.model.programs import RUNS
+from kernreg.model.scripts import TIMEOUT
 from kernreg.model.targets import TARGETS
 
 ROUNDS, PLAIN_ASV_HTML, EXPLAINED = 3, "kernreg-html", "kernreg-explain"
@@ -20,16 +22,19 @@ _WITH = (
     "a dependency in place of the host's, such as triton==3.7.1, or `pinned` for the torch and "
     "triton that each release asks for"
 )
+_WITH_A_PROGRAM = ("upgrade", "compare", "bisect")
+_PROGRAM = "End it with `-- COMMAND...` to measure that program in place of the workloads."
 
 _Add = Callable[..., object]
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
     def command(name: str, summary: str, function: str = "") -> _Add:
-        own = commands.add_parser(name, help=summary, description=summary)
+        epilog = _PROGRAM if name in _WITH_A_PROGRAM else None
+        own = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
         own.set_defaults(function=f"kernreg.cli.{function or f'{name}:{name}'}")
         own.set_defaults(repo=None, base_with=[], head_with=[], model=None, tp=None, params=[])
-        own.set_defaults(library=None, build=None)
+        own.set_defaults(library=None, build=None, program=[])
         return own.add_argument
 
     parser = argparse.ArgumentParser(prog="kernreg", description=_ABOUT)
@@ -40,7 +45,14 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     _offline_commands(command)
     # argparse lets options stand between optional arguments only in a parser with no subcommands.
     own = commands.choices.get(words[0]) if words else None
-    return own.parse_intermixed_args(words[1:]) if own else parser.parse_args(words)
+    if not own:
+        return parser.parse_args(words)
+    if not ("--" in words and words[0] in _WITH_A_PROGRAM):
+        return own.parse_intermixed_args(words[1:])
+    at = words.index("--")
+    if not words[at + 1 :]:
+        own.error("name a program after --, such as `python train.py`")
+    return own.parse_intermixed_args(words[1:at], argparse.Namespace(program=words[at + 1 :]))
 
 
 def _history_commands(command: Callable[..., _Add]) -> None:
@@ -84,6 +96,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
         _with(add, f"--{side}-with", f"with --measure: as --with, for the {side} alone")
     _report(add)
     add("--all", action="store_true", help="give every finding in full and list every case")
+    _program(add, blames=True)
 
     add = command("upgrade", "say what gets worse from one set of requirements to another")
     meaning = "a requirements file, a pylock.toml, a uv.lock, a virtual environment's folder"
@@ -95,6 +108,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     _model(add)
     _report(add)
     add("--all", action="store_true", help="list every finding, case and untracked package")
+    _program(add, blames=True)
 
     add = command("explain", "write one change up for upstream, with a script that shows it")
     add("library")
@@ -137,6 +151,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     _bench(add)
     _source(add)
     _rounds(add, "sample an undecided step up to this often", default=ROUNDS)
+    _program(add, blames=False)
 
     add = command("show", "show the stored results of one release or commit")
     add("library")
@@ -243,6 +258,16 @@ def _bench(add: _Add, meaning: str = "only the cases whose names match") -> None
 def _rounds(add: _Add, meaning: str, default: int | None) -> None:
     meaning += f" (default: {ROUNDS})"
     add("--rounds", type=values.count, default=default, metavar="N", help=meaning)
+
+
+def _program(add: _Add, *, blames: bool) -> None:
+    meaning = f"with a program: the runs that count on each side (default: {RUNS})"
+    add("--runs", type=values.count, metavar="N", help=meaning)
+    meaning = f"with a program: the time that one run may take (default: {TIMEOUT})"
+    add("--timeout", type=values.seconds, metavar="SECONDS", help=meaning)
+    if blames:
+        meaning = "with a program: do not try the packages that differ one at a time"
+        add("--no-blame", action="store_true", help=meaning)
 
 
 def _report(add: _Add) -> None:

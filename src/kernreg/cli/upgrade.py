@@ -1,15 +1,25 @@
 """`kernreg upgrade`."""
 
 import argparse
+from pathlib import Path
 
 from kernreg.cli.arguments import comparer_of, here, named_or_all
+from kernreg.cli.programs import compared, program_of
 from kernreg.cli.verdicts import finish
 from kernreg.config.sides import read_side
+from kernreg.config.workspace import nearest_cache
 from kernreg.errors import KernregError
+from kernreg.jobs.program_sides import UpgradeSides
 from kernreg.jobs.upgrade import Upgrade
+from kernreg.system.terminal import Tracker
 
 
 def upgrade(args: argparse.Namespace) -> int:
+    if program := program_of(args):
+        with Tracker() as tracker:
+            own = UpgradeSides(args.old, args.new, nearest_cache(Path.cwd()), tracker)
+            report = compared(program, own, own.ends, args, tracker)
+        return finish(report, args.format)
     if args.rounds and not args.measure:
         raise KernregError("--rounds goes with --measure. Add that, or drop it.")
     sides = read_side(args.old), read_side(args.new)

@@ -3,6 +3,8 @@
 import argparse
 import re
 
+from kernreg import limits
+
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _SMALLEST_PART = 100_000
 
@@ -17,6 +19,12 @@ def count(text: str) -> int:
     if not re.fullmatch(r"0*[1-9]\d{0,3}", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 9999")
     return int(text)
+
+
+def seconds(text: str) -> float:
+    if not (re.fullmatch(r"\d*\.?\d+", text) and 0 < float(text) < limits.LONGEST_TIMEOUT):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, under a week")
+    return float(text)
 
 
 def size(text: str) -> int:

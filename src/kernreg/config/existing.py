@@ -16,12 +16,14 @@ from kernreg.errors import KernregError
 from kernreg.model.scripts import name_for
 from kernreg.system.documents import MISSHAPEN
 
-_CALLS_A_TIMER = re.compile(rb"\b(do_bench(_cudagraph)?|bench_gpu_time\w*|perf_report)\(")
-_RUNS = re.compile(
-    rb"(?m)^(if __name__\b|for |with |[\w.]+\(|[\w, ]+= *[\w.]*(do_bench|bench_gpu_time))"
-)
-_TIMED = "These call a timer that kernreg takes over. Each commit runs its own copy."
-_OTHERS = "Where one of these prints its own numbers, add `keys`, `lower` and `higher`."
+_CALLS_A_TIMER = re.compile(rb"\b(do_bench\w*|bench_gpu_time\w*|perf_report)\(")
+_HAS_A_MAIN = re.compile(rb"(?m)^if __name__\b")
+_RUNS = re.compile(rb"(?m)^(for |with |[\w.]+\(|[\w, ]+= *[\w.]*(do_bench|bench_gpu_time))")
+_IMPORTS = re.compile(rb"(?m)^\s*(?:from|import) +(?:[\w.]*\.)?(\w+)")
+_SCRIPTS = """
+# These look like benchmarks. Each commit runs its own copy, however that takes its times. To track
+# the numbers that one prints, add `keys`, `lower` and `higher`.
+"""
 
 
 @dataclass(frozen=True)
@@ -30,25 +32,32 @@ class Existing:
 
     suites: Sequence[Path]
     """Of plain asv."""
-    timed: Sequence[str]
-    """Scripts that call a timer of triton's or flashinfer's."""
-    others: Sequence[str]
-    """Scripts that are named as benchmarks, and may call a timer through a helper."""
+    scripts: Sequence[str]
 
     @classmethod
     def among(cls, project: Path, paths: Sequence[str]) -> "Existing":
-        suites, timed, others = [], [], []
+        suites, sources = [], {}
         for path in sorted(filter(str.isprintable, paths)):
             file = project / path
             with suppress(OSError, KernregError, *MISSHAPEN):
                 if file.name in ("asv.conf.json", "asv.conf.jsonc"):
                     suites += [Path(os.path.relpath(each, project)) for each in _suite_of(file)]
-                elif _may_be_a_script(path, file) and _RUNS.search(source := file.read_bytes()):
-                    if _CALLS_A_TIMER.search(source):
-                        timed.append(path)
-                    elif "bench" in file.name.lower():
-                        others.append(path)
-        return cls(suites, timed, others)
+                elif _may_be_a_script(path, file):
+                    source = file.read_bytes()
+                    if "bench" in file.name.lower() or _CALLS_A_TIMER.search(source):
+                        sources[path] = source
+        # A module that the benchmarks import is their helper, even if it can also be run.
+        imported = {
+            name.decode() for source in sources.values() for name in _IMPORTS.findall(source)
+        }
+
+        def is_benchmark(path: str, source: bytes) -> bool:
+            is_helper, name = Path(path).stem in imported, Path(path).name.lower()
+            if _HAS_A_MAIN.search(source):
+                return "bench" in name or not is_helper
+            return bool(_RUNS.search(source)) and not is_helper
+
+        return cls(suites, [path for path, source in sources.items() if is_benchmark(path, source)])
 
     def settings(self, folder: Path) -> str:
         """For the top of the file, which lies in that folder."""
@@ -61,15 +70,14 @@ class Existing:
 
     def tables(self) -> str:
         """For the end of the file."""
-        repeated = Counter(map(name_for, (*self.timed, *self.others)))
+        repeated = Counter(map(name_for, self.scripts))
 
         def table(path: str) -> str:
             name = name_for(path.replace("/", "_"))
             named = f"# name = {quoted(name)}\n" * (repeated[name_for(path)] > 1)
             return f"# [[script]]\n# path = {quoted(path)}\n{named}"
 
-        parts = ((_TIMED, self.timed), (_OTHERS, self.others))
-        return "".join(f"\n# {said}\n{''.join(map(table, own))}" for said, own in parts if own)
+        return _SCRIPTS + "".join(map(table, self.scripts)) if self.scripts else ""
 
 
 def _may_be_a_script(path: str, file: Path) -> bool:

@@ -37,6 +37,7 @@ _INDEX = re.compile(
 )
 _LONG_OPTIONS = {"-i": "--index-url", "-f": "--find-links"}
 _EGG = re.compile(r"[#&]egg=([\w.-]+)")
+_EXTRAS = re.compile(r"^[\w.-]+\s*\[\s*(\w[^]]*)\]")
 _EDITABLE = re.compile(r"(?:-e|--editable)[\s=]*")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 # How other lists of packages begin, and the command that gives a requirements file in their place.
@@ -58,6 +59,7 @@ class Requirements:
     """The other names are constraints, which count only if something else needs the package."""
     index: list[str] = field(default_factory=list)
     """The options that tell pip where the packages are."""
+    extras: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, name: str, wanted: Wanted, place: str, *, installed: bool = True) -> None:
         """An address outranks a version, a build its release, and a version a range."""
@@ -79,16 +81,35 @@ class Requirements:
             self.index.append(word)
 
     def add_line(self, line: str, place: str, *, installed: bool = True) -> None:
-        self.add(*_parse(line, place), place, installed=installed)
+        name, wanted = _parse(line, place)
+        self.add(name, wanted, place, installed=installed)
+        self.extras.setdefault(name, []).extend(_EXTRAS.findall(line))
+
+    def needs(self) -> list[Requirement]:
+        """Return what pip is to install, in the versions that the side wants."""
+        needs = []
+        for name in sorted(self.installed):
+            if isinstance(wanted := self.wanted[name], Address) and " where " not in name:
+                raise KernregError(
+                    f"{clipped(name)} comes from an address, and kernreg installs only from an "
+                    "index. Make a virtual environment with it, and give its folder."
+                )
+            if " where " not in name:
+                extras = ",".join(self.extras.get(name, ()))
+                needs.append(Requirement(f"{name}[{extras}]{_specifier(wanted)}"))
+        return needs
 
 
 def admits(wanted: Wanted, version: str) -> bool:
     """Return True if pip would be content with this version from an index."""
-    asked = f"=={wanted}" if isinstance(wanted, Version) else wanted.replace(ANY_VERSION, "")
     try:
-        return SpecifierSet(asked).contains(version, prereleases=True)
+        return SpecifierSet(_specifier(wanted)).contains(version, prereleases=True)
     except (InvalidSpecifier, ValueError):
         return False
+
+
+def _specifier(wanted: Wanted) -> str:
+    return f"=={wanted}" if isinstance(wanted, Version) else wanted.replace(ANY_VERSION, "")
 
 
 class _Line(NamedTuple):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,13 @@ PACKAGE = Path(__file__).resolve().parents[1]
 def cache_folder(default: Path) -> Path:
     """KERNREG_CACHE may hold other people's files, so kernreg keeps to one folder inside it."""
     return Path(os.environ.get("KERNREG_CACHE") or default).resolve() / "made-by-kernreg"
+
+
+def nearest_cache(start: Path) -> Path:
+    """Return the cache of the workspace around this folder, or else the user's."""
+    with suppress(KernregError):
+        return Workspace.find(start).cache
+    return cache_folder(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kernreg"))
 
 
 @dataclass(frozen=True)

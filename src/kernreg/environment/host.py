@@ -121,6 +121,7 @@ def nvcc_version() -> str:
     return "".join(re.findall(r", V([\d.]+)", _ask_nvcc("--version")))
 
 
+@cache
 def cuda_home() -> str:
     """Return that compiler's toolkit, which a JIT cannot find behind a link or a script."""
     folders = re.findall(r"(?m)^#\$ _HERE_=(.+)", _ask_nvcc("--dryrun", "--compile", "any.cu"))

@@ -48,7 +48,7 @@ class Installation:
 
     def find(self, name: str) -> Distribution | None:
         """As a worker would."""
-        places = itertools.product(self._whole_path, TRITONS if name == "triton" else [name])
+        places = itertools.product(self.whole_path, TRITONS if name == "triton" else [name])
         found = (each for at, own in places for each in Distribution.discover(name=own, path=[at]))
         return next(found, None)
 
@@ -59,7 +59,13 @@ class Installation:
 
     def names(self) -> set[str]:
         """Of all its distributions."""
-        return _distributions_in(map(Path, self._whole_path))
+        return _distributions_in(map(Path, self.whole_path))
+
+    def distributions(self) -> dict[str, Distribution]:
+        """Return all that a process would find, by their canonical names."""
+        found = [*Distribution.discover(path=self.whole_path)][::-1]
+        whole = (own for own in found if own.read_text("METADATA") or own.read_text("PKG-INFO"))
+        return {canonicalize_name(str(own.name)): own for own in whole}
 
     def layered(self) -> set[str]:
         """Of the distributions in its layers."""
@@ -90,7 +96,7 @@ class Installation:
         return env
 
     @property
-    def _whole_path(self) -> list[str]:
+    def whole_path(self) -> list[str]:
         virtualenv = self.python.parents[1].glob("lib/*/site-packages")
         return [*map(str, (*self.path, *virtualenv)), *(self.host.paths if self.host else ())]
 

@@ -33,14 +33,15 @@ class Machine:
     """A sentence on a visible GPU that does not count, since the host's torch cannot use it."""
 
     @classmethod
-    def detect(cls, name: str | None = None) -> "Machine":
+    def detect(cls, name: str | None = None, *, needs_torch: bool = True) -> "Machine":
+        """A user's program may bring its own torch, or none, so the host's need not fit the GPU."""
         if name is not None:
             check_name(name)
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
         cpu, card, amd = _cpu(), Card.find(visible), kfd.visible_card()
         host, unused = None, ""
         with suppress(KernregError):  # which comes again if anything is to be measured
-            host = find_host() if card or amd else None
+            host = find_host() if needs_torch and (card or amd) else None
         if card and not (why := _against_nvidia(card, host)):
             return cls(
                 name or _named(card.gpu.name), cpu, card.gpu, card, _id(card.uuid() or visible)

@@ -86,12 +86,11 @@ class Stacks:
                 *applying(texts, self.base.markers),
             )
             roots = [need for need in needs if name_of(need) in changed]
-            replacing = closure(roots, find, self.base.markers)
-            members |= replacing
-            if torch := replacing.get("torch"):
-                stale = (n for n in TORCH_EXTENSIONS if n in members and n not in names)
-                stale = (n for n in stale if not takes(members[n], torch.version))
-                members |= dict(filter(None, [self._built_for(torch, n) for n in stale]))
+            members |= closure(roots, find, self.base.markers)
+        if torch := members.get("torch"):
+            present = {n: members.get(n) or self.base.find(n) for n in {*TORCH_EXTENSIONS} - names}
+            stale = (n for n, own in present.items() if own and not takes(own, torch.version))
+            members |= dict(filter(None, [self._built_for(torch, name) for name in stale]))
         return self._folder_of(members, WHOLE)
 
     def exactly(self, pins: Iterable[Pin]) -> list[Distribution]:

@@ -1,6 +1,6 @@
 """Changing one distribution at a time, for the cases that moved between two sides."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -8,9 +8,10 @@ from packaging.version import Version
 
 from kernreg.environment.host import TORCH_EXTENSIONS
 from kernreg.errors import KernregError
-from kernreg.jobs.pairs import Pairs
+from kernreg.jobs.pairs import Pairs, SideBySide
 from kernreg.jobs.pins import is_beneath_engine
 from kernreg.measure.conditions import portable
+from kernreg.measure.suites import Suites
 from kernreg.model.blame import Blame, Difference, Effect, Part
 from kernreg.model.measurement import STACK, STEP_TIME, Case
 from kernreg.model.overrides import Overrides, Pin
@@ -19,7 +20,7 @@ from kernreg.verdict.blame import effect_of, has_moved
 from kernreg.verdict.changes import Change
 
 # It stands for all that differs between two sides of one version, and is not tried by itself.
-_THE_REST = Difference("the other packages", "old", "new")
+THE_REST = Difference("the other packages", "old", "new")
 
 
 def blamed(
@@ -34,43 +35,57 @@ def blamed(
         and replace(case, benchmark=f"{case.workload}.{STEP_TIME}") in moved
     }
     kernels = {case: change for case, change in moved.items() if not pairs.session.is_step(case)}
-    blames = _Blamer(pairs, base, head, whole=False, only_kernels=False).blames(kernels)
-    blames |= _Blamer(pairs, base, head, whole=True, only_kernels=of_upgrade).blames(steps)
+    blamer = partial(LibraryBlamer, pairs, pairs.session.suites, base, head)
+    blames = blamer(whole=False, only_kernels=False).blames(kernels)
+    blames |= blamer(whole=True, only_kernels=of_upgrade).blames(steps)
     return [replace(change, blame=blames.get(change.case)) for change in changes]
 
 
+def one_at_a_time(
+    pairs: SideBySide,
+    ends: tuple[Revision, Revision],
+    differences: Sequence[Difference],
+    base_with: Callable[[Collection[Difference]], Revision],
+    moved: Mapping[Case, Change],
+) -> dict[Case, Blame]:
+    """Try each difference by itself. `base_with` gives the base with some of them applied."""
+
+    def effects(before: Revision, after: Revision, cases: Collection[Case]) -> dict[Case, Effect]:
+        try:
+            trials = {c.case: c for c in pairs.judge(before, after, [*cases])}
+        except KernregError as error:
+            return dict.fromkeys(cases, Effect(None, problem=portable(str(error))))
+        return {case: effect_of(trials.get(case), moved[case]) for case in cases}
+
+    if len(differences) < 2:  # The comparison itself has changed one thing at a time.
+        return {case: Blame((Part(d, Effect(1)),)) for d in differences for case in moved}
+    alone = {d: effects(ends[0], base_with({d}), moved) for d in differences}
+    blames = {case: Blame(tuple(Part(d, alone[d][case]) for d in differences)) for case in moved}
+    if rest := [case for case in moved if not blames[case].explained]:
+        last = {d: effects(base_with({*differences} - {d}), ends[1], rest) for d in differences}
+        for case in rest:
+            blames[case] = Blame(tuple(Part(d, alone[d][case], last[d][case]) for d in differences))
+    return blames
+
+
 @dataclass(frozen=True)
-class _Blamer:
-    pairs: Pairs
+class LibraryBlamer:
+    """It tries a library's two versions, and each dependency that differs between them."""
+
+    pairs: SideBySide
+    suites: Suites
     base: Revision
     head: Revision
     whole: bool
-    """The cases are an engine's steps, which run in whole environments."""
+    """The versions run in whole environments, as an engine does."""
     only_kernels: bool
     """The sides pin too many packages to try each. Those with no kernels go with the release."""
 
     def blames(self, moved: Mapping[Case, Change]) -> dict[Case, Blame]:
-        if not moved or self.pairs.install_error(self.head, [*moved]) or not self._differences:
+        if not moved or self.pairs.install_error(self.head, [*moved]):
             return {}
-        each = self._differences
-        if len(each) == 1:  # the comparison itself has changed one thing at a time
-            return dict.fromkeys(moved, Blame((Part(each[0], Effect(1)),)))
-        alone = {d: self._effects(self.base, self._with({d}), moved) for d in each}
-        blames = {case: Blame(tuple(Part(d, alone[d][case]) for d in each)) for case in moved}
-        if rest := {case: moved[case] for case in moved if not blames[case].explained}:
-            last = {d: self._effects(self._with({*each} - {d}), self.head, rest) for d in each}
-            for case in rest:
-                blames[case] = Blame(tuple(Part(d, alone[d][case], last[d][case]) for d in each))
-        return blames
-
-    def _effects(
-        self, before: Revision, after: Revision, moved: Mapping[Case, Change]
-    ) -> dict[Case, Effect]:
-        try:
-            trials = {c.case: c for c in self.pairs.judge(before, after, [*moved])}
-        except KernregError as error:
-            return dict.fromkeys(moved, Effect(None, problem=portable(str(error))))
-        return {case: effect_of(trials.get(case), whole) for case, whole in moved.items()}
+        ends = self.base, self.head
+        return one_at_a_time(self.pairs, ends, self._differences, self._with, moved)
 
     def _with(self, changed: Collection[Difference]) -> Revision:
         """The base, with just these as the head has them."""
@@ -79,7 +94,7 @@ class _Blamer:
         held = {*self._named, *(each.distribution for each in self._differences)}
         versions = {name: (after if name in new else before).get(name) for name in held}
         pins = (Pin(name, Version(version)) for name, version in versions.items() if version)
-        side = self.head if new & {self._tracked, _THE_REST.distribution} else self.base
+        side = self.head if new & {self._tracked, THE_REST.distribution} else self.base
         return replace(side, overrides=self._rest(side) | Overrides.of(pins))
 
     def _rest(self, side: Revision) -> Overrides:
@@ -88,7 +103,7 @@ class _Blamer:
         return Overrides(tuple(pins), index=side.overrides.index)
 
     def _is_tried(self, name: str) -> bool:
-        return not self.only_kernels or is_beneath_engine(self.pairs.session.library, name)
+        return not self.only_kernels or is_beneath_engine(self.suites.library, name)
 
     @cached_property
     def _differences(self) -> list[Difference]:
@@ -98,13 +113,13 @@ class _Blamer:
         differences = [Difference(n, before.get(n), after.get(n)) for n in sorted(names)]
         own = Difference(self._tracked, self.base.short_name, self.head.short_name)
         if own.before == own.after and self._rest(self.base) != self._rest(self.head):
-            own = _THE_REST
+            own = THE_REST
         return [each for each in (own, *differences) if each.before != each.after]
 
     @cached_property
     def _versions(self) -> tuple[dict[str, str], dict[str, str]]:
         """What only one side's stack brings, the other may have from the host."""
-        versions = partial(self.pairs.session.suites.versions, whole=self.whole)
+        versions = partial(self.suites.versions, whole=self.whole)
         names = self._named.union(versions(self.base), versions(self.head))
         before, after = (
             {
@@ -118,11 +133,11 @@ class _Blamer:
 
     @property
     def _named(self) -> set[str]:
-        asked = self.pairs.session.library.overrides | self.base.overrides | self.head.overrides
+        asked = self.suites.library.overrides | self.base.overrides | self.head.overrides
         return {*filter(self._is_tried, asked.names), *(STACK if asked.pinned else ())} - {
             self._tracked
         }
 
     @property
     def _tracked(self) -> str:
-        return self.pairs.session.library.distribution_of(self.head)
+        return self.suites.library.distribution_of(self.head)

@@ -1,5 +1,6 @@
 """Measuring two releases or commits side by side, and keeping that in their history."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
@@ -10,9 +11,10 @@ from kernreg.jobs.planner import Planner
 from kernreg.jobs.sink import StoreSink
 from kernreg.measure.listing import list_cases
 from kernreg.measure.session import Session
-from kernreg.model.measurement import Case, Outcome, Purpose
+from kernreg.model.measurement import Case, Measurement, Outcome, Purpose
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
+from kernreg.model.timeline import Timeline
 from kernreg.results.definitions import definitions_of, parse_definitions
 from kernreg.results.store import Store
 from kernreg.results.timelines import empty_timeline, points_of
@@ -29,7 +31,67 @@ def unsure_cases(changes: Sequence[Change]) -> list[Case]:
     return [c.case for c in changes if c.shift and c.shift.verdict is Verdict.UNSURE]
 
 
-class Pairs:
+class SideBySide(ABC):
+    """It measures two versions in turns and judges them. A search and a blame need no more."""
+
+    cases: Sequence[Case]
+    timeline: Timeline
+    """It has no points. Budgets count only if it is given their workloads."""
+    _rounds: int
+
+    def judge(
+        self,
+        base: Revision,
+        head: Revision,
+        cases: Sequence[Case],
+        undecided: Undecided = unsure_cases,
+    ) -> list[Change]:
+        """Compare the two, and confirm what that leaves undecided.
+
+        A head whose build fails has failed every case. Any other InstallError is raised.
+        """
+        self._install(base, cases)
+        error = self.install_error(head, cases)
+        if error and not (error.log and error.fault is Fault.LIBRARY):
+            raise error
+        sides, due, purpose = (base, head), cases, Purpose.COMPARISON
+        records = self._known(sides)
+        for _ in range(self._rounds):
+            records = list(map(Record.after_run, records, self._measure(sides, due, purpose)))
+            then, now = map(points_of, records)
+            judged = (Judge(self.timeline, case)(then[case], now[case]) for case in cases)
+            changes, purpose = list(filter(None, judged)), Purpose.CONFIRMATION
+            if not (due := undecided(changes)):
+                break
+        return changes
+
+    def install_error(self, revision: Revision, cases: Sequence[Case]) -> InstallError | None:
+        try:
+            self._install(revision, cases)
+        except InstallError as error:
+            return error
+        return None
+
+    @abstractmethod
+    def measure_alone(self, revision: Revision, case: Case, *, quick: bool = False) -> Measurement:
+        """With `quick`, one sample will do."""
+
+    @abstractmethod
+    def _install(self, revision: Revision, cases: Sequence[Case]) -> None: ...
+
+    @abstractmethod
+    def _known(self, sides: Sequence[Revision]) -> list[Record]:
+        """Return what has been measured of them before."""
+
+    @abstractmethod
+    def _measure(
+        self, sides: Sequence[Revision], cases: Sequence[Case], purpose: Purpose
+    ) -> list[Record]: ...
+
+
+class Pairs(SideBySide):
+    """It measures the workloads of a library."""
+
     def __init__(
         self,
         session: Session,
@@ -54,42 +116,18 @@ class Pairs:
         self._series = self._planner.series if self.is_kept(ends) else session.series
         definitions = parse_definitions(definitions_of(catalog.workloads))
         self.timeline = empty_timeline(session.library, self._series, definitions)
-        """It has no points. Budgets count only if it is given their workloads."""
 
-    def judge(
-        self,
-        base: Revision,
-        head: Revision,
-        cases: Sequence[Case],
-        undecided: Undecided = unsure_cases,
-    ) -> list[Change]:
-        """Compare the two, and confirm what that leaves undecided.
+    def measure_alone(self, revision: Revision, case: Case, *, quick: bool = False) -> Measurement:
+        return self.session.measure([revision], [case], quick=quick)[0][case]
 
-        A head whose build fails has failed every case. Any other InstallError is raised.
-        """
-        self.session.install(base, cases)
-        error = self.install_error(head, cases)
-        if error and not (error.log and error.fault is Fault.LIBRARY):
-            raise error
-        sides, kept = (base, head), self.is_kept((base, head))
-        series = self._series
-        records = [self.store.get(r, series) if kept else Record(r, series, {}) for r in sides]
-        due, purpose = self.session.catalog.with_supporting(cases), Purpose.COMPARISON
-        for _ in range(self._rounds):
-            records = list(map(Record.after_run, records, self._measure(sides, due, purpose, kept)))
-            then, now = map(points_of, records)
-            judged = (Judge(self.timeline, case)(then[case], now[case]) for case in cases)
-            changes, purpose = list(filter(None, judged)), Purpose.CONFIRMATION
-            if not (due := undecided(changes)):
-                break
-        return changes
+    def _install(self, revision: Revision, cases: Sequence[Case]) -> None:
+        self.session.install(revision, cases)
 
-    def install_error(self, revision: Revision, cases: Sequence[Case]) -> InstallError | None:
-        try:
-            self.session.install(revision, cases)
-        except InstallError as error:
-            return error
-        return None
+    def _known(self, sides: Sequence[Revision]) -> list[Record]:
+        kept, series = self.is_kept(sides), self._series
+        return [
+            self.store.get(side, series) if kept else Record(side, series, {}) for side in sides
+        ]
 
     def is_kept(self, sides: Sequence[Revision]) -> bool:
         """Return True if both are versions of the history, and it can take their results."""
@@ -119,8 +157,11 @@ class Pairs:
         return True
 
     def _measure(
-        self, sides: Sequence[Revision], cases: Sequence[Case], purpose: Purpose, kept: bool
+        self, sides: Sequence[Revision], cases: Sequence[Case], purpose: Purpose
     ) -> list[Record]:
+        kept = self.is_kept(sides)
+        if purpose is Purpose.COMPARISON:
+            cases = self.session.catalog.with_supporting(cases)
         doing = "Measuring" if purpose is Purpose.COMPARISON else "Confirming"
         self.session.progress(f"{doing} {counted(len(cases), 'case')} of {sides[0]} and {sides[1]}")
         try:

@@ -1,12 +1,12 @@
 """The search for the first bad commit or release."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from kernreg.errors import Fault, InstallError, KernregError
 from kernreg.jobs.checkpoint import Checkpoint
-from kernreg.jobs.pairs import Pairs, Undecided, unsure_cases
+from kernreg.jobs.pairs import SideBySide, Undecided, unsure_cases
 from kernreg.model.kernels import code_of
 from kernreg.model.measurement import Case
 from kernreg.model.revision import Revision
@@ -28,7 +28,9 @@ from kernreg.verdict.findings import Finding, group, worst_first
 
 @dataclass
 class Search:
-    pairs: Pairs
+    pairs: SideBySide
+    content: Callable[[Revision], str]
+    """It gives the same text for two versions that are built from the same files."""
     revisions: Sequence[Revision]
     """From the good end to the bad."""
     checkpoint: Checkpoint
@@ -95,9 +97,9 @@ class Search:
 
         case = symptom.case
         if symptom.verdict is not Verdict.WORSE or self.pairs.install_error(revision, [case]):
-            return symptom.by_outcome(self.pairs.session.measure([revision], [case])[0][case])
+            return symptom.by_outcome(self.pairs.measure_alone(revision, case))
         if symptom.codes:
-            look = self.pairs.session.measure([revision], [case], quick=True)[0][case]
+            look = self.pairs.measure_alone(revision, case, quick=True)
             if not look.samples:
                 return symptom.by_outcome(look)
             if step := by_code(self.checkpoint.steps, code_of(look.kernels)):
@@ -116,7 +118,7 @@ class Search:
         if at not in self._contents:
             self._contents[at] = ""
             with suppress(InstallError):
-                self._contents[at] = self.pairs.session.content(self.revisions[at])
+                self._contents[at] = self.content(self.revisions[at])
         return self._contents[at]
 
 

@@ -11,6 +11,7 @@ from kernreg.measure.sampler import Sampler, Side, Versions
 from kernreg.measure.shape import Shape
 from kernreg.measure.suites import Suites
 from kernreg.model.measurement import Params
+from kernreg.model.specs import WHOLE_SCRIPT
 from kernreg.system.files import digest
 from kernreg.worker.messages import BaselineOutputs
 
@@ -72,4 +73,4 @@ class Baseline:
 
 def _without_reference(shapes: Sequence[Shape]) -> list[Shape]:
     unchecked = (s for s in shapes if s.spec.times_a_call and not s.spec.has_reference)
-    return [shape for shape in unchecked if shape.params not in shape.spec.whole]
+    return [shape for shape in unchecked if shape.params not in (*shape.spec.whole, WHOLE_SCRIPT)]

@@ -4,10 +4,9 @@ import hashlib
 import mmap
 import re
 import shutil
-import subprocess
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from kernreg.model.measurement import Kernel, LaunchConfig
 from kernreg.model.targets import Target
 from kernreg.system import cleanup
 from kernreg.system.files import files_in
+from kernreg.system.symbols import demangled
 from kernreg.text import clipped
 
 _LIBRARY, _LONE_CODE = re.compile(r"\.so(\.\d+)*$"), (".cubin", ".fatbin", ".hsaco")
@@ -30,7 +30,6 @@ _PTX_KERNEL = re.compile(rb"\.entry\s+([\w$]+)")
 _PTX_FUNCTION = re.compile(rb"\.(?:entry|func)\s+(?:\([^()]*\)\s*)?([\w$]+)")
 # PTX numbers a function's labels and its stack by the place of that function in its file.
 _PTX_NUMBERING = re.compile(rb"__(?:BB|local_depot)\d+")
-_DEMANGLING_SECONDS, _DEMANGLING_KIB = 10, 64 << 10
 
 
 def read_folder(folder: Path, target: Target, label: str) -> Binaries:
@@ -82,7 +81,7 @@ def read_files(files: Iterable[tuple[str, Bytes]], target: Target, label: str) -
             said = f"The machine code in {clipped(name)} of {label} cannot be read: {error}."
             raise KernregError(f"{said} Fetch or build it again.") from None
     found = reader.found
-    names = iter(_demangled([kernel.name for kernel in found.kernels + found.ptx]))
+    names = iter(demangled([kernel.name for kernel in found.kernels + found.ptx]))
     kernels, ptx = (
         list(dict.fromkeys([replace(kernel, name=next(names)) for kernel in own]))
         for own in (found.kernels, found.ptx)
@@ -143,24 +142,3 @@ def _ptx_functions(text: bytes) -> Iterator[Kernel]:
         if body := rest.rpartition(b"\n}")[0].replace(symbol, b""):
             digest = cubin.digest_of(_PTX_NUMBERING.sub(b"", body))
             yield Kernel(symbol.decode(), 0, 0, LaunchConfig(digest, 0, 0, 0, 0, (), ()))
-
-
-def _demangled(symbols: Sequence[str]) -> list[str]:
-    """A short symbol can stand for gigabytes of text, so c++filt gets limits."""
-    mangled = [symbol for symbol in dict.fromkeys(symbols) if re.fullmatch(r"(?a)_Z\w+", symbol)]
-    if not mangled:
-        return list(symbols)
-    if not shutil.which("c++filt"):
-        raise KernregError("The names of C++ kernels need c++filt. Install binutils.")
-    with cleanup.scratch() as scratch:
-        (scratch / "symbols").write_text("\n".join(mangled))
-        script = f"ulimit -v {_DEMANGLING_KIB}; LC_ALL=C c++filt --no-recurse-limit <symbols"
-        script += f" | head -c {limits.KERNEL_NAMES}"
-        try:
-            names = cleanup.run(["sh", "-c", script], _DEMANGLING_SECONDS, cwd=scratch)[1]
-        except subprocess.TimeoutExpired:
-            names = ""
-    if len(names) >= limits.KERNEL_NAMES or len(names.splitlines()) != len(mangled):
-        raise KernregError("The names of the kernels are damaged, for c++filt cannot read them.")
-    readable = dict(zip(mangled, names.splitlines(), strict=True))
-    return [readable.get(symbol, symbol) for symbol in symbols]

@@ -56,8 +56,13 @@ _LONGEST_REASON, _LONGEST_LOG = 600, 24_000
 
 def worker_env(own: Mapping[str, str], jit: Path) -> dict[str, str]:
     """A library's own variables, with `{jit}` standing for the folder of compiled code."""
+    return with_caches({**_PRIVATE, **own}, jit)
+
+
+def with_caches(own: Mapping[str, str], jit: Path) -> dict[str, str]:
+    """Return these variables, and those that keep all compiled code in the folder `jit`."""
     jit.mkdir(parents=True, exist_ok=True)
-    variables = {**_JIT_CACHES, **_PRIVATE, **own}
+    variables = {**_JIT_CACHES, **own}
     return {name: value.replace("{jit}", str(jit)) for name, value in variables.items()}
 
 

@@ -15,7 +15,7 @@ from kernreg.environment.installation import Installation
 from kernreg.environment.machine import usable_cores
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.pool import MOST_WORKERS, Pool, WorkerSlot
-from kernreg.measure.rounds import take
+from kernreg.measure.rounds import alternating, take
 from kernreg.measure.sampler import Sampler, Side, Versions
 from kernreg.measure.shape import Shape, still_open
 from kernreg.model.measurement import STEP_TIME, Metric, Outcome
@@ -147,9 +147,8 @@ class EngineSampler:
                     shape.add(answer, disturbances)
 
     def _turns(self, engines: Sequence[_Engine]) -> Iterator[_Process]:
-        """A B, B A, A B…, so that a drift from one wave to the next moves all versions alike."""
-        for turn in range(1 if self.sampler.quick else engines[0].shapes[0].spec.processes):
-            yield from map(_process, filter(_is_due, engines[:: -1 if turn % 2 else 1]))
+        count = 1 if self.sampler.quick else engines[0].shapes[0].spec.processes
+        return (_process(engine) for _, engine in alternating(engines, count) if _is_due(engine))
 
     def _finish(self, engine: _Engine) -> None:
         for shape in engine.shapes:

@@ -26,7 +26,7 @@ def origin_of(library: Library, revision: Revision, installation: Installation) 
         # Its folder holds its requirements too, or is the host's if that has this very version.
         found = installation.find(library.distribution_of(revision))
         assert found
-        homes |= dict.fromkeys(_modules_of(found), Path(str(found.locate_file(""))))
+        homes |= homes_of(found)
     else:
         homes |= dict.fromkeys(_modules_at(installation.site), installation.site)
 
@@ -47,6 +47,11 @@ def origin_of(library: Library, revision: Revision, installation: Installation) 
         frozenset(path.stem for path in tree if path.is_dir() and path not in checkout),
         (*suites, *scripts),
     )
+
+
+def homes_of(distribution: Distribution) -> dict[str, Path]:
+    """Return the folder that each of its top-level modules is installed in."""
+    return dict.fromkeys(_modules_of(distribution), Path(str(distribution.locate_file(""))))
 
 
 def _modules_at(folder: Path) -> list[str]:

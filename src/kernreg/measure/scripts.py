@@ -1,15 +1,20 @@
 """Sampling a script: each sample of all its cases is one run of it, in a process of its own."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from kernreg import limits
 from kernreg.errors import Fault
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
 from kernreg.measure.printed import printed_cases
+from kernreg.measure.programs import ProgramRun, Runner, add_runs
+from kernreg.measure.rounds import alternating
 from kernreg.measure.sampler import Sampler, Side, Versions
-from kernreg.measure.shape import Shape
+from kernreg.measure.shape import Shape, still_open
+from kernreg.measure.surroundings import Surroundings
 from kernreg.model.measurement import (
     EXIT_STATUS,
     Disturbance,
@@ -19,9 +24,11 @@ from kernreg.model.measurement import (
     Params,
     Timer,
 )
-from kernreg.model.specs import WorkloadSpec
+from kernreg.model.programs import Program
+from kernreg.model.specs import WHOLE_SCRIPT, WorkloadSpec
 from kernreg.system import cleanup
 from kernreg.text import some
+from kernreg.tracing.injection import build_tracer
 from kernreg.worker.adopted.script_files import PRINTED, Cases, is_refusal, last_words, read_cases
 from kernreg.worker.messages import Problem, RunScript, Sample, Start
 
@@ -76,18 +83,19 @@ def run_script(
             cases, ending = {}, _mistake(name, str(error))
         if not (cases or ending):
             ending = _of_no_case(name, last_words(folder), bool(script.columns))
+            cases = {} if ending else {WHOLE_SCRIPT: Sample({})}
     return ScriptRun(cases, ending, versions, frozenset(disturbances))
 
 
 def sample_script(sampler: Sampler, sides: Sequence[Side]) -> list[Versions]:
-    """The sides take turns: A B, B A, A B…"""
     spec, runs = sides[0][1][0].spec, [_Runs(sampler, *side) for side in sides]
     count = 1 if sampler.quick else spec.processes
-    for turn in range(count):
-        sampler.progress(f"running {spec.name}, {turn + 1} of {count}", turn / count)
-        for each in runs[:: -1 if turn % 2 else 1]:
-            each.take()
+    with cleanup.scratch() as scratch:
+        for turn, each in alternating(runs, count):
+            sampler.progress(f"running {spec.name}, {turn + 1} of {count}", turn / count)
+            each.take(scratch)
     for each in runs:
+        each.add_whole_runs()
         for shape in each.shapes:
             shape.finish(shape.metrics)
             if sampler.on_finish:
@@ -105,20 +113,67 @@ class _Runs:
         self._name = shapes[0].spec.name
         self._names: set[Params] | None = None
         """Of the cases of the first run that came to its end."""
+        self._runner: Runner | None = None
+        """It runs a script that has turned out to call no timer."""
+        self._whole_runs: list[ProgramRun] = []
         self.versions: Versions = {}
 
-    def take(self) -> None:
-        """Tracing slows a process's launches for good, so device time takes a second run."""
-        if not any(shape.open_metrics for shape in self.shapes):
+    def take(self, scratch: Path) -> None:
+        if not still_open(self.shapes):
             return
+        if not self._runner:
+            self._take_calls(scratch)
+        if self._runner and still_open(self.shapes):
+            with cleanup.scratch() as folder:
+                answer = replace(self._runner, cwd=folder).run()
+            if isinstance(answer, Problem):
+                for shape in self.shapes:
+                    shape.give_up(shape.metrics, answer)
+            else:
+                self._whole_runs.append(answer)
+                self._add_ending(None)
+
+    def add_whole_runs(self) -> None:
+        for shape in self.shapes:
+            if shape.params == WHOLE_SCRIPT and self._whole_runs:
+                add_runs(shape, self._whole_runs)
+
+    def _add_ending(self, ending: Problem | None) -> None:
+        for shape in (shape for shape in self.shapes if EXIT_STATUS in shape.open_metrics):
+            if ending:
+                shape.give_up([EXIT_STATUS], ending)
+            else:
+                shape.add(Sample({EXIT_STATUS: 0}), set())
+
+    def _trace_whole(self, scratch: Path) -> None:
+        """From now on, the script runs as a program of its own. It has no other case."""
+        script, file = self._installed.scripts[self._name]
+        installation, folder = self._installed.installation, Path(tempfile.mkdtemp(dir=scratch))
+        command = (str(installation.python), str(file), *script.args)
+        program = Program(command, timeout=self.shapes[0].spec.timeout)
+        env = Surroundings.of(self._installed).variables(folder)
+        on_gpu = self._sampler.timer is not Timer.CPU
+        guard, tracer = (
+            (self._sampler.guard, build_tracer(folder)) if on_gpu else (Guard(None), None)
+        )
+        with cleanup.scratch() as cwd:
+            answer = Runner(program, installation, env, guard, tracer, cwd).warmed_up()
+        for shape in self.shapes:
+            shape.give_up(_without(shape) if shape.params != WHOLE_SCRIPT else (), _GONE)
+            if isinstance(answer, Problem):
+                shape.give_up(shape.metrics, answer)
+        self._runner = answer if isinstance(answer, Runner) else None
+
+    def _take_calls(self, scratch: Path) -> None:
+        """Tracing slows a process's launches for good, so device time takes a second run."""
         run = self._run({shape: _without(shape, Metric.GPU_TIME) for shape in self.shapes})
         self.versions = run.versions or self.versions
         self._require_steady(run)
+        if WHOLE_SCRIPT in run.cases:
+            self._trace_whole(scratch)
+            return
+        self._add_ending(run.ending)
         for shape in self.shapes:
-            if EXIT_STATUS in shape.open_metrics and run.ending:
-                shape.give_up([EXIT_STATUS], run.ending)
-            elif EXIT_STATUS in shape.open_metrics:
-                shape.add(Sample({EXIT_STATUS: 0}), set())
             if metrics := _without(shape):
                 _add(shape, metrics, run, checked=True)
 
@@ -163,16 +218,12 @@ def _add(shape: Shape, metrics: Sequence[str], run: ScriptRun, *, checked: bool)
         shape.add(result, run.disturbances, checked)
 
 
-def _of_no_case(name: str, words: str, prints: bool) -> Problem:
+def _of_no_case(name: str, words: str, prints: bool) -> Problem | None:
+    """Return None for a script that is to be traced as a whole."""
     if is_refusal(words):
         return Problem(Outcome.SKIPPED, words)
-    said = (
-        "it printed no row with its `keys` and any of its `lower` or `higher` columns"
-        if prints
-        else "it called none of do_bench, do_bench_cudagraph and bench_gpu_time. If it prints its "
-        "own numbers, name their columns"
-    )
-    return _mistake(name, said + f". Its last line: {words}" * bool(words))
+    said = "it printed no row with its `keys` and any of its `lower` or `higher` columns"
+    return _mistake(name, f"{said}. Its last line: {words}" if words else said) if prints else None
 
 
 def _mistake(name: str, words: str) -> Problem:

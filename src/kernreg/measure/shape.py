@@ -22,6 +22,7 @@ from kernreg.model.measurement import (
     Purpose,
 )
 from kernreg.model.metrics import METRICS
+from kernreg.model.programs import ProgramFacts
 from kernreg.model.specs import Style, WorkloadSpec
 from kernreg.model.units import conversion, converted
 from kernreg.worker.messages import Problem, Sample
@@ -110,6 +111,7 @@ class Shape:
         """Return those of the finished metrics."""
         spreads = (each.percentiles for each in self._taken if each.percentiles)
         percentiles = tuple(map(median, zip(*spreads, strict=True)))
+        is_whole = self.spec.style is Style.ENGINE or bool(ProgramFacts.of(self._facts))
         measurements = {}
         for metric in filter(self._finished.__contains__, self.metrics):
             problem = self._problems.get(metric)
@@ -124,7 +126,7 @@ class Shape:
                 taken=self._finished[metric],
                 samples=() if problem else tuple(self._samples[metric]),
                 reason=portable(problem.reason) if problem else "",
-                kernels=agreed([each.kernels for each in taken], self.spec.style is Style.ENGINE),
+                kernels=agreed([each.kernels for each in taken] if traced else (), is_whole),
                 percentiles=percentiles if traced else (),
                 facts={} if problem else self._facts,
                 conditions=conditions,
@@ -141,6 +143,7 @@ class Shape:
                 checked=self._check(problem),
                 traceback=problem.traceback if problem else (),
                 unit=self.spec.unit_to_store(metric),
+                output=problem.output if problem else "",
             )
         return measurements
 

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -76,7 +76,7 @@ def pooled(runs: Sequence[Sequence[Kernel]]) -> tuple[Kernel, ...]:
 
 def code_of(kernels: Iterable[Kernel]) -> str:
     """Equal for two calls that launch the same machine code in the same sizes. Empty if unknown."""
-    launched: Counter[object] = Counter()
+    launched: dict[object, float] = defaultdict(int)
     for each in kernels:
         if not (each.is_transfer or (each.config and each.config.code)):
             return ""

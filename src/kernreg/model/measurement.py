@@ -205,11 +205,12 @@ class Kernel:
     """A kernel, copy or memset, with its launches in one call and the time that they add to it."""
 
     name: str
-    launches: int
+    launches: float
+    """It is a whole number, unless it is an average over the iterations of a program."""
     seconds: float
     config: LaunchConfig | None = None
     samples: tuple[float, ...] = ()
-    """In an engine's step, its time in each process. It is 0 where a process did not launch it."""
+    """In a step or a program, its time in each process. It is 0 where it was not launched."""
 
     @property
     def identity(self) -> object:
@@ -332,6 +333,8 @@ class Measurement:
     """The frames of a failure, the innermost last."""
     unit: str = ""
     """The unit of the samples. It is empty where kernreg fixes it, as for a call's time."""
+    output: str = ""
+    """The last lines of a program that has failed. They are reported, and never stored."""
 
     @property
     def value(self) -> float:

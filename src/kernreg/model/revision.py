@@ -27,6 +27,7 @@ class Revision:
     """Two of one library are equal if their names and overrides are."""
 
     library: str = field(compare=False)
+    """It is empty for a side of an upgrade on which a program runs."""
     kind: Kind = field(compare=False)
     name: str
     """A version in its normal form, or a full hash."""
@@ -77,4 +78,4 @@ class Revision:
         return f"{self.home}/commit/{self.name}" if self.home else ""
 
     def __str__(self) -> str:
-        return f"{self.library} {self.label}"
+        return f"{self.library} {self.label}".lstrip()

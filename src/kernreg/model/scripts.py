@@ -8,7 +8,7 @@ from kernreg.model.measurement import EXIT_STATUS, own_metric
 from kernreg.model.specs import DEVICE_METRICS, MetricSpec, Style, WorkloadSpec
 from kernreg.model.units import names_duration
 
-_TIMEOUT = 3600
+TIMEOUT = 3600
 WALL_TIME = "time_call"
 # The one parameter of a script that calls a timer.
 CASE = "case"
@@ -57,7 +57,7 @@ class Script:
             version=f"{self.version}+{settings}",
             on_gpu=on_gpu,
             processes=self.processes,
-            timeout=self.timeout or timeout or _TIMEOUT,
+            timeout=self.timeout or timeout or TIMEOUT,
             param_names=self.keys if self.columns else (CASE,),
             per_version=not inapplicable,
             metrics=(*metrics, MetricSpec(EXIT_STATUS, "unit", command)),

@@ -25,6 +25,8 @@ _SIDE_BY_SIDE = 8
 _FIRST_CALLS_OF_A_SUSPECT = 3
 # An engine fills much of a GPU and is slow to start, and its processes agree closely.
 _ENGINES_SIDE_BY_SIDE = 3
+# The one case of a script that calls no timer, and is traced as any program is.
+WHOLE_SCRIPT = ("the whole script",)
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,8 @@ class WorkloadSpec:
     def shapes_of(self, metric: str) -> tuple[Params, ...]:
         if metric == EXIT_STATUS and self.style is Style.SCRIPT:
             return self.whole
+        if metric == Metric.HOST_TIME:  # which is that of one call
+            return tuple(shape for shape in self.shapes if shape != WHOLE_SCRIPT)
         return self.shapes[:1] if metric == Metric.FIRST_CALL else self.shapes
 
     def has(self, shape: Params) -> bool:

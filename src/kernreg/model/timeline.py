@@ -24,6 +24,7 @@ from kernreg.model.measurement import (
     StepFacts,
     doubtful,
 )
+from kernreg.model.programs import Program, ProgramFacts
 from kernreg.model.revision import UNDATED, Revision
 from kernreg.model.series import Series
 from kernreg.model.specs import Definitions, Workloads
@@ -47,7 +48,12 @@ class Reading(NamedTuple):
     """Only those that are a cause for doubt."""
     step: StepFacts | None = None
     kernels: tuple[Kernel, ...] = ()
-    """The kernels of an engine's step, as this same run traced them."""
+    """The kernels of an engine's step or of a program, as this same run traced them."""
+    program: ProgramFacts | None = None
+    work: float = 1.0
+    """Its amount of work over the other side's, if it has been rescaled to that side's launches."""
+    unmatched: float = 0.0
+    """The share of its device time whose kernels had no counterpart in that rescaling."""
 
     @classmethod
     def of(
@@ -56,12 +62,13 @@ class Reading(NamedTuple):
         run, card = result.conditions.run, result.conditions.card
         control, disturbances = control_of(case, result, among), doubtful(result.disturbances)
         reading = cls(result.samples, run, result.taken, card, control, disturbances)
-        if not (case.is_call_time and (step := StepFacts.of(result.facts))):
+        step, program = StepFacts.of(result.facts), ProgramFacts.of(result.facts)
+        if not (case.is_call_time and (step or program)):
             return reading
         device = Case(f"{case.workload}.{Metric.GPU_TIME}", case.params)
         traces = (result, among.get(device, result), *earlier.get(device, ()))
         kernels = (t.kernels for t in traces if t.kernels and t.conditions.run.id == run.id)
-        return reading._replace(step=step, kernels=next(kernels, ()))
+        return reading._replace(step=step, program=program, kernels=next(kernels, ()))
 
 
 class Point(NamedTuple):
@@ -120,6 +127,11 @@ class Point(NamedTuple):
     def value(self) -> float:
         return self.samples[0] if len(self.samples) == 1 else median(self.samples)
 
+    @property
+    def is_program(self) -> bool:
+        """Whether it is a time of a whole program or script."""
+        return any(reading.program for reading in self.readings)
+
     def mends(self, broken: "Point") -> bool:
         """An output that a check found wrong takes a check to be found right."""
         unproven = broken.outcome is Outcome.WRONG and broken.checked is not Checked.NO
@@ -163,6 +175,8 @@ class Timeline:
     """The engines whose users cannot choose a version of this library."""
     whole: "Timeline | None" = None
     """The timeline with all cases, if this one has only some."""
+    program: Program | None = None
+    """The program that was measured in place of the workloads."""
 
     @cached_property
     def revisions(self) -> list[Revision]:
@@ -171,6 +185,11 @@ class Timeline:
     @property
     def plain(self) -> bool:
         return self.series is None
+
+    @property
+    def program_words(self) -> tuple[str, ...]:
+        """The end of a command that measures its program again."""
+        return ("--", *self.program.command) if self.program else ()
 
     def span(self, before: Revision | None, after: Revision) -> int:
         """How many commits lead from the one to the other; 1 if that is not known."""

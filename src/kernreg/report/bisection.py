@@ -51,7 +51,7 @@ def conclusion(
         parents = history.parents(first) if isinstance(history, Repository) else []
         for merged in parents[1:]:
             words = ["kernreg", "bisect", first.library, parents[0].label, merged.label]
-            command = shlex.join([*words, *timeline.options])
+            command = shlex.join([*words, *timeline.options, *timeline.program_words])
             yield f"It is a merge. To search the branch that it brings in: {command}"
         yield f"Found in {counted(steps, 'step')}."
         yield f"First bad {kind}: {_named(first)}"

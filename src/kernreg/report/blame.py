@@ -22,11 +22,12 @@ def of_stored(timeline: Timeline, change: Change, cause: Cause) -> str:
     return f"{timeline.project}, or else {others}. The command below tells them apart"
 
 
-def in_words(blame: Blame) -> Iterator[str]:
-    """Nothing, if only one thing differs."""
-    if len(blame.parts) < 2:
+def in_words(blame: Blame, *, even_one: bool = False) -> Iterator[str]:
+    """Yield nothing if only one thing differs, unless `even_one` is to be named."""
+    if blame.parts[1:] or even_one:
+        yield _verdict(blame)
+    if not blame.parts[1:]:
         return
-    yield _verdict(blame)
     idle = [part for part in blame.parts if _is_idle(part.alone) and part not in blame.needed]
     for difference, alone, last in (part for part in blame.parts if part not in idle):
         rest = f"; after all else, it {_effect(last)}" if last else ""

@@ -11,7 +11,7 @@ from kernreg.model.measurement import STEP_TIME, Case, Checked, Count, Frame
 from kernreg.model.metrics import info_of
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
-from kernreg.report import blame, kernels, steps
+from kernreg.report import blame, kernels, programs, steps
 from kernreg.report.units import direction, duration, factor, quantity, token_rate
 from kernreg.text import printable, some
 from kernreg.verdict.causes import Cause, Place, other_reference, same_output
@@ -62,7 +62,8 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
     step = steps.step_lines(timeline, [change]) if change.shift else []
     lines += step
     if cause.attribution and change.verdict is not Verdict.UNSURE:
-        whole = "the step" if change.case.is_wall_time else "the device time"
+        wall = "the wall time" if change.now.is_program else "the step"
+        whole = wall if change.case.is_wall_time else "the device time"
         lines += steps.attribution_lines(cause.attribution, whole)
     elif change.shift and change.verdict is not Verdict.UNSURE:
         own = cause.place if given and not change.case.is_wall_time else None
@@ -71,6 +72,7 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
             *_unrecorded(change, cause),
             *_as_measured(change.shift),
         ]
+    lines.append(" ".join(programs.scope(change)))
     if change.gradual:
         lines.append(
             f"This is the total since {before}. No single {change.after.kind} shows a step."
@@ -203,7 +205,7 @@ def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> 
     words += after.overrides.options("--head-with")
     if timeline.retires(change.case) and not (timeline.plain or timeline.unclaimed):
         words += (f"--param={n}={value}" for n, value in timeline.params_of(change.case).items())
-    return printable(shlex.join(words))
+    return printable(shlex.join([*words, *timeline.program_words]))
 
 
 def bisecting(timeline: Timeline, before: Revision, change: Change) -> str:
@@ -220,6 +222,9 @@ def pattern_of(name: str) -> str:
 def measuring(timeline: Timeline, before: str, after: str, names: Iterable[str]) -> list[str]:
     """A command's words. With no `before`, it measures `after` alone."""
     patterns = dict.fromkeys(map(pattern_of, names))
+    if timeline.program:
+        words = ["compare", timeline.project, "--measure"] if timeline.project else ["upgrade"]
+        return ["kernreg", *words, before, after, *timeline.options]
     if timeline.plain:
         words = ["asv", "continuous", before, after] if before else ["asv", "run", f"{after}^!"]
     elif before:

@@ -1,5 +1,6 @@
 """What became of a kernel between two revisions, in words."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from kernreg.model.kernels import short_name
@@ -35,7 +36,8 @@ def briefly(changes: Sequence[KernelChange]) -> str:
 
 
 def cost(kernel: Kernel) -> str:
-    return duration(kernel.seconds) + f" in {kernel.launches} launches" * (kernel.launches > 1)
+    count = f"{kernel.launches:,.0f}" if kernel.launches >= 100 else f"{kernel.launches:.3g}"
+    return duration(kernel.seconds) + ("" if count in ("0", "1") else f" in {count} launches")
 
 
 def extents(sizes: Sequence[int]) -> str:
@@ -49,7 +51,7 @@ def _moved(change: KernelChange) -> str:
 def how(before: Kernel, after: Kernel) -> str:
     clauses = ["other template arguments or parameters"] * (before.name != after.name)
     if (then := before.config) and (now := after.config):
-        if then == now and now.code and before.launches == after.launches:
+        if then == now and now.code and math.isclose(before.launches, after.launches, rel_tol=1e-4):
             return ", with the same code and sizes: the arguments or the machine changed"
         clauses += differences(then, now)
     return f", with {', '.join(clauses)}" if clauses else ""

@@ -25,7 +25,7 @@ from kernreg.report.steps import slower_lines
 from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding, findings_in, worst_first
-from kernreg.verdict.traces import SlowerKernel, slower_among, slower_in_history
+from kernreg.verdict.traces import KernelVerdict, slower_among, slower_in_history
 
 # Timelines, each with its library's acknowledgements.
 Histories = dict[Timeline, Sequence[Acknowledgement]]
@@ -43,7 +43,7 @@ class Report:
     """One verdict on all of its series."""
     history: Sequence[Finding] = ()
     """All of the findings of its series, if it tells only some."""
-    slower: Mapping[Timeline, Sequence[SlowerKernel]] = field(default_factory=dict)
+    slower: Mapping[Timeline, Sequence[KernelVerdict]] = field(default_factory=dict)
     """The kernels that got slower within the steps of each history."""
     steps: Mapping[Timeline, Sequence[str]] = field(default_factory=dict)
     """For each series of an upgrade's steps, a heading and the lines that replace its findings."""

@@ -123,7 +123,7 @@ class Sentences:
         if lead.fault is not Fault.LIBRARY:
             return f"is not measured, by the {lead.fault}'s fault"
         if lead.incomparable:
-            return "ran with another number of layers"
+            return "did other work" if lead.now.is_program else "ran with another number of layers"
         if lead.is_unknown_step and not lead.may_be_worse:
             return "is not shown to be as fast"
         if not lead.shift:

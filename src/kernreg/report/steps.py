@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from kernreg.model.kernels import family_of
 from kernreg.model.measurement import STEP_TIME, Case, Checked, StepFacts
+from kernreg.model.specs import WHOLE_SCRIPT
 from kernreg.model.timeline import Timeline
 from kernreg.report import kernels
 from kernreg.report.units import duration, factor, shown, signed_duration, token_rate
@@ -12,9 +13,9 @@ from kernreg.text import counted, printable, some
 from kernreg.verdict.attribution import Attribution, Group, total
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.shifts import step_facts
-from kernreg.verdict.traces import SlowerKernel, attribution_of
+from kernreg.verdict.traces import KernelVerdict, attribution_of
 
-SLOWER_KERNELS = "Slower kernels within a step, which do not decide the exit status:"
+SLOWER_KERNELS = "Slower kernels within a step or a script, which do not decide the exit status:"
 _OFF_DEVICE = "time off the device"
 # Besides the largest part of a change, a step's sentence names those with this share of it.
 _LARGE_PART = 0.25
@@ -50,6 +51,8 @@ def shape_name(timeline: Timeline, case: Case) -> str:
             words.append(counted(int(value), "request"))
         elif name == "tokens" and value.isdecimal():
             words.append(f"a prefill of {counted(int(value), 'token')}")
+        elif case.params == WHOLE_SCRIPT:
+            words.append(case.workload)
         elif value != "{}" and (name != "context" or values.get(name) != (value,)):
             words.append(f"{name} {shown(value)}")
     return ", ".join(words) or case.workload
@@ -84,17 +87,17 @@ def attribution_lines(whole: Attribution, name_of_whole: str) -> Iterator[str]:
     """Yield a line for each kind that has a part in the change, with its kernels."""
     for name, gain, group in _parts(whole):
         if whole.matters(gain):
-            said = f"{_capital(name)}: {signed_duration(gain)}, {_percent(whole.share(gain))}"
+            said = f"{_capital(name)}: {signed_duration(gain)}, {percent(whole.share(gain))}"
             yield " ".join(
                 [f"{said} of {name_of_whole}.", *(_kernels(whole, group) if group else ())]
             )
 
 
-def slower_lines(timeline: Timeline, found: Iterable[SlowerKernel]) -> list[str]:
+def slower_lines(timeline: Timeline, found: Iterable[KernelVerdict]) -> list[str]:
     """Return a line for each kernel, on the shape in which it has the largest share."""
-    alike: dict[object, list[SlowerKernel]] = defaultdict(list)
+    alike: dict[object, list[KernelVerdict]] = defaultdict(list)
     for slower in sorted(found, key=lambda slower: (bool(slower.fixed_in), -slower.share)):
-        alike[slower.change.after, slower.fixed_in, _names(slower.group)].append(slower)
+        alike[slower.change.after, slower.fixed_in, group_names(slower.group)].append(slower)
     return [printable(_slower(timeline, *own)) for own in alike.values()]
 
 
@@ -109,7 +112,7 @@ def _outcome(change: Change) -> str:
         where = "" if change.case.is_wall_time else " on the device"
         values = f"{duration(shift.before)} → {duration(shift.after)}{where}"
         moved = shift.ratio - 1
-    sentences = [f"{values} ({_percent(moved)}{doubt.get(shift.verdict, '')})."]
+    sentences = [f"{values} ({percent(moved)}{doubt.get(shift.verdict, '')})."]
     if shift.verdict not in doubt and (whole := attribution_of(change)):
         sentences += (f"{_capital(clause)}." for clause in accounts(whole))
     if facts := step_facts(change.then, change.now)[1]:
@@ -152,7 +155,7 @@ def _kernels(whole: Attribution, group: Group) -> Iterator[str]:
             yield f"{word}: {names}."
 
 
-def _slower(timeline: Timeline, slower: SlowerKernel, *others: SlowerKernel) -> str:
+def _slower(timeline: Timeline, slower: KernelVerdict, *others: KernelVerdict) -> str:
     change, group = slower.change, slower.group
     before, after = total(group.before), total(group.after)
     old, new = group.changes[0]
@@ -164,21 +167,21 @@ def _slower(timeline: Timeline, slower: SlowerKernel, *others: SlowerKernel) -> 
     states += [f"Fixed in {slower.fixed_in.label}."] if slower.fixed_in else []
     return " ".join(
         [
-            f"{_names(group)}: {factor(after / before)} slower in {change.after.label} than in "
-            f"{change.before.label}, for {shapes}; {duration(before)} → {duration(after)}, "
-            f"{_percent(slower.share)} of the device time{how}.",
+            f"{group_names(group)}: {factor(after / before)} slower in {change.after.label} than "
+            f"in {change.before.label}, for {shapes}; {duration(before)} → {duration(after)}, "
+            f"{percent(slower.share)} of the device time{how}.",
             *states,
         ]
     )
 
 
-def _names(group: Group) -> str:
+def group_names(group: Group) -> str:
     sides = (sorted(side, key=lambda k: -k.seconds) for side in (group.before, group.after))
     old, new = (dict.fromkeys(family_of(kernel.name) for kernel in side) for side in sides)
     return some(new, 2) if old == new else f"{some(new, 2)}, in place of {some(old, 2)}"
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{share:+z.1%}".replace("-", "−")
 
 

@@ -158,7 +158,8 @@ def kernel_from(fields: Json) -> Kernel:
     launches, seconds = _numbers((fields["launches"], fields["seconds"]))
     config = _config(fields) if "code" in fields else None
     samples = _numbers(fields.get("samples", ()))
-    return Kernel(text(fields["name"]), int(launches), seconds, config, samples)
+    launches = int(launches) if launches.is_integer() else launches
+    return Kernel(text(fields["name"]), launches, seconds, config, samples)
 
 
 def _config(fields: Json) -> LaunchConfig:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from kernreg.addresses import home_page, is_remote, without_logins
 from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.model.measurement import Case, Measurement, Measurements
+from kernreg.model.measurement import Build, Case, Measurement, Measurements
 from kernreg.model.metrics import info_of
+from kernreg.model.overrides import Overrides
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
@@ -116,12 +117,17 @@ def empty_timeline(
     library: Library, series: Series, definitions: Definitions, home: str = ""
 ) -> Timeline:
     """`home` is the page of the repository that stored commits came from."""
-    options = repo_option(library, home)
-    if series.build is not library.usual_build:
-        options += ("--build", series.build)
-    options += series.overrides.options() + library.shaping.options
+    options = options_of(library, series.build, series.overrides, home)
     machine, environment = series.machine_name, series.env_name
     return Timeline(library.name, machine, environment, definitions, {}, series, options)
+
+
+def options_of(
+    library: Library, build: Build, overrides: Overrides, home: str = ""
+) -> tuple[str, ...]:
+    """Return what a command needs to measure the library in this way again."""
+    built = () if build is library.usual_build else ("--build", build)
+    return (*repo_option(library, home), *built, *overrides.options(), *library.shaping.options)
 
 
 def repo_option(library: Library, home: str = "") -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
 # Its value has a line `name=folder` for each top-level module of the library.
 VARIABLE = "_KERNREG_HOMES"
@@ -39,6 +39,10 @@ class Finder:
             return None
         spec = PathFinder.find_spec(name, parents[-1:])
         return spec if spec and spec.origin else None
+
+
+def variable(homes: "Mapping[str, object]") -> dict[str, str]:
+    return {VARIABLE: "\n".join(f"{name}={folder}" for name, folder in homes.items())}
 
 
 def install() -> Finder:

@@ -1,6 +1,7 @@
 """How the difference between two lists of kernels is made up, whatever launched them."""
 
-from collections import Counter
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from kernreg.model.measurement import Kernel
 
 # A kernel has a part in a change if it accounts for this share of it.
 PART = 0.1
+# Averages over the iterations of a program may differ by this much, although its launches do not.
+_SAME_COUNT = 0.005
 
 
 class KernelChange(NamedTuple):
@@ -41,8 +44,8 @@ class Group(NamedTuple):
         return total(self.after) - total(self.before)
 
     @property
-    def launches(self) -> int:
-        return max(1, *(sum(k.launches for k in side) for side in (self.before, self.after)))
+    def launches(self) -> float:
+        return max(self.counts) or 1
 
     @property
     def changes(self) -> list[KernelChange]:
@@ -54,9 +57,27 @@ class Group(NamedTuple):
     def families(self) -> set[str]:
         return {family_of(kernel.name) for kernel in (*self.before, *self.after)}
 
-    def only(self, families: set[str]) -> "Group":
-        sides = self.before, self.after
-        return Group(self.kind, *([k for k in s if family_of(k.name) in families] for s in sides))
+    @property
+    def counts(self) -> tuple[float, float]:
+        """Return its launches before and after."""
+        return sum(k.launches for k in self.before), sum(k.launches for k in self.after)
+
+    @property
+    def is_launched_as_often(self) -> bool:
+        return math.isclose(*self.counts, rel_tol=_SAME_COUNT)
+
+    def split(
+        self, key: Callable[[Kernel], object], keeps: Callable[["Group"], object]
+    ) -> tuple[list["Group"], "Group"]:
+        """Return each group with one key that both sides have and that it `keeps`, and the rest."""
+        sides: dict[object, tuple[list[Kernel], list[Kernel]]] = defaultdict(lambda: ([], []))
+        for at, side in enumerate((self.before, self.after)):
+            for kernel in side:
+                sides[key(kernel)][at].append(kernel)
+        groups = {name: Group(self.kind, *own) for name, own in sides.items() if all(own)}
+        kept = {name: group for name, group in groups.items() if keeps(group)}
+        rest = ([k for k in side if key(k) not in kept] for side in (self.before, self.after))
+        return list(kept.values()), Group(self.kind, *rest)
 
 
 class Attribution(NamedTuple):
@@ -92,14 +113,24 @@ def attribute(
     return Attribution(*(times or (total(before), total(after))), groups)
 
 
-def like_for_like(group: Group) -> tuple[list[Group], Group]:
-    """Return each family that is launched as often as it was, and all of the others together."""
-    launches: list[Counter[str]] = [Counter(), Counter()]
-    for counts, side in zip(launches, (group.before, group.after), strict=True):
-        for kernel in side:
-            counts[family_of(kernel.name)] += kernel.launches
-    kept = {family for family, _ in launches[0].items() & launches[1].items()}
-    return [group.only({family}) for family in sorted(kept)], group.only(group.families - kept)
+def like_for_like(
+    group: Group, *, by_size: bool = False, as_often: bool = True
+) -> tuple[list[Group], Group]:
+    """Return each family that is launched `as_often` as it was, and all of the others together.
+
+    With `by_size`, each kernel that kept its name and its sizes is first a group of its own.
+    """
+
+    def keeps(own: Group) -> bool:
+        return own.is_launched_as_often or not as_often
+
+    alone, rest = group.split(_name_and_sizes, keeps) if by_size else ([], group)
+    families, rest = rest.split(lambda kernel: family_of(kernel.name), keeps)
+    return alone + families, rest
+
+
+def _name_and_sizes(kernel: Kernel) -> object:
+    return kernel.name, kernel.config and (kernel.config.grid, kernel.config.block)
 
 
 def paired(

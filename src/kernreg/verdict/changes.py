@@ -132,8 +132,9 @@ class Change:
 
     @property
     def is_unknown_step(self) -> bool:
-        """Whether it is an unsure step time, which may be slower by as much as the margin."""
-        is_unsure_step = self.verdict is Verdict.UNSURE and self.case.metric == STEP_TIME
+        """Whether it is an unsure time of a step or program, which may be slower by the margin."""
+        is_whole = self.case.metric == STEP_TIME or self.now.is_program
+        is_unsure_step = self.verdict is Verdict.UNSURE and is_whole
         return is_unsure_step and (not self.shift or self.shift.may_reach_margin)
 
     @property

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Outcome
-from kernreg.model.metrics import CLOCK, STEP, info_of
+from kernreg.model.metrics import CLOCK, STEADY_WALL, STEP, info_of
 from kernreg.model.timeline import Point, Timeline
 from kernreg.model.units import parse_unit
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.changes import OF_OUTCOME, UNPROVEN, Change, Shift, Verdict
-from kernreg.verdict.shifts import shift_between, step_facts
+from kernreg.verdict.shifts import deciding, shift_between, step_facts
+from kernreg.verdict.work import why_not_comparable
 
 
 class Judge:
@@ -59,17 +60,7 @@ class Judge:
         if not then or then.outcome is Outcome.SKIPPED:
             return None
         if then.outcome is Outcome.OK:
-            old, new = step_facts(then, now)
-            if old and new and old.layers != new.layers:
-                remedy = (
-                    f"The two are not comparable: {old.layers} layers ran in "
-                    f"{then.revision.label}, and {new.layers} in {now.revision.label}. Measure "
-                    "both versions side by side."
-                )
-                change = self._change(Verdict.UNSURE, then, now, remedy=remedy)
-                return replace(change, incomparable=True)
-            shift = shift_between(then, now, self._policy, self._higher_is_better)
-            return self._change(shift.verdict, then, now, shift, _remedy(then, shift))
+            return self._between_values(then, now)
         if then.outcome is Outcome.FAILED and then.provisional:
             remedy = f"Mend this, and measure {then.revision.label} again: {then.reason}"
         elif not now.mends(then):
@@ -77,6 +68,27 @@ class Judge:
         else:
             return self._change(Verdict.BETTER, then, now)
         return self._change(Verdict.UNSURE, then, now, remedy=remedy)
+
+    def _between_values(self, then: Point, now: Point) -> Change:
+        policy, remedy, is_wall_time = self._policy, "", self._case.is_wall_time
+        old, new = step_facts(then, now)
+        if old and new and old.layers != new.layers:
+            remedy = (
+                f"The two are not comparable: {old.layers} layers ran in {then.revision.label}, "
+                f"and {new.layers} in {now.revision.label}. Measure both versions side by side."
+            )
+        elif now.is_program:
+            base, head, _ = deciding(then, now)
+            policy = STEP if not is_wall_time else STEADY_WALL if head.kernels else policy
+            remedy = why_not_comparable(base, head, is_wall_time=is_wall_time)
+        shift = shift_between(then, now, policy, self._higher_is_better)
+        # The kernels of a program that do have counterparts can still show a change.
+        is_shown = now.is_program and not is_wall_time and shift.verdict is Verdict.WORSE
+        if remedy and not is_shown:
+            return replace(
+                self._change(Verdict.UNSURE, then, now, remedy=remedy), incomparable=True
+            )
+        return self._change(shift.verdict, then, now, shift, _remedy(then, shift))
 
     def _change(
         self,
@@ -94,6 +106,8 @@ def _remedy(then: Point, shift: Shift) -> str:
         return ""
     if then.level:
         return "The history is too noisy to tell. `asv continuous` measures both versions again."
+    if shift.confirmed and then.is_program:
+        return "It is too noisy to tell. More runs, or a longer program, may settle it."
     if shift.confirmed:
         return "It is too noisy to tell. With more --rounds, --measure takes more samples."
     cause = f"It may be no change, since {shift.doubt}. " if shift.doubt else ""

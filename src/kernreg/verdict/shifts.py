@@ -11,6 +11,7 @@ from kernreg.model.revision import UNDATED
 from kernreg.model.timeline import Point, Reading
 from kernreg.stats import Estimate, estimate
 from kernreg.verdict.changes import Shift, Verdict
+from kernreg.verdict.work import aligned
 
 # The chance that noise alone passes for a change. A comparison tests every case at once, and has
 # neither a screen's allowance for bias nor a confirmation's earlier suspicion to lean on.
@@ -54,7 +55,12 @@ def deciding(then: Point, now: Point) -> tuple[Reading, Reading, int]:
     base, head = max(itertools.product(then.readings, now.readings), key=_strength)
     if confirmations := _confirmations_with(base, head, then, now):
         base, head = map(_pooled, zip(*confirmations, strict=True))
-    return base, head, len(confirmations)
+    return base, aligned(head, base), len(confirmations)
+
+
+def shift_of_part(base: Reading, head: Reading, confirmations: int, policy: Policy) -> Shift:
+    """Judge a part of the deciding readings, such as one kernel, by the samples that it has."""
+    return _Test(base, head, 1, confirmations).run(base.samples, head.samples, policy)
 
 
 def step_facts(then: Point, now: Point) -> tuple[StepFacts | None, StepFacts | None]:
@@ -109,6 +115,7 @@ def _confirmations_with(
 
 
 def _pooled(readings: Sequence[Reading]) -> Reading:
+    readings = [readings[0], *(aligned(reading, readings[0]) for reading in readings[1:])]
     samples = tuple(sample for reading in readings for sample in reading.samples)
     controls = [reading.control for reading in readings if reading.control]
     seconds = tuple(second for control in controls for second in control.seconds)

@@ -6,25 +6,28 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernreg.model.kernels import code_of, family_of
-from kernreg.model.kinds import Kind, is_generated, kind_of
+from kernreg.model.kinds import Kind, is_generated
 from kernreg.model.measurement import Kernel, Metric
-from kernreg.model.metrics import KERNEL
+from kernreg.model.metrics import KERNEL, PROGRAM_KERNEL
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Reading, Timeline
 from kernreg.stats import trimmed_mean
 from kernreg.verdict.attribution import Attribution, Group, attribute, like_for_like
 from kernreg.verdict.changes import Change, Shift, Verdict
 from kernreg.verdict.judge import Judge
-from kernreg.verdict.shifts import deciding, shift_between
+from kernreg.verdict.shifts import deciding, shift_of_part
 
 # Where launches overlap, about this many seconds of each can count towards its neighbour.
 _OVERLAP = 2e-6
-# A gain under this share of the device time is not worth a report, nor a confirmation.
+# If under this share of a program's device time overlaps, no time moves between its kernels.
+_LEAST_OVERLAP = 0.001
+# A gain under this share of a step is not worth a report, nor a confirmation. A program may be a
+# benchmark, whose small shapes matter as much as its large ones.
 _LEAST_SHARE = 0.001
 
 
-class SlowerKernel(NamedTuple):
-    """A kernel that surely got slower, or new kernels that are slower than those they replace."""
+class KernelVerdict(NamedTuple):
+    """The verdict on one kernel, or on new kernels against those that they replace."""
 
     change: Change
     """The verdict on the whole that it is a part of."""
@@ -32,40 +35,57 @@ class SlowerKernel(NamedTuple):
     shift: Shift
     share: float
     """What it has gained, as a share of the device time."""
+    is_own: bool
+    """The gain has not just moved here from other kernels."""
     fixed_in: Revision | None = None
 
 
 def attribution_of(change: Change) -> Attribution | None:
     """Split the change by the traces of the very runs that decided it, if they were traced."""
-    if not (change.then and change.shift and change.case.is_call_time):
+    if not (change.then and change.case.is_call_time):
         return None
-    times = (change.shift.before, change.shift.after) if change.case.is_wall_time else None
-    return _attribution(change.then, change.now, times)
+    if not change.case.is_wall_time and (change.shift or change.now.is_program):
+        return _attribution(change.then, change.now)
+    shift = change.shift
+    return _attribution(change.then, change.now, (shift.before, shift.after)) if shift else None
 
 
-def slower_kernels(change: Change) -> list[SlowerKernel]:
-    """Return those of this change, whatever its own verdict, with the largest share first."""
-    if not (change.then and change.shift and (whole := _attribution(change.then, change.now))):
+def kernel_verdicts(change: Change) -> list[KernelVerdict]:
+    """Judge each group of kernels that does the same work on both sides, the largest gain first."""
+    if not (change.then and (whole := _attribution(change.then, change.now))):
         return []
-    found = []
+    base, head, confirmations = deciding(change.then, change.now)
+    policy, verdicts = PROGRAM_KERNEL if head.program else KERNEL, []
+    overlaps = not all(r.program and r.program.overlap < _LEAST_OVERLAP for r in (base, head))
     for kind in (kind for kind in whole.kinds if kind.kind is not Kind.COPYING):
-        kept, replaced = like_for_like(kind)
+        kept, replaced = like_for_like(kind, by_size=bool(head.program))
         # Kernels of no known kind need not do the work of those that they replace.
         is_comparable = replaced.before and replaced.after and kind.kind is not Kind.OTHER
-        groups = [*kept, replaced] if is_comparable else kept
-        for group in (group for group in groups if whole.share(group.gain) >= _LEAST_SHARE):
+        for group in [*kept, replaced] if is_comparable else kept:
+            own = replace(policy, resolution=policy.resolution * group.launches)
+            sides = _narrowed(base, group.before), _narrowed(head, group.after)
+            shift = shift_of_part(*sides, confirmations, own)
             # Work or time that has only moved here from other kernels is no slowdown. So half of
             # the gain must be left in the sum with those that it may have come from.
             shares_work = group is replaced or any(is_generated(k.name) for k in group.after)
             sums = [kind.gain if shares_work else group.gain + replaced.gain]
-            sums += [whole.after - whole.before] if _may_be_overlap(group) else []
+            sums += [whole.after - whole.before] if overlaps and _may_be_overlap(group) else []
             is_own = min(sums) >= group.gain / 2
-            if is_own and (shift := _slowdown(change.then, change.now, group)):
-                found.append(SlowerKernel(change, group, shift, whole.share(group.gain)))
-    return _largest_first(found)
+            verdicts.append(KernelVerdict(change, group, shift, whole.share(group.gain), is_own))
+    return _largest_first(verdicts)
 
 
-def slower_among(changes: Iterable[Change]) -> list[SlowerKernel]:
+def slower_kernels(change: Change) -> list[KernelVerdict]:
+    """Return the kernels that surely got slower, whatever the verdict on the whole."""
+    return [
+        kernel
+        for kernel in (kernel_verdicts(change) if change.shift else ())
+        if kernel.shift.verdict is Verdict.WORSE and kernel.shift.ratio and kernel.is_own
+        if kernel.share >= _LEAST_SHARE or change.now.is_program
+    ]
+
+
+def slower_among(changes: Iterable[Change]) -> list[KernelVerdict]:
     """Return the slower kernels of each shape once, although both of its times have its traces."""
     timed = (change for change in changes if change.case.is_call_time and not change.retired)
     ordered = sorted(timed, key=lambda change: change.case.metric == Metric.GPU_TIME)
@@ -73,10 +93,11 @@ def slower_among(changes: Iterable[Change]) -> list[SlowerKernel]:
     return _largest_first(k for change in shapes.values() for k in slower_kernels(change))
 
 
-def slower_in_history(timeline: Timeline) -> Iterator[SlowerKernel]:
+def slower_in_history(timeline: Timeline) -> Iterator[KernelVerdict]:
     """Yield the kernels that got slower between neighbouring versions, each with any fix."""
     for case, track in timeline.tracks.items():
-        if case.metric == Metric.GPU_TIME and timeline.is_step(case) and not timeline.retires(case):
+        is_traced = timeline.is_step(case) or any(point.is_program for point in track)
+        if case.metric == Metric.GPU_TIME and is_traced and not timeline.retires(case):
             judge, sound = Judge(timeline, case), [point for point in track if point.samples]
             for at, (then, now) in enumerate(itertools.pairwise(sound)):
                 for slower in slower_among(filter(None, [judge(then, now)])):
@@ -88,7 +109,7 @@ def slower_in_history(timeline: Timeline) -> Iterator[SlowerKernel]:
 def _attribution(
     then: Point, now: Point, times: tuple[float, float] | None = None
 ) -> Attribution | None:
-    if not any(reading.kernels for reading in now.readings):
+    if not all(any(reading.kernels for reading in side.readings) for side in (then, now)):
         return None
     before, after = map(_typical, deciding(then, now)[:2])
     return attribute(before, after, times) if before and after else None
@@ -106,22 +127,10 @@ def _may_be_overlap(group: Group) -> bool:
     return old == new if old and new else group.gain < _OVERLAP * group.launches
 
 
-def _slowdown(then: Point, now: Point, group: Group) -> Shift | None:
-    """Ask the judge, with the group's time in each process in the place of the whole's."""
-    families = group.families
-
-    def is_member(name: str) -> bool:
-        return kind_of(name) is group.kind and family_of(name) in families
-
-    def narrowed(reading: Reading) -> Reading:
-        own = [k.samples for k in reading.kernels if is_member(k.name)]
-        samples = tuple(map(sum, zip(*own, strict=False))) or (0.0,)
-        return reading._replace(samples=samples, control=None)
-
-    old, new = (side._replace(readings=tuple(map(narrowed, side.readings))) for side in (then, now))
-    policy = replace(KERNEL, resolution=KERNEL.resolution * group.launches)
-    shift = shift_between(old, new, policy, higher_is_better=False)
-    return shift if shift.verdict is Verdict.WORSE and shift.ratio else None
+def _narrowed(reading: Reading, kernels: Iterable[Kernel]) -> Reading:
+    """Put the time of these kernels in each process in the place of the whole's."""
+    samples = tuple(map(sum, zip(*(kernel.samples for kernel in kernels), strict=False)))
+    return reading._replace(samples=samples or (0.0,))
 
 
 def _is_undone(group: Group, total: Change) -> bool:
@@ -134,5 +143,5 @@ def _is_undone(group: Group, total: Change) -> bool:
     return sum(heir.gain for heir in heirs) < group.gain / 2
 
 
-def _largest_first(found: Iterable[SlowerKernel]) -> list[SlowerKernel]:
+def _largest_first(found: Iterable[KernelVerdict]) -> list[KernelVerdict]:
     return sorted(found, key=lambda slower: -slower.share)

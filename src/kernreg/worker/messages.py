@@ -273,6 +273,7 @@ class Problem:
     wrong_code: bool = False
     """The worker ran another copy of the library, so none of its results count."""
     traceback: tuple[Frame, ...] = ()
+    output: str = ""
 
 
 @dataclass(frozen=True)

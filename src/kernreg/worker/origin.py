@@ -33,7 +33,7 @@ def pinned(origin: Origin) -> Iterator[None]:
         _loaded_sources.append(os.path.normpath(Path(path).absolute()))
         return path_stats(self, path)
 
-    os.environ[homes.VARIABLE] = "\n".join(f"{name}={at}" for name, at in origin.homes.items())
+    os.environ.update(homes.variable(origin.homes))
     sys.meta_path.insert(0, guard := _UnbuiltGuard(origin))
     finder = homes.install()
     SourceFileLoader.path_stats = noting  # type: ignore[method-assign]

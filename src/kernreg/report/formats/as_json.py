@@ -10,6 +10,8 @@ from kernreg.model.measurement import Checked
 from kernreg.model.timeline import Timeline
 from kernreg.privacy import scrub_tree
 from kernreg.report.changes import explain, reproduce, traceback_of
+from kernreg.report.program_report import differing_packages
+from kernreg.report.programs import facts_of
 from kernreg.report.report import Report
 from kernreg.report.stacks import stack_at
 from kernreg.report.steps import throughputs
@@ -17,8 +19,8 @@ from kernreg.results.notes import kernel_json, traceback_json
 from kernreg.verdict.attribution import Group, KernelChange
 from kernreg.verdict.causes import Cause, cause_of, same_code, same_output
 from kernreg.verdict.changes import Change, Verdict
-from kernreg.verdict.shifts import step_facts
-from kernreg.verdict.traces import attribution_of, slower_kernels
+from kernreg.verdict.shifts import deciding, step_facts
+from kernreg.verdict.traces import KernelVerdict, attribution_of, kernel_verdicts, slower_kernels
 
 FORMAT = 1
 
@@ -74,6 +76,7 @@ def _row(timeline: Timeline, change: Change, finding: int | None) -> dict[str, A
         "place": cause.place,
         "kernels": _kernels(cause.kernels),
         "step": _step(change),
+        "program": _program(timeline, change),
         "same_code": same_code(change),
         "same_output": same_output(change.then, change.now),
         "checked": change.now.checked,
@@ -103,12 +106,36 @@ def _step(change: Change) -> dict[str, Any] | None:
     return step | {
         "kinds": [_group(group, whole.share(group.gain)) for group in whole.kinds],
         "off_device": {"seconds": whole.off_device, "share": whole.share(whole.off_device)},
-        "slower_kernels": [
-            _group(slower.group, slower.share)
-            | {name: getattr(slower.shift, name) for name in ("ratio", "interval", "confirmed")}
-            for slower in slower_kernels(change)
-        ],
+        "slower_kernels": list(map(_judged, slower_kernels(change))),
     }
+
+
+def _program(timeline: Timeline, change: Change) -> dict[str, Any] | None:
+    facts = facts_of(change)
+    if not (change.then and (facts or timeline.program)):
+        return None
+    results = [side.details()[change.case] for side in (change.then, change.now)]
+    whole = attribution_of(change)
+    verdicts = [] if change.case.is_wall_time else kernel_verdicts(change)
+    return {
+        "counted": facts and [own.counted.name.lower() for own in facts],
+        **{
+            name: facts and [getattr(own, name) for own in facts]
+            for name in ("iterations", "run_seconds", "left_out_seconds")
+        },
+        "work": facts and deciding(change.then, change.now)[1].work,
+        "kinds": [_group(g, whole.share(g.gain)) for g in whole.kinds] if whole else [],
+        "idle_seconds": whole.off_device if whole and change.case.is_wall_time else None,
+        "kernels": [{"verdict": own.shift.verdict} | _judged(own) for own in verdicts],
+        "packages": differing_packages(*results),
+        "failures": [result.reason or None for result in results],
+        "output": [result.output or None for result in results],
+    }
+
+
+def _judged(kernel: KernelVerdict) -> dict[str, Any]:
+    figures = {name: getattr(kernel.shift, name) for name in ("ratio", "interval", "confirmed")}
+    return _group(kernel.group, kernel.share) | figures
 
 
 def _group(group: Group, share: float) -> dict[str, Any]:
@@ -133,7 +160,7 @@ def _doubt(text: str) -> dict[str, Any]:
         **dict.fromkeys(("benchmark", "machine", "after", "unit", "library", "environment"), ""),
         **dict.fromkeys(("before", "ratio", "fixed_in", "subject", "link", "interval", "budget")),
         **dict.fromkeys(("finding", "acknowledged", "remedy", "place", "fault")),
-        **dict.fromkeys(("same_code", "same_output", "blame", "shares", "step")),
+        **dict.fromkeys(("same_code", "same_output", "blame", "shares", "step", "program")),
         **dict.fromkeys(("confirmed", "ratio_now", "ratio_alone")),
         "stack": {"before": None, "after": {}},
         "checked": Checked.NO,

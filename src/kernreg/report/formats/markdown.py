@@ -22,7 +22,10 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
     page = _Page(f"### kernreg: {'no verdict' if report.status == 2 else verdict}\n\n")
     page.add([f"{escaped(report.headline)}\n\n"] * bool(report.headline), LIMIT // 24)
     steps = (line for lines in report.steps.values() for line in lines)
-    page.add((f"- {escaped(line)}\n" for line in steps), LIMIT // 16)
+    if any(timeline.program for timeline in report.timelines):
+        page.add((_item(clipped(line, LONGEST_LINE)) for line in steps), LIMIT)
+        return page.text
+    page.add(map(_item, steps), LIMIT // 16)
     page.add((f"- **Error:** {escaped(each)}\n" for each in report.caveats.doubts), LIMIT // 12)
     page.add((f"- **Unknown:** {escaped(each)}\n" for each in report.caveats.pending), LIMIT // 8)
     sections = report.sections().items()
@@ -68,6 +71,10 @@ class _Page:
             self.text += opening + "".join(kept) + closing
         if rest := len(parts) - len(kept):
             self.text += f"\n{rest} more are left out here. `--format json` has them all.\n"
+
+
+def _item(line: str) -> str:
+    return f"{'  ' if line.startswith(' ') else ''}- {escaped(line.strip())}\n"
 
 
 def _while_they_fit(parts: Iterable[str], room: int) -> Iterator[str]:

@@ -26,7 +26,7 @@ from kernreg.worker.messages import Problem, RunScript, Sample, Take
 from kernreg.workload import WrongOutput
 
 _TIMERS = {
-    "triton.testing": re.compile(r"do_bench(_cudagraph)?"),
+    "triton.testing": re.compile(r"do_bench(_cudagraph)?(_proton)?"),
     "flashinfer.testing.utils": re.compile(r"bench_gpu_time(_with_\w+)?"),
 }
 # These time their own candidates by the same functions.

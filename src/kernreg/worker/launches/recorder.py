@@ -6,7 +6,8 @@ import re
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import torch
 
@@ -153,10 +154,23 @@ def start() -> None:
     if not active and torch.version.cuda and os.environ.get("KERNREG_MACHINE_CODE") != "0":
         with suppress(OSError):
             active = Recorder(torch.version.cuda)
+            _give_way_to_the_profiler()
+
+
+@cache
+def _give_way_to_the_profiler() -> None:
+    """A benchmark may use torch's profiler itself, which needs CUPTI to get any kernel."""
+    profile: Any = torch.autograd.profiler.profile
+    prepare = profile._prepare_trace
+
+    def prepared(self: object) -> None:
+        stop()
+        prepare(self)
+
+    profile._prepare_trace = prepared
 
 
 def stop() -> None:
-    """torch's profiler needs CUPTI to itself."""
     global active
     if active:
         active.close()

@@ -13,7 +13,6 @@ from torch._C._autograd import DeviceType
 from kernreg.model.measurement import Launch
 from kernreg.model.sampling import Sampling
 from kernreg.worker.faults import NothingLaunched
-from kernreg.worker.launches import recorder
 from kernreg.worker.timers.l2 import flush_l2
 from kernreg.worker.timers.sampling import collect
 from kernreg.worker.timers.spans import (
@@ -52,7 +51,6 @@ def device_time(
     """`launches` were recorded of an earlier call."""
     global _attached
     _attached = True
-    recorder.stop()
     # Some versions of torch detach after each session, and race with the next one as they do.
     os.environ["TEARDOWN_CUPTI"] = "0"
     for margin in _MARGINS:

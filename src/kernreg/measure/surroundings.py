@@ -1,0 +1,76 @@
+"""What a user's program finds around it on one side: its Python, its commands and its variables."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernreg.environment.installation import Installation
+from kernreg.errors import KernregError
+from kernreg.measure.conditions import with_caches
+from kernreg.measure.installed import InstalledSuite
+from kernreg.system import homes
+
+# With this, Triton tunes in the first run, which does not count, and keeps its choices.
+_TUNED_ONCE = {"TRITON_CACHE_AUTOTUNING": "1"}
+_PYTHON = re.compile(r"python[\d.]*")
+_INTERPRETER = re.compile(rb"#!\s*(\S+)")
+_CALL_ENTRY_POINT = (
+    "import pkgutil, sys; del sys.argv[0]; sys.exit(pkgutil.resolve_name(sys.argv.pop(1))())"
+)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    installation: Installation
+    jit: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    homes: Mapping[str, Path] = field(default_factory=dict)
+    """The modules that must come from the installation, even if the working folder has a copy."""
+
+    @classmethod
+    def of(cls, installed: InstalledSuite) -> "Surroundings":
+        return cls(
+            installed.installation, installed.jit, installed.env, installed.suite.origin.homes
+        )
+
+    def variables(self, commands: Path) -> dict[str, str]:
+        """Return the program's variables, and fill the empty folder `commands` for its PATH."""
+        installation, user = self.installation, os.environ
+        env = _TUNED_ONCE | installation.environ(with_caches(self.env, self.jit))
+        env["VIRTUAL_ENV"] = str(installation.python.parents[1])
+        if installation.path:
+            self._write_commands(commands)
+            env["PATH"] = f"{commands}{os.pathsep}{env['PATH']}"
+            env["PYTHONPATH"] += (
+                f"{os.pathsep}{user['PYTHONPATH']}" if user.get("PYTHONPATH") else ""
+            )
+        return env | homes.variable(self.homes)
+
+    def require_own(self, command: str, env: Mapping[str, str], side: str) -> None:
+        """A command that starts another Python would run the same packages on both sides."""
+        if not (found := shutil.which(command, path=env["PATH"])):
+            raise KernregError(
+                f"{side} has no command {command}. Install it there, or give an executable's path."
+            )
+        with Path(found).open("rb") as file:
+            named = _INTERPRETER.match(file.readline(4096))
+        python, own = Path(os.fsdecode(named[1]) if named else found), self.installation.python
+        if _PYTHON.fullmatch(python.name) and python.parent.resolve() != own.parent.resolve():
+            raise KernregError(
+                f"{command} starts {python}, which does not have the packages of {side}. Begin the "
+                "command with `python`, or install its package on both sides."
+            )
+
+    def _write_commands(self, folder: Path) -> None:
+        """An installed command names the Python that installed it, so each gets a new script."""
+        for distribution in self.installation.distributions().values():
+            for entry in distribution.entry_points.select(group="console_scripts"):
+                python, script = str(self.installation.python), folder / Path(entry.name).name
+                target = entry.value.partition("[")[0].replace(" ", "")
+                words = [python, "-P", "-c", _CALL_ENTRY_POINT, entry.name, target]
+                script.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+                script.chmod(0o755)

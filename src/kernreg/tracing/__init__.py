@@ -1,0 +1,1 @@
+"""Running any program as it is, and tracing its GPU work from outside."""
