@@ -30,6 +30,8 @@ OLD, NEW, MODEL = "0.23.0", "0.24.0", "llama-3.1-8b"
 STEP = Case(f"engine.Decode.{STEP_TIME}", (repr(MODEL), "32", "1024", "{}"))
 # The steps between these two lengths of output have the context of the steps that kernreg times.
 PROMPT, OUTPUTS = 976, (8, 136)
+# vllm's benchmark would compile this sampler, and not use it.
+BENCH_ENV = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
 
 
 def kernreg(*words):
@@ -48,16 +50,24 @@ def bench_latency(prompt, output):
     return (
         "bench latency --model . --load-format dummy --skip-tokenizer-init --disable-detokenize "
         f"--max-num-seqs 32 --batch-size 32 --input-len {prompt} --output-len {output} "
-        "--max-model-len 8192 --num-iters-warmup 2 --num-iters 5 --output-json out.json"
+        "--max-model-len 8192 --num-iters-warmup 2 --num-iters 5 --output-json out.json "
+        "--gpu-memory-utilization 0.25 --kv-cache-memory-bytes 8000000000"
     ).split()
+
+
+def release_of(library):
+    return History.read(library.release_list, library.name).resolve(NEW)
+
+
+def installed_release(library):
+    session = Session(library, Machine.detect(), lambda *_: None)
+    return session.suites.installed(release_of(library), whole=True)
 
 
 def latency(_):
     library, machine = Workspace.find(Path()).library("vllm"), Machine.detect()
-    release = History.read(library.release_list, library.name).resolve(NEW)
-    installed = Session(library, machine, lambda *_: None).suites.installed(release, whole=True)
-    env = installed.installation.environ(worker_env(installed.env, installed.jit))
-    env["VLLM_USE_FLASHINFER_SAMPLER"] = "0"  # which the benchmark would compile, and not use
+    release, installed = release_of(library), installed_release(library)
+    env = installed.installation.environ(worker_env(installed.env, installed.jit)) | BENCH_ENV
     seconds = []
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(preset(MODEL).config)

@@ -18,11 +18,11 @@ import venv
 from dataclasses import replace
 from pathlib import Path
 
-from evaluation.engines import MODEL, NEW, bench_latency
-from kernreg.config.workspace import nearest_cache
-from kernreg.jobs.program_sides import UpgradeSides
+from evaluation.engines import BENCH_ENV, MODEL, bench_latency, installed_release
+from kernreg.config.workspace import Workspace
 from kernreg.measure.guard import Guard
 from kernreg.measure.programs import Runner
+from kernreg.measure.surroundings import Surroundings
 from kernreg.model.presets import preset
 from kernreg.model.programs import Program
 from kernreg.tracing.injection import build_tracer
@@ -71,10 +71,9 @@ def itself(count, folder):
 
 def overhead(count, folder):
     """With 128 tokens after a prompt of 32, nearly all of the latency is that of decode steps."""
-    sides = UpgradeSides(pin := f"vllm=={NEW}", pin, nearest_cache(Path()), print)
-    surroundings = sides.surroundings(sides.ends[0])
+    surroundings = Surroundings.of(installed_release(Workspace.find(Path()).library("vllm")))
     (folder / "config.json").write_text(preset(MODEL).config)
-    env = surroundings.variables(Path(tempfile.mkdtemp(dir=folder)))
+    env = surroundings.variables(Path(tempfile.mkdtemp(dir=folder))) | BENCH_ENV
     program = Program(("vllm", *bench_latency(32, 128)))
     plain = Runner(program, surroundings.installation, env, Guard(None), None, folder)
     runners, seconds = (plain, replace(plain, tracer=build_tracer(folder))), ([], [])

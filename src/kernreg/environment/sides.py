@@ -41,16 +41,17 @@ class Side:
         bytecode = self._cache / "bytecode"  # Python would write it into the user's folders.
         if not self.requirements:
             return Installation(Path(self.name, "bin", "python").absolute(), bytecode=bytecode)
-        virtualenvs, index = Virtualenvs(self._cache, self._progress), (*self.requirements.index,)
-        bytecode_of_host = None if self._host.has_bytecode else bytecode
-        bare = Installation(virtualenvs.python(self._host), None, bytecode_of_host, self._host)
-        bare = replace(bare, index=index)
+        virtualenvs, host = Virtualenvs(self._cache, self._progress), self._host
+        is_pin = not os.path.exists(self.name)  # noqa: PTH110
+        seen = host if is_pin else replace(host, paths=(), packages={})
+        bare = Installation(virtualenvs.python(seen), None, None if host.has_bytecode else bytecode)
+        bare = replace(bare, host=host, index=tuple(self.requirements.index))
         lock = locked(self._cache, self._needs, bare, self.name, self._progress)
         wanted = (Pin(pin.name, v) for pin in lock if isinstance(v := self._wanted(pin), Version))
         constrained = [pin for pin in wanted if pin.name not in self.requirements.installed]
         stacks = Stacks(self._cache, Builder(virtualenvs, Trees(self._cache), None), bare)
-        stack = stacks.whole(lock, [*constrained, *given], self._needs)
-        return replace(bare, layers=tuple(with_paths_of_pth_files(stack)))
+        stack = stacks.whole(lock, [*constrained, *given], self._needs, over_host=is_pin)
+        return replace(bare, host=seen, layers=tuple(with_paths_of_pth_files(stack)))
 
     def _wanted(self, pin: Pin) -> object:
         return self.requirements and self.requirements.wanted.get(pin.name)
@@ -59,5 +60,4 @@ class Side:
     def _host(self) -> Host:
         host = find_host() or Host.inspect(sys.executable)
         assert host
-        is_file = os.path.exists(self.name)  # noqa: PTH110
-        return replace(host, paths=(), packages={}) if is_file else host
+        return host

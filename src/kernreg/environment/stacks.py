@@ -62,12 +62,18 @@ class Stacks:
         return self._folder_of(members, "stack")
 
     def whole(
-        self, lock: Sequence[Pin], given: Sequence[Pin], declared: Iterable[Requirement]
+        self,
+        lock: Sequence[Pin],
+        given: Sequence[Pin],
+        declared: Iterable[Requirement],
+        *,
+        over_host: bool = False,
     ) -> Path:
         """Return a folder with every package of the lock, and with the `given` ones.
 
         A given version replaces the locked one, and so does any that it cannot do without. It
-        keeps the extras that the library has `declared`, or that another package asks of it.
+        keeps the extras that the library has `declared`, or that another package asks of it. If the
+        folder is to lie `over_host`, the host's torchvision is replaced where it does not fit.
         """
         pins, names = {pin.name: pin for pin in (*lock, *given)}, {pin.name for pin in given}
         members = dict(zip(pins, self.exactly(pins.values()), strict=True))
@@ -88,7 +94,8 @@ class Stacks:
             roots = [need for need in needs if name_of(need) in changed]
             members |= closure(roots, find, self.base.markers)
         if torch := members.get("torch"):
-            present = {n: members.get(n) or self.base.find(n) for n in {*TORCH_EXTENSIONS} - names}
+            hosts = {name: self.base.find(name) if over_host else None for name in TORCH_EXTENSIONS}
+            present = {n: members.get(n, own) for n, own in hosts.items() if n not in names}
             stale = (n for n, own in present.items() if own and not takes(own, torch.version))
             members |= dict(filter(None, [self._built_for(torch, name) for name in stale]))
         return self._folder_of(members, WHOLE)

@@ -91,7 +91,9 @@ def short_name(name: str) -> str:
         return _cut(re.sub(r"^[a-z\d_]+(?=[A-Z])", "", generated[1]))
     head, arguments = re.split(r"[<(]|$", _bare(name), maxsplit=1)
     short = head.rpartition("::")[2].strip() or name
-    operations = re.findall(r"\w+Functor\w*|\w+_kernel_(?:cuda|impl)\b", arguments)
+    operations = re.findall(
+        r"\w+Functor\w*|\w+(?:_kernel_cuda|_kernel_impl|KernelImpl)\b", arguments
+    )
     return f"{short}[{operations[-1]}]" if operations and "at::native" in head else _cut(short)
 
 

@@ -11,7 +11,7 @@ class Kind(StrEnum):
     ATTENTION = "attention"
     MOE = "MoE"
     GEMM = "GEMM"
-    SAMPLING = "sampling"
+    SAMPLING = "softmax or sampling"
     COMMUNICATION = "communication"
     COPYING = "copying"
     ELEMENTWISE = "elementwise work"

@@ -8,7 +8,7 @@ from kernreg.model.measurement import STACK, Measurement, Metric, Outcome
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame, programs
 from kernreg.report.report import Report
-from kernreg.report.steps import accounts, group_names, percent
+from kernreg.report.steps import accounts, percent
 from kernreg.report.units import duration
 from kernreg.text import counted, some
 from kernreg.verdict.changes import Change, Verdict
@@ -83,7 +83,8 @@ def _verdict(changes: Sequence[Change]) -> Iterator[str]:
     if lead and (whole := attribution_of(lead)):
         yield from (f"{clause[:1].upper()}{clause[1:]}." for clause in accounts(whole))
     if not worse and (slower := slower_among(changes)):
-        names = some(dict.fromkeys(group_names(kernel.group) for kernel in slower), 2)
+        verdicts = kernel_verdicts(slower[0].change)
+        names = some((programs.name_among(kernel.group, verdicts) for kernel in slower), 2)
         yield f"{counted(len(slower), 'kernel')} got slower, which does not decide: {names}."
 
 

@@ -1,5 +1,7 @@
 """A whole program in words: which part of it was counted, and what became of its kernels."""
 
+import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -9,8 +11,8 @@ from kernreg.model.programs import Counted, ProgramFacts
 from kernreg.report import kernels
 from kernreg.report.steps import group_names, percent
 from kernreg.report.units import duration, factor, signed_duration
-from kernreg.text import counted, some
-from kernreg.verdict.attribution import Attribution, like_for_like
+from kernreg.text import clipped, counted, some
+from kernreg.verdict.attribution import Attribution, Group, like_for_like
 from kernreg.verdict.changes import Change, Shift, Verdict
 from kernreg.verdict.shifts import deciding
 from kernreg.verdict.traces import KernelVerdict
@@ -24,7 +26,8 @@ _COUNTED = {
 }
 # A smaller difference between two amounts of work is not worth a sentence.
 _LEAST_WORK = 0.01
-_MOST_ROWS = 8
+_MOST_ROWS, _LONGEST_ARGUMENTS = 8, 40
+_WORD = re.compile(r"[\w:]+")
 
 
 def facts_of(change: Change) -> tuple[ProgramFacts, ProgramFacts] | None:
@@ -82,9 +85,8 @@ def kernel_lines(verdicts: Sequence[KernelVerdict], *, in_full: bool) -> Iterato
     changed = (Verdict.WORSE, Verdict.BETTER)
     rows = [kernel for kernel in verdicts if in_full or kernel.shift.verdict in changed]
     rows.sort(key=lambda kernel: -abs(kernel.share))
-    sizes = Counter(group_names(kernel.group) for kernel in verdicts)
     for kernel in rows if in_full else rows[:_MOST_ROWS]:
-        yield f"  {_row(kernel, with_grid=sizes[group_names(kernel.group)] > 1)}"
+        yield f"  {_row(kernel, name_among(kernel.group, verdicts))}"
     if not in_full and (rest := rows[_MOST_ROWS:]):
         slower = sum(kernel.shift.verdict is Verdict.WORSE for kernel in rest)
         yield f"  --all lists {len(rest):,} more, of which {slower:,} got slower."
@@ -124,11 +126,29 @@ def code_line(verdicts: Sequence[KernelVerdict]) -> str:
     )
 
 
-def _row(kernel: KernelVerdict, *, with_grid: bool) -> str:
-    group, name = kernel.group, group_names(kernel.group)
+def name_among(group: Group, verdicts: Sequence[KernelVerdict]) -> str:
+    """Name a group. One instance of several also gets the arguments and the grid that differ."""
+    name, own = group_names(group), group.after[0]
+    if group.after[1:] or len(group.families) > 1:
+        return name
+    alike = [k for other in verdicts for k in other.group.after if family_of(k.name) == name]
+    if len(words := [_WORD.findall(other) for other in {own.name, *(k.name for k in alike)}]) > 1:
+        first, last = (_common_length([own[::way] for own in words]) for way in (1, -1))
+        differing = _WORD.findall(own.name)[first : -last or None]
+        name += f"<{clipped(', '.join(differing), _LONGEST_ARGUMENTS)}>"
+    if own.config and any(k.name == own.name and k.config != own.config for k in alike):
+        name += f" (grid {kernels.extents(own.config.grid)})"
+    return name
+
+
+def _common_length(lists: Sequence[Sequence[str]]) -> int:
+    columns = zip(*lists, strict=False)
+    return len(list(itertools.takewhile(lambda column: len({*column}) == 1, columns)))
+
+
+def _row(kernel: KernelVerdict, name: str) -> str:
+    group = kernel.group
     old, new = group.changes[0]
-    if with_grid and not group.after[1:] and (config := group.after[0].config) and config.grid:
-        name += f" (grid {kernels.extents(config.grid)})"
     how = kernels.how(old, new) if old and new and len(group.families) == 1 else ""
     how = "" if kernel.shift.verdict is Verdict.SAME and "same code" in how else how
     has_moved = kernel.shift.verdict is Verdict.WORSE and not kernel.is_own
