@@ -58,11 +58,8 @@ def test_the_kernels_that_came_and_went_account_for_the_change(compare):
 def test_a_small_kernel_is_named_once_it_is_confirmed_and_does_not_decide(compare, tmp_path):
     stages = [(f"stage<{n}>", 20 + 5 * n) for n in range(20)]
     said = compare(loop(stages), loop([("stage<0>", 21), *stages[1:]]), status=0)
-    assert (
-        "The program is no slower in new than in old." in said
-    assert "1 kernel got slower, which does not decide: stage<0>."
-        in said
-    )
+    assert "The program is no slower in new than in old." in said
+    assert "1 kernel got slower, which does not decide: stage<0>." in said
     assert "Kernels: 1 worse, 19 same." in said
     assert "worse  stage<0>: 20.0 µs → 21.0 µs" in said
     assert (tmp_path / "runs").stat().st_size == 22
