@@ -13,7 +13,7 @@ def write_trace(folder, launches, *, idle=1, device=0):
     clock = 10**18
     for call, launch in enumerate(launches, 1):
         if launch in (START, STOP):
-            notes.append(f"{launch} {call}\n")
+            notes.append(f"{launch} {call} {clock}\n")
         elif not isinstance(launch, tuple):
             clock += round(1000 * launch)
         else:

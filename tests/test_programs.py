@@ -125,6 +125,8 @@ def test_blame_names_the_package_among_those_that_kernreg_installed(home):
     [
         (["old", "new", "--", "absent"], "old has no command absent"),
         (["old", "new", "--", sys.executable, "-V"], "does not have the packages of old"),
+        (["old", "new", "--", "timeout", "9", "old/bin/python"], "not have the packages of new"),
+        (["old", "new", "--", "python", "copy/run.py"], "Both sides would import side from"),
         (["old", "new", "--", "pytest"], "does not have the packages of old"),
         (["old", "new", "--"], "name a program after --"),
         (["old", "home", "--", "true"], "home is no virtual environment"),
@@ -139,6 +141,7 @@ def test_blame_names_the_package_among_those_that_kernreg_installed(home):
 def test_a_mistake_in_the_command_is_named(home, words, error):
     Bench.real = False
     with_sides(home, FAST, FAST)
+    Repo(home.root).write({"copy/side.py": FAST})
     (home.root / "fork.txt").write_text("side @ https://example.invalid/side.zip")
     assert error in home("kernreg", "upgrade", *words, status=2)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from made_up_traces import START, STOP, write_trace
 
 from kernreg.model.programs import Counted
-from kernreg.tracing import records, summary
+from kernreg.tracing import records
 from kernreg.tracing.records import RECORD, Untraced
 from kernreg.tracing.summary import summarise
 
@@ -36,7 +36,7 @@ def test_a_loop_counts_by_the_iteration_without_its_start_or_a_stall(tmp_path):
     assert (result.facts.counted, result.facts.iterations) == (Counted.ITERATION, 18)
     assert counts == IN_A_STEP
     assert result.wall == pytest.approx((500 + len(STEP)) * 1e-6)
-    assert result.facts.left_out_seconds == pytest.approx(1.18 + 0.1 + 0.001 + 0.0009)
+    assert result.facts.left_out_seconds == pytest.approx(0.1 + 0.001 + 0.0009)
 
 
 @pytest.mark.parametrize("order", [(1, 2, 3), (2, 1, 3), (3, 2, 1)])
@@ -88,10 +88,26 @@ def test_all_counts_in_a_program_with_no_loop_to_speak_of(tmp_path):
     ],
 )
 def test_the_profilers_ranges_are_all_that_counts(tmp_path, launches, fused):
-    write_trace(tmp_path, STEP * 5)
+    (tmp_path / "killed at once").mkdir()
     result, counts = counted(tmp_path, launches)
     assert (result.facts.counted, counts) == (Counted.RANGES, {"fused": fused})
     assert result.wall < 40e-6
+
+
+def test_a_parents_range_holds_for_what_its_child_runs_meanwhile(tmp_path):
+    write_trace(tmp_path, [1000, START, 2 * (500 + len(STEP)), STOP])
+    counts = counted(tmp_path, [("warm_up", 999), *STEP * 9])[1]
+    assert counts == {name: 2 * count for name, count in IN_A_STEP.items()}
+
+
+def test_a_stall_that_recurs_counts(tmp_path):
+    result, _ = counted(tmp_path, [*STEP * 10, 5200] * 30)
+    assert result.wall == pytest.approx(2 * 520e-6, rel=0.06)
+
+
+def test_a_timers_flush_of_the_cache_does_not_count(tmp_path):
+    result, counts = counted(tmp_path, [("fill<FillFunctor<int>>", 60, 62500), *FUSED] * 50)
+    assert (counts, result.wall) == ({"fused": 1}, pytest.approx(12e-6))
 
 
 def test_busy_processes_add_up_and_a_helper_is_left_out(tmp_path):
@@ -117,7 +133,6 @@ def test_any_loop_is_found_whatever_came_before_and_however_it_was_written(body,
 
 def test_memory_does_not_grow_with_the_number_of_launches(tmp_path, monkeypatch):
     monkeypatch.setattr(records, "_WINDOW", 200)
-    monkeypatch.setattr(summary, "_MOST_ITERATIONS", 100)
     peaks = []
     for count in (100, 100, 1000):
         (folder := tmp_path / f"{len(peaks)}").mkdir()

@@ -104,6 +104,38 @@ def test_other_amounts_of_work_in_several_loops_give_no_verdict_on_wall_time(com
     assert "2.00× as much in new, so they are compared launch by launch" in said
 
 
+SHORT = [("nvjet_a", 100), ("add", 5)]
+GROWING = "[own for n in range({}) for own in [('attention', 20 + 5 * n, n + 1), ('gemm', 100)]]"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "words"),
+    [
+        # Each side finds another period in the same launches.
+        (loop(SHORT * 2), loop([*SHORT, ("nvjet_b", 100), SHORT[1]]), 0, "is no slower"),
+        (
+            loop([*SHORT, ("nvjet_b", 100), SHORT[1]]),
+            loop([("nvjet_a", 150), SHORT[1]] * 2),
+            1,
+            "+4",
+        ),
+        (loop(SHORT[:1], 100), loop([("nvjet_a", 70)], 200), 2, "not comparable"),
+        # An iteration does its work twice, or in two parts.
+        (loop([*STEP, ("loss", 5)]), loop([*STEP * 2, ("loss", 5)]), 1, "device time +9"),
+        (loop([("a", 90, 2), ("z", 5)]), loop([("a", 60), ("a", 60), ("z", 5)]), 1, "time +3"),
+        # Fewer iterations of the same kernels are compared, and more of them are not fine.
+        (loop(STEP, 30), loop(STEP), 0, "different amounts of work"),
+        (loop(STEP), loop(STEP, 30), 2, "different amounts of work"),
+        (GROWING.format(100), GROWING.format(120), 2, "different amounts of work"),
+        # What follows the loop grows, and what precedes it is taken for a loop on one side.
+        (f"{loop(STEP)} + [('decode', 900)]", f"{loop(STEP)} + [('decode', 3600)]", 2, "decode"),
+        (loop(STEP), f"[('initialise', 90)] * 100 + {loop(STEP)}", 2, "other loops"),
+    ],
+)
+def test_no_verdict_comes_of_where_the_two_sides_are_cut(compare, old, new, status, words):
+    assert words in compare(old, new, status=status)
+
+
 def test_a_program_that_leaves_the_gpu_is_worse(compare):
     assert "it no longer uses the GPU" in compare(loop(STEP), "[]", status=1)
 

@@ -18,6 +18,7 @@ def upgrade(args: argparse.Namespace) -> int:
     if program := program_of(args):
         with Tracker() as tracker:
             own = UpgradeSides(args.old, args.new, nearest_cache(Path.cwd()), tracker)
+            own.require_unshadowed(program)
             report = compared(program, own, own.ends, args, tracker)
         return finish(report, args.format)
     if args.rounds and not args.measure:

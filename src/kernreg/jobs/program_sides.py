@@ -1,5 +1,7 @@
 """The sides on which a program runs: a library's versions, or the environments of an upgrade."""
 
+import itertools
+import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +14,7 @@ from kernreg.config.scaffold import NOT_A_LIBRARY
 from kernreg.config.workspace import Workspace
 from kernreg.environment.host import TORCH_EXTENSIONS, nvcc_version
 from kernreg.environment.sides import Side
-from kernreg.errors import InstallError
+from kernreg.errors import InstallError, KernregError
 from kernreg.jobs.blame import THE_REST, LibraryBlamer, one_at_a_time
 from kernreg.jobs.pairs import SideBySide
 from kernreg.measure.origin import homes_of
@@ -20,6 +22,7 @@ from kernreg.measure.session import Session
 from kernreg.measure.surroundings import Surroundings
 from kernreg.model.blame import Blame, Difference
 from kernreg.model.overrides import Overrides, Pin
+from kernreg.model.programs import Program
 from kernreg.model.revision import Kind, Revision
 from kernreg.results.timelines import options_of
 from kernreg.system.files import digest
@@ -76,6 +79,24 @@ class UpgradeSides:
             }
             self._made[revision] = Surroundings(installation, self.cache / "jit" / key, homes=homes)
         return self._made[revision]
+
+    def require_unshadowed(self, program: Program) -> None:
+        """A virtual environment is used as it is, so a copy of its package elsewhere would win."""
+        words = program.command
+        folders = [Path(word).parent for word in words if word.endswith(".py")]
+        folders += [Path()] if {"-c", "-m"} & {*words} else []
+        folders += map(Path, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+        old, new = (self.surroundings(end) for end in self.ends)
+        packages, others = old.installation.distributions(), new.installation.distributions()
+        changed = (p for n, p in packages.items() if n in others and p.version != others[n].version)
+        modules = {module for package in changed for module in homes_of(package)}
+        modules -= {*NOT_A_LIBRARY, *(old.homes.keys() & new.homes.keys())}
+        for folder, module in itertools.product(folders, sorted(modules)):
+            if (folder / module / "__init__.py").exists() or (folder / f"{module}.py").exists():
+                raise KernregError(
+                    f"Both sides would import {module} from {folder.absolute()}, and not their own "
+                    "versions. Run the program from another folder, or change PYTHONPATH."
+                )
 
     def supply(self, revision: Revision, reason: str) -> bool:
         return False

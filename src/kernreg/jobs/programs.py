@@ -17,6 +17,7 @@ from kernreg.measure.rounds import alternating
 from kernreg.measure.shape import Shape
 from kernreg.measure.surroundings import Surroundings
 from kernreg.model.blame import Blame
+from kernreg.model.kernels import typical
 from kernreg.model.measurement import Case, Conditions, Measurement, Outcome, Purpose, Run, Timer
 from kernreg.model.metrics import KERNEL
 from kernreg.model.programs import Program
@@ -134,7 +135,7 @@ class ProgramPairs(SideBySide):
             except InstallError as error:
                 return error
             env = surroundings.variables(Path(tempfile.mkdtemp(dir=self._scratch)))
-            surroundings.require_own(self._program.command[0], env, str(side))
+            surroundings.require_own(self._program.command, env, str(side))
             guard = Guard(self._machine.card)
             runner = Runner(self._program, surroundings.installation, env, guard, self._tracer)
             self._progress(f"running the program once in {side}, to fill its caches")
@@ -146,13 +147,13 @@ class ProgramPairs(SideBySide):
 
     def _record(
         self,
-        run: Run,
+        within: Run,
         side: Revision,
         runs: Sequence[ProgramRun],
         problem: Problem | InstallError | None,
     ) -> Record:
         shape = Shape(replace(self._spec, processes=len(runs)), (), [c.metric for c in self.cases])
-        conditions = Conditions(run=run)
+        conditions = Conditions(run=within)
         if isinstance(problem, InstallError):
             conditions = replace(conditions, build_log=problem.log)
             problem = Problem(Outcome.FAILED, str(problem), fault=problem.fault)
@@ -164,7 +165,9 @@ class ProgramPairs(SideBySide):
         else:
             add_runs(shape, runs)
         shape.finish(shape.metrics)
-        return Record(side, self._series, shape.measurements(conditions))
+        left_out = typical(run.summary.left_out for run in runs)
+        own = {c: replace(m, left_out=left_out) for c, m in shape.measurements(conditions).items()}
+        return Record(side, self._series, own)
 
 
 def _to_confirm(changes: Sequence[Change]) -> list[Case]:

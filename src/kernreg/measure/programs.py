@@ -106,9 +106,11 @@ def add_runs(shape: Shape, runs: Sequence[ProgramRun]) -> None:
     usual = [summary for summary in summaries if summary.facts.counted is counted]
     varies = counts_vary([summary.kernels for summary in usual])
     medians = map(statistics.median_low, zip(*(summary.facts for summary in usual), strict=True))
-    facts = dict(zip(ProgramFacts._fields, map(float, medians), strict=True)) | {"varies": +varies}
+    facts = dict(zip(ProgramFacts._fields, map(float, medians), strict=True))
+    facts["launches_vary"] = float(varies)
+    facts["iterations_vary"] = float(len({summary.facts.iterations for summary in usual}) > 1)
 
-    for run, (wall, kernels, own) in zip(runs, summaries, strict=True):
+    for run, (wall, kernels, own, _) in zip(runs, summaries, strict=True):
         if varies or own.counted is not counted:
             kernels, work, _ = rescaled(kernels, like=usual[0].kernels)
             wall /= work

@@ -29,7 +29,14 @@ from kernreg.model.specs import WHOLE_SCRIPT, WorkloadSpec
 from kernreg.system import cleanup
 from kernreg.text import some
 from kernreg.tracing.injection import build_tracer
-from kernreg.worker.adopted.script_files import PRINTED, Cases, is_refusal, last_words, read_cases
+from kernreg.worker.adopted.script_files import (
+    PRINTED,
+    Cases,
+    is_complaint,
+    is_refusal,
+    last_words,
+    read_cases,
+)
 from kernreg.worker.messages import Problem, RunScript, Sample, Start
 
 _GONE = Problem(Outcome.SKIPPED, "the script has no such case with this version")
@@ -222,8 +229,11 @@ def _of_no_case(name: str, words: str, prints: bool) -> Problem | None:
     """Return None for a script that is to be traced as a whole."""
     if is_refusal(words):
         return Problem(Outcome.SKIPPED, words)
+    if not (prints or is_complaint(words)):
+        return None
     said = "it printed no row with its `keys` and any of its `lower` or `higher` columns"
-    return _mistake(name, f"{said}. Its last line: {words}" if words else said) if prints else None
+    said = said if prints else "it called no known timer, and ended with a complaint"
+    return _mistake(name, f"{said}. Its last line: {words}" if words else said)
 
 
 def _mistake(name: str, words: str) -> Problem:

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -50,20 +50,23 @@ class Surroundings:
             )
         return env | homes.variable(self.homes)
 
-    def require_own(self, command: str, env: Mapping[str, str], side: str) -> None:
+    def require_own(self, command: Sequence[str], env: Mapping[str, str], side: str) -> None:
         """A command that starts another Python would run the same packages on both sides."""
-        if not (found := shutil.which(command, path=env["PATH"])):
+        if not (found := shutil.which(command[0], path=env["PATH"])):
             raise KernregError(
-                f"{side} has no command {command}. Install it there, or give an executable's path."
+                f"{side} has no command {command[0]}. Install it there, or give its path."
             )
-        with Path(found).open("rb") as file:
-            named = _INTERPRETER.match(file.readline(4096))
-        python, own = Path(os.fsdecode(named[1]) if named else found), self.installation.python
-        if _PYTHON.fullmatch(python.name) and python.parent.resolve() != own.parent.resolve():
-            raise KernregError(
-                f"{command} starts {python}, which does not have the packages of {side}. Begin the "
-                "command with `python`, or install its package on both sides."
-            )
+        # A wrapper, such as `env` or `timeout`, names the real command among its arguments.
+        later = (shutil.which(word, path=env["PATH"]) for word in command[1:])
+        for executable in filter(None, (found, *later)):
+            python, own = _python_of(executable), self.installation.python
+            if python and python.parent.resolve() != own.parent.resolve():
+                raise KernregError(
+                    f"{Path(executable).name} starts {python}, which does not have the packages of "
+                    f"{side}. Use plain `python`, or install the command on both sides."
+                )
+            if python or Path(executable).parent == Path(env["PATH"].partition(os.pathsep)[0]):
+                return  # The rest are the arguments of the side's own command.
 
     def _write_commands(self, folder: Path) -> None:
         """An installed command names the Python that installed it, so each gets a new script."""
@@ -74,3 +77,11 @@ class Surroundings:
                 words = [python, "-P", "-c", _CALL_ENTRY_POINT, entry.name, target]
                 script.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
                 script.chmod(0o755)
+
+
+def _python_of(executable: str) -> Path | None:
+    """Return the Python that this file is, or that its first line names."""
+    with Path(executable).open("rb") as file:
+        named = _INTERPRETER.match(file.readline(4096))
+    python = Path(os.fsdecode(named[1]) if named else executable)
+    return python if _PYTHON.fullmatch(python.name) else None

@@ -334,7 +334,8 @@ class Measurement:
     unit: str = ""
     """The unit of the samples. It is empty where kernreg fixes it, as for a call's time."""
     output: str = ""
-    """The last lines of a program that has failed. They are reported, and never stored."""
+    left_out: tuple[Kernel, ...] = ()
+    """A failed program's last lines, and a program's kernels that do not count, are not stored."""
 
     @property
     def value(self) -> float:

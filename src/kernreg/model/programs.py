@@ -61,15 +61,18 @@ class ProgramFacts(NamedTuple):
     counted: Counted
     run_seconds: float
     """The wall time of the whole process."""
+    counted_seconds: float = 0
+    """The wall time of all that counts, with every iteration."""
     iterations: float = 0
     left_out_seconds: float = 0
-    """The device time of the launches that do not count."""
+    """The device time of the kernels that do not count, apart from copies, fills and the like."""
     overlap: float = 0
     """The time during which kernels ran side by side, as a share of the device time."""
     processes: float = 0
     """The processes and GPUs whose device times are added up."""
-    varies: float = 0
-    """It is 1 if the runs differ in their launches, as when a loop runs for a fixed time."""
+    launches_vary: float = 0
+    iterations_vary: float = 0
+    """Each of these is 1 if the runs differ in that, as when a loop runs for a fixed time."""
 
     @classmethod
     def of(cls, facts: Mapping[str, float]) -> "ProgramFacts | None":

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
+from kernreg.errors import Fault
 from kernreg.model.measurement import STEP_TIME, Case, Checked, Count, Frame
 from kernreg.model.metrics import info_of
 from kernreg.model.revision import Revision
@@ -51,7 +52,8 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
     if change.over_budget:
         lines.append(f"Its budget is {quantity(change.over_budget[1], unit)}.")
     stored = change.now.details().get(change.case)
-    if change.verdict is Verdict.FAILED and stored and stored.fault is not change.fault:
+    is_librarys = change.verdict is Verdict.FAILED and change.fault is Fault.LIBRARY
+    if is_librarys and stored and stored.fault is not Fault.LIBRARY:
         lines.append(f"The same workload ran in {before}, so it is the library that changed.")
     if change.retired:
         lines.append("It is retired, for no workload has this case at this version now.")

@@ -17,6 +17,7 @@ from kernreg.model.measurement import (
     StepFacts,
 )
 from kernreg.model.peaks import Peak, Peaks
+from kernreg.model.programs import ProgramFacts
 from kernreg.model.record import Record
 from kernreg.model.scripts import CASE
 from kernreg.model.series import Stack
@@ -68,7 +69,7 @@ class Results:
     def facts(self, shape: Params) -> Row:
         """Nothing if it has only those that rates come from."""
         facts = {name: each for name, each in _facts(self.shapes[shape]).items() if name != _FLOPS}
-        if StepFacts.of(facts) or not facts.keys() - {self.spec.traffic}:
+        if StepFacts.of(facts) or ProgramFacts.of(facts) or not facts.keys() - {self.spec.traffic}:
             return {}
         return {
             name.replace("_", " "): Cell.amount(value, "bytes" if name.endswith("bytes") else "")

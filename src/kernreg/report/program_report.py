@@ -8,13 +8,15 @@ from kernreg.model.measurement import STACK, Measurement, Metric, Outcome
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame, programs
 from kernreg.report.report import Report
-from kernreg.report.steps import accounts, percent
+from kernreg.report.steps import accounts, attribution_lines, percent
 from kernreg.report.units import duration
 from kernreg.text import counted, some
+from kernreg.verdict.attribution import attribute
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.findings import group, worst_first
 from kernreg.verdict.shifts import deciding
 from kernreg.verdict.traces import attribution_of, kernel_verdicts, slower_among
+from kernreg.verdict.work import has_grown_elsewhere
 
 _MOST_PACKAGES = 8
 
@@ -105,6 +107,9 @@ def _times(changes: Sequence[Change], in_full: bool) -> Iterator[str]:
     yield from programs.kernel_lines(verdicts, in_full=in_full)
     yield from programs.lone_lines(whole, in_full=in_full)
     yield programs.code_line(verdicts)
+    if device.then and has_grown_elsewhere(*deciding(device.then, device.now)[:2]):
+        old, new = (side.details()[device.case].left_out for side in (device.then, device.now))
+        yield from attribution_lines(attribute(old, new), "the kernels outside the counted part")
 
 
 def _name(change: Change) -> str:

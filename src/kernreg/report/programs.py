@@ -48,7 +48,9 @@ def scope(change: Change) -> Iterator[str]:
         ran = _both(f"{old.iterations:,.0f}", f"{new.iterations:,.0f}")
         more = abs(new.iterations / old.iterations - 1) > _LEAST_WORK
         yield f"Iterations counted: {ran}{', so the sides did different amounts of work' * more}."
-    if abs((work := deciding(change.then, change.now)[1].work) - 1) > _LEAST_WORK:
+    work = deciding(change.then, change.now)[1].work
+    is_regrouped = new.iterations and not (old.launches_vary or new.launches_vary)
+    if abs(work - 1) > _LEAST_WORK and old.counted is new.counted and not is_regrouped:
         yield (
             f"The sides did different amounts of work, {factor(work)} as much in "
             f"{change.after.label}, so they are compared launch by launch."
@@ -57,7 +59,7 @@ def scope(change: Change) -> Iterator[str]:
         yield f"The device time is the sum over {most:.0f} processes or GPUs."
     if old.left_out_seconds or new.left_out_seconds:
         left_out = _both(duration(old.left_out_seconds), duration(new.left_out_seconds))
-        yield f"The rest, such as start-up and tuning, had {left_out} of device time."
+        yield f"The kernels outside that part, such as those of start-up, took {left_out}."
     if new.counted is not Counted.RUN or old.counted is not Counted.RUN:
         took = _both(duration(old.run_seconds), duration(new.run_seconds))
         yield f"A whole run took {took}, which does not decide."

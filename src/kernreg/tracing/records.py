@@ -5,7 +5,6 @@ kernel, for each start and stop of the profiler, and for any trouble. The cubins
 The files last only for one run, and the same command builds the tracer, so they have no version.
 """
 
-import bisect
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
@@ -40,8 +39,8 @@ class TracedKernel(NamedTuple):
 class Process:
     folder: Path
     kernels: list[TracedKernel] = field(default_factory=list)
-    switches: list[int] = field(default_factory=list)
-    """The calls of CUDA at which the profiler was started and stopped, in turn."""
+    switches: list[tuple[int, int]] = field(default_factory=list)
+    """The calls of CUDA that started and stopped the profiler, in turn, each with its time."""
 
     @classmethod
     def read(cls, folder: Path) -> "Process":
@@ -57,10 +56,12 @@ class Process:
                 *numbers, symbol = rest.split(" ", 9)
                 sizes.append(list(map(int, numbers)))
                 symbols.append(symbol)
-            elif kind == "stop" and not process.switches:
-                process.switches += [0, int(rest)]
-            elif (kind == "stop") == len(process.switches) % 2:
-                process.switches.append(int(rest))
+                continue
+            if kind == "stop" and not process.switches:
+                process.switches.append((0, 0))
+            if (kind == "stop") == len(process.switches) % 2:
+                call, time = map(int, rest.split())
+                process.switches.append((call, time))
         loaded = _machine_code(folder, {*symbols})
         for symbol, name, (device, *own) in zip(symbols, demangled(symbols), sizes, strict=True):
             config = _config(loaded[symbol], *own) if any(own) else None
@@ -79,11 +80,6 @@ class Process:
                 yield from waiting[:-_WINDOW]
                 del waiting[:-_WINDOW]
         yield from waiting
-
-    def range_of(self, call: int) -> int:
-        """Return a number for the profiler's range that this call of CUDA lies in, or else 0."""
-        place = bisect.bisect(self.switches, call)
-        return place if place % 2 else 0
 
 
 def _machine_code(folder: Path, symbols: set[str]) -> dict[str, set[LaunchConfig]]:

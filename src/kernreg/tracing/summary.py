@@ -1,8 +1,11 @@
 """From the trace of one run to its kernels, its device time and its wall time."""
 
+import bisect
 import math
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
+import re
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,22 +13,27 @@ from typing import NamedTuple
 from kernreg.model.kernels import summed
 from kernreg.model.measurement import Kernel
 from kernreg.model.programs import Counted, ProgramFacts
-from kernreg.stats import trimmed_mean
 from kernreg.tracing.records import Process, Record
 from kernreg.tracing.steady import Part, is_setting_up, steady_part
 
 # A kernel that is launched in more sizes than this, as with a growing context, counts as one.
 _MOST_SIZES = 64
-# The typical idle time of an iteration is that of the last ones.
-_MOST_ITERATIONS = 100_000
 # A process with less than this share of the busiest one's device time only helps it.
 _HELPER = 0.05
+# So many stalls of a loop do not count, such as one in which a CUDA graph is captured.
+_STALLS = 2
+# Timers flush the L2 cache between calls by filling hundreds of megabytes of integers.
+_FLUSH, _FLUSH_BLOCKS = re.compile(r"FillFunctor<(int|signed char)>"), 4096
+
+# It gives a number for the profiler's range that a launch lies in, or else 0.
+_RangeOf = Callable[[Record], int]
 
 
 class Summary(NamedTuple):
     wall: float
     kernels: tuple[Kernel, ...]
     facts: ProgramFacts
+    left_out: tuple[Kernel, ...] = ()
 
     @classmethod
     def of_whole_run(cls, seconds: float) -> "Summary":
@@ -33,90 +41,137 @@ class Summary(NamedTuple):
 
 
 @dataclass
+class _Sums:
+    launches: Counter[int] = field(default_factory=Counter)
+    added: Counter[int] = field(default_factory=Counter)
+    """The nanoseconds that each kernel adds. Where two overlap, those go to the earlier one."""
+
+
+@dataclass(eq=False)
 class _Tally:
     """What one process has run on one GPU. Times are in nanoseconds."""
 
     kernels: list[Kernel]
     counted: Counted
-    launches: Counter[int] = field(default_factory=Counter)
-    added: Counter[int] = field(default_factory=Counter)
-    """The time that each kernel adds. Where two overlap, that time goes to the earlier one."""
+    inside: _Sums = field(default_factory=_Sums)
+    outside: _Sums = field(default_factory=_Sums)
     overlap: int = 0
-    left_out: int = 0
+    flushing: int = 0
     spans: dict[int, tuple[int, int]] = field(default_factory=dict)
     """The first start and the last end in each of the profiler's ranges, or else of all."""
     iterations: int = 0
-    idle_times: deque[int] = field(default_factory=lambda: deque(maxlen=_MOST_ITERATIONS))
+    idle: int = 0
+    stalls: list[int] = field(default_factory=list)
+    """The longest idle times of single iterations, the longest first."""
+
+    def add_iteration(self, idle: int) -> None:
+        self.iterations += 1
+        self.idle += idle
+        self.stalls = sorted([*self.stalls, idle], reverse=True)[:_STALLS]
+
+    @property
+    def usual_idle(self) -> float:
+        stalls = self.stalls[: self.iterations // 2]
+        return (self.idle - sum(stalls)) / (self.iterations - len(stalls))
+
+    def kernels_of(self, sums: _Sums, per: int = 1) -> Iterator[Kernel]:
+        for number, count in sums.launches.items():
+            seconds = sums.added[number] / per / 1e9
+            yield replace(self.kernels[number], launches=count / per, seconds=seconds)
 
 
 def summarise(trace: Path, seconds: float) -> Summary:
     """Summarise the folder of a run that took these seconds in all. Raises Untraced."""
-    processes = [Process.read(folder) for folder in trace.iterdir()]
-    tallies = _tallies(processes, by_ranges=any(process.switches for process in processes))
-    if not any(tally.launches for tally in tallies):
-        tallies = _tallies(processes, by_ranges=False)
-    if not (busiest := max((tally.added.total() for tally in tallies), default=0)):
+    processes = [Process.read(notes.parent) for notes in trace.glob("*/notes")]
+    tallies = _tallies(processes, next(filter(None, (own.switches for own in processes)), ()))
+    if not any(tally.inside.launches for tally in tallies):
+        tallies = _tallies(processes, ())
+    if not (busiest := max((tally.inside.added.total() for tally in tallies), default=0)):
         return Summary.of_whole_run(seconds)
 
-    busy = [tally for tally in tallies if tally.added.total() >= _HELPER * busiest]
-    device = sum(tally.added.total() for tally in busy)
-    left_out = sum(tally.added.total() + tally.left_out for tally in tallies) - device
+    busy = [tally for tally in tallies if tally.inside.added.total() >= _HELPER * busiest]
+    device = sum(tally.inside.added.total() for tally in busy)
     counted, iterations = max(tally.counted for tally in busy), 0
+    length = _length(span for tally in busy for span in tally.spans.values())
     if counted is Counted.ITERATION and not busy[1:]:
-        # One stall, as when a CUDA graph is captured after a few iterations, must not count.
         iterations = busy[0].iterations
-        wall = device / iterations + trimmed_mean(busy[0].idle_times)
+        wall = device / iterations + busy[0].usual_idle
     else:
         counted = Counted.LOOPS if counted is Counted.ITERATION else counted
-        wall = _length(span for tally in busy for span in tally.spans.values())
-    per = iterations or 1
-    kernels = (
-        replace(tally.kernels[n], launches=count / per, seconds=tally.added[n] / per / 1e9)
-        for tally in busy
-        for n, count in tally.launches.items()
+        wall = length - max(tally.flushing for tally in busy)
+
+    kernels = (k for tally in busy for k in tally.kernels_of(tally.inside, iterations or 1))
+    others = [k for tally in tallies for k in tally.kernels_of(tally.outside)]
+    others += (k for tally in tallies if tally not in busy for k in tally.kernels_of(tally.inside))
+    left_out = tuple(summed(kernel for kernel in others if not is_setting_up(kernel)))
+    facts = ProgramFacts(
+        counted,
+        run_seconds=seconds,
+        counted_seconds=length / 1e9,
+        iterations=iterations,
+        left_out_seconds=sum(kernel.seconds for kernel in left_out),
+        overlap=sum(tally.overlap for tally in busy) / device,
+        processes=len(busy),
     )
-    overlap = sum(tally.overlap for tally in busy) / device
-    facts = ProgramFacts(counted, seconds, iterations, left_out / 1e9, overlap, len(busy))
-    return Summary(wall / 1e9, _few_sizes(summed(kernels)), facts)
+    return Summary(wall / 1e9, _few_sizes(summed(kernels)), facts, left_out)
 
 
-def _tallies(processes: Iterable[Process], *, by_ranges: bool) -> list[_Tally]:
+def _tallies(processes: Iterable[Process], switches: Sequence[tuple[int, int]]) -> list[_Tally]:
+    """`switches` are those of a process that has started or stopped the profiler, if any has."""
     return [
-        _tally(process, device, by_ranges)
+        _tally(process, device, _ranges(process, switches) if switches else None)
         for process in processes
         for device in sorted({kernel.device for kernel in process.kernels})
     ]
 
 
-def _tally(process: Process, device: int, by_ranges: bool) -> _Tally:
+def _ranges(process: Process, others: Sequence[tuple[int, int]]) -> _RangeOf:
+    """A launch lies in its process's ranges by when it was made, or in another's by when it ran."""
+    calls, times = [call for call, _ in process.switches], [time for _, time in others]
+
+    def range_of(record: Record) -> int:
+        place = bisect.bisect(calls, record[3]) if calls else bisect.bisect(times, record[0])
+        return place if place % 2 else 0
+
+    return range_of
+
+
+def _tally(process: Process, device: int, range_of: _RangeOf | None) -> _Tally:
     kernels, part = [traced.kernel for traced in process.kernels], None
-    counted = Counted.RANGES if by_ranges else Counted.LAUNCHES
-    if not by_ranges:
+    counted = Counted.RANGES if range_of else Counted.LAUNCHES
+    if not range_of:
         launches = ((record[2], added) for record, added in _added(process.launches(device)))
         if part := steady_part(kernels, launches):
             counted = Counted.ITERATION if part.marks else Counted.LOOPS
-    first, end_of_part, marks = part or Part(0, 1 << 62)
+    first, end_of_part, marks = part or Part(0, sys.maxsize)
     tally, steps = _Tally(kernels, counted), [not is_setting_up(kernel) for kernel in kernels]
+    flushes = {number for number, kernel in enumerate(kernels) if _is_flush(kernel) and any(steps)}
     place = busy = 0
     idle_before: int | None = None
-    for (start, end, number, call), added in _added(process.launches(device)):
+    for record, added in _added(process.launches(device)):
+        start, end, number, _ = record
         place += steps[number]
         if number in marks and first <= place <= end_of_part:
-            idle = end - added - busy
+            idle = max(start, end - added) - busy
             if idle_before is not None:
-                tally.iterations += 1
-                tally.idle_times.append(max(0, idle - idle_before))
+                tally.add_iteration(max(0, idle - idle_before))
             idle_before = idle
         busy += added
-        if span := process.range_of(call) if by_ranges else first <= place < end_of_part:
-            tally.launches[number] += 1
-            tally.added[number] += added
-            tally.overlap += end - start - added
+        span = range_of(record) if range_of else int(first <= place < end_of_part)
+        if span:
             began, reached = tally.spans.get(span, (start, end))
             tally.spans[span] = began, max(reached, end)
-        else:
-            tally.left_out += added
+            tally.overlap += end - start - added
+            tally.flushing += added if number in flushes else 0
+        sums = tally.inside if span and number not in flushes else tally.outside
+        sums.launches[number] += 1
+        sums.added[number] += added
     return tally
+
+
+def _is_flush(kernel: Kernel) -> bool:
+    is_large = kernel.config and math.prod(kernel.config.grid) >= _FLUSH_BLOCKS
+    return bool(is_large and _FLUSH.search(kernel.name))
 
 
 def _added(launches: Iterable[Record]) -> Iterator[tuple[Record, int]]:

@@ -10,7 +10,9 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -22,7 +24,7 @@
 
 enum { COPY = 1, FILL = 2, KERNEL = 10, PEER_COPY = 22 };  // The kinds of activity.
 enum { DRIVER = 1, RESOURCE = 3, PROFILER_START = 308, PROFILER_STOP = 309, MODULE_LOADED = 6 };
-enum { FORCED = 1, NOT_INITIALIZED = 15 };
+enum { FORCED = 1, NOT_INITIALIZED = 15, SECOND = 1000000000 };
 // A buffer of this odd size is known to be the tracer's, and not the guest's.
 enum { BUFFER_SIZE = (1 << 20) + 104 };
 // Once the table is half full, new kernels lose their grids. It then grows only by new names.
@@ -64,7 +66,9 @@ static struct {
 } guest;
 static const int KINDS[] = {COPY, FILL, KERNEL, PEER_COPY};
 static void *cupti, *subscriber;
-static int folder = -1, launches, notes, is_attached, cubins;
+static int folder = -1, launches, notes, cubins;
+static sem_t ending;
+static volatile int has_ended;
 static pid_t owner;
 static Slot *table;
 static uint32_t known;
@@ -89,7 +93,7 @@ static void save(int file, const void *data, size_t size) {
 static uint64_t now(void) {
     struct timespec time;
     clock_gettime(CLOCK_REALTIME, &time);
-    return time.tv_sec * 1000000000ull + time.tv_nsec;
+    return time.tv_sec * SECOND + time.tv_nsec;
 }
 
 static uint32_t number_of(const char *name, Sizes sizes) {
@@ -167,7 +171,7 @@ static void on_event(void *unused, int domain, uint32_t event, const void *data)
         close(file);
     } else if (domain == DRIVER && (event == PROFILER_START || event == PROFILER_STOP)) {
         const Call *call = data;
-        if (!call->on_exit) dprintf(notes, "%s %u\n", event == PROFILER_START ? "start" : "stop", call->correlation);
+        if (!call->on_exit) dprintf(notes, "%s %u %lu\n", event == PROFILER_START ? "start" : "stop", call->correlation, now());
     } else if (guest.callback) {
         guest.callback(guest.data, domain, event, data);
     }
@@ -186,34 +190,35 @@ static int enable(const char *function) {
     return status;
 }
 
+static void flush(void) { CUPTI(ActivityFlushAll, FORCED); }
+
 // A server may kill its children, so the records are written as they come. A guest has only so
 // many buffers, and gets none back half full.
 static void *keep_flushing(void *unused) {
-    while (usleep(100000), is_attached)
+    for (;;) {
+        uint64_t next = now() + SECOND / 10;
+        if (!sem_timedwait(&ending, &(struct timespec){next / SECOND, next % SECOND})) break;
         if (!guest.is_tracing) CUPTI(ActivityFlushAll, 0);
-    return NULL;
-}
-
-static void *flush(void *unused) {
-    CUPTI(ActivityFlushAll, FORCED);
+    }
+    flush(), has_ended = 1;
     return NULL;
 }
 
 // The thread takes none of the program's signals.
-static pthread_t start_thread(void *(*function)(void *)) {
+static void start_flushing(void) {
     pthread_t thread;
     sigset_t all, usual;
+    sem_init(&ending, 0, 0);
     sigfillset(&all), pthread_sigmask(SIG_SETMASK, &all, &usual);
-    pthread_create(&thread, NULL, function, NULL);
+    if (pthread_create(&thread, NULL, keep_flushing, NULL)) dprintf(notes, "untraced no thread could be started\n");
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
-    return thread;
 }
 
-// The wait is bounded, since a signal handler may end the process while CUPTI holds a lock.
+// A signal handler may call this while CUPTI holds a lock, so it only waits, and for five seconds.
 static void finish(void) {
     if (getpid() != owner) return;  // A forked child has none of CUPTI's threads.
-    owner = is_attached = 0;
-    pthread_timedjoin_np(start_thread(flush), NULL, &(struct timespec){time(NULL) + 5, 0});
+    sem_post(&ending);
+    for (int tries = 0; tries < 5000 && !has_ended; tries++) poll(NULL, 0, 1);
 }
 
 // KERNREG_CUPTI lists the copies of CUPTI to try. One that the program has loaded goes first.
@@ -246,8 +251,8 @@ static void attach(void) {
         return (void)dprintf(notes, "untraced CUPTI answers with %s\n", reason);
     }
     listen();
-    owner = getpid(), is_attached = 1;
-    start_thread(keep_flushing);
+    start_flushing();
+    owner = getpid();
     atexit(finish);
 }
 
@@ -283,7 +288,7 @@ int cuptiActivityRegisterCallbacks(Give *own_give, Take *own_take) {
 
 int cuptiActivityEnable(int kind) {
     attach();
-    if (!guest.is_tracing) flush(NULL), guest.is_tracing = 1;
+    if (!guest.is_tracing) flush(), guest.is_tracing = 1;
     return CUPTI(ActivityEnable, kind);
 }
 
@@ -298,7 +303,7 @@ int cuptiActivityDisable(int kind) {
 int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) {
     attach();
     if (guest.clock) return 0;
-    enable("cuptiActivityDisable"), flush(NULL);
+    enable("cuptiActivityDisable"), flush();
     int status = CUPTI(ActivityRegisterTimestampCallback, WORD(clock));
     if (!status) guest.first_tick = clock(), guest.first_nanosecond = now(), guest.clock = clock;
     enable("cuptiActivityEnable");

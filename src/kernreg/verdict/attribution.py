@@ -124,12 +124,12 @@ def like_for_like(
     def keeps(own: Group) -> bool:
         return own.is_launched_as_often or not as_often
 
-    alone, rest = group.split(_name_and_sizes, keeps) if by_size else ([], group)
+    alone, rest = group.split(name_and_sizes, keeps) if by_size else ([], group)
     families, rest = rest.split(lambda kernel: family_of(kernel.name), keeps)
     return alone + families, rest
 
 
-def _name_and_sizes(kernel: Kernel) -> object:
+def name_and_sizes(kernel: Kernel) -> object:
     return kernel.name, kernel.config and (kernel.config.grid, kernel.config.block)
 
 

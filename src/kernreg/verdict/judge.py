@@ -10,7 +10,7 @@ from kernreg.model.units import parse_unit
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.changes import OF_OUTCOME, UNPROVEN, Change, Shift, Verdict
 from kernreg.verdict.shifts import deciding, shift_between, step_facts
-from kernreg.verdict.work import why_not_comparable
+from kernreg.verdict.work import MARK_IT, has_grown_elsewhere, why_not_comparable
 
 
 class Judge:
@@ -70,25 +70,31 @@ class Judge:
         return self._change(Verdict.UNSURE, then, now, remedy=remedy)
 
     def _between_values(self, then: Point, now: Point) -> Change:
-        policy, remedy, is_wall_time = self._policy, "", self._case.is_wall_time
         old, new = step_facts(then, now)
         if old and new and old.layers != new.layers:
             remedy = (
                 f"The two are not comparable: {old.layers} layers ran in {then.revision.label}, "
                 f"and {new.layers} in {now.revision.label}. Measure both versions side by side."
             )
-        elif now.is_program:
-            base, head, _ = deciding(then, now)
-            policy = STEP if not is_wall_time else STEADY_WALL if head.kernels else policy
-            remedy = why_not_comparable(base, head, is_wall_time=is_wall_time)
-        shift = shift_between(then, now, policy, self._higher_is_better)
-        # The kernels of a program that do have counterparts can still show a change.
-        is_shown = now.is_program and not is_wall_time and shift.verdict is Verdict.WORSE
-        if remedy and not is_shown:
-            return replace(
-                self._change(Verdict.UNSURE, then, now, remedy=remedy), incomparable=True
-            )
+            return self._incomparable(then, now, remedy)
+        if now.is_program:
+            return self._between_programs(then, now)
+        shift = shift_between(then, now, self._policy, self._higher_is_better)
         return self._change(shift.verdict, then, now, shift, _remedy(then, shift))
+
+    def _between_programs(self, then: Point, now: Point) -> Change:
+        (base, head, _), of_wall = deciding(then, now), self._case.is_wall_time
+        policy = STEP if not of_wall else STEADY_WALL if head.kernels else self._policy
+        shift = shift_between(then, now, policy, higher_is_better=False)
+        if remedy := why_not_comparable(base, head, shift.verdict, of_wall=of_wall):
+            return self._incomparable(then, now, remedy)
+        if not (of_wall or shift.verdict is Verdict.WORSE) and has_grown_elsewhere(base, head):
+            remedy = f"The kernels outside the part that counts take much longer. {MARK_IT}"
+            return self._incomparable(then, now, remedy)
+        return self._change(shift.verdict, then, now, shift, _remedy(then, shift))
+
+    def _incomparable(self, then: Point, now: Point, remedy: str) -> Change:
+        return replace(self._change(Verdict.UNSURE, then, now, remedy=remedy), incomparable=True)
 
     def _change(
         self,

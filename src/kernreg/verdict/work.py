@@ -11,13 +11,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernreg.model.measurement import Kernel
-from kernreg.model.programs import Counted
+from kernreg.model.programs import Counted, ProgramFacts
 from kernreg.model.timeline import Reading
-from kernreg.verdict.attribution import PART, Group, attribute, like_for_like, total
+from kernreg.verdict.attribution import PART, Group, attribute, like_for_like, name_and_sizes, total
+from kernreg.verdict.changes import Verdict
 
-# Beyond this difference of logarithms, two amounts of work differ too much for their wall times to
-# be compared. So much of the device time may also lack a counterpart.
-_LIKE_AMOUNT = 0.05
+MARK_IT = "Put cudaProfilerStart and cudaProfilerStop around what is to count."
+# Two amounts of work or of time count as alike within this share, and two counts within the other.
+_LIKE_AMOUNT, _LIKE_COUNT = 0.05, 0.02
+# The first and the last iteration of a loop do not count.
+_EDGES = 2
 
 
 class Rescaled(NamedTuple):
@@ -52,33 +55,83 @@ def counts_vary(runs: Sequence[Sequence[Kernel]]) -> bool:
 
 def aligned(reading: Reading, base: Reading) -> Reading:
     """Return a program's reading at the base's amount of work. Any other stays as it is."""
-    if not (reading.program and base.program and reading.kernels and base.kernels):
+    old, new = base.program, reading.program
+    if not (old and new and reading.kernels and base.kernels):
         return reading
-    varies = reading.program.varies or base.program.varies
-    one_has_a_loop = _is_loop(reading) != _is_loop(base)
-    if not (varies or one_has_a_loop or _differs_throughout(base.kernels, reading.kernels)):
+    is_cut_alike = (old.counted, old.processes) == (new.counted, new.processes)
+    by_launch = old.launches_vary or new.launches_vary or not is_cut_alike
+    if by_launch or (not new.iterations and _differs_throughout(base.kernels, reading.kernels)):
+        kernels, work, unmatched = rescaled(reading.kernels, base.kernels)
+    elif _has_other_iterations(old, new) and _is_alike(*map(_all_launches, (base, reading))):
+        # The same launches have only been grouped into iterations of another length.
+        work, unmatched = (old.iterations + _EDGES) / (new.iterations + _EDGES), 0
+        kernels = tuple(_scaled(kernel, 1 / work) for kernel in reading.kernels)
+        reading = reading._replace(program=new._replace(iterations=old.iterations))
+    else:
         return reading
-    kernels, work, unmatched = rescaled(reading.kernels, base.kernels)
     samples = tuple(sample / work for sample in reading.samples)
     return reading._replace(samples=samples, kernels=kernels, work=work, unmatched=unmatched)
 
 
-def why_not_comparable(base: Reading, head: Reading, *, is_wall_time: bool) -> str:
-    """Return the reason why these aligned readings of a program cannot show equal times."""
-    if not (base.program and head.program) or (_is_loop(base) and _is_loop(head)):
+def why_not_comparable(base: Reading, head: Reading, verdict: Verdict, *, of_wall: bool) -> str:
+    """Return the reason why this verdict on two aligned readings of a program does not hold."""
+    old, new = base.program, head.program
+    if not (old and new):
         return ""
-    if not is_wall_time:
-        said = "The sides did different amounts of work, in part with other kernels."
-        return said if head.unmatched > _LIKE_AMOUNT else ""
-    if (base.program.counted is Counted.RUN) != (head.program.counted is Counted.RUN):
-        return "The wall times are not comparable, since only one side was traced on the GPU."
-    if _is_loop(base) or _is_loop(head) or abs(math.log(head.work)) > _LIKE_AMOUNT:
-        return "The wall times are not comparable, since the sides did different amounts of work."
-    return ""
+    if (old.counted is Counted.RUN) != (new.counted is Counted.RUN):
+        return "Only one side was traced on the GPU, so the two are not comparable."
+    if (old.counted, old.processes) != (new.counted, new.processes):
+        return f"The sides have other loops or processes, and are not comparable. {MARK_IT}"
+    if new.iterations:
+        is_sound = not _has_other_iterations(old, new) or _holds_for_all(base, head, verdict)
+    elif of_wall:
+        is_sound = abs(math.log(head.work)) <= _LIKE_AMOUNT
+    else:
+        is_sound = verdict is Verdict.WORSE or head.unmatched <= _LIKE_AMOUNT
+    return "" if is_sound else "The sides did different amounts of work, and are not comparable."
 
 
-def _is_loop(reading: Reading) -> bool:
-    return bool(reading.program and reading.program.counted is Counted.ITERATION)
+def has_grown_elsewhere(base: Reading, head: Reading) -> bool:
+    """Return True if the kernels that do not count have gained a real part of the whole run."""
+    old, new = base.program, head.program
+    if not (old and new) or new.counted is Counted.RANGES:
+        return False
+    whole = total(base.kernels) * (old.iterations or 1) + old.left_out_seconds
+    return new.left_out_seconds - old.left_out_seconds > _LIKE_AMOUNT * whole
+
+
+def _has_other_iterations(old: ProgramFacts, new: ProgramFacts) -> bool:
+    """Return True if their numbers differ, and not because a loop runs for a fixed time."""
+    vary = old.iterations_vary or new.iterations_vary
+    return not (vary or _is_alike(old.iterations, new.iterations))
+
+
+def _holds_for_all(base: Reading, head: Reading, verdict: Verdict) -> bool:
+    """Hold a verdict on one iteration against the time of all, when their numbers differ.
+
+    An iteration need not be the same work on both sides, unless it launches just what it did.
+    """
+    assert base.program
+    assert head.program
+    if any(kernel.config and not kernel.config.grid for kernel in head.kernels):
+        return False  # Its sizes change as the loop goes on, as when a context grows.
+    kinds = attribute(base.kernels, head.kernels).kinds
+    groups = (g for kind in kinds for g in kind.split(name_and_sizes, lambda _: True)[0])
+    as_it_was = sum(total(group.after) for group in groups if group.is_launched_as_often)
+    is_same_work = 2 * as_it_was > total(head.kernels)
+    all_of_them = math.log(head.program.counted_seconds / base.program.counted_seconds)
+    if all_of_them > _LIKE_AMOUNT:
+        return verdict is Verdict.WORSE
+    return is_same_work or (verdict is Verdict.BETTER and all_of_them < -_LIKE_AMOUNT)
+
+
+def _all_launches(reading: Reading) -> float:
+    assert reading.program
+    return (reading.program.iterations + _EDGES) * sum(k.launches for k in reading.kernels)
+
+
+def _is_alike(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=_LIKE_COUNT)
 
 
 def _differs_throughout(before: Sequence[Kernel], after: Sequence[Kernel]) -> bool:

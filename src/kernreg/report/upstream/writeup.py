@@ -95,6 +95,7 @@ class WriteUp:
             apart = timeline.tracks and not self.finding.lead.shift.confirmed
             how = "in separate runs" if apart else "in turns, on one machine"
             call = "one step of the engine" if self._is_step else "one call, from a cold L2"
+            call = "the script's steady state" if self.finding.lead.now.is_program else call
             yield (
                 f"Each value is from {len(self.finding.lead.now.samples)} processes, and "
                 f"the versions were measured {how}. Device time is how long the GPU is busy with "

@@ -50,6 +50,11 @@ def last_words(folder: Path) -> str:
     )
 
 
+def is_complaint(words: str) -> bool:
+    """Whether they begin as an error does, or say that something has failed."""
+    return bool(re.search(r"(?i)^\W*(error|fatal|usage)\b|\bfailed\b", words))
+
+
 def is_refusal(words: str) -> bool:
     """Whether they say that the script wants other hardware."""
     asks = _HARDWARE.search(words) and _NEED.search(words)
