@@ -119,6 +119,7 @@ GROWING = "[own for n in range({}) for own in [('attention', 20 + 5 * n, n + 1),
             1,
             "+4",
         ),
+        (loop(STEP, 160), loop([*STEP * 20, ("log", 3)], 8), 0, "is no slower"),
         (loop(SHORT[:1], 100), loop([("nvjet_a", 70)], 200), 2, "not comparable"),
         # An iteration does its work twice, or in two parts.
         (loop([*STEP, ("loss", 5)]), loop([*STEP * 2, ("loss", 5)]), 1, "device time +9"),

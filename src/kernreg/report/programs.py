@@ -122,10 +122,10 @@ def code_line(verdicts: Sequence[KernelVerdict]) -> str:
     ]
     known = [(old, new) for old, new in codes if old and new and "" not in old | new]
     unknown = sum(any(pair) for pair in codes) - len(known)
-    said = f"Machine code: {sum(old != new for old, new in known):,} of {len(known):,} changed"
-    return (
-        f"{said}, and that of {counted(unknown, 'kernel')} is not known." if unknown else f"{said}."
-    )
+    changed = sum(old != new for old, new in known)
+    said = [f"{changed:,} of {len(known):,} changed"] if known else []
+    said += [f"that of {counted(unknown, 'kernel')} is not known"] if unknown else []
+    return f"Machine code: {', and '.join(said) or 'no kernel is on both sides'}."
 
 
 def name_among(group: Group, verdicts: Sequence[KernelVerdict]) -> str:

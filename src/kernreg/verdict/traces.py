@@ -61,7 +61,7 @@ def kernel_verdicts(change: Change) -> list[KernelVerdict]:
         kept, replaced = like_for_like(kind, by_size=bool(head.program))
         # Kernels of no known kind need not do the work of those that they replace.
         is_comparable = replaced.before and replaced.after and kind.kind is not Kind.OTHER
-        for group in [*kept, replaced] if is_comparable else kept:
+        for group in [*kept, replaced] if is_comparable and not change.incomparable else kept:
             own = replace(policy, resolution=policy.resolution * group.launches)
             sides = _narrowed(base, group.before), _narrowed(head, group.after)
             shift = shift_of_part(*sides, confirmations, own)

@@ -97,7 +97,10 @@ def has_grown_elsewhere(base: Reading, head: Reading) -> bool:
     if not (old and new) or new.counted is Counted.RANGES:
         return False
     whole = total(base.kernels) * (old.iterations or 1) + old.left_out_seconds
-    return new.left_out_seconds - old.left_out_seconds > _LIKE_AMOUNT * whole
+    edges = (
+        _EDGES * (total(head.kernels) * head.work - total(base.kernels)) if new.iterations else 0
+    )
+    return new.left_out_seconds - old.left_out_seconds - edges > _LIKE_AMOUNT * whole
 
 
 def _has_other_iterations(old: ProgramFacts, new: ProgramFacts) -> bool:
