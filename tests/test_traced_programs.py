@@ -65,6 +65,11 @@ def test_a_small_kernel_is_named_once_it_is_confirmed_and_does_not_decide(compar
     assert (tmp_path / "runs").stat().st_size == 22
 
 
+def test_a_hint_of_a_slower_kernel_is_followed_up(compare):
+    step = "(noisy([('gemm', 900)]) + noisy([('norm', {})], 0.012)) * 20"
+    assert "1 kernel got slower" in compare(step.format(30), step.format(31.5), status=0)
+
+
 def test_more_idle_time_is_worse_though_no_kernel_is(compare):
     device, wall = sorted(
         compare(loop(STEP), loop(STEP), "--format", "json", idle=50, status=1),

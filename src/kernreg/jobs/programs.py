@@ -29,7 +29,7 @@ from kernreg.model.timeline import Timeline
 from kernreg.system.terminal import Progress
 from kernreg.tracing.injection import build_tracer
 from kernreg.verdict.blame import has_moved
-from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.changes import Change, Shift, Verdict
 from kernreg.verdict.traces import kernel_verdicts
 from kernreg.worker.messages import Problem
 
@@ -171,21 +171,23 @@ class ProgramPairs(SideBySide):
 
 
 def _to_confirm(changes: Sequence[Change]) -> list[Case]:
-    """A confirmation takes as long as the comparison, so it must be able to change the answer.
-
-    A kernel can be a few percent slower in one process than in the next, by where its buffers lie.
-    So a small change in one is named only if it shows twice.
-    """
+    """A confirmation takes as long as the comparison, so it must be able to change the answer."""
     verdicts = {change.verdict for change in changes}
     unsure = [c for c in changes if c.shift and c.verdict is Verdict.UNSURE]
     if Verdict.BETTER in verdicts:
         unsure = [change for change in unsure if change.shift and change.shift.size > 0]
     unsure = [] if Verdict.WORSE in verdicts else unsure
-    small = [
-        change
-        for change in changes
-        for kernel in (() if change.case.is_wall_time else kernel_verdicts(change))
-        if kernel.shift.verdict in (Verdict.WORSE, Verdict.BETTER)
-        if abs(kernel.shift.size) < KERNEL.smallest and not kernel.shift.confirmations
-    ]
-    return [change.case for change in (*unsure, *small)]
+    kernels = (k for c in changes if not c.case.is_wall_time for k in kernel_verdicts(c))
+    suspects = [kernel.change for kernel in kernels if _is_suspect(kernel.shift)]
+    return [change.case for change in (*unsure, *suspects)]
+
+
+def _is_suspect(shift: Shift) -> bool:
+    """A hint of a slower kernel is followed up, and a small change must show twice.
+
+    A kernel can be a few percent slower in one process than in the next, by where its buffers lie.
+    """
+    if shift.verdict is Verdict.UNSURE:
+        return shift.suspect and shift.size > 0
+    is_small = shift.verdict is not Verdict.SAME and abs(shift.size) < KERNEL.smallest
+    return is_small and not shift.confirmations

@@ -80,12 +80,12 @@ def by_kind(whole: Attribution) -> str:
 
 
 def kernel_lines(verdicts: Sequence[KernelVerdict], *, in_full: bool) -> Iterator[str]:
-    """Yield a tally, and a line for each kernel that has changed, the largest change first."""
+    """Yield a tally, and a line for each kernel that may have changed, the largest change first."""
     counts = Counter(kernel.shift.verdict for kernel in verdicts)
     tally = ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in Verdict if counts[verdict])
     yield f"Kernels: {tally or 'none has a counterpart on the other side'}."
     changed = (Verdict.WORSE, Verdict.BETTER)
-    rows = [kernel for kernel in verdicts if in_full or kernel.shift.verdict in changed]
+    rows = [k for k in verdicts if in_full or k.shift.verdict in changed or k.shift.suspect]
     rows.sort(key=lambda kernel: -abs(kernel.share))
     for kernel in rows if in_full else rows[:_MOST_ROWS]:
         yield f"  {_row(kernel, name_among(kernel.group, verdicts))}"
