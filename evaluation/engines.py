@@ -84,10 +84,10 @@ def latency(_):
     print(f"They differ by {ours / theirs - 1:+.1%}.")
 
 
-def itself(count):
+def itself(args):
     verdicts = Counter()
-    for _ in range(count):
-        done = kernreg("compare", "vllm", NEW, NEW, "-b", r"^engine\.", "--all", "--format", "json")
+    for _ in range(args.count):
+        done = kernreg("compare", "vllm", NEW, NEW, "-b", args.bench, "--all", "--format", "json")
         rows = json.loads(done.stdout)
         verdicts[" and ".join(sorted({row["verdict"] for row in rows}))] += 1
         print([(row["verdict"], row["ratio"]) for row in rows], dict(verdicts), flush=True)
@@ -97,5 +97,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["upgrade", "latency", "itself"])
     parser.add_argument("count", type=int, nargs="?", default=10)
+    parser.add_argument("-b", "--bench", default=r"^engine\.", help="the steps that `itself` takes")
     args = parser.parse_args()
-    globals()[args.part](args.count)
+    globals()[args.part](args)

@@ -63,7 +63,7 @@ def test_the_triton_backend_is_worse_and_attention_is_the_cause(tmp_path):
 
 def test_vllms_own_benchmark_names_attention_although_its_engine_is_a_child(tmp_path):
     (tmp_path / "config.json").write_text(preset(MODEL).config)
-    program = ("--runs", "3", "--rounds", "1", "--", "vllm", *bench_latency(PROMPT, 136))
+    program = ("--runs", "3", "--rounds", "1", "--", "vllm", *bench_latency(PROMPT, 400))
     said = against_plugin(tmp_path, "triton_attention", *program)
     assert "The program is worse" in said
     assert "Attention accounts for" in said

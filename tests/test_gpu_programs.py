@@ -144,7 +144,7 @@ def test_a_tuned_loop_that_runs_for_a_fixed_time_is_worse_by_its_kernel(tmp_path
     assert "worse  device time" in said
     assert "worse  smooth" in said
     assert "different amounts of work" in said
-    assert "Machine code: 1 of 2 changed." in said
+    assert "Machine code: it has changed in 1 of 2 kernels." in said
 
 
 def test_scripts_that_time_by_events_or_by_the_profiler_have_a_history(tmp_path):

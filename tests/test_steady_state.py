@@ -50,11 +50,21 @@ def test_the_prefills_between_an_engines_steps_count_and_its_warm_up_does_not(tm
         return [("norm", size, size), (f"tile{size}", 4 * size), ("attention", size, size)] * 32
 
     warm_up = [launch for size in (4096, 64, 48, 32, 8) for launch in forward(size) * 2]
-    generation = [*forward(4096), ("sample", 9), *[*forward(32), ("sample", 9)] * 127]
+    decode = [*forward(32), ("sample", 9)]
+    generation = [*forward(4096), ("sample", 9), *[*decode * 16, ("new_block", 2)] * 8]
     result, counts = counted(tmp_path, [*WEIGHTS, *warm_up, *generation * 4])
     assert result.facts.counted is Counted.ITERATION
-    assert counts.keys() == {"norm", "tile32", "tile4096", "attention", "sample"}
+    assert counts.keys() == {"norm", "tile32", "tile4096", "attention", "sample", "new_block"}
     assert counts["sample"] == 1
+
+
+def test_the_first_and_last_shape_of_a_sweep_count_like_the_others(tmp_path):
+    def shape(grid):
+        return [("scale", 2), *[("ours", 9, grid)] * 100, *[("theirs", 9, grid)] * 100]
+
+    write_trace(tmp_path, [launch for grid in range(1, 31) for launch in shape(grid)])
+    kernels = summarise(tmp_path, 1).kernels
+    assert [kernel.launches for kernel in kernels if kernel.name != "scale"] == [100] * 60
 
 
 FUSED, NAIVE = [("fused", 10)], [("square", 40), ("mean", 30), ("divide", 40)]

@@ -178,7 +178,7 @@ def _to_confirm(changes: Sequence[Change]) -> list[Case]:
         unsure = [change for change in unsure if change.shift and change.shift.size > 0]
     unsure = [] if Verdict.WORSE in verdicts else unsure
     kernels = (k for c in changes if not c.case.is_wall_time for k in kernel_verdicts(c))
-    suspects = [kernel.change for kernel in kernels if _is_suspect(kernel.shift)]
+    suspects = [k.change for k in kernels if _is_suspect(k.shift) and not k.is_trifle]
     return [change.case for change in (*unsure, *suspects)]
 
 

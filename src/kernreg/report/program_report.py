@@ -79,7 +79,8 @@ def _verdict(changes: Sequence[Change]) -> Iterator[str]:
     elif better := figures(Verdict.BETTER):
         yield f"The program is faster {sides}: {better}."
     else:
-        sure = all(change.verdict is Verdict.SAME for change in changes)
+        hints = (c.shift for c in changes if c.verdict is Verdict.UNSURE)
+        sure = all(shift and shift.size < 0 for shift in hints)
         yield f"The program is {'no' if sure else 'not shown to be'} slower {sides}."
     lead = next((c for c in changes if c.verdict in (Verdict.WORSE, Verdict.BETTER)), None)
     if lead and (whole := attribution_of(lead)):
@@ -93,7 +94,7 @@ def _verdict(changes: Sequence[Change]) -> Iterator[str]:
 def _times(changes: Sequence[Change], in_full: bool) -> Iterator[str]:
     for change in changes:
         said = programs.moved(change.shift) if change.shift else change.now.reason
-        sentences = filter(None, [said and f"{said}.", change.remedy])
+        sentences = filter(None, [said and f"{said}.", change.remedy if change.in_doubt else ""])
         yield f"{change.verdict}  {_name(change)}: {' '.join(sentences)}"
     device, wall = changes[0], changes[-1]
     if not (device.case.metric == Metric.GPU_TIME and (whole := attribution_of(device))):

@@ -12,7 +12,7 @@ from kernreg.report import kernels
 from kernreg.report.steps import group_names, percent
 from kernreg.report.units import duration, factor, signed_duration
 from kernreg.text import clipped, counted, some
-from kernreg.verdict.attribution import Attribution, Group, like_for_like
+from kernreg.verdict.attribution import Attribution, Group, like_for_like, name_and_sizes
 from kernreg.verdict.changes import Change, Shift, Verdict
 from kernreg.verdict.shifts import deciding
 from kernreg.verdict.traces import KernelVerdict
@@ -27,7 +27,7 @@ _COUNTED = {
 # A smaller difference between two amounts of work is not worth a sentence.
 _LEAST_WORK = 0.01
 _MOST_ROWS, _LONGEST_ARGUMENTS = 8, 40
-_WORD = re.compile(r"[\w:]+")
+_WORD = re.compile(r"[^<>(),\s][^<>(),]*")
 
 
 def facts_of(change: Change) -> tuple[ProgramFacts, ProgramFacts] | None:
@@ -87,11 +87,12 @@ def kernel_lines(verdicts: Sequence[KernelVerdict], *, in_full: bool) -> Iterato
     changed = (Verdict.WORSE, Verdict.BETTER)
     rows = [k for k in verdicts if in_full or k.shift.verdict in changed or k.shift.suspect]
     rows.sort(key=lambda kernel: -abs(kernel.share))
-    for kernel in rows if in_full else rows[:_MOST_ROWS]:
+    shown = rows if in_full else [kernel for kernel in rows if not kernel.is_trifle][:_MOST_ROWS]
+    for kernel in shown:
         yield f"  {_row(kernel, name_among(kernel.group, verdicts))}"
-    if not in_full and (rest := rows[_MOST_ROWS:]):
-        slower = sum(kernel.shift.verdict is Verdict.WORSE for kernel in rest)
-        yield f"  --all lists {len(rest):,} more, of which {slower:,} got slower."
+    if rest := rows[len(shown) :]:
+        share = percent(sum(kernel.share for kernel in rest))
+        yield f"  --all also lists {counted(len(rest), 'smaller change')}, together {share}."
 
 
 def lone_lines(whole: Attribution, *, in_full: bool) -> Iterator[str]:
@@ -123,7 +124,7 @@ def code_line(verdicts: Sequence[KernelVerdict]) -> str:
     known = [(old, new) for old, new in codes if old and new and "" not in old | new]
     unknown = sum(any(pair) for pair in codes) - len(known)
     changed = sum(old != new for old, new in known)
-    said = [f"{changed:,} of {len(known):,} changed"] if known else []
+    said = [f"it has changed in {changed:,} of {counted(len(known), 'kernel')}"] if known else []
     said += [f"that of {counted(unknown, 'kernel')} is not known"] if unknown else []
     return f"Machine code: {', and '.join(said) or 'no kernel is on both sides'}."
 
@@ -131,14 +132,14 @@ def code_line(verdicts: Sequence[KernelVerdict]) -> str:
 def name_among(group: Group, verdicts: Sequence[KernelVerdict]) -> str:
     """Name a group. One instance of several also gets the arguments and the grid that differ."""
     name, own = group_names(group), group.after[0]
-    if group.after[1:] or len(group.families) > 1:
+    if len({*map(name_and_sizes, group.after)}) > 1 or len(group.families) > 1:
         return name
     alike = [k for other in verdicts for k in other.group.after if family_of(k.name) == name]
     if len(words := [_WORD.findall(other) for other in {own.name, *(k.name for k in alike)}]) > 1:
         first, last = (_common_length([own[::way] for own in words]) for way in (1, -1))
         differing = _WORD.findall(own.name)[first : -last or None]
         name += f"<{clipped(', '.join(differing), _LONGEST_ARGUMENTS)}>"
-    if own.config and any(k.name == own.name and k.config != own.config for k in alike):
+    if own.config and any(k.name == own.name and k not in group.after for k in alike):
         name += f" (grid {kernels.extents(own.config.grid)})"
     return name
 

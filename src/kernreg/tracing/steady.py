@@ -7,6 +7,7 @@ benchmark of several functions, the steady state runs from the first of them to 
 
 import heapq
 import re
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -18,7 +19,9 @@ from kernreg.model.measurement import Kernel
 _SETTING_UP = re.compile(r"^Mem(cpy|set)|distribution_|FillFunctor|direct_copy")
 # A kernel is in a loop once it has recurred at the same distance this often.
 _LEAST_REPEATS = 3
-_MOST_LOOPS = 1000
+# A loop that is broken off now and then makes a good main loop only if it also runs this long.
+_LONG_STREAK = 10
+_MOST_LOOPS, _MOST_COMPANIONS = 1000, 64
 # A benchmark gives each function the same number of calls, or else the same time. A loop that has
 # this share of the main loop's calls, or of its time, is thus no start-up.
 _LIKE_CALLS, _LIKE_TIME = 0.75, 0.2
@@ -40,11 +43,20 @@ class _Loop:
     key: int | str
     family: str
     distance: int
+    companions: frozenset[str]
+    """The families that one of its iterations launches, or the last of them if it is long."""
     first: int
+    began: int
     last: int = 0
+    ended: int = 0
+    """`began` and `ended` are the nanoseconds of device time up to its first and last place."""
     launches: int = 0
     nanoseconds: int = 0
     longest_streak: int = 0
+
+    @property
+    def is_steady(self) -> bool:
+        return self.longest_streak >= _LONG_STREAK or self.launches == self.last - self.first
 
 
 def is_setting_up(kernel: Kernel) -> bool:
@@ -61,7 +73,7 @@ def steady_part(kernels: Sequence[Kernel], launches: Iterable[tuple[int, int]]) 
     # Of loops within loops, such as the layers of a step, the outermost is the main one.
     most = max(loop.launches for loop in loops)
     large = (loop for loop in loops if 2 * loop.launches > most)
-    main = max(large, key=lambda loop: (loop.distance, loop.launches, -loop.first))
+    main = max(large, key=lambda loop: (loop.is_steady, loop.distance, loop.launches, -loop.first))
 
     if rivals := [loop for loop in loops if _is_rival(loop, main, died)]:
         first = min(loop.first for loop in (main, *rivals))
@@ -80,12 +92,14 @@ def _loops(
     loops: dict[tuple[int | str, int], _Loop] = {}
     born: dict[int | str, int] = {}
     seen: dict[int | str, tuple[int, int, int, int]] = {}
+    recent: deque[str] = deque(maxlen=_MOST_COMPANIONS)
     place = elapsed = 0
     for number, nanoseconds in launches:
         elapsed += nanoseconds
         if not (family := families[number]):
             continue
         place += 1
+        recent.append(family)
         for key in (number, family):
             if key not in seen:
                 born[key], seen[key] = place, (place, 0, 0, elapsed)
@@ -95,8 +109,10 @@ def _loops(
             seen[key] = place, place - previous, streak, elapsed
             if streak:
                 if not (loop := loops.get((key, distance))):
-                    loop = loops[key, distance] = _Loop(key, family, distance, previous)
-                loop.last = place
+                    companions = frozenset([*recent][-distance:])
+                    loop = _Loop(key, family, distance, companions, previous, then)
+                    loops[key, distance] = loop
+                loop.last, loop.ended = place, elapsed
                 loop.launches += distance
                 loop.nanoseconds += elapsed - then
                 if streak > loop.longest_streak:
@@ -114,10 +130,15 @@ def _tunes_for(loop: _Loop, other: _Loop, died: dict[int | str, int]) -> bool:
 
 def _is_rival(loop: _Loop, main: _Loop, died: dict[int | str, int]) -> bool:
     """Return True if the loop does work of its own outside the main one, and much of it."""
-    is_in_main = died[loop.family] >= main.last - main.distance
-    before = loop.first < main.first - main.distance and not is_in_main
-    if not (before or loop.last > main.last + main.distance):
-        return False
+    in_main = {name for name in loop.companions if died[name] >= main.last - main.distance}
     is_apart = loop.last <= main.first or loop.first >= main.last
-    takes_long = is_apart and loop.nanoseconds >= _LIKE_TIME * main.nanoseconds
-    return takes_long or loop.longest_streak >= _LIKE_CALLS * main.longest_streak
+    # An earlier loop of a kernel that the main loop also launches is its warm-up or its tuning.
+    is_before = loop.first < main.first - main.distance
+    if is_before and loop.family in in_main:
+        return False
+    if not (is_before or is_apart or loop.last > main.last + main.distance):
+        return False
+    if is_apart and loop.nanoseconds >= _LIKE_TIME * (main.ended - main.began):
+        return True
+    is_warm_up = is_before and in_main
+    return not is_warm_up and loop.longest_streak >= _LIKE_CALLS * main.longest_streak

@@ -21,8 +21,7 @@ from kernreg.verdict.shifts import deciding, shift_of_part
 _OVERLAP = 2e-6
 # If under this share of a program's device time overlaps, no time moves between its kernels.
 _LEAST_OVERLAP = 0.001
-# A gain under this share of a step is not worth a report, nor a confirmation. A program may be a
-# benchmark, whose small shapes matter as much as its large ones.
+# A gain under this share of a step is a trifle, and so is half of that in a program's main loop.
 _LEAST_SHARE = 0.001
 
 
@@ -37,6 +36,8 @@ class KernelVerdict(NamedTuple):
     """What it has gained, as a share of the device time."""
     is_own: bool
     """The gain has not just moved here from other kernels."""
+    is_trifle: bool
+    """The gain is too small a share of the device time to be worth a report or a confirmation."""
     fixed_in: Revision | None = None
 
 
@@ -56,6 +57,8 @@ def kernel_verdicts(change: Change) -> list[KernelVerdict]:
         return []
     base, head, confirmations = deciding(change.then, change.now)
     policy, verdicts = PROGRAM_KERNEL if head.program else KERNEL, []
+    # Several loops are a benchmark, whose small shapes matter as much as its large ones.
+    least = (_LEAST_SHARE / 2 if head.program.iterations else 0) if head.program else _LEAST_SHARE
     overlaps = not all(r.program and r.program.overlap < _LEAST_OVERLAP for r in (base, head))
     for kind in (kind for kind in whole.kinds if kind.kind is not Kind.COPYING):
         kept, replaced = like_for_like(kind, by_size=bool(head.program))
@@ -71,7 +74,8 @@ def kernel_verdicts(change: Change) -> list[KernelVerdict]:
             sums = [kind.gain if shares_work else group.gain + replaced.gain]
             sums += [whole.after - whole.before] if overlaps and _may_be_overlap(group) else []
             is_own = min(sums) >= group.gain / 2
-            verdicts.append(KernelVerdict(change, group, shift, whole.share(group.gain), is_own))
+            share = whole.share(group.gain)
+            verdicts.append(KernelVerdict(change, group, shift, share, is_own, abs(share) < least))
     return _largest_first(verdicts)
 
 
@@ -81,7 +85,7 @@ def slower_kernels(change: Change) -> list[KernelVerdict]:
         kernel
         for kernel in (kernel_verdicts(change) if change.shift else ())
         if kernel.shift.verdict is Verdict.WORSE and kernel.shift.ratio and kernel.is_own
-        if kernel.share >= _LEAST_SHARE or change.now.is_program
+        if not kernel.is_trifle
     ]
 
 
