@@ -1,6 +1,7 @@
 """How plain asv benchmarks and scripts choose their timer, on a GPU that is only pretended."""
 
 import pickle
+import shutil
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -20,6 +21,7 @@ from kernreg.worker.faults import NothingLaunched
 from kernreg.worker.launches import recorder
 from kernreg.worker.messages import Probe
 from kernreg.worker.timers.spans import DeviceTime
+from support import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -87,3 +89,34 @@ def test_the_call_that_starts_cuda_is_timed_on_the_gpu(tmp_path):
     bench = with_scripts(tmp_path, {"bench.py": script}, {"1.0": release()}, each="processes = 1")
     bench("kernreg", "run", "toy", "1.0", "--no-publish")
     assert results(bench, "1.0")["bench.track_gpu_time(ones)"].samples == (4e-6,)
+
+
+TRACED = """
+    import os, toy, made_up_traces
+    step = [("gemm", 900), ("rms_norm", toy.SIZES[0])]
+    if folder := os.environ.get("KERNREG_TRACE"):
+        made_up_traces.write_trace(folder, [*step * 3, ("sometimes", 5)] + step * 20)
+"""
+
+
+def test_a_whole_script_has_a_history_of_its_kernels(tmp_path):
+    releases = {v: release(sizes=(time,)) for v, time in (("1.0", 4), ("1.1", 6), ("1.2", 300))}
+    bench = with_scripts(tmp_path, {"bench.py": TRACED}, releases)
+    shutil.copy(ROOT / "tests/made_up_traces.py", bench.root / "benchmarks/toy")
+    bench("asv", "run", "HEAD~5..HEAD")
+    assert set(results(bench, "1.0")) == {
+        "bench.time_call(the whole script)",
+        "bench.track_gpu_time(the whole script)",
+        "bench.track_exit_status(all)",
+    }
+    bench("kernreg", "confirm", "toy", "--no-publish", status=1)
+    said = bench("kernreg", "regressions", "toy", status=1)
+    assert "Kernel rms_norm slowed: 6.00 µs → 300 µs" in said
+    assert "rms_norm: 1.50× slower in 1.1 than in 1.0, for bench" in said
+    assert "nconfirmed" not in said
+    assert "left out" not in bench("kernreg", "show", "toy")
+    bench("kernreg", "explain", "toy", "1.1", "1.2", status=1)
+    (report,) = bench.root.glob("kernreg-explain/*/*.md")
+    assert "the script's steady state" in report.read_text()
+    bench("kernreg", "publish")
+    assert any("rms_norm" in page.read_text() for page in bench.root.glob("html/**/*.js*"))
