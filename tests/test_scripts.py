@@ -358,7 +358,10 @@ def test_an_abridged_name_quotes_its_own(names):
 
 
 def test_a_script_that_calls_no_timer_is_measured_as_a_whole(tmp_path):
-    script = {"bench.py": "import toy\nassert toy.double(1) == 2", "odd.py": "print('Error: no')"}
+    script = {
+        "bench.py": "import toy\nassert toy.double(1) == 2\nprint('1 passed, 0 failed')",
+        "odd.py": "print('Error: no')",
+    }
     releases = {"1.0": release(), "1.1": release(seconds=0.6), "1.2": release(factor=3)}
     bench = with_scripts(tmp_path, script, releases, each="processes = 5")
     bench("kernreg", "run", "toy", "1.0,1.1,1.2", "--no-publish", "--no-confirm", status=2)

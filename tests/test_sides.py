@@ -220,3 +220,10 @@ def test_any_text_is_read_or_refused(tmp_path_factory, parts):
     else:
         refusal = "line "
     assert "line " in refusal
+
+
+def test_a_side_for_a_program_asks_pip_for_its_extras_and_ranges_on_this_platform(tmp_path):
+    lines = ("Jax[cuda13, k8s]==0.11.2", "numpy>=2", "rich", "pywin32==1; sys_platform == 'win32'")
+    (tmp_path / "side.txt").write_text("\n".join(lines))
+    needs = read_side(str(tmp_path / "side.txt")).needs()
+    assert list(map(str, needs)) == ["jax[cuda13,k8s]==0.11.2", "numpy>=2", "rich"]

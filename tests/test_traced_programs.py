@@ -7,6 +7,7 @@ from sides import make_side
 
 from kernreg.environment.machine import Machine
 from kernreg.model.measurement import Gpu
+from repos import Repo
 from support import ROOT, Bench
 
 PROGRAM = """
@@ -140,6 +141,22 @@ GROWING = "[own for n in range({}) for own in [('attention', 20 + 5 * n, n + 1),
 )
 def test_no_verdict_comes_of_where_the_two_sides_are_cut(compare, old, new, status, words):
     assert words in compare(old, new, status=status)
+
+
+def test_a_bisection_finds_the_commit_that_slowed_a_kernel(compare, tmp_path):
+    repo, project = Repo.create(tmp_path), '[project]\nname = "side"\nversion = "1"\n'
+    for at in range(5):
+        step = [("gemm", 460 if at >= 3 else 400), *STEP[1:]]
+        source = f"LAUNCHES, IDLE = {loop(step)!r}, 1  # {at}"
+        repo.commit(f"Commit {at}", {"side/__init__.py": source, "pyproject.toml": project})
+    (tmp_path / "program.py").write_text(PROGRAM)
+    (bench := Bench(tmp_path, {"PIP_NO_INDEX": "1"}))("kernreg", "init")
+    said = bench(
+        "kernreg", "bisect", "side", "HEAD~4", "HEAD", "--", "python", "program.py", status=1
+    )
+    assert f"First bad commit: {repo.hashes[3]}" in said
+    assert "worse  gemm" in said
+    assert "Idle time between kernels: 0" not in said
 
 
 def test_a_program_that_leaves_the_gpu_is_worse(compare):

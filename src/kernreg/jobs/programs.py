@@ -71,7 +71,7 @@ class ProgramPairs(SideBySide):
         self.timeline = Timeline(*about, {}, self._series, sides.options, program=program)
 
     def compare(self, base: Revision, head: Revision, *, blames: bool) -> list[Change]:
-        """Return a verdict on each time, with blame for the first of them that is bad."""
+        """Return a verdict on each time, with blame for one of them that is bad."""
         changes = self.judge(base, head, self.cases, _to_confirm)
         bad = [change for change in changes if change.verdict.bad and has_moved(change)]
         if blames and bad:

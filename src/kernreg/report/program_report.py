@@ -99,7 +99,7 @@ def _times(changes: Sequence[Change], in_full: bool) -> Iterator[str]:
     device, wall = changes[0], changes[-1]
     if not (device.case.metric == Metric.GPU_TIME and (whole := attribution_of(device))):
         return
-    if device.shift and wall.shift:
+    if device.shift and wall.shift and wall is not device:  # A bisection judges one time alone.
         idle = wall.shift.before - device.shift.before, wall.shift.after - device.shift.after
         yield f"Idle time between kernels: {' → '.join(duration(max(0, own)) for own in idle)}."
     if device.verdict in (Verdict.WORSE, Verdict.BETTER):
@@ -132,4 +132,6 @@ def _method(wall: Change) -> Iterator[str]:
     if not (base.kernels or head.kernels):
         yield "No kernel was traced on an NVIDIA GPU, so the verdict is on wall time alone."
     yield f"The verdict rests on {counted(len(head.samples), 'run')} of each side, in turns."
+    if disturbances := base.disturbances | head.disturbances:
+        yield f"The runs were disturbed by {' and '.join(sorted(disturbances))}."
     yield "The program's output is unchecked."

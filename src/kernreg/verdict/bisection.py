@@ -76,6 +76,8 @@ class Symptom:
         then, now = (side.details()[self.case] for side in (change.then, change.now))
         if now.outcome is not Outcome.OK:
             return self.by_outcome(now)
+        if change.incomparable:
+            return Step(Mark.SKIPPED, change.remedy)
         if not change.shift:
             return Step(Mark.SKIPPED, f"the good end did not run beside it: {then.reason}")
         if causes := doubtful(then.disturbances) ^ doubtful(now.disturbances):

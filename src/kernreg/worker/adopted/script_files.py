@@ -52,7 +52,11 @@ def last_words(folder: Path) -> str:
 
 def is_complaint(words: str) -> bool:
     """Whether they begin as an error does, or say that something has failed."""
-    return bool(re.search(r"(?i)^\W*(error|fatal|usage)\b|\bfailed\b", words))
+    return bool(
+        re.search(
+            r"(?i)^\W*(error|fatal|usage)\b|(?<!\b0 )(?<!\bnone )\bfailed\b(?!:? *0\b)", words
+        )
+    )
 
 
 def is_refusal(words: str) -> bool:
