@@ -89,14 +89,15 @@ class Requirements:
         """Return what pip is to install, in the versions that the side wants."""
         needs = []
         for name in sorted(self.installed):
-            if isinstance(wanted := self.wanted[name], Address) and " where " not in name:
+            if " where " in name:  # It is a requirement for another platform.
+                continue
+            if isinstance(wanted := self.wanted[name], Address):
                 raise KernregError(
                     f"{clipped(name)} comes from an address, and kernreg installs only from an "
                     "index. Make a virtual environment with it, and give its folder."
                 )
-            if " where " not in name:
-                extras = ",".join(self.extras.get(name, ()))
-                needs.append(Requirement(f"{name}[{extras}]{_specifier(wanted)}"))
+            extras = ",".join(self.extras.get(name, ()))
+            needs.append(Requirement(f"{name}[{extras}]{_specifier(wanted)}"))
         return needs
 
 

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -82,6 +82,11 @@ class Host:
         said = _try_the_gpu(self.executable)
         lines = (line.strip() for line in said.splitlines() if _LASTING.search(line))
         return next((f"torch {self.torch} says: {line.rstrip('.')}" for line in lines), "")
+
+    @property
+    def without_packages(self) -> "Host":
+        """Return this interpreter alone, for an environment that must see none of its packages."""
+        return replace(self, paths=(), packages={})
 
     @property
     def pins(self) -> list[str]:

@@ -135,7 +135,7 @@ class Environments:
     @property
     def _hidden_host(self) -> Host:
         """The host's other packages stay hidden, since an engine picks kernels by what imports."""
-        return replace(self.host, paths=(), packages={})
+        return self.host.without_packages
 
     def _whole(self, library: Library, revision: Revision) -> Installation:
         bare, site, declared, lock = self._resolved(library, revision)

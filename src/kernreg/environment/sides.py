@@ -23,8 +23,10 @@ from kernreg.system.terminal import Progress
 
 
 class Side:
-    """A virtual environment is used as it is. A file is all that its side has, besides what that
-    requires. A pin is laid over the packages of the host, which the program may need too.
+    """One side of an upgrade: a virtual environment, a file of requirements, or a pin.
+
+    A virtual environment is used as it is. A file gets an environment with only what it requires.
+    A pin is installed over the host's packages, which the program may need too.
     """
 
     def __init__(self, text: str, cache: Path, progress: Progress) -> None:
@@ -43,7 +45,7 @@ class Side:
             return Installation(Path(self.name, "bin", "python").absolute(), bytecode=bytecode)
         virtualenvs, host = Virtualenvs(self._cache, self._progress), self._host
         is_pin = not os.path.exists(self.name)  # noqa: PTH110
-        seen = host if is_pin else replace(host, paths=(), packages={})
+        seen = host if is_pin else host.without_packages
         bare = Installation(virtualenvs.python(seen), None, None if host.has_bytecode else bytecode)
         bare = replace(bare, host=host, index=tuple(self.requirements.index))
         lock = locked(self._cache, self._needs, bare, self.name, self._progress)

@@ -9,8 +9,8 @@ from typing import Protocol
 
 from kernreg.environment.machine import Machine
 from kernreg.environment.turns import turn
-from kernreg.errors import Fault, InstallError
-from kernreg.jobs.pairs import SideBySide, Undecided, unsure_cases
+from kernreg.errors import InstallError
+from kernreg.jobs.pairs import SideBySide
 from kernreg.measure.guard import Guard
 from kernreg.measure.programs import ProgramRun, Runner, add_runs
 from kernreg.measure.rounds import alternating
@@ -32,8 +32,6 @@ from kernreg.verdict.blame import has_moved
 from kernreg.verdict.changes import Change, Shift, Verdict
 from kernreg.verdict.traces import kernel_verdicts
 from kernreg.worker.messages import Problem
-
-_ITS_OWN_FAILURE = Outcome.FAILED, Fault.LIBRARY
 
 
 class Sides(Protocol):
@@ -78,21 +76,6 @@ class ProgramPairs(SideBySide):
             blame = self._sides.blame(self, bad[-1])  # The device time is last, and least noisy.
             return [replace(c, blame=blame) if c is bad[-1] else c for c in changes]
         return changes
-
-    def judge(
-        self,
-        base: Revision,
-        head: Revision,
-        cases: Sequence[Case],
-        undecided: Undecided = unsure_cases,
-    ) -> list[Change]:
-        """A program that fails on the base has failed, and shows nothing about the head."""
-        return [
-            replace(change, verdict=Verdict.FAILED, fault=Fault.WORKLOAD, remedy="")
-            if (then := change.then) and (then.outcome, then.fault) == _ITS_OWN_FAILURE
-            else change
-            for change in super().judge(base, head, cases, undecided)
-        ]
 
     def measure_alone(self, revision: Revision, case: Case, *, quick: bool = False) -> Measurement:
         return self._sample([revision], Purpose.SCREEN, 1)[0].measurements[case]
@@ -178,7 +161,7 @@ def _to_confirm(changes: Sequence[Change]) -> list[Case]:
         unsure = [change for change in unsure if change.shift and change.shift.size > 0]
     unsure = [] if Verdict.WORSE in verdicts else unsure
     kernels = (k for c in changes if not c.case.is_wall_time for k in kernel_verdicts(c))
-    suspects = [k.change for k in kernels if _is_suspect(k.shift) and not k.is_trifle]
+    suspects = [k.change for k in kernels if _is_suspect(k.shift) and not k.is_negligible]
     return [change.case for change in (*unsure, *suspects)]
 
 

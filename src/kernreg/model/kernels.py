@@ -4,14 +4,16 @@ import hashlib
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from operator import attrgetter
 from statistics import median, median_low
+from typing import Any, TypeVar
 
 from kernreg.model.measurement import Kernel
 
+_Span = TypeVar("_Span", bound=tuple[Any, ...])
 _LONGEST_NAME = 64
 # CuTe DSL names a kernel by its function's module and class, and then by all of its arguments.
 _CUTE_DSL = re.compile(r"kernel_cutlass_(?:kernel_)?(\w+?)_(?:object_at|_*tensor|\d+$)")
@@ -19,6 +21,18 @@ _CUTE_DSL = re.compile(r"kernel_cutlass_(?:kernel_)?(\w+?)_(?:object_at|_*tensor
 _NUMBERED = re.compile(r"^(triton_[a-z]+_fused\w*?)_\d+$")
 _RETURN_TYPE = re.compile(r"^(void|std::enable_if<.*?>::type) ")
 _WRAPPERS = re.compile(r"^(cutlass::(device_kernel|Kernel2?)<)([\w:]*enable_sm\w+<)?")
+
+
+def added_times(spans: Iterable[_Span]) -> Iterator[tuple[_Span, int]]:
+    """Give each span the time that it adds to those before it, which are sorted by their starts.
+
+    A span begins with its start and its end. A kernel may start early, and wait for the last one.
+    """
+    reached = 0
+    for span in spans:
+        start, end = span[:2]
+        yield span, end - max(start, reached) if end > reached else 0
+        reached = max(reached, end)
 
 
 def summed(

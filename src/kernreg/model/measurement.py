@@ -334,8 +334,9 @@ class Measurement:
     unit: str = ""
     """The unit of the samples. It is empty where kernreg fixes it, as for a call's time."""
     output: str = ""
+    """The last lines that a failed program printed. They are reported, and never stored."""
     left_out: tuple[Kernel, ...] = ()
-    """A failed program's last lines, and a program's kernels that do not count, are not stored."""
+    """A program's kernels outside its steady state. They too are never stored."""
 
     @property
     def value(self) -> float:

@@ -57,7 +57,7 @@ STEP = replace(DEVICE, margin=0.05, noise_floor=0.008, screen_bias=0.02)
 KERNEL = replace(
     DEVICE, smallest=math.log(1.1), noise_floor=0.008, screen_bias=0.05, resolution=0.05e-6
 )
-# A program is compared on request, so a smaller change in one of its kernels is worth naming.
+# One kernel within a program. A change under 10% is named too, once a second run confirms it.
 PROGRAM_KERNEL = replace(KERNEL, smallest=0.03, margin=0.05)
 # The wall time of a program's steady state on a GPU, which has none of the noise of its start.
 STEADY_WALL = replace(CLOCK, margin=0.15, noise_floor=0.015)

@@ -149,7 +149,9 @@ class WorkloadSpec:
     def shapes_of(self, metric: str) -> tuple[Params, ...]:
         if metric == EXIT_STATUS and self.style is Style.SCRIPT:
             return self.whole
-        if metric == Metric.HOST_TIME:  # which is that of one call
+        if (
+            metric == Metric.HOST_TIME
+        ):  # Host time is that of a single call, which a whole script lacks.
             return tuple(shape for shape in self.shapes if shape != WHOLE_SCRIPT)
         return self.shapes[:1] if metric == Metric.FIRST_CALL else self.shapes
 

@@ -48,11 +48,17 @@ def _moved(change: KernelChange) -> str:
     return "slowed" if change.gain > 0 else "sped up"
 
 
+def is_unchanged(before: Kernel, after: Kernel) -> bool:
+    """Return True if the same known machine code is launched as often, and in the same sizes."""
+    as_often = math.isclose(before.launches, after.launches, rel_tol=1e-4)
+    return bool(before.config == after.config and after.config and after.config.code and as_often)
+
+
 def how(before: Kernel, after: Kernel) -> str:
+    if is_unchanged(before, after):
+        return ", with the same code and sizes: the arguments or the machine changed"
     clauses = ["other template arguments or parameters"] * (before.name != after.name)
     if (then := before.config) and (now := after.config):
-        if then == now and now.code and math.isclose(before.launches, after.launches, rel_tol=1e-4):
-            return ", with the same code and sizes: the arguments or the machine changed"
         clauses += differences(then, now)
     return f", with {', '.join(clauses)}" if clauses else ""
 

@@ -8,7 +8,7 @@ from kernreg.model.measurement import STACK, Measurement, Metric, Outcome
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame, programs
 from kernreg.report.report import Report
-from kernreg.report.steps import accounts, attribution_lines, percent
+from kernreg.report.steps import accounts, attribution_lines, capitalised, percent
 from kernreg.report.units import duration
 from kernreg.text import counted, some
 from kernreg.verdict.attribution import attribute
@@ -84,7 +84,7 @@ def _verdict(changes: Sequence[Change]) -> Iterator[str]:
         yield f"The program is {'no' if sure else 'not shown to be'} slower {sides}."
     lead = next((c for c in changes if c.verdict in (Verdict.WORSE, Verdict.BETTER)), None)
     if lead and (whole := attribution_of(lead)):
-        yield from (f"{clause[:1].upper()}{clause[1:]}." for clause in accounts(whole))
+        yield from (f"{capitalised(clause)}." for clause in accounts(whole))
     if not worse and (slower := slower_among(changes)):
         verdicts = kernel_verdicts(slower[0].change)
         names = some((programs.name_among(kernel.group, verdicts) for kernel in slower), 2)

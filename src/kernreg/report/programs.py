@@ -87,7 +87,9 @@ def kernel_lines(verdicts: Sequence[KernelVerdict], *, in_full: bool) -> Iterato
     changed = (Verdict.WORSE, Verdict.BETTER)
     rows = [k for k in verdicts if in_full or k.shift.verdict in changed or k.shift.suspect]
     rows.sort(key=lambda kernel: -abs(kernel.share))
-    shown = rows if in_full else [kernel for kernel in rows if not kernel.is_trifle][:_MOST_ROWS]
+    shown = (
+        rows if in_full else [kernel for kernel in rows if not kernel.is_negligible][:_MOST_ROWS]
+    )
     for kernel in shown:
         yield f"  {_row(kernel, name_among(kernel.group, verdicts))}"
     if rest := rows[len(shown) :]:
@@ -152,12 +154,14 @@ def _common_length(lists: Sequence[Sequence[str]]) -> int:
 def _row(kernel: KernelVerdict, name: str) -> str:
     group = kernel.group
     old, new = group.changes[0]
-    how = kernels.how(old, new) if old and new and len(group.families) == 1 else ""
-    how = "" if kernel.shift.verdict is Verdict.SAME and "same code" in how else how
+    how = ""
+    if old and new and len(group.families) == 1:
+        needs_no_cause = kernel.shift.verdict is Verdict.SAME and kernels.is_unchanged(old, new)
+        how = "" if needs_no_cause else kernels.how(old, new)
     has_moved = kernel.shift.verdict is Verdict.WORSE and not kernel.is_own
     return (
         f"{kernel.shift.verdict}  {name}: {moved(kernel.shift)}, {percent(kernel.share)} of the "
-        f"device time{how}.{' Other kernels have lost about as much.' * has_moved}"
+        f"device time{how}.{' Other kernels got faster by about as much.' * has_moved}"
     )
 
 

@@ -87,7 +87,7 @@ def attribution_lines(whole: Attribution, name_of_whole: str) -> Iterator[str]:
     """Yield a line for each kind that has a part in the change, with its kernels."""
     for name, gain, group in _parts(whole):
         if whole.matters(gain):
-            said = f"{_capital(name)}: {signed_duration(gain)}, {percent(whole.share(gain))}"
+            said = f"{capitalised(name)}: {signed_duration(gain)}, {percent(whole.share(gain))}"
             yield " ".join(
                 [f"{said} of {name_of_whole}.", *(_kernels(whole, group) if group else ())]
             )
@@ -114,7 +114,7 @@ def _outcome(change: Change) -> str:
         moved = shift.ratio - 1
     sentences = [f"{values} ({percent(moved)}{doubt.get(shift.verdict, '')})."]
     if shift.verdict not in doubt and (whole := attribution_of(change)):
-        sentences += (f"{_capital(clause)}." for clause in accounts(whole))
+        sentences += (f"{capitalised(clause)}." for clause in accounts(whole))
     if facts := step_facts(change.then, change.now)[1]:
         sentences.append(left_out(facts))
     if change.now.checked is Checked.NO:
@@ -185,5 +185,5 @@ def percent(share: float) -> str:
     return f"{share:+z.1%}".replace("-", "−")
 
 
-def _capital(text: str) -> str:
+def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]

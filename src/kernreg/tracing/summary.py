@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from kernreg.model.kernels import summed
+from kernreg.model.kernels import added_times, summed
 from kernreg.model.measurement import Kernel
 from kernreg.model.programs import Counted, ProgramFacts
 from kernreg.tracing.records import Process, Record
@@ -20,7 +20,7 @@ from kernreg.tracing.steady import Part, is_setting_up, steady_part
 _MOST_SIZES = 64
 # A process with less than this share of the busiest one's device time only helps it.
 _HELPER = 0.05
-# So many stalls of a loop do not count, such as one in which a CUDA graph is captured.
+# This many of a loop's longest stalls do not count, such as the capture of a CUDA graph.
 _STALLS = 2
 # Timers flush the L2 cache between calls by filling hundreds of megabytes of integers.
 _FLUSH, _FLUSH_BLOCKS = re.compile(r"FillFunctor<(int|signed char)>"), 4096
@@ -140,7 +140,7 @@ def _tally(process: Process, device: int, range_of: _RangeOf | None) -> _Tally:
     kernels, part = [traced.kernel for traced in process.kernels], None
     counted = Counted.RANGES if range_of else Counted.LAUNCHES
     if not range_of:
-        launches = ((record[2], added) for record, added in _added(process.launches(device)))
+        launches = ((record[2], added) for record, added in added_times(process.launches(device)))
         if part := steady_part(kernels, launches):
             counted = Counted.ITERATION if part.marks else Counted.LOOPS
     first, end_of_part, marks = part or Part(0, sys.maxsize)
@@ -148,7 +148,7 @@ def _tally(process: Process, device: int, range_of: _RangeOf | None) -> _Tally:
     flushes = {number for number, kernel in enumerate(kernels) if _is_flush(kernel) and any(steps)}
     place = busy = 0
     idle_before: int | None = None
-    for record, added in _added(process.launches(device)):
+    for record, added in added_times(process.launches(device)):
         start, end, number, _ = record
         place += steps[number]
         if number in marks and first <= place <= end_of_part:
@@ -174,18 +174,9 @@ def _is_flush(kernel: Kernel) -> bool:
     return bool(is_large and _FLUSH.search(kernel.name))
 
 
-def _added(launches: Iterable[Record]) -> Iterator[tuple[Record, int]]:
-    """Give each launch the time that it adds to the launches before it."""
-    reached = 0
-    for record in launches:
-        start, end = record[:2]
-        yield record, end - max(start, reached) if end > reached else 0
-        reached = max(reached, end)
-
-
 def _length(spans: Iterable[tuple[int, int]]) -> float:
     """Return the length of their union."""
-    return math.fsum(added for _, added in _added((*span, 0, 0) for span in sorted(spans)))
+    return math.fsum(added for _, added in added_times(sorted(spans)))
 
 
 def _few_sizes(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:

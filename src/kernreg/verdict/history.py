@@ -113,7 +113,8 @@ def is_suspect(change: Change) -> bool:
     After that, only a marked slowdown stays a suspect.
     """
     if not (shift := change.shift) or shift.verdict is Verdict.SAME:
-        return change.incomparable and not change.now.is_program  # which no new run would mend
+        # Two versions of a script that do different work would do so in a new run too.
+        return change.incomparable and not change.now.is_program
     undecided = shift.verdict is Verdict.UNSURE and shift.suspect and shift.confirmations < 2
     return not shift.confirmed or undecided or change.may_be_worse
 

@@ -26,9 +26,18 @@ class Judge:
             self._policy = replace(CLOCK, run_bias=bias)
         self._case, self._higher_is_better = case, definition.higher_is_better
         self._limit, self._retired = limit_in(timeline, case), timeline.retires(case)
+        self._is_of_a_command = bool(timeline.program)
 
     def __call__(self, then: Point | None, now: Point) -> Change | None:
         """Return None if there is nothing to say, as when the case is new, or skipped by both."""
+        change = self._verdict(then, now)
+        base_failed = then and (then.outcome, then.fault) == (Outcome.FAILED, Fault.LIBRARY)
+        if change and base_failed and self._is_of_a_command:
+            # A command that fails on the base may be mistyped, and says nothing of the head.
+            return replace(change, verdict=Verdict.FAILED, fault=Fault.WORKLOAD, remedy="")
+        return change
+
+    def _verdict(self, then: Point | None, now: Point) -> Change | None:
         if now.outcome is not Outcome.OK:
             return self._breakage(then, now)
         change = self._since(then, now)

@@ -21,7 +21,7 @@ from kernreg.verdict.shifts import deciding, shift_of_part
 _OVERLAP = 2e-6
 # If under this share of a program's device time overlaps, no time moves between its kernels.
 _LEAST_OVERLAP = 0.001
-# A gain under this share of a step is a trifle, and so is half of that in a program's main loop.
+# A gain under this share of a step is negligible. A program's main loop has half the bound.
 _LEAST_SHARE = 0.001
 
 
@@ -36,7 +36,7 @@ class KernelVerdict(NamedTuple):
     """What it has gained, as a share of the device time."""
     is_own: bool
     """The gain has not just moved here from other kernels."""
-    is_trifle: bool
+    is_negligible: bool
     """The gain is too small a share of the device time to be worth a report or a confirmation."""
     fixed_in: Revision | None = None
 
@@ -85,7 +85,7 @@ def slower_kernels(change: Change) -> list[KernelVerdict]:
         kernel
         for kernel in (kernel_verdicts(change) if change.shift else ())
         if kernel.shift.verdict is Verdict.WORSE and kernel.shift.ratio and kernel.is_own
-        if not kernel.is_trifle
+        if not kernel.is_negligible
     ]
 
 

@@ -21,6 +21,8 @@ _COMPLAINT = re.compile(
     r"(?i)match|differs?\b|disagree|incorrect|wrong|\bfail|toleran|\b[ar]tol"
     r"|error: .*\barguments?\b"
 )
+# This is narrower than _COMPLAINT, since a script that succeeds may well speak of its tolerance.
+_FAILURE = re.compile(r"(?i)^\W*(error|fatal|usage)\b|(?<!\b0 )(?<!\bnone )\bfailed\b(?!:? *0\b)")
 _CARRIES_ON = re.compile(r"(?i)fall(ing|s)? ?back")
 
 # None stands for a case that has begun, and has not ended.
@@ -51,12 +53,8 @@ def last_words(folder: Path) -> str:
 
 
 def is_complaint(words: str) -> bool:
-    """Whether they begin as an error does, or say that something has failed."""
-    return bool(
-        re.search(
-            r"(?i)^\W*(error|fatal|usage)\b|(?<!\b0 )(?<!\bnone )\bfailed\b(?!:? *0\b)", words
-        )
-    )
+    """Return True if the words begin as an error does, or say that something has failed."""
+    return bool(_FAILURE.search(words))
 
 
 def is_refusal(words: str) -> bool:

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import quantiles
+from typing import NamedTuple
 
-from kernreg.model.kernels import summed, typical
+from kernreg.model.kernels import added_times, summed, typical
 from kernreg.model.measurement import Kernel, LaunchConfig
 
 # For a kernel's name, its launches in the order of one call.
 Configs = Mapping[str, Sequence[LaunchConfig]]
 
 
-@dataclass(frozen=True, order=True)
-class Span:
+class Span(NamedTuple):
     """A kernel, copy or memset, in nanoseconds: a float cannot hold a timestamp that finely."""
 
     start: int
@@ -53,15 +53,7 @@ def split_calls(spans: Iterable[Span], opener: str, closer: str) -> list[list[Sp
 
 def busy_seconds(spans: Iterable[Span]) -> float:
     """The length of the union: overlapping work counts once, and gaps not at all."""
-    return sum(added for _, added in _added_times(spans)) / 1e9
-
-
-def _added_times(spans: Iterable[Span]) -> Iterator[tuple[Span, int]]:
-    """Give each span the time that it adds. A kernel may start early, and wait for the last one."""
-    reached = 0
-    for span in sorted(spans):
-        yield span, max(0, span.end - max(span.start, reached))
-        reached = max(reached, span.end)
+    return sum(added for _, added in added_times(sorted(spans))) / 1e9
 
 
 def summarise(
@@ -80,6 +72,6 @@ def summarise(
 
 def _kernels(call: Sequence[Span], configs: Configs) -> Iterator[Kernel]:
     coming = {name: iter(own) for name, own in configs.items()}
-    for span, added in _added_times(call):
+    for span, added in added_times(sorted(call)):
         config = next(coming[span.name]) if span.name in coming else None
         yield Kernel(span.name, 1, added / 1e9, config=config)
