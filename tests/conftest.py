@@ -17,6 +17,7 @@ import json5
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from two_machines import publish
 
 from evaluation.browser import CHROMIUM, chromium
 from in_process import InProcessWorker, parse_once
@@ -241,6 +242,17 @@ def measured_toy(first_run, toy):
     shutil.copytree(first_run[0].root / "results", toy.root / "results")
     toy.env["KERNREG_CACHE"] = str(first_run[0].root / ".kernreg")
     return toy
+
+
+@pytest.fixture(scope="session")
+def two_machines(tmp_path_factory):
+    """A published workspace with results from two GPUs. Tests share it, and must not change it."""
+    shared = shared_folder(tmp_path_factory)
+    saved = shared / "two-machines.pickle"
+    with FileLock(shared / "two-machines.lock"):
+        if not saved.exists():
+            saved.write_bytes(pickle.dumps(publish(tmp_path_factory.mktemp("my site"))))
+    return pickle.loads(saved.read_bytes())
 
 
 @pytest.fixture(scope="module")

@@ -58,7 +58,7 @@ def _build(
     for name in workspace.history_names():
         with suppress(KernregError):  # which reading it will meet again
             Store(workspace.results / name, name).settle()
-    reader = ResultsReader(workspace, _catalog)
+    reader = ResultsReader(workspace, published_catalog)
     projects = {each.name: each for each in _projects(reader)}
     whole = Caveats()
     for project in projects.values():
@@ -144,7 +144,7 @@ def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes
     return replace(project, has_graphs=True)
 
 
-def _catalog(library: Library) -> Catalog:
+def published_catalog(library: Library) -> Catalog:
     """Publishing installs nothing, so it does without workloads that do not import here."""
     suite, benchmarks = suite_of(library), Store.of(library).benchmarks.stored()
     unmeasured = (
