@@ -49,7 +49,7 @@ def seconds_to_store(cases, folder):
     store, began = Store(folder), time.perf_counter()
     for record in records:
         store.append(record)
-    store.settle()
+    store.fold_journals()
     seconds = time.perf_counter() - began
     (stored,) = store.records()
     assert stored == records[0].merged(*records)

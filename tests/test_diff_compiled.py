@@ -150,7 +150,7 @@ def test_the_code_for_one_of_amds_gpus_is_kept_and_published(bench):
     ]
 
     Store(stored.parent).add(record("1.0", {Case("ops.Scale.time_call", ()): ok(1e-5)}))
-    Store(stored.parent).define()
+    Store(stored.parent).write_benchmark_list()
     bench("kernreg", "publish")
     page = (bench.root / "html/kernreg/toy/ops.Scale.html").read_text()
     assert "Machine code for gfx950: compiled, and never timed" in page

@@ -24,7 +24,7 @@ def test_each_committed_file_opens():
     for folder in ROOT.glob("results/*/"):
         store = Store(folder)
         assert len(store.records()) == len(store.paths())
-        assert not store.caveats().doubts
+        assert not store.caveats().errors
 
 
 def test_the_committed_results_are_small_and_hold_nothing_private():

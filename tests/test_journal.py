@@ -37,7 +37,7 @@ def test_a_journal_reads_as_its_file_will(tmp_path_factory, parts):
     for each in parts:
         store.append(each)
     unsettled = store.records()
-    store.settle()
+    store.fold_journals()
 
     assert list(map(read_record, store.paths())) == unsettled
     assert {c for r in unsettled for c in r.measurements} == {

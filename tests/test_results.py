@@ -116,7 +116,7 @@ def test_a_machines_name_stands_for_one_kind_of_hardware(toy, version):
 def test_a_config_that_names_another_librarys_results_moves_none(stored):
     stored.add({DEVICE: [1e-4]})
     with pytest.raises(KernregError, match="Fix results_dir"):
-        Store(stored.bench.root / "results/toy", "other").require_whole()
+        Store(stored.bench.root / "results/toy", "other").prepare_for_asv()
     assert stored.bench.records()
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from kernreg.config.workspace import Workspace
-from kernreg.model.kinds import Kind, kind_of
+from kernreg.model.kinds import KernelKind, kind_of
 from kernreg.model.measurement import STEP_TIME, Checked, LaunchConfig, Metric, Outcome, Purpose
 from kernreg.model.specs import Definition
 from kernreg.model.timeline import Timeline
@@ -67,34 +67,34 @@ def test_an_engines_own_torch_starts_no_series(tmp_path):
 
 _DEEP_GEMM = "void deep_gemm::sm90_fp8_gemm_1d2d_impl<0u, 4096u, (deep_gemm::GemmType){}>(float*)"
 NAMES = {
-    Kind.ATTENTION: [
+    KernelKind.ATTENTION: [
         *(FLASH, CACHE, "kernel_unified_attention", "reduce_segments", "_fwd_kernel"),
         *("_fwd_grouped_kernel_stage1", "void flash::prepare_varlen_num_blocks_kernel<1>(int)"),
         "void flashinfer::BatchPrefillWithPagedKVCacheKernel<flashinfer::KernelTraits<1>>(int)",
     ],
-    Kind.GEMM: [
+    KernelKind.GEMM: [
         *(GEMM, "void cublasLt::splitKreduce_kernel<32, 16>(int)", _DEEP_GEMM.format(0)),
         *("_w8a8_triton_block_scaled_mm", "void marlin::Marlin<half>(int4 const*)"),
     ],
-    Kind.MOE: [
+    KernelKind.MOE: [
         "_router_triton_kernel",
         *("fused_moe_kernel", "void vllm::moe::topkGating<8, 128>(float)", _DEEP_GEMM.format(1)),
         "void cutlass::device_kernel<cutlass::gemm::kernel::GemmUniversal<GroupProblemShape<>>>()",
     ],
-    Kind.ELEMENTWISE: [
+    KernelKind.ELEMENTWISE: [
         *(SILU, NORM, "triton_red_fused_moe_forward_rms_norm_0", "_per_token_group_quant_fp8"),
         "void flashinfer::activation::act_and_mul_kernel<__nv_bfloat16>(int)",
         "void at::native::vectorized_elementwise_kernel<4, at::native::FillFunctor<int>>(int)",
     ],
-    Kind.SAMPLING: [
+    KernelKind.SAMPLING: [
         *(
             "_gumbel_sample_kernel",
             "void at::native::(anonymous namespace)::cunn_SoftMaxForward<4>",
         ),
         "void at::native::reduce_kernel<512, 1, at::native::ReduceOp<at::native::ArgMaxOps<>>>()",
     ],
-    Kind.COPYING: ["Memcpy DtoH (Device -> Pinned)", "Memset (Device)"],
-    Kind.OTHER: ["_compute_slot_mappings_kernel"],
+    KernelKind.COPYING: ["Memcpy DtoH (Device -> Pinned)", "Memset (Device)"],
+    KernelKind.OTHER: ["_compute_slot_mappings_kernel"],
 }
 
 
@@ -141,7 +141,7 @@ def test_shares_come_from_the_run_that_decided():
     later_screen = traced(STEP | {GEMM: 5000}, run=1, purpose=Purpose.SCREEN)
     change = judged(traced(STEP), [traced(TRITON), later_screen])[0]
     first, second, *_ = attribution_of(change).kinds
-    assert (first.kind, first.gain) == (Kind.ATTENTION, pytest.approx(312e-6, rel=0.02))
+    assert (first.kind, first.gain) == (KernelKind.ATTENTION, pytest.approx(312e-6, rel=0.02))
     assert abs(second.gain) < 10e-6
 
 

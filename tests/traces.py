@@ -7,7 +7,7 @@ from datetime import timedelta
 from statistics import median
 
 from kernreg.model.measurement import (
-    HOSTS,
+    HOST_PREFIX,
     STEP_TIME,
     Case,
     Conditions,
@@ -48,7 +48,11 @@ def traced(kernels, batch=32, *, run=0, purpose=Purpose.COMPARISON, idle=20, **o
     configs, model = options.pop("configs", {}), options.pop("model", LLAMA)
     listed = [Kernel(n, 32, median(own), configs.get(n), own) for n, own in times.items()]
     device = tuple(map(sum, zip(*times.values(), strict=True)))
-    versions = {"torch": options.pop("torch", "2.11.0"), f"{HOSTS}torch": "2.9.0", "card": "a"}
+    versions = {
+        "torch": options.pop("torch", "2.11.0"),
+        f"{HOST_PREFIX}torch": "2.9.0",
+        "card": "a",
+    }
     facts = {"tokens": batch, "layers": 32, "model_layers": 32, "gpus": 1}
     result = Measurement(
         Outcome.OK,

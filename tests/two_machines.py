@@ -36,8 +36,8 @@ def publish(root):
             for batch in (1, 32):
                 results |= traced(STEP | change, batch)
             store.add(record(str(version), results, series))
-    store.claim(published_catalog(Workspace(root).library("toy")))
-    store.define()
+    store.use_catalog(published_catalog(Workspace(root).library("toy")))
+    store.write_benchmark_list()
 
     bench = Bench.frozen(root)
     bench.real = True

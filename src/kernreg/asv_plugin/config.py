@@ -104,12 +104,12 @@ def _complete(conf: Any, args: Namespace, *, measures: bool) -> None:
         # asv would clone beside the config, and take master for the branch.
         conf.dvcs, conf.repo = "git", str(repository.folder)
         conf.branches = [repository.branch, *conf.branches[1:]]
-        conf.results_dir = str(workspace.apart(library, Path(conf.results_dir)))
-        conf.html_dir = str(workspace.apart(library, Path(conf.html_dir)))
+        conf.results_dir = str(workspace.folder_for(library, Path(conf.results_dir)))
+        conf.html_dir = str(workspace.folder_for(library, Path(conf.html_dir)))
         if not is_web_address(conf.show_commit_url) and repository.home:
             conf.show_commit_url = f"{repository.home}/commit/"
     conf.library, conf.machine = library, args.machine if measures else None
     store = Store(Path(conf.results_dir), library.name)
     if measures:
         store.describe_machines()
-    store.require_whole()
+    store.prepare_for_asv()

@@ -37,7 +37,7 @@ def searches_for_a_fall(library: Library, pattern: str) -> bool:
     environments = Environments(Workspace.of(library).cache, log_progress)
     specs = discover(library, None, environments, patterns=[pattern]).workloads.values()
     directions = {
-        metric.rises_for_the_better
+        metric.is_higher_better
         for spec in specs
         for metric in spec.metrics
         for shape in spec.shapes or [()]

@@ -73,7 +73,7 @@ def run_benchmarks(
     env.sink.earlier = store.get(revision, env.planner.series) if append_samples else None
     with log.indent():
         record = env.planner.measure(revision, cases)
-        store.settle()
+        store.fold_journals()
         for name in sorted(benchmarks):
             _show(results, benchmarks[name], record.measurements)
         for problem in problems([record]):

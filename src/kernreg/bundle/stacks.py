@@ -38,7 +38,7 @@ class StackWheels:
     def add(self, library: Library, revision: Revision, asked: Sequence[Requirement]) -> None:
         """All that the revision's stack takes, or nothing if some cannot be had."""
         roots = library.stack_roots(revision, asked)
-        needed = closure(roots, self._find, self._target.markers, library.alone(revision))
+        needed = closure(roots, self._find, self._target.markers, library.no_deps(revision))
         if torch := needed.get("torch"):
             wanted = {*self._host.versions, *map(name_of, library.requirements(revision))}
             for name in wanted.intersection(TORCH_EXTENSIONS).difference(needed):

@@ -70,7 +70,7 @@ def named_or_all(workspace: Workspace, args: argparse.Namespace, caveats: Caveat
     libraries, shaping = [], shaping_of(args)
     caveats.notes += orphans(workspace).values()
     for each in workspace.library_names():
-        with caveats.going_on():
+        with caveats.collecting_errors():
             libraries.append(replace(workspace.library(each), shaping=shaping))
     return libraries
 
@@ -110,7 +110,7 @@ def conclude(caveats: Caveats) -> int:
     """For a command that has no report to hold them."""
     for note in (*caveats.notes, *caveats.pending):
         remark(note)
-    caveats.require_none()
+    caveats.raise_errors()
     return 0
 
 

@@ -46,7 +46,7 @@ def bisect(args: argparse.Namespace) -> int:
             pairs = ProgramPairs(program, LibrarySides(session), args.rounds, tracker, scratch)
         else:
             pairs = Pairs(session, history, (revisions[0], revisions[-1]), args.bench, args.rounds)
-            caveats = Caveats(session.catalog.doubts, session.catalog.left_out)
+            caveats = Caveats(session.catalog.errors, session.catalog.left_out)
         report = partial(_report, pairs.timeline, caveats)
         key = _key(library, pairs, revisions)
         checkpoint = Checkpoint(workspace.kept / "bisections" / f"{key}.json")

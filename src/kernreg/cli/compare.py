@@ -30,9 +30,9 @@ def compare(args: argparse.Namespace) -> int:
     try:
         judged = _of_project(args, comparer) if args.config else _of_library(args, comparer)
     except Unreadable as error:
-        comparer.caveats.doubts.append(str(error))
-    if not (judged.says_anything or comparer.caveats.doubts):
-        comparer.caveats.doubts.append(
+        comparer.caveats.errors.append(str(error))
+    if not (judged.says_anything or comparer.caveats.errors):
+        comparer.caveats.errors.append(
             "There is nothing to compare, for no present case ran on both versions. Mend what "
             "failed, or name other versions or cases."
         )

@@ -28,7 +28,7 @@ def confirm(args: argparse.Namespace) -> int:
     histories: Histories = {}
     measured = False
     for library, series in _stored_series(workspace, args, machine, caveats):
-        with caveats.going_on(), Tracker() as tracker:
+        with caveats.collecting_errors(), Tracker() as tracker:
             sink = StoreSink(Store.of(library), library, force=False)
             planner = Planner(Session(library, machine, tracker), sink, tracker.say)
             job = Sweep(planner, open_history(workspace, library), args.bench)
@@ -41,19 +41,19 @@ def confirm(args: argparse.Namespace) -> int:
                         f"The suspects of {library.name} on {series} cannot be confirmed, for this "
                         f"host now measures as {planner.series}. Use the Python and stack of then."
                     )
-                caveats.doubts += job.confirm((), None, tracker)
+                caveats.errors += job.confirm((), None, tracker)
                 measured = True
             histories |= {t: job.acknowledgements for t in job.timelines() if t.tracks}
             caveats.add(sink.store.caveats())
-            caveats.add(Caveats(job.session.catalog.doubts))
-    if not (histories or caveats.doubts):
+            caveats.add(Caveats(job.session.catalog.errors))
+    if not (histories or caveats.errors):
         raise KernregError(
             f"No such results are stored for this machine, {machine.name}, and a suspect is "
             "confirmed where it was measured. `kernreg list` shows the machines that have results."
         )
     status = finish(history_report(histories, caveats, matcher(args.bench)), "table")
     if measured and not args.no_publish:
-        Caveats(build_site(workspace, after_run=True)).require_none()
+        Caveats(build_site(workspace, after_run=True)).raise_errors()
     return status
 
 

@@ -59,7 +59,7 @@ def explain(args: argparse.Namespace) -> int:
         remark("No case is stored for both, so they are measured now.")
         judged = measured(args.bench)
     if not judged.says_anything:
-        caveats.doubts.append(f"No case ran on both {base} and {head}. Name others.")
+        caveats.errors.append(f"No case ran on both {base} and {head}. Name others.")
     findings = judged.findings
     report = Report([], findings, True, caveats)
     status = report.status

@@ -32,12 +32,12 @@ def list_workloads(args: argparse.Namespace) -> int:
     if model := libraries and libraries[0].shaping.model:
         say(f"The model: {model}")
     for library in libraries:
-        with caveats.going_on():
+        with caveats.collecting_errors():
             say(f"\n{library.name}: {_extent(library)}")
             _list_results(workspace, library, caveats)
             catalog = discover(library, machine.gpu, environments)
             _list_workloads(catalog, machine)
-            caveats.add(Caveats(catalog.doubts))
+            caveats.add(Caveats(catalog.errors))
     return conclude(caveats)
 
 
@@ -93,5 +93,5 @@ def refresh(args: argparse.Namespace) -> int:
         say(f"{library.name}: {len(releases)} releases, {len(releases) - len(listed)} of them new")
     for reason in dict.fromkeys(index.unanswered):
         remark(f"Releases may be missing, for one index was passed over: {reason}")
-    caveats.require_none()
+    caveats.raise_errors()
     return 0

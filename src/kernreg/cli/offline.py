@@ -30,7 +30,7 @@ def bundle(args: argparse.Namespace) -> int:
     order = Order(library, releases, args.bench, target, host, args.part_size, args.omit)
     # A mistake in the workloads or in -b is cheaper to find here than on the host.
     catalog = described(library, caveats := Caveats(), args.bench)
-    caveats.require_none()
+    caveats.raise_errors()
     _leave_out_engines(catalog, catalog.select(args.bench, listed=False))
     with Tracker() as tracker:
         packed = build_bundle(order, args.output, tracker)

@@ -25,7 +25,7 @@ def regressions(args: argparse.Namespace) -> int:
     wanted, caveats = matcher(args.bench), Caveats()
     sources = _sources(args, caveats)
     stored = [timeline for source in sources for timeline in source.timelines]
-    if not (stored or caveats.doubts):
+    if not (stored or caveats.errors):
         raise KernregError(
             f"{args.config or args.library or 'This workspace'} has no results of its current "
             f"benchmarks. `{'asv' if args.config else 'kernreg'} run` measures some."
@@ -35,9 +35,9 @@ def regressions(args: argparse.Namespace) -> int:
     histories: Histories = {}
     for source in sources:
         entries = []
-        with caveats.going_on():
+        with caveats.collecting_errors():
             entries = read_acknowledgements(source.acknowledged)
-        with caveats.going_on():
+        with caveats.collecting_errors():
             notes = list(
                 unmatched(source.acknowledged, entries, source.timelines, source.of_commits)
             )
@@ -45,12 +45,12 @@ def regressions(args: argparse.Namespace) -> int:
                 remark(note)
             narrowed = (t.only(wanted) for t in source.timelines if t in chosen)
             histories |= {timeline: entries for timeline in narrowed if timeline.tracks}
-    if not (histories or caveats.doubts):
+    if not (histories or caveats.errors):
         raise KernregError(f"No stored case matches {' or '.join(args.bench)}. Widen -b.")
 
     report = history_report(histories, caveats, wanted)
-    if not (caveats.doubts or caveats.pending or any(map(_has_run, histories))):
-        caveats.doubts.append(
+    if not (caveats.errors or caveats.pending or any(map(_has_run, histories))):
+        caveats.errors.append(
             "Nothing is known, for each of these cases was skipped or is retired. Measure what "
             "the workloads have now, on a machine that can run them."
         )
@@ -58,7 +58,7 @@ def regressions(args: argparse.Namespace) -> int:
 
 
 def _has_run(timeline: Timeline) -> bool:
-    tracks = (track for case, track in timeline.tracks.items() if not timeline.retires(case))
+    tracks = (track for case, track in timeline.tracks.items() if not timeline.is_retired(case))
     return any(point.outcome is not Outcome.SKIPPED for track in tracks for point in track)
 
 
@@ -67,6 +67,6 @@ def _sources(args: argparse.Namespace, caveats: Caveats) -> list[Source]:
         return [project_source(AsvProject.load(args.config), caveats, args.bench)]
     workspace, sources = here(), []
     for library in workspace.histories(named_or_all(workspace, args, caveats)):
-        with caveats.going_on():
+        with caveats.collecting_errors():
             sources.append(library_source(library, caveats, args.bench))
     return sources

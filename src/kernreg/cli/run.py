@@ -55,13 +55,13 @@ def run(args: argparse.Namespace) -> int:
             return _tell_plan(job, revisions)
         ending = Caveats(job.measure(revisions, cluster, tracker))
         if not args.no_confirm:
-            ending.doubts += job.confirm(revisions, cluster, tracker)
+            ending.errors += job.confirm(revisions, cluster, tracker)
 
     doubts = _report(job, revisions, ending)
     if not args.no_publish:
-        with ending.going_on():
-            ending.doubts += [d for d in build_site(workspace, after_run=True) if d not in doubts]
-    ending.require_none()
+        with ending.collecting_errors():
+            ending.errors += [d for d in build_site(workspace, after_run=True) if d not in doubts]
+    ending.raise_errors()
     return 2 if doubts else 0
 
 
@@ -100,7 +100,7 @@ def _tell_plan(job: Sweep, revisions: Sequence[Revision]) -> int:
     if names := some(spec.name for spec in catalog.by_version):
         caveats.notes.append(f"Once installed, each version may list more cases of {names}.")
     caveats.notes += catalog.left_out
-    caveats.add(Caveats(catalog.doubts))
+    caveats.add(Caveats(catalog.errors))
     return conclude(caveats)
 
 
@@ -121,9 +121,9 @@ def _report(job: Sweep, revisions: Sequence[Revision], ending: Caveats) -> list[
         whole = job.open(revisions, series.machine_name)
         asked = [sink.outcome(revision, series).only(cases) for revision in whole]
         print_results(asked, problems(asked, told))
-        ending.doubts += _not_done(asked)
+        ending.errors += _not_done(asked)
     print_findings(report, every_case=True)
-    return caveats.doubts
+    return caveats.errors
 
 
 def _not_done(asked: Sequence[Record]) -> Iterator[str]:

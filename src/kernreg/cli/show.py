@@ -62,7 +62,7 @@ def show(args: argparse.Namespace) -> int:
     for note in catalog.left_out + caveats.notes + caveats.pending:
         remark(note)
     if not newest:
-        Caveats(doubts.doubts + caveats.doubts).require_none()
+        Caveats(doubts.errors + caveats.errors).raise_errors()
         run = ["kernreg", "run", library.name, *overrides.options(), *library.shaping.options]
         raise KernregError(
             f"No such results of {library.name} are stored. `kernreg list {library.name}` shows "
@@ -77,7 +77,7 @@ def show(args: argparse.Namespace) -> int:
             _print(results, reader, markdown=args.format == "markdown")
     for each in reader.caveats.values():
         doubts.add(each)
-    doubts.require_none()
+    doubts.raise_errors()
     return caveats.status({fault for each in itertools.chain(*shown) for fault in _faults(each)})
 
 
@@ -115,7 +115,9 @@ def _faults(results: Results) -> Iterator[Fault]:
 
 def _made_by(workloads: Workloads, record: Record) -> Record:
     results = (each for each in record.measurements.items() if each[0].workload in workloads)
-    return record.only(case for case, each in results if workloads[case.workload].made(case, each))
+    return record.only(
+        case for case, each in results if workloads[case.workload].is_current(case, each)
+    )
 
 
 def _hashed(name: str, records: Sequence[Record]) -> Revision | None:

@@ -25,10 +25,10 @@ def publish(args: argparse.Namespace) -> int:
         for note in project.caveats.notes:
             remark(note)
         say(f"The site is at {write_site(args.config.with_name(PLAIN_ASV_HTML), Site([project]))}.")
-        doubts = project.caveats.doubts
+        doubts = project.caveats.errors
     else:
         doubts = build_site(Workspace.of(config.library) if config and config.library else here())
-    Caveats(doubts).require_none()
+    Caveats(doubts).raise_errors()
     return 0
 
 

@@ -25,6 +25,6 @@ def finish(report: Report, style: str, *, every_case: bool = False) -> int:
     if style != "table":  # which has them all, and goes where they would
         for note in report.caveats.notes:
             remark(scrub(note))
-        for doubt in report.caveats.doubts:
+        for doubt in report.caveats.errors:
             complain(doubt)
     return report.status

@@ -68,14 +68,14 @@ class Library(Settings):
         revision, folder = borrowing.revision, self.folder.with_name(borrowing.revision.library)
         if folder == self.folder or not (folder / FILE_NAME).is_file():
             raise KernregError(
-                f"Fix [borrow] in {self.settings}: there is no other library {folder.name!r}. "
+                f"Fix [borrow] in {self.settings_file}: there is no other library {folder.name!r}. "
                 f"`kernreg init --library {folder.name}` adds one."
             )
         lender = self.read(folder)
         if not (lender.has_releases or revision.is_commit):
             raise KernregError(
-                f"Fix [borrow] in {self.settings}: {folder.name} has no releases, so `at` must be "
-                "the full hash of a commit."
+                f"Fix [borrow] in {self.settings_file}: {folder.name} has no releases, so `at` "
+                "must be the full hash of a commit."
             )
         lender = lender._without(borrowing.without)
         lender = lender.commits() if revision.is_commit else lender
@@ -140,7 +140,7 @@ class Library(Settings):
         return Kind.COMMIT if self.of_commits else Kind.RELEASE
 
     @property
-    def settings(self) -> Path:
+    def settings_file(self) -> Path:
         return self.folder / FILE_NAME
 
     @property
@@ -207,8 +207,8 @@ class Library(Settings):
             library = replace(library.overridden(self.overrides), shaping=self.shaping)
         if library.kind is not revision.kind:
             raise KernregError(
-                f"Fix [baseline] in {self.settings}: {self.name} has no releases, so `at` must be "
-                "the full hash of a commit."
+                f"Fix [baseline] in {self.settings_file}: {self.name} has no releases, so `at` "
+                "must be the full hash of a commit."
             )
         return library, revision
 
@@ -264,7 +264,7 @@ class Library(Settings):
         needs = filter(None, [*asked, whole, *given])
         return list({canonicalize_name(need.name): need for need in needs}.values())
 
-    def alone(self, revision: Revision) -> set[str]:
+    def no_deps(self, revision: Revision) -> set[str]:
         """The distributions that come without their own requirements."""
         own = [] if self.with_requirements else [self.distribution_of(revision)]
         return {*map(canonicalize_name, [*own, *(need.name for need in self.requires_alone)])}
@@ -291,7 +291,7 @@ class Library(Settings):
         """With URL_FIELDS still to be filled in. None if the wheel is on the index."""
         url = _first(self.wheel_url_for, release)
         if self.wheel_url_for and url is None:  # the index's package of that name is another
-            raise KernregError(f"Fix {self.settings}: wheel_url_for lacks {release.name}.")
+            raise KernregError(f"Fix {self.settings_file}: wheel_url_for lacks {release.name}.")
         return url
 
 

@@ -114,7 +114,7 @@ class Workspace:
             )
         return {str(path.relative_to(self.root)): path for path in paths}
 
-    def apart(self, library: Library, folder: Path) -> Path:
+    def folder_for(self, library: Library, folder: Path) -> Path:
         """An asv config's folder of results or pages. That of the releases takes no commits."""
         folder = folder.resolve()
         usual = folder.parent in (self.results, self.html) and folder.name == library.folder.name

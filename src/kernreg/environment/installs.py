@@ -101,7 +101,7 @@ class Environments:
         bare = stacks.base
         if roots := library.stack_roots(revision, self._asked_by(library, revision, bare)):
             try:
-                stack = stacks.folder(roots, library.alone(revision))
+                stack = stacks.folder(roots, library.no_deps(revision))
             except InstallError as error:
                 whose = f" ({revision} needs it)" * (str(revision) not in str(error))
                 raise InstallError(f"{error}{whose}", error.log, error.fault) from None
@@ -271,5 +271,5 @@ class Environments:
         except InstallError as error:
             raise KernregError(
                 f"{error}\nEvery release of {library.name} runs its workloads. Mend that, or "
-                f"change [borrow] in {library.settings}."
+                f"change [borrow] in {library.settings_file}."
             ) from None

@@ -94,7 +94,7 @@ def run_build(
             status = 1
             cause = (
                 f"{script or 'pip'} did not end within {seconds} s, which `build_timeout` in "
-                f"{library.settings} can raise"
+                f"{library.settings_file} can raise"
             )
     if status:
         said = log.read_text(errors="replace").replace(f"{source}{os.sep}", "").strip()

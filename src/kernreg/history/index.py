@@ -99,7 +99,7 @@ class Index:
             if not by_version:
                 raise KernregError(
                     f"pip finds no distribution {name!r}. Check `distribution` in "
-                    f"{library.settings}, and `pip config list`."
+                    f"{library.settings_file}, and `pip config list`."
                 )
             for version, files in by_version.items():
                 release = Revision(library.name, Kind.RELEASE, str(version))

@@ -29,7 +29,7 @@ class Repository:
         if not (location := library.location):
             raise KernregError(
                 f"Name the repository of {library.name} with --repo, or as the `url` of [repo] "
-                f"in {library.settings}."
+                f"in {library.settings_file}."
             )
         path = Path(location if is_remote(location) else located(location, Path()))
         self._mirror = Mirror(location, cache) if is_remote(location) or path.is_file() else None

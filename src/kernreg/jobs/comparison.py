@@ -94,14 +94,14 @@ class Comparer:
                     return Judged()
             pairs = Pairs(session, history, (base, head), self.patterns, self.rounds)
             timeline = pairs.timeline = replace(pairs.timeline, workloads=session.catalog.workloads)
-            self.caveats.add(Caveats(session.catalog.doubts, session.catalog.left_out))
+            self.caveats.add(Caveats(session.catalog.errors, session.catalog.left_out))
             changes = blamed(pairs, base, head, pairs.judge(base, head, pairs.cases), bool(pins))
             if base.name != head.name and session.content(base) == session.content(head):
                 tracker.say(f"{base} and {head} differ in no file that their build takes.")
 
         # The history between the two, where there is one, tells what has been acknowledged.
         tracks = {change.case: list(filter(None, (change.then, change.now))) for change in changes}
-        known = timeline.holding(tracks, (base, head))
+        known = timeline.with_tracks(tracks, (base, head))
         if entries and pairs.is_kept((base, head)):
             stored = stored_timelines(library, pairs.store, named=(base, head))
             known = next(t for t in stored if t.series == timeline.series and not t.unclaimed)
@@ -140,7 +140,7 @@ class Comparer:
         timelines = [timeline.only(wanted) for timeline in timelines]
         self.caveats.add(unclaimed := coverage.unclaimed(timelines, entries, head))
         covered = Coverage([t for t in timelines if not t.unclaimed], base, head, wanted)
-        if not (covered.shared or self.caveats.doubts):
+        if not (covered.shared or self.caveats.errors):
             places = [
                 f"{revision.label} on {timeline.machine} ({timeline.environment})"
                 for timeline in source.timelines

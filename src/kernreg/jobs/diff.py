@@ -87,7 +87,7 @@ class Differ:
             return replace(diff, notes=[f"{_ONLY_READ} Add -b . to compile its workloads."])
         shapes, left_out = self._shapes((base, head))
         old, new = compile_sides(self._session, (base, head), shapes, self._target)
-        doubts = self._session.catalog.doubts
+        doubts = self._session.catalog.errors
         return replace(diff, compiled=(old, new), left_out=left_out, doubts=doubts)
 
     def keep(self, releases: Sequence[Revision]) -> None:

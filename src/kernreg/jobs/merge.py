@@ -33,14 +33,14 @@ def merge_results(workspace: Workspace, source: Path, progress: Progress) -> dic
     for name in dict.fromkeys(record.revision.library for record in records):
         library, own = workspace.library(name), [r for r in records if r.revision.library == name]
         store = Store.of(library)
-        catalog = store.claim(discover(library, None, environments))
-        store.claim(catalog.including(case for record in own for case in record.measurements))
+        catalog = store.use_catalog(discover(library, None, environments))
+        store.use_catalog(catalog.including(case for record in own for case in record.measurements))
         if branch := lists.get((name, commits.FILE_NAME)):
             store.branch.require_related(branch, source)
         arrivals[name] = store, _admitted(own, library, store, source)
 
     for name, (store, _) in arrivals.items():
-        store.define()
+        store.write_benchmark_list()
         if branch := lists.get((name, commits.FILE_NAME)):
             store.branch.extend(branch)
         store.branch.add_tags(tags.untangled(lists.get((name, tags.FILE_NAME), [])))
@@ -62,7 +62,7 @@ def _admitted(records: list[Record], library: Library, store: Store, source: Pat
         store.get(record.revision, series)  # which must be whole
         placed.append(replace(record, series=series))
     for series in {record.series for record in placed}:
-        store.admit(series)
+        store.check_machine(series)
     store.benchmarks.check()
     return placed
 

@@ -153,7 +153,7 @@ class Pairs(SideBySide):
         except (KernregError, OSError) as error:
             remark(f"These measurements are not stored. {explained(error)}")
             return False
-        self.store.claim(self.session.catalog)
+        self.store.use_catalog(self.session.catalog)
         return True
 
     def _measure(
@@ -170,7 +170,7 @@ class Pairs(SideBySide):
             )
         finally:
             if kept:
-                self.store.settle()
+                self.store.fold_journals()
         records = [Record(side, self._series, own) for side, own in zip(sides, taken, strict=True)]
         _require_any(records)
         return records

@@ -103,7 +103,7 @@ def _kernels_with(session: Session, release: Revision, side: Requirements) -> Pi
     with suppress(InstallError):  # The comparison meets that error again, and says whose it is.
         while side.wanted.keys() - library.distributions:
             installed = session.suites.installed(release).installation
-            versions = _versions(installed, roots, library.alone(release))
+            versions = _versions(installed, roots, library.no_deps(release))
             unmet = _unmet(library, versions, side)
             met = versions.keys() - unmet
             vital = [n for n in unmet if n in map(name_of, roots) or is_cuda_library(n)]

@@ -146,7 +146,7 @@ def _named(batch: Sequence[Revision]) -> str:
 def missing(stored: Record, cases: Sequence[Case], catalog: Catalog) -> list[Case]:
     def done(case: Case) -> bool:
         each, spec = stored.measurements.get(case), catalog.workloads[case.workload]
-        return each is not None and not each.provisional and spec.made(case, each)
+        return each is not None and not each.provisional and spec.is_current(case, each)
 
     return [case for case in cases if not done(case)]
 

@@ -14,7 +14,7 @@ from kernreg.model.measurement import Case, Measurement
 from kernreg.model.peaks import Peak, Peaks
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
-from kernreg.model.series import Series, Stacks
+from kernreg.model.series import Series, StacksBySeries
 from kernreg.results.peaks import add_peaks, read_peaks
 from kernreg.results.store import Store
 
@@ -25,7 +25,7 @@ class ResultSink(Protocol):
         """The machines whose peaks are known."""
 
     @property
-    def stacks(self) -> Stacks: ...
+    def stacks(self) -> StacksBySeries: ...
 
     def begin(self, series: Series) -> None: ...
 
@@ -50,20 +50,20 @@ class StoreSink:
         return {name for name, own in known.items() if {Peak.BYTES, Peak.BFLOAT16} <= own.keys()}
 
     @cached_property
-    def stacks(self) -> Stacks:
+    def stacks(self) -> StacksBySeries:
         return self.store.stacks(self._library)
 
     def prepare(self, catalog: Catalog, history: History | Repository) -> None:
         """Write what the results will need to be read."""
-        self.store.claim(catalog)
-        self.store.define()
+        self.store.use_catalog(catalog)
+        self.store.write_benchmark_list()
         if isinstance(history, Repository):
             self.store.branch.extend(self.store.branch.seen_in(history))
             self.store.branch.add_tags(history.tags)
 
     def begin(self, series: Series) -> None:
         if series not in self.series:
-            self.store.admit(series)
+            self.store.check_machine(series)
             self.series.append(series)
 
     def done(self, revision: Revision, series: Series) -> Record:

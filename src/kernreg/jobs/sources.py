@@ -30,7 +30,7 @@ def described(library: Library, caveats: Caveats, patterns: Sequence[str] = ()) 
     """List the workloads, for a command that measures nothing. A failing module becomes a doubt."""
     environments = Environments(Workspace.of(library).cache, Tracker())
     catalog = discover(library, None, environments, patterns=patterns)
-    caveats.add(Caveats(catalog.doubts))
+    caveats.add(Caveats(catalog.errors))
     caveats.notes += catalog.left_out
     return catalog
 
@@ -45,7 +45,7 @@ def library_source(
     """The `named` commits are taken in even if they are off the tracked branch."""
     store = Store(results, library.name) if results else Store.of(library)
     if store.paths():
-        store.claim(described(library, caveats, patterns))
+        store.use_catalog(described(library, caveats, patterns))
     timelines = [t for t in stored_timelines(library, store, named=named) if t.tracks]
     caveats.add(store.caveats())
     caveats.notes += store.branch.strays() if library.of_commits and not named else []

@@ -30,7 +30,7 @@ class Sweep:
         self._planner, self.history, self.patterns = planner, history, patterns
         self.session, self.sink = planner.session, planner.sink
         self.session.patterns = patterns
-        self.session.catalog = self.sink.store.claim(self.session.catalog)
+        self.session.catalog = self.sink.store.use_catalog(self.session.catalog)
         self.acknowledgements = read_acknowledgements(self.session.library.acknowledged)
 
     def since_last(self, history: History | Repository, *, here: bool) -> Sequence[Revision]:
@@ -39,7 +39,7 @@ class Sweep:
         own = session.machine.asv_fields(), session.library.build, session.library.overrides
         records = (
             r
-            for _, r in store.each()
+            for _, r in store.read_all()
             if (r.series.machine, r.series.build, r.series.overrides) == own
         )
         records = (r for r in records if not here or r.series == self._planner.series)
@@ -65,15 +65,15 @@ class Sweep:
         list_cases(session, revisions, self._has_run, self.sink.store)
         cases = self._cases(listed=True)
         self.sink.prepare(session.own_catalog(), self.history)
-        self.sink.store.claim(session.catalog)
+        self.sink.store.use_catalog(session.catalog)
         try:
             if cluster:
                 failures = cluster.sweep(session, self.sink, self.open(revisions), cases)
             else:
                 self._planner.sweep(self.open(revisions), cases, tracker)
         finally:
-            self.sink.store.settle()
-        return [*failures, *filter(None, [session.catalog.refusal(cases)]), *session.catalog.doubts]
+            self.sink.store.fold_journals()
+        return [*failures, *filter(None, [session.catalog.refusal(cases)]), *session.catalog.errors]
 
     def timelines(self, revisions: Sequence[Revision] = ()) -> list[Timeline]:
         """Return the series that this job has worked on, with the cases that it is about.
@@ -130,7 +130,7 @@ class Sweep:
                 else:
                     self._planner.confirm(suspects, tracker)
             finally:
-                self.sink.store.settle()
+                self.sink.store.fold_journals()
 
     def open(self, revisions: Sequence[Revision], machine: str = "") -> list[Revision]:
         """A file that cannot be read is left as it is, and so its revision is left out."""
@@ -141,7 +141,7 @@ class Sweep:
         """On this machine and stack, so that its cases there are known."""
         session = self.session
         if spec.style is Style.SCRIPT:
-            cases = [spec.case(EXIT_STATUS, shape) for shape in spec.whole]
+            cases = [spec.case(EXIT_STATUS, shape) for shape in spec.exit_status_shapes]
         else:
             cases = [spec.case(spec.metrics[0].name, shape) for shape in spec.shapes]
         own = session.machine.name, session.library.build, session.library.overrides

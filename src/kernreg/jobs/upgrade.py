@@ -63,7 +63,7 @@ class Upgrade:
 
     def report(self, libraries: Sequence[Library], *, in_full: bool) -> Report:
         """A report that leads with steps lists every untracked package only if it is `in_full`."""
-        if not (self.changed or self.caveats.doubts):
+        if not (self.changed or self.caveats.errors):
             return Report([], [], True, self.caveats, "The two files ask for the same versions.")
         rest = list(libraries)
         for engine in libraries:
@@ -122,7 +122,7 @@ class Upgrade:
                 else:
                     judged = comparer.stored(engine, base, head, build=False)
             finally:
-                self.caveats.add(Caveats(comparer.caveats.doubts))
+                self.caveats.add(Caveats(comparer.caveats.errors))
             self.covered |= judged.pinned
             if judged.changes or not self.measures:
                 self._take_steps(engine, what, judged, shapes)
@@ -279,7 +279,7 @@ class Upgrade:
         try:
             yield
         except Unreadable as error:
-            self.caveats.doubts.append(str(error))
+            self.caveats.errors.append(str(error))
         except NotStored as error:
             self._not_known(what, f"no case is stored for both. {error.remedy}")
             if library.name in built_in_names() and not Store.of(library).paths():

@@ -38,7 +38,7 @@ class Baseline:
         except InstallError as error:
             raise KernregError(
                 f"{error}\nOutputs are checked against it. Mend that, or change [baseline] in "
-                f"{library.settings}."
+                f"{library.settings_file}."
             ) from None
         assert library.baseline
         assert installed.suite.references
@@ -73,4 +73,8 @@ class Baseline:
 
 def _without_reference(shapes: Sequence[Shape]) -> list[Shape]:
     unchecked = (s for s in shapes if s.spec.times_a_call and not s.spec.has_reference)
-    return [shape for shape in unchecked if shape.params not in (*shape.spec.whole, WHOLE_SCRIPT)]
+    return [
+        shape
+        for shape in unchecked
+        if shape.params not in (*shape.spec.exit_status_shapes, WHOLE_SCRIPT)
+    ]

@@ -64,12 +64,12 @@ def discover(
         specs, problems = describe(suite, gpu, installation, (specs, problems))
     catalog = catalog_of(library, specs, problems, gpu)
     if catalog.broken and not catalog.workloads:
-        raise KernregError("\n".join(catalog.doubts))
+        raise KernregError("\n".join(catalog.errors))
     known = {name for spec in specs for name in spec.param_names}
     if not problems and (name := min(suite.params.keys() - known, default="")):
         place = "--param"
         if name not in library.shaping.params:
-            place = f"{library.settings}, line {line_of(library.settings, name)}"
+            place = f"{library.settings_file}, line {line_of(library.settings_file, name)}"
         raise KernregError(
             f"Fix {place}: it sets the parameter {name!r}, which no workload has."
             f"{did_you_mean(name, known)}"
@@ -150,8 +150,8 @@ def catalog_of(
     for script in library.scripts:
         if any(f"{name}.".startswith(f"{script.name}.") for name in workloads):
             raise KernregError(
-                f"Fix {library.settings}: a module of workloads has the name {script.name} too. "
-                f"Give the script {script.path} another `name`."
+                f"Fix {library.settings_file}: a module of workloads has the name {script.name} "
+                f"too. Give the script {script.path} another `name`."
             )
         workloads[script.name] = script.spec(
             on_gpu=bool(gpu), inapplicable=inapplicable, timeout=default_timeout(library)
@@ -244,7 +244,7 @@ def suite_of(library: Library) -> Suite:
         known = Suite(each.folder, {}).modules[1:]
         if (name := min({*each.chosen}.difference(known), default=None)) is not None:
             raise KernregError(
-                f"Fix [borrow] in {library.settings}: {each.name} has no module of workloads "
+                f"Fix [borrow] in {library.settings_file}: {each.name} has no module of workloads "
                 f"{name!r}.{did_you_mean(name, known)}"
             )
     return replace(own, borrowed=borrowed, models=library.models, only_model=library.shaping.model)

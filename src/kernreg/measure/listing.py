@@ -60,7 +60,11 @@ def _worth_listing(catalog: Catalog, patterns: Sequence[str]) -> list[WorkloadSp
     matched = [{case.workload for case in filter(matcher([p]), catalog.cases())} for p in patterns]
 
     def is_wanted(spec: WorkloadSpec) -> bool:
-        names = [spec.case(metric.name, shape) for metric in spec.metrics for shape in spec.whole]
+        names = [
+            spec.case(metric.name, shape)
+            for metric in spec.metrics
+            for shape in spec.exit_status_shapes
+        ]
         named = not patterns or any(spec.name in own or not own for own in matched)
         return spec.style is Style.WORKLOAD or named or any(map(matcher(patterns), names))
 

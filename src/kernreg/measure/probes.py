@@ -24,7 +24,7 @@ from kernreg.model.measurement import (
     Measurement,
     Metric,
     Timer,
-    doubtful,
+    external_disturbances,
 )
 from kernreg.model.peaks import Peak, Peaks
 from kernreg.worker.messages import Probe, Problem, Suite
@@ -74,7 +74,7 @@ def measure_peaks(machine: Machine, environments: Environments, timer: Timer) ->
     return {
         kind: each.facts[work] / each.value
         for kind, (case, work) in _PEAKS.items()
-        if (each := taken[case]).samples and not doubtful(each.disturbances)
+        if (each := taken[case]).samples and not external_disturbances(each.disturbances)
     }
 
 

@@ -27,7 +27,7 @@ from kernreg.measure.storage import StorageWatch
 from kernreg.measure.suites import Suites
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import (
-    HOSTS,
+    HOST_PREFIX,
     STACK,
     Case,
     Measurement,
@@ -308,7 +308,10 @@ class Session:
     ) -> Measurements:
         self._storage.require_cache()
         if whole or self.library.overrides.pinned:
-            versions = {**versions, **{HOSTS + name: each for name, each in self.stack.items()}}
+            versions = {
+                **versions,
+                **{HOST_PREFIX + name: each for name, each in self.stack.items()},
+            }
         seen = replace(conditions(self.library, self.machine, versions, log, whole), run=run)
         measured = {c: each for s in shapes for c, each in s.measurements(seen).items()}
         if any(each.outcome is Outcome.FAILED for each in measured.values()):

@@ -29,9 +29,9 @@ class Effect(NamedTuple):
 
 class Part(NamedTuple):
     difference: Difference
-    alone: Effect
+    changed_first: Effect
     """With nothing else changed."""
-    last: Effect | None = None
+    changed_last: Effect | None = None
     """With all else changed already. It is tried only if the others alone do not explain it."""
 
 
@@ -42,17 +42,20 @@ class Blame:
     @property
     def explained(self) -> bool:
         """By changes that were made alone."""
-        return sum(p.alone.share or 0 for p in self.parts if p.alone.counts) >= _MOST
+        return (
+            sum(p.changed_first.share or 0 for p in self.parts if p.changed_first.counts) >= _MOST
+        )
 
     @property
     def needed(self) -> list[Part]:
         """Those without which some of it is gone."""
-        return [p for p in self.parts if p.last and p.last.counts]
+        return [p for p in self.parts if p.changed_last and p.changed_last.counts]
 
     @property
     def distributions(self) -> list[str]:
         """Those that account for it, the largest part first."""
         alone = sorted(
-            (p for p in self.parts if p.alone.counts), key=lambda p: -(p.alone.share or 0)
+            (p for p in self.parts if p.changed_first.counts),
+            key=lambda p: -(p.changed_first.share or 0),
         )
         return list(dict.fromkeys(p.difference.distribution for p in (*alone, *self.needed)))

@@ -49,7 +49,7 @@ class Catalog:
             f"No case of {self.library} matches {' or '.join(patterns) or 'anything'}. "
             f"Its workloads are: {', '.join(self.workloads) or 'none'}."
         )
-        raise KernregError(" ".join([said, *unlisted, *self.left_out, *self.doubts]))
+        raise KernregError(" ".join([said, *unlisted, *self.left_out, *self.errors]))
 
     def with_supporting(self, cases: Sequence[Case]) -> list[Case]:
         """With the other times of each shape, without which its control cannot scale these."""
@@ -87,7 +87,7 @@ class Catalog:
         return replace(self, workloads=workloads | grown)
 
     @property
-    def doubts(self) -> list[str]:
+    def errors(self) -> list[str]:
         return list(dict.fromkeys(self.broken.values()))
 
     @property

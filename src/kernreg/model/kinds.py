@@ -7,7 +7,7 @@ from functools import lru_cache
 from kernreg.model.kernels import qualified_name
 
 
-class Kind(StrEnum):
+class KernelKind(StrEnum):
     ATTENTION = "attention"
     MOE = "MoE"
     GEMM = "GEMM"
@@ -22,29 +22,32 @@ class Kind(StrEnum):
 # The first row that matches counts. Inductor lists the operations that it has fused, and even
 # their neighbours, so its kernels go first.
 _KINDS = (
-    (Kind.COPYING, r"^mem(cpy|set)"),
-    (Kind.ELEMENTWISE, r"^triton_(poi|red|per|for)_"),
-    (Kind.COMMUNICATION, r"nccl|all_?reduce|all_?gather|reduce_scatter|cross_device|deep_ep"),
+    (KernelKind.COPYING, r"^mem(cpy|set)"),
+    (KernelKind.ELEMENTWISE, r"^triton_(poi|red|per|for)_"),
+    (KernelKind.COMMUNICATION, r"nccl|all_?reduce|all_?gather|reduce_scatter|cross_device|deep_ep"),
     (
-        Kind.ATTENTION,
+        KernelKind.ATTENTION,
         r"attention|attn|flash::|flash_(fwd|bwd)|mha|sdpa|mla(?!s)|kv_?cache|kv_indices|_and_cache"
         r"|merge_?state|reduce_segments|^_fwd_(grouped_)?kernel(_stage\d|_unified)?$",
     ),
-    (Kind.ATTENTION, r"delta_?rule|causal_conv1d|^chunk_|^recompute_w_u"),
+    (KernelKind.ATTENTION, r"delta_?rule|causal_conv1d|^chunk_|^recompute_w_u"),
     (
-        Kind.MOE,
+        KernelKind.MOE,
         r"moe|expert|gating|router|topk_?softmax|grouped_?(topk|gemm)|_ep_|GroupProblem|GemmType",
     ),
-    (Kind.MOE, r"tensorrt_llm::kernels::cutlass_kernels"),
+    (KernelKind.MOE, r"tensorrt_llm::kernels::cutlass_kernels"),
     (
-        Kind.GEMM,
+        KernelKind.GEMM,
         r"gemm|gemv|matmul|_mm(_|$)|nvjet|cublas|splitk|xmma|marlin|machete|^triton_tem_",
     ),
     (
-        Kind.SAMPLING,
+        KernelKind.SAMPLING,
         r"(?<!up)sampl|gumbel|argmax|softmax|top_?[kp]|exponential|penalt|logprob|temperat",
     ),
-    (Kind.ELEMENTWISE, r"norm|silu|gelu|act_and_mul|activation|rotary|rope|quant|scale|at::native"),
+    (
+        KernelKind.ELEMENTWISE,
+        r"norm|silu|gelu|act_and_mul|activation|rotary|rope|quant|scale|at::native",
+    ),
 )
 # These template arguments make a generic kernel a grouped GEMM, or a part of sampling.
 _TELLING_ARGUMENTS = re.compile(r"GroupProblemShape|GemmType\)[12]|ArgMax|exponential")
@@ -53,9 +56,9 @@ _GENERATED = re.compile(r"triton_\w+_fused|nvjet_|xmma|cutlass_\d+_|gemv|splitKr
 
 
 @lru_cache(4096)
-def kind_of(name: str) -> Kind:
+def kind_of(name: str) -> KernelKind:
     telling = " ".join([qualified_name(name), *_TELLING_ARGUMENTS.findall(name)])
-    return next((kind for kind, row in _KINDS if re.search(row, telling, re.I)), Kind.OTHER)
+    return next((kind for kind, row in _KINDS if re.search(row, telling, re.I)), KernelKind.OTHER)
 
 
 def is_generated(name: str) -> bool:

@@ -19,7 +19,7 @@ TRITONS = (
 # The variable that sets how much is read to flush the caches.
 FLUSH_MIB = "KERNREG_FLUSH_MIB"
 # Before a name of STACK, among the versions of a result whose revision chose its own stack.
-HOSTS = "host's "
+HOST_PREFIX = "host's "
 # A shape: the name of each parameter's value.
 Params = tuple[str, ...]
 
@@ -98,7 +98,7 @@ class Disturbance(StrEnum):
     BRAKE = "the GPU's hardware slowdown"
 
 
-def doubtful(disturbances: Iterable[Disturbance]) -> frozenset[Disturbance]:
+def external_disturbances(disturbances: Iterable[Disturbance]) -> frozenset[Disturbance]:
     """The power limit is no cause for doubt, because a kernel can reach it by itself."""
     return frozenset(disturbances) - {Disturbance.POWER}
 
@@ -351,10 +351,14 @@ class Measurement:
     def reported_disturbances(self) -> tuple[Disturbance, ...]:
         """The power limit is not reported of a step, since an engine reaches it by itself."""
         is_step = StepFacts.of(self.facts)
-        return tuple(sorted(doubtful(self.disturbances))) if is_step else self.disturbances
+        return (
+            tuple(sorted(external_disturbances(self.disturbances)))
+            if is_step
+            else self.disturbances
+        )
 
     @property
-    def vouched_by(self) -> Checked:
+    def actual_check(self) -> Checked:
         """A case that was skipped or failed has had no check."""
         return self.checked if self.outcome in (Outcome.OK, Outcome.WRONG) else Checked.NO
 

@@ -101,7 +101,9 @@ class Record:
             return result.version, len(case.params), case.standalone
 
         def is_present(result: Result) -> bool:
-            return (spec := workloads.get(result[0].workload)) is not None and spec.made(*result)
+            return (spec := workloads.get(result[0].workload)) is not None and spec.is_current(
+                *result
+            )
 
         results = sorted(results, key=lambda result: result[1].taken)
         # asv holds one version of a benchmark, with one list of parameters.

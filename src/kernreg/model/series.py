@@ -13,7 +13,7 @@ from kernreg.model.overrides import NO_OVERRIDES, Overrides
 Stack = Mapping[str, str]
 
 # For each series, the stacks that its results were measured on.
-Stacks = Mapping["Series", Collection[Stack]]
+StacksBySeries = Mapping["Series", Collection[Stack]]
 
 # Of the overrides in a file's name.
 _LONGEST = 80
@@ -38,7 +38,7 @@ class Series:
     """The host's torch and triton, unless this machine was first measured with those."""
     overrides: Overrides = NO_OVERRIDES
 
-    def on(self, stack: Stack, stored: Stacks) -> "Series":
+    def on(self, stack: Stack, stored: StacksBySeries) -> "Series":
         """The series that takes results of this stack."""
         # 3.7 and 3.7.0 are one version, and the stored spelling names the files.
         spelt = next((s.overrides for s in stored if s.overrides == self.overrides), self.overrides)

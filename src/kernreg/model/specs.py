@@ -42,7 +42,7 @@ class MetricSpec:
     """It is a time, although its unit may not say so."""
 
     @property
-    def rises_for_the_better(self) -> bool:
+    def is_higher_better(self) -> bool:
         return _higher_is_better(self.higher_is_better, self.unit)
 
     def can_be(self, value: float) -> bool:
@@ -141,14 +141,14 @@ class WorkloadSpec:
         return name if Case(name).is_wall_time else ""
 
     @property
-    def whole(self) -> tuple[Params, ...]:
+    def exit_status_shapes(self) -> tuple[Params, ...]:
         """Of a script, the one shape that stands for all of it."""
         applies = self.style is Style.SCRIPT and not self.inapplicable
         return (("all",) * len(self.param_names),) * applies
 
     def shapes_of(self, metric: str) -> tuple[Params, ...]:
         if metric == EXIT_STATUS and self.style is Style.SCRIPT:
-            return self.whole
+            return self.exit_status_shapes
         if (
             metric == Metric.HOST_TIME
         ):  # Host time is that of a single call, which a whole script lacks.
@@ -160,9 +160,9 @@ class WorkloadSpec:
 
     @cached_property
     def _listed(self) -> frozenset[Params]:
-        return frozenset(self.shapes + self.whole)
+        return frozenset(self.shapes + self.exit_status_shapes)
 
-    def made(self, case: Case, measurement: Measurement) -> bool:
+    def is_current(self, case: Case, measurement: Measurement) -> bool:
         """Whether a stored result is of this version of the workload, whatever its shape."""
         stored = (case.workload, measurement.version, len(case.params))
         return stored == (self.name, self.version, len(self.param_names))

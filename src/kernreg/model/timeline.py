@@ -22,7 +22,7 @@ from kernreg.model.measurement import (
     Outcome,
     Run,
     StepFacts,
-    doubtful,
+    external_disturbances,
 )
 from kernreg.model.programs import Program, ProgramFacts
 from kernreg.model.revision import UNDATED, Revision
@@ -60,7 +60,10 @@ class Reading(NamedTuple):
         cls, case: Case, result: Measurement, among: Measurements, earlier: Earlier
     ) -> "Reading":
         run, card = result.conditions.run, result.conditions.card
-        control, disturbances = control_of(case, result, among), doubtful(result.disturbances)
+        control, disturbances = (
+            control_of(case, result, among),
+            external_disturbances(result.disturbances),
+        )
         reading = cls(result.samples, run, result.taken, card, control, disturbances)
         step, program = StepFacts.of(result.facts), ProgramFacts.of(result.facts)
         if not (case.is_call_time and (step or program)):
@@ -117,7 +120,7 @@ class Point(NamedTuple):
             result.provisional,
             result.reported_disturbances,
             result.digests,
-            result.vouched_by,
+            result.actual_check,
             result.taken_on,
             min(other.taken for other in results),
             details,
@@ -132,7 +135,7 @@ class Point(NamedTuple):
         """Whether it is a time of a whole program or script."""
         return any(reading.program for reading in self.readings)
 
-    def mends(self, broken: "Point") -> bool:
+    def fixes(self, broken: "Point") -> bool:
         """An output that a check found wrong takes a check to be found right."""
         unproven = broken.outcome is Outcome.WRONG and broken.checked is not Checked.NO
         return self.outcome is Outcome.OK and not (unproven and self.checked is Checked.NO)
@@ -173,7 +176,7 @@ class Timeline:
     """It holds a repository's tagged versions, and not its tracked branch."""
     pinned_by: tuple[str, ...] = ()
     """The engines whose users cannot choose a version of this library."""
-    whole: "Timeline | None" = None
+    unfiltered: "Timeline | None" = None
     """The timeline with all cases, if this one has only some."""
     program: Program | None = None
     """The program that was measured in place of the workloads."""
@@ -203,7 +206,7 @@ class Timeline:
         """Return True if the case is any metric of a whole engine's step."""
         return f"{case.workload}.{STEP_TIME}" in self.definitions
 
-    def retires(self, case: Case) -> bool:
+    def is_retired(self, case: Case) -> bool:
         """Whether no run would measure the case again."""
         return bool(self.unclaimed) or not self.definitions[case.benchmark].still_has(case.params)
 
@@ -211,7 +214,7 @@ class Timeline:
         """The metrics of a workload are of one call. The methods of a plain asv class are not."""
         return case.benchmark if self.plain else case.workload
 
-    def holding(self, tracks: "Tracks", order: Iterable[Revision]) -> "Timeline":
+    def with_tracks(self, tracks: "Tracks", order: Iterable[Revision]) -> "Timeline":
         """With just the points of these revisions."""
         ranks = {revision: rank for rank, revision in enumerate(order)}
         ordered = {
@@ -227,7 +230,7 @@ class Timeline:
 
     def only(self, wanted: Callable[[Case], object]) -> "Timeline":
         tracks = {case: track for case, track in self.tracks.items() if wanted(case)}
-        return replace(self, tracks=tracks, whole=self.whole or self)
+        return replace(self, tracks=tracks, unfiltered=self.unfiltered or self)
 
     def points_at(self, revision: Revision) -> dict[Case, Point]:
         tracks = self.tracks.items()

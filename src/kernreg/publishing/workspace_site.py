@@ -57,7 +57,7 @@ def _build(
 ) -> list[str]:
     for name in workspace.history_names():
         with suppress(KernregError):  # which reading it will meet again
-            Store(workspace.results / name, name).settle()
+            Store(workspace.results / name, name).fold_journals()
     reader = ResultsReader(workspace, published_catalog)
     projects = {each.name: each for each in _projects(reader)}
     whole = Caveats()
@@ -67,11 +67,11 @@ def _build(
         remark(note)
     measured = [name for name, project in projects.items() if project.timelines]
     # The last site must not stay to vouch for results that can no longer be read.
-    if not (measured or ((whole.doubts or whole.notes) and (workspace.html / FOLDER).exists())):
+    if not (measured or ((whole.errors or whole.notes) and (workspace.html / FOLDER).exists())):
         if not after_run:
-            whole.require_none()
+            whole.raise_errors()
             raise KernregError("There are no results to publish. `kernreg run` measures some.")
-        return whole.doubts
+        return whole.errors
     if FOLDER in projects:
         raise KernregError(f"The site needs the name {FOLDER}. Rename benchmarks/{FOLDER}.")
 
@@ -89,11 +89,11 @@ def _build(
     write_site(workspace.html, Site(list(projects.values()), tables, reader.peaks, kept))
     _stamp(workspace, [projects[name] for name in measured])
     sound = (not p.catalog.broken and p.has_graphs == bool(p.timelines) for p in projects.values())
-    if not whole.doubts and all(sound):  # or else it is tried again next time
+    if not whole.errors and all(sound):  # or else it is tried again next time
         stamp = stamps.of_whole(workspace, list(assets))
         stamps.put(workspace.html / FOLDER, stamp, whole.notes + whole.pending)
     say(f"\n{_where(workspace)}")
-    return whole.doubts
+    return whole.errors
 
 
 def _stamp(workspace: Workspace, measured: list[Project]) -> None:
@@ -111,11 +111,11 @@ def _projects(reader: ResultsReader) -> Iterator[Project]:
     workspace = reader.workspace
     for folder in workspace.library_names():
         names = [folder]
-        with reader.caveats[folder].going_on():
+        with reader.caveats[folder].collecting_errors():
             names = [each.name for each in workspace.histories([workspace.library(folder)])]
         for name in names:
             project = Project(name, [], [], {})
-            with reader.caveats[name].going_on():
+            with reader.caveats[name].collecting_errors():
                 project = library_project(reader, library := workspace.library(name))
                 if library.of_commits:
                     reader.caveats[name].notes += Store.of(library).branch.strays()
@@ -131,11 +131,11 @@ def _with_graphs(workspace: Workspace, project: Project, assets: dict[str, bytes
     with drafting(workspace.html) as draft:
         graphs = draft / project.name
         try:
-            Store.of(library).require_whole()
+            Store.of(library).prepare_for_asv()
             asv.publish(library, history_file(library), workspace.results_of(library), graphs)
         except KernregError as error:
             discard_folder(folder)
-            cause = "They would pass over what cannot be read." if project.caveats.doubts else error
+            cause = "They would pass over what cannot be read." if project.caveats.errors else error
             remark(f"asv's graphs of {project.name} are left out. {cause}")
             return project
         asv_pages.adapt(graphs, stored_history(library), assets, project)

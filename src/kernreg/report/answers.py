@@ -59,7 +59,7 @@ def of_upgrade(
         said += f" Not ruled out: {_foremost(doubts)}." if doubts else ""
     elif doubts:
         said = f"The upgrade may be worse: {_foremost(doubts)}."
-    elif caveats.doubts or not findings:
+    elif caveats.errors or not findings:
         said = "There is no verdict on the upgrade."
     elif unknown or caveats.pending:
         said = f"Part of the upgrade is not known. The rest shows nothing worse{_but(findings)}."

@@ -28,7 +28,9 @@ def in_words(blame: Blame, *, even_one: bool = False) -> Iterator[str]:
         yield _verdict(blame)
     if not blame.parts[1:]:
         return
-    idle = [part for part in blame.parts if _is_idle(part.alone) and part not in blame.needed]
+    idle = [
+        part for part in blame.parts if _is_idle(part.changed_first) and part not in blame.needed
+    ]
     for difference, alone, last in (part for part in blame.parts if part not in idle):
         rest = f"; after all else, it {_effect(last)}" if last else ""
         yield f"Alone, {_named(difference)} {_effect(alone)}{rest}."
@@ -41,13 +43,13 @@ def _verdict(blame: Blame) -> str:
     if not names:
         return "Blame: not settled by changing one thing at a time."
     together = not blame.explained and len(blame.needed) > 1
-    if together and all(_is_idle(part.alone) for part in blame.needed):
+    if together and all(_is_idle(part.changed_first) for part in blame.needed):
         return f"Blame: only the combination of {names}."
     return f"Blame: {names}{', partly in combination' * (together and _all_ran(blame))}."
 
 
 def _all_ran(blame: Blame) -> bool:
-    return all(part.alone.share is not None for part in blame.needed)
+    return all(part.changed_first.share is not None for part in blame.needed)
 
 
 def _is_idle(effect: Effect) -> bool:

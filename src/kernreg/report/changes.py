@@ -111,7 +111,7 @@ def traceback_of(change: Change) -> tuple[Frame, ...]:
 
 def _is_unproven(timeline: Timeline, change: Change) -> bool:
     last = timeline.tracks.get(change.case, [change.now])[-1]
-    return bool(last.samples) and not last.mends(change.now)
+    return bool(last.samples) and not last.fixes(change.now)
 
 
 def briefly(change: Change, cause: Cause) -> Iterator[str]:
@@ -205,7 +205,7 @@ def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> 
     words = measuring(timeline, before.short_name if before else "", after.short_name, names)
     words += before.overrides.options("--base-with") if before else ()
     words += after.overrides.options("--head-with")
-    if timeline.retires(change.case) and not (timeline.plain or timeline.unclaimed):
+    if timeline.is_retired(change.case) and not (timeline.plain or timeline.unclaimed):
         words += (f"--param={n}={value}" for n, value in timeline.params_of(change.case).items())
     return printable(shlex.join([*words, *timeline.program_words]))
 

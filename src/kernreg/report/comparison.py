@@ -33,7 +33,7 @@ class Coverage:
                 if then[case].outcome is Outcome.SKIPPED and now[case].samples
             )
             for case, point in (then | now).items():
-                if point.outcome is not Outcome.SKIPPED and not timeline.retires(case):
+                if point.outcome is not Outcome.SKIPPED and not timeline.is_retired(case):
                     self._one_sided[case] = point.revision
         self._cases = {case for cases in self.shared.values() for case in cases}
         for case in self._cases:

@@ -42,7 +42,7 @@ def newest_values(timeline: Timeline) -> Iterator[tuple[Case, Point]]:
 
 def _counts(timeline: Timeline, case: Case) -> bool:
     """A script's exit status is no measurement."""
-    return not timeline.retires(case) and (timeline.plain or case.metric != EXIT_STATUS)
+    return not timeline.is_retired(case) and (timeline.plain or case.metric != EXIT_STATUS)
 
 
 def with_values(timeline: Timeline) -> list[Case]:
@@ -65,7 +65,7 @@ def _left_behind(timeline: Timeline) -> str:
     places = {revision: at for at, revision in enumerate(timeline.revisions)}
     ends: dict[Case, int] = {}
     for case, track in timeline.tracks.items():
-        if not timeline.retires(case):
+        if not timeline.is_retired(case):
             shape = shape_of(case)
             ends[shape] = max(ends.get(shape, 0), places[track[-1].revision])
     behind = Counter((shape.benchmark, at) for shape, at in ends.items() if at < len(places) - 1)
@@ -130,7 +130,7 @@ def retired(timeline: Timeline, cases: Iterable[Case]) -> Iterator[str]:
     dropped: set[Case] = set()
     kept: set[Case] = set()
     for case in cases:
-        (dropped if timeline.retires(case) else kept).add(shape_of(case))
+        (dropped if timeline.is_retired(case) else kept).add(shape_of(case))
     if names := some(map(str, sorted(dropped - kept)), _MOST_NAMES):
         yield f"Retired in {timeline}, for no workload lists them now: {names}."
 

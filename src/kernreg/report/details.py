@@ -47,7 +47,7 @@ class Results:
         shapes: dict[Params, dict[str, Measurement]] = {}
         for case, each in self.record.measurements.items():
             idle = each.outcome is Outcome.SKIPPED or (case.metric == EXIT_STATUS and each.samples)
-            if self.spec.made(case, each) and not idle:
+            if self.spec.is_current(case, each) and not idle:
                 shapes.setdefault(case.params, {})[case.metric] = each
         return shapes
 
@@ -58,7 +58,11 @@ class Results:
     @property
     def stack(self) -> Stack:
         record = self.record
-        own = {c: result for c, result in record.measurements.items() if self.spec.made(c, result)}
+        own = {
+            c: result
+            for c, result in record.measurements.items()
+            if self.spec.is_current(c, result)
+        }
         return stack_of(record.revision, record.series, {**own, **record.measurements})
 
     @property

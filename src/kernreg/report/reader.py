@@ -53,7 +53,7 @@ class ResultsReader:
         owner = library or results.record.revision.library
         catalog = Catalog(owner)
         timelines: list[Timeline] = []
-        with self.caveats[owner].going_on():
+        with self.caveats[owner].collecting_errors():
             catalog = self.store(owner).catalog
             timelines = self.timelines(library) if library else []
         if not (workloads := catalog.workloads) or catalog.hides(name):
@@ -78,7 +78,7 @@ class ResultsReader:
 
     def _store(self, name: str) -> Store:
         store = Store.of(library := self.workspace.library(name))
-        store.claim(self._describe(library))
+        store.use_catalog(self._describe(library))
         return store
 
     def _stored(self, name: str) -> list[Timeline]:

@@ -66,7 +66,7 @@ class Report:
 
     def answer(self, timeline: Timeline, findings: Sequence[Finding]) -> list[str]:
         """With a doubt about the data, it says nothing good."""
-        if self.caveats.doubts and not any(each.fails for each in findings):
+        if self.caveats.errors and not any(each.fails for each in findings):
             return ["There is no verdict, for the errors below."]
         if self.compares:
             return list(answers.of_comparison(findings))

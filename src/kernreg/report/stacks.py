@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from kernreg.model.measurement import HOSTS, STACK, Case, Measurement, Measurements
+from kernreg.model.measurement import HOST_PREFIX, STACK, Case, Measurement, Measurements
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series, Stack
 from kernreg.model.timeline import Details, Point, Timeline
@@ -29,7 +29,7 @@ def _of_engines(series: Series | None, results: Measurements, engines: bool) -> 
     """Return the results of engines, which run on the stack that they pin, or else the others."""
 
     def is_apart(result: Measurement) -> bool:
-        return bool(series and not series.overrides.pinned and result.conditions.stack(HOSTS))
+        return bool(series and not series.overrides.pinned and result.conditions.stack(HOST_PREFIX))
 
     return {case: result for case, result in results.items() if is_apart(result) == engines}
 

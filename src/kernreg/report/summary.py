@@ -17,7 +17,7 @@ from kernreg.model.measurement import (
     StepFacts,
 )
 from kernreg.model.record import Record
-from kernreg.model.series import Series, Stack, Stacks
+from kernreg.model.series import Series, Stack, StacksBySeries
 from kernreg.report.details import Results
 from kernreg.report.script_cases import abridged
 from kernreg.report.stacks import listed
@@ -79,7 +79,7 @@ def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
     ]
 
 
-def other_stack(stack: Stack, series: Series, stacks: Stacks) -> str:
+def other_stack(stack: Stack, series: Series, stacks: StacksBySeries) -> str:
     stored = " or ".join(map(listed, stacks.get(replace(series, stack=""), ())))
     return (
         f"The stack differs: this host has {listed(stack)}, and the stored results had "

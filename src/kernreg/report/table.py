@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from kernreg.model.measurement import Measurement, doubtful
+from kernreg.model.measurement import Measurement, external_disturbances
 from kernreg.report.units import quantity
 
 
@@ -22,7 +22,7 @@ class Cell:
         if not measurement.samples:
             return cls(measurement.outcome, aside=measurement.reason, tone=measurement.outcome)
         cell = cls.amount(measurement.value, unit)
-        if causes := " and ".join(sorted(doubtful(measurement.disturbances))):
+        if causes := " and ".join(sorted(external_disturbances(measurement.disturbances))):
             return cls(f"{cell.text}?", cell.numbers, f"disturbed by {causes}", "disturbed")
         return cell
 

@@ -60,7 +60,7 @@ class AsvProject:
             if table.get("environment_type") == "kernreg":
                 suite = config.parent / table.get("benchmark_dir", "benchmarks")
                 library = Library.of_config(suite, table.get("repo", ""), config.parent)
-                results = Workspace.of(library).apart(library, results)
+                results = Workspace.of(library).folder_for(library, results)
             return cls(
                 config,
                 name,
@@ -126,7 +126,7 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
     dates: dict[_Setting, dict[Revision, tuple[float, float]]] = defaultdict(dict)
     unclaimed: set[str] = set()
     for path in paths:
-        with caveats.going_on():
+        with caveats.collecting_errors():
             document = read_stored(path)
             try:
                 if document["version"] != ASV_FORMAT:
@@ -161,7 +161,7 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
         label = setting.label(tracks) + f", branch {branch}" * bool(order and project.branches[1:])
         timeline = Timeline(project.name, setting.machine, label, definitions, {}, None, options)
         whole = order or sorted(dates[setting], key=dates[setting].__getitem__)
-        if (timeline := timeline.holding(own, whole)).tracks:
+        if (timeline := timeline.with_tracks(own, whole)).tracks:
             timelines.append(_configured(timeline, project, branch, caveats))
     return timelines
 

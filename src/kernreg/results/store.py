@@ -13,10 +13,10 @@ from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError, Unreadable
 from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import HOSTS, engine_workloads
+from kernreg.model.measurement import HOST_PREFIX, engine_workloads
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
-from kernreg.model.series import Series, Stack, Stacks
+from kernreg.model.series import Series, Stack, StacksBySeries
 from kernreg.results import journal
 from kernreg.results.branch import Branch, ranking
 from kernreg.results.codec import as_text
@@ -33,7 +33,7 @@ class Store:
     def __init__(self, folder: Path, library: str = "") -> None:
         """With the name of its history, it takes another's results for foreign."""
         self.folder, self._library = folder, library
-        self.claim(Catalog(library))
+        self.use_catalog(Catalog(library))
         self.branch = Branch(folder, library or folder.name)
         self._damaged: dict[Path, str] = {}
         self._begun: set[Path] = set()
@@ -42,7 +42,7 @@ class Store:
     def of(cls, library: Library) -> "Store":
         return cls(Workspace.of(library).results_of(library), library.name)
 
-    def claim(self, catalog: Catalog) -> Catalog:
+    def use_catalog(self, catalog: Catalog) -> Catalog:
         """Have it say what a result is named, and which version counts."""
         self.benchmarks = BenchmarkList(self.folder, catalog)
         self.catalog = self.benchmarks.catalog
@@ -64,13 +64,13 @@ class Store:
                 self._damaged[path] = str(error)
             return None
 
-    def each(self) -> Iterator[tuple[Path, Record]]:
+    def read_all(self) -> Iterator[tuple[Path, Record]]:
         return ((path, record) for path in self.paths() if (record := self.read(path)))
 
     def caveats(self) -> Caveats:
         """Of the files that were read so far."""
         caveats = Caveats(list(self._damaged.values()))
-        with caveats.going_on():
+        with caveats.collecting_errors():
             self.benchmarks.check()
         return caveats
 
@@ -78,9 +78,9 @@ class Store:
         """In every series. None stands for a file that cannot be read, and so not added to."""
         return list(map(self.read, self.folder.glob(f"{machine}/{revision.commit[:8]}-*.json")))
 
-    def stacks(self, library: Library) -> Stacks:
+    def stacks(self, library: Library) -> StacksBySeries:
         stacks: dict[Series, list[Stack]] = defaultdict(list)
-        for _, record in self.each():
+        for _, record in self.read_all():
             known = stacks[record.series]
             known += [each for each in host_stacks(record, library) if each not in known]
         return dict(stacks)
@@ -89,7 +89,9 @@ class Store:
         """Oldest first."""
         commits, tags = self.branch.commits(), {each: each for each in self.branch.tags()}
         rank = ranking([*tags, *commits])
-        records = (replace(r, revision=tags.get(r.revision, r.revision)) for _, r in self.each())
+        records = (
+            replace(r, revision=tags.get(r.revision, r.revision)) for _, r in self.read_all()
+        )
         return sorted(records, key=lambda record: rank(record.revision))
 
     def get(self, revision: Revision, series: Series) -> Record:
@@ -104,17 +106,17 @@ class Store:
             )
         return replace(record, revision=revision)
 
-    def require_whole(self) -> None:
+    def prepare_for_asv(self) -> None:
         """Before asv reads the folder, for it would pass over what it cannot read."""
-        self.settle()
-        for path in {path.with_name(_MACHINE) for path, _ in self.each()}:
+        self.fold_journals()
+        for path in {path.with_name(_MACHINE) for path, _ in self.read_all()}:
             try:
                 named = isinstance(read_stored(path)["machine"], str)
             except (Unreadable, OSError, LookupError, TypeError):
                 named = False
             if not named:
                 self._damaged[path] = f"{path} is missing or damaged. Any run writes it again."
-        self.caveats().require_none()
+        self.caveats().raise_errors()
         if self.benchmarks.path.exists():  # An older kernreg may have written it unscrubbed.
             self._write_list(read_stored(self.benchmarks.path))
 
@@ -125,7 +127,7 @@ class Store:
                 with locked(self.folder):
                     _describe(folder / _MACHINE, record.series)
 
-    def admit(self, series: Series) -> None:
+    def check_machine(self, series: Series) -> None:
         """Refuse a machine whose name the results of other hardware have."""
         paths = (path for path in self.paths() if path.parent.name == series.machine_name)
         stored = next(filter(None, map(self.read, paths)), None)
@@ -141,14 +143,14 @@ class Store:
         with locked(self.folder):
             stored = self.get(record.revision, record.series)
             if not stored.measurements or stored.series != record.series:
-                self.admit(record.series)
+                self.check_machine(record.series)
             merged = self.benchmarks.claim(stored.merged(self.benchmarks.claim(record)))
             if merged != stored:
                 self.replace(merged)
         return merged != stored
 
     def append(self, record: Record) -> None:
-        """As `add`, at a cost that does not grow with what is stored. `settle` should follow."""
+        """Add a record by way of the journal. Call `fold_journals` when the run ends."""
         path = self.path(record.revision, record.series)
         with locked(self.folder):
             # The first one shows that the file can take it.
@@ -156,7 +158,7 @@ class Store:
                 self.add(record)
                 self._begun.add(path)
 
-    def settle(self) -> None:
+    def fold_journals(self) -> None:
         """Fold each journal into its file, which is all that asv reads."""
         for own in sorted(self.folder.glob(f"*/*{journal.SUFFIX}")):
             with locked(self.folder):
@@ -170,14 +172,14 @@ class Store:
             write_text(path, as_text(record), durable=True)
             path.with_suffix(journal.SUFFIX).unlink(missing_ok=True)
 
-    def define(self) -> None:
+    def write_benchmark_list(self) -> None:
         """Write asv's list of benchmarks, and give asv's columns the results that go with it."""
         self.benchmarks.check()
         with locked(self.folder):
             remove_drafts(self.folder)
-            self.settle()
+            self.fold_journals()
             self.describe_machines()
-            self.claim(self.catalog)  # another run may have listed more shapes
+            self.use_catalog(self.catalog)  # another run may have listed more shapes
             self._write_list(self.benchmarks.document())
 
     def _write_list(self, document: Mapping[str, Any]) -> None:
@@ -185,7 +187,7 @@ class Store:
         path, document = self.benchmarks.path, scrubbed(document)
         if not path.exists() or read_stored(path) != document:
             with locked(self.folder):
-                for file, record in self.each():
+                for file, record in self.read_all():
                     if as_text(record).encode() != file.read_bytes():
                         self.replace(record)
                 _write(path, document)
@@ -220,7 +222,7 @@ def host_stacks(record: Record, library: Library) -> list[Stack]:
     pinned = record.series.overrides.pinned
     engines = engine_workloads(record.measurements)
     stacks = dict.fromkeys(
-        result.conditions.stack(HOSTS)
+        result.conditions.stack(HOST_PREFIX)
         or (() if pinned or case.workload in engines else result.conditions.stack())
         for case, result in record.measurements.items()
     )

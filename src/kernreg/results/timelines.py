@@ -60,7 +60,7 @@ def stored_timelines(
     tracks: dict[tuple[Series, _Unclaimed | None], Tracks] = defaultdict(lambda: defaultdict(list))
     revisions: dict[Revision, None] = {}
     reread = lru_cache(_MOST_DETAILS)(partial(_reread, store, definitions))
-    for path, record in store.each():
+    for path, record in store.read_all():
         if record.revision.kind is not library.kind:
             raise KernregError(
                 f"{path} is of {record.revision}, and releases and commits need a folder each. "
@@ -83,7 +83,7 @@ def stored_timelines(
     for (series, part), own in tracks.items():
         if part and not own:  # the command is about other shapes
             continue
-        timeline = empty_timeline(library, series, definitions, home).holding(own, order)
+        timeline = empty_timeline(library, series, definitions, home).with_tracks(own, order)
         timeline = replace(timeline, workloads=store.catalog.workloads, places=on_branch)
         timeline = replace(timeline, pinned_by=engines)
         if part:
@@ -95,7 +95,7 @@ def stored_timelines(
         if not part and any(p.revision in strays for track in own.values() for p in track):
             environment = f"{timeline.environment}, tags"
             timelines.append(
-                replace(timeline.holding(own, tags), environment=environment, of_tags=True)
+                replace(timeline.with_tracks(own, tags), environment=environment, of_tags=True)
             )
     return sorted(timelines, key=lambda each: (str(each.series), each.unclaimed))
 

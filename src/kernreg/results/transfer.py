@@ -34,13 +34,13 @@ def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
     stores = [Store(workspace.results / name, name) for name in workspace.history_names()]
     caveats.notes += orphans(workspace).values()
     for store in stores:
-        store.settle()
-    records = {path: as_text(record) for store in stores for path, record in store.each()}
+        store.fold_journals()
+    records = {path: as_text(record) for store in stores for path, record in store.read_all()}
     lists = [path for each in stores for name in _LISTS if (path := each.folder / name).exists()]
     for store in stores:
         caveats.add(store.caveats())
     if not records:
-        caveats.require_none()
+        caveats.raise_errors()
         raise KernregError("There are no results to export. `kernreg run` measures some.")
     peaks = peak_tables(read_peaks(workspace.peaks))
     peaks["peaks"] = peaks.pop(BANDWIDTHS)

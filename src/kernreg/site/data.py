@@ -46,7 +46,7 @@ class SeriesData:
                 "shape": label,
                 "unit": self._timeline.definitions[case.benchmark].unit,
                 "budget": self._budget(case),
-                "retired": self._timeline.retires(case),
+                "retired": self._timeline.is_retired(case),
                 "page": self._project.case_page(self._timeline, case),
             }
             for cases in self._benchmarks.values()

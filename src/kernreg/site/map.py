@@ -43,7 +43,7 @@ class Map:
     def of(cls, project: Project, timeline: Timeline) -> "Map":
         """Of the newest revisions, and the shapes that are not retired."""
         drawing = _Drawing(project, timeline, timeline.revisions[-MOST_REVISIONS:])
-        cases = _by(workload_of, (c for c in timeline.tracks if not timeline.retires(c)))
+        cases = _by(workload_of, (c for c in timeline.tracks if not timeline.is_retired(c)))
         operations: dict[str, list[Line]] = defaultdict(list)
         for name, own in cases.items():
             spec = project.catalog.workloads.get(name)

@@ -45,14 +45,14 @@ def library_project(reader: ResultsReader, library: Library) -> Project:
     )
     project = Project(library.name, timelines, findings, known, links, catalog, tables)
     code: dict[str, list[Table]] = {}
-    with reader.caveats[library.name].going_on():
+    with reader.caveats[library.name].collecting_errors():
         code = code_tables(library.name, compiled.read(reader.store(library.name).folder), known)
     return replace(project, acknowledgements=acknowledgements, code=code)
 
 
 def plain_asv_project(config: plain_asv.AsvProject) -> Project:
     if not (timelines := plain_asv.plain_asv_timelines(config, caveats := Caveats())):
-        caveats.require_none()
+        caveats.raise_errors()
         raise KernregError(
             f"{config.config} has no results of its current benchmarks. `asv run` measures some."
         )

@@ -50,7 +50,7 @@ class State:
         own, whole = timeline.only(lambda c: workload in (None, workload_of(c))), workload is None
         findings = project.findings_of(timeline)
         findings = [f for f in findings if any(c.case in own.tracks for c in f.changes)]
-        present = own.only(lambda case: not own.retires(case))
+        present = own.only(lambda case: not own.is_retired(case))
         badges = list(_amiss(project, findings)) or [Badge(*_standing(present))]
         lines = list(advice(timeline, findings, project.title)) if whole else []
         caveats, gaps = (list(each(project, own, whole=whole)) for each in (_caveats, _gaps))
@@ -83,7 +83,7 @@ def _amiss(project: Project, findings: Sequence[Finding]) -> Iterator[Badge]:
             yield _worst(project, gravest_first(own), noun)
     if doubts := gravest_first([finding for finding in findings if finding.in_doubt]):
         yield Badge(Verdict.UNSURE, f"Not ruled out: {Sentences(doubts[0]).what(project.title)}")
-    if project.caveats.doubts:
+    if project.caveats.errors:
         yield Badge(Verdict.UNSURE, "Not known, for some results cannot be read")
     if project.caveats.pending:
         yield Badge(Verdict.UNSURE, "Not known, for a changed workload had an open regression")
@@ -135,12 +135,12 @@ def _timed(timeline: Timeline) -> dict[Case, bool]:
         case: track[-1].revision == timeline.revisions[-1]
         for case, track in timeline.tracks.items()
         if (timeline.plain or case.is_call_time) and any(point.samples for point in track)
-        if not timeline.retires(case)
+        if not timeline.is_retired(case)
     }
 
 
 def _extent(project: Project, timeline: Timeline) -> str:
-    cases = [case for case in coverage.with_values(timeline) if not timeline.retires(case)]
+    cases = [case for case in coverage.with_values(timeline) if not timeline.is_retired(case)]
     if not (ran := {p.revision for case in cases for p in timeline.tracks[case] if p.samples}):
         return f"Nothing on {project.label(timeline)}"
     among = counted(max(len(project.known), len(ran)), timeline.revisions[-1].kind)
@@ -167,7 +167,7 @@ def _caveats(project: Project, timeline: Timeline, *, whole: bool) -> Iterator[s
         names = coverage.unmeasured(timeline, timeline.tracks, lambda c: whole or c.workload in own)
         if names:
             yield f"Never measured: {names}"
-    if dropped := {(c.workload, c.params) for c in timeline.tracks if timeline.retires(c)}:
+    if dropped := {(c.workload, c.params) for c in timeline.tracks if timeline.is_retired(c)}:
         yield f"Retired: results of {counted(len(dropped), 'shape')}"
 
 

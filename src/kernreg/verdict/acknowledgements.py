@@ -64,7 +64,7 @@ class Acknowledged:
     """The changes of one timeline that its acknowledgements name."""
 
     def __init__(self, timeline: Timeline, entries: Sequence[Acknowledgement]) -> None:
-        self._timeline = timeline = timeline.whole or timeline
+        self._timeline = timeline = timeline.unfiltered or timeline
         cases = {
             e: [c for c in timeline.tracks if e.is_about(c, timeline.machine)] for e in entries
         }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from kernreg.model.kernels import by_short_name, family_of, short_name
-from kernreg.model.kinds import Kind, kind_of
+from kernreg.model.kinds import KernelKind, kind_of
 from kernreg.model.measurement import Kernel
 
 # A kernel has a part in a change if it accounts for this share of it.
@@ -35,7 +35,7 @@ class KernelChange(NamedTuple):
 class Group(NamedTuple):
     """Kernels of one kind that do the same work on both sides. Either side may have none."""
 
-    kind: Kind
+    kind: KernelKind
     before: Sequence[Kernel]
     after: Sequence[Kernel]
 

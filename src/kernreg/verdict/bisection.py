@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kernreg.errors import Fault
 from kernreg.model.kernels import code_of
-from kernreg.model.measurement import Case, Measurement, Outcome, doubtful
+from kernreg.model.measurement import Case, Measurement, Outcome, external_disturbances
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point
 from kernreg.verdict.changes import OF_OUTCOME, Change, Verdict
@@ -80,7 +80,9 @@ class Symptom:
             return Step(Mark.SKIPPED, change.remedy)
         if not change.shift:
             return Step(Mark.SKIPPED, f"the good end did not run beside it: {then.reason}")
-        if causes := doubtful(then.disturbances) ^ doubtful(now.disturbances):
+        if causes := external_disturbances(then.disturbances) ^ external_disturbances(
+            now.disturbances
+        ):
             return Step(Mark.SKIPPED, f"disturbed by {' and '.join(sorted(causes))}")
         size, half_width = change.shift.size, change.shift.half_width
         if size >= self.size / 2 and size - half_width > 0:

@@ -35,7 +35,7 @@ def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> Limit | None:
     ]
     if not limits:
         return None
-    is_floor = spec.metric(case.metric).rises_for_the_better
+    is_floor = spec.metric(case.metric).is_higher_better
     return Limit(max(limits) if is_floor else min(limits), is_floor)
 
 

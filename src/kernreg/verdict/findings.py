@@ -64,7 +64,7 @@ def findings_in(
 def suspects_in(timeline: Timeline, acknowledgements: Sequence[Acknowledgement]) -> list[Change]:
     """Return the verdicts of a history that wait for a confirmation."""
     acknowledged = Acknowledged(timeline, acknowledgements)
-    cases = (case for case in timeline.tracks if not timeline.retires(case))
+    cases = (case for case in timeline.tracks if not timeline.is_retired(case))
     suspects = [change for case in cases for change in acknowledged.history(case).suspects]
     suspects += (k.change for k in slower_in_history(timeline) if not k.shift.confirmed)
     return list({(c.case, c.before, c.after): c for c in suspects}.values())

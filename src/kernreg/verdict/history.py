@@ -141,6 +141,6 @@ def _was_over(change: Change) -> bool:
 
 
 def _until_mended(change: Change, track: Sequence[Point]) -> Change:
-    broken = list(itertools.takewhile(lambda point: not point.mends(change.now), track))
+    broken = list(itertools.takewhile(lambda point: not point.fixes(change.now), track))
     fix = track[len(broken)].revision if track[len(broken) :] else None
     return replace(change, fixed_in=fix, lasts=tuple((point.revision, None) for point in broken))

@@ -25,7 +25,7 @@ class Judge:
             bias = CLOCK.run_bias / unit.scale if unit.is_time else 0
             self._policy = replace(CLOCK, run_bias=bias)
         self._case, self._higher_is_better = case, definition.higher_is_better
-        self._limit, self._retired = limit_in(timeline, case), timeline.retires(case)
+        self._limit, self._retired = limit_in(timeline, case), timeline.is_retired(case)
         self._is_of_a_command = bool(timeline.program)
 
     def __call__(self, then: Point | None, now: Point) -> Change | None:
@@ -72,7 +72,7 @@ class Judge:
             return self._between_values(then, now)
         if then.outcome is Outcome.FAILED and then.provisional:
             remedy = f"Mend this, and measure {then.revision.label} again: {then.reason}"
-        elif not now.mends(then):
+        elif not now.fixes(then):
             remedy = f"It was wrong, and is now unchecked. {UNPROVEN}"
         else:
             return self._change(Verdict.BETTER, then, now)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernreg.model.kernels import code_of, family_of
-from kernreg.model.kinds import Kind, is_generated
+from kernreg.model.kinds import KernelKind, is_generated
 from kernreg.model.measurement import Kernel, Metric
 from kernreg.model.metrics import KERNEL, PROGRAM_KERNEL
 from kernreg.model.revision import Revision
@@ -60,10 +60,10 @@ def kernel_verdicts(change: Change) -> list[KernelVerdict]:
     # Several loops are a benchmark, whose small shapes matter as much as its large ones.
     least = (_LEAST_SHARE / 2 if head.program.iterations else 0) if head.program else _LEAST_SHARE
     overlaps = not all(r.program and r.program.overlap < _LEAST_OVERLAP for r in (base, head))
-    for kind in (kind for kind in whole.kinds if kind.kind is not Kind.COPYING):
+    for kind in (kind for kind in whole.kinds if kind.kind is not KernelKind.COPYING):
         kept, replaced = like_for_like(kind, by_size=bool(head.program))
         # Kernels of no known kind need not do the work of those that they replace.
-        is_comparable = replaced.before and replaced.after and kind.kind is not Kind.OTHER
+        is_comparable = replaced.before and replaced.after and kind.kind is not KernelKind.OTHER
         for group in [*kept, replaced] if is_comparable and not change.incomparable else kept:
             own = replace(policy, resolution=policy.resolution * group.launches)
             sides = _narrowed(base, group.before), _narrowed(head, group.after)
@@ -101,7 +101,7 @@ def slower_in_history(timeline: Timeline) -> Iterator[KernelVerdict]:
     """Yield the kernels that got slower between neighbouring versions, each with any fix."""
     for case, track in timeline.tracks.items():
         is_traced = timeline.is_step(case) or any(point.is_program for point in track)
-        if case.metric == Metric.GPU_TIME and is_traced and not timeline.retires(case):
+        if case.metric == Metric.GPU_TIME and is_traced and not timeline.is_retired(case):
             judge, sound = Judge(timeline, case), [point for point in track if point.samples]
             for at, (then, now) in enumerate(itertools.pairwise(sound)):
                 for slower in slower_among(filter(None, [judge(then, now)])):

@@ -23,7 +23,7 @@ from kernreg.model.overrides import Overrides
 from kernreg.model.peaks import Peaks
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
-from kernreg.model.series import Series, Stacks
+from kernreg.model.series import Series, StacksBySeries
 from kernreg.model.shaping import Shaping
 from kernreg.system.files import contents, digest
 from kernreg.system.terminal import Tracker
@@ -38,7 +38,7 @@ class Known:
 
     done: Sequence[Record]
     rated: set[str]
-    stacks: Stacks
+    stacks: StacksBySeries
 
 
 # For the driver: a line of progress, a call to make on its sink, or why the work has ended.
@@ -96,7 +96,7 @@ def work(order: Order, cases: Sequence[Case], known: Known, gpus: int) -> Iterat
                 session, tracker = _session(order, messages.put)
                 session.named = order.revisions
                 if session.catalog.hides(cases[0].workload):
-                    raise KernregError(" ".join(session.catalog.doubts))
+                    raise KernregError(" ".join(session.catalog.errors))
                 planner = Planner(session, _Relay(known, messages.put), tracker.say)
                 if order.suspects:
                     planner.confirm(_among(order.suspects, cases), tracker)

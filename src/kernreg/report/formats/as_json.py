@@ -39,7 +39,7 @@ def as_json(report: Report) -> str:
         for k in slower
     }
     rows += (_row(key[0], change, None) for key, change in steps.items() if key not in listed)
-    doubts = [*report.caveats.doubts, *report.caveats.pending]
+    doubts = [*report.caveats.errors, *report.caveats.pending]
     return json.dumps(scrub_tree([*map(_doubt, doubts), *rows]), indent=1, allow_nan=False)
 
 
@@ -150,7 +150,10 @@ def _kernels(changes: Iterable[KernelChange]) -> list[dict[str, Any]]:
 
 
 def _part(part: Part) -> dict[str, Any]:
-    effects = {"alone": part.alone._asdict(), "last": part.last and part.last._asdict()}
+    effects = {
+        "alone": part.changed_first._asdict(),
+        "last": part.changed_last and part.changed_last._asdict(),
+    }
     return part.difference._asdict() | effects
 
 

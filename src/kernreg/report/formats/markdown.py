@@ -26,7 +26,7 @@ def markdown(report: Report, *, every_case: bool = False) -> str:
         page.add((_item(clipped(line, LONGEST_LINE)) for line in steps), LIMIT)
         return page.text
     page.add(map(_item, steps), LIMIT // 16)
-    page.add((f"- **Error:** {escaped(each)}\n" for each in report.caveats.doubts), LIMIT // 12)
+    page.add((f"- **Error:** {escaped(each)}\n" for each in report.caveats.errors), LIMIT // 12)
     page.add((f"- **Unknown:** {escaped(each)}\n" for each in report.caveats.pending), LIMIT // 8)
     sections = report.sections().items()
     tallies = (

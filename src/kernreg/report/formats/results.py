@@ -35,7 +35,7 @@ def _rows(results: Results) -> Iterator[dict[str, Any]]:
     spec, record = results.spec, results.record
     units = {metric.name: metric.unit for metric in spec.metrics}
     for case, each in record.measurements.items():
-        if spec.made(case, each):
+        if spec.is_current(case, each):
             limit = limit_of(case, spec, record.series)
             yield {
                 "library": record.revision.library,
@@ -47,7 +47,7 @@ def _rows(results: Results) -> Iterator[dict[str, Any]]:
                 "params": dict(zip(spec.param_names, case.params, strict=True)),
                 "retired": not spec.has(case.params),
                 "outcome": each.outcome,
-                "checked": each.vouched_by,
+                "checked": each.actual_check,
                 "reason": each.reason or None,
                 "traceback": traceback_json(each.traceback),
                 "value": each.value if each.samples else None,

@@ -72,7 +72,7 @@ def print_findings(report: Report, *, every_case: bool = False) -> None:
     for kind, lines, style in (
         ("note", caveats.notes, None),
         ("unknown", caveats.pending, "bold"),
-        ("error", caveats.doubts, "bold red"),
+        ("error", caveats.errors, "bold red"),
     ):
         if lines:  # An error keeps the path of the file that is to be mended.
             (terminal.say if kind == "error" else say)(
