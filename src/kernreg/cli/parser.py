@@ -1,13 +1,16 @@
-"""Every command with its arguments. Each names its function, which is imported only if it runs."""
+"""The arguments of each command. A command's function is imported only if it runs."""
 
 import argparse
 import platform
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from kernreg.cli import values
+from kernreg.cli import manual, values
 from kernreg.config.library import COMMITS
 from kernreg.history.ranges import DEFAULT_RANGE
 from kernreg.model.measurement import Build
@@ -17,27 +20,42 @@ from kernreg.model.scripts import TIMEOUT
 from kernreg.model.targets import TARGETS
 
 ROUNDS, PLAIN_ASV_HTML, EXPLAINED = 3, "kernreg-html", "kernreg-explain"
-_ABOUT = "Find the release or commit that made a GPU kernel slower or wrong."
-_WITH = (
-    "a dependency in place of the host's, such as triton==3.7.1, or `pinned` for the torch and "
-    "triton that each release asks for"
+_TAKE_A_PROGRAM = ("upgrade", "compare", "bisect")
+_LIBRARY = "the name of a folder in benchmarks/"
+_VERSION = "a version, a commit, or a name such as HEAD~1"
+_HEAD = (
+    "the newer one (default: the files of the checkout that --repo names, with uncommitted "
+    "changes; or BASE again, with --base-with or --head-with)"
 )
-_WITH_A_PROGRAM = ("upgrade", "compare", "bisect")
-_PROGRAM = "End it with `-- COMMAND...` to measure that program in place of the workloads."
+_WITH = (
+    "use this dependency in place of the host's, such as triton==3.7.1, or `pinned` for the torch "
+    "and triton that each release asks for"
+)
 
 _Add = Callable[..., object]
+"""The `add_argument` of one command."""
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
-    def command(name: str, summary: str, function: str = "") -> _Add:
-        epilog = _PROGRAM if name in _WITH_A_PROGRAM else None
-        own = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+    def command(name: str, function: str = "") -> _Add:
+        summary = manual.COMMANDS[name].partition(".\n")[0]
+        own = commands.add_parser(
+            name,
+            help=summary[0].lower() + summary[1:],
+            description=_filled(manual.COMMANDS[name]),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
         own.set_defaults(function=f"kernreg.cli.{function or f'{name}:{name}'}")
         own.set_defaults(repo=None, base_with=[], head_with=[], model=None, tp=None, params=[])
         own.set_defaults(library=None, build=None, program=[])
         return own.add_argument
 
-    parser = argparse.ArgumentParser(prog="kernreg", description=_ABOUT)
+    parser = argparse.ArgumentParser(
+        prog="kernreg",
+        description=_filled(manual.OVERVIEW),
+        epilog=f"environment variables:\n{manual.VARIABLES}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=version("kernreg"))
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     _history_commands(command)
@@ -47,7 +65,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     own = commands.choices.get(words[0]) if words else None
     if not own:
         return parser.parse_args(words)
-    if not ("--" in words and words[0] in _WITH_A_PROGRAM):
+    if not ("--" in words and words[0] in _TAKE_A_PROGRAM):
         return own.parse_intermixed_args(words[1:])
     at = words.index("--")
     if not words[at + 1 :]:
@@ -55,192 +73,210 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     return own.parse_intermixed_args(words[1:at], argparse.Namespace(program=words[at + 1 :]))
 
 
+def _filled(text: str) -> str:
+    """Wrap each paragraph that is not indented to the terminal."""
+    width = max(40, min(shutil.get_terminal_size().columns - 2, 100))
+    fill = partial(textwrap.fill, width=width, break_on_hyphens=False)
+    return "\n\n".join(part if part[0] == " " else fill(part) for part in text.split("\n\n"))
+
+
 def _history_commands(command: Callable[..., _Add]) -> None:
-    add = command("run", "measure what is not measured yet, print what changed, and publish")
-    _selection(add, "such as 0.5.13,0.5.20..HEAD, or NEW for all since the last run")
+    add = command("run")
+    _selection(add)
     _source(add)
-    add(
-        "--every",
-        type=values.count,
-        default=1,
-        metavar="N",
-        help="only the newest and each Nth before it",
+    meaning = "measure only the newest of the range and each Nth before it (default: 1)"
+    add("--every", type=values.count, default=1, metavar="N", help=meaning)
+    _flag(add, "--tags", "take the range among the repository's tags that are versions")
+    _flag(add, "--force", "measure stored cases again")
+    meaning = "list the releases that would be measured on this machine, and store nothing; it"
+    _flag(
+        add, "--dry-run", f"{meaning} installs a release only if importing the workloads needs it"
     )
-    add("--tags", action="store_true", help="take the range among the repository's tagged versions")
-    add("--force", action="store_true", help="measure stored cases again")
-    add("--dry-run", action="store_true", help="only say what would be measured")
-    add("--no-confirm", action="store_true", help="leave suspected changes unconfirmed")
-    add("--no-publish", action="store_true", help="leave the site as it is")
-    add("--machine", help="store under this name (default: the GPU's or CPU's)")
-    meaning = "share the workloads among the GPUs of a Ray cluster; local for this machine's"
-    add("--ray", metavar="ADDRESS", help=meaning)
+    _flag(add, "--no-confirm", "leave suspected changes unconfirmed")
+    _flag(add, "--no-publish", "leave the site as it is")
+    _machine(add, "store the results under this name (default: the GPU's, or else the CPU's)")
+    meaning = "share the workloads among the GPUs of a Ray cluster: `local` for this machine's,"
+    add("--ray", metavar="ADDRESS", help=f"{meaning} `auto` on a cluster's node, or HOST:PORT")
 
-    add = command("confirm", "measure each suspected or unconfirmed change again, side by side")
-    add("library", nargs="?", help="default: each that has results of this machine")
+    add = command("confirm")
+    add("library", nargs="?", help=f"{_LIBRARY} (default: each with results of this machine)")
     _bench(add)
-    add("--repo", type=values.location, metavar="URL_OR_PATH", help="where its commits are")
+    _repo(add)
     _shaping(add)
-    add("--dry-run", action="store_true", help="only count the suspects")
-    add("--no-publish", action="store_true", help="leave the site as it is")
-    add("--machine", help="the name that this machine's results are stored under")
+    _flag(add, "--dry-run", "only count the suspected changes")
+    _flag(add, "--no-publish", "leave the site as it is")
+    _machine(add, "the name of this machine's results (default: the GPU's, or else the CPU's)")
 
-    add = command("compare", "give a verdict on each case between two versions or commits")
-    add("library", help="left out with --config")
-    add("base", help="a version, or a name such as HEAD~1")
-    add("head", nargs="?", help="default: a checkout's files as they are now")
-    add("--measure", action="store_true", help="run both now, interleaved")
-    add("--config", type=Path, metavar="ASV_CONF", help="compare results of any asv project")
-    _rounds(add, "with --measure: sample an unsure case up to this often", default=None)
+    add = command("compare")
+    add("library", help=f"{_LIBRARY}; leave it out with --config")
+    add("base", help=_VERSION)
+    add("head", nargs="?", help=_HEAD)
+    _flag(add, "--measure", "run both versions now, in turns")
+    _config(add, "compare two stored results of the asv project with this asv.conf.json")
+    _rounds(add, "with --measure or a program, ", default=None)
     _source(add)
     for side in ("base", "head"):
         _with(add, f"--{side}-with", f"with --measure: as --with, for the {side} alone")
     _report(add)
-    add("--all", action="store_true", help="give every finding in full and list every case")
+    _flag(add, "--all", "give every finding in full, and list every case")
     _program(add, blames=True)
 
-    add = command("upgrade", "say what gets worse from one set of requirements to another")
+    add = command("upgrade")
     meaning = "a requirements file, a pylock.toml, a uv.lock, a virtual environment's folder"
     add("old", help=f"{meaning}, or a pin such as vllm==0.34.0")
-    add("new", help="any of those")
-    meaning = "run both now, each on its own pins; of an engine such as vllm, just its steps"
-    add("--measure", action="store_true", help=meaning)
-    _rounds(add, "with --measure: sample an unsure case up to this often", default=None)
+    add("new", help="the side to upgrade to, in any of those forms")
+    _flag(add, "--measure", "run both now, each on its own pins; an engine runs just its steps")
+    _rounds(add, "with --measure or a program, ", default=None)
     _model(add)
     _report(add)
-    add("--all", action="store_true", help="list every finding, case and untracked package")
+    _flag(add, "--all", "list every finding, case and untracked package")
     _program(add, blames=True)
 
-    add = command("explain", "write one change up for upstream, with a script that shows it")
-    add("library")
-    add("base", help="a version, or a name such as HEAD~1")
-    add("head", help="a later one")
-    _bench(add, "take the gravest change among the cases whose names match")
-    add("--measure", action="store_true", help="run all of them now, whatever is stored")
-    _rounds(add, "sample an unsure case up to this often", default=ROUNDS)
-    _source(add)
-    add("--machine", help="default: any that has results")
-    meaning = f"the folder to write to (default: {EXPLAINED}/LIBRARY-BASE-HEAD)"
-    add("-o", "--output", type=Path, help=meaning)
+    add = command("regressions")
+    add("library", nargs="?", help=f"{_LIBRARY} (default: each that has results)")
+    _config(add, "read the results of the asv project with this asv.conf.json")
+    _shaping(add)
+    _report(add)
+    _flag(add, "--all", "give every finding in full")
 
-    add = command("diff", "compare the machine code of two versions or wheels, with no GPU")
-    add("library", help="or the older wheel file")
-    add("base", help="a version, a name such as HEAD~1, or the newer wheel file")
-    add("head", nargs="?", help="default: a checkout's files as they are now")
+    add = command("explain")
+    add("library", help=_LIBRARY)
+    add("base", help=_VERSION)
+    add("head", help="the newer one")
+    _bench(add)
+    _flag(add, "--measure", "run both versions now, whatever is stored")
+    _rounds(add)
+    _source(add)
+    _machine(add, "take this machine's results (default: any that has some)")
+    meaning = f"the folder to write to (default: {EXPLAINED}/LIBRARY-BASE-HEAD)"
+    add("-o", "--output", type=Path, metavar="DIR", help=meaning)
+
+    add = command("diff")
+    add("library", help=f"{_LIBRARY}, or the older wheel file")
+    add("base", help=f"{_VERSION}; or the newer wheel file")
+    add("head", nargs="?", help=_HEAD)
     meaning = f"one of {', '.join(TARGETS)} (default: this machine's, or else sm90)"
     add("--gpu", type=values.gpu, default="", metavar="ARCH", help=meaning)
-    _bench(add, "compile only the workloads and shapes whose names match")
+    _bench(add, "compile only the cases")
     _source(add)
     for side in ("base", "head"):
         _with(add, f"--{side}-with", f"as --with, for the {side} alone")
-    meaning = "compile every release from BASE to HEAD, and store its code for the site"
-    add("--keep", action="store_true", help=meaning)
+    _flag(add, "--keep", "compile every release from BASE to HEAD, and store its code for the site")
     _format(add)
-    add("--all", action="store_true", help="list every family of kernels that differs")
+    _flag(add, "--all", "list every family of kernels that differs")
 
-    add = command("regressions", "find every change in a history, and say why it happened")
-    add("library", nargs="?", help="default: each that has results")
-    add("--config", type=Path, metavar="ASV_CONF", help="of any asv project")
-    _shaping(add)
-    _report(add)
-    add("--all", action="store_true", help="give every finding in full, however many")
-
-    add = command("bisect", "find the first commit or release that is slower, wrong or broken")
-    add("library")
-    add("good", help="a version, or with --repo any name of a commit")
-    add("bad", help="a later one")
+    add = command("bisect")
+    add("library", help=_LIBRARY)
+    add("good", help=_VERSION)
+    add("bad", help="a later one, in which something is worse")
     _bench(add)
     _source(add)
-    _rounds(add, "sample an undecided step up to this often", default=ROUNDS)
+    _rounds(add, "at each step, ")
     _program(add, blames=False)
 
-    add = command("show", "show the stored results of one release or commit")
-    add("library")
-    add("version", nargs="?", help="or a hash or a tag (default: the newest that is measured)")
-    meaning = "show one of this git repository's commits, by any of its names"
-    add("--repo", type=values.location, metavar="URL_OR_PATH", help=meaning)
-    _bench(add, "only the workloads with a case whose name matches")
-    _with(add, meaning="only the results that were measured with this")
+    add = command("show")
+    add("library", help=_LIBRARY)
+    add("version", nargs="?", help=f"{_VERSION} (default: the highest that is measured)")
+    _repo(add)
+    _bench(add, "show only the workloads with cases")
+    _with(add, meaning="show only the results that were measured with this dependency")
     _shaping(add)
-    add("--machine", help="default: each that has results")
+    _machine(add)
     _format(add)
 
 
 def _workspace_commands(command: Callable[..., _Add]) -> None:
-    add = command("list", "show what can run here, and why not", "libraries:list_workloads")
-    add("library", nargs="?", help="default: all")
+    add = command("list", "libraries:list_workloads")
+    add("library", nargs="?", help=f"{_LIBRARY} (default: all)")
     _shaping(add)
-    add = command("refresh", "update release lists from pip's index", "libraries:refresh")
-    add("library", nargs="?", help="default: all")
+    command("doctor")
 
-    summary = "track the library of this repository, or make a workspace with the built-in ones"
-    add = command("init", summary)
-    add("dir", type=Path, nargs="?", default=Path(), help="default: this folder")
-    meaning = "just this one: a built-in library, or your own with a Triton example"
-    default = "the Python package of the repository, if the folder is one"
-    add("--library", metavar="NAME", help=f"{meaning} (default: {default})")
-    add("--github", action="store_true", help="add a pull-request gate and a nightly run")
+    add = command("init")
+    add("dir", type=Path, nargs="?", default=Path(), help="where to make it (default: here)")
+    meaning = "track only this library: a built-in one, or your own under this name"
+    add("--library", metavar="NAME", help=f"{meaning} (default: the repository's own)")
+    _flag(add, "--github", "add GitHub workflows: a gate for pull requests, and a nightly run")
 
-    command("doctor", "say whether this machine is fit to measure")
-    command("clean", "delete the cached environments, builds and kernels")
-    add = command("publish", "build the site in html/ from results/", "site:publish")
-    meaning = f"build it for any asv project, in {PLAIN_ASV_HTML}/ beside its config"
-    add("--config", type=Path, metavar="ASV_CONF", help=meaning)
-    add = command("preview", "serve the site on loopback", "site:preview")
-    add("-p", "--port", type=int, default=8080, help="0 takes any free port")
-    add("--config", type=Path, metavar="ASV_CONF", help="serve that of any asv project")
+    add = command("refresh", "libraries:refresh")
+    add("library", nargs="?", help=f"{_LIBRARY} (default: all)")
+    add = command("publish", "site:publish")
+    _config(add, f"build the site of any asv project, in {PLAIN_ASV_HTML}/ beside this config")
+    add = command("preview", "site:preview")
+    add("-p", "--port", type=int, default=8080, help="0 takes any free port (default: 8080)")
+    _config(add, "serve the site of the asv project with this asv.conf.json")
+    command("clean")
 
 
 def _offline_commands(command: Callable[..., _Add]) -> None:
-    add = command("bundle", "pack what an offline GPU host needs", "offline:bundle")
-    _selection(add, "versions and ranges, such as 0.5.13,0.5.20..HEAD")
+    add = command("bundle", "offline:bundle")
+    _selection(add)
     _build(add)
-    add("-o", "--output", type=Path, default=Path("kernreg-bundle"), help="a new folder")
-    add("--part-size", type=values.size, metavar="SIZE", help="such as 60MB or 1GiB")
-    meaning = "more files to leave out of the releases' wheels, such as '*/sm100/*'"
+    meaning = "the folder to write (default: %(default)s)"
+    add("-o", "--output", type=Path, default=Path("kernreg-bundle"), metavar="DIR", help=meaning)
+    meaning = "split the data into files of this size, such as 60MB or 1GiB (default: one file)"
+    add("--part-size", type=values.size, metavar="SIZE", help=meaning)
+    meaning = "leave these files out of the releases' wheels, such as '*/sm100/*'; may be repeated"
     add("--omit", action="append", default=[], metavar="PATTERN", help=meaning)
-    own, hosts = "{}.{}".format(*sys.version_info), "the GPU host's (default: %(default)s)"
-    add("--python", type=values.python, default=own, help=f"the Python that has torch: {hosts}")
-    add("--arch", default=platform.machine(), help=hosts)
-    add("--glibc", type=values.glibc, default="2.35", help=hosts)
-    meaning = "the host's, such as sm90 or gfx942, to leave out what is only for other GPUs"
+    meaning = "the version of the host's Python that has torch (default: %(default)s)"
+    add("--python", type=values.python, default="{}.{}".format(*sys.version_info), help=meaning)
+    add("--arch", default=platform.machine(), help="the host's CPU (default: %(default)s)")
+    add("--glibc", type=values.glibc, default="2.35", help="the host's glibc (default: 2.35)")
+    meaning = "the host's GPU, such as sm90 or gfx942, to leave out what only other GPUs load"
     add("--gpu", type=values.gpu, default="", metavar="ARCH", help=meaning)
-    add("--torch", default="", help="the host's, such as 2.9.1+cu128, if a wheel is for just one")
-    meaning = "packages to leave out, such as transformers,numpy, or all that `pip freeze` prints"
+    meaning = "the host's torch, such as 2.9.1+cu128, for a library with a wheel for each torch"
+    add("--torch", default="", metavar="VERSION", help=meaning)
+    meaning = "leave out these packages, such as transformers,numpy or the host's `pip freeze`;"
+    meaning += " one that is needed in another version is still packed"
     add("--host-has", type=values.names, action="extend", default=[], metavar="NAMES", help=meaning)
 
-    add = command("export", "write this workspace's results to one file", "offline:export")
-    add("file", type=Path)
-    add = command("merge", "add the results of a bundle or an export", "offline:merge")
-    add("files", type=Path, nargs="+", metavar="file")
+    add = command("export", "offline:export")
+    add("file", type=Path, help="the zip file to write")
+    add = command("merge", "offline:merge")
+    add("files", type=Path, nargs="+", metavar="file", help="a bundle's results.zip, or an export")
 
 
-def _selection(add: _Add, ranges: str) -> None:
-    add("library", nargs="?", help="default: the project of ./asv.conf.json")
-    add("range", nargs="?", help=f"{ranges} (default: {DEFAULT_RANGE})")
+def _flag(add: _Add, flag: str, meaning: str) -> None:
+    add(flag, action="store_true", help=meaning)
+
+
+def _selection(add: _Add) -> None:
+    add("library", nargs="?", help=f"{_LIBRARY} (default: that of the workspace's asv.conf.json)")
+    add("range", nargs="?", help=f"the releases or commits, as above (default: {DEFAULT_RANGE})")
     _bench(add)
 
 
 def _source(add: _Add) -> None:
-    meaning = f"take this git repository's commits; LIBRARY{COMMITS} takes those of its own"
-    add("--repo", type=values.location, metavar="URL_OR_PATH", help=meaning)
+    _repo(add)
     _build(add)
     _shaping(add)
 
 
+def _repo(add: _Add) -> None:
+    meaning = "take the commits of this git repository in place of the releases;"
+    meaning += f" the name LIBRARY{COMMITS} takes those of the library's own repository"
+    add("--repo", type=values.location, metavar="URL_OR_PATH", help=meaning)
+
+
 def _model(add: _Add) -> None:
-    meaning = f"take its shapes: a Hugging Face config.json, or one of {', '.join(PRESETS)}"
-    add("--model", metavar="NAME_OR_CONFIG_JSON", help=meaning)
-    add("--tp", type=values.count, metavar="N", help="with --model: its share on one of N GPUs")
+    meaning = "take this model's shapes: a Hugging Face config.json, its folder, or one of "
+    add("--model", metavar="NAME_OR_CONFIG_JSON", help=meaning + ", ".join(PRESETS))
+    meaning = "with --model: take its share on one of N GPUs (default: 1)"
+    add("--tp", type=values.count, metavar="N", help=meaning)
 
 
 def _shaping(add: _Add) -> None:
     _model(add)
-    meaning = "these values of a parameter, in place of the workloads' own; may be repeated"
+    meaning = "give a parameter these values, each a Python literal or a word; may be repeated"
     add("--param", action="append", default=[], dest="params", metavar="NAME=V1,V2", help=meaning)
 
 
 def _build(add: _Add) -> None:
-    add("--build", metavar="|".join(Build), help="how to install it (default: the library's own)")
+    meaning = (
+        "how to install the library: a release from its `wheel`, a release or a commit by the "
+        "`source` recipe of library.toml, or a commit by the project's own `full` build "
+        "(default: KERNREG_BUILD, or else the library's own choice)"
+    )
+    add("--build", metavar="|".join(Build), help=meaning)
     _with(add)
 
 
@@ -250,13 +286,16 @@ def _with(add: _Add, flag: str = "--with", meaning: str = _WITH) -> None:
     add(flag, action="append", default=[], dest=name, metavar="REQUIREMENT", help=meaning)
 
 
-def _bench(add: _Add, meaning: str = "only the cases whose names match") -> None:
-    meaning += "; may be repeated"
+def _bench(add: _Add, action: str = "take only the cases") -> None:
+    meaning = (
+        f"{action} that match this regular expression, or a case as a report prints it; a case "
+        "is named like attention.Decode.track_gpu_time(1024, 16); may be repeated"
+    )
     add("-b", "--bench", action="append", default=[], metavar="REGEX", help=meaning)
 
 
-def _rounds(add: _Add, meaning: str, default: int | None) -> None:
-    meaning += f" (default: {ROUNDS})"
+def _rounds(add: _Add, when: str = "", default: int | None = ROUNDS) -> None:
+    meaning = f"{when}measure an unsure case up to N times in all (default: {ROUNDS})"
     add("--rounds", type=values.count, default=default, metavar="N", help=meaning)
 
 
@@ -266,15 +305,23 @@ def _program(add: _Add, *, blames: bool) -> None:
     meaning = f"with a program: the time that one run may take (default: {TIMEOUT})"
     add("--timeout", type=values.seconds, metavar="SECONDS", help=meaning)
     if blames:
-        meaning = "with a program: do not try the packages that differ one at a time"
-        add("--no-blame", action="store_true", help=meaning)
+        _flag(add, "--no-blame", "with a program: do not try each package that differs by itself")
+
+
+def _config(add: _Add, meaning: str) -> None:
+    add("--config", type=Path, metavar="ASV_CONF", help=meaning)
+
+
+def _machine(add: _Add, meaning: str = "take only this machine's results (default: each)") -> None:
+    add("--machine", metavar="NAME", help=meaning)
 
 
 def _report(add: _Add) -> None:
     _bench(add)
-    add("--machine", help="default: each that has results, never mixed")
+    _machine(add)
     _format(add)
 
 
 def _format(add: _Add) -> None:
-    add("--format", choices=("table", "markdown", "json"), type=str.lower, default="table")
+    formats, meaning = ("table", "markdown", "json"), "how to print the answer (default: table)"
+    add("--format", choices=formats, type=str.lower, default="table", help=meaning)
