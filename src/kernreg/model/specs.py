@@ -100,7 +100,7 @@ class WorkloadSpec:
     arithmetic: str = ""
     quantized: bool = False
     models: tuple[tuple[str, tuple[Params, ...]], ...] = ()
-    """Each model that some of its shapes come from, with those shapes."""
+    """The label of each of the library's models, with the shapes that `--model` selects."""
     style: Style = Style.WORKLOAD
     standalone: bool = False
     """Its first metric has its own name, as a method of a plain asv class does."""

@@ -58,6 +58,8 @@ def answer(request: Import | Describe) -> object:
 def _describe(request: Describe) -> tuple[WorkloadSpec, ...]:
     workloads = load_workloads(request.suite, request.modules)
     specs = tuple(_spec(name, workloads[name], request.suite, request.gpu) for name in workloads)
+    by_model = shapes_by_model(workloads, request.suite)
+    specs = tuple(replace(spec, models=tuple(by_model[spec.name].items())) for spec in specs)
     if workloads:
         vet_instances(tuple(request.suite.folders))
     plain = asv_benchmarks.find(request.suite, request.modules)
@@ -132,7 +134,6 @@ def _spec(name: str, workload: type[Workload], suite: Suite, gpu: Gpu | None) ->
         operation=_text(workload.operation),
         arithmetic=_text(workload.arithmetic),
         quantized=bool(workload.quantized),
-        models=tuple(shapes_by_model(workload, suite).items()),
         standalone=bool(own_method),
         has_reference=is_engine or has_reference(workload),
         style=Style.ENGINE if is_engine else Style.WORKLOAD,

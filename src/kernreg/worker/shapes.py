@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from inspect import getattr_static
 from typing import Any
@@ -61,12 +62,19 @@ def shapes_of(workload: type[Workload], suite: Suite) -> dict[Params, tuple[Any,
     return shapes
 
 
-def shapes_by_model(workload: type[Workload], suite: Suite) -> dict[str, tuple[Params, ...]]:
-    shapes: dict[str, tuple[Params, ...]] = {}
-    for model in (*_presets(workload), *suite.models):
-        if blocks := _of_rows(workload, rows_for(workload, model)[0]):
-            own = (tuple(name_of(value) for (value,) in block) for block in blocks)
-            shapes[model.name] = (*shapes.get(model.name, ()), *own)
+def shapes_by_model(
+    workloads: Mapping[str, type[Workload]], suite: Suite
+) -> dict[str, dict[str, tuple[Params, ...]]]:
+    """Return the shapes that `--model` gives each workload, for each model that any of them has."""
+    presets = (model for workload in workloads.values() for model in _presets(workload))
+    models = {model.label: model for model in (*presets, *suite.models)}
+    shapes: dict[str, dict[str, tuple[Params, ...]]] = {name: {} for name in workloads}
+    for (name, workload), model in itertools.product(workloads.items(), models.values()):
+        # A workload need not cope with the models of the others. `--model` reports its error.
+        with suppress(Exception):
+            if blocks := _of_rows(workload, rows_for(workload, model)[0]):
+                rows = (tuple(name_of(value) for (value,) in block) for block in blocks)
+                shapes[name][model.label] = tuple(rows)
     return shapes
 
 
