@@ -168,3 +168,27 @@ def test_no_cell_is_a_formula_and_no_text_is_lost(text):
 def test_each_name_has_a_plain_file_name_of_its_own(one, other):
     assert re.fullmatch(r"[A-Za-z0-9-][\w.-]{,100}", slug(one), re.ASCII)
     assert (slug(one) == slug(other)) == (one == other)
+
+
+def test_a_blank_or_failed_cell_moves_no_column_of_a_csv():
+    rows = [
+        {"n": Cell("8"), "a": Cell(""), "b": Cell.amount(2.0, "s")},
+        {"n": Cell("64"), "a": Cell.amount(1.0, "s"), "b": Cell("failed")},
+    ]
+    write_table(file := io.StringIO(), Table("", rows, about={"n": "8", "k": "128"}))
+    assert file.getvalue().removeprefix("\ufeff").splitlines() == [
+        "n,a (s),b (s),b,k,format",
+        "8,,2.0,,128,1",
+        "64,1.0,,failed,128,1",
+    ]
+
+
+def test_a_tie_has_no_winner_and_a_csv_has_the_fixed_parameters(stored):
+    stored.add({DEVICE: [1.01e-4], Case("ops.Other.track_gpu_time", ("8",)): [1e-4]})
+    stored.bench.edit("budgets = [", "operation = 'norm'; budgets = [")
+    said = text_of(stored, "kernreg/tables.html")
+    assert re.search(r"Of 1 shape, toy 1 \(ops.\w+\) and toy 1 \(ops.\w+\) tie on 1", said)
+    assert "is fastest" not in said
+    (path,) = stored.bench.root.glob("html/kernreg/tables/norm*.csv")
+    (row,) = csv.DictReader(path.read_text("utf-8-sig").splitlines())
+    assert row["n"] == "8"

@@ -88,10 +88,19 @@ class Results:
                 if limit := limit_of(case, self.spec, self.record.series):
                     yield case, each, limit
 
-    def table(self, title: str, rows: list[Row], remark: str) -> Table:
+    def table(self, title: str, rows: Mapping[Params, Row]) -> Table:
+        """Return a table with a row for each shape, led by the parameters that vary."""
         revision, machine = self.record.revision, self.record.series.machine_name
-        about = {"library": revision.library, "version": revision.name, "machine": machine}
-        return Table(title, rows, remark, keys=self.spec.param_names, about=about)
+        names = self.spec.param_names
+        labels, fixed = labelled(names, rows)
+        labelled_rows = [
+            {name: Cell(value) for name, value in label.items()} | row
+            for label, row in zip(labels, rows.values(), strict=True)
+        ]
+        about = dict(zip(names, map(units.shown, next(iter(rows), ())), strict=False))
+        about |= {"shared": fixed} if names == (CASE,) and len(rows) > 1 and fixed else {}
+        about |= {"library": revision.library, "version": revision.name, "machine": machine}
+        return Table(title, labelled_rows, fixed, keys=names, about=about)
 
     def of_peak(self, shape: Params) -> tuple[float, Peak] | None:
         """The larger of its shares of the machine's bandwidth and of its arithmetic."""
@@ -118,42 +127,38 @@ def tables(results: Results, baseline: Results | None) -> list[Table]:
 
 
 def _own_table(results: Results) -> Table:
-    labels, fixed = labels_of(results.spec, results.shapes)
-    rows = [label | _own_cells(results, shape) for shape, label in labels.items()]
-    return results.table(f"{results} ({results.spec.name})", rows, fixed)
+    rows = {shape: _own_cells(results, shape) for shape in results.shapes}
+    return results.table(f"{results} ({results.spec.name})", rows)
 
 
 def outputs(kin: Sequence[Results]) -> Table:
     """Workloads with the same shapes and facts: the times of each, and those facts."""
     first = kin[0]
     shapes = first.shapes if any(map(first.facts, first.shapes)) else ()
-    labels, fixed = labels_of(first.spec, shapes)
-    rows = [
-        label
-        | {
+    rows = {
+        shape: {
             f"{_class_name(each)} {name}": Cell.of(measured)
             for each in kin
             for name, metric in each.times.items()
             if (measured := each.shapes.get(shape, {}).get(metric))
         }
         | first.facts(shape)
-        for shape, label in labels.items()
-    ]
+        for shape in shapes
+    }
     titles = " and ".join(each.spec.title for each in kin)
-    return first.table(f"{titles} of {first.record.revision}: time and output", rows, fixed)
+    return first.table(f"{titles} of {first.record.revision}: time and output", rows)
 
 
 def against(results: Results, baseline: Results) -> Table:
     """Where both have passed their references, they agree."""
-    labels, fixed = labels_of(results.spec, filter(baseline.shapes.__contains__, results.shapes))
     sides = (results, baseline)
     rivals = results.record.revision.library != baseline.record.revision.library
     names = [side.record.revision.library if rivals else _class_name(side) for side in sides]
     if names[0] == names[1]:
         names = [side.spec.name for side in sides]
 
-    rows = []
-    for shape, row in labels.items():
+    rows: dict[Params, Row] = {shape: {} for shape in results.shapes if shape in baseline.shapes}
+    for shape, row in rows.items():
         ours, theirs = (side.shapes[shape] for side in sides)
         for time, metric in results.times.items():
             one, other = ours.get(metric), theirs.get(baseline.times[time])
@@ -166,9 +171,9 @@ def against(results: Results, baseline: Results) -> Table:
                 row |= _bandwidth(results, shape)
         facts = results.facts(shape)
         facts.pop(results.spec.traffic.replace("_", " "), None)
-        rows.append(row | {"outputs": Cell(_agreement(ours, theirs))} | facts)
+        row |= {"outputs": Cell(_agreement(ours, theirs))} | facts
     title = f"{results} against {baseline if rivals else baseline.spec.title}"
-    return results.table(title, rows, fixed)
+    return results.table(title, rows)
 
 
 def labelled(names: Sequence[str], shapes: Iterable[Params]) -> tuple[list[dict[str, str]], str]:
@@ -181,12 +186,6 @@ def labelled(names: Sequence[str], shapes: Iterable[Params]) -> tuple[list[dict[
     fixed = {n: v for n, v in (rows[0] if rows else {}).items() if all(r[n] == v for r in rows)}
     varying = [{n: v for n, v in row.items() if n not in fixed} for row in rows]
     return varying, ", ".join(map(" ".join, fixed.items()))
-
-
-def labels_of(spec: WorkloadSpec, shapes: Iterable[Params]) -> tuple[dict[Params, Row], str]:
-    varying, fixed = labelled(spec.param_names, shapes := list(shapes))
-    rows = ({name: Cell(value) for name, value in row.items()} for row in varying)
-    return dict(zip(shapes, rows, strict=True)), fixed
 
 
 def _own_cells(results: Results, shape: Params) -> Row:

@@ -9,7 +9,7 @@ from typing import TextIO
 from kernreg.model.measurement import Case
 from kernreg.model.timeline import Point, Timeline
 from kernreg.privacy import scrub
-from kernreg.report.table import Cell, Row, Table
+from kernreg.report.table import Table
 from kernreg.report.units import shown
 from kernreg.site.project import Project
 from kernreg.text import printable
@@ -20,10 +20,20 @@ _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@＝＋－＠])""")  # noqa: RUF001
 
 
 def write_table(file: TextIO, table: Table) -> None:
-    spread = Table("", [dict(_spread(row)) for row in table.rows])
-    about = {name: each for name, each in table.about.items() if name not in spread.headings}
-    rows = ([cell.numbers.get("", cell.text) for cell in row] for row in spread.cells())
-    _write(file, [*spread.headings, *about], ([*row, *about.values()] for row in rows))
+    """Write a column for each unit of each heading, and one for what holds for all rows."""
+    columns: dict[str, list[object]] = {}
+    for heading, cells in zip(table.headings, zip(*table.cells(), strict=True), strict=True):
+        units = dict.fromkeys(unit for cell in cells for unit in cell.numbers)
+        for unit in units:
+            name = f"{heading} ({unit})" if unit else heading
+            columns[name] = [cell.numbers.get(unit, "") for cell in cells]
+        # A cell with no number, such as "failed", must not turn a column of numbers into text.
+        texts: list[object] = ["" if cell.numbers else cell.text for cell in cells]
+        if any(texts) or not units:
+            columns[f"{heading} (outcome)" if "" in units else heading] = texts
+    for name, value in table.about.items():
+        columns.setdefault(name, [value] * len(table.rows))
+    _write(file, list(columns), zip(*columns.values(), strict=True))
 
 
 def write_history(file: TextIO, project: Project, cases: Sequence[tuple[Timeline, Case]]) -> None:
@@ -49,15 +59,6 @@ def write_history(file: TextIO, project: Project, cases: Sequence[tuple[Timeline
 
 def _figures(point: Point) -> Sequence[object]:
     return (point.value, *point.interval) if point.samples else ("", "", "")
-
-
-def _spread(row: Row) -> Iterator[tuple[str, Cell]]:
-    """A column for each number."""
-    for heading, cell in row.items():
-        if not cell.numbers:
-            yield heading, cell
-        for unit, number in cell.numbers.items():
-            yield f"{heading} ({unit})" if unit else heading, Cell("", {"": number})
 
 
 def _write(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -11,10 +11,10 @@ from kernreg.model.timeline import Timeline
 from kernreg.report import details
 from kernreg.report.changes import metric_name
 from kernreg.report.details import Results
-from kernreg.report.operations import across_libraries
 from kernreg.report.reader import ResultsReader
 from kernreg.report.stacks import listed
 from kernreg.report.table import Cell, Row, Table
+from kernreg.site.operations import across_libraries
 from kernreg.site.project import Project, key_of
 from kernreg.verdict.budgets import budgets_on
 
