@@ -116,11 +116,10 @@ def test_slower_python_is_put_on_the_host(stored):
     assert [row["place"] for row in stored.rows("regressions", status=1)] == ["host", "host"]
 
 
-def test_a_slight_change_on_the_device_does_not_lead_a_large_one_on_the_host(stored):
+def test_a_slight_change_on_the_device_does_not_hide_a_large_one_on_the_host(stored):
     stored.add({DEVICE: [T, 1.02 * T], WALL: [10 * T, 50 * T]})
     said = stored("regressions", status=1)
-    assert "wall time 5.00× slower; also device time" in said
-    assert "The change is on the host" in said
+    assert "The change is on the device and on the host" in said
 
 
 def test_a_gain_is_told_beside_another_shapes_fix(stored):

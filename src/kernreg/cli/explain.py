@@ -91,7 +91,11 @@ def _gravest(findings: Sequence[Finding]) -> Finding | None:
     """A fault that the base had too is no change, and a retired case has no workload to run."""
     for finding in told(findings):
         lead = finding.lead
-        if lead.then and lead.verdict is not Verdict.UNSURE and not (lead.standing or lead.retired):
+        if (
+            lead.then
+            and lead.verdict is not Verdict.UNSURE
+            and not (lead.preexisting or lead.retired)
+        ):
             return finding
     return None
 

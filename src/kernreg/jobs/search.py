@@ -51,9 +51,9 @@ class Search:
             cases = (c.case for f in new for c in f.changes if c.case.metric == f.lead.case.metric)
             others = [case for case in cases if case != symptom.case]
             self.checkpoint.start(symptom, others, len(self.revisions) - 1)
-        elif standing := next((each.lead for each in findings if each.lead.standing), None):
+        elif old := next((each.lead for each in findings if each.lead.preexisting), None):
             raise KernregError(
-                f"{standing.case} is {standing.verdict} in {good} too. Name an earlier good end."
+                f"{old.case} is {old.verdict} in {good} too. Name an earlier good end."
             )
         elif not findings:
             raise KernregError(f"{good} skips every case that {bad} runs. Name a later good end.")
@@ -123,7 +123,7 @@ class Search:
 
 
 def _is_news(change: Change) -> bool:
-    return change.verdict.bad and not change.standing and change.fault is Fault.LIBRARY
+    return change.verdict.bad and not change.preexisting and change.fault is Fault.LIBRARY
 
 
 def _bears_out(confirmed: Change | None, symptom: Symptom) -> bool:

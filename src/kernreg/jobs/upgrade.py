@@ -263,7 +263,7 @@ class Upgrade:
         """What the library got wrong before is not the doing of the upgrade."""
 
         def is_old(change: Change) -> bool:
-            return change.standing and change.fault is Fault.LIBRARY
+            return change.preexisting and change.fault is Fault.LIBRARY
 
         for timeline, changes in judged.changes.items():
             if old := dict.fromkeys(change.case.workload for change in filter(is_old, changes)):

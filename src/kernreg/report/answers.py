@@ -10,8 +10,9 @@ from kernreg.model.timeline import Timeline
 from kernreg.report.changes import worth_telling
 from kernreg.report.sentences import Sentences
 from kernreg.text import counted, some
-from kernreg.verdict.advice import Avoided, Severity, good_revisions, to_avoid
+from kernreg.verdict.advice import Avoided, good_revisions, to_avoid
 from kernreg.verdict.changes import Verdict
+from kernreg.verdict.cost import Severity
 from kernreg.verdict.findings import Finding
 
 _Title = Callable[[str], str]
@@ -29,7 +30,7 @@ def of_comparison(findings: Sequence[Finding], title: _Title = str) -> Iterator[
     base = next((f.lead.before.label for f in judged if f.lead.before), "the base")
     head = judged[0].lead.after.label
     bad = _bad(judged)
-    if new := [each for each in bad if not each.lead.standing]:
+    if new := [each for each in bad if not each.lead.preexisting]:
         yield f"{head} is worse than {base}: {_foremost(new, title)}."
     elif bad:
         yield f"{head} is as bad as {base}: {_foremost(bad, title)}."
@@ -53,7 +54,7 @@ def of_upgrade(
     if bad := _bad(findings):
         library, *others = dict.fromkeys(each.timeline.project for each in gravest_first(bad))
         own = [each for each in bad if each.timeline.project == library]
-        verdict = "is as bad as before" if all(f.lead.standing for f in bad) else "is worse"
+        verdict = "is as bad as before" if all(f.lead.preexisting for f in bad) else "is worse"
         said = f"The upgrade {verdict}. In {library}: {_foremost(own)}."
         said += f" Also worse: {', '.join(others)}." * bool(others)
         said += f" Not ruled out: {_foremost(doubts)}." if doubts else ""
@@ -113,7 +114,7 @@ def advice(timeline: Timeline, findings: Sequence[Finding], title: _Title = str)
         nearest = " or ".join(revision.label for revision in each.nearest)
         what, lead = Sentences(each.finding).what(title), each.finding.lead
         what += "" if _begins(each) else f" {'by' if lead.gradual else 'in'} {lead.after.label}"
-        if each.left and (since := worth_telling(lead, each.left)):
+        if each.left and (since := worth_telling(timeline, lead, each.left)):
             what += f", and {since} by {each.revisions[-1].label}"
         what += f"; {counted(len(own) - 1, 'more finding')}" * bool(own[1:])
         yield f"Avoid {span}: {what}. Nearest without that: {nearest}."
@@ -188,7 +189,9 @@ def _foremost(findings: Sequence[Finding], title: _Title = str, *, since: bool =
     first, *others = gravest_first(findings)
     said = Sentences(first)
     when = f" ({said.revisions})" if since else ""
-    if (latest := first.lead.latest) and (left := worth_telling(first.lead, latest)):
+    if (latest := first.lead.latest) and (
+        left := worth_telling(first.timeline, first.lead, latest)
+    ):
         when += f", and now {left}"
     more = f", and {counted(len(others), 'more finding')}" if others else ""
     return f"{said.what(title)}{when}{more}"

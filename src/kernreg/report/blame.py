@@ -17,8 +17,9 @@ def of_stored(timeline: Timeline, change: Change, cause: Cause) -> str:
     if change.fault is not Fault.LIBRARY:
         return f"the {change.fault}"
     if not cause.conditions:
-        return f"{timeline.project}, for nothing else that is recorded has changed"
-    others = some(cause.conditions)
+        return f"{timeline.project}. No other package changed"
+    if not (others := some(cause.suspects)):
+        return f"{timeline.project}. The kernel's own code changed"
     return f"{timeline.project}, or else {others}. The command below tells them apart"
 
 

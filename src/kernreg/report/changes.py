@@ -19,7 +19,7 @@ from kernreg.verdict.causes import Cause, Place, other_reference, same_output
 from kernreg.verdict.changes import UNPROVEN, Change, Shift, Verdict
 
 # What is left of a change is told apart from the change itself if the two differ by this much.
-_WORTH_TELLING = 0.1
+_WORTH_TELLING, _WORTH_TELLING_OF_A_STEP = 0.1, 0.02
 _MOST_NAMES = 3
 CASE_HEADINGS = ("verdict", "case", "before", "after", "ratio", "interval")
 
@@ -43,8 +43,7 @@ def case_row(timeline: Timeline, change: Change) -> tuple[str, str, str, str, st
     )
 
 
-def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = False) -> list[str]:
-    """If the change's own values are `given` beside it, they are not repeated."""
+def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
     if change.verdict is Verdict.SAME:
         return []
     unit = timeline.definitions[change.case.benchmark].unit
@@ -59,7 +58,7 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
         lines.append("It is retired, for no workload has this case at this version now.")
     if change.verdict is Verdict.WRONG and change.open and _is_unproven(timeline, change):
         lines.append(f"Its later results are unchecked, so none shows a fix. {UNPROVEN}")
-    if change.standing:
+    if change.preexisting:
         lines.append(f"It was so in {before} too.")
     step = steps.step_lines(timeline, [change]) if change.shift else []
     lines += step
@@ -68,18 +67,13 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
         whole = wall if change.case.is_wall_time else "the device time"
         lines += steps.attribution_lines(cause.attribution, whole)
     elif change.shift and change.verdict is not Verdict.UNSURE:
-        own = cause.place if given and not change.case.is_wall_time else None
-        lines += [
-            *_where(cause, but=own),
-            *_unrecorded(change, cause),
-            *_as_measured(change.shift),
-        ]
+        lines += [*_where(cause), *_unrecorded(change, cause), *_as_measured(change.shift)]
     lines.append(" ".join(programs.scope(change)))
     if change.gradual:
         lines.append(
             f"This is the total since {before}. No single {change.after.kind} shows a step."
         )
-    if change.latest and (left := worth_telling(change, change.latest)):
+    if change.latest and (left := worth_telling(timeline, change, change.latest)):
         lines.append(f"In {change.lasts[-1][0].label} it is {left} worse than in {before}.")
     if change.verdict is Verdict.WRONG and change.now.readings:
         lines.append("Two runs disagree: the other one found this output right.")
@@ -95,10 +89,11 @@ def explain(timeline: Timeline, change: Change, cause: Cause, *, given: bool = F
     lines += blame.in_words(change.blame) if change.blame else ()
     tried = [part.difference.distribution for part in change.blame.parts] if change.blame else []
     if pairs := [
-        each for each in cause.conditions.items() if canonicalize_name(each[0]) not in tried
+        each for each in cause.suspects.items() if canonicalize_name(each[0]) not in tried
     ]:
         others = (f"{name} {old or 'unset'} → {new or 'unset'}" for name, (old, new) in pairs)
-        lines.append(f"These changed too, and may be the cause: {', '.join(others)}.")
+        role = "can change machine code" if cause.has_new_code else "may be the cause"
+        lines.append(f"These changed too, and {role}: {', '.join(others)}.")
     if cause.disturbances:
         lines.append(f"Disturbed by {' and '.join(cause.disturbances)}.")
     return [line for line in (*lines, change.remedy) if line]
@@ -125,10 +120,10 @@ def briefly(change: Change, cause: Cause) -> Iterator[str]:
         yield kernels.briefly(cause.kernels)
     elif cause.counts:
         yield f"more {counts_in_words(cause)}"
-    elif cause.place is Place.HOST:
+    elif cause.places == (Place.HOST,):
         yield "the change is on the host"
-    if cause.conditions:
-        yield f"{some(cause.conditions, 2)} changed too"
+    if cause.suspects:
+        yield f"{some(cause.suspects, 2)} changed too"
 
 
 def standing(change: Change) -> str:
@@ -156,11 +151,15 @@ def metric_name(timeline: Timeline, case: Case) -> str:
     return printable(info_of(case.metric).title)
 
 
-def _where(cause: Cause, but: Place | None) -> Iterator[str]:
-    if cause.place:
-        pairs = (each for each in cause.times.items() if each[0] is not but)
-        times = ", ".join(f"{at} {duration(a)} → {duration(b)}" for at, (a, b) in pairs)
-        yield f"The change is on the {cause.place}{f' ({times})' * bool(times)}."
+def title_of(timeline: Timeline, case: Case) -> str:
+    spec = timeline.workloads.get(case.workload)
+    return spec.title if spec else timeline.subject_of(case)
+
+
+def _where(cause: Cause) -> Iterator[str]:
+    if cause.places:
+        times = (f"{at} {duration(a)} → {duration(b)}" for at, (a, b) in cause.times.items())
+        yield f"The change is on the {' and on the '.join(cause.places)} ({', '.join(times)})."
     yield from map(kernels.in_words, cause.kernels[:_MOST_NAMES])
     if rest := cause.kernels[_MOST_NAMES:]:
         yield f"Other kernels that changed: {len(rest)}."
@@ -180,9 +179,10 @@ def _as_measured(shift: Shift) -> Iterator[str]:
         yield f"Times are corrected for the speed of the CPU. The clock read {times}."
 
 
-def worth_telling(change: Change, later: Shift) -> str:
+def worth_telling(timeline: Timeline, change: Change, later: Shift) -> str:
     """Return the amount of a later shift from the same version, if that is far from the change."""
-    far = abs(later.size - change.size) >= _WORTH_TELLING
+    least = _WORTH_TELLING_OF_A_STEP if timeline.is_step(change.case) else _WORTH_TELLING
+    far = abs(later.size - change.size) >= least
     return amount(math.exp(min(later.size, 99))) if far and later.ratio and later.size > 0 else ""
 
 

@@ -6,7 +6,7 @@ from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
-from kernreg.report.coverage import listed_shapes, retired, shape_of, unmeasured
+from kernreg.report.coverage import listed_shapes, retired, shape_in, unmeasured
 from kernreg.text import counted, some
 
 
@@ -46,7 +46,7 @@ class Coverage:
             return ""
         timeline = next(iter(self.shared))
         listed = set(listed_shapes(timeline, self._wanted))
-        compared = len(listed & {*map(shape_of, self._cases)})
+        compared = len(listed & {shape_in(timeline, case) for case in self._cases})
         whole = f"{counted(len(listed), 'shape')} of {timeline.project}"
         return f"{compared} of {whole}" if compared < len(listed) else ""
 
@@ -61,7 +61,7 @@ class Coverage:
             new = counted(len(self._new), "case")
             caveats.notes.append(f"New in {self._head}, and so with no verdict: {new}.")
         for timeline, cases in self.shared.items():
-            caveats.notes += retired(timeline, cases)
+            caveats.notes += filter(None, [retired(timeline, cases)])
         for timeline in list(self.shared)[:1]:
             if names := unmeasured(timeline, [*self._cases, *self._one_sided], self._wanted):
                 said = f"Not measured on either version of {timeline.project}: {names}. {remedy}"

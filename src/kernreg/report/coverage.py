@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import starmap
 from pathlib import Path
+from typing import NamedTuple
 
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import EXIT_STATUS, Case, Checked
+from kernreg.model.measurement import EXIT_STATUS, Case, Checked, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
 from kernreg.text import counted, some
@@ -16,9 +17,53 @@ from kernreg.verdict.findings import findings_in, suspects_in
 _MOST_NAMES, _MOST_SHAPES = 6, 3
 
 
+class Extent(NamedTuple):
+    """How far the history of each shape reaches, in any series of one GPU."""
+
+    ends: dict[Case, Revision]
+    """For each shape that has run, the newest version on which all of its times have results."""
+    behind: list[Case]
+    """The shapes that end before the newest version."""
+    compared: set[Case]
+    """The shapes whose value in the newest version is held against an earlier one."""
+    has_pairs: bool
+    """Some case has a value in two versions."""
+
+    @classmethod
+    def of(cls, timelines: Iterable[Timeline], revisions: Sequence[Revision]) -> "Extent":
+        places = {revision: at for at, revision in enumerate(revisions)}
+        reach: dict[Case, dict[Case, int]] = defaultdict(dict)
+        pairs = set()
+        for timeline in timelines:
+            for case, track in timeline.tracks.items():
+                shape, values = shape_in(timeline, case), [p for p in track if p.samples]
+                if any(point.outcome is not Outcome.SKIPPED for point in track):
+                    reach[shape][case] = max(reach[shape].get(case, 0), places[track[-1].revision])
+                pairs |= {(shape, values[-1].revision)} if values[1:] else set()
+        ends = {
+            shape: revisions[min([at for c, at in own.items() if c.is_call_time] or own.values())]
+            for shape, own in reach.items()
+        }
+        behind = [shape for shape, end in ends.items() if end != revisions[-1]]
+        compared = {shape for shape, end in pairs if end == ends[shape] == revisions[-1]}
+        return cls(ends, behind, compared, bool(pairs))
+
+    @property
+    def behind_in_words(self) -> str:
+        groups = Counter((shape.benchmark, self.ends[shape].label) for shape in self.behind)
+        return some(
+            f"{counted(count, 'shape')} of {workload} (last on {end})"
+            for (workload, end), count in groups.items()
+        )
+
+
+def shape_in(timeline: Timeline, case: Case) -> Case:
+    return Case(timeline.subject_of(case), case.params, standalone=True)
+
+
 def covered(timeline: Timeline, cases: Iterable[Case], title: Callable[[str], str] = str) -> str:
     """Such as "48 shapes of CUDA AWQ, Triton AWQ". Empty if all are retired."""
-    shapes = {(timeline.subject_of(c), c.params): None for c in cases if _counts(timeline, c)}
+    shapes = {(timeline.subject_of(c), c.params): None for c in cases if counts(timeline, c)}
     names = dict.fromkeys(name for name, _ in shapes)
     titles = some(map(title, names), _MOST_NAMES)
     return titles and f"{counted(len(shapes), 'shape')} of {titles}"
@@ -28,7 +73,7 @@ def unchecked(
     timeline: Timeline, points: Iterable[tuple[Case, Point]], title: Callable[[str], str] = str
 ) -> str:
     """A sentence on those of the values whose outputs nothing vouches for. Empty if none."""
-    valued = [(case, point) for case, point in points if point.samples and _counts(timeline, case)]
+    valued = [(case, point) for case, point in points if point.samples and counts(timeline, case)]
     cases = [case for case, point in valued if point.checked is Checked.NO]
     if cases and len(cases) == len(valued):
         return "Every output is unchecked."
@@ -40,7 +85,7 @@ def newest_values(timeline: Timeline) -> Iterator[tuple[Case, Point]]:
         yield from [(case, point) for point in track if point.samples][-1:]
 
 
-def _counts(timeline: Timeline, case: Case) -> bool:
+def counts(timeline: Timeline, case: Case) -> bool:
     """A script's exit status is no measurement."""
     return not timeline.is_retired(case) and (timeline.plain or case.metric != EXIT_STATUS)
 
@@ -53,7 +98,7 @@ def notes_on(timelines: Sequence[Timeline], wanted: Callable[[Case], bool]) -> I
     """Of a history: the shapes that are stored and not listed, or listed and not measured."""
     for timeline in timelines:
         if timeline.tracks and not (timeline.plain or timeline.unclaimed):
-            yield from retired(timeline, timeline.tracks)
+            yield from filter(None, [retired(timeline, timeline.tracks)])
             if names := unmeasured(timeline, timeline.tracks, wanted):
                 yield f"Never measured of {timeline}: {names}."
             if names := _left_behind(timeline):
@@ -125,14 +170,14 @@ def awaiting(timeline: Timeline, entries: Sequence[Acknowledgement]) -> Iterator
         yield f"Not confirmed in {timeline}: {count}. On that machine, run `{command}`."
 
 
-def retired(timeline: Timeline, cases: Iterable[Case]) -> Iterator[str]:
+def retired(timeline: Timeline, cases: Iterable[Case]) -> str:
     """A first call is taken at one shape alone, which may change while the others stay."""
     dropped: set[Case] = set()
     kept: set[Case] = set()
     for case in cases:
         (dropped if timeline.is_retired(case) else kept).add(shape_of(case))
-    if names := some(map(str, sorted(dropped - kept)), _MOST_NAMES):
-        yield f"Retired in {timeline}, for no workload lists them now: {names}."
+    names = some(map(str, sorted(dropped - kept)), _MOST_NAMES)
+    return names and f"Retired in {timeline}, because no workload lists them now: {names}."
 
 
 def shape_of(case: Case) -> Case:
@@ -142,12 +187,12 @@ def shape_of(case: Case) -> Case:
 def listed_shapes(timeline: Timeline, wanted: Callable[[Case], bool]) -> Iterator[Case]:
     for benchmark, definition in timeline.definitions.items():
         cases = (Case(benchmark, params, definition.standalone) for params in definition.shapes)
-        yield from map(shape_of, filter(wanted, cases))
+        yield from (shape_in(timeline, c) for c in cases if wanted(c))
 
 
 def unmeasured(timeline: Timeline, cases: Iterable[Case], wanted: Callable[[Case], bool]) -> str:
     """Name the listed shapes that none of these cases has. A workload with none goes by name."""
-    have = set(map(shape_of, cases))
+    have = {shape_in(timeline, case) for case in cases}
     begun = {shape.benchmark for shape in have}
     lacking: dict[str, dict[Case, None]] = defaultdict(dict)
     for shape in listed_shapes(timeline, wanted):

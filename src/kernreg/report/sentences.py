@@ -91,7 +91,7 @@ class Sentences:
     def details(self) -> list[str]:
         """Its figures, its causes, and the command that measures it again."""
         timeline, lead, commit = self._timeline, self._lead, self._lead.after
-        lines = words.explain(timeline, lead, cause_of(lead), given=True)
+        lines = words.explain(timeline, lead, self.finding.cause_of(lead))
         if lead.shift or lead.over_budget:
             _, name, before, after, ratio, interval = words.case_row(timeline, lead)
             ratio = f"{ratio} ({interval})" if interval else ratio

@@ -10,8 +10,8 @@ from kernreg.report.answers import gravest_first, of_comparison
 from kernreg.report.steps import rates
 from kernreg.site.project import Project
 from kernreg.verdict.acknowledgements import Acknowledged
-from kernreg.verdict.advice import Severity
 from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.cost import Severity
 from kernreg.verdict.findings import Finding, group, worst_first
 from kernreg.verdict.judge import Judge
 
@@ -64,7 +64,7 @@ def _row(timeline: Timeline, change: Change) -> list[object]:
     moved = shift and change.verdict is not Verdict.SAME
     remarks = {
         "over its budget": change.over_budget,
-        "it was so before too": change.standing,
+        "it was so before too": change.preexisting,
         "not comparable, for other layers ran": change.incomparable,
         rates(change): rates(change),
         "corrected for the speed of the CPU": shift and moved and shift.control,

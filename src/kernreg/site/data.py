@@ -17,10 +17,10 @@ from kernreg.report.details import labelled
 from kernreg.report.stacks import setting
 from kernreg.site.comparisons import comparisons
 from kernreg.site.project import Project, key_of, metric_of, shape_of, workload_of
-from kernreg.verdict.advice import Severity
 from kernreg.verdict.budgets import limit_in
 from kernreg.verdict.causes import cause_of
 from kernreg.verdict.changes import Change
+from kernreg.verdict.cost import Severity
 
 Json = dict[str, Any]
 
@@ -156,7 +156,7 @@ class SeriesData:
             "interval": shift and shift.interval,
             "overBudget": bool(change.over_budget),
             "fixedAt": change.fixed_in and places[change.fixed_in],
-            "why": explain(self._timeline, change, cause, given=True),
+            "why": explain(self._timeline, change, cause),
             "severity": Severity.of(self._timeline, change).name.lower(),
             "blame": blame.of_stored(self._timeline, change, cause),
             "note": change.note,

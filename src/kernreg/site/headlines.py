@@ -8,7 +8,7 @@ from kernreg.report.answers import gravest_first
 from kernreg.report.report import told
 from kernreg.report.sentences import Sentences
 from kernreg.site.project import Project, workload_of
-from kernreg.verdict.advice import Severity
+from kernreg.verdict.cost import Severity
 from kernreg.verdict.findings import worst_first
 
 

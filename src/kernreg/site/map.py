@@ -12,8 +12,9 @@ from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.report.changes import amount, metric_name
 from kernreg.site.project import Project, workload_of
-from kernreg.verdict.advice import Severity, held_against
+from kernreg.verdict.advice import held_against
 from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.cost import Severity
 
 MOST_REVISIONS = 48
 _MARKS = {"worse": "▲", "better": "▼", "wrong": "✕", "failed": "!", "lost": "∅", "skipped": "∅"}

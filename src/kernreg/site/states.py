@@ -15,8 +15,8 @@ from kernreg.report.sentences import Sentences
 from kernreg.report.stacks import at_both_ends, setting
 from kernreg.site.project import Project, workload_of
 from kernreg.text import counted, shortened
-from kernreg.verdict.advice import Severity
 from kernreg.verdict.changes import Verdict
+from kernreg.verdict.cost import Severity
 from kernreg.verdict.findings import Finding
 
 _NOUNS = {

@@ -1,35 +1,15 @@
 """How severe a change is, and so which revisions to avoid and which to take."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 
 from kernreg.errors import Fault
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.verdict.changes import Change, Shift
+from kernreg.verdict.cost import Severity
 from kernreg.verdict.findings import Finding
-
-_MARKED, _SEVERE = math.log(1.1), math.log(1.5)
-
-
-class Severity(IntEnum):
-    SLIGHT = 0
-    MARKED = 1
-    SEVERE = 2
-
-    @classmethod
-    def of(cls, timeline: Timeline, change: Change, shift: Shift | None = None) -> "Severity":
-        """Rate the change, or what is left of it at a later `shift`.
-
-        Only a breakage, a broken budget or the time of a call can be severe.
-        """
-        if not (shift := shift or change.shift) or change.over_budget:
-            return cls.SEVERE
-        severe = abs(shift.size) >= _SEVERE and (timeline.plain or change.case.is_call_time)
-        return cls.SEVERE if severe else cls(abs(shift.size) >= _MARKED)
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,8 @@ class Symptom:
         if not lead.shift:
             return cls(lead.case, lead.verdict, failure=_failure(lead.now.details()[lead.case]))
         shifts = {c.case: c.shift for c in finding.changes if c.shift}
-        kin = (case for case in shifts if case.benchmark == lead.case.benchmark)
+        kin = [case for case in shifts if case.is_call_time] if lead.case.is_call_time else []
+        kin = kin or [case for case in shifts if case.benchmark == lead.case.benchmark]
         clearest = min(kin, key=lambda case: shifts[case].half_width / shifts[case].size)
         change = next(each for each in finding.changes if each.case == clearest)
         sides = (_code(clearest, side) for side in (change.then, change.now) if side)

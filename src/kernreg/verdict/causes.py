@@ -8,6 +8,7 @@ from statistics import median
 from kernreg.model.control import control_of
 from kernreg.model.kernels import code_of
 from kernreg.model.measurement import (
+    STACK,
     Case,
     Conditions,
     Disturbance,
@@ -35,75 +36,108 @@ _PLACES: dict[str, Place] = {Metric.GPU_TIME: Place.DEVICE, Metric.HOST_TIME: Pl
 
 @dataclass(frozen=True)
 class Cause:
-    place: Place | None = None
+    places: tuple[Place, ...] = ()
+    """Where the time changed, the device first."""
     times: Mapping[Place, tuple[float, float]] = field(default_factory=dict)
-    """Of the same shape, before and after."""
+    """The device and host time of the same shape, before and after."""
     kernels: tuple[KernelChange, ...] = ()
-    """Those that came, went, or have a part in the change; the largest part first."""
+    """The kernels that came, went, or have a part in the change, the largest part first."""
     conditions: _Differences = field(default_factory=dict)
-    """What changed besides the library."""
+    """The packages, variables and hardware that changed besides the library."""
     disturbances: tuple[Disturbance, ...] = ()
     counts: Mapping[str, tuple[int, int]] = field(default_factory=dict)
-    """What one call asks more of the host than it did."""
+    """The counts of the host's work in one call that grew."""
     without_code: tuple[Revision, ...] = ()
-    """Of a change on the device, the sides whose machine code is not all known."""
+    """The sides of a change on the device whose machine code is not all known."""
     attribution: Attribution | None = None
-    """How the change of an engine's step is made up."""
+    """How the change of a step or a program is split among its kernels."""
+
+    @property
+    def has_new_code(self) -> bool:
+        """Whether a kernel with a part in the change has other machine code than it had."""
+        codes = ({k.config.code for k in pair if k and k.config} for pair in self.kernels)
+        return any(len(pair - {""}) > 1 for pair in codes)
+
+    @property
+    def suspects(self) -> _Differences:
+        """The conditions that could be the cause.
+
+        New machine code comes from the library, or else from torch, triton, the driver or a
+        variable of theirs. Variables have their names in capitals.
+        """
+        if not self.has_new_code:
+            return self.conditions
+        return {
+            name: pair
+            for name, pair in self.conditions.items()
+            if name in (*STACK, "driver") or (name.isupper() and name != "CPU")
+        }
+
+
+def place_of(change: Change) -> Place | None:
+    """A change of wall time is on the device if device time accounts for half of it or more."""
+    if not change.shift or change.shift.verdict is Verdict.SAME:
+        return None
+    if not change.case.is_wall_time:
+        return _PLACES.get(change.case.metric)
+    device, gain = measured_pair(change, Metric.GPU_TIME), change.shift.gain
+    if not (device and gain):
+        return None
+    return Place.DEVICE if (device[1].value - device[0].value) / gain >= 0.5 else Place.HOST
 
 
 def cause_of(change: Change) -> Cause:
+    """Return the cause of one case. `Finding.cause_of` adds what the finding's others show."""
     if not change.then:
         return Cause()
-    if not all(change.case in side.details() for side in (change.then, change.now)):
-        return Cause(conditions=_changed(dict(change.then.machine), dict(change.now.machine)))
     sides = change.then.details(), change.now.details()
+    if not all(change.case in side for side in sides):
+        return Cause(conditions=_changed(dict(change.then.machine), dict(change.now.machine)))
     then, now = (side[change.case] for side in sides)
     cause = Cause(
         conditions=_differences(then.conditions, now.conditions),
         disturbances=tuple(sorted({*then.reported_disturbances, *now.reported_disturbances})),
     )
-    metric = change.case.metric
-    if not change.shift or change.shift.verdict is Verdict.SAME:
-        return cause
-    if not (change.case.is_wall_time or metric in _PLACES):
+    is_time = change.case.is_wall_time or change.case.metric in _PLACES
+    if not (change.shift and is_time) or change.shift.verdict is Verdict.SAME:
         return cause
     if whole := attribution_of(change):
         return _attributed(cause, whole)
 
     pairs = {at: pair for name, at in _PLACES.items() if (pair := measured_pair(change, name))}
-    times = {where: (one.value, other.value) for where, (one, other) in pairs.items()}
+    times = {where: (old.value, new.value) for where, (old, new) in pairs.items()}
     if change.shift.control and Place.HOST in pairs:
         case = _sibling(change, Metric.HOST_TIME)
-        one, other = (_scaled(case, side, change.shift.control) for side in sides)
-        times[Place.HOST] = one, other
-    place = _PLACES.get(metric) or _place_of(change.shift.after - change.shift.before, times)
-    grown = ((name, then.counts.get(name, count), count) for name, count in now.counts.items())
-    counts = {name: (before, after) for name, before, after in grown if after > before}
-    cause = replace(cause, place=place, times=times, counts=counts)
+        old, new = (_scaled(case, side, change.shift.control) for side in sides)
+        times[Place.HOST] = old, new
+    counts = {name: (then.counts.get(name, count), count) for name, count in now.counts.items()}
+    counts = {name: pair for name, pair in counts.items() if pair[1] > pair[0]}
+    place = place_of(change)
+    cause = replace(cause, places=(place,) if place else (), times=times, counts=counts)
     if place is not Place.DEVICE:
         return cause
     ends = zip((change.then.revision, change.after), pairs[place], strict=True)
-    without_code = tuple(revision for revision, each in ends if not code_of(each.kernels))
+    without_code = tuple(revision for revision, result in ends if not code_of(result.kernels))
     return replace(cause, kernels=_kernel_changes(*pairs[place]), without_code=without_code)
 
 
 def measured_pair(change: Change, metric: str) -> tuple[Measurement, Measurement] | None:
-    """This metric of the change's shape, before and after, if both have a value."""
+    """Return this metric of the change's shape, before and after, if both have a value."""
     sibling = _sibling(change, metric)
-    one, other = (side and side.details().get(sibling) for side in (change.then, change.now))
-    if one and other and one.samples and other.samples and one.version == other.version:
-        return one, other
+    old, new = (side and side.details().get(sibling) for side in (change.then, change.now))
+    if old and new and old.samples and new.samples and old.version == new.version:
+        return old, new
     return None
 
 
 def same_code(change: Change) -> bool | None:
-    """Whether both sides launch the same machine code in the same sizes, if that is known."""
-    codes = [code_of(each.kernels) for each in measured_pair(change, Metric.GPU_TIME) or ()]
+    """Return whether both sides launch the same machine code in the same sizes, if it is known."""
+    codes = [code_of(result.kernels) for result in measured_pair(change, Metric.GPU_TIME) or ()]
     return codes[0] == codes[1] if codes and all(codes) else None
 
 
 def same_output(then: Point | None, now: Point) -> bool | None:
-    """Whether both give the same bits. None unless both are repeatable, and had equal inputs."""
+    """Return whether both give the same bits, if both are repeatable and had equal inputs."""
     if then and then.digests and now.digests and then.digests.reference == now.digests.reference:
         return then.digests.output == now.digests.output
     return None
@@ -119,7 +153,7 @@ def _attributed(cause: Cause, whole: Attribution) -> Cause:
     kernels = tuple(c for c in changes if not all(c) or whole.matters(c.gain))
     on_device = 2 * abs(whole.off_device) <= abs(whole.after - whole.before)
     place = Place.DEVICE if on_device else Place.HOST
-    return replace(cause, place=place, kernels=kernels, attribution=whole)
+    return replace(cause, places=(place,), kernels=kernels, attribution=whole)
 
 
 def _sibling(change: Change, metric: str) -> Case:
@@ -131,18 +165,9 @@ def _scaled(case: Case, among: Measurements, seconds: float) -> float:
     return trimmed_mean(control.scaled(samples, seconds)) if control else median(samples)
 
 
-def _place_of(gain: float, times: Mapping[Place, tuple[float, float]]) -> Place | None:
-    """Of a change in wall time: the device, if its own change is half of that or more."""
-    if Place.DEVICE not in times or not gain:
-        return None
-    before, after = times[Place.DEVICE]
-    return Place.DEVICE if (after - before) / gain >= 0.5 else Place.HOST
-
-
 def _kernel_changes(then: Measurement, now: Measurement) -> tuple[KernelChange, ...]:
     least = PART * abs(now.value - then.value)
-    changes = paired(then.kernels, now.kernels)
-    parts = (c for c in changes if not (c.before and c.after) or abs(c.gain) >= least)
+    parts = (c for c in paired(then.kernels, now.kernels) if not all(c) or abs(c.gain) >= least)
     return tuple(sorted(parts, key=lambda change: -abs(change.gain)))
 
 

@@ -28,6 +28,28 @@ class Verdict(StrEnum):
         return self in (Verdict.WRONG, Verdict.FAILED, Verdict.LOST, Verdict.WORSE)
 
 
+class Standing(StrEnum):
+    """What a verdict means for the user now, in the order in which findings are listed."""
+
+    OPEN = "open"
+    DOUBTFUL = "doubtful"
+    """A large slowdown is neither shown nor ruled out, or the two sides are not comparable."""
+    UNMEASURED = "unmeasured"
+    """The case failed by the machine's or the workload's fault."""
+    ACKNOWLEDGED = "acknowledged"
+    RETIRED = "retired"
+    FIXED = "fixed"
+    BETTER = "better"
+    UNSURE = "unsure"
+    """The move is most likely noise."""
+    SAME = "same"
+
+    @property
+    def words(self) -> str:
+        names = {Standing.DOUBTFUL: "not ruled out", Standing.UNMEASURED: "not known"}
+        return names.get(self, self.value)
+
+
 OF_OUTCOME = {
     Outcome.WRONG: Verdict.WRONG,
     Outcome.FAILED: Verdict.FAILED,
@@ -64,6 +86,10 @@ class Shift(NamedTuple):
     """What, besides the library, could account for a move."""
 
     @property
+    def gain(self) -> float:
+        return self.after - self.before
+
+    @property
     def rose(self) -> bool:
         return self.after > self.before
 
@@ -90,7 +116,7 @@ class Change:
     shift: Shift | None = None
     over_budget: tuple[float, float] | None = None
     """Its value and the limit."""
-    standing: bool = False
+    preexisting: bool = False
     """It was already wrong, failed or over its budget before, and has not got slower."""
     fault: Fault = Fault.LIBRARY
     """Whose a failure is."""
@@ -126,6 +152,27 @@ class Change:
         return self.verdict.bad and not (self.fixed_in or self.retired)
 
     @property
+    def is_held_against(self) -> bool:
+        """Whether it counts against the versions in which it lasts."""
+        return self.verdict.bad and self.fault is Fault.LIBRARY and not self.retired
+
+    @property
+    def standing(self) -> Standing:
+        if self.fixed_in:
+            return Standing.FIXED
+        if self.retired:
+            return Standing.RETIRED
+        if self.note:
+            return Standing.ACKNOWLEDGED
+        if self.verdict.bad:
+            return Standing.OPEN if self.fault is Fault.LIBRARY else Standing.UNMEASURED
+        if self.in_doubt:
+            return Standing.DOUBTFUL
+        if self.verdict is Verdict.UNSURE and self.then and self.then.fault is Fault.MACHINE:
+            return Standing.UNMEASURED
+        return Standing(self.verdict)
+
+    @property
     def may_be_worse(self) -> bool:
         """Whether it is a marked slowdown that is neither shown nor ruled out."""
         return self.verdict is Verdict.UNSURE and bool(self.shift and self.shift.marked)
@@ -149,6 +196,13 @@ class Change:
     def latest(self) -> Shift | None:
         """Return the shift from `before` to the newest revision, while this change is open."""
         return self.lasts[-1][1] if self.lasts and self.open else None
+
+    @property
+    def remaining(self) -> Shift | None:
+        """The smaller of its own shift and the latest, which also holds all later steps."""
+        if self.shift and self.latest and self.latest.size < self.shift.size:
+            return self.latest
+        return self.shift
 
     @property
     def size(self) -> float:

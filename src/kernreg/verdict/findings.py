@@ -1,14 +1,17 @@
-"""Changes that moved together, as one finding each."""
+"""Changes that moved together, as one finding each, ranked by their cost to the user."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
-from kernreg.model.measurement import STEP_TIME, Metric
+from kernreg.model.measurement import STEP_TIME, Case, Metric
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.verdict.acknowledgements import Acknowledged, Acknowledgement
-from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.causes import Cause, Place, cause_of
+from kernreg.verdict.changes import Change, Standing, Verdict
+from kernreg.verdict.cost import Cost
 from kernreg.verdict.judge import Judge
 from kernreg.verdict.traces import slower_in_history
 
@@ -17,31 +20,68 @@ from kernreg.verdict.traces import slower_in_history
 class Finding:
     timeline: Timeline
     changes: Sequence[Change]
-    """The one that tells most comes first: the largest in device time, unless that is slight."""
+    """The costliest change comes first, and leads the finding."""
 
     @property
     def lead(self) -> Change:
         return self.changes[0]
 
     @property
+    def standing(self) -> Standing:
+        return self.lead.standing
+
+    @property
     def fails(self) -> bool:
+        """Whether it is open and not acknowledged, by anyone's fault."""
         return self.lead.open and not self.lead.note
 
     @property
     def in_doubt(self) -> bool:
-        """It would fail if it were sure, and it is large or cannot be told at all."""
-        lead = self.lead
-        return lead.in_doubt and not (lead.note or lead.retired)
+        return self.standing is Standing.DOUBTFUL
 
     @property
     def set_aside(self) -> bool:
-        """It would fail, if its cases were not retired."""
+        """Whether it would fail if its cases were not retired."""
         lead = self.lead
         return lead.retired and lead.verdict.bad and not (lead.fixed_in or lead.note)
 
+    @cached_property
+    def cost(self) -> Cost:
+        return Cost.of(self.timeline, self.lead)
+
+    @cached_property
+    def on_host(self) -> Change | None:
+        """The costliest of its changes on the host."""
+        return next((c for c in self.changes if Cost.of(self.timeline, c) is Cost.HOST), None)
+
+    @cached_property
+    def rank(self) -> tuple[float, ...]:
+        """The sort key, which holds across libraries."""
+        verdict = list(Verdict).index(self.lead.verdict)
+        return (
+            list(Standing).index(self.standing),
+            self.cost,
+            verdict,
+            -_amount(self.cost, self.lead),
+        )
+
+    def cause_of(self, change: Change) -> Cause:
+        """Return the cause of one of its changes. They are all in the same places."""
+        cause = cause_of(change)
+        return replace(cause, places=self._places) if cause.places else cause
+
+    @cached_property
+    def _places(self) -> tuple[Place, ...]:
+        places = *cause_of(self.lead).places, *([Place.HOST] if self.on_host else [])
+        return tuple(dict.fromkeys(places))
+
+    def narrowed(self, wanted: Callable[[Case], object]) -> "Finding | None":
+        changes = [change for change in self.changes if wanted(change.case)]
+        return Finding(self.timeline, changes) if changes else None
+
     def concerns(self, revisions: Sequence[Revision]) -> bool:
-        """It came or went with one of these, or is still open at the last of them."""
-        lead, names = self.lead, [each.name for each in revisions]
+        """Return True if it came or went with one of these, or is open at the last of them."""
+        lead, names = self.lead, [revision.name for revision in revisions]
         order = [revision.name for revision in self.timeline.revisions]
         earlier = names[-1] not in order[: order.index(lead.after.name)]
         went = lead.fixed_in and lead.fixed_in.name
@@ -80,18 +120,15 @@ def verdicts_between(timeline: Timeline, base: Revision, head: Revision) -> list
 def group(timeline: Timeline, changes: Iterable[Change]) -> list[Finding]:
     groups: dict[object, list[Change]] = defaultdict(list)
     for change in changes:
-        state = (bool(change.fixed_in), change.retired, change.note, change.restores)
-        kind = (change.verdict, change.fault, bool(change.over_budget), change.standing)
-        groups[change.after, kind, state, change.gradual, _kin(timeline, change)].append(change)
-    return [Finding(timeline, _most_telling_first(changes)) for changes in groups.values()]
+        state = change.standing, change.retired, change.note, change.restores, change.gradual
+        kind = change.verdict, change.fault, bool(change.over_budget), change.preexisting
+        groups[change.after, kind, state, _kin(timeline, change)].append(change)
+    order = partial(_order_within_finding, timeline)
+    return [Finding(timeline, sorted(changes, key=order)) for changes in groups.values()]
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    def rank(finding: Finding) -> tuple[bool, bool, bool, int, float]:
-        lead, order = finding.lead, list(Verdict).index(finding.lead.verdict)
-        return not finding.fails, not finding.in_doubt, not lead.open, order, -lead.size
-
-    return sorted(findings, key=rank)
+    return sorted(findings, key=lambda finding: finding.rank)
 
 
 def _kin(timeline: Timeline, change: Change) -> str:
@@ -101,23 +138,20 @@ def _kin(timeline: Timeline, change: Change) -> str:
     if change.verdict in (Verdict.FAILED, Verdict.LOST):
         return change.now.reason
     if change.verdict is Verdict.UNSURE and change.shift and not change.in_doubt:
-        return ""  # most likely noise, so no workload is singled out
+        return ""  # It is most likely noise, so no workload is singled out.
     return timeline.subject_of(change.case)
 
 
-def _most_telling_first(changes: Sequence[Change]) -> list[Change]:
-    """Put a step's time first, and then device time, wall time and the rest.
+def _order_within_finding(timeline: Timeline, change: Change) -> tuple[float, ...]:
+    """Among equal costs, a step's time leads, and then device time and wall time."""
+    case, cost = change.case, Cost.of(timeline, change)
+    metric = case.metric != STEP_TIME, case.metric != Metric.GPU_TIME, not case.is_wall_time
+    size = abs(change.shift.gain) if change.shift and cost is Cost.HOST else change.size
+    return cost, *metric, -size
 
-    A metric that moved half as far as another is last.
-    """
-    sizes: dict[str, float] = defaultdict(float)
-    for change in changes:
-        sizes[change.case.metric] = max(sizes[change.case.metric], change.size)
 
-    def rank(change: Change) -> tuple[object, ...]:
-        case = change.case
-        slight = 2 * sizes[case.metric] < max(sizes.values())
-        kinds = case.metric != Metric.GPU_TIME, not case.is_wall_time
-        return case.metric != STEP_TIME, slight, kinds, -change.size
-
-    return sorted(changes, key=rank)
+def _amount(cost: Cost, change: Change) -> float:
+    """Return what is left of the change. Host time counts in seconds, and not as a ratio."""
+    if not (shift := change.remaining):
+        return 0
+    return abs(shift.gain if cost is Cost.HOST else shift.size)

@@ -38,8 +38,8 @@ class CaseHistory:
         """Yield each change of the value, with the place of its later end."""
         start = 0
         for at, step in enumerate(self._steps):
-            moved = step and step.verdict in (Verdict.WORSE, Verdict.BETTER) and not step.standing
-            if step and (moved or step.incomparable):
+            moved = step and step.verdict in (Verdict.WORSE, Verdict.BETTER)
+            if step and ((moved and not step.preexisting) or step.incomparable):
                 yield from self._within(start, at - 1)
                 yield step, at
                 start = at

@@ -49,7 +49,7 @@ class Judge:
         return replace(
             self._change(Verdict.WORSE, then, now, shift),
             over_budget=(now.value, self._limit.value),
-            standing=was_over and not (shift and shift.verdict is Verdict.WORSE),
+            preexisting=was_over and not (shift and shift.verdict is Verdict.WORSE),
         )
 
     def _breakage(self, then: Point | None, now: Point) -> Change | None:
@@ -60,9 +60,9 @@ class Judge:
             # A workload whose very code ran on the earlier version has met a change in the library.
             old, new = (side.details()[self._case].conditions.workloads for side in (then, now))
             fault = Fault.LIBRARY if old and old == new else fault
-        standing = bool(then and (then.outcome, then.fault) == (now.outcome, now.fault))
+        preexisting = bool(then and (then.outcome, then.fault) == (now.outcome, now.fault))
         change = self._change(OF_OUTCOME[now.outcome], then, now)
-        return replace(change, standing=standing, fault=fault)
+        return replace(change, preexisting=preexisting, fault=fault)
 
     def _since(self, then: Point | None, now: Point) -> Change | None:
         """The later version has a value."""

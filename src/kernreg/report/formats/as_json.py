@@ -73,7 +73,7 @@ def _row(timeline: Timeline, change: Change, finding: int | None) -> dict[str, A
         "reason": change.now.reason or None,
         "traceback": traceback_json(traceback_of(change)),
         "remedy": change.remedy or None,
-        "place": cause.place,
+        "place": next(iter(cause.places), None),
         "kernels": _kernels(cause.kernels),
         "step": _step(change),
         "program": _program(timeline, change),
