@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from kernreg.errors import Fault, InstallError
-from kernreg.measure import session
+from kernreg.jobs import planner
 from kernreg.measure.suites import Suites
 from kernreg.model.measurement import Disturbance, Outcome, Purpose
 from kernreg.results.store import Store
@@ -96,7 +96,7 @@ def test_a_fix_that_no_step_shows_is_held_against_the_last_good_version(stored, 
 
 
 def test_neighbouring_pairs_share_a_run_where_there_is_room(stored, measurer, monkeypatch):
-    monkeypatch.setattr(session, "usable_cores", lambda: 16)
+    monkeypatch.setattr(planner, "usable_cores", lambda: 16)
     stored.bench.edit("budgets = [", "compile_ahead = True; budgets = [")
     measurer.truth = {DEVICE: [T * 1.05**at for at in range(6)]}
     stored("run", "toy", "1^..6", "--no-publish", status=0)

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from evaluation import kills
-from kernreg.measure.pool import Pool, WorkerSlot
+from kernreg.measure.installed import InstalledSuite
+from kernreg.measure.pool import Pool, Slot
 from kernreg.model.measurement import Outcome
 from kernreg.system.files import write_text
 from support import Bench, measured, wait_until
@@ -103,10 +104,10 @@ def test_a_lock_that_a_killed_run_left_is_removed_and_one_in_use_is_not(tmp_path
     for path in (stale, held):
         write_text(path, "")
     env = {"TORCH_EXTENSIONS_DIR": str(tmp_path)}
-    Pool([WorkerSlot(None, env, (), None, jit=tmp_path / "elsewhere")], room=1)
+    Pool([Slot(InstalledSuite(None, None, tmp_path / "elsewhere", env), [])], room=1)
     assert stale.exists()  # The folder is not kernreg's.
     with held.open():
-        Pool([WorkerSlot(None, env, (), None, jit=tmp_path)], room=1)
+        Pool([Slot(InstalledSuite(None, None, tmp_path, env), [])], room=1)
     assert (stale.exists(), held.exists()) == (False, True)
 
 

@@ -56,7 +56,7 @@ def parts(workspace, scratch, args):
 
     def comparisons():
         ends = list(map(history.resolve, args.pair))
-        plain.session.expect(ends)  # which installs and compiles both side by side
+        plain.session.upcoming = list(ends)  # Both are installed and compiled side by side.
         plain.session.measure(ends[:1], [c for c in cases if c.metric == Metric.ERROR], quick=True)
         itself = (release.name, release.name)
         pairs = [(*args.pair, _DEVICE_TIMES), (*itself, _DEVICE_TIMES), (*itself, _TIMES)]

@@ -1,17 +1,19 @@
 """What a run has to measure, and in which series. `asv run` and `kernreg run` both go by it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, groupby
 from typing import Generic, TypeVar
 
+from kernreg.environment.machine import usable_cores
 from kernreg.errors import InstallError
 from kernreg.history.ranges import DEFAULT_RANGE, History
 from kernreg.history.repository import Repository
 from kernreg.jobs.sink import ResultSink
+from kernreg.measure.pool import MOST_WORKERS
 from kernreg.measure.session import Session
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import Case, Measurements, Purpose
@@ -24,6 +26,8 @@ from kernreg.text import counted
 
 # The cases that wait for a confirmation, by their two revisions.
 Suspects = Mapping[tuple[Revision, Revision], Sequence[Case]]
+# A worker's CUDA context takes about a quarter of this, and the rest is left for its inputs.
+_GPU_BYTES_OF_A_WORKER = 2 << 30
 _Sink = TypeVar("_Sink", bound=ResultSink)
 
 
@@ -44,7 +48,7 @@ class Planner(Generic[_Sink]):
     def plan(self, revisions: Iterable[Revision], cases: Sequence[Case]) -> list[Revision]:
         """Those that lack any of the cases. Several of them are then installed at once."""
         due = [revision for revision in revisions if self.missing(revision, cases)]
-        self.session.expect(due)
+        self.session.upcoming = list(due)
         return due
 
     def sweep(self, revisions: Sequence[Revision], cases: Sequence[Case], tracker: Tracker) -> None:
@@ -85,7 +89,7 @@ class Planner(Generic[_Sink]):
                 continue
             last = runs[-1] if runs else {}
             joined = {*last, *pair}, chain(cases, *last.values())
-            if not (last and self.session.can_confirm_together(*joined)):
+            if not (last and self._can_confirm_together(*joined)):
                 runs.append(last := {})
             for revision in pair:
                 last.setdefault(revision, []).extend(cases)
@@ -124,8 +128,24 @@ class Planner(Generic[_Sink]):
     def _batches(self, due: Iterable[Revision], cases: Sequence[Case]) -> Iterator[list[Revision]]:
         """Neighbours that lack the same cases, as many as can be measured at once."""
         for left, group in groupby(due, lambda each: self.missing(each, cases)):
-            alike, width = list(group), self.session.width(left)
+            alike, width = list(group), self._width(left)
             yield from (alike[start : start + width] for start in range(0, len(alike), width))
+
+    def _width(self, cases: Iterable[Case]) -> int:
+        """Return how many revisions to measure at once. Each of their workers needs a core."""
+        catalog = self.session.catalog
+        specs = [catalog.workloads[case.workload] for case in cases if not catalog.obstacle(case)]
+        if not any(spec.compile_ahead for spec in specs):
+            return 1
+        return max(1, min(usable_cores(), MOST_WORKERS) // max(spec.processes for spec in specs))
+
+    def _can_confirm_together(self, revisions: Collection[Revision], cases: Iterable[Case]) -> bool:
+        """Starting workers is most of a confirmation, so pairs share a run where there is room."""
+        specs = [self.session.catalog.workloads[case.workload] for case in cases]
+        processes = max(spec.sampled_for(Purpose.CONFIRMATION).processes for spec in specs)
+        memory = self.session.machine.gpu and self.session.machine.gpu.memory
+        room = min(2 * usable_cores(), 2 * MOST_WORKERS, (memory or 0) // _GPU_BYTES_OF_A_WORKER)
+        return all(spec.compile_ahead for spec in specs) and len(revisions) * processes <= room
 
 
 def twins_among(session: Session, revisions: Iterable[Revision]) -> dict[Revision, Revision]:

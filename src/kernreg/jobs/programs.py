@@ -13,7 +13,7 @@ from kernreg.errors import InstallError
 from kernreg.jobs.pairs import SideBySide
 from kernreg.measure.guard import Guard
 from kernreg.measure.programs import ProgramRun, Runner, add_runs
-from kernreg.measure.rounds import alternating
+from kernreg.measure.sampler import alternating
 from kernreg.measure.shape import Shape
 from kernreg.measure.surroundings import Surroundings
 from kernreg.model.blame import Blame
@@ -144,7 +144,7 @@ class ProgramPairs(SideBySide):
             packages = self._sides.surroundings(side).installation.distributions()
             conditions = replace(conditions, versions={n: p.version for n, p in packages.items()})
         if problem:
-            shape.give_up(shape.metrics, problem)
+            shape.give_up(problem)
         else:
             add_runs(shape, runs)
         shape.finish(shape.metrics)

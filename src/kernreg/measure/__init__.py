@@ -1,1 +1,1 @@
-"""The controlling side of a measurement: starts workers, asks them in turn, keeps the answers."""
+"""The controlling side of a measurement: it starts workers and collects their samples."""

@@ -1,4 +1,4 @@
-"""Having a pinned version give the outputs that stand in for a missing reference."""
+"""Keeping the outputs of a pinned version, to check the workloads that have no reference."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,75 +6,62 @@ from dataclasses import replace
 from kernreg.errors import InstallError, KernregError
 from kernreg.measure.batches import sample_all
 from kernreg.measure.conditions import code_of
-from kernreg.measure.installed import InstalledSuite
-from kernreg.measure.sampler import Sampler, Side, Versions
+from kernreg.measure.sampler import Sampler, Side
 from kernreg.measure.shape import Shape
 from kernreg.measure.suites import Suites
-from kernreg.model.measurement import Params
-from kernreg.model.specs import WHOLE_SCRIPT
+from kernreg.model.specs import WHOLE_SCRIPT, Style
 from kernreg.system.files import digest
 from kernreg.worker.messages import BaselineOutputs
 
 # An output is kept only if a second process gives it too.
 _PROCESSES = 2
-# The version of what a file of kept outputs holds.
+# Raise this when the format of a file of kept outputs changes.
 _LAYOUT = 3
 
 
 class Baseline:
     def __init__(self, suites: Suites) -> None:
         self._suites = suites
-        self._tried: set[tuple[str, Params]] = set()
-        """What this command has run there."""
+        self._tried: set[str] = set()
 
-    def sample(self, sampler: Sampler, sides: Sequence[Side]) -> list[Versions]:
-        """Where the library has a baseline, what has no reference is checked against that."""
-        pinned, shapes = self._suites.library.at_baseline, _without_reference(sides[0][1])
+    def outputs_for(self, shapes: Sequence[Shape], sampler: Sampler) -> BaselineOutputs | None:
+        """Run the baseline for those of the shapes that need it. Return None if none does.
+
+        A shape that is skipped or fails in the baseline keeps no output, and stays unchecked.
+        """
+        pinned, shapes = self._suites.library.at_baseline, list(filter(_lacks_reference, shapes))
         if not (pinned and shapes):
-            return sample_all(sampler, sides)
+            return None
         library, revision = pinned
         try:
             installed = self._suites.installed(revision, library)
         except InstallError as error:
             raise KernregError(
-                f"{error}\nOutputs are checked against it. Mend that, or change [baseline] in "
-                f"{library.settings_file}."
+                f"{error}\nOutputs are checked against that version. Fix its installation, or "
+                f"change [baseline] in {library.settings_file}."
             ) from None
         assert library.baseline
         assert installed.suite.references
         key = digest(_LAYOUT, installed.installation.path, code_of(library), library.env)
         folder = installed.suite.references / key
         outputs = BaselineOutputs(folder, revision.label, library.baseline.tolerance)
-        self._keep(installed.against(outputs), shapes, sampler)
-        return sample_all(sampler, [(each.against(outputs), own) for each, own in sides])
+        installed = installed.with_suite(baseline=replace(outputs, keeping=True))
 
-    def _keep(self, installed: InstalledSuite, shapes: Sequence[Shape], sampler: Sampler) -> None:
-        """A shape that is skipped or fails there keeps nothing, and so stays unchecked."""
-        shapes = [shape for shape in shapes if (shape.spec.name, shape.params) not in self._tried]
-        self._tried |= {(shape.spec.name, shape.params) for shape in shapes}
-        outputs = installed.suite.baseline
-        assert outputs
-        specs = {
-            s.spec.name: replace(s.spec, processes=_PROCESSES, compile_ahead=False) for s in shapes
-        }
-        own = [
-            Shape(specs[shape.spec.name], shape.params, [shape.spec.wall_metric])
-            for shape in shapes
-            if not installed.outputs_of(shape.spec.name)
-            .file(shape.spec.name, shape.params)
-            .exists()
-        ]
-        if own:
+        missing = []
+        for shape in (shape for shape in shapes if str(shape) not in self._tried):
+            self._tried.add(str(shape))
+            spec = replace(shape.spec, processes=_PROCESSES, compile_ahead=False)
+            kept = installed.baseline_of(spec.name)
+            if kept and not kept.file(spec.name, shape.params).exists():
+                missing.append(Shape(spec, shape.params, [spec.wall_metric]))
+        if missing:
             sampler.progress(f"keeping the outputs of {outputs.version}")
-            keeping = installed.against(replace(outputs, keeping=True))
-            sampler = replace(sampler, quick=False, on_finish=None)
-            sample_all(sampler, [(keeping, own)])
+            sampler = replace(sampler, quick=False, on_finish=lambda shape: None)
+            sample_all(sampler, [Side(installed, missing)])
+        return outputs
 
 
-def _without_reference(shapes: Sequence[Shape]) -> list[Shape]:
-    unchecked = (s for s in shapes if s.spec.times_a_call and not s.spec.has_reference)
-    return [
-        shape
-        for shape in unchecked
-        if shape.params not in (*shape.spec.exit_status_shapes, WHOLE_SCRIPT)
-    ]
+def _lacks_reference(shape: Shape) -> bool:
+    spec = shape.spec
+    is_one_call = spec.times_a_call and shape.params not in (*spec.exit_status_shapes, WHOLE_SCRIPT)
+    return is_one_call and not spec.has_reference and spec.style is not Style.ENGINE

@@ -38,7 +38,7 @@ def read_folder(folder: Path, target: Target, label: str) -> Binaries:
 
 
 def read_wheel(wheel: Path, target: Target) -> Binaries:
-    """Nothing in it is installed or run."""
+    """Nothing in the wheel is installed or run."""
 
     def unpacked(archive: zipfile.ZipFile, copy: Path) -> Iterator[tuple[str, Path]]:
         members = [member for member in archive.infolist() if _may_hold_code(member.filename)]
@@ -46,7 +46,8 @@ def read_wheel(wheel: Path, target: Target) -> Binaries:
             raise zipfile.BadZipFile(f"its libraries take over {limits.LIBRARIES >> 30} GiB")
         for member in members:
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise zipfile.BadZipFile("it is not packed by deflate")  # Others have no bound.
+                # Python cannot limit how much memory the other methods take.
+                raise zipfile.BadZipFile("it is not packed by deflate")
             with archive.open(member) as packed, copy.open("wb") as file:
                 shutil.copyfileobj(packed, file, 1 << 20)
             yield member.filename, copy
@@ -63,7 +64,7 @@ def _may_hold_code(name: str) -> bool:
 
 
 def _mapped(files: Iterable[tuple[str, Path]]) -> Iterator[tuple[str, Bytes]]:
-    """A linker script, which is text, and a 32-bit library hold no code for a GPU."""
+    """Map each file into memory, except linker scripts and 32-bit libraries."""
     for name, path in files:
         with path.open("rb") as file:
             if b"\0" in (start := file.read(1 << 12)) and not start.startswith(b"\x7fELF\x01"):
@@ -72,19 +73,19 @@ def _mapped(files: Iterable[tuple[str, Path]]) -> Iterator[tuple[str, Bytes]]:
 
 
 def read_files(files: Iterable[tuple[str, Bytes]], target: Target, label: str) -> Binaries:
-    """Each file comes with its name. An error also gives the `label` of what they belong to."""
+    """Read the named files. `label` names their wheel or version in an error message."""
     reader = _Reader(target)
     for name, content in files:
         try:
             reader.read(name, content)
         except (Damaged, zstandard.ZstdError, lz4.block.LZ4BlockError) as error:
-            said = f"The machine code in {clipped(name)} of {label} cannot be read: {error}."
-            raise KernregError(f"{said} Fetch or build it again.") from None
+            cause = f"The machine code in {clipped(name)} of {label} cannot be read: {error}."
+            raise KernregError(f"{cause} Fetch or build it again.") from None
     found = reader.found
     names = iter(demangled([kernel.name for kernel in found.kernels + found.ptx]))
     kernels, ptx = (
-        list(dict.fromkeys([replace(kernel, name=next(names)) for kernel in own]))
-        for own in (found.kernels, found.ptx)
+        list(dict.fromkeys([replace(kernel, name=next(names)) for kernel in group]))
+        for group in (found.kernels, found.ptx)
     )
     return replace(found, kernels=kernels, ptx=ptx)
 
@@ -102,7 +103,7 @@ class _Reader:
             self.found.unread[name] = hashlib.sha256(content).hexdigest()
 
     def _read_fat_binaries(self, library: Bytes) -> None:
-        choices = [fatbin.loaded_by(own, self._target.sm) for own in fatbin.fat_binaries(library)]
+        choices = [fatbin.loaded_by(fat, self._target.sm) for fat in fatbin.fat_binaries(library)]
         entries = list(filter(None, choices))
         self.found.unusable += len(choices) - len(entries)
         sizes = [entry.unpacked_size for entry in entries]
@@ -119,7 +120,7 @@ class _Reader:
                 self.found.ptx_kernels.update(_PTX_KERNEL.findall(code))
                 self.found.ptx_version = max(self.found.ptx_version, entry.ptx)
             else:
-                self.found.kernels += (Kernel(n, 0, 0, own) for n, own in cubin.configs_in(code))
+                self.found.kernels += (Kernel(n, 0, 0, c) for n, c in cubin.configs_in(code))
                 if compiler := cubin.compiler_of(code):
                     self.found.compilers.add(f"nvcc {compiler}")
 

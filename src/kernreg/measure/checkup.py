@@ -1,4 +1,4 @@
-"""Whether this machine is fit to measure."""
+"""The checks of `kernreg doctor`: whether this machine is fit to measure."""
 
 import os
 import statistics
@@ -26,10 +26,10 @@ _LEAST_BANDWIDTH = 0.6
 _MOST_DEVICE_NOISE = 0.01
 _MOST_HOST_NOISE = 0.25
 _SLOWING_VARIABLES = ("CUDA_LAUNCH_BLOCKING", "TRITON_DEBUG", "TRITON_INTERPRET")
+# The timer and the flush have been validated on Hopper. On any other GPU they are checked here.
 _VALIDATED = (9, 0)
 _MOST_ERROR, _LEAST_SLOWING = 0.1, 0.02
-# In MiB.
-_LARGE_FLUSH = 1024
+_LARGE_FLUSH_MIB = 1024
 _OTHER_TIMER = "Device times cannot be trusted. Try the other KERNREG_TIMER: trace or events."
 _WITHHELD = "the driver does not tell"
 _REMEDIES = {
@@ -47,7 +47,7 @@ class Observation:
     topic: str
     state: str
     remedy: str = ""
-    """Empty unless this is a problem."""
+    """An observation with a remedy is a problem."""
 
 
 def check_up(machine: Machine, environments: Environments) -> Iterator[Observation]:
@@ -55,7 +55,7 @@ def check_up(machine: Machine, environments: Environments) -> Iterator[Observati
     yield from _hardware(machine)
     if machine.card:
         yield from card_state(machine.card)
-    yield from _surroundings()
+    yield from _host_state()
 
     try:
         host = find_host()
@@ -63,11 +63,8 @@ def check_up(machine: Machine, environments: Environments) -> Iterator[Observati
         yield Observation("torch", "not found", str(error))
         return
     if host is None:
-        yield Observation(
-            "torch",
-            "no Python on PATH has it",
-            "Set KERNREG_PYTHON to one that has, or let `kernreg run` install it once.",
-        )
+        remedy = "Set KERNREG_PYTHON to one that has, or let `kernreg run` install it once."
+        yield Observation("torch", "no Python on PATH has it", remedy)
         return
     old = too_old(host.packages["torch"])
     yield Observation("torch", f"{', '.join(host.pins)} in {host.executable}", old and f"{old}.")
@@ -77,21 +74,18 @@ def check_up(machine: Machine, environments: Environments) -> Iterator[Observati
 
 def _hardware(machine: Machine) -> Iterator[Observation]:
     if machine.unused:
-        yield Observation(
-            "GPU", "none that torch can use, so only CPU workloads can run", machine.unused
+        state = "none that torch can use, so only CPU workloads can run"
+        yield Observation("GPU", state, machine.unused)
+    elif gpu := machine.gpu:
+        memory = f", {gpu.memory / 2**30:.0f} GiB" if gpu.memory else ""
+        capability = ", capability {}.{}".format(*gpu.capability) if gpu.capability else ""
+        yield Observation("GPU", f"{gpu.name}{memory}{capability}")
+        yield Observation("driver", gpu.driver)
+    else:
+        remedy = (
+            "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use `kernreg bundle` for a GPU host."
         )
-        return
-    if (gpu := machine.gpu) is None:
-        yield Observation(
-            "GPU",
-            "none is visible, so only CPU workloads can run",
-            "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES, or use `kernreg bundle` for a GPU host.",
-        )
-        return
-    memory = f", {gpu.memory / 2**30:.0f} GiB" if gpu.memory else ""
-    capability = ", capability {}.{}".format(*gpu.capability) if gpu.capability else ""
-    yield Observation("GPU", f"{gpu.name}{memory}{capability}")
-    yield Observation("driver", gpu.driver)
+        yield Observation("GPU", "none is visible, so only CPU workloads can run", remedy)
 
 
 def card_state(card: Card) -> Iterator[Observation]:
@@ -106,14 +100,11 @@ def card_state(card: Card) -> Iterator[Observation]:
     if not throttles:
         yield Observation("throttling", _WITHHELD if throttles is None else "none")
     if card.exclusive():
-        yield Observation(
-            "compute mode",
-            "one process at most",
-            "Samples come from several processes. Ask the card's owner for the default mode.",
-        )
+        remedy = "Samples come from several processes. Ask the card's owner for the default mode."
+        yield Observation("compute mode", "one process at most", remedy)
 
 
-def _surroundings() -> Iterator[Observation]:
+def _host_state() -> Iterator[Observation]:
     load, cores = os.getloadavg()[0], os.cpu_count() or usable_cores()
     remedy = "Host and wall times will be slow and noisy. Wait for other work to end."
     yield Observation("host load", f"{load:.1f} on {cores} cores", remedy if load > cores else "")
@@ -144,12 +135,12 @@ def _measurements(machine: Machine, environments: Environments) -> Iterator[Obse
 def check_timer(
     machine: Machine, environments: Environments, timer: Timer
 ) -> Iterator[Observation]:
-    """What has been seen to hold on Hopper alone."""
+    """Check the timer on a kernel of known length, and the flush on one that fits the cache."""
     run = partial(probes.run_probes, machine=machine, environments=environments, timer=timer)
     taken = run([SPIN, CACHED])
     yield judge_spin(taken[SPIN])
     usual = int(taken[CACHED].facts.get("flush_bytes", 0)) >> 20
-    larger = max(3 * usual, _LARGE_FLUSH)
+    larger = max(3 * usual, _LARGE_FLUSH_MIB)
     warm, colder = (run([CACHED], env={FLUSH_MIB: str(size)})[CACHED] for size in (0, larger))
     yield judge_flush(warm, taken[CACHED], colder, larger)
 
@@ -159,20 +150,18 @@ def judge_spin(spin: Measurement) -> Observation:
         return Observation("known spin", f"{spin.outcome}: {spin.reason}", _OTHER_TIMER)
     clocked = spin.facts["seconds"]
     state = f"reads {spin.value * 1e3:.2f} ms, and takes {clocked * 1e3:.2f} ms by the host's clock"
-    return Observation(
-        "known spin", state, _OTHER_TIMER * (abs(spin.value / clocked - 1) > _MOST_ERROR)
-    )
+    is_off = abs(spin.value / clocked - 1) > _MOST_ERROR
+    return Observation("known spin", state, _OTHER_TIMER if is_off else "")
 
 
 def judge_flush(
     warm: Measurement, cold: Measurement, colder: Measurement, larger: int
 ) -> Observation:
-    """Of one kernel: with no flush, with the usual one, and with one of `larger` MiB."""
-    if failed := next((each for each in (warm, cold, colder) if not each.samples), None):
-        return Observation(
-            "cache flush", f"{failed.outcome}: {failed.reason}", "Free the card's memory."
-        )
-    times = [f"{each.value * 1e6:.2f} µs" for each in (warm, cold, colder)]
+    """Compare one kernel with no flush, with the usual one, and with one of `larger` MiB."""
+    if failed := next((result for result in (warm, cold, colder) if not result.samples), None):
+        state = f"{failed.outcome}: {failed.reason}"
+        return Observation("cache flush", state, "Free the card's memory.")
+    times = [f"{result.value * 1e6:.2f} µs" for result in (warm, cold, colder)]
     state = "a cached kernel takes {}, after a flush {}, and after a larger one {}".format(*times)
     remedy = ""
     if colder.value > (1 + _MOST_ERROR) * cold.value:
@@ -183,16 +172,16 @@ def judge_flush(
 
 
 def judge(taken: Measurements, rated: float | None) -> Iterator[Observation]:
-    """What the probes' results say of the machine. `rated` is the memory's bytes a second."""
-    for each in taken.values():
-        if each.outcome is not Outcome.OK:
+    """Judge the results of the test kernels. `rated` is the card's bandwidth in bytes a second."""
+    for result in taken.values():
+        if result.outcome is not Outcome.OK:
             remedy = "Free the card's memory if it is short. Otherwise suspect the card."
-            yield Observation("test kernel", f"{each.outcome}: {each.reason}", remedy)
+            yield Observation("test kernel", f"{result.outcome}: {result.reason}", remedy)
             return
-    for cause in sorted({cause for each in taken.values() for cause in each.disturbances}):
+    for cause in sorted({cause for result in taken.values() for cause in result.disturbances}):
         yield Observation("under load", f"disturbed by {cause}", _REMEDIES[cause])
 
-    copied = probes.bandwidth(taken[COPY])
+    copied = taken[COPY].facts["bytes"] / taken[COPY].value
     share = f", {copied / rated:.0%} of the rated" if rated else ""
     slow = rated and copied < _LEAST_BANDWIDTH * rated
     remedy = "Look for other work on the card, and at `nvidia-smi -q -d CLOCK,ECC`."
@@ -209,5 +198,5 @@ def judge(taken: Measurements, rated: float | None) -> Iterator[Observation]:
 
 
 def spread(values: Sequence[float]) -> float:
-    """The standard deviation over the median."""
+    """Return the standard deviation as a share of the median."""
     return statistics.stdev(values) / statistics.median(values)

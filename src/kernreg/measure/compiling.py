@@ -2,17 +2,17 @@
 
 import itertools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from kernreg.environment.host import cuda_home, nvcc_version
 from kernreg.environment.machine import usable_cores
-from kernreg.errors import InstallError
 from kernreg.measure.binaries import read_files
 from kernreg.measure.conditions import portable
+from kernreg.measure.installed import retry_with_packages
+from kernreg.measure.pool import is_fatal
 from kernreg.measure.session import Session
 from kernreg.model.code import Compiled, Launches
 from kernreg.model.kernels import summed
@@ -25,7 +25,7 @@ from kernreg.worker.messages import Compile, Followed, Problem
 
 Shapes = Sequence[tuple[WorkloadSpec, Params]]
 _Answers = list[Followed | Problem]
-# The inputs of a workload lie in the host's memory.
+# Few versions compile at once, because the inputs of their workloads lie in the host's memory.
 _MOST_AT_ONCE = 4
 # Nothing may run, even on a machine that has a GPU.
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "", "TRITON_INTERPRET": "0"}
@@ -41,11 +41,12 @@ def compile_sides(
         session.suites.installed(revision)
     stopped = threading.Event()
 
-    def due() -> Iterator[tuple[WorkloadSpec, Params]]:
-        return itertools.takewhile(lambda _: not stopped.is_set(), shapes)
+    def compile_one(revision: Revision) -> _Answers:
+        due = itertools.takewhile(lambda _: not stopped.is_set(), shapes)
+        return _compile(session, revision, due, target)
 
     with ThreadPoolExecutor(min(usable_cores(), _MOST_AT_ONCE)) as threads:
-        tasks = [threads.submit(list, _answers(session, r, due(), target)) for r in revisions]
+        tasks = [threads.submit(compile_one, revision) for revision in revisions]
         try:
             answers = [task.result() for task in tasks]
         finally:
@@ -53,48 +54,53 @@ def compile_sides(
             while wait(tasks, timeout=0.1).not_done:
                 cleanup.kill_all()
     sides = zip(revisions, answers, strict=True)
-    return [_compiled(session, revision, shapes, target, own) for revision, own in sides]
+    return [_completed(session, revision, shapes, target, first) for revision, first in sides]
 
 
-def _compiled(
-    session: Session, revision: Revision, shapes: Shapes, target: Target, answers: _Answers
+def _completed(
+    session: Session, revision: Revision, shapes: Shapes, target: Target, first: _Answers
 ) -> Compiled:
-    with suppress(InstallError):
-        while session.supply(revision, [a.reason for a in answers if isinstance(a, Problem)]):
-            answers = list(_answers(session, revision, iter(shapes), target))
-    followed = [answer for answer in answers if isinstance(answer, Followed)]
-    triton = session.suites.installed(revision).installation.find("triton")
-    compilers = (
-        {f"triton {triton.version}"} if triton and any(f.launches for f in followed) else set()
+    """Compile again if the `first` attempt lacked a package, and collect the launches."""
+
+    def supply(answers: _Answers) -> bool:
+        return session.supply(revision, [a.reason for a in answers if isinstance(a, Problem)])
+
+    answers = retry_with_packages(
+        lambda: _compile(session, revision, shapes, target), supply, first
     )
-    compilers |= {f"nvcc {nvcc_version()}" for answer in followed if answer.modules}
+    followed = [answer for answer in answers if isinstance(answer, Followed)]
+    compilers = {f"nvcc {nvcc_version()}" for answer in followed if answer.modules}
+    if triton := session.suites.installed(revision).installation.find("triton"):
+        compilers |= {f"triton {triton.version}" for answer in followed if answer.launches}
     launches = (_launches(answer, target) for answer in answers)
     keys = ((spec.name, shape) for spec, shape in shapes)
     return Compiled(dict(zip(keys, launches, strict=True)), frozenset(compilers))
 
 
-def _answers(
+def _compile(
     session: Session,
     revision: Revision,
-    shapes: Iterator[tuple[WorkloadSpec, Params]],
+    shapes: Iterable[tuple[WorkloadSpec, Params]],
     target: Target,
-) -> Iterator[Followed | Problem]:
+) -> _Answers:
     installed = session.suites.installed(revision)
-    # Libraries key what they build by its name alone, whatever the GPU.
+    # Each GPU gets its own cache, because libraries key what they build by its name alone.
     jit = Path(f"{installed.jit}-{target.arch}")
     toolkit = {"CUDA_HOME": home} if (home := cuda_home()) else {}
     if capability := target.gpu.capability:
         toolkit["TVM_FFI_CUDA_ARCH_LIST"] = "{}.{}".format(*capability)
     env = {**toolkit, **installed.env, **_NO_GPU, **_COMPILE_ONLY}
-    installed = replace(installed, jit=jit, env=env)
-    for first in shapes:
+    installed, left = replace(installed, jit=jit, env=env), iter(shapes)
+    answers: _Answers = []
+    for first in left:  # A new worker goes on where the last one died.
         with installed.worker() as worker:
-            for spec, shape in itertools.chain([first], shapes):
+            for spec, shape in itertools.chain([first], left):
                 session.progress(f"compiling {spec.name} of {revision}", 0.2)
                 request = Compile(installed.suite, spec.name, shape, target)
-                yield (answer := worker.ask(request, spec.timeout))
-                if isinstance(answer, Problem) and answer.fatal:
+                answers.append(worker.ask(request, spec.timeout))
+                if is_fatal(answers[-1]):
                     break
+    return answers
 
 
 def _launches(answer: Followed | Problem, target: Target) -> Launches:

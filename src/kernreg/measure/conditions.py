@@ -1,4 +1,4 @@
-"""The environment variables that workers are given, and what is recorded of their surroundings."""
+"""The environment variables of workers, and the conditions that are stored with each result."""
 
 import fnmatch
 import os
@@ -11,12 +11,13 @@ from kernreg.environment.distributions import omitted_by_bundle
 from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.recipes import recipe_key
-from kernreg.model.measurement import FLUSH_MIB, Build, Conditions
+from kernreg.model.measurement import FLUSH_MIB, Build, Conditions, Run
 from kernreg.privacy import is_secret, scrub
 from kernreg.system.files import code_digest, digest
 from kernreg.text import clipped, inert, printable
 
-# Every cache of compiled code that torch, triton, tvm-ffi and the driver keep.
+# These are all the caches of compiled code that torch, triton, tvm-ffi and the driver keep. No two
+# versions share them, because a cache's key may miss what has changed.
 _JIT_CACHES = {
     "CUDA_CACHE_PATH": "{jit}/cuda",
     "PYTORCH_KERNEL_CACHE_PATH": "{jit}",
@@ -25,9 +26,9 @@ _JIT_CACHES = {
     "TRITON_CACHE_DIR": "{jit}/triton",
     "TVM_FFI_CACHE_DIR": "{jit}/tvm-ffi",
 }
-# No telemetry, and no download from the model hub unless a library's settings allow it.
+# Workers send no telemetry, and download no model unless a library's settings allow it.
 _PRIVATE = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
-# Variables that change speed. No other is recorded, unless a library lists it.
+# These variables change speed. No other is recorded, unless a library lists it.
 _RECORDED = (
     "CUBLAS_WORKSPACE_CONFIG",
     "CUDA_DEVICE_MAX_CONNECTIONS",
@@ -43,7 +44,7 @@ _RECORDED = (
     "TRITON_DEBUG",
     "TRITON_INTERPRET",
 )
-# torch ends every error of CUDA's or HIP's with these, whatever its cause.
+# torch appends these sentences to every CUDA or HIP error, whatever its cause.
 _STOCK_ADVICE = re.compile(
     r"\s(Search for `\w+' in \S+ for more information\."
     r"|\w+ kernel errors might be asynchronously reported [\w ,]+\."
@@ -54,37 +55,36 @@ _STOCK_ADVICE = re.compile(
 _LONGEST_REASON, _LONGEST_LOG = 600, 24_000
 
 
-def worker_env(own: Mapping[str, str], jit: Path) -> dict[str, str]:
-    """A library's own variables, with `{jit}` standing for the folder of compiled code."""
-    return with_caches({**_PRIVATE, **own}, jit)
+def worker_env(env: Mapping[str, str], jit: Path) -> dict[str, str]:
+    return with_caches({**_PRIVATE, **env}, jit)
 
 
-def with_caches(own: Mapping[str, str], jit: Path) -> dict[str, str]:
-    """Return these variables, and those that keep all compiled code in the folder `jit`."""
+def with_caches(env: Mapping[str, str], jit: Path) -> dict[str, str]:
+    """Add the variables that keep all compiled code in `jit`, and expand `{jit}` in each value."""
     jit.mkdir(parents=True, exist_ok=True)
-    variables = {**_JIT_CACHES, **own}
+    variables = {**_JIT_CACHES, **env}
     return {name: value.replace("{jit}", str(jit)) for name, value in variables.items()}
 
 
-def cache_variables(own: Mapping[str, str]) -> dict[str, str]:
-    """Those that place compiled code in `{jit}`, a library's own among them."""
-    return {name: value for name, value in {**_JIT_CACHES, **own}.items() if "{jit}" in value}
+def cache_variables(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that place compiled code in `{jit}`, with those of `env`."""
+    return {name: value for name, value in {**_JIT_CACHES, **env}.items() if "{jit}" in value}
 
 
 def conditions(
     library: Library,
     machine: Machine,
+    run: Run,
     versions: Mapping[str, str],
-    build_log: str = "",
-    whole: bool = False,
+    env: Mapping[str, str],
+    build_log: str,
 ) -> Conditions:
-    env = {**os.environ, **(library.engine.env if whole else library.env)}
-    patterns = (*_RECORDED, *library.record_env)
+    env, patterns = {**os.environ, **env}, (*_RECORDED, *library.record_env)
     recorded = {name for pattern in patterns for name in fnmatch.filter(env, pattern)}
     tools = {"recipe": recipe_key(library)}
     if machine.gpu:
         tools |= {"driver": machine.gpu.driver, "nvcc": nvcc_version(), "card": machine.card_id}
-    versions = {name: each for name, each in versions.items() if name not in library.distributions}
+    versions = {name: versions[name] for name in versions if name not in library.distributions}
     omitted = omitted_by_bundle() if library.build is Build.WHEEL else []
     return Conditions(
         build=f"wheel without {', '.join(omitted)}" if omitted else library.build,
@@ -93,17 +93,19 @@ def conditions(
         cpu=machine.cpu,
         build_log=clipped(inert("\n".join(build_log.splitlines())), _LONGEST_LOG),
         workloads=code_of(library),
+        run=run,
     )
 
 
 def code_of(library: Library) -> str:
-    """Return a digest of its workloads, its scripts in the workspace, and its baseline."""
-    code = code_digest(library.suite, library.common, *(e.library.suite for e in library.lenders))
-    scripts = [each.read_bytes() for each in library.script_files]
+    """Return a digest of the library's workloads, its own scripts and its baseline."""
+    borrowed = (lender.library.suite for lender in library.lenders)
+    code = code_digest(library.suite, library.common, *borrowed)
+    scripts = [file.read_bytes() for file in library.script_files]
     return digest(code, scripts, library.baseline) if scripts or library.baseline else code
 
 
 def portable(reason: str) -> str:
-    """A reason as it is stored: one line of bounded length."""
+    """Return the reason as it is stored: one line of bounded length, with nothing private."""
     words = _STOCK_ADVICE.sub("", inert(scrub(reason))).split()
     return clipped(" ".join(words), _LONGEST_REASON)

@@ -11,11 +11,11 @@ from kernreg.model.measurement import Disturbance
 from kernreg.worker.faults import machine_failure
 from kernreg.worker.messages import Problem, Sample
 
-# Before each retake. A throttle lifts within a second or so of the load that caused it.
+# The seconds to wait before each retake. A throttle lifts about a second after its cause.
 PAUSES = (0.2, 1.0)
-# A turn this long reaches the power limit by itself, and would again.
+# A sample that takes this many seconds reaches the power limit by itself, and would again.
 LONG_TURN = 5.0
-# A reading takes about a millisecond. One that is no older than that also opens the next turn.
+# Reading the GPU takes about a millisecond, so a reading this fresh also serves the next sample.
 FRESH = 0.001
 
 
@@ -23,7 +23,7 @@ class Guard:
     def __init__(self, card: Card | None) -> None:
         self._card = card
         self._lasting: set[Disturbance] = set()
-        """Those that outlasted the retakes. They get no more until they have once been gone."""
+        """The disturbances that outlasted the retakes. They cause none until they clear."""
         self._last: tuple[float, set[Disturbance]] = (-math.inf, set())
 
     def watch(
@@ -33,11 +33,11 @@ class Guard:
         *,
         repeatable: bool = True,
     ) -> tuple[Sample | Problem, set[Disturbance]]:
-        """The answer, and what disturbed it. `own` gives the processes that belong on the GPU."""
+        """Return the answer, and what disturbed it. `own` gives the PIDs that belong on the GPU."""
         pauses = list(PAUSES)
         while True:
-            taken, last = self._last
-            seen = set(last) if time.monotonic() - taken < FRESH else self._disturbances(own())
+            read_at, last = self._last
+            seen = set(last) if time.monotonic() - read_at < FRESH else self._disturbances(own())
             began = time.monotonic()
             answer = take()
             if isinstance(answer, Problem):
@@ -53,7 +53,7 @@ class Guard:
 
     @contextmanager
     def watching(self, own: Callable[[], Collection[int]]) -> Iterator[set[Disturbance]]:
-        """For what cannot be taken again. The set is whole once the body has ended."""
+        """Watch a sample that cannot be retaken. The set is complete once the context has ended."""
         seen = self._disturbances(own())
         yield seen
         seen |= self._disturbances(own())
@@ -68,15 +68,14 @@ class Guard:
 
 
 def explained_by(problem: Problem, seen: Collection[Disturbance]) -> Problem:
-    """Memory that runs out beside another process may be in that one's hands."""
-    if not (
-        problem.out_of_memory and problem.fault is Fault.LIBRARY and Disturbance.SHARED in seen
-    ):
+    """Running out of memory is the machine's fault if another process is on the GPU."""
+    is_shared = Disturbance.SHARED in seen
+    if not (is_shared and problem.out_of_memory and problem.fault is Fault.LIBRARY):
         return problem
     return machine_failure(f"{Disturbance.SHARED} holds memory: {problem.reason}")
 
 
 def strangers(listed: Collection[int], own: Collection[int]) -> int:
-    """In a container the driver knows our processes by other numbers, so they are counted."""
+    """Count the other processes. In a container no PID matches, so their counts are compared."""
     matched = sum(pid in own for pid in listed)
     return max(0, len(listed) - (matched or len(own)))

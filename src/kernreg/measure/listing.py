@@ -1,18 +1,17 @@
-"""The cases that only an installed version can tell.
+"""Listing the cases that only an installed version can tell.
 
 They are a script's, those of `Cases(function)`, and those of a plain asv benchmark whose `params`
 may come from the library.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property, partial
 
 from kernreg.environment.installation import Installation
 from kernreg.errors import InstallError
-from kernreg.measure.conditions import worker_env
-from kernreg.measure.discovery import PASSED_OVER, Listed, describe
-from kernreg.measure.installed import InstalledSuite
+from kernreg.measure.discovery import PASSED_OVER, Listing, describe
+from kernreg.measure.installed import retry_with_packages
 from kernreg.measure.scripts import run_script
 from kernreg.measure.session import Session
 from kernreg.model.catalog import Catalog
@@ -22,7 +21,9 @@ from kernreg.model.revision import Revision
 from kernreg.model.specs import Style, WorkloadSpec
 from kernreg.patterns import matcher
 from kernreg.results.store import Store
-from kernreg.worker.messages import Problem
+from kernreg.worker.messages import Load, Problem
+
+_Answer = Collection[Params] | Problem
 
 
 def list_cases(
@@ -31,107 +32,94 @@ def list_cases(
     has_run: Callable[[WorkloadSpec, Revision], bool] = lambda *_: False,
     stored: Store | None = None,
 ) -> None:
-    """Add them to the session's catalog.
+    """Add the cases of these revisions to the session's catalog.
 
     A script or a plain asv benchmark is not asked again in a version where it `has_run`.
     """
-    lister = _Lister(session)
+    lister = _Lister(session, stored)
     for spec in _worth_listing(session.catalog, session.patterns):
-        reason, is_script = "none of the versions has any", spec.style is Style.SCRIPT
+        reason = "none of the versions has any"
         listed: set[Params] = set()
         due = [r for r in revisions if spec.style is Style.WORKLOAD or not has_run(spec, r)]
         for revision in due:
-            answer = lister.shapes(spec, revision)
-            if isinstance(answer, Problem):  # which comes again with any case that it gets
+            # A problem needs no report here, since measuring any case meets it again.
+            if isinstance(answer := lister.shapes(spec, revision), Problem):
                 reason = answer.reason
             else:
                 listed.update(answer)
-                cases = (spec.case(spec.metrics[0].name, each) for each in answer)
+                cases = (spec.case(spec.metrics[0].name, shape) for shape in answer)
                 session.catalog = session.catalog.including(cases)
-        if stored and due and spec.style is Style.ASV and not session.catalog.narrowed:
-            lister.drop_edited_out(spec, {*spec.shapes} - listed, stored)
-        if not (is_script or session.catalog.workloads[spec.name].shapes):
-            said = {spec.name: f"{spec.name} lists no case: {reason}"}
-            session.catalog = replace(session.catalog, broken={**session.catalog.broken, **said})
+        if due and spec.style is Style.ASV and not session.catalog.narrowed:
+            for shape in {*spec.shapes} - listed:
+                lister.drop_if_edited_out(spec, shape)
+        if spec.style is not Style.SCRIPT and not session.catalog.workloads[spec.name].shapes:
+            broken = {**session.catalog.broken, spec.name: f"{spec.name} lists no case: {reason}"}
+            session.catalog = replace(session.catalog, broken=broken)
 
 
 def _worth_listing(catalog: Catalog, patterns: Sequence[str]) -> list[WorkloadSpec]:
-    """A script takes a whole run, which is spared if each pattern is for something else."""
+    """Listing a script takes a whole run, which is spared if -b only selects other workloads."""
     matched = [{case.workload for case in filter(matcher([p]), catalog.cases())} for p in patterns]
 
     def is_wanted(spec: WorkloadSpec) -> bool:
-        names = [
-            spec.case(metric.name, shape)
-            for metric in spec.metrics
-            for shape in spec.exit_status_shapes
-        ]
-        named = not patterns or any(spec.name in own or not own for own in matched)
-        return spec.style is Style.WORKLOAD or named or any(map(matcher(patterns), names))
+        shapes = spec.exit_status_shapes
+        cases = [spec.case(metric.name, shape) for metric in spec.metrics for shape in shapes]
+        named = not patterns or any(spec.name in names or not names for names in matched)
+        return spec.style is Style.WORKLOAD or named or any(map(matcher(patterns), cases))
 
     return [spec for spec in catalog.by_version if not spec.obstacle and is_wanted(spec)]
 
 
 class _Lister:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._listings: dict[Installation, Listed] = {}
-        self._records: list[Record] | None = None
+    def __init__(self, session: Session, store: Store | None) -> None:
+        self._session, self._store = session, store
+        self._listings: dict[Installation, Listing] = {}
 
-    def shapes(self, spec: WorkloadSpec, revision: Revision) -> Collection[Params] | Problem:
-        """Return the shapes that this version lists, once it has the packages that it lacks."""
-        answer = self._ask(spec, revision)
-        with suppress(InstallError):
-            while isinstance(answer, Problem) and self._session.supply(revision, [answer.reason]):
-                answer = self._ask(spec, revision)
-        return answer
+    def shapes(self, spec: WorkloadSpec, revision: Revision) -> _Answer:
+        def supply(answer: _Answer) -> bool:
+            return isinstance(answer, Problem) and self._session.supply(revision, [answer.reason])
 
-    def drop_edited_out(self, spec: WorkloadSpec, unlisted: set[Params], store: Store) -> None:
-        """Retire each stored shape that even the last version to run it no longer lists.
+        return retry_with_packages(partial(self._ask, spec, revision), supply)
+
+    def drop_if_edited_out(self, spec: WorkloadSpec, shape: Params) -> None:
+        """Retire a stored shape if even the last version that ran it no longer lists it.
 
         The benchmark has then been edited, and the shape must not count as lost by the library.
         """
-        if unlisted and self._records is None:
-            self._records = store.records()
-        for shape in unlisted:
-            case = spec.case(spec.metrics[0].name, shape)
-            ran = [r for r in self._records or () if (m := r.measurements.get(case)) and m.samples]
-            answer = self.shapes(spec, ran[-1].revision) if ran else [shape]
-            if not isinstance(answer, Problem) and shape not in answer:
-                catalog = self._session.catalog
-                dropped = catalog.dropped | {(spec.name, shape)}
-                self._session.catalog = replace(catalog, dropped=dropped).including(())
+        case = spec.case(spec.metrics[0].name, shape)
+        ran = [r for r in self._records if (result := r.measurements.get(case)) and result.samples]
+        answer = self.shapes(spec, ran[-1].revision) if ran else [shape]
+        if not isinstance(answer, Problem) and shape not in answer:
+            dropped = self._session.catalog.dropped | {(spec.name, shape)}
+            self._session.catalog = replace(self._session.catalog, dropped=dropped).including(())
 
-    def _ask(self, spec: WorkloadSpec, revision: Revision) -> Collection[Params] | Problem:
+    @cached_property
+    def _records(self) -> list[Record]:
+        return self._store.records() if self._store else []
+
+    def _ask(self, spec: WorkloadSpec, revision: Revision) -> _Answer:
         session = self._session
         try:
             installed = session.suites.installed(revision)
         except InstallError as error:
             return Problem(Outcome.FAILED, str(error))
         if spec.style is Style.ASV:
-            return self._of_plain_asv(spec, revision, installed)
+            # One worker lists all the benchmarks of a version, since a suite may have hundreds.
+            if (installation := installed.installation) not in self._listings:
+                session.progress(f"listing the benchmarks of {revision}")
+                skipped = Listing((), dict.fromkeys(session.catalog.passed_over, PASSED_OVER))
+                self._listings[installation] = describe(
+                    installed.suite, session.machine.gpu, installation, skipped, installed.variables
+                )
+            specs, problems = self._listings[installation]
+            if found := next((listed for listed in specs if listed.name == spec.name), None):
+                return found.shapes
+            return next((p for module, p in problems.items() if spec.name.startswith(module)), ())
         session.progress(f"listing the cases of {spec.name} in {revision}")
-        if spec.style is Style.WORKLOAD:
-            shapes: Collection[Params] | Problem = installed.shapes_of(spec)
+        if spec.style is Style.SCRIPT:
+            with session.turn():
+                run = run_script(installed, spec, session.sampler, {})
+            return run.cases or run.problem or ()
+        with installed.worker() as worker:
+            shapes: _Answer = worker.ask(Load(installed.suite, spec.name), spec.timeout)
             return shapes
-        with session.turn():
-            run = run_script(installed, spec, session.sampler, {})
-        return run.cases or run.ending or ()
-
-    def _of_plain_asv(
-        self, spec: WorkloadSpec, revision: Revision, installed: InstalledSuite
-    ) -> Collection[Params] | Problem:
-        """One worker lists all the benchmarks of a version, since a suite may have hundreds."""
-        if (key := installed.installation) not in self._listings:
-            self._session.progress(f"listing the benchmarks of {revision}")
-            skipped = dict.fromkeys(self._session.catalog.passed_over, PASSED_OVER)
-            self._listings[key] = describe(
-                installed.suite,
-                self._session.machine.gpu,
-                key,
-                ((), skipped),
-                worker_env(installed.env, installed.jit),
-            )
-        specs, problems = self._listings[key]
-        if own := next((each for each in specs if each.name == spec.name), None):
-            return own.shapes
-        return next((p for module, p in problems.items() if spec.name.startswith(module)), ())

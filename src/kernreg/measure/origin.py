@@ -23,22 +23,22 @@ def origin_of(library: Library, revision: Revision, installation: Installation) 
     lent = installation.layers[: len(library.lenders)]
     homes = {name: folder for folder in lent for name in _modules_at(folder)}
     if library.is_installed_whole(revision):
-        # Its folder holds its requirements too, or is the host's if that has this very version.
+        # The folder also holds its requirements, so only the distribution's own modules count.
         found = installation.find(library.distribution_of(revision))
         assert found
         homes |= homes_of(found)
     else:
         homes |= dict.fromkeys(_modules_at(installation.site), installation.site)
 
-    suites = (library.suite, library.common, *(each.library.suite for each in library.lenders))
+    suites = (library.suite, library.common, *(lender.library.suite for lender in library.lenders))
     tree = _working_tree(library)
     checkout = tuple(path for path in tree if path.name.removesuffix(".py") in homes)
-    # A script's neighbour keeps its name, unless it is the library itself.
+    # A module beside a script is imported from there, unless it is the library itself.
     neighbours = {file.stem for file in library.script_files if tree and file not in checkout}
     others = {*NOT_A_LIBRARY, *(suite.name for suite in suites), *neighbours}
     homes = {name: home for name, home in homes.items() if name not in others}
     hosts = _modules_on_host(frozenset(library.distributions), installation.host.paths)
-    scripts = ((library.folder / each.path).resolve() for each in library.scripts)
+    scripts = ((library.folder / script.path).resolve() for script in library.scripts)
     return Origin(
         homes,
         frozenset({*homes, *hosts} - others),
@@ -50,7 +50,7 @@ def origin_of(library: Library, revision: Revision, installation: Installation) 
 
 
 def homes_of(distribution: Distribution) -> dict[str, Path]:
-    """Return the folder that each of its top-level modules is installed in."""
+    """Return the folder that each top-level module of the distribution is installed in."""
     return dict.fromkeys(_modules_of(distribution), Path(str(distribution.locate_file(""))))
 
 
@@ -70,11 +70,11 @@ def _modules_on_host(distributions: frozenset[str], paths: Iterable[str]) -> set
 
 
 def _working_tree(library: Library) -> list[Path]:
-    """Return the top-level packages of its repository's checkout, if that is on this machine."""
+    """Return the top-level packages in the library's checkout, if that is on this machine."""
     if not (library.location and not is_remote(library.location)):
         return []
     top = ask(Path(located(library.location, Path())), "rev-parse", "--show-toplevel")
-    projects = [Path(top, each) for each in library.repo.subfolders or [""]] if top else []
+    projects = [Path(top, folder) for folder in library.repo.subfolders or [""]] if top else []
     copied = library.recipe.copy if library.recipe else {}
     return [
         project / path

@@ -1,4 +1,4 @@
-"""The rows that a script prints among its other output: JSON, Python dicts or CSV."""
+"""Finding the rows of results in what a script prints, as JSON, Python dicts or CSV."""
 
 import ast
 import csv
@@ -19,6 +19,7 @@ from kernreg.text import clipped, printable
 from kernreg.worker.messages import Problem, Sample
 
 _Row = Mapping[str, Any]
+# A token is a brace, a quoted string, or the start of a line that is not part of any data.
 _TOKEN = re.compile(r"""[{}]|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|\n(?=[^\s"'{}\[\]])""")
 _OPENING, _QUOTED = re.compile("{"), re.compile('"[^"]*"')
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -27,28 +28,29 @@ _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
 def printed_cases(file: Path, script: Script) -> dict[Params, Sample]:
-    """Raises ValueError if they are too long, ambiguous, or all lack a column."""
+    """Raises ValueError if the output is too long, two rows conflict, or a column is missing."""
     if file.stat().st_size > limits.PRINTED:
         raise ValueError(f"it prints more than {limits.PRINTED >> 20} MiB")
     text, columns = _COLOUR.sub("", file.read_text("utf-8-sig", "replace")), script.columns
     rows: dict[Params, dict[str, Any]] = {}
     for row in rows_in(text, script.keys, [*columns.values()]):
         shape = tuple(printable(scrub_name(repr(row[key]))) for key in script.keys)
-        own = rows.setdefault(shape, {})
+        merged = rows.setdefault(shape, {})
         for column, value in row.items():
-            if repr(own.setdefault(column, value)) != repr(value) and column in columns.values():
+            earlier = merged.setdefault(column, value)
+            if repr(earlier) != repr(value) and column in columns.values():
                 raise ValueError(
                     f"two rows with the keys ({', '.join(shape)}) differ in {column}. Add the "
                     "column that tells them apart to `keys`"
                 )
     printed = {column for row in rows.values() for column in row}
-    for column in (each for each in columns.values() if rows and each not in printed):
+    for column in (column for column in columns.values() if rows and column not in printed):
         raise ValueError(f"no row has the column {column!r}.{did_you_mean(column, printed)}")
     return {shape: _sample(row, columns) for shape, row in rows.items()}
 
 
 def rows_in(text: str, keys: tuple[str, ...], columns: list[str]) -> Iterator[_Row]:
-    """Those with all of the keys and any of the columns."""
+    """Yield the rows that have all of the keys and any of the columns."""
 
     def fits(names: Any) -> bool:
         return all(key in names for key in keys) and any(column in names for column in columns)
@@ -61,7 +63,7 @@ def rows_in(text: str, keys: tuple[str, ...], columns: list[str]) -> Iterator[_R
 def _csv_rows(
     text: str, fits: Callable[[list[str]], bool], keys: tuple[str, ...], columns: list[str]
 ) -> Iterator[_Row]:
-    """Prose has commas too, but with a space after each."""
+    """Yield the rows below each header that `fits`. A space after a comma suggests prose."""
     header: list[str] = []
     header_is_spaced = in_table = False
     for line in text.splitlines():
@@ -76,14 +78,14 @@ def _csv_rows(
         if any(_is_number(row.get(column)) for column in columns):
             is_sentence = is_spaced and any(" " in str(row[key]) for key in keys)
             in_table = header_is_spaced or not is_sentence
-        else:  # as with ERROR in place of each number
+        else:  # A row may have ERROR in place of each number.
             in_table = in_table and len(row) > 1 and not is_spaced
         if in_table:
             yield row
 
 
 def _documents(text: str) -> Iterator[Any]:
-    """What lies between outermost braces. If that is no data, what lies within it may be."""
+    """Yield the outermost spans in braces that parse as data."""
     opened: list[int] = []
     spans: list[tuple[int, int]] = []
     at = 0
@@ -95,7 +97,7 @@ def _documents(text: str) -> Iterator[Any]:
             spans.append((opened.pop(), at))
         elif token[0] == "}":
             opened.pop()
-        elif token[0] == "\n":  # a line of prose has come before the closing brace
+        elif token[0] == "\n":  # A line of prose has come before the closing brace.
             opened.clear()
     read = 0
     for start, end in sorted(spans):
@@ -113,7 +115,7 @@ def _parsed(text: str) -> Any:
 
 
 def _value(node: ast.expr | None) -> Any:
-    """As `literal_eval`, but that np.float64(1.5) is its number, and torch.half its name."""
+    """Work like `literal_eval`, but read np.float64(1.5) as 1.5 and torch.half as its name."""
     match node:
         case ast.Dict(keys, values):
             return dict(zip(map(_value, keys), map(_value, values), strict=True))
@@ -133,15 +135,13 @@ def _value(node: ast.expr | None) -> Any:
 
 
 def _flattened(value: Any, outer: _Row, depth: int) -> Iterator[_Row]:
-    """Each dict, with the fields of those around it."""
-    if depth > limits.NESTING:
+    """Yield each dict, together with the fields of the dicts that enclose it."""
+    if depth > limits.NESTING or not isinstance(value, dict | list | tuple):
         return
     if isinstance(value, dict):
-        yield (outer := {**outer, **{str(key): each for key, each in value.items()}})
-    members = value.values() if isinstance(value, dict) else value
-    for each in members if isinstance(value, dict | list | tuple) else ():
-        if isinstance(each, dict | list | tuple):
-            yield from _flattened(each, outer, depth + 1)
+        yield (outer := {**outer, **{str(key): field for key, field in value.items()}})
+    for member in value.values() if isinstance(value, dict) else value:
+        yield from _flattened(member, outer, depth + 1)
 
 
 def _cell(text: str) -> Any:
@@ -158,12 +158,12 @@ def _is_number(value: object) -> bool:
 def _sample(row: _Row, columns: Mapping[str, str]) -> Sample:
     values, problems = {}, {}
     for metric, column in columns.items():
-        value = _cell(own) if isinstance(own := row.get(column), str) else own
+        value = _cell(cell) if isinstance(cell := row.get(column), str) else cell
         if value in (None, ""):
             problems[metric] = Problem(Outcome.SKIPPED, f"its row has no {column}")
         elif _is_number(value) and abs(value) < 1e308:
             values[metric] = float(value)
         else:
-            said = f"the script gives {clipped(repr(value), 60)} for {column}"
-            problems[metric] = Problem(Outcome.FAILED, said)
+            reason = f"the script gives {clipped(repr(value), 60)} for {column}"
+            problems[metric] = Problem(Outcome.FAILED, reason)
     return Sample(values, problems=problems)

@@ -1,4 +1,4 @@
-"""Measuring the machine and no library: which timer works, and test kernels."""
+"""Measuring the machine itself: which timer works, and how fast some test kernels run."""
 
 import os
 import re
@@ -14,8 +14,9 @@ from kernreg.measure import process
 from kernreg.measure.discovery import describe
 from kernreg.measure.guard import Guard
 from kernreg.measure.installed import InstalledSuite
-from kernreg.measure.sampler import Sampler
+from kernreg.measure.sampler import Sampler, Side
 from kernreg.measure.shape import Shape
+from kernreg.measure.workloads import sample_workloads
 from kernreg.model.measurement import (
     FLUSH_MIB,
     Case,
@@ -27,7 +28,7 @@ from kernreg.model.measurement import (
     external_disturbances,
 )
 from kernreg.model.peaks import Peak, Peaks
-from kernreg.worker.messages import Probe, Problem, Suite
+from kernreg.worker.messages import Probe, Suite
 
 _TIMEOUT = 300
 _PROBES = Suite(PACKAGE / "worker" / "probes", {})
@@ -35,7 +36,7 @@ COPY = Case(f"Copy.{Metric.GPU_TIME}")
 DEVICE_NOISE = Case(f"Multiply.{Metric.GPU_TIME}")
 HOST_NOISE = Case(f"Multiply.{Metric.HOST_TIME}")
 CACHED, SPIN = Case(f"Cached.{Metric.GPU_TIME}"), Case(f"Spin.{Metric.GPU_TIME}")
-# Each with the fact that counts its work.
+# The case that measures each peak, and the name of the fact that counts its work.
 _PEAKS = {
     Peak.BYTES: (COPY, "bytes"),
     Peak.BFLOAT16: (Case(f"Matmul.{Metric.GPU_TIME}"), "flops"),
@@ -64,29 +65,25 @@ def run_probes(
         for spec in specs
         if (metrics := [case.metric for case in cases if case.workload == spec.name])
     ]
-    Sampler(timer, Guard(machine.card), environments.progress).sample([(installed, shapes)])
-    return {c: each for shape in shapes for c, each in shape.measurements(Conditions()).items()}
+    sampler = Sampler(timer, Guard(machine.card), environments.progress)
+    sample_workloads(sampler, [Side(installed, shapes)])
+    return {case: r for shape in shapes for case, r in shape.measurements(Conditions()).items()}
 
 
 def measure_peaks(machine: Machine, environments: Environments, timer: Timer) -> Peaks:
-    """Less any whose kernel did not run, as FP8 before capability 8.9, or shared the GPU."""
-    taken = run_probes([case for case, _ in _PEAKS.values()], machine, environments, timer)
+    """A peak is left out if it was disturbed or did not run, as FP8 before capability 8.9."""
+    results = run_probes([case for case, _ in _PEAKS.values()], machine, environments, timer)
     return {
-        kind: each.facts[work] / each.value
+        kind: result.facts[work] / result.value
         for kind, (case, work) in _PEAKS.items()
-        if (each := taken[case]).samples and not external_disturbances(each.disturbances)
+        if (result := results[case]).samples and not external_disturbances(result.disturbances)
     }
 
 
-def bandwidth(copy: Measurement) -> float:
-    """The bytes read and written in a second."""
-    return copy.facts["bytes"] / copy.value
-
-
 def choose_timer(gpu: Gpu | None, stack: Callable[[], Installation]) -> tuple[Timer, str]:
-    """The timer, and why tracing does not work if that is the case.
+    """Return the timer, and the reason why tracing does not work, if it does not.
 
-    Each is tried on the torch of `stack`, in a process of its own, for it may crash or hang.
+    Each timer is tried on the torch of `stack` in a process of its own, since it may crash or hang.
     """
     asked = os.environ.get("KERNREG_TIMER", "").lower()
     if asked not in ("", Timer.TRACE, Timer.EVENTS):
@@ -96,17 +93,15 @@ def choose_timer(gpu: Gpu | None, stack: Callable[[], Installation]) -> tuple[Ti
     if not gpu:
         return Timer.CPU, ""
 
-    problem: Problem | None = None
+    reason = ""
     for timer in [Timer(asked)] if asked else [Timer.TRACE, Timer.EVENTS]:
-        earlier = problem
         with closing(process.launch(stack(), {})) as worker:
-            problem = worker.ask(Probe(timer), _TIMEOUT)
-        if problem is None:
-            return timer, earlier.reason if earlier else ""
-    assert problem is not None
+            if not (problem := worker.ask(Probe(timer), _TIMEOUT)):
+                return timer, reason
+        reason = problem.reason
     host = stack().host
     raise NoTimer(
-        f"{host and host.executable} cannot time the {gpu.name} by {timer}: {problem.reason}. "
+        f"{host and host.executable} cannot time the {gpu.name} by {timer}: {reason}. "
         "Set KERNREG_PYTHON to a Python whose torch can, or hide the GPU with "
         "CUDA_VISIBLE_DEVICES=''."
     )

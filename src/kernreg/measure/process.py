@@ -1,4 +1,4 @@
-"""One worker process, seen from the outside."""
+"""Starting one worker process, asking it, and explaining its crashes and hangs."""
 
 import contextlib
 import re
@@ -18,7 +18,7 @@ from kernreg.system import cleanup
 from kernreg.worker.faults import Scene, machine_failure
 from kernreg.worker.messages import WHERE_ARE_YOU, Prepare, Probe, Problem, Request, RunScript, Take
 
-# A process that the call has forked keeps the socket open, so the worker itself is watched too.
+# A child of a dead worker may keep the socket open, so the worker itself is polled this often.
 _WATCH_SECONDS = 0.2
 _STACK_SECONDS = 3
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
@@ -49,7 +49,7 @@ class Worker:
     def send(self, request: Request, timeout: float) -> None:
         self._timeout, self._deadline = timeout, time.monotonic() + timeout
         self._request, self._log_read = request, self._log.stat().st_size
-        with contextlib.suppress(OSError):  # it has died, and `receive` will say how
+        with contextlib.suppress(OSError):  # The worker has died, and `receive` will say how.
             self._connection.send(request)
 
     def receive(self) -> Any:
@@ -79,7 +79,7 @@ class Worker:
         self._process.send_signal(WHERE_ARE_YOU)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_STACK_SECONDS)
-        problem = self._failure(f"timed out after {self._timeout:g} s", _stack(self._said()))
+        problem = self._failure(f"timed out after {self._timeout:g} s", _stack(self._output()))
         return replace(problem, timed_out=True)
 
     def _death(self) -> Problem:
@@ -90,9 +90,8 @@ class Worker:
         how = f"died ({signal.strsignal(-code)})" if code < 0 else f"exited with status {code}"
         if code == -signal.SIGKILL:
             how += ", as when the host runs out of memory"
-        said = self._said()
-        stack = _stack(said)
-        last = [] if stack else said.strip().splitlines()[-1:]
+        stack = _stack(output := self._output())
+        last = [] if stack else output.strip().splitlines()[-1:]
         cause = ": ".join([f"the worker {how}", *last])
         if -code in cleanup.FROM_OUTSIDE:
             return machine_failure(cause)
@@ -103,22 +102,22 @@ class Worker:
         folders: list[Path] = [] if isinstance(request, Probe | None) else request.suite.folders
         scene = Scene.of(stack, folders)
         fault = scene.fault
-        # A kernel that hangs or faults takes down whichever line next waits for it.
+        # A kernel that hangs or faults shows in the next line that waits for it, even kernreg's.
         if fault is Fault.MACHINE and isinstance(request, Take | Prepare | Probe | RunScript):
             fault = Fault.LIBRARY
         return replace(scene.failure(cause, fault), fatal=True)
 
-    def _said(self) -> str:
+    def _output(self) -> str:
         return self._log.read_bytes()[self._log_read :].decode(errors="replace")
 
 
 def launch(installation: Installation, env: Mapping[str, str]) -> Worker:
-    """Every worker comes from here, and must be closed."""
+    """Start a worker, which the caller must close. Tests replace this function."""
     return Worker(installation, env)
 
 
-def _stack(said: str) -> list[Frame]:
-    """The main thread's, outermost first. faulthandler prints it last, and innermost first."""
-    _, dumped, stack = said.rpartition("(most recent call first):")
+def _stack(output: str) -> list[Frame]:
+    """Return the main thread's frames, outermost first. faulthandler prints them last, reversed."""
+    _, dumped, stack = output.rpartition("(most recent call first):")
     frames = [Frame(file, int(line), name) for file, line, name in _FRAME.findall(stack)]
     return frames[::-1] if dumped else []

@@ -31,26 +31,26 @@ _OUTPUT_LINES = 20
 class ProgramRun(NamedTuple):
     summary: Summary
     untraced: Problem | None
-    """The reason why it has no device time."""
+    """The reason why the run has no device time."""
     disturbances: frozenset[Disturbance]
 
 
 @dataclass(frozen=True)
 class Runner:
-    """It runs one program on one side."""
+    """Runs one program on one side."""
 
     program: Program
     installation: Installation
     env: Mapping[str, str]
     guard: Guard
     tracer: Path | None
-    """There is none on a CPU."""
+    """The tracer's library, or None on a machine with no GPU."""
     cwd: Path | None = None
     obstacle: str = ""
-    """The reason why it runs without the tracer, although there is a GPU."""
+    """The reason why the program runs without the tracer, although there is a GPU."""
 
     def warmed_up(self) -> "Runner | Problem":
-        """Make the run that fills the caches. A failure that comes of tracing is kernreg's own."""
+        """Make the run that fills the caches. If only tracing makes it fail, go on untraced."""
         if not isinstance(failure := self.run(), Problem):
             return self
         plain = replace(self, tracer=None, obstacle=f"it fails only when traced: {failure.reason}")
@@ -96,9 +96,9 @@ class Runner:
 
 
 def add_runs(shape: Shape, runs: Sequence[ProgramRun]) -> None:
-    """Give the shape a sample for each run. Runs that differ in their work are scaled alike."""
+    """Give the shape a sample for each run, scaled to the same amount of work."""
     if untraced := next((run.untraced for run in runs if run.untraced), None):
-        shape.give_up([Metric.GPU_TIME], untraced)
+        shape.give_up(untraced, [Metric.GPU_TIME])
     summaries = [run.summary for run in runs]
     if untraced:
         summaries = [Summary.of_whole_run(summary.facts.run_seconds) for summary in summaries]
@@ -110,8 +110,8 @@ def add_runs(shape: Shape, runs: Sequence[ProgramRun]) -> None:
     facts["launches_vary"] = float(varies)
     facts["iterations_vary"] = float(len({summary.facts.iterations for summary in usual}) > 1)
 
-    for run, (wall, kernels, own, _) in zip(runs, summaries, strict=True):
-        if varies or own.counted is not counted:
+    for run, (wall, kernels, run_facts, _) in zip(runs, summaries, strict=True):
+        if varies or run_facts.counted is not counted:
             kernels, work, _ = rescaled(kernels, like=usual[0].kernels)
             wall /= work
         kernels = tuple(replace(kernel, launches=round(kernel.launches, 6)) for kernel in kernels)

@@ -1,4 +1,4 @@
-"""Telling from their text which modules of workloads `-b` is about, before any is imported."""
+"""Telling from their source which modules of workloads `-b` selects, without importing them."""
 
 import ast
 from collections.abc import Sequence
@@ -23,25 +23,27 @@ def unnamed_modules(suite: Suite, patterns: Sequence[str], scripts: Sequence[str
         return set()
     nodes = {module: _nodes(suite, module) for module in suite.modules[1:]}
     defined = {
-        module: [node.name for node in own if isinstance(node, ast.ClassDef | ast.FunctionDef)]
-        for module, own in nodes.items()
+        module: [node.name for node in tree if isinstance(node, ast.ClassDef | ast.FunctionDef)]
+        for module, tree in nodes.items()
     }
     # A class may inherit any of these methods.
-    methods = {*Metric, WALL_TIME, *(n for own in defined.values() for n in own if n[0].islower())}
-    methods = {method for method in methods if method.startswith(_BENCHMARKS)}
+    functions = (name for found in defined.values() for name in found if name[0].islower())
+    methods = {name for name in (*Metric, WALL_TIME, *functions) if name.startswith(_BENCHMARKS)}
     names = {
-        module: [module, *(f"{module}.{name}" for name in own)]
-        + [f"{module}.{name}.{method}" for name in own if name[0].isupper() for method in methods]
-        for module, own in defined.items()
+        module: [module, *(f"{module}.{name}" for name in found)]
+        + [f"{module}.{name}.{method}" for name in found if name[0].isupper() for method in methods]
+        for module, found in defined.items()
     }
     named: set[str] = set()
     for pattern in patterns:
-        # What follows a bracket is a shape.
+        # The part of a pattern after a parenthesis selects a shape.
         matches = matcher([pattern.partition(r"\(")[0] or pattern])
-        matching = {module for module, own in names.items() if any(map(matches, own))}
+        matching = {module for module in names if any(map(matches, names[module]))}
         if not (matching or any(map(matches, scripts))):
             return set()
-        named |= matching | {m for m, own in nodes.items() if any(map(matches, _values(own)))}
+        named |= matching | {
+            module for module in nodes if any(map(matches, _values(nodes[module])))
+        }
     return {module for module in names if not any(f"{n}.".startswith(f"{module}.") for n in named)}
 
 

@@ -1,10 +1,10 @@
-"""Measuring releases or commits of one library on this machine."""
+"""Measuring releases or commits of one library on this machine. Every job calls `measure`."""
 
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
@@ -15,16 +15,18 @@ from kernreg.environment.turns import turn
 from kernreg.environment.wanting import is_for_want_of_a_package
 from kernreg.errors import Fault, InstallError
 from kernreg.measure.baseline import Baseline
+from kernreg.measure.batches import sample_all
 from kernreg.measure.conditions import conditions, portable
 from kernreg.measure.discovery import discover
-from kernreg.measure.engines import EngineSampler
 from kernreg.measure.guard import Guard
+from kernreg.measure.installed import retry_with_packages
 from kernreg.measure.pool import MOST_WORKERS
 from kernreg.measure.probes import NoTimer, choose_timer, measure_peaks
-from kernreg.measure.sampler import Sampler, Side, Versions, Wrong
-from kernreg.measure.shape import Shape, give_up_each, still_open
+from kernreg.measure.sampler import Sampler, Side
+from kernreg.measure.shape import Shape, give_up_all, give_up_each, still_open
 from kernreg.measure.storage import StorageWatch
 from kernreg.measure.suites import Suites
+from kernreg.measure.workloads import WrongOutputs, compile_ahead
 from kernreg.model.catalog import Catalog
 from kernreg.model.measurement import (
     HOST_PREFIX,
@@ -33,7 +35,6 @@ from kernreg.model.measurement import (
     Measurement,
     Measurements,
     Outcome,
-    Params,
     Purpose,
     Run,
     Timer,
@@ -48,81 +49,75 @@ from kernreg.system.terminal import Progress, remark
 from kernreg.worker.messages import Problem
 
 Keep = Callable[[Revision, Measurements], None]
-# A worker's context takes about a quarter of this, and the rest is left for its inputs.
-_GPU_BYTES_OF_A_WORKER = 2 << 30
 
 
 @dataclass(eq=False)
-class _Side:
-    """One revision's part in a run."""
+class _Part:
+    """One revision's part in a run. Its shapes are all steps of an engine, or none is."""
 
+    run: Run
     revision: Revision
     shapes: list[Shape]
-    wanted: Collection[tuple[str, Params]] = ()
-    """Those of the shapes that it measures."""
-    versions: Versions = field(default_factory=dict)
+    wanted: Collection[Case]
+    versions: Mapping[str, str] = field(default_factory=dict)
     build_log: str = ""
+    results: dict[Case, Measurement] = field(default_factory=dict)
+
+    @property
+    def is_engine(self) -> bool:
+        return self.shapes[0].spec.style is Style.ENGINE
 
 
 class Session:
     def __init__(
         self, library: Library, machine: Machine, progress: Progress, trees: Trees | None = None
     ) -> None:
-        """It builds in the cache of the `trees`, or else in the workspace's."""
+        """A session builds in the cache of `trees`, or else in the workspace's."""
         self.library, self.machine, self.progress = library, machine, progress
         self.patterns: Sequence[str] = ()
-        """Of the cases that its command is about."""
+        """The patterns of -b."""
         self.named: Sequence[Revision] = ()
-        """By its command. One of them lists the workloads, if the newest version cannot."""
+        """The revisions of the command, which list the workloads if the newest version cannot."""
         self.quick = False
-        """Take one sample of each case."""
+        """Take only one sample of each case."""
+        self.upcoming: list[Revision] = []
+        """The revisions that will be measured. Several are installed and compiled at once."""
         cache = trees.cache if trees else Workspace.of(library).cache
         self._environments = Environments(cache, progress, machine.gpu, trees)
         self._storage = StorageWatch(cache)
         self.suites = Suites(library, machine, self._environments, self._storage)
-        self._guard = Guard(machine.card)
-        self._unprepared: list[Revision] = []
-        self._on_one_core: dict[str, bool] = {}
-        self._wrong_as_compiled: dict[Revision, Wrong] = {}
+        self._wrong_as_compiled: dict[Revision, WrongOutputs] = {}
         self._baseline = Baseline(self.suites)
         if machine.unused:
             remark(machine.unused)
 
     @cached_property
     def catalog(self) -> Catalog:
-        return discover(
-            self.library,
-            self.machine.gpu,
-            self._environments,
-            self.named,
-            twice=True,
-            patterns=self.patterns,
-        )
+        return self._discover(self.library, twice=True)
 
     def own_catalog(self) -> Catalog:
-        """With the library's own shapes, whichever are asked for."""
+        """Return the catalog with the library's own shapes, whatever --model and --param ask."""
         if not self.library.shaping:
             return self.catalog
-        own = replace(self.library, shaping=Shaping())
-        return discover(
-            own, self.machine.gpu, self._environments, self.named, patterns=self.patterns
-        )
+        return self._discover(replace(self.library, shaping=Shaping()), twice=False)
+
+    def _discover(self, library: Library, *, twice: bool) -> Catalog:
+        gpu, environments = self.machine.gpu, self._environments
+        return discover(library, gpu, environments, self.named, twice=twice, patterns=self.patterns)
 
     @property
     def series(self) -> Series:
-        """Unless the stored results were taken on another stack."""
+        """The series of its results, unless the stored ones were taken on another stack."""
         python = self._environments.host.python
         series = Series(self.machine.asv_fields(), python, self.timer, self.library.build)
         return replace(series, overrides=self.library.overrides)
 
     @property
     def stack(self) -> dict[str, str]:
-        """What is used of the host's. A triton that it lacks may come with the requirements."""
-        host, unused = self._environments.host, self.library.replaced()
+        """The versions of the host's torch and triton, unless the library replaces them."""
+        host, replaced = self._environments.host, self.library.replaced()
         versions = {name: host.packages.get(name) for name in STACK} | {"torch": host.torch}
-        return {
-            name: version for name, version in versions.items() if version and name not in unused
-        }
+        return {name: found for name, found in versions.items() if found and name not in replaced}
 
     @cached_property
     def timer(self) -> Timer:
@@ -130,29 +125,46 @@ class Session:
             with self.turn():
                 timer, obstacle = choose_timer(self.machine.gpu, self._environments.bare)
         except NoTimer as error:
-            if self.needs_gpu:
+            catalog = self.catalog
+            cases = filter(matcher(self.patterns), catalog.cases())
+            specs = [*(catalog.workloads[case.workload] for case in cases), *catalog.by_version]
+            if any(spec.on_gpu and not spec.obstacle for spec in specs):
                 raise
             timer, obstacle = Timer.CPU, str(error)
         if obstacle:
             self.progress(f"timing by {timer}, in a series of its own. Tracing: {obstacle}")
         return timer
 
-    @property
-    def needs_gpu(self) -> bool:
-        """For any of the cases that are asked for."""
-        catalog = self.catalog
-        specs = [
-            catalog.workloads[c.workload] for c in filter(matcher(self.patterns), catalog.cases())
-        ]
-        return any(spec.on_gpu and not spec.obstacle for spec in (*specs, *catalog.by_version))
-
-    def expect(self, revisions: Iterable[Revision]) -> None:
-        """Say which releases will be measured, so that several can be prepared at once."""
-        self._unprepared = list(revisions)
+    @cached_property
+    def sampler(self) -> Sampler:
+        memory = self.machine.gpu and self.machine.gpu.memory
+        return Sampler(self.timer, Guard(self.machine.card), self.progress, memory or 0)
 
     def turn(self) -> AbstractContextManager[None]:
-        """While it lasts, no other run measures here."""
+        """No other run measures on this GPU while the context lasts."""
         return turn(self.machine, self.progress, Workspace.of(self.library).root)
+
+    def peaks(self) -> Peaks:
+        self.progress("measuring the GPU's peaks")
+        with self.turn():
+            return measure_peaks(self.machine, self._environments, self.timer)
+
+    def content(self, revision: Revision) -> str:
+        """Return a digest of the files that the revision is built from. Raises InstallError."""
+        return self._environments.builder.content(self.library, revision)
+
+    def is_step(self, case: Case) -> bool:
+        """Return True for a step of an engine, which runs in its release's whole environment."""
+        return self.catalog.workloads[case.workload].style is Style.ENGINE
+
+    def install(self, revision: Revision, cases: Iterable[Case]) -> None:
+        """Install the environments that these cases need. Raises InstallError."""
+        for whole in sorted({*map(self.is_step, cases)}):
+            self.suites.installed(revision, whole=whole)
+
+    def supply(self, revision: Revision, reasons: Iterable[str]) -> bool:
+        """Install the packages whose absence explains these failures. Return False if none does."""
+        return self._environments.supply(self.library, revision, reasons)
 
     def measure(
         self,
@@ -168,182 +180,124 @@ class Session:
 
         Every case gets an outcome on each revision, which also goes to `keep` as soon as it is
         known. With `only`, each revision measures just the shapes of its own cases. This raises
-        only if no other revision would fare better.
+        only if no other revision would fare better. An engine's steps get a second run.
         """
+        keep, only = keep or (lambda revision, results: None), only or {}
+
+        def attempt(cases: Sequence[Case]) -> list[_Part]:
+            run = Run(secrets.token_hex(6), purpose, tuple(r.short_name for r in revisions))
+            parts = [
+                _Part(run, r, self._shapes(cases, purpose), only.get(r, cases)) for r in revisions
+            ]
+            self._run(parts, keep, self.quick or quick)
+            return parts
+
+        def supply_all(parts: Sequence[_Part]) -> bool:
+            return bool([part for part in parts if not part.is_engine and self._supply(part)])
+
         measured: list[Measurements] = [{} for _ in revisions]
-        for whole in (False, True):
-            if own := [case for case in cases if self.is_step(case) == whole]:
-                taken = self._measure(revisions, own, purpose, keep, quick, only)
-                measured = [{**old, **new} for old, new in zip(measured, taken, strict=True)]
+        steps = list(filter(self.is_step, cases))
+        for group in filter(None, ([case for case in cases if not self.is_step(case)], steps)):
+            for at, part in enumerate(retry_with_packages(partial(attempt, group), supply_all)):
+                keep(part.revision, part.results)
+                measured[at] = {**measured[at], **part.results}
         return measured
 
-    def is_step(self, case: Case) -> bool:
-        """Return whether it is of an engine, which runs in its release's whole environment."""
-        return self.catalog.workloads[case.workload].style is Style.ENGINE
+    def _shapes(self, cases: Iterable[Case], purpose: Purpose) -> list[Shape]:
+        specs = {name: spec.sampled_for(purpose) for name, spec in self.catalog.workloads.items()}
+        shapes: dict[object, Shape] = {}
+        for case in cases:
+            empty = Shape(specs[case.workload], case.params, [])
+            shape = shapes.setdefault((case.workload, case.params), empty)
+            shape.metrics.append(case.metric)
+            if obstacle := self.catalog.obstacle(case):
+                shape.give_up(Problem(Outcome.SKIPPED, obstacle), [case.metric])
+        return list(shapes.values())
 
-    def install(self, revision: Revision, cases: Iterable[Case]) -> None:
-        """Install the environments that these cases need. Raises InstallError."""
-        for whole in sorted({*map(self.is_step, cases)}):
-            self.suites.installed(revision, whole=whole)
+    def _run(self, parts: Sequence[_Part], keep: Keep, quick: bool) -> None:
+        part_of = {shape: part for part in parts for shape in part.shapes}
 
-    def _measure(
-        self,
-        revisions: Sequence[Revision],
-        cases: Sequence[Case],
-        purpose: Purpose,
-        keep: Keep | None,
-        quick: bool,
-        only: Mapping[Revision, Collection[Case]] | None,
-    ) -> list[Measurements]:
-        """The cases are all steps of an engine, or else none is."""
-        keep, whole = keep or (lambda revision, measured: None), self.is_step(cases[0])
-        while True:
-            run = Run(secrets.token_hex(6), purpose, tuple(r.short_name for r in revisions))
-            sides = [_Side(r, Shape.group(cases, self.catalog, purpose)) for r in revisions]
-            for side in sides:
-                side.wanted = {
-                    (c.workload, c.params) for c in (only or {}).get(side.revision, cases)
-                }
-            measured = self._run(run, sides, keep, quick, whole)
-            completed = measured if whole else map(self._final, revisions, measured)
-            final = [measurements for measurements in completed if measurements is not None]
-            if len(final) == len(revisions):  # or else one has just got a package that it lacked
-                for revision, measurements in zip(revisions, final, strict=True):
-                    keep(revision, measurements)
-                return final
-
-    def width(self, cases: Iterable[Case]) -> int:
-        """How many revisions to measure at once. Each of their workers starts on its own core."""
-        specs = [self.catalog.workloads[c.workload] for c in cases if not self.catalog.obstacle(c)]
-        if not any(spec.compile_ahead for spec in specs):
-            return 1
-        return max(1, min(usable_cores(), MOST_WORKERS) // max(spec.processes for spec in specs))
-
-    def can_confirm_together(self, revisions: Collection[Revision], cases: Iterable[Case]) -> bool:
-        """Starting workers is most of a confirmation, so pairs share a run where there is room."""
-        specs = [self.catalog.workloads[case.workload] for case in cases]
-        processes = max(spec.sampled_for(Purpose.CONFIRMATION).processes for spec in specs)
-        memory = self.machine.gpu and self.machine.gpu.memory
-        room = min(2 * usable_cores(), 2 * MOST_WORKERS, (memory or 0) // _GPU_BYTES_OF_A_WORKER)
-        return all(spec.compile_ahead for spec in specs) and len(revisions) * processes <= room
-
-    def supply(self, revision: Revision, reasons: Iterable[str]) -> bool:
-        """As `Environments.supply`."""
-        return self._environments.supply(self.library, revision, reasons)
-
-    def _final(self, revision: Revision, measured: Measurements) -> Measurements | None:
-        """None if it has now got a package that it lacked. One not to be had is not its fault."""
-        failed = {case: each for case, each in measured.items() if _may_lack_a_package(each)}
-        reasons = dict.fromkeys(each.reason for each in failed.values())
-        try:
-            if self.supply(revision, reasons):
-                return None
-            unmet = self._environments.stack_remedies(self.library, revision, reasons)
-            remedies = {case: unmet.get(each.reason) for case, each in failed.items()}
-        except InstallError as error:
-            remedies = {case: str(error) for case, each in failed.items() if each.provisional}
-        ours = {case: _blame_machine(failed[case], r) for case, r in remedies.items() if r}
-        return {**measured, **ours}
-
-    def _run(
-        self, run: Run, sides: Sequence[_Side], keep: Keep, quick: bool, whole: bool
-    ) -> list[Measurements]:
-        revision_of = {shape: side.revision for side in sides for shape in side.shapes}
-
-        def finished(shape: Shape, versions: Versions) -> None:
-            # A failure that may be for want of a package waits for `_final`: once stored as the
+        def keep_finished(shape: Shape) -> None:
+            # A failure that a missing package may explain waits for `_supply`. Once stored as the
             # library's fault, it would outrank the same failure stored as the machine's.
-            results = self._results(run, [shape], versions, whole).items()
-            if measured := {case: m for case, m in results if not _may_lack_a_package(m)}:
-                keep(revision_of[shape], measured)
+            results = self._results(part := part_of[shape], [shape]).items()
+            if certain := {case: r for case, r in results if not _may_lack_a_package(r)}:
+                keep(part.revision, certain)
 
-        sampler = replace(self.sampler, quick=self.quick or quick, on_finish=finished)
-        if runnable := [side for side in sides if still_open(side.shapes)]:
+        sampler = replace(self.sampler, quick=quick, on_finish=keep_finished)
+        if runnable := [part for part in parts if still_open(part.shapes)]:
             with self.turn(), self._storage.measuring():
-                work = {s: ready for s in runnable if (ready := self._ready(s, sampler, whole))}
-                taken = self._sample(sampler, list(work.values()), whole) if work else []
-                for side, versions in zip(work, taken, strict=True):
-                    side.versions = versions
-        return [self._results(run, s.shapes, s.versions, whole, s.build_log) for s in sides]
+                if sides := [side for part in runnable if (side := self._install(part))]:
+                    outputs = self._baseline.outputs_for(sides[0].shapes, sampler)
+                    sides = [Side(suite.with_suite(baseline=outputs), s) for suite, s in sides]
+                    sample_all(sampler, sides)
+        for part in parts:
+            part.results = self._results(part, part.shapes)
 
-    def _sample(self, sampler: Sampler, sides: Sequence[Side], whole: bool) -> list[Versions]:
-        if whole:
-            memory = self.machine.gpu and self.machine.gpu.memory
-            return EngineSampler(sampler, memory or 0).sample(sides)
-        return self._baseline.sample(sampler, sides)
-
-    def _ready(self, side: _Side, sampler: Sampler, whole: bool) -> Side | None:
-        """Install the side's revision. If that fails, so do all of its shapes."""
-        shapes = still_open(side.shapes)
+    def _install(self, part: _Part) -> Side | None:
+        """Install the part's revision. If that fails, so do all of its shapes."""
+        shapes = still_open(part.shapes)
         try:
-            if not whole:
-                self._prepare_from(side.revision, sampler, shapes)
-            installed = self.suites.installed(side.revision, whole=whole)
+            if part.revision in self.upcoming and not part.is_engine:
+                self._compile_ahead(part.revision, shapes)
+            installed = self.suites.installed(part.revision, whole=part.is_engine)
         except InstallError as error:
             self._storage.require_cache()
-            side.build_log = error.log
-            _give_up(shapes, error)
+            part.build_log = error.log
+            problem = Problem(Outcome.FAILED, str(error), provisional=True, fault=error.fault)
+            give_up_all(shapes, problem)
             return None
-        give_up_each(shapes, self._wrong_as_compiled.pop(side.revision, {}))
+        part.versions = installed.versions
+        give_up_each(shapes, self._wrong_as_compiled.pop(part.revision, {}))
+        wanted = {(case.workload, case.params) for case in part.wanted}
         for shape in shapes:
-            if (shape.spec.name, shape.params) not in side.wanted:
-                shape.metrics.clear()  # It keeps its place, for all sides list the same shapes.
-        return installed, shapes
+            if (shape.spec.name, shape.params) not in wanted:
+                shape.metrics.clear()  # It keeps its place, since all sides list the same shapes.
+        return Side(installed, shapes)
 
-    def peaks(self) -> Peaks:
-        self.progress("measuring the GPU's peaks")
-        with self.turn():
-            return measure_peaks(self.machine, self._environments, self.timer)
-
-    def content(self, revision: Revision) -> str:
-        """Equal for two that would be built from the same files. Raises InstallError."""
-        return self._environments.builder.content(self.library, revision)
-
-    @property
-    def sampler(self) -> Sampler:
-        return Sampler(self.timer, self._guard, self.progress, on_one_core=self._on_one_core)
-
-    def _results(
-        self, run: Run, shapes: Iterable[Shape], versions: Versions, whole: bool, log: str = ""
-    ) -> Measurements:
-        self._storage.require_cache()
-        if whole or self.library.overrides.pinned:
-            versions = {
-                **versions,
-                **{HOST_PREFIX + name: each for name, each in self.stack.items()},
-            }
-        seen = replace(conditions(self.library, self.machine, versions, log, whole), run=run)
-        measured = {c: each for s in shapes for c, each in s.measurements(seen).items()}
-        if any(each.outcome is Outcome.FAILED for each in measured.values()):
-            self._storage.require_room()
-        return measured
-
-    def _prepare_from(self, revision: Revision, sampler: Sampler, shapes: Sequence[Shape]) -> None:
-        """Install and compile this release and the next few. All of it ends before any sample."""
-        if revision not in self._unprepared:
-            return
-        self._unprepared.remove(revision)
+    def _compile_ahead(self, revision: Revision, shapes: Sequence[Shape]) -> None:
+        """Install and compile this revision and the next few. All of it ends before any sample."""
+        self.upcoming.remove(revision)
         others = min(max(2, usable_cores()), MOST_WORKERS) - 1
-        batch, self._unprepared = [revision, *self._unprepared[:others]], self._unprepared[others:]
-        if len(batch) == 1:
-            return
-        if installed := self._environments.install_all(self.library, batch):
-            self.progress(f"compiling {', '.join(each.label for each in installed)}")
+        batch, self.upcoming = [revision, *self.upcoming[:others]], self.upcoming[others:]
+        if len(batch) > 1 and (batch := self._environments.install_all(self.library, batch)):
+            self.progress(f"compiling {', '.join(revision.label for revision in batch)}")
             shapes = [shape for shape in shapes if shape.spec.style is Style.WORKLOAD]
-            wrong = sampler.compile([self.suites.installed(each) for each in installed], shapes)
-            self._wrong_as_compiled.update(zip(installed, wrong, strict=True))
+            wrong = compile_ahead(self.sampler, list(map(self.suites.installed, batch)), shapes)
+            self._wrong_as_compiled.update(zip(batch, wrong, strict=True))
+
+    def _results(self, part: _Part, shapes: Iterable[Shape]) -> dict[Case, Measurement]:
+        self._storage.require_cache()
+        library, versions = self.library, dict(part.versions)
+        if part.is_engine or library.overrides.pinned:
+            versions |= {HOST_PREFIX + name: version for name, version in self.stack.items()}
+        env = library.engine.env if part.is_engine else library.env
+        shared = conditions(library, self.machine, part.run, versions, env, part.build_log)
+        results = {case: r for shape in shapes for case, r in shape.measurements(shared).items()}
+        if any(result.outcome is Outcome.FAILED for result in results.values()):
+            self._storage.require_room()
+        return results
+
+    def _supply(self, part: _Part) -> bool:
+        """Return True if the revision has now got a package that it lacked.
+
+        If such a package cannot be had, the failures that it explains become the machine's.
+        """
+        failed = {case: r for case, r in part.results.items() if _may_lack_a_package(r)}
+        reasons = dict.fromkeys(failure.reason for failure in failed.values())
+        try:
+            if self.supply(part.revision, reasons):
+                return True
+            unmet = self._environments.stack_remedies(self.library, part.revision, reasons)
+            remedies = {case: unmet.get(failure.reason) for case, failure in failed.items()}
+        except InstallError as error:
+            remedies = {case: str(error) for case, failure in failed.items() if failure.provisional}
+        for case in filter(remedies.get, failed):
+            reason = portable(f"{failed[case].reason.rstrip('.')}. {remedies[case]}")
+            ours = replace(failed[case], fault=Fault.MACHINE, provisional=True, reason=reason)
+            part.results[case] = ours
+        return False
 
 
-def _give_up(shapes: Iterable[Shape], error: InstallError) -> None:
-    problem = Problem(Outcome.FAILED, str(error), provisional=True, fault=error.fault)
-    for shape in shapes:
-        shape.give_up(shape.metrics, problem)
-
-
-def _may_lack_a_package(measurement: Measurement) -> bool:
-    return measurement.outcome is Outcome.FAILED and is_for_want_of_a_package(measurement.reason)
-
-
-def _blame_machine(failure: Measurement, remedy: str) -> Measurement:
-    reason = portable(f"{failure.reason.rstrip('.')}. {remedy}")
-    return replace(failure, fault=Fault.MACHINE, provisional=True, reason=reason)
+def _may_lack_a_package(result: Measurement) -> bool:
+    return result.outcome is Outcome.FAILED and is_for_want_of_a_package(result.reason)

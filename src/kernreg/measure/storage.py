@@ -1,4 +1,4 @@
-"""Failures of the disk, which must never be stored as a library's."""
+"""Noticing a full disk or a deleted cache, which must never be stored as a library's failure."""
 
 import shutil
 import tempfile
@@ -10,7 +10,7 @@ from kernreg.environment.cache import built_at
 from kernreg.environment.installation import Installation
 from kernreg.errors import FREE_SOME_ROOM, InstallError, KernregError
 
-# In bytes. With less, a failure may be the disk's.
+# With fewer free bytes than this, a failure may be the disk's.
 _LEAST_ROOM = 1 << 20
 
 
@@ -18,11 +18,11 @@ class StorageWatch:
     def __init__(self, cache: Path) -> None:
         self._cache = cache
         self._in_use: dict[Path, int | None] = {}
-        """The folders of the cache that workers run from, each with when it was built."""
+        """The folders of the cache that workers run from, each with the time of its build."""
 
     @contextmanager
     def measuring(self) -> Iterator[None]:
-        """What is deleted between two measurements is simply installed again."""
+        """Watch the cache during one run. What is deleted between two runs is installed again."""
         self._in_use.clear()
         try:
             yield
@@ -46,7 +46,6 @@ class StorageWatch:
             )
 
     def require_room(self) -> None:
-        """A failure on a full disk says nothing of the library, so it is not stored."""
         for folder in (self._cache, self._cache / "jit", Path(tempfile.gettempdir())):
             if folder.exists() and shutil.disk_usage(folder).free < _LEAST_ROOM:
                 raise KernregError(f"The disk of {folder} is full. {FREE_SOME_ROOM}")

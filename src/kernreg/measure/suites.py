@@ -27,15 +27,16 @@ class Suites:
     ) -> None:
         self.library = library
         self.torch_varies = library.may_replace_torch
-        """Each reference of one revision is then computed once, and serves every torch."""
+        """If so, each reference of a revision is computed once, and serves every torch."""
         self._machine, self._environments, self._storage = machine, environments, storage
 
     def installed(
         self, revision: Revision, library: Library | None = None, *, whole: bool = False
     ) -> InstalledSuite:
-        """A baseline may be of the library's other history. Raises InstallError.
+        """Install the revision. Raises InstallError.
 
-        With `whole`, the revision runs in the environment that it pins, as an engine must.
+        A baseline gives its own `library`, since it may be a release among commits. With `whole`,
+        the revision gets the whole environment that it pins, as an engine needs.
         """
         library = library or self.library
         references = self._environments.scratch(f"{library.name}-{self._machine.name}")
@@ -54,25 +55,24 @@ class Suites:
             self._environments.jit_cache(installation),
             library.engine.env if whole else library.env,
             self._packages(revision, installation, whole=whole),
-            {each.name: (each, _file_of(each, library, installation)) for each in library.scripts},
+            {s.name: (s, _file_of(s, library, installation)) for s in library.scripts},
             partial(self._environments.is_newest, library, revision),
         )
 
     def lock(self, revision: Revision) -> dict[str, str]:
-        """Return the versions of its whole environment, before any override."""
+        """Return the versions in the revision's whole environment, before any override."""
         lock = self._environments.lock(self.library, revision)
         return {pin.name: str(pin.version) for pin in lock}
 
     def versions(
         self, revision: Revision, more: Iterable[str] = (), *, whole: bool = False
     ) -> dict[str, str]:
-        """Of the dependencies that its results record, and of these."""
+        """Return the versions of the dependencies that results record, and of `more` packages."""
         installed = self.installed(revision, whole=whole)
         names = {*map(canonicalize_name, (*STACK, *installed.packages, *more))}
         names -= self.library.distributions
-        return {
-            name: found.version for name in names if (found := installed.installation.find(name))
-        }
+        find = installed.installation.find
+        return {name: found.version for name in names if (found := find(name))}
 
     def _packages(
         self, revision: Revision, installation: Installation, *, whole: bool

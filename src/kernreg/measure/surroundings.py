@@ -1,4 +1,4 @@
-"""What a user's program finds around it on one side: its Python, its commands and its variables."""
+"""The Python, the commands and the variables with which a user's program runs on one side."""
 
 import os
 import re
@@ -33,25 +33,23 @@ class Surroundings:
 
     @classmethod
     def of(cls, installed: InstalledSuite) -> "Surroundings":
-        return cls(
-            installed.installation, installed.jit, installed.env, installed.suite.origin.homes
-        )
+        modules = installed.suite.origin.homes
+        return cls(installed.installation, installed.jit, installed.env, modules)
 
     def variables(self, commands: Path) -> dict[str, str]:
         """Return the program's variables, and fill the empty folder `commands` for its PATH."""
-        installation, user = self.installation, os.environ
+        installation = self.installation
         env = _TUNED_ONCE | installation.environ(with_caches(self.env, self.jit))
         env["VIRTUAL_ENV"] = str(installation.python.parents[1])
         if installation.path:
             self._write_commands(commands)
             env["PATH"] = f"{commands}{os.pathsep}{env['PATH']}"
-            env["PYTHONPATH"] += (
-                f"{os.pathsep}{user['PYTHONPATH']}" if user.get("PYTHONPATH") else ""
-            )
+            if inherited := os.environ.get("PYTHONPATH"):
+                env["PYTHONPATH"] += f"{os.pathsep}{inherited}"
         return env | homes.variable(self.homes)
 
     def require_own(self, command: Sequence[str], env: Mapping[str, str], side: str) -> None:
-        """A command that starts another Python would run the same packages on both sides."""
+        """Refuse a command that starts another Python, which lacks the side's packages."""
         if not (found := shutil.which(command[0], path=env["PATH"])):
             raise KernregError(
                 f"{side} has no command {command[0]}. Install it there, or give its path."
