@@ -1,1 +1,1 @@
-"""Records, revisions, workloads' specs, series and timelines: data, with no I/O."""
+"""The records that all of kernreg shares. Nothing here reads a file or starts a process."""

@@ -1,4 +1,4 @@
-"""A language model's sizes on one GPU, as its Hugging Face `config.json` gives them."""
+"""The sizes of a language model on one GPU, read from its Hugging Face `config.json`."""
 
 import hashlib
 import json
@@ -9,14 +9,13 @@ from typing import NamedTuple, TypeVar
 from kernreg.model.sizes import Config, Defaults, Sizes
 
 _Part = TypeVar("_Part")
-
-
-# NVIDIA's ModelOpt says in this file how a model is quantised. A config holds it under this key.
+# NVIDIA's ModelOpt describes a model's quantisation in this file. kernreg copies the file into the
+# config, under the same name.
 QUANT_FILE = "hf_quant_config.json"
 
 
 class Absent(Exception):
-    """The model has no such part."""
+    """A workload has asked for a part that the model does not have."""
 
 
 class Attention(NamedTuple):
@@ -26,7 +25,7 @@ class Attention(NamedTuple):
 
 
 class LatentAttention(NamedTuple):
-    """MLA, whose cache holds `rank + rope_dim` values for each token."""
+    """Multi-head latent attention (MLA), which caches `rank + rope_dim` values per token."""
 
     heads: int
     rank: int
@@ -40,7 +39,7 @@ class Experts(NamedTuple):
 
 
 class LatentExperts(NamedTuple):
-    """The experts read and write fewer values than the model's hidden size."""
+    """The width of the experts' input and output, where it is less than the hidden size."""
 
     hidden: int
 
@@ -56,7 +55,7 @@ class DeltaNet(NamedTuple):
 class Widths(NamedTuple):
     hidden: int
     intermediate: int
-    """The width of the dense MLP; without one, that of the shared expert or else of any expert."""
+    """The width of the dense MLP, or else of the shared expert, or else of any expert."""
     vocabulary: int
 
 
@@ -65,7 +64,7 @@ Part = Widths | Attention | LatentAttention | Experts | LatentExperts | DeltaNet
 
 @dataclass(frozen=True)
 class Model:
-    """Asking for a part that it lacks tells kernreg that the workload does not apply."""
+    """A model's sizes. A workload that asks for a part which the model lacks is left out."""
 
     name: str
     """The name of a preset, or a path as the user wrote it."""
@@ -74,11 +73,11 @@ class Model:
     """The whole config, as canonical JSON."""
     parts: tuple[Part, ...] = ()
     unreadable: str = ""
-    """Why its sizes are not known. An engine may still read the config."""
+    """Why kernreg cannot read the sizes, if it cannot. An engine may still read the config."""
     stem: str = ""
-    """What its file is called, if it is no preset."""
+    """The name of the config's file or folder. It is empty for a preset."""
     caveats: tuple[str, ...] = ()
-    """Where its parts fall short of the real model."""
+    """The ways in which `parts` differs from the real model."""
 
     @classmethod
     def of(
@@ -89,9 +88,9 @@ class Model:
         defaults: Defaults | None = None,
         stem: str = "",
     ) -> "Model":
-        """Split the model over `tp` GPUs by tensor parallelism.
+        """Read a config, and split the model over `tp` GPUs by tensor parallelism.
 
-        Raise ValueError if it cannot be split so, or if not even an engine could read the config.
+        Raise ValueError if the sizes do not divide, or if no engine could read the config either.
         """
         text = json.dumps(config, sort_keys=True, separators=(",", ":"))
         try:
@@ -105,19 +104,18 @@ class Model:
 
     @property
     def notes(self) -> list[str]:
-        """A sentence on its caveats, if it has any."""
         return [f"{self.label}: {'; '.join(self.caveats)}."] if self.caveats else []
 
     @property
     def label(self) -> str:
-        """The model's name in results, which holds no path and changes with the config."""
+        """The model's name in results. It holds no path, and it changes if the config does."""
         digest = hashlib.sha256(self.config.encode()).hexdigest()[:6]
         name = f"{self.stem}#{digest}" if self.stem else self.name.lower()
         return f"{name}/{self.tp}" if self.tp > 1 else name
 
     @property
     def is_quantized(self) -> bool:
-        """Return True if the config, or one nested in it, says how its weights are quantised."""
+        """Whether the config, or a config nested in it, describes quantised weights."""
         return any(f'"{key}":{{' in self.config for key in ("quantization_config", QUANT_FILE))
 
     @property
@@ -169,59 +167,61 @@ class Model:
 
 
 def _parts(sizes: Sizes) -> tuple[Part, ...]:
-    hidden, experts = sizes.whole("hidden_size"), _experts(sizes)
-    latent = LatentExperts(width) if (width := sizes.given("moe_latent_size")) else None
+    hidden, experts = sizes.required("hidden_size"), _experts(sizes)
+    latent = LatentExperts(width) if (width := sizes.optional("moe_latent_size")) else None
     layers = [part for part in (_attention(sizes), experts, latent, _delta_net(sizes)) if part]
-    return (Widths(hidden, _mlp(sizes, experts), sizes.whole("vocab_size")), *layers)
+    return (Widths(hidden, _mlp(sizes, experts), sizes.required("vocab_size")), *layers)
 
 
 def _attention(sizes: Sizes) -> Attention | LatentAttention | None:
-    heads = sizes.given("num_attention_heads")
+    heads = sizes.optional("num_attention_heads")
     if not heads or sizes.trait("index_topk") or sizes.trait("state_size"):
         return None
-    own = sizes.share("num_attention_heads")
-    if rank := sizes.given("kv_lora_rank"):
-        return LatentAttention(own, rank, sizes.given("qk_rope_head_dim"))
+    local_heads = sizes.per_gpu("num_attention_heads")
+    if rank := sizes.optional("kv_lora_rank"):
+        return LatentAttention(local_heads, rank, sizes.optional("qk_rope_head_dim"))
     # Falcon's later models leave this flag set, and have several KV heads all the same.
-    lone = sizes.trait("multi_query") and not sizes.trait("new_decoder_architecture")
-    kv_heads = 1 if lone else sizes.guessed("num_key_value_heads", heads, usual=True)
+    is_mqa = sizes.trait("multi_query") and not sizes.trait("new_decoder_architecture")
+    kv_heads = 1 if is_mqa else sizes.or_guess("num_key_value_heads", heads, is_standard=True)
     if heads % kv_heads:
         raise ValueError(f"its {kv_heads} KV heads do not divide its {heads} heads")
-    # With more GPUs than KV heads, several hold a copy of one.
-    own_kv = 1 if sizes.tp % kv_heads == 0 else sizes.share("num_key_value_heads", kv_heads)
-    head_dim = sizes.guessed("head_dim", sizes.whole("hidden_size") // heads, usual=True)
-    return Attention(own, own_kv, head_dim)
+    # With more GPUs than KV heads, each GPU holds a copy of one KV head.
+    local_kv_heads = (
+        1 if sizes.tp % kv_heads == 0 else sizes.per_gpu("num_key_value_heads", kv_heads)
+    )
+    head_dim = sizes.or_guess("head_dim", sizes.required("hidden_size") // heads, is_standard=True)
+    return Attention(local_heads, local_kv_heads, head_dim)
 
 
 def _experts(sizes: Sizes) -> Experts | None:
-    if (routed := sizes.given("num_experts")) < 2:
+    if (routed := sizes.optional("num_experts")) < 2:
         return None
-    if (top_k := sizes.whole("num_experts_per_tok")) > routed:
+    if (top_k := sizes.required("num_experts_per_tok")) > routed:
         raise ValueError(f"it gives each token {top_k} of only {routed} experts")
-    width = sizes.share("moe_intermediate_size", sizes.given("intermediate_size"))
+    width = sizes.per_gpu("moe_intermediate_size", sizes.optional("intermediate_size"))
     return Experts(routed, top_k, width)
 
 
 def _delta_net(sizes: Sizes) -> DeltaNet | None:
-    if not sizes.given("linear_num_value_heads"):
+    if not sizes.optional("linear_num_value_heads"):
         return None
-    heads = (sizes.share(f"linear_num_{each}_heads") for each in ("key", "value"))
-    rest = (sizes.whole(f"linear_{each}_dim") for each in ("key_head", "value_head", "conv_kernel"))
-    return DeltaNet(*heads, *rest)
+    heads = map(sizes.per_gpu, ("linear_num_key_heads", "linear_num_value_heads"))
+    dims = ("linear_key_head_dim", "linear_value_head_dim", "linear_conv_kernel_dim")
+    return DeltaNet(*heads, *map(sizes.required, dims))
 
 
 def _mlp(sizes: Sizes, experts: Experts | None) -> int:
     if not experts:
-        guess = sizes.guessed("intermediate_size", 4 * sizes.whole("hidden_size"))
-        return sizes.share("intermediate_size", guess)
+        guess = sizes.or_guess("intermediate_size", 4 * sizes.required("hidden_size"))
+        return sizes.per_gpu("intermediate_size", guess)
     # Some configs give an intermediate_size although they list no dense layer.
     dense_layers, expert = sizes.values("first_k_dense_replace"), experts.intermediate * sizes.tp
     may_be_dense = not dense_layers or any(dense_layers.values())
     if isinstance(kinds := sizes.config.get("mlp_layer_types"), list):
         may_be_dense = "dense" in kinds
-    if may_be_dense and sizes.given("intermediate_size") not in (0, expert):
-        return sizes.share("intermediate_size")
-    return sizes.share("shared_expert_intermediate_size", expert)
+    if may_be_dense and sizes.optional("intermediate_size") not in (0, expert):
+        return sizes.per_gpu("intermediate_size")
+    return sizes.per_gpu("shared_expert_intermediate_size", expert)
 
 
 def _caveats(sizes: Sizes) -> Iterator[str]:

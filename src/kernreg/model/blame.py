@@ -1,38 +1,41 @@
-"""Which of the distributions that differ between two sides accounts for a change."""
+"""Which of the packages that differ between two environments caused a change."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-# A distribution has a part in a change from this share on, and those that do explain it with this.
-_PART, _MOST = 0.1, 2 / 3
+# A package is blamed if it causes at least this share of a change.
+_BLAMED_SHARE = 0.1
+# A change is explained if the blamed packages together cause at least this share of it.
+_EXPLAINED_SHARE = 2 / 3
 
 
 class Difference(NamedTuple):
+    """A package's two versions. None means that it is not installed on that side."""
+
     distribution: str
     before: str | None
-    """None where it is not installed."""
     after: str | None
 
 
 class Effect(NamedTuple):
-    """What one pairing of versions has shown."""
+    """What changing the version of one package did."""
 
     share: float | None
-    """Of the whole change, in logarithms. None if the pairing does not run."""
+    """Its share of the whole change, on a log scale. None if the mixed environment does not run."""
     sure: bool = True
     problem: str = ""
 
     @property
     def counts(self) -> bool:
-        return self.sure and self.share is not None and self.share >= _PART
+        return self.sure and self.share is not None and self.share >= _BLAMED_SHARE
 
 
 class Part(NamedTuple):
     difference: Difference
     changed_first: Effect
-    """With nothing else changed."""
+    """The effect of changing this package while all others keep their old versions."""
     changed_last: Effect | None = None
-    """With all else changed already. It is tried only if the others alone do not explain it."""
+    """The effect of changing it after all others. Measured only if the change is unexplained."""
 
 
 @dataclass(frozen=True)
@@ -40,22 +43,22 @@ class Blame:
     parts: tuple[Part, ...]
 
     @property
+    def _shares(self) -> dict[str, float]:
+        """The share of each package that causes some of the change by itself."""
+        return {d.distribution: first.share or 0 for d, first, _ in self.parts if first.counts}
+
+    @property
     def explained(self) -> bool:
-        """By changes that were made alone."""
-        return (
-            sum(p.changed_first.share or 0 for p in self.parts if p.changed_first.counts) >= _MOST
-        )
+        """Whether changing one package at a time reproduces most of the change."""
+        return sum(self._shares.values()) >= _EXPLAINED_SHARE
 
     @property
     def needed(self) -> list[Part]:
-        """Those without which some of it is gone."""
-        return [p for p in self.parts if p.changed_last and p.changed_last.counts]
+        """The packages without whose new version a part of the change disappears."""
+        return [part for part in self.parts if part.changed_last and part.changed_last.counts]
 
     @property
     def distributions(self) -> list[str]:
-        """Those that account for it, the largest part first."""
-        alone = sorted(
-            (p for p in self.parts if p.changed_first.counts),
-            key=lambda p: -(p.changed_first.share or 0),
-        )
-        return list(dict.fromkeys(p.difference.distribution for p in (*alone, *self.needed)))
+        """The packages to blame, the one with the largest share first."""
+        names = sorted(self._shares, key=lambda name: -self._shares[name])
+        return list(dict.fromkeys([*names, *(p.difference.distribution for p in self.needed)]))

@@ -17,17 +17,17 @@ class Catalog:
     library: str
     workloads: Workloads = field(default_factory=dict)
     broken: Mapping[str, str] = field(default_factory=dict)
-    """For each module that does not import, or workload that lists no case, a sentence on why."""
+    """The error of each module that does not import, and of each workload that lists no case."""
     narrowed: bool = False
-    """Its shapes are those of one command, which has no interest in any other."""
+    """The command chose the shapes with --model or --param, and ignores all other shapes."""
     asked: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The names of the values which that command gives to some parameters."""
+    """The values that the command gave to parameters, each as its name in a case."""
     passed_over: tuple[str, ...] = ()
-    """The modules that were slow to import, and that the command does not name."""
+    """The modules that were left out because they import slowly and -b does not name them."""
     dropped: frozenset[tuple[str, Params]] = frozenset()
-    """Stored shapes that an edit has taken from their workload, so that no version lists them."""
+    """The stored shapes that were edited out of their workload, so that no version lists them."""
     model_notes: tuple[str, ...] = ()
-    """What the shapes of its models leave out, or only guess."""
+    """Notes on what the models' shapes leave out or guess."""
 
     def cases(self) -> Iterator[Case]:
         for spec in (spec for spec in self.workloads.values() if not spec.inapplicable):
@@ -37,22 +37,26 @@ class Catalog:
 
     @property
     def by_version(self) -> list[WorkloadSpec]:
+        """The workloads for which each version of the library lists its own shapes."""
         return [spec for spec in self.workloads.values() if spec.per_version]
 
     def select(self, patterns: Sequence[str], *, listed: bool = True) -> list[Case]:
-        """Unless the versions have `listed` their own cases, a pattern may yet match those."""
+        """Return the cases that match -b, or raise KernregError if there are none.
+
+        It is no error before the versions have `listed` their own shapes, which may yet match.
+        """
         cases = list(filter(matcher(patterns), self.cases()))
         if cases or (self.by_version and not listed):
             return cases
         unlisted = (f"{spec.name} {spec.obstacle}." for spec in self.by_version if spec.obstacle)
-        said = (
+        message = (
             f"No case of {self.library} matches {' or '.join(patterns) or 'anything'}. "
             f"Its workloads are: {', '.join(self.workloads) or 'none'}."
         )
-        raise KernregError(" ".join([said, *unlisted, *self.left_out, *self.errors]))
+        raise KernregError(" ".join([message, *unlisted, *self.left_out, *self.errors]))
 
     def with_supporting(self, cases: Sequence[Case]) -> list[Case]:
-        """With the other times of each shape, without which its control cannot scale these."""
+        """Add the device and host times that are needed to correct these times by the control."""
         walls = {(c.workload, c.params) for c in cases if c.is_wall_time}
         hosts = {(c.workload, c.params) for c in cases if c.metric == Metric.HOST_TIME}
         needs: dict[str, Container[object]] = {
@@ -63,7 +67,7 @@ class Catalog:
         return list(dict.fromkeys([*cases, *itertools.filterfalse(self.obstacle, more)]))
 
     def including(self, cases: Iterable[Case]) -> "Catalog":
-        """With what only a run shows: the shapes of each version, and the metrics of a GPU."""
+        """Add what only measured cases reveal: per-version shapes, and a script's GPU metrics."""
         shapes = {spec.name: dict.fromkeys(spec.shapes) for spec in self.by_version}
         workloads = dict(self.workloads)
         for case in cases:
@@ -78,13 +82,10 @@ class Catalog:
                 named = zip(spec.param_names, case.params, strict=True)
                 axes = (asked.get(name, [value]) for name, value in named)
                 shapes[spec.name] |= dict.fromkeys(itertools.product(*axes))
-        grown = {
-            name: replace(
-                workloads[name], shapes=tuple(s for s in own if (name, s) not in self.dropped)
-            )
-            for name, own in shapes.items()
-        }
-        return replace(self, workloads=workloads | grown)
+        for name, found in shapes.items():
+            kept = tuple(shape for shape in found if (name, shape) not in self.dropped)
+            workloads[name] = replace(workloads[name], shapes=kept)
+        return replace(self, workloads=workloads)
 
     @property
     def errors(self) -> list[str]:
@@ -92,26 +93,27 @@ class Catalog:
 
     @property
     def left_out(self) -> list[str]:
-        """The notes on its models, and a sentence on each reason for leaving out workloads."""
+        """The notes on the models, and one sentence for each reason to leave workloads out."""
         names = defaultdict(list)
         for spec in (spec for spec in self.workloads.values() if spec.inapplicable):
             names[spec.inapplicable].append(spec.name)
         for module in self.passed_over:
             names["-b does not name it, and it is slow to import"].append(module)
-        lines = [f"{', '.join(own)}: left out, for {why}." for why, own in names.items()]
+        lines = [f"{', '.join(group)}: left out, for {why}." for why, group in names.items()]
         return [*self.model_notes, *lines]
 
     def concerns(self, case: Case) -> bool:
+        """Whether the command is about this case's shape."""
         spec = self.workloads.get(case.workload)
         return not self.narrowed or bool(spec and spec.has(case.params))
 
     def hides(self, workload: str) -> bool:
-        """Whether such a workload may be in a module that does not import."""
+        """Whether the workload may be in a module that was not imported."""
         modules = (*self.broken, *self.passed_over)
         return any(not module or workload.startswith(f"{module}.") for module in modules)
 
     def obstacle(self, case: Case) -> str | None:
-        """Why this machine cannot measure the case, whatever the release."""
+        """Return why this machine cannot measure the case on any release, or None if it can."""
         spec = self.workloads[case.workload]
         if not spec.on_gpu and info_of(case.metric).needs_gpu:
             return "runs on the CPU"
@@ -121,7 +123,7 @@ class Catalog:
         return not all(map(self.obstacle, cases))
 
     def refusal(self, cases: Sequence[Case]) -> str:
-        """Empty if this machine can run any."""
+        """Return a message if this machine can run none of the cases, and otherwise ""."""
         if not cases or self.can_run_any(cases):
             return ""
         reasons = dict.fromkeys(f"{case.workload} {self.obstacle(case)}" for case in cases)

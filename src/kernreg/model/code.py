@@ -1,4 +1,4 @@
-"""The machine code of one version for one GPU, read or compiled with no GPU at hand."""
+"""The machine code of one version for one GPU, which is read or compiled without that GPU."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,17 +8,17 @@ from kernreg.model.measurement import Kernel, Params
 
 @dataclass
 class Binaries:
-    """The compiled kernels of a wheel or a build. They have no launches, no time and no grid."""
+    """The compiled kernels in a wheel or a build. They have no launch count, time or grid."""
 
     kernels: list[Kernel] = field(default_factory=list)
     ptx: list[Kernel] = field(default_factory=list)
-    """The functions that the GPU's driver must compile. Each has a digest, and no figures."""
+    """The PTX functions that the driver must compile. Only their digests are known."""
     ptx_kernels: set[bytes] = field(default_factory=set)
-    """The symbols of those that are kernels."""
+    """The symbols of the PTX functions that are kernels."""
     ptx_version: tuple[int, int] = (0, 0)
     compilers: set[str] = field(default_factory=set)
     unusable: int = 0
-    """The number of compiled source files that have nothing for this GPU."""
+    """The number of compiled source files that have no code for this GPU."""
     unread: dict[str, str] = field(default_factory=dict)
     """A digest of each file whose machine code is in a form that kernreg cannot read."""
 
@@ -29,11 +29,11 @@ class Binaries:
 
 @dataclass(frozen=True)
 class Launches:
-    """What one call would launch. Its kernels have no time."""
+    """The kernels that one call would launch. They have no times."""
 
     kernels: Sequence[Kernel] = ()
     obstacle: str = ""
-    """Why the call could not be followed."""
+    """Why the call could not be followed without a GPU."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Errors that are the machine's, since another driver or torch, or a network, would cure them."""
+"""Recognising errors that are the machine's fault: it lacks a driver, a torch or a network."""
 
 import re
 
@@ -29,4 +29,4 @@ _CURES = {
 
 def cure_for(error: str) -> str:
     """Return a sentence on what the machine lacks, or an empty string for any other error."""
-    return next((cure for cure, sign in _CURES.items() if sign.search(error)), "")
+    return next((cure for cure, pattern in _CURES.items() if pattern.search(error)), "")

@@ -1,4 +1,4 @@
-"""The kernels of a call: their launches added up, and their names."""
+"""Adding up and averaging the kernels that a call launches, and shortening their names."""
 
 import hashlib
 import itertools
@@ -15,18 +15,18 @@ from kernreg.model.measurement import Kernel
 
 _Span = TypeVar("_Span", bound=tuple[Any, ...])
 _LONGEST_NAME = 64
-# CuTe DSL names a kernel by its function's module and class, and then by all of its arguments.
+# CuTe DSL builds a kernel's name from its module, its class and all of its arguments.
 _CUTE_DSL = re.compile(r"kernel_cutlass_(?:kernel_)?(\w+?)_(?:object_at|_*tensor|\d+$)")
-# Inductor numbers its kernels by their places in the graph.
+# Inductor ends a kernel's name with its position in the graph.
 _NUMBERED = re.compile(r"^(triton_[a-z]+_fused\w*?)_\d+$")
 _RETURN_TYPE = re.compile(r"^(void|std::enable_if<.*?>::type) ")
 _WRAPPERS = re.compile(r"^(cutlass::(device_kernel|Kernel2?)<)([\w:]*enable_sm\w+<)?")
 
 
 def added_times(spans: Iterable[_Span]) -> Iterator[tuple[_Span, int]]:
-    """Give each span the time that it adds to those before it, which are sorted by their starts.
+    """Yield each span with the busy time that it adds, so that overlapping time counts once.
 
-    A span begins with its start and its end. A kernel may start early, and wait for the last one.
+    Each span is a tuple (start, end, ...), and the spans are sorted by their starts.
     """
     reached = 0
     for span in spans:
@@ -38,42 +38,49 @@ def added_times(spans: Iterable[_Span]) -> Iterator[tuple[_Span, int]]:
 def summed(
     launches: Iterable[Kernel], key: Callable[[Kernel], object] = attrgetter("identity")
 ) -> list[Kernel]:
-    """Those with one key count as one kernel, which is otherwise as the first of them is."""
+    """Add up the launches and times of kernels with equal keys. Other fields are the first's."""
     return [
-        replace(own[0], launches=sum(k.launches for k in own), seconds=sum(k.seconds for k in own))
-        for own in _grouped(launches, key)
+        replace(
+            group[0],
+            launches=sum(kernel.launches for kernel in group),
+            seconds=sum(kernel.seconds for kernel in group),
+        )
+        for group in _grouped(launches, key)
     ]
 
 
 def typical(observations: Iterable[Iterable[Kernel]]) -> tuple[Kernel, ...]:
-    """Each kernel's median over several calls or processes, slowest first."""
+    """Return each kernel's median over several calls or processes, the slowest kernel first."""
     kernels = (
         replace(
-            own[0],
-            launches=median_low(k.launches for k in own),
-            seconds=median(k.seconds for k in own),
+            group[0],
+            launches=median_low(k.launches for k in group),
+            seconds=median(k.seconds for k in group),
         )
-        for own in _grouped(itertools.chain(*observations), attrgetter("identity"))
+        for group in _grouped(itertools.chain(*observations), attrgetter("identity"))
     )
     return tuple(sorted(kernels, key=lambda kernel: -kernel.seconds))
 
 
 def agreed(processes: Sequence[Sequence[Kernel]], with_samples: bool = False) -> tuple[Kernel, ...]:
-    """As `typical`. A kernel that tunes itself may differ between them, and then has no config."""
+    """Return each kernel's median over the processes, the slowest kernel first.
 
-    def configs(name: str, kernels: Sequence[Kernel]) -> frozenset[object]:
-        return frozenset(each.config for each in kernels if each.name == name)
+    An autotuned kernel loses its launch config if the processes chose different ones.
+    """
 
-    names = {each.name for kernels in processes for each in kernels}
-    varying = {n for n in names if len({configs(n, own) for own in processes} - {frozenset()}) > 1}
-    alike = [
-        summed(replace(k, config=None) if k.name in varying else k for k in kernels)
+    def is_tuned(name: str) -> bool:
+        configs = {frozenset(k.config for k in kernels if k.name == name) for kernels in processes}
+        return len(configs - {frozenset()}) > 1
+
+    tuned = set(filter(is_tuned, {kernel.name for kernels in processes for kernel in kernels}))
+    processes = [
+        summed(replace(k, config=None) if k.name in tuned else k for k in kernels)
         for kernels in processes
     ]
     if not with_samples:
-        return typical(alike)
-    times = [{kernel.identity: kernel.seconds for kernel in kernels} for kernels in alike]
-    sampled = ((k, tuple(own.get(k.identity, 0.0) for own in times)) for k in typical(alike))
+        return typical(processes)
+    times = [{kernel.identity: kernel.seconds for kernel in kernels} for kernels in processes]
+    sampled = ((k, tuple(t.get(k.identity, 0.0) for t in times)) for k in typical(processes))
     return tuple(replace(k, seconds=median(samples), samples=samples) for k, samples in sampled)
 
 
@@ -82,25 +89,25 @@ def pooled(runs: Sequence[Sequence[Kernel]]) -> tuple[Kernel, ...]:
     kernels = {kernel.identity: kernel for run in runs for kernel in run}
     samples: dict[object, tuple[float, ...]] = dict.fromkeys(kernels, ())
     for run in filter(None, runs):
-        own = {kernel.identity: kernel.samples for kernel in run}
+        launched = {kernel.identity: kernel.samples for kernel in run}
         for identity in kernels:
-            samples[identity] += own.get(identity, (0.0,) * len(run[0].samples))
+            samples[identity] += launched.get(identity, (0.0,) * len(run[0].samples))
     return tuple(replace(kernel, samples=samples[key]) for key, kernel in kernels.items())
 
 
 def code_of(kernels: Iterable[Kernel]) -> str:
-    """Equal for two calls that launch the same machine code in the same sizes. Empty if unknown."""
+    """Return a digest of a call's machine code and launch sizes, or "" if any code is unknown."""
     launched: dict[object, float] = defaultdict(int)
-    for each in kernels:
-        if not (each.is_transfer or (each.config and each.config.code)):
+    for kernel in kernels:
+        if not (kernel.is_transfer or (kernel.config and kernel.config.code)):
             return ""
-        launched[each.config or each.name] += each.launches
+        launched[kernel.config or kernel.name] += kernel.launches
     listed = "".join(sorted(map(repr, launched.items())))
     return listed and hashlib.sha256(listed.encode()).hexdigest()[:12]
 
 
 def short_name(name: str) -> str:
-    """Without namespaces and arguments. One of torch's generic kernels keeps its operation."""
+    """Drop namespaces and arguments, but keep the operation of one of torch's generic kernels."""
     if generated := _CUTE_DSL.match(name):
         return _cut(re.sub(r"^[a-z\d_]+(?=[A-Z])", "", generated[1]))
     head, arguments = re.split(r"[<(]|$", _bare(name), maxsplit=1)
@@ -114,9 +121,9 @@ def short_name(name: str) -> str:
 def by_short_name(
     kernels: Iterable[Kernel], name: Callable[[str], str] = short_name
 ) -> dict[str, Kernel]:
-    """Instances of one template count as one kernel, under the full name of the longest."""
+    """Add up the instances of each template. The sum has the full name of the slowest instance."""
     ordered = sorted(kernels, key=lambda kernel: -kernel.seconds)
-    return {name(each.name): each for each in summed(ordered, lambda k: name(k.name))}
+    return {name(total.name): total for total in summed(ordered, lambda k: name(k.name))}
 
 
 @lru_cache(4096)
@@ -133,7 +140,7 @@ def qualified_name(name: str) -> str:
 
 
 def without_parameters(name: str) -> str:
-    """An instance keeps this name when its function, or one that it takes, gains a parameter."""
+    """Drop all parameter lists, so that the name stays the same when a parameter is added."""
     kept: list[str] = []
     depth = 0
     for piece in re.split(r"([()])", _bare(name)):
@@ -150,7 +157,7 @@ def _bare(name: str) -> str:
 
 
 def _cut(name: str) -> str:
-    """A digest stands for the rest, so that long names which differ still do."""
+    """Shorten a long name, and end it with a digest so that different names stay different."""
     if len(name) <= _LONGEST_NAME:
         return name
     return f"{name[: _LONGEST_NAME - 7]}…{hashlib.sha256(name.encode()).hexdigest()[:6]}"

@@ -1,4 +1,4 @@
-"""The kind of work that a kernel does. Names change between releases, and kinds do not."""
+"""Classifying kernels by their work, which can be followed across releases as names cannot."""
 
 import re
 from enum import StrEnum
@@ -15,12 +15,12 @@ class KernelKind(StrEnum):
     COMMUNICATION = "communication"
     COPYING = "copying"
     ELEMENTWISE = "elementwise work"
-    """Norms, activations, rotations and quantisation are one kind, since compilers fuse them."""
+    """Norms, activations, rotary embeddings and quantisation, which compilers fuse together."""
     OTHER = "other work"
 
 
-# The first row that matches counts. Inductor lists the operations that it has fused, and even
-# their neighbours, so its kernels go first.
+# The first pattern that matches decides. Inductor's kernels come early, because their names list
+# the fused operations and even neighbouring ones, such as attention.
 _KINDS = (
     (KernelKind.COPYING, r"^mem(cpy|set)"),
     (KernelKind.ELEMENTWISE, r"^triton_(poi|red|per|for)_"),
@@ -50,15 +50,16 @@ _KINDS = (
     ),
 )
 # These template arguments make a generic kernel a grouped GEMM, or a part of sampling.
-_TELLING_ARGUMENTS = re.compile(r"GroupProblemShape|GemmType\)[12]|ArgMax|exponential")
-# Inductor names a kernel by its place in the graph, cuBLAS by its tile, and torch by its loop.
+_DECISIVE_ARGUMENTS = re.compile(r"GroupProblemShape|GemmType\)[12]|ArgMax|exponential")
+# Inductor names a kernel after its position in the graph, cuBLAS after its tile size, and torch
+# after its generic loop.
 _GENERATED = re.compile(r"triton_\w+_fused|nvjet_|xmma|cutlass_\d+_|gemv|splitKreduce|at::native")
 
 
 @lru_cache(4096)
 def kind_of(name: str) -> KernelKind:
-    telling = " ".join([qualified_name(name), *_TELLING_ARGUMENTS.findall(name)])
-    return next((kind for kind, row in _KINDS if re.search(row, telling, re.I)), KernelKind.OTHER)
+    words = " ".join([qualified_name(name), *_DECISIVE_ARGUMENTS.findall(name)])
+    return next((kind for kind, regex in _KINDS if re.search(regex, words, re.I)), KernelKind.OTHER)
 
 
 def is_generated(name: str) -> bool:

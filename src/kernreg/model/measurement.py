@@ -1,4 +1,4 @@
-"""A case, and what became of it when it was measured. Times are in seconds."""
+"""A case, and the result of measuring it. Times are in seconds."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 from kernreg.errors import Fault
 
-# The packages beneath every library. Results on other versions of them are kept apart.
+# The packages that every library runs on. Other versions of them start another series.
 STACK = ("torch", "triton")
-# The names that triton has beside each build of torch. Of several, the first is the one in use.
+# The names of triton's distribution for each build of torch. The first that is installed counts.
 TRITONS = (
     *("triton-rocm", "pytorch-triton-rocm", "triton-xpu", "pytorch-triton-xpu"),
     *("pytorch-triton", "triton"),
 )
-# The variable that sets how much is read to flush the caches.
+# This environment variable sets how many MiB are read to flush the GPU's caches.
 FLUSH_MIB = "KERNREG_FLUSH_MIB"
-# Before a name of STACK, among the versions of a result whose revision chose its own stack.
+# If a version brings its own torch and triton, the host's are recorded with this prefix.
 HOST_PREFIX = "host's "
-# A shape: the name of each parameter's value.
+# A shape is the value of each parameter of a workload, as text.
 Params = tuple[str, ...]
 
 
@@ -35,14 +35,14 @@ class Metric(StrEnum):
 
 
 def own_metric(name: str) -> str:
-    """The name of a user's metric, which must not pass for one that kernreg takes itself."""
+    """Return the name for a user's metric, with an underscore added if kernreg reserves it."""
     return f"{name}_" if name in _RESERVED else name
 
 
-# The metric under which a script's refusal or crash is stored, even if it has timed nothing.
+# A script's crash or refusal to run is stored under this metric, even if it timed nothing.
 EXIT_STATUS = "track_exit_status"
 _RESERVED = frozenset((*Metric, EXIT_STATUS))
-# The wall time of one step of a whole inference engine, while steps follow each other closely.
+# The wall time of one step of a whole inference engine, in a stream of such steps.
 STEP_TIME = "time_engine_step"
 
 
@@ -50,12 +50,12 @@ class StepFact(StrEnum):
     """The facts that every result of an engine's step has."""
 
     TOKENS = "tokens"
-    """The tokens that one step generates, or for a prefill reads."""
+    """The number of tokens that a decode step generates, or that a prefill reads."""
     LAYERS = "layers"
-    """The layers that ran. They are fewer than the model's if those do not fit on the GPU."""
+    """The number of layers that ran. It is less than the model's if they do not all fit."""
     MODEL_LAYERS = "model_layers"
     GPUS = "gpus"
-    """The model is split over this many GPUs. One share of it ran, without communication."""
+    """The model is split over this many GPUs. One GPU's share ran, without communication."""
 
 
 class StepFacts(NamedTuple):
@@ -74,11 +74,11 @@ class StepFacts(NamedTuple):
 
 
 class Checked(StrEnum):
-    """What an output was held against."""
+    """What an output was compared with."""
 
     REFERENCE = "reference"
     BASELINE = "baseline"
-    """The output of a pinned version, on equal inputs."""
+    """The output of a pinned version for the same inputs."""
     NO = "no"
 
 
@@ -90,7 +90,7 @@ class Outcome(StrEnum):
 
 
 class Disturbance(StrEnum):
-    """What can make a GPU slower than it would be."""
+    """A condition that slows a GPU down."""
 
     SHARED = "another process on the GPU"
     POWER = "the GPU's power limit"
@@ -99,12 +99,12 @@ class Disturbance(StrEnum):
 
 
 def external_disturbances(disturbances: Iterable[Disturbance]) -> frozenset[Disturbance]:
-    """The power limit is no cause for doubt, because a kernel can reach it by itself."""
+    """Leave out the power limit, because a kernel can reach that by itself."""
     return frozenset(disturbances) - {Disturbance.POWER}
 
 
 class Timer(StrEnum):
-    """How device time is taken. Results of different timers are different series."""
+    """How device time is measured. Each timer has its own series of results."""
 
     TRACE = "trace"
     EVENTS = "events"
@@ -112,20 +112,20 @@ class Timer(StrEnum):
 
 
 class Build(StrEnum):
-    """How a release or commit is installed. Results of different builds are different series."""
+    """How a release or commit is installed. Each build has its own series of results."""
 
     WHEEL = "wheel"
     SOURCE = "source"
-    """By the library's recipe, which makes no more than the workloads need."""
+    """Built by the recipe in library.toml, which makes only what the workloads need."""
     FULL = "full"
-    """By the project's own build backend. Only commits have it."""
+    """Built by the project's own build backend. Only commits are built in this way."""
 
 
 @dataclass(frozen=True)
 class Gpu:
     name: str
     memory: int | None
-    """In bytes, where the driver tells."""
+    """The size in bytes, or None if the driver does not report it."""
     capability: tuple[int, int] | None
     """NVIDIA's compute capability; None on AMD."""
     driver: str
@@ -139,19 +139,19 @@ class Budget:
     """The last words of the GPU's name, such as "RTX 4090"."""
     limit: float
     metric: str = ""
-    """By default the `time_` method."""
+    """The metric that is limited. The default is the `time_` method."""
     where: Mapping[str, object] = field(default_factory=dict)
-    """It holds only for shapes with these parameter values."""
+    """The budget applies only to shapes with these parameter values."""
 
 
 @dataclass(frozen=True, order=True)
 class Case:
-    """One asv benchmark with one combination of parameters, each by its lasting `repr`."""
+    """One asv benchmark with one combination of parameter values."""
 
     benchmark: str
     params: Params = ()
     standalone: bool = False
-    """The benchmark is a workload by itself, as in plain asv, and not one metric of its class."""
+    """The benchmark is a whole workload, as in plain asv, and not one metric of a class."""
 
     @property
     def workload(self) -> str:
@@ -176,21 +176,21 @@ class Case:
 
 
 def engine_workloads(cases: Iterable[Case]) -> set[str]:
-    """Return the workloads of these stored cases that are the steps of an engine."""
+    """Return the workloads among these cases that time an engine's step."""
     return {case.workload for case in cases if case.metric == STEP_TIME}
 
 
 class LaunchConfig(NamedTuple):
-    """The machine code of a launch, and the sizes that it is launched in."""
+    """The machine code of a kernel, and the sizes with which it is launched."""
 
     code: str
-    """A digest. Empty, and with no instructions, if the code could not be told."""
+    """A digest of the machine code. If that is unknown, this is empty and `instructions` is 0."""
     instructions: int
     registers: int
     local: int
-    """Bytes for each thread: its stack, and what spills from its registers."""
+    """The bytes of local memory per thread: the stack and spilled registers."""
     shared: int
-    """Bytes for each block, static and dynamic."""
+    """The bytes of shared memory per block, both static and dynamic."""
     grid: tuple[int, ...]
     block: tuple[int, ...]
 
@@ -202,29 +202,29 @@ class Launch(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel, copy or memset, with its launches in one call and the time that they add to it."""
+    """A kernel, copy or memset, with its number of launches and its device time in one call."""
 
     name: str
     launches: float
-    """It is a whole number, unless it is an average over the iterations of a program."""
+    """A whole number, except where it is an average over the iterations of a program."""
     seconds: float
     config: LaunchConfig | None = None
     samples: tuple[float, ...] = ()
-    """In a step or a program, its time in each process. It is 0 where it was not launched."""
+    """For an engine's step or a program, the time in each process, or 0 if it was not launched."""
 
     @property
     def identity(self) -> object:
-        """Launches are of one kernel if this is equal."""
+        """Two launches count as the same kernel if their identities are equal."""
         return self.name, self.config
 
     @property
     def is_transfer(self) -> bool:
-        """A copy or a memset, which has no code."""
+        """Whether this is a copy or a memset, which has no machine code."""
         return self.name.startswith(("Memcpy", "Memset"))
 
 
 class Count(StrEnum):
-    """What one call asks of the host."""
+    """The kinds of host work that are counted in one call."""
 
     PYTHON_CALLS = "python_calls"
     LAUNCHES = "launches"
@@ -233,10 +233,10 @@ class Count(StrEnum):
 
 
 class Digests(NamedTuple):
-    """Of the bits of a call that is repeatable."""
+    """Digests of the exact bits of a deterministic call."""
 
     reference: str
-    """It stands for the inputs, which cannot be told from a workload's output buffers."""
+    """The reference's digest stands in for the inputs, which cannot be told from output buffers."""
     output: str
 
 
@@ -248,26 +248,26 @@ class Frame(NamedTuple):
     function: str
     code: str = ""
     raised: str = ""
-    """An earlier exception that began here, and that led to the frames after this one."""
+    """An earlier exception that was raised here, and that led to the frames after this one."""
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}, in {self.function}"
 
 
 class Purpose(StrEnum):
-    """Why a run was made, which says how much its samples prove."""
+    """Why a run was made, which determines how much its samples prove."""
 
     SCREEN = "screen"
     """A few processes measure any number of versions, to fill a history and raise suspects."""
     COMPARISON = "comparison"
     """Many processes measure two versions side by side."""
     CONFIRMATION = "confirmation"
-    """The same, for just the cases that an earlier run has made suspect."""
+    """A comparison of just the cases that an earlier run has made suspect."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """Versions whose workers took turns on one card. Format 1 did not record its runs."""
+    """A set of versions whose workers took turns on one card. Results of format 1 have no id."""
 
     id: str = ""
     purpose: Purpose = Purpose.SCREEN
@@ -276,59 +276,59 @@ class Run:
 
 @dataclass(frozen=True)
 class Conditions:
-    """How a result came about: what could move it although the library did not."""
+    """The circumstances of a measurement that could move it although the library is the same."""
 
     build: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     cpu: str = ""
     build_log: str = ""
-    """Of a build that failed."""
+    """The output of the build, if that failed."""
     workloads: str = ""
-    """A digest of their code."""
+    """A digest of the workloads' source code."""
     run: Run = Run()
 
     @property
     def card(self) -> str:
-        """Return a digest of the GPU's serial number, or nothing if that is not known."""
+        """A digest of the GPU's serial number, or "" if that is not known."""
         return self.versions.get("card", "")
 
     def stack(self, prefix: str = "") -> tuple[tuple[str, str], ...]:
-        """Its versions of STACK. Empty if no worker started."""
+        """Return the versions of torch and triton. There are none if no worker started."""
         return tuple((name, found) for name in STACK if (found := self.versions.get(prefix + name)))
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """What became of one case on one release or commit."""
+    """The result of one case on one release or commit."""
 
     outcome: Outcome
     version: str
     """The workload's version."""
     taken: datetime
     samples: tuple[float, ...] = ()
-    """One from each process. Empty unless the outcome is OK."""
+    """One value from each process. There are none unless the outcome is OK."""
     reason: str = ""
     """Why the outcome is not OK."""
     kernels: tuple[Kernel, ...] = ()
     percentiles: tuple[float, ...] = ()
-    """Of single calls' device time: the 20th, 50th and 80th, each the median over processes."""
+    """The 20th, 50th and 80th percentiles of single calls' device time, as medians of processes."""
     facts: Mapping[str, float] = field(default_factory=dict)
     conditions: Conditions = Conditions()
     disturbances: tuple[Disturbance, ...] = ()
-    """What was seen around some of the samples, and outlasted their retakes."""
+    """The disturbances that were still present after the samples had been retaken."""
     provisional: bool = False
-    """A quick look, or a failure that may be the machine's: taken again, and replaces no other."""
+    """A quick look, or a failure that may be the machine's. The next run measures it again."""
     fault: Fault = Fault.LIBRARY
-    """Of a failure."""
+    """Who is at fault, if the outcome is a failure."""
     controls: tuple[float, ...] = ()
-    """Of host and wall time on a GPU: the time of the control call, beside each sample."""
+    """For host and wall time on a GPU, the control's time beside each sample."""
     counts: Mapping[str, int] = field(default_factory=dict)
-    """Of host and wall time, by Count."""
+    """For host and wall time, the number of each Count in one call."""
     digests: Digests | None = None
     checked: Checked = Checked.REFERENCE
     taken_on: str = ""
-    """The hash of another commit with the same files, if this is a copy of its result."""
+    """The hash of the commit that this result was copied from, because it has the same files."""
     traceback: tuple[Frame, ...] = ()
     """The frames of a failure, the innermost last."""
     unit: str = ""
@@ -336,7 +336,7 @@ class Measurement:
     output: str = ""
     """The last lines that a failed program printed. They are reported, and never stored."""
     left_out: tuple[Kernel, ...] = ()
-    """A program's kernels outside its steady state. They too are never stored."""
+    """A program's kernels outside its steady state. They are reported, and never stored."""
 
     @property
     def value(self) -> float:
@@ -344,12 +344,12 @@ class Measurement:
 
     @property
     def origin(self) -> object:
-        """Samples of one case can be pooled only if this is equal."""
+        """Two measurements of a case can be pooled only if their origins are equal."""
         return self.version, self.conditions.stack()
 
     @property
     def reported_disturbances(self) -> tuple[Disturbance, ...]:
-        """The power limit is not reported of a step, since an engine reaches it by itself."""
+        """An engine reaches the power limit by itself, so that is not reported for its steps."""
         is_step = StepFacts.of(self.facts)
         return (
             tuple(sorted(external_disturbances(self.disturbances)))
@@ -359,7 +359,7 @@ class Measurement:
 
     @property
     def actual_check(self) -> Checked:
-        """A case that was skipped or failed has had no check."""
+        """What the output was compared with. A skipped or failed case had no output to compare."""
         return self.checked if self.outcome in (Outcome.OK, Outcome.WRONG) else Checked.NO
 
 

@@ -1,7 +1,7 @@
 """The table of metrics: what each is called, and how far it moves when the code does not.
 
-Changes and spreads are differences of natural logarithms, so 0.01 is about 1%. docs/evaluation.md
-has the measurements behind these figures.
+Changes and spreads are differences of natural logarithms, so 0.01 is about 1%. The programs in
+evaluation/ measure the noise behind these figures.
 """
 
 import math
@@ -12,31 +12,31 @@ from kernreg.model.measurement import STEP_TIME, Metric
 
 @dataclass(frozen=True)
 class Policy:
-    """How the judge treats one kind of value."""
+    """The thresholds by which one kind of value is judged."""
 
     smallest: float
     """A smaller change is never reported."""
     margin: float
     """Two versions are the same once a change of this size is ruled out."""
     noise_floor: float
-    """The least spread between processes that is assumed."""
+    """The least spread between processes that is assumed, since a few samples can agree by luck."""
     screen_bias: float = 0.0
-    """How far apart a screen can put equal code, although the processes of each side agree."""
+    """How far a screen can be off for equal code, even if the processes of each version agree."""
     run_bias: float = 0.0
-    """The seconds that separate runs add to that."""
+    """The further bias, in seconds, if the two versions were measured in separate runs."""
     card_bias: float = 0.0
-    """What two cards of one model add to that."""
+    """The further bias if the two versions were measured on different cards of one model."""
     resolution: float = 0.0
-    """The seconds by which processes differ however short the call is."""
+    """The seconds by which processes differ, however short the call is."""
     zero: float = 1e-18
     """A value below this counts as zero."""
 
     def margin_at(self, seconds: float) -> float:
-        """A short call cannot be pinned down more closely than to ten times the resolution."""
+        """Return the margin for a call of this length. It is at least ten times the resolution."""
         return max(self.margin, 10 * self.resolution / max(seconds, self.resolution, self.zero))
 
 
-# Wall and host time as the clock reads them, and any metric of the user's.
+# Wall and host time without a control, and any metric of the user's.
 CLOCK = Policy(smallest=0.05, margin=0.25, noise_floor=0.03, screen_bias=0.15, run_bias=100e-6)
 # Wall and host time once the control has corrected them for the speed of the CPU.
 CORRECTED = replace(CLOCK, margin=0.15, noise_floor=0.015, run_bias=0)
@@ -84,7 +84,7 @@ METRICS: dict[str, MetricInfo] = {
         Policy(smallest=0.01, margin=0.02, noise_floor=0.001, zero=1),
         needs_gpu=True,
     ),
-    # Another order of summation changes the error a little, and that is no news.
+    # Summing in another order changes the error a little, so only a doubling is reported.
     Metric.ERROR: MetricInfo(
         "error",
         "relative error",
@@ -94,5 +94,5 @@ METRICS: dict[str, MetricInfo] = {
 
 
 def info_of(metric: str) -> MetricInfo:
-    """A metric of the user's, and wall time, are judged as a clock's readings are."""
+    """Wall time and the user's own metrics are not in the table, and get the policy CLOCK."""
     return METRICS.get(metric) or MetricInfo(metric.removeprefix("track_"), "", CLOCK)

@@ -1,4 +1,4 @@
-"""Dependencies that take the place of the host's: what `--with` asks for."""
+"""The dependencies that `--with` puts in place of the host's."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ _MOST_NAMED = 4
 
 class Pin(NamedTuple):
     name: str
-    """Of a distribution, in its canonical form."""
+    """The canonical name of a distribution."""
     version: Version
 
     def __str__(self) -> str:
@@ -24,20 +24,20 @@ class Pin(NamedTuple):
 @dataclass(frozen=True)
 class Overrides:
     pins: tuple[Pin, ...] = ()
-    """In the order of their names."""
+    """The pins, sorted by name."""
     pinned: bool = False
-    """Each revision gets the torch and triton that it asks for, unless a pin names them."""
+    """Each version gets the torch and triton that it requires, unless `pins` has them."""
     index: tuple[str, ...] = ()
-    """The options that tell pip where the packages are. They may hold a login, so no word does."""
+    """The options that tell pip where packages are. They may hold a login, so labels omit them."""
 
     @classmethod
     def of(cls, pins: Iterable[Pin], *, pinned: bool = False) -> "Overrides":
-        """Of two pins with one name, the later counts."""
+        """If two pins name the same package, the later one wins."""
         return cls(tuple(sorted({pin.name: pin for pin in pins}.values())), pinned)
 
     @classmethod
     def parse(cls, text: str) -> "Overrides":
-        """The reverse of `str`. Raises ValueError."""
+        """Read what `str` has written, or raise ValueError."""
         words = text.split()
         pairs = (word.split("==") for word in words if word != PINNED)
         return cls.of((Pin(name, Version(v)) for name, v in pairs), pinned=PINNED in words)
@@ -48,7 +48,8 @@ class Overrides:
 
     @property
     def words(self) -> list[str]:
-        return [PINNED] * self.pinned + list(map(str, self.pins))
+        pins = list(map(str, self.pins))
+        return [PINNED, *pins] if self.pinned else pins
 
     @property
     def label(self) -> str:
@@ -58,11 +59,11 @@ class Overrides:
 
     @property
     def replaced(self) -> set[str]:
-        """The packages of STACK that are never the host's. Another torch brings its triton."""
+        """The packages of STACK that these pins replace. Another torch brings its own triton."""
         return set(STACK) if "torch" in self.names else {*STACK} & {*self.names}
 
     def options(self, flag: str = "--with") -> tuple[str, ...]:
-        return tuple(each for word in self.words for each in (flag, word))
+        return tuple(argument for word in self.words for argument in (flag, word))
 
     def __or__(self, later: "Overrides") -> "Overrides":
         both = Overrides.of((*self.pins, *later.pins), pinned=self.pinned or later.pinned)

@@ -1,4 +1,4 @@
-"""The most that a machine does in a second, as test kernels have measured it."""
+"""A GPU's peak bandwidth and arithmetic rates, as test kernels have measured them."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -6,9 +6,9 @@ from enum import StrEnum
 
 class Peak(StrEnum):
     BYTES = "bytes"
-    """Read and written by a large copy."""
+    """The bytes per second that a large copy reads and writes."""
     BFLOAT16 = "bfloat16"
-    """The FLOPs of a large matmul."""
+    """The FLOP/s of a large matmul."""
     FLOAT8 = "float8"
 
 

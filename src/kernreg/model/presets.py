@@ -161,5 +161,5 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def preset(name: str, tp: int = 1) -> Model:
-    """A preset leaves no size to its architecture's defaults."""
+    """A preset states all of its sizes, so it counts as a known architecture with no defaults."""
     return Model.of(name, PRESETS[name], tp, {PRESETS[name]["model_type"]: {}})

@@ -1,4 +1,4 @@
-"""A user's program, which is measured as a whole, and what is known of its runs."""
+"""A user's program that is measured as a whole, and the facts that its runs record."""
 
 import shlex
 from collections.abc import Mapping
@@ -16,11 +16,11 @@ RUNS = 5
 class Program:
     command: tuple[str, ...]
     runs: int = RUNS
-    """The runs that count on each side."""
+    """The number of measured runs on each side."""
     timeout: float = TIMEOUT
 
     def spec(self, *, on_gpu: bool) -> WorkloadSpec:
-        metrics = (MetricSpec(WALL_TIME, "seconds", ""), *(DEVICE_METRICS[:1] if on_gpu else ()))
+        wall, device = MetricSpec(WALL_TIME, "seconds", ""), DEVICE_METRICS[0]
         return WorkloadSpec(
             name="program",
             title=str(self),
@@ -31,7 +31,7 @@ class Program:
             timeout=self.timeout,
             param_names=(),
             shapes=((),),
-            metrics=metrics,
+            metrics=(wall, device) if on_gpu else (wall,),
             style=Style.SCRIPT,
             has_reference=False,
         )
@@ -41,38 +41,38 @@ class Program:
 
 
 class Counted(IntEnum):
-    """The part of a run that its times and its kernels are of."""
+    """The part of a program's run from which its times and kernels are taken."""
 
     RUN = 0
-    """The whole process counts, since it launched nothing on a GPU."""
+    """The whole process, because it launched nothing on a GPU."""
     ITERATION = 1
-    """One iteration of its main loop counts."""
+    """One iteration of the main loop."""
     LOOPS = 2
-    """It has several loops, and all from the first of them on counts."""
+    """Everything from the first loop on, because there are several loops."""
     LAUNCHES = 3
-    """No loop stands out, so all from its first launch to its last counts."""
+    """Everything from the first launch to the last, because no loop stands out."""
     RANGES = 4
-    """What it launched between cudaProfilerStart and cudaProfilerStop counts."""
+    """Everything between cudaProfilerStart and cudaProfilerStop."""
 
 
 class ProgramFacts(NamedTuple):
-    """A result stores these under their names, among its facts."""
+    """The facts of a program's result, which are stored under the names of these fields."""
 
     counted: Counted
     run_seconds: float
     """The wall time of the whole process."""
     counted_seconds: float = 0
-    """The wall time of all that counts, with every iteration."""
+    """The wall time of the counted part, with all of its iterations."""
     iterations: float = 0
     left_out_seconds: float = 0
-    """The device time of the kernels that do not count, apart from copies, fills and the like."""
+    """The device time of the kernels outside the counted part, not counting copies and fills."""
     overlap: float = 0
-    """The time during which kernels ran side by side, as a share of the device time."""
+    """The time during which kernels ran concurrently, as a share of the device time."""
     processes: float = 0
-    """The processes and GPUs whose device times are added up."""
+    """The number of processes and GPUs whose device times are added up."""
     launches_vary: float = 0
     iterations_vary: float = 0
-    """Each of these is 1 if the runs differ in that, as when a loop runs for a fixed time."""
+    """These two are 1 if the runs differ in that number, as when a loop runs for a fixed time."""
 
     @classmethod
     def of(cls, facts: Mapping[str, float]) -> "ProgramFacts | None":

@@ -1,4 +1,4 @@
-"""All that one machine has measured of one release or commit."""
+"""All results that one machine has for one release or commit, and the rules for merging them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,9 +19,9 @@ class Record:
     revision: Revision
     series: Series
     measurements: Measurements
-    """The result that stands for each case, which is the one that asv is shown."""
+    """The current result of each case, which is the one in asv's columns."""
     superseded: tuple[Result, ...] = ()
-    """All other results: those of earlier runs, and of other versions of their workloads."""
+    """All other results: those of earlier runs, and those of other versions of a workload."""
 
     @property
     def results(self) -> list[Result]:
@@ -29,24 +29,23 @@ class Record:
 
     @property
     def broken(self) -> bool:
-        """Every case that applies failed, as when the release does not install or import."""
-        outcomes = {each.outcome for each in self.measurements.values()}
+        """Whether every case that was not skipped failed, as when the release does not import."""
+        outcomes = {result.outcome for result in self.measurements.values()}
         return outcomes - {Outcome.SKIPPED} == {Outcome.FAILED}
 
     def only(self, cases: Iterable[Case]) -> "Record":
-        """This record with just those of the cases that it has, in their order."""
+        """Return this record with only the given cases, in the given order."""
         kept = {case: self.measurements[case] for case in cases if case in self.measurements}
         return replace(self, measurements=kept)
 
     def merged(self, *others: "Record") -> "Record":
-        """Return a record with the results of them all."""
         records = (self, *others)
-        results = [result for each in records for result in each.results]
-        order = (case for each in records for case in each.measurements)
-        return self._holding(results, {}, order)
+        results = [result for record in records for result in record.results]
+        order = (case for record in records for case in record.measurements)
+        return self._rebuilt(results, {}, order)
 
     def after_run(self, fresh: "Record") -> "Record":
-        """As `merged`, for the report of a run, which must show even its provisional failures."""
+        """Merge for the report of a run, which shows the run's failures even if provisional."""
         merged, results = self.merged(fresh), fresh.measurements.items()
         failed = {case: result for case, result in results if result.outcome is Outcome.FAILED}
         return replace(merged, measurements={**merged.measurements, **failed})
@@ -55,46 +54,44 @@ class Record:
         """Convert each result to the `present` unit of its benchmark.
 
         A result that states no unit has the `listed` one. A result that cannot be converted counts
-        as another version of its workload, until the workload has a like unit again.
+        as another version of its workload, until the workload has a compatible unit again.
         """
 
-        def in_unit(case: Case, each: Measurement) -> Measurement:
-            old = each.unit or listed.get(case.benchmark, "")
+        def convert(case: Case, result: Measurement) -> Measurement:
+            old = result.unit or listed.get(case.benchmark, "")
             if not (has_free_unit(case) and (new := present.get(case.benchmark, old))):
-                return each
-            version = each.version.removesuffix(f" in {old}")
+                return result
+            version = result.version.removesuffix(f" in {old}")
             if (factor := conversion(old, new)) is None:
-                return replace(each, unit=old, version=f"{version} in {old}")
-            samples = tuple(converted(sample, factor) for sample in each.samples)
-            return replace(each, unit=new, version=version, samples=samples)
+                return replace(result, unit=old, version=f"{version} in {old}")
+            samples = tuple(converted(sample, factor) for sample in result.samples)
+            return replace(result, unit=new, version=version, samples=samples)
 
-        return replace(
-            self,
-            measurements={case: in_unit(case, each) for case, each in self.measurements.items()},
-            superseded=tuple((case, in_unit(case, each)) for case, each in self.superseded),
-        )
+        current = {case: convert(case, result) for case, result in self.measurements.items()}
+        superseded = tuple((case, convert(case, result)) for case, result in self.superseded)
+        return replace(self, measurements=current, superseded=superseded)
 
     def claimed_by(self, workloads: Workloads) -> "Record":
-        """With each result under its workload's present name, and the present version in front."""
-        heirs = {name: spec for name, spec in workloads.items() if spec.former_names}
-        if not (heirs or (workloads and self.superseded)):
+        """Move results to their workloads' present names, and prefer their present versions."""
+        renamed = {name: spec for name, spec in workloads.items() if spec.former_names}
+        if not (renamed or (workloads and self.superseded)):
             return self
-        # A result keeps its name if the new one is taken, for one of the two would be lost.
-        owners = {(case, each.version): case for case, each in self.results}
+        # A result keeps its old name if the new one is taken, since one of the two would be lost.
+        owners = {(case, result.version): case for case, result in self.results}
 
-        def renamed(case: Case, each: Measurement) -> Case:
-            name = present_name(case, heirs)
-            return name if owners.setdefault((name, each.version), case) == case else case
+        def rename(case: Case, result: Measurement) -> Case:
+            name = present_name(case, renamed)
+            return name if owners.setdefault((name, result.version), case) == case else case
 
-        results = [(renamed(case, each), each) for case, each in self.results]
-        return self._holding(results, workloads, starmap(renamed, self.measurements.items()))
+        results = [(rename(case, result), result) for case, result in self.results]
+        return self._rebuilt(results, workloads, starmap(rename, self.measurements.items()))
 
-    def _holding(
+    def _rebuilt(
         self, results: list[Result], workloads: Workloads, order: Iterable[Case]
     ) -> "Record":
-        """Return a record of these results, in which the latest of each case stands for it.
+        """Return a record of these results, in which the latest result of each case is current.
 
-        A provisional result is kept only for as long as its case has no better one.
+        A provisional result never displaces a final one, and is dropped once there is a better one.
         """
 
         def form(case: Case, result: Measurement) -> tuple[str, int, bool]:
@@ -106,13 +103,14 @@ class Record:
             )
 
         results = sorted(results, key=lambda result: result[1].taken)
-        # asv holds one version of a benchmark, with one list of parameters.
+        # asv's columns hold one version of a benchmark, with one list of parameters. Choose the
+        # workload's present version, or else the one that was measured last.
         forms = {c.benchmark: form(c, result) for c, result in sorted(results, key=is_present)}
         results.sort(key=lambda result: not result[1].provisional)
         best = {(case, result.version): result for case, result in results}
         current = {c: m for (c, _), m in best.items() if form(c, m) == forms[c.benchmark]}
 
-        # A shape that any run found wrong keeps no time from another.
+        # If any run found a shape's output wrong, the times that other runs took of it are hidden.
         wrong = {_shape(*result): result[1] for result in _still_wrong(results)}
         for case, result in current.items():
             if result.outcome is Outcome.OK:
@@ -123,14 +121,14 @@ class Record:
             for case, result in results
             if not result.provisional or result is best[case, result.version]
         }
-        for standing in current.items():
-            kept.pop(_identity(*standing), None)
+        for shown in current.items():
+            kept.pop(_identity(*shown), None)
         # The order in which cases were first stored is the order of asv's columns.
         superseded = tuple(sorted(kept.values(), key=lambda result: (result[0], result[1].taken)))
         return replace(self, measurements=current, superseded=superseded).only([*order, *current])
 
     def appended_to(self, earlier: "Record") -> "Record":
-        """This record, with the earlier one's samples put before its own."""
+        """Return this record with the earlier record's samples put before its own."""
         measurements = dict(self.measurements)
         for case, now in self.measurements.items():
             then = earlier.measurements.get(case)
@@ -150,7 +148,7 @@ def _shape(case: Case, result: Measurement) -> object:
 
 
 def _identity(case: Case, result: Measurement) -> object:
-    """A run may store a case again, with more samples or a fuller reason. It is one result."""
+    """A run may store a case again, with more samples or a fuller reason. That is one result."""
     run = result.conditions.run.id or (result.taken, result.samples)
     return case, result.version, result.outcome, run
 
@@ -168,12 +166,8 @@ def _still_wrong(results: list[Result]) -> Iterator[Result]:
 
     def clears(passed: Measurement, wrong: Measurement) -> bool:
         then, now = wrong.conditions, passed.conditions
-        changed = (then.workloads, then.versions, then.env) != (
-            now.workloads,
-            now.versions,
-            now.env,
-        )
-        return passed.taken > wrong.taken and then.card == now.card and changed
+        old, new = ((side.workloads, side.versions, side.env) for side in (then, now))
+        return passed.taken > wrong.taken and then.card == now.card and old != new
 
     for case, result in results:
         if result.outcome is Outcome.WRONG and not any(

@@ -10,9 +10,9 @@ from packaging.version import Version
 
 from kernreg.model.overrides import NO_OVERRIDES, Overrides
 
-# Stands for the hash of a checkout with its uncommitted changes.
+# This takes the place of a hash for a checkout with its uncommitted changes.
 WORKTREE = "WORKTREE"
-# Stands for the date of a release whose index gives none.
+# This takes the place of the date of a release whose index gives none.
 UNDATED = datetime.fromtimestamp(0, UTC)
 HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -24,24 +24,24 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Revision:
-    """Two of one library are equal if their names and overrides are."""
+    """A release or a commit. Two revisions are equal if their names and overrides are."""
 
     library: str = field(compare=False)
-    """It is empty for a side of an upgrade on which a program runs."""
+    """The library's name. It is empty for a side of an upgrade that runs a program."""
     kind: Kind = field(compare=False)
     name: str
-    """A version in its normal form, or a full hash."""
+    """A normalised version, or the full hash of a commit."""
     date: datetime = field(default=UNDATED, compare=False)
-    """Of a release's first upload, or of the commit."""
+    """The time of a release's first upload, or of a commit."""
     subject: str = field(default="", compare=False)
     home: str = field(default="", compare=False)
     """The web page of a commit's repository."""
     yanked: bool = field(default=False, compare=False)
-    """Withdrawn since it was listed. Ranges leave it out, but its results keep their name."""
+    """The release was withdrawn. Ranges leave it out, but its results stay."""
     overrides: Overrides = NO_OVERRIDES
-    """Of one side of a comparison, on top of its library's. No such revision is stored."""
+    """The dependencies of one side of a comparison. A revision that has any is never stored."""
     tag: str = field(default="", compare=False)
-    """Of a commit, if one that is a version names it."""
+    """The commit's version tag, if it has one."""
 
     @property
     def is_commit(self) -> bool:
@@ -49,12 +49,12 @@ class Revision:
 
     @property
     def version(self) -> Version:
-        """A commit comes after every release."""
+        """The version to sort and select by. A commit counts as newer than every release."""
         return Version("999999" if self.is_commit else self.name)
 
     @property
     def commit(self) -> str:
-        """The hash by which asv knows it. No other release has a part in that of a release."""
+        """The hash that asv uses. A release's hash is not changed by backports released later."""
         release = f"{self.library} {self.name}".encode()
         return self.name if self.is_commit else hashlib.sha1(release).hexdigest()
 
@@ -64,13 +64,11 @@ class Revision:
 
     @property
     def label(self) -> str:
-        return (
-            f"{self.short_name} with {self.overrides.label}" if self.overrides else self.short_name
-        )
+        name = self.short_name
+        return f"{name} with {self.overrides.label}" if self.overrides else name
 
     @property
     def day(self) -> str:
-        """Empty if it is not known."""
         return "" if self.date == UNDATED else f"{self.date:%Y-%m-%d}"
 
     @property

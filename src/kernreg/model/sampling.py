@@ -1,4 +1,4 @@
-"""A workload's say in how many calls make a sample."""
+"""The settings by which a workload chooses how many calls make one sample."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -12,9 +12,9 @@ class Sampling:
     """How one process turns calls into its one sample."""
 
     seconds: float = 0.025
-    """Calls end after this long, once there are `min_calls`."""
+    """Sampling stops after this long, provided that `min_calls` calls were made."""
     noise: float = 0.01
-    """They end sooner if the standard error is within this share of the value."""
+    """Sampling stops sooner if the standard error is within this share of the value."""
     min_calls: int = 10
     average: Callable[[Sequence[float]], float] = trimmed_mean
 

@@ -1,4 +1,4 @@
-"""A benchmark script that runs as it is: one `[[script]]` of library.toml."""
+"""A benchmark script that runs unchanged, as described by a `[[script]]` in library.toml."""
 
 import hashlib
 import re
@@ -10,7 +10,7 @@ from kernreg.model.units import names_duration
 
 TIMEOUT = 3600
 WALL_TIME = "time_call"
-# The one parameter of a script that calls a timer.
+# A script that calls a timer has this one parameter, whose values name the timed calls.
 CASE = "case"
 _TIME_UNIT = re.compile(r"(?i)(?<![a-z/])(?<!per[_ ])([nuµm]?s)\W*$")
 
@@ -20,7 +20,7 @@ class Script:
     name: str
     path: str
     in_workspace: bool
-    """Its path starts at the library's folder. Otherwise each version brings its own script."""
+    """The path is relative to the library's folder. If False, it is in each version's source."""
     args: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
     lower: tuple[str, ...] = ()
@@ -31,24 +31,25 @@ class Script:
 
     @property
     def columns(self) -> dict[str, str]:
-        """That it prints, by the name of their metric. Empty if kernreg times its calls."""
+        """The printed columns to track, by metric. Empty if kernreg times the script's calls."""
         return {metric_for(column): column for column in (*self.lower, *self.higher)}
 
     @property
     def home(self) -> str:
-        """The outermost folder of benchmarks that it lies in, which may hold its data too."""
+        """The outermost folder of benchmarks around the script, which may hold its data too."""
         found = re.match(r"(?i)(.*?bench[^/]*)/", self.path)
         return found[1] if found else self.path.rpartition("/")[0] or self.path
 
     def spec(
         self, *, on_gpu: bool, inapplicable: str = "", timeout: float | None = None
     ) -> WorkloadSpec:
-        """`timeout` is the default of the library's asv config."""
+        """Describe the script as a workload. `timeout` is the default from the asv config."""
         command = f"# python {' '.join((self.path, *self.args))}"
-        metrics = [
-            self._metric(name, column, command) for name, column in self.columns.items()
-        ] or [MetricSpec(WALL_TIME, "seconds", command), *DEVICE_METRICS * on_gpu]
-        # Other arguments measure something else, and other keys give other names.
+        metrics = [self._metric(name, column, command) for name, column in self.columns.items()]
+        if not metrics:
+            wall = MetricSpec(WALL_TIME, "seconds", command)
+            metrics = [wall, *DEVICE_METRICS] if on_gpu else [wall]
+        # Other arguments or keys make the results incomparable, so they are part of the version.
         settings = hashlib.sha256(repr((self.args, self.keys)).encode()).hexdigest()[:8]
         return WorkloadSpec(
             name=self.name,
@@ -86,6 +87,6 @@ def _identifier(text: str) -> str:
 
 
 def _unit(column: str) -> str:
-    """Values are stored as they are printed. A unit of time tells how noisy they may be."""
+    """Return the unit of time that ends a column's heading. The values are stored as printed."""
     found = _TIME_UNIT.search(column)
     return {"s": "seconds", "us": "µs"}.get(found[1].lower(), found[1].lower()) if found else "unit"

@@ -9,14 +9,14 @@ from kernreg.errors import KernregError
 from kernreg.model.measurement import Build, Timer
 from kernreg.model.overrides import NO_OVERRIDES, Overrides
 
-# The version of each package of STACK that there is.
+# The version of each package of STACK that is installed.
 Stack = Mapping[str, str]
 
 # For each series, the stacks that its results were measured on.
 StacksBySeries = Mapping["Series", Collection[Stack]]
 
-# Of the overrides in a file's name.
-_LONGEST = 80
+# The most characters that the overrides take up in a file's name.
+_LONGEST_OVERRIDES = 80
 _BUILDS = {Build.WHEEL: "from wheels", Build.SOURCE: "built from source", Build.FULL: "fully built"}
 _TIMERS = {
     Timer.TRACE: "timed by tracing",
@@ -35,23 +35,23 @@ class Series:
     timer: Timer
     build: Build = Build.WHEEL
     stack: str = ""
-    """The host's torch and triton, unless this machine was first measured with those."""
+    """The host's torch and triton. It is empty for the first stack that the machine measured on."""
     overrides: Overrides = NO_OVERRIDES
 
     def on(self, stack: Stack, stored: StacksBySeries) -> "Series":
-        """The series that takes results of this stack."""
+        """Return the series in which to store results that were measured on this stack."""
         # 3.7 and 3.7.0 are one version, and the stored spelling names the files.
         spelt = next((s.overrides for s in stored if s.overrides == self.overrides), self.overrides)
-        own = replace(self, overrides=spelt)
-        usual = replace(own, stack="")
-        for series in sorted(stored, key=lambda each: each.stack):
-            has_it = any(stack.items() <= each.items() for each in stored[series])
-            if has_it and replace(series, stack="") == usual:
+        wanted = replace(self, overrides=spelt)
+        first = replace(wanted, stack="")
+        for series in sorted(stored, key=lambda series: series.stack):
+            has_stack = any(stack.items() <= known.items() for known in stored[series])
+            if has_stack and replace(series, stack="") == first:
                 return series
-        if own.stack or not stored.get(usual):
-            return own
+        if wanted.stack or not stored.get(first):
+            return wanted
         name = "-".join(f"{package}{version}" for package, version in stack.items())
-        return replace(own, stack=re.sub(r"[^\w.+-]", "_", name)[:70])
+        return replace(wanted, stack=re.sub(r"[^\w.+-]", "_", name)[:70])
 
     @property
     def machine_name(self) -> str:
@@ -59,17 +59,16 @@ class Series:
 
     @property
     def env_name(self) -> str:
-        """asv never mixes environments, so what is named here is kept apart."""
+        """The name of asv's environment. asv never mixes the results of two environments."""
         given = re.sub(r"[^\w.+]+", "-", f"with {self.overrides}") if self.overrides else ""
-        if len(given) > _LONGEST:
-            given = f"{given[:_LONGEST]}-{hashlib.sha1(given.encode()).hexdigest()[:8]}"
-        return "-".join(
-            filter(None, [f"py{self.python}", *(self.settings | {"with": given}).values()])
-        )
+        if len(given) > _LONGEST_OVERRIDES:
+            given = f"{given[:_LONGEST_OVERRIDES]}-{hashlib.sha1(given.encode()).hexdigest()[:8]}"
+        settings = self.settings | {"with": given}
+        return "-".join(filter(None, [f"py{self.python}", *settings.values()]))
 
     @property
     def settings(self) -> dict[str, str]:
-        """A wheel is the usual build, and goes without saying."""
+        """The settings that name the series. The default build, from a wheel, is left out."""
         build = "" if self.build is Build.WHEEL else self.build
         settings = {"timer": self.timer, "build": build, "stack": self.stack}
         settings["with"] = str(self.overrides)
@@ -77,14 +76,14 @@ class Series:
 
     @property
     def in_words(self) -> list[str]:
-        """What each part of `env_name` stands for."""
+        """A phrase for each part of `env_name`."""
         hosts = f"on a host with {self.stack.replace('-', ' and ')}" if self.stack else ""
         given = f"with {self.overrides}" if self.overrides else ""
         words = [f"in Python {self.python}", _BUILDS[self.build], _TIMERS[self.timer], hosts, given]
         return list(filter(None, words))
 
     def times_like(self, other: "Series") -> bool:
-        """Whether the two can be shown side by side."""
+        """Whether the two series differ at most in their Python and their build."""
         return replace(self, python=other.python, build=other.build) == other
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Other shapes than a library's own, for one command: what `--model` and `--param` ask for."""
+"""The shapes that `--model` and `--param` choose for one command, in place of a library's own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ class Shaping:
     model: Model | None = None
     params: Mapping[str, list[Any]] = field(default_factory=dict)
     options: tuple[str, ...] = ()
-    """The words of a command that ask for it."""
+    """The command-line arguments that chose these shapes."""
 
     def __bool__(self) -> bool:
         return bool(self.options)

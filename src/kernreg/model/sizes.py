@@ -1,4 +1,4 @@
-"""The sizes in a Hugging Face `config.json`, under whichever names a family has for them."""
+"""Reading sizes from a Hugging Face `config.json`, whose keys differ between model families."""
 
 import statistics
 from collections.abc import Iterator, Mapping
@@ -8,13 +8,13 @@ from kernreg.text import clipped, printable
 
 Config = Mapping[str, Any]
 Defaults = Mapping[str, Config]
-"""For each `model_type` that transformers knows, what it takes for a key that is left out."""
+"""transformers' default for each key, by `model_type`."""
 
 # A multimodal model keeps its language model under one of these.
 _NESTED = ("thinker_config", "text_config", "llm_config", "language_config")
 _SECTIONS = ("attn_config", "ffn_config")
 _LARGEST = 10**7
-# Each size's usual key, then those that some families have in its place.
+# The usual key of each size, with the keys that some families use instead.
 SIZES = {
     "hidden_size": ("n_embd", "d_model", "dim"),
     "vocab_size": ("padded_vocab_size",),
@@ -47,7 +47,7 @@ SIZES = {
     "linear_value_head_dim": (),
     "linear_conv_kernel_dim": (),
 }
-# The same for the keys that tell what a model has.
+# The same for the keys that say which features a model has.
 TRAITS = {
     "first_k_dense_replace": ("mlp_only_layers", "num_dense_layers"),
     "hidden_act": ("hidden_activation", "mlp_hidden_act", "activation_function"),
@@ -56,16 +56,16 @@ TRAITS = {
     "sliding_window": ("attention_chunk_size",),
     "use_sliding_window": (),
     "index_topk": (),
-    "state_size": (),  # Models of state-space layers alone have this key, and hybrids the next.
+    "state_size": (),  # Pure state-space models have this key, and hybrids have the next.
     "ssm_state_size": ("mamba_d_state",),
     "per_layer_config": ("global_head_dim", "block_configs", "linear_attn_config"),
 }
-# Other words of `layer_types` for what the workloads have, or for what a trait already tells.
+# The `layer_types` that need no caveat: workloads model them, or a trait reports them.
 _USUAL_LAYERS = ("full_attention", "sliding_attention", "linear_attention", "attention", "mamba")
 
 
 class Sizes:
-    """Reads a config for one of `tp` GPUs. A size that cannot be had raises ValueError."""
+    """Reads a config for one of `tp` GPUs. A missing or invalid size raises ValueError."""
 
     def __init__(self, config: Config, tp: int, defaults: Defaults) -> None:
         types = [config.get("model_type")]
@@ -81,7 +81,7 @@ class Sizes:
         self._defaults = defaults.get(model_type, {})
         self.guesses: dict[str, int] = {}
         if blocks := config.get("block_configs"):
-            self.config |= self._of_blocks(blocks)
+            self.config |= self._block_sizes(blocks)
         # Where MLPs are layers of their own, the list of layers tells whether any has experts.
         layers = config.get("hybrid_override_pattern") or config.get("layers_block_type")
         kinds = set(map(str, layers)) if isinstance(layers, str | list) else set()
@@ -89,16 +89,16 @@ class Sizes:
             self.config |= dict.fromkeys(("num_experts", *SIZES["num_experts"]))
 
     def values(self, key: str) -> dict[str, Any]:
-        """Return what the config has under the key's names, or else what its architecture has."""
+        """Return the entries under any of the key's names, or else transformers' default."""
         names = (key, *(SIZES | TRAITS)[key])
-        own = {name: self.config[name] for name in names if name in self.config}
-        return own or ({key: self._defaults[key]} if key in self._defaults else {})
+        given = {name: self.config[name] for name in names if name in self.config}
+        return given or ({key: self._defaults[key]} if key in self._defaults else {})
 
     def trait(self, key: str) -> Any:
         return next(filter(None, self.values(key).values()), None)
 
-    def given(self, key: str) -> int:
-        """Return 0 if it is not given. Of a size for each layer, the first counts."""
+    def optional(self, key: str) -> int:
+        """Return a size, or 0 if there is none. If each layer has its own, return the first."""
         for name, value in self.values(key).items():
             if value := value[0] if value and isinstance(value, list) else value:
                 if type(value) is not int or not 0 < value <= _LARGEST:
@@ -106,25 +106,28 @@ class Sizes:
                 return value
         return 0
 
-    def whole(self, key: str, default: int = 0) -> int:
-        if size := self.given(key) or default:
+    def required(self, key: str, default: int = 0) -> int:
+        if size := self.optional(key) or default:
             return size
         raise ValueError(f"it has no {key}")
 
-    def guessed(self, key: str, guess: int, *, usual: bool = False) -> int:
-        """Return the size, or else note the guess. transformers makes the `usual` ones itself."""
-        if not self.given(key) and not (usual and self.is_known):
-            self.guesses[key] = guess
-        return self.whole(key, guess)
+    def or_guess(self, key: str, guess: int, *, is_standard: bool = False) -> int:
+        """Return a size, or else the guess, which is then recorded as a caveat.
 
-    def share(self, key: str, default: int = 0) -> int:
-        share, rest = divmod(size := self.whole(key, default), self.tp)
+        A standard guess needs no caveat for a known architecture, since transformers makes it too.
+        """
+        if not self.optional(key) and not (is_standard and self.is_known):
+            self.guesses[key] = guess
+        return self.required(key, guess)
+
+    def per_gpu(self, key: str, default: int = 0) -> int:
+        share, rest = divmod(size := self.required(key, default), self.tp)
         if rest:
             raise ValueError(f"its {key} of {size} cannot be split over {self.tp} GPUs")
         return share
 
     def unmodelled(self) -> Iterator[str]:
-        """Yield what the model has that no kernel workload's shape stands for."""
+        """Yield the model's features that the shapes of the kernel workloads leave out."""
         switches = self.values("use_sliding_window").values()
         if self.trait("sliding_window") and all(switches):
             yield "sliding windows"
@@ -140,9 +143,9 @@ class Sizes:
         if (activation := self.trait("hidden_act")) not in (None, "silu", "swish", "swiglu"):
             yield f"the activation {_name(activation)}"
 
-    def _of_blocks(self, blocks: Any) -> Config:
+    def _block_sizes(self, blocks: Any) -> Config:
         """Return the commonest sizes of a model whose blocks come from an architecture search."""
-        heads, hidden = self.whole("num_attention_heads"), self.whole("hidden_size")
+        heads, hidden = self.required("num_attention_heads"), self.required("hidden_size")
         try:
             groups = (block["attention"]["n_heads_in_group"] for block in blocks)
             factors = (block["ffn"]["ffn_mult"] for block in blocks)

@@ -18,14 +18,14 @@ from kernreg.model.measurement import (
 )
 from kernreg.model.units import is_possible, parse_unit
 
-# Two versions that are measured side by side get this many processes each, which fill one pool of
-# workers. A workload that asks for very few, being costly, gets three times its own number.
+# In a comparison each version gets up to this many processes, so that two fill one pool of workers.
+# A workload that asks for very few, because it is costly, gets three times its own number.
 _SIDE_BY_SIDE = 8
 # A first call costs a whole compilation, and so it gets more processes only if it is a suspect.
 _FIRST_CALLS_OF_A_SUSPECT = 3
 # An engine fills much of a GPU and is slow to start, and its processes agree closely.
 _ENGINES_SIDE_BY_SIDE = 3
-# The one case of a script that calls no timer, and is traced as any program is.
+# A script that calls no timer has this one shape, and is traced like a program.
 WHOLE_SCRIPT = ("the whole script",)
 
 
@@ -35,11 +35,11 @@ class MetricSpec:
     unit: str
     source: str
     higher_is_better: bool | None = None
-    """As declared."""
+    """The direction that the workload declares, or None if the unit decides."""
     type: str = ""
-    """asv's word for its kind, unless that is the start of its name."""
+    """asv's type of benchmark, if that differs from the first word of the name."""
     is_duration: bool = False
-    """It is a time, although its unit may not say so."""
+    """The metric is a time, although its unit may not say so."""
 
     @property
     def is_higher_better(self) -> bool:
@@ -54,7 +54,7 @@ def _higher_is_better(declared: bool | None, unit: str) -> bool:
     return parse_unit(unit).is_rate if declared is None else declared
 
 
-# What a plain asv benchmark or a script gains on a GPU.
+# The metrics that kernreg adds to a plain asv benchmark or a script on a GPU.
 DEVICE_METRICS = (
     MetricSpec(Metric.GPU_TIME, "seconds", "# Time that the device is busy with one call."),
     MetricSpec(Metric.HOST_TIME, "seconds", "# Time that the caller spends launching one call."),
@@ -85,17 +85,17 @@ class WorkloadSpec:
     param_names: tuple[str, ...]
     shapes: tuple[Params, ...] = ()
     per_version: bool = False
-    """Each version of the library lists its own shapes. `shapes` has those known so far."""
+    """Each version of the library lists its own shapes, and `shapes` has those known so far."""
     metrics: tuple[MetricSpec, ...]
     budgets: tuple[Budget, ...] = ()
-    """Each names its metric, and has the `repr` of each value in `where`."""
+    """Here each budget names its metric, and has the values in `where` as text."""
     baseline: str = ""
     traffic: str = ""
     obstacle: str | None = None
-    """Why it cannot run on this machine."""
+    """Why the workload cannot run on this machine."""
     former_names: tuple[str, ...] = ()
     inapplicable: str = ""
-    """Why this command leaves it out, as when it has no shape for the model."""
+    """Why this command leaves the workload out, as when it has no shape for the model."""
     operation: str = ""
     arithmetic: str = ""
     quantized: bool = False
@@ -103,12 +103,12 @@ class WorkloadSpec:
     """The label of each of the library's models, with the shapes that `--model` selects."""
     style: Style = Style.WORKLOAD
     standalone: bool = False
-    """Its first metric has its own name, as a method of a plain asv class does."""
+    """The first metric's benchmark has the workload's name, as a plain asv method does."""
     has_reference: bool = True
     times_a_call: bool = True
-    """In the worker's own process, where its output can be checked and its launches seen."""
+    """The call runs in the worker's process, where its output and launches can be observed."""
     setup_cache: tuple[str, float] | None = None
-    """asv's key for that function, and its timeout."""
+    """asv's key for the `setup_cache` function, and that function's timeout."""
 
     def case(self, metric: str, shape: Params) -> Case:
         if self.standalone and metric == self.metrics[0].name:
@@ -128,30 +128,28 @@ class WorkloadSpec:
         return replace(self, processes=processes, first_calls=first_calls)
 
     def metric(self, name: str) -> MetricSpec:
-        return next(each for each in (*self.metrics, *DEVICE_METRICS) if each.name == name)
+        return next(spec for spec in (*self.metrics, *DEVICE_METRICS) if spec.name == name)
 
     def unit_to_store(self, metric: str) -> str:
-        """Return the unit of a metric of the user's. kernreg's own never change theirs."""
+        """Return the unit of a user's metric, or "" for kernreg's own, whose units are fixed."""
         return self.metric(metric).unit if has_free_unit(Case(metric)) else ""
 
     @property
     def wall_metric(self) -> str:
-        """Empty if it has none."""
+        """The name of the `time_` method, or "" if there is none."""
         name = self.metrics[0].name
         return name if Case(name).is_wall_time else ""
 
     @property
     def exit_status_shapes(self) -> tuple[Params, ...]:
-        """Of a script, the one shape that stands for all of it."""
+        """The one shape under which a script's exit status is stored. Other workloads have none."""
         applies = self.style is Style.SCRIPT and not self.inapplicable
-        return (("all",) * len(self.param_names),) * applies
+        return (("all",) * len(self.param_names),) if applies else ()
 
     def shapes_of(self, metric: str) -> tuple[Params, ...]:
         if metric == EXIT_STATUS and self.style is Style.SCRIPT:
             return self.exit_status_shapes
-        if (
-            metric == Metric.HOST_TIME
-        ):  # Host time is that of a single call, which a whole script lacks.
+        if metric == Metric.HOST_TIME:  # A whole script has no single call, and so no host time.
             return tuple(shape for shape in self.shapes if shape != WHOLE_SCRIPT)
         return self.shapes[:1] if metric == Metric.FIRST_CALL else self.shapes
 
@@ -178,12 +176,13 @@ def engine_of(workload: str, param_names: Sequence[str], shape: Params) -> tuple
 
 
 def has_free_unit(case: Case) -> bool:
+    """Whether the user chooses the unit of this case's metric, and so may change it."""
     return not (case.is_wall_time or case.metric in (*Metric, EXIT_STATUS))
 
 
 @dataclass(frozen=True)
 class Definition:
-    """Of one benchmark, as asv's list has it."""
+    """One benchmark, as asv's `benchmarks.json` describes it."""
 
     param_names: tuple[str, ...]
     unit: str
@@ -191,7 +190,7 @@ class Definition:
     params: tuple[tuple[str, ...], ...] = ()
     """The values that each parameter has now."""
     listed: tuple[Params, ...] | None = None
-    """Its shapes, unless it has every combination of those values."""
+    """The benchmark's shapes, or None if it has every combination of `params`."""
     declared_higher: bool | None = None
     standalone: bool = False
 
@@ -204,7 +203,7 @@ class Definition:
         return itertools.product(*self.params) if self.listed is None else self.listed
 
     def covers(self, params: Sequence[str], version: str | None) -> bool:
-        """Whether a result is of the benchmark as it is now. Old results of asv have no version."""
+        """Whether a result fits this definition. asv's old results have no version, and fit any."""
         same = None in (version, self.version) or version == self.version
         return same and len(params) == len(self.param_names)
 
@@ -221,7 +220,7 @@ Definitions = Mapping[str, Definition]
 
 
 def present_name(case: Case, workloads: Workloads) -> Case:
-    """Under the workload that lists the case's among its former names."""
+    """Return the case under its workload's new name, if a workload lists it in `former_names`."""
     for spec in workloads.values():
         if spec.former_names and case.workload in spec.former_names:
             metric = spec.metrics[0].name if case.is_wall_time else case.metric
@@ -230,5 +229,5 @@ def present_name(case: Case, workloads: Workloads) -> Case:
 
 
 def axes_of(shapes: Iterable[Params]) -> list[list[str]]:
-    """asv knows a grid alone: that of the values which each parameter has in any shape."""
+    """Return the values that each parameter takes in any shape. asv can only store full grids."""
     return [list(dict.fromkeys(values)) for values in zip(*shapes, strict=True)]

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from kernreg.model.measurement import Gpu, LaunchConfig
 
-# These hold for every multiprocessor from Ampere on. Its registers lie in four parts.
-_REGISTERS_OF_A_PART, RESERVED_SHARED = 16384, 1024
+# From Ampere on, a multiprocessor has four partitions with this many registers each, and reserves
+# this many bytes of shared memory for each block.
+_REGISTERS_PER_PARTITION, RESERVED_SHARED = 16384, 1024
 # This many threads are assumed for a kernel that has no launch bound.
 _USUAL_BLOCK = 256
-# The first driver for each CUDA. A later minor version of CUDA needs a later driver.
+# The first driver that supports each version of CUDA.
 _DRIVERS = {(12, 8): 570, (12, 9): 575, (13, 0): 580}
 
 
@@ -29,7 +30,7 @@ class Target:
 
     @property
     def sm(self) -> int:
-        """Return 90 for sm90, and 0 for one of AMD's GPUs."""
+        """The number in the architecture's name, such as 90 for sm90. It is 0 for AMD's GPUs."""
         return int(self.arch[2:]) if self.arch.startswith("sm") else 0
 
     @property
@@ -40,7 +41,7 @@ class Target:
         """Return how many warps of a kernel fit on one of NVIDIA's multiprocessors."""
         warps = max(1, math.ceil(math.prod(config.block or [_USUAL_BLOCK]) / 32))
         registers = 32 * 8 * math.ceil(max(config.registers, 1) / 8)
-        by_registers = 4 * (_REGISTERS_OF_A_PART // registers)
+        by_registers = 4 * (_REGISTERS_PER_PARTITION // registers)
         by_shared = (self.shared + RESERVED_SHARED) // (config.shared + RESERVED_SHARED)
         return warps * min(self.blocks, min(self.warps, by_registers) // warps, by_shared)
 
@@ -62,7 +63,10 @@ TARGETS = {
 
 
 def cuda_for(ptx: tuple[int, int]) -> tuple[int, int]:
-    """CUDA 12.0 came with PTX 8.0, and 13.0 with 9.0. CUDA's numbers skip 12.7."""
+    """Return the CUDA that introduced a version of PTX.
+
+    CUDA 12.0 came with PTX 8.0, and 13.0 with PTX 9.0. There was no CUDA 12.7.
+    """
     major, minor = ptx
     return major + 4, minor + ((8, 6) <= ptx < (9, 0))
 
@@ -70,7 +74,7 @@ def cuda_for(ptx: tuple[int, int]) -> tuple[int, int]:
 def driver_for(ptx: tuple[int, int]) -> str:
     """Return the driver that can compile this version of PTX, in words."""
     cuda, newest = cuda_for(ptx), max(_DRIVERS)
-    said = "a driver for CUDA {}.{}".format(*cuda)
+    driver = "a driver for CUDA {}.{}".format(*cuda)
     if cuda > newest:
-        return f"{said}, which is newer than {_DRIVERS[newest]}"
-    return f"{said}, which is {_DRIVERS[cuda]} or later" if cuda in _DRIVERS else said
+        return f"{driver}, which is newer than {_DRIVERS[newest]}"
+    return f"{driver}, which is {_DRIVERS[cuda]} or later" if cuda in _DRIVERS else driver

@@ -1,4 +1,4 @@
-"""A series of results case by case, small enough to hold for thousands of commits."""
+"""The results of one series, case by case, in a form small enough for thousands of commits."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,9 +30,9 @@ from kernreg.model.series import Series
 from kernreg.model.specs import Definitions, Workloads
 from kernreg.segmentation import Level
 
-# Gives all of a revision's results with their kernels and conditions, which take much memory.
+# This loads a revision's full results, whose kernels and conditions are too large to keep.
 Details = Callable[[], Mapping[Case, Measurement]]
-# The results of each case that a later run's have superseded.
+# The superseded results of each case.
 Earlier = Mapping[Case, Sequence[Measurement]]
 
 
@@ -45,25 +45,23 @@ class Reading(NamedTuple):
     card: str = ""
     control: Control | None = None
     disturbances: frozenset[Disturbance] = frozenset()
-    """Only those that are a cause for doubt."""
+    """The external disturbances, which do not include the power limit."""
     step: StepFacts | None = None
     kernels: tuple[Kernel, ...] = ()
     """The kernels of an engine's step or of a program, as this same run traced them."""
     program: ProgramFacts | None = None
     work: float = 1.0
-    """Its amount of work over the other side's, if it has been rescaled to that side's launches."""
+    """This side's amount of work over the other's, if it was rescaled to the other's launches."""
     unmatched: float = 0.0
-    """The share of its device time whose kernels had no counterpart in that rescaling."""
+    """The share of the device time whose kernels had no counterpart in that rescaling."""
 
     @classmethod
     def of(
         cls, case: Case, result: Measurement, among: Measurements, earlier: Earlier
     ) -> "Reading":
         run, card = result.conditions.run, result.conditions.card
-        control, disturbances = (
-            control_of(case, result, among),
-            external_disturbances(result.disturbances),
-        )
+        control = control_of(case, result, among)
+        disturbances = external_disturbances(result.disturbances)
         reading = cls(result.samples, run, result.taken, card, control, disturbances)
         step, program = StepFacts.of(result.facts), ProgramFacts.of(result.facts)
         if not (case.is_call_time and (step or program)):
@@ -75,7 +73,7 @@ class Reading(NamedTuple):
 
 
 class Point(NamedTuple):
-    """One case on one revision: the result that stands for it, and the readings of every run."""
+    """One case on one revision: its current result, and the readings of every run."""
 
     revision: Revision
     outcome: Outcome
@@ -90,13 +88,13 @@ class Point(NamedTuple):
     taken_on: str = ""
     first_taken: datetime = UNDATED
     details: Details = dict
-    """Plain asv stores none."""
+    """The revision's full results. Plain asv stores none."""
     width: float = 0.0
-    """The width of the 99% interval that plain asv gives its one value."""
+    """The width of the 99% interval that plain asv stores with its value."""
     level: Level | None = None
-    """The stretch of a plain asv history that it belongs to."""
+    """The level that the segmentation of a plain asv history gives this point."""
     machine: tuple[tuple[str, str], ...] = ()
-    """The fields of a plain asv machine, whose series go on when one of them changes."""
+    """The machine fields of a plain asv result. kernreg keeps one series when they change."""
 
     @classmethod
     def of(
@@ -107,7 +105,7 @@ class Point(NamedTuple):
         earlier: Earlier,
         details: Details,
     ) -> "Point":
-        """`among` holds the result that stands for each case of the revision."""
+        """Make the case's point. `among` holds the current result of every case of the revision."""
         result, others = among[case], earlier.get(case, ())
         results = [result, *(other for other in others if other.version == result.version)]
         return cls(
@@ -132,17 +130,17 @@ class Point(NamedTuple):
 
     @property
     def is_program(self) -> bool:
-        """Whether it is a time of a whole program or script."""
+        """Whether this is a time of a whole program or script."""
         return any(reading.program for reading in self.readings)
 
     def fixes(self, broken: "Point") -> bool:
-        """An output that a check found wrong takes a check to be found right."""
+        """Whether this point ends a failure. Only a checked output ends a proven wrong one."""
         unproven = broken.outcome is Outcome.WRONG and broken.checked is not Checked.NO
         return self.outcome is Outcome.OK and not (unproven and self.checked is Checked.NO)
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The range of its samples, or else plain asv's interval, taken as even on both sides."""
+        """The range of the samples, or else plain asv's interval, centred on the value."""
         if len(self.samples) > 1:
             return min(self.samples), max(self.samples)
         return self.value - self.width / 2, self.value + self.width / 2
@@ -155,29 +153,29 @@ class Timeline:
     environment: str
     definitions: Definitions
     tracks: Mapping[Case, Sequence[Point]]
-    """Oldest first, and only of each benchmark's current version."""
+    """The points of each case, oldest first. They are all of one version of the workload."""
     series: Series | None = None
-    """None if plain asv took the results."""
+    """The series, or None if plain asv measured the results."""
     options: tuple[str, ...] = ()
-    """What a command needs to measure it again."""
+    """The command-line options that measure this series again."""
     details: Mapping[Revision, Details] = field(default_factory=dict)
-    """Of each revision that has any point, oldest first."""
+    """The details of each revision that has a point, oldest first."""
     unclaimed: str = ""
-    """The name and version of the one workload that it holds, if none has those now."""
+    """If these results are of a workload or version that no longer exists, its name and version."""
     awaited: frozenset[Case] = frozenset()
-    """Of its cases, those that another version has, and has not measured on anything newer."""
+    """The cases that were not measured again after the workload's `version` was raised."""
     workloads: Workloads = field(default_factory=dict)
     """The workloads whose budgets count."""
     waived: Mapping[Case, frozenset[Revision]] = field(default_factory=dict)
-    """Of plain asv: the revisions whose regressions its config does not count."""
+    """The revisions whose regressions plain asv's `regressions_first_commits` says to ignore."""
     places: Mapping[Revision, int] = field(default_factory=dict)
-    """Of stored commits: where each lies on the tracked branch, measured or not."""
+    """The position of each commit on the tracked branch, whether or not it was measured."""
     of_tags: bool = False
-    """It holds a repository's tagged versions, and not its tracked branch."""
+    """The revisions are a repository's version tags, and not the commits of its tracked branch."""
     pinned_by: tuple[str, ...] = ()
-    """The engines whose users cannot choose a version of this library."""
+    """The engines that pin this library, so that their users cannot choose its version."""
     unfiltered: "Timeline | None" = None
-    """The timeline with all cases, if this one has only some."""
+    """The timeline with all cases, if `only` has left some out of this one."""
     program: Program | None = None
     """The program that was measured in place of the workloads."""
 
@@ -187,15 +185,16 @@ class Timeline:
 
     @property
     def plain(self) -> bool:
+        """Whether plain asv measured the results, without kernreg."""
         return self.series is None
 
     @property
     def program_words(self) -> tuple[str, ...]:
-        """The end of a command that measures its program again."""
+        """The last arguments of a command that measures the program again."""
         return ("--", *self.program.command) if self.program else ()
 
     def span(self, before: Revision | None, after: Revision) -> int:
-        """How many commits lead from the one to the other; 1 if that is not known."""
+        """Return the number of commits from one revision to the other, or 1 if it is unknown."""
         known = {before, after} <= self.places.keys()
         return self.places[after] - self.places[before] if before and known else 1
 
@@ -207,15 +206,15 @@ class Timeline:
         return f"{case.workload}.{STEP_TIME}" in self.definitions
 
     def is_retired(self, case: Case) -> bool:
-        """Whether no run would measure the case again."""
+        """Whether the case's workload or shape is gone, so that no run will measure it again."""
         return bool(self.unclaimed) or not self.definitions[case.benchmark].still_has(case.params)
 
     def subject_of(self, case: Case) -> str:
-        """The metrics of a workload are of one call. The methods of a plain asv class are not."""
+        """Name the call that a case measures. In plain asv each method makes a call of its own."""
         return case.benchmark if self.plain else case.workload
 
     def with_tracks(self, tracks: "Tracks", order: Iterable[Revision]) -> "Timeline":
-        """With just the points of these revisions."""
+        """Return a timeline of these tracks, with only the revisions in `order`, in that order."""
         ranks = {revision: rank for rank, revision in enumerate(order)}
         ordered = {
             case: sorted((p for p in track if p.revision in ranks), key=lambda p: ranks[p.revision])

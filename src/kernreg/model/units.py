@@ -1,4 +1,4 @@
-"""What a metric's unit says: its direction, its possible values, and how it converts to another."""
+"""Parsing a metric's unit, to find its direction and possible values, and to convert it."""
 
 import re
 from functools import cache
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kernreg.privacy import scrub
 
-# asv gives the second of these to a metric that states no unit.
+# A metric that states no unit has one of these. asv's default is "unit".
 _UNSTATED = ("", "unit")
 _TIME, _SIZE = "time", "size"
 _SECONDS = {
@@ -22,7 +22,7 @@ _DURATION = re.compile(
     r"(?i)(?<![a-z])([nuµm]s|secs?|seconds|(run)?time(raw)?|latency|duration|elapsed)(?![a-z])"
 )
 _PREFIXED = re.compile(r"(?i)(?:([kmgtp])(i?))?(b|bit|byte|flop|op|cycle|tok|token)")
-# Abbreviations that hold their own "per second".
+# Abbreviations that include "per second", such as GBps, TFLOPS, Hz and QPS.
 _PER_SECOND = {
     re.compile(r"((?i:[kmgtp]i?)?[bB])ps"): r"\1/s",
     re.compile(r"(?i)([kmgtp]?flop|[kmgtp]op|iop)s"): r"\1/s",
@@ -33,13 +33,13 @@ _PER_SECOND = {
 
 class Unit(NamedTuple):
     dimension: tuple[str, ...]
-    """What it counts, and then each thing that this is divided by."""
+    """The quantity in the numerator, followed by those in the denominator."""
     scale: float
-    """Its size in seconds, bytes or single items."""
+    """The size of the unit in seconds, bytes or single items."""
 
     @property
     def is_time(self) -> bool:
-        """A time for each token or step is one too."""
+        """Whether this is a time, or a time per item such as ms/token."""
         return self.dimension[0] == _TIME and _TIME not in self.dimension[1:]
 
     @property
@@ -49,8 +49,8 @@ class Unit(NamedTuple):
 
 @cache
 def parse_unit(text: str) -> Unit:
-    text = scrub(text)  # A stored unit has been scrubbed.
-    # Brackets hold a divisor, as in tok/(s*GPU), or a remark, or the unit after a caption.
+    text = scrub(text)  # Stored units are scrubbed, and must parse like the workload's own.
+    # Brackets may hold a divisor, as in "tok/(s*GPU)", a remark, or the unit: "speed (GB/s)".
     words, _, remark = re.sub(r"/\s*\(([^)]*)\)", r"/\1", text).partition("(")
     unit = _parse_words(words.strip(" ."))
     within = _parse_words(remark.strip(" )"))
@@ -80,7 +80,7 @@ def conversion(old: str, new: str) -> float | None:
 
 
 def converted(value: float, factor: float) -> float:
-    """Round off the error that a power of ten has as a float, so that 4 ms is 4000 µs."""
+    """Multiply and round off the floating-point error, so that 4 ms is exactly 4000 µs."""
     return value if factor == 1 else float(f"{value * factor:.15g}")
 
 
@@ -89,7 +89,7 @@ def names_duration(name: str) -> bool:
 
 
 def is_possible(value: float, metric: str, unit: str) -> bool:
-    """No time or rate is negative. Work cannot take no time, although a stall or a wait can."""
+    """Times and rates cannot be negative. A duration cannot be 0, although a stall can."""
     parsed = parse_unit(unit)
     if parsed.is_time and names_duration(metric):
         return value > 0
