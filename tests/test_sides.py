@@ -227,3 +227,9 @@ def test_a_side_for_a_program_asks_pip_for_its_extras_and_ranges_on_this_platfor
     (tmp_path / "side.txt").write_text("\n".join(lines))
     needs = read_side(str(tmp_path / "side.txt")).needs()
     assert list(map(str, needs)) == ["jax[cuda13,k8s]==0.11.2", "numpy>=2", "rich"]
+
+
+def test_a_path_is_never_taken_for_another_platforms_requirement(tmp_path):
+    (tmp_path / "side.txt").write_text("numpy==2.0\n./forks where needed/vllm")
+    with pytest.raises(KernregError, match="comes from an address"):
+        read_side(str(tmp_path / "side.txt")).needs()

@@ -60,6 +60,8 @@ class Requirements:
     index: list[str] = field(default_factory=list)
     """The options that tell pip where the packages are."""
     extras: dict[str, list[str]] = field(default_factory=dict)
+    other_platforms: set[str] = field(default_factory=set)
+    """The entries whose environment markers do not hold here."""
 
     def add(self, name: str, wanted: Wanted, place: str, *, installed: bool = True) -> None:
         """An address outranks a version, a build its release, and a version a range."""
@@ -81,16 +83,16 @@ class Requirements:
             self.index.append(word)
 
     def add_line(self, line: str, place: str, *, installed: bool = True) -> None:
-        name, wanted = _parse(line, place)
+        name, wanted, applies = _parse(line, place)
+        if not applies:
+            self.other_platforms.add(name)
         self.add(name, wanted, place, installed=installed)
         self.extras.setdefault(name, []).extend(_EXTRAS.findall(line))
 
     def needs(self) -> list[Requirement]:
         """Return what pip is to install, in the versions that the side wants."""
         needs = []
-        for name in sorted(self.installed):
-            if " where " in name:  # It is a requirement for another platform.
-                continue
+        for name in sorted(self.installed - self.other_platforms):
             if isinstance(wanted := self.wanted[name], Address):
                 raise KernregError(
                     f"{clipped(name)} comes from an address, and kernreg installs only from an "
@@ -182,12 +184,14 @@ def _expanded(text: str) -> str:
     return _VARIABLE.sub(value, text)
 
 
-def _parse(line: str, place: str) -> tuple[str, Wanted]:
+def _parse(line: str, place: str) -> tuple[str, Wanted, bool]:
+    """Return a line's name, what it wants, and whether it applies on this platform."""
     plain = _EDITABLE.sub("", line, count=1) if _EDITABLE.match(line) else line
     text = re.split(r"\s--", _expanded(plain))[0].strip()
     if re.match(r"(?!-)(?:[./~]|[\w+]+://|[^\s@]*(/|\.whl$))", text):
         egg = _EGG.search(text)
-        return _wheel_name(text) or (canonicalize_name(egg[1]) if egg else text), Address(text)
+        name = _wheel_name(text) or (canonicalize_name(egg[1]) if egg else text)
+        return name, Address(text), True
     try:
         need = Requirement(text)
         applies = not need.marker or need.marker.evaluate()
@@ -196,8 +200,8 @@ def _parse(line: str, place: str) -> tuple[str, Wanted]:
             f"Fix {place}: {clipped(line, 80)!r} is no requirement. {_remedy(text)}"
         ) from None
     if applies:
-        return canonicalize_name(need.name), _wanted(need)
-    return f"{need.name} where {need.marker}", str(_wanted(need))
+        return canonicalize_name(need.name), _wanted(need), True
+    return f"{need.name} where {need.marker}", str(_wanted(need)), False
 
 
 def _remedy(text: str) -> str:
