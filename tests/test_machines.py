@@ -97,7 +97,7 @@ def test_a_desktop_with_a_ryzen_measures_on_its_cpu(amd, toy):
     amd(RYZEN)
     del toy.env["CUDA_VISIBLE_DEVICES"]
     said = " ".join(toy("kernreg", "run", "1.0", "--no-publish").split())
-    assert "The AMD gfx1036 164e is not used, for torch" in said
+    assert "The AMD gfx1036 164e is not used, because torch" in said
     assert toy.records()["1.0"].series.timer == "cpu"
 
 

@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 
 from kernreg import Gpu, Skip, WrongOutput
 from kernreg.config.workspace import Workspace
-from kernreg.environment.distributions import wheel_for
+from kernreg.environment.sources import wheel_for
 from kernreg.errors import InstallError
 from kernreg.model.measurement import Timer
 from kernreg.system.files import write_text

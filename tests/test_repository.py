@@ -231,7 +231,7 @@ def test_a_package_that_a_commit_lacks_is_not_taken_from_the_host(repo, opened, 
 
 def files_of(library, commit, folder):
     trees = Trees(folder.with_name("cache"))
-    trees.write(trees.of(library, commit), folder, linked=True)
+    trees.blobs.write(trees.of(library, commit).files, folder, linked=True)
     return {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
 
 
@@ -274,7 +274,7 @@ def test_submodules_come_at_their_pinned_commit_or_as_they_are_on_disk(repo, ope
     assert taken(repo.clone(tmp_path / "bare of them").root, "WORKTREE", "d") == committed
     repo.git("config", "--file", ".gitmodules", "submodule.vendor/dep.url", "../gone")
     repo.commit("Lose it")
-    with pytest.raises(InstallError, match="submodule vendor/dep cannot be had"):
+    with pytest.raises(InstallError, match="submodule vendor/dep cannot be fetched"):
         taken(repo.root.as_uri() + "/", "HEAD", "e")
 
 

@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from kernreg.config.library import Library
-from kernreg.environment.distributions import fetch_source
+from kernreg.environment.sources import fetch_source
 from kernreg.errors import InstallError
 from kernreg.model.measurement import Outcome
 from support import measured, release

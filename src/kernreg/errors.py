@@ -3,7 +3,8 @@
 import difflib
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from kernreg.text import inert
@@ -43,6 +44,15 @@ class Unavailable(InstallError):
 
     def __init__(self, message: str) -> None:
         super().__init__(message, fault=Fault.MACHINE)
+
+
+@contextmanager
+def stopping_the_command(remedy: str) -> Iterator[None]:
+    """Make an InstallError fatal, where it is about something that every version needs."""
+    try:
+        yield
+    except InstallError as error:
+        raise KernregError(f"{error}\n{remedy}") from None
 
 
 def is_full_disk(message: str) -> bool:

@@ -13,7 +13,7 @@ from kernreg.bundle.wheels import Target, download_alone, metadata_of
 from kernreg.config.library import Library
 from kernreg.environment.closure import closure, name_of, satisfies
 from kernreg.environment.host import TORCH_EXTENSIONS
-from kernreg.environment.stacks import newest_first, takes
+from kernreg.environment.stacks import is_built_for, newest_first
 from kernreg.errors import KernregError, Unavailable
 from kernreg.model.overrides import Pin
 from kernreg.model.revision import Revision
@@ -44,7 +44,7 @@ class StackWheels:
             for name in wanted.intersection(TORCH_EXTENSIONS).difference(needed):
                 tried = newest_first(name, self._download, *self._target.pip_options())
                 with suppress(Unavailable, StopIteration):
-                    needed[name] = next(each for each in tried if takes(each, torch.version))
+                    needed[name] = next(each for each in tried if is_built_for(each, torch.version))
         self.used |= {self._file(Requirement(f"{n}=={d.version}")) for n, d in needed.items()}
 
     def _find(self, need: Requirement) -> Distribution | None:

@@ -15,9 +15,9 @@ from kernreg.config.library import Library
 from kernreg.config.workspace import PACKAGE
 from kernreg.environment.closure import Markers, applying, markers_for, name_of
 from kernreg.environment.declared import declared_stack
-from kernreg.environment.distributions import fetch_source, wheel_for
 from kernreg.environment.host import TORCH_STACK
 from kernreg.environment.pip import pip
+from kernreg.environment.sources import fetch_source, wheel_for
 from kernreg.errors import InstallError
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup

@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +18,7 @@ class Blob(NamedTuple):
     mode: str
     hash: str
     repository: Path
-    """Where to get it, if it is not kept yet."""
+    """The repository to read the blob from, if the cache lacks it."""
 
 
 class Blobs:
@@ -27,7 +26,7 @@ class Blobs:
         self._folder = folder
 
     def add(self, file: Path) -> Blob:
-        """Under git's hash, so that an unchanged file is the one that its commit has."""
+        """Keep a file under git's hash, so that an unchanged file equals that of its commit."""
         if file.is_symlink():
             mode, content = _LINK, os.fsencode(file.readlink())
         else:
@@ -39,9 +38,8 @@ class Blobs:
         return blob
 
     def write(self, files: Mapping[str, Blob], folder: Path, *, linked: bool) -> None:
-        """Linked files take no room, and must never be written to."""
-        with locked(self._folder):
-            self._fetch(files.values())
+        """Write files into a folder. `linked` ones take no room, and must never be changed."""
+        self._fetch(files.values())
         # Symbolic links come last, so that nothing is written through one.
         for path, blob in sorted(files.items(), key=lambda pair: pair[1].mode == _LINK):
             kept, file = self._path(blob), folder / path
@@ -53,12 +51,11 @@ class Blobs:
                 file.chmod(0o755 if blob.mode == _EXECUTABLE else 0o644)
 
     def target(self, blob: Blob) -> str:
-        """Of a symbolic link. Empty for a file."""
+        """Return the target of a symbolic link, or an empty string for a file."""
         return os.fsdecode(self.read([blob])[blob]) if blob.mode == _LINK else ""
 
     def read(self, blobs: Collection[Blob]) -> dict[Blob, bytes]:
-        with locked(self._folder):
-            self._fetch(blobs)
+        self._fetch(blobs)
         return {blob: self._path(blob).read_bytes() for blob in blobs}
 
     def adopt(self, contents: Mapping[Blob, bytes]) -> None:
@@ -68,21 +65,22 @@ class Blobs:
                     self._keep(blob, content)
 
     def _fetch(self, wanted: Iterable[Blob]) -> None:
-        by_repository = defaultdict(list)
-        for blob in dict.fromkeys(wanted):
-            if not self._path(blob).exists():
-                by_repository[blob.repository].append(blob)
-        for repository, blobs in by_repository.items():
-            with tempfile.TemporaryFile(dir=self._folder) as stream:
-                hashes = "".join(f"{blob.hash}\n" for blob in blobs).encode()
-                git(repository, "cat-file", "--batch=%(objectsize)", stdin=hashes, into=stream)
-                stream.seek(0)
-                for blob in blobs:
-                    size = stream.readline().strip()
-                    if not size.isdigit():
-                        raise OSError(f"{repository} lacks the file {blob.hash}. Clone it again.")
-                    self._keep(blob, stream.read(int(size)))
-                    stream.readline()
+        with locked(self._folder):
+            absent = [blob for blob in dict.fromkeys(wanted) if not self._path(blob).exists()]
+            for repository in {blob.repository for blob in absent}:
+                self._read_from(repository, [b for b in absent if b.repository == repository])
+
+    def _read_from(self, repository: Path, blobs: Collection[Blob]) -> None:
+        with tempfile.TemporaryFile(dir=self._folder) as stream:
+            hashes = "".join(f"{blob.hash}\n" for blob in blobs).encode()
+            git(repository, "cat-file", "--batch=%(objectsize)", stdin=hashes, into=stream)
+            stream.seek(0)
+            for blob in blobs:
+                size = stream.readline().strip()
+                if not size.isdigit():
+                    raise OSError(f"{repository} lacks the file {blob.hash}. Clone it again.")
+                self._keep(blob, stream.read(int(size)))
+                stream.readline()
 
     def _keep(self, blob: Blob, content: bytes) -> None:
         with replacing(self._path(blob)) as draft:
@@ -94,7 +92,7 @@ class Blobs:
 
 
 def hard_link(kept: Path, file: Path) -> bool:
-    """False where the file system has no hard links, or no more for this file."""
+    """Return False if the file system has no hard links, or no more for this file."""
     try:
         file.hardlink_to(kept)
     except OSError:

@@ -3,30 +3,20 @@
 import platform
 import shutil
 import sys
-import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.version import Version
 
 from kernreg.config.library import DECLARATIONS, Library
+from kernreg.environment import recipes
 from kernreg.environment.cache import built_at, once
-from kernreg.environment.distributions import omitted_by_bundle, wheel_for
-from kernreg.environment.host import TORCH_STACK, nvcc_version
+from kernreg.environment.declared import build_requirements
+from kernreg.environment.host import nvcc_version
 from kernreg.environment.installation import Installation
-from kernreg.environment.pip import pip
-from kernreg.environment.recipes import (
-    COMMIT_VERSION,
-    add_metadata,
-    keep_scripts,
-    move_into_place,
-    recipe_key,
-    run_build,
-    run_script,
-)
-from kernreg.environment.sources import NO_DEPS, WHEEL_ALONE, source_files
+from kernreg.environment.pip import NO_DEPS, WHEELS_ONLY, pip
+from kernreg.environment.sources import omitted_by_bundle, source_files, wheel_for
 from kernreg.environment.trees import Trees
 from kernreg.environment.virtualenvs import Virtualenvs
 from kernreg.errors import InstallError
@@ -35,134 +25,124 @@ from kernreg.model.overrides import Pin
 from kernreg.model.revision import Revision
 from kernreg.system import cleanup
 from kernreg.system.files import contents, digest
-
-# A build gets files and no git.
-_UNVERSIONED = {"SETUPTOOLS_SCM_PRETEND_VERSION": COMMIT_VERSION}
+from kernreg.system.terminal import Progress
 
 
 class Builder:
-    def __init__(self, virtualenvs: Virtualenvs, trees: Trees, gpu: Gpu | None) -> None:
-        self._folder, self._progress = virtualenvs.cache / "builds", virtualenvs.progress
-        self._virtualenvs, self._trees = virtualenvs, trees
-        capability = gpu and gpu.capability
-        self._target = {"TORCH_CUDA_ARCH_LIST": "{}.{}".format(*capability)} if capability else {}
-        self._failed: dict[str, InstallError] = {}
-        """A build may fail for want of a tool, so the next command tries it again."""
+    def __init__(
+        self, cache: Path, progress: Progress, gpu: Gpu | None = None, trees: Trees | None = None
+    ) -> None:
+        self.cache, self.folder, self.progress = cache, cache / "builds", progress
+        self.virtualenvs, self.trees = Virtualenvs(cache, progress), trees or Trees(cache)
+        # A build gets no .git folder, from which setuptools-scm could read a version.
+        self._variables = {"SETUPTOOLS_SCM_PRETEND_VERSION": recipes.COMMIT_VERSION}
+        if gpu and gpu.capability:
+            self._variables["TORCH_CUDA_ARCH_LIST"] = "{}.{}".format(*gpu.capability)
+        self._failed: dict[Path, InstallError] = {}
+        """Failures are not cached on disk, since a missing tool may be installed later."""
 
     def content(self, library: Library, revision: Revision) -> str:
-        """Equal for two commits if they differ in no file that their build takes."""
-        return self._trees.of(library, revision).key if revision.is_commit else revision.name
+        """Return a key that two commits share if the files that their build takes are equal."""
+        return self.trees.of(library, revision).key if revision.is_commit else revision.name
 
-    def site(self, library: Library, revision: Revision, bare: Installation) -> Path:
-        try:
-            if revision.is_commit or library.recipe:
-                return self._from_source(library, revision, bare)
-        except InstallError as error:
-            said = f"Cannot build {revision}: {error}"
-            raise InstallError(said, error.log, error.fault) from None
-        assert bare.host
-        wheel = wheel_for(library, revision, bare.host.python, bare.torch, platform.machine())
-        return self.wheel(library.name, revision.name, wheel, bare)
+    def site(self, library: Library, revision: Revision, base: Installation) -> Path:
+        """Return the folder with the revision's own files, built or installed against `base`."""
+        if revision.is_commit or library.recipe:
+            try:
+                return self._from_source(library, revision, base)
+            except InstallError as error:
+                message = f"Cannot build {revision}: {error}"
+                raise InstallError(message, error.log, error.fault) from None
+        assert base.host
+        wheel = wheel_for(library, revision, base.host.python, base.torch, platform.machine())
+        return self.wheel(library.name, revision.name, wheel, base)
 
     def wheel(
-        self, name: str, version: str, wheel: str, bare: Installation, *, or_source: bool = False
+        self, name: str, version: str, wheel: str, base: Installation, *, or_source: bool = False
     ) -> Path:
         """`wheel` is a pin or a URL. With `or_source`, pip builds a version that has no wheel."""
 
         def install(site: Path) -> None:
-            self._progress(f"installing {name} {version}")
-            options = (*(NO_DEPS if or_source else WHEEL_ALONE), *bare.index, "--target", str(site))
-            # pip would start a second time for another Python, though only its wheel tags count.
-            python = None if bare.python.samefile(sys.executable) else bare.python
-            pip("install", *options, wheel, python=python, wanted=f"{name} {version}")
+            self.progress(f"installing {name} {version}")
+            options = (*NO_DEPS, *([] if or_source else [WHEELS_ONLY]), *base.index, "--target")
+            # --python makes pip start a second time, so it is left out where it can be.
+            python = None if base.python.samefile(sys.executable) else base.python
+            pip("install", *options, site, wheel, python=python, wanted=f"{name} {version}")
 
-        return self._once(f"{name}-{version}", _wheel_key(wheel, bare), install)
+        return self._once(f"{name}-{version}", _wheel_key(wheel, base), install)
 
-    def cached(self, name: str, bare: Installation) -> list[Pin]:
-        """The versions of a distribution whose wheels are installed, in the order of that."""
-        pins, folders = [], filter(built_at, self._folder.glob(f"{name}-[0-9]*/"))
-        for folder in sorted(folders, key=lambda each: built_at(each) or 0):
+    def cached(self, name: str, base: Installation) -> list[Pin]:
+        """Return the cached versions of a distribution, in the order in which they came."""
+        pins, folders = [], filter(built_at, self.folder.glob(f"{name}-[0-9]*/"))
+        for folder in sorted(folders, key=lambda folder: built_at(folder) or 0):
             version, _, key = folder.name.removeprefix(f"{name}-").rpartition("-")
-            if key == digest(_wheel_key(f"{name}=={version}", bare)):
+            if key == digest(_wheel_key(f"{name}=={version}", base)):
                 pins.append(Pin(name, Version(version)))
         return pins
 
-    def declarations(self, library: Library, revision: Revision, bare: Installation) -> Path:
-        """A folder with the files that say what it requires. Nothing is built for that."""
+    def declarations(self, library: Library, revision: Revision, base: Installation) -> Path:
+        """Return a folder with the files that declare its requirements, without building it."""
         if not (revision.is_commit or library.recipe):
-            return self.site(library, revision, bare)
+            return self.site(library, revision, base)
 
         def copy(folder: Path) -> None:
-            with cleanup.scratch(self._folder) as scratch:
-                source = source_files(library, revision, self._trees, scratch)
+            with cleanup.scratch(self.folder) as scratch:
+                source = source_files(library, revision, self.trees, scratch)
                 folder.mkdir()
-                for name in (each for each in DECLARATIONS if (source / each).is_file()):
+                for name in (name for name in DECLARATIONS if (source / name).is_file()):
                     (folder / name).parent.mkdir(exist_ok=True)
                     shutil.copyfile(source / name, folder / name)
 
         return self._once(f"{library.name}-{self.content(library, revision)}", DECLARATIONS, copy)
 
-    def _from_source(self, library: Library, revision: Revision, bare: Installation) -> Path:
-        recipe, env = library.recipe, bare.environ({**_UNVERSIONED, **self._target})
+    def _from_source(self, library: Library, revision: Revision, base: Installation) -> Path:
+        recipe, env = library.recipe, base.environ(self._variables)
 
         def build(site: Path) -> None:
-            self._progress(f"building {revision} {'from source' if recipe else 'in full'}")
-            with cleanup.scratch(self._folder) as scratch:
-                source = source_files(library, revision, self._trees, scratch)
+            self.progress(f"building {revision} {'from source' if recipe else 'in full'}")
+            with cleanup.scratch(self.folder) as scratch:
+                source = source_files(library, revision, self.trees, scratch)
                 site.mkdir()
-                keep_scripts(library, source, site)
+                recipes.keep_scripts(library, source, site)
                 if recipe is None:
-                    self._in_full(library, source, site, bare)
+                    self._build_in_full(library, source, site, base)
                 elif recipe.script:
-                    run_script(library, source, site, bare, env)
+                    recipes.run_script(library, recipe.script, source, site, base, env)
                 else:
-                    move_into_place(recipe.copy, source, site)
+                    recipes.move_into_place(recipe.copy, source, site)
                 if recipe:
-                    add_metadata(library, revision, site)
+                    recipes.add_metadata(library, revision, site)
 
-        key: list[object] = [recipe_key(library), library.distribution, *library.own_scripts]
-        if not (recipe and recipe.copy):
-            key += [recipe and contents(library.common), bare.python, nvcc_version()]
-            key += [each.name for each in bare.layers]
-            key.append(env.get("TORCH_CUDA_ARCH_LIST"))
+        key: list[object] = [recipes.recipe_key(library), library.distribution]
+        key += library.own_scripts
+        if not (recipe and recipe.copy):  # Compiled code also depends on the tools.
+            key += [recipe and contents(library.common), base.python, nvcc_version()]
+            key += [*(layer.name for layer in base.layers), env.get("TORCH_CUDA_ARCH_LIST")]
         return self._once(f"{library.name}-{self.content(library, revision)}", key, build)
 
-    def _in_full(self, library: Library, source: Path, site: Path, bare: Installation) -> None:
-        """Against the host's torch, and not the one that pip would fetch for the build alone."""
-        assert bare.host
-        python = self._virtualenvs.python(bare.host, _build_requirements(source))
-        options = ("--no-deps", "--no-build-isolation", "--no-compile", "--no-input", "--verbose")
+    def _build_in_full(
+        self, library: Library, source: Path, site: Path, base: Installation
+    ) -> None:
+        """Build against the torch that will run it, and not one that pip fetches for the build."""
+        assert base.host
+        python = self.virtualenvs.over(base.host, build_requirements(source)).python
+        options = (*NO_DEPS, "--no-build-isolation", "--no-input", "--verbose")
         install = (sys.executable, "-m", "pip", "--python", str(python), "install", *options)
-        env = replace(bare, python=python).environ({**_UNVERSIONED, **self._target})
-        run_build(library, [*install, "--target", site, source], source, site, env)
+        env = replace(base, python=python).environ(self._variables)
+        recipes.run_build(library, [*install, "--target", site, source], source, site, env)
 
     def _once(self, name: str, key: object, build: Callable[[Path], None]) -> Path:
-        def at_most_once(site: Path) -> None:
-            if site.name not in self._failed:
+        def build_unless_failed(site: Path) -> None:
+            if site not in self._failed:
                 try:
                     return build(site)
                 except InstallError as error:
-                    self._failed[site.name] = error
-            raise self._failed[site.name]
+                    self._failed[site] = error
+            raise self._failed[site]
 
-        return once(self._folder / f"{name}-{digest(key)}", at_most_once)
-
-
-def _wheel_key(wheel: str, bare: Installation) -> object:
-    """A bundle's wheel may lack files, so it never stands in for the whole one.
-
-    Nor does that of another index, which may be a fork.
-    """
-    return [wheel, bare.host and bare.host.python, omitted_by_bundle(), *bare.index]
+        return once(self.folder / f"{name}-{digest(key)}", build_unless_failed)
 
 
-def _build_requirements(source: Path) -> list[Requirement]:
-    path = source / "pyproject.toml"
-    try:
-        table: Mapping[str, list[str]] = {}
-        if path.exists():
-            table = tomllib.loads(path.read_text("utf-8-sig")).get("build-system", {})
-        needs = map(Requirement, table.get("requires", ["setuptools"]))
-        return [need for need in needs if need.name.lower() not in TORCH_STACK]
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise InstallError(f"its pyproject.toml cannot be read: {error}") from None
+def _wheel_key(wheel: str, base: Installation) -> object:
+    """A bundle's wheel may lack files, and another index may hold a fork, so each is kept apart."""
+    return [wheel, base.host and base.host.python, omitted_by_bundle(), *base.index]

@@ -18,13 +18,13 @@ def once(folder: Path, build: Callable[[Path], None]) -> Path:
         if not complete.exists():
             shutil.rmtree(folder, ignore_errors=True)
             build(folder)
-            os.sync()  # or the writing would go on in the background while cases are timed
+            os.sync()  # Otherwise the writing would go on in the background while cases are timed.
             complete.touch()
     return folder
 
 
 def built_at(folder: Path) -> int | None:
-    """None if it is gone. Another time means that it was deleted and built again."""
+    """Return the time at which a folder was built, or None if it is gone or incomplete."""
     try:
         return (folder / _COMPLETE).stat().st_mtime_ns
     except FileNotFoundError:
@@ -38,13 +38,13 @@ def empty(cache: Path) -> int:
     kinds = (kind for kind in cache.glob("*") if not kind.is_symlink())
     for path in [path for kind in kinds for path in kind.glob("*")]:
         if path.suffix == ".lock":
-            continue  # a run may hold it
-        whole = path.is_dir() and not path.is_symlink()
-        for each in [path, *path.rglob("*")] if whole else [path]:
-            state = each.lstat()
+            continue  # A run may hold it.
+        is_folder = path.is_dir() and not path.is_symlink()
+        for member in [path, *path.rglob("*")] if is_folder else [path]:
+            state = member.lstat()
             blocks[state.st_dev, state.st_ino] = state.st_blocks
-        if whole:
-            (path / _COMPLETE).unlink(missing_ok=True)  # so that no part of it passes for all
+        if is_folder:
+            (path / _COMPLETE).unlink(missing_ok=True)  # A half-deleted folder is incomplete.
             shutil.rmtree(path)
         else:
             path.unlink()

@@ -1,7 +1,7 @@
 """All that some requirements need, found level by level.
 
 pip cannot do this: it refuses a torch beside any triton but the one that it pins, and such
-pairings are how the one is told from the other. Here the nearer requirement wins.
+pairings tell a change in torch from one in triton. Here the requirement nearest to a root wins.
 """
 
 import re
@@ -16,11 +16,10 @@ from kernreg.environment.host import TORCH_STACK
 from kernreg.errors import InstallError
 from kernreg.text import clipped
 
-# None ends the search there.
+# A Find returns None for a package that is to be left out with all its requirements.
 Find = Callable[[Requirement], Distribution | None]
 Markers = Mapping[str, str]
 
-# torch finds these by paths relative to its own files.
 _CUDA_LIBRARY = re.compile(r"nvidia-(cu(blas|da|dnn|fft|file|rand|solver|sparse)|nccl|nv)")
 
 
@@ -41,9 +40,9 @@ def name_of(need: Requirement) -> str:
 
 
 def closure(
-    roots: Iterable[Requirement], find: Find, markers: Markers, alone: Container[str] = ()
+    roots: Iterable[Requirement], find: Find, markers: Markers, no_deps: Container[str] = ()
 ) -> dict[str, Distribution]:
-    """Those that are `alone` come without their own requirements."""
+    """Return the packages by name. Those in `no_deps` come without their own requirements."""
     found: dict[str, Distribution | None] = {}
     followed: dict[str, set[str]] = defaultdict(set)
     level = list(roots)
@@ -54,23 +53,24 @@ def closure(
                 found[name] = find(need)
             extras = {"", *need.extras} - followed[name]
             followed[name] |= extras
-            if (distribution := found[name]) and name not in alone:
-                own = applying(distribution.requires or (), markers, extras)
+            if (distribution := found[name]) and name not in no_deps:
+                asked = applying(distribution.requires or (), markers, extras)
                 # Nearly every library asks for some torch, and gets the one that is there.
-                level += (n for n in own if name in TORCH_STACK or name_of(n) not in TORCH_STACK)
-    return {name: each for name, each in found.items() if each}
+                level += (n for n in asked if name in TORCH_STACK or name_of(n) not in TORCH_STACK)
+    return {name: package for name, package in found.items() if package}
 
 
 def applying(
     texts: Iterable[str], markers: Markers, extras: Iterable[str] = ("",)
 ) -> Iterator[Requirement]:
+    """Yield the requirements whose markers hold, with the markers removed."""
     for text in texts:
         try:
             need = Requirement(text)
         except InvalidRequirement:
             raise InstallError(f"The requirement {clipped(text)!r} cannot be read") from None
         marker, need.marker = need.marker, None
-        if any(not marker or marker.evaluate({**markers, "extra": each}) for each in extras):
+        if any(not marker or marker.evaluate({**markers, "extra": extra}) for extra in extras):
             yield need
 
 
@@ -81,7 +81,7 @@ def satisfies(version: str, need: Requirement) -> bool:
 def _merged(needs: Iterable[Requirement]) -> dict[str, Requirement]:
     merged: dict[str, Requirement] = {}
     for need in needs:
-        own = merged.setdefault(name_of(need), Requirement(name_of(need)))
-        own.specifier &= need.specifier
-        own.extras |= need.extras
+        combined = merged.setdefault(name_of(need), Requirement(name_of(need)))
+        combined.specifier &= need.specifier
+        combined.extras |= need.extras
     return merged

@@ -12,12 +12,12 @@ from kernreg.system.files import digest
 
 @contextmanager
 def share_of_cores(shares: int, preferred: int) -> Iterator[None]:
-    """Keep this thread, and what it starts, to a share that no other has, if one is free."""
+    """Pin this thread and its children to a share of the cores, if one is still free."""
     cores = sorted(os.sched_getaffinity(0), key=_place)
     size = len(cores) // shares
     with socket.socket(socket.AF_UNIX) as claim:
         for share in (n % shares for n in range(preferred, preferred + shares) if size):
-            try:  # an abstract address is the host's own, and is free again when its holder dies
+            try:  # An abstract socket address is a lock that is freed when its holder dies.
                 claim.bind(f"\0kernreg-cores-{digest(cores, shares, share)}")
             except OSError:
                 continue
@@ -30,7 +30,7 @@ def share_of_cores(shares: int, preferred: int) -> Iterator[None]:
 
 
 def _place(core: int) -> tuple[int, int]:
-    """The threads of one physical core come side by side."""
+    """Return a key that sorts the threads of one physical core next to each other."""
     with suppress(OSError):
         path = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
         return int(re.split(r"\D", path.read_text())[0]), core

@@ -1,8 +1,7 @@
-"""What a release or commit says that it requires."""
+"""The requirements that a release or commit declares, read from its wheel or its source."""
 
 import re
 import tomllib
-from collections.abc import Iterable
 from contextlib import suppress
 from email import message_from_bytes
 from importlib.resources.abc import Traversable
@@ -12,32 +11,40 @@ from packaging.requirements import Requirement
 
 from kernreg.config.library import REQUIREMENT_FILES
 from kernreg.environment.closure import Markers, applying, name_of
+from kernreg.environment.host import TORCH_STACK
 from kernreg.errors import InstallError
 from kernreg.model.measurement import STACK
 from kernreg.system.documents import MISSHAPEN
 
 
 def declared_stack(project: Traversable, markers: Markers) -> list[Requirement]:
-    """Of a wheel's files or a project's source. vllm's names its torch only among its build's."""
+    """Return the versions of torch and triton that it asks for. The first mention of each counts.
+
+    The build's requirements count too, because vllm's source names its torch only there.
+    """
     try:
-        building = _pyproject(project).get("build-system", {}).get("requires", [])
-        return _stack_among([*_for_running(project), *building], markers)
+        texts = [*_dependencies(project), *_build_system(project).get("requires", [])]
+        needs = [need for need in applying(texts, markers) if need.specifier]
     except MISSHAPEN as error:
         raise InstallError(f"Its requirements cannot be read: {error}") from None
+    stack = {name_of(need): need for need in needs[::-1] if name_of(need) in STACK}
+    if stack.keys() == {*STACK} and "==" not in str(stack["triton"].specifier):
+        del stack["triton"]  # Its users get the triton that its torch pins.
+    return list(stack.values())
 
 
 def declared_needs(project: Traversable, markers: Markers) -> list[Requirement]:
-    """Of two with one name the first counts."""
+    """Return all that it requires from an index. The first mention of each package counts."""
     texts: list[str] = []
     with suppress(*MISSHAPEN):
-        texts += _for_running(project)
-    for file in (project.joinpath(name) for name in REQUIREMENT_FILES if not texts):
-        if file.is_file():
+        texts += _dependencies(project)
+    for file in map(project.joinpath, REQUIREMENT_FILES):
+        if not texts and file.is_file():
             lines = file.read_bytes().decode("utf-8-sig", "replace").splitlines()
             texts += (re.split(r"(?:^|\s)#", line)[0] for line in lines)
     needs: dict[str, Requirement] = {}
     for text in texts:
-        with suppress(InstallError):  # a blank line, or an option of pip's
+        with suppress(InstallError):  # The line is blank, or is an option of pip's.
             for need in applying([text], markers):
                 needs.setdefault(name_of(need), need)
     with suppress(InstallError):
@@ -45,21 +52,26 @@ def declared_needs(project: Traversable, markers: Markers) -> list[Requirement]:
     return [need for need in needs.values() if not need.url]
 
 
-def _stack_among(requirements: Iterable[str], markers: Markers) -> list[Requirement]:
-    """One with no version asks for nothing. Of two with one name the first counts."""
-    needs = [need for need in applying(requirements, markers) if need.specifier]
-    stack = {name_of(need): need for need in needs[::-1] if name_of(need) in STACK}
-    if stack.keys() == {*STACK} and "==" not in str(stack["triton"].specifier):
-        del stack["triton"]  # the one that its torch pins is what its users get
-    return list(stack.values())
+def build_requirements(project: Traversable) -> list[Requirement]:
+    """Return what its build backend needs, except for torch and the packages tied to torch."""
+    try:
+        needs = map(Requirement, _build_system(project).get("requires", ["setuptools"]))
+        return [need for need in needs if name_of(need) not in TORCH_STACK]
+    except MISSHAPEN as error:
+        raise InstallError(f"its pyproject.toml cannot be read: {error}") from None
 
 
-def _for_running(project: Traversable) -> list[str]:
-    wheels = (each / "METADATA" for each in project.iterdir() if each.name.endswith(".dist-info"))
+def _dependencies(project: Traversable) -> list[str]:
+    wheels = (info / "METADATA" for info in project.iterdir() if info.name.endswith(".dist-info"))
     listed: list[str] = []
-    for file in (each for each in (*wheels, project / "PKG-INFO") if each.is_file()):
-        listed += message_from_bytes(file.read_bytes()).get_all("Requires-Dist", [])
+    for file in (*wheels, project / "PKG-INFO"):
+        if file.is_file():
+            listed += message_from_bytes(file.read_bytes()).get_all("Requires-Dist", [])
     return listed + list(_pyproject(project).get("project", {}).get("dependencies", []))
+
+
+def _build_system(project: Traversable) -> Any:
+    return _pyproject(project).get("build-system", {})
 
 
 def _pyproject(project: Traversable) -> dict[str, Any]:

@@ -6,9 +6,9 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from kernreg.errors import KernregError
 from kernreg.model.measurement import TRITONS
 from kernreg.system import cleanup
 
-# The first with the size of the L2 cache, and with all that is read of a trace.
+# This is the first torch that reports the size of the L2 cache, and all that a trace needs.
 OLDEST_TORCH = (2, 5)
 # Each release of these is built against one torch.
 TORCH_EXTENSIONS = ("torchvision", "torchaudio")
@@ -40,7 +40,7 @@ compiled = bool(spec and spec.cached and os.path.exists(spec.cached))
 print(json.dumps(["%d.%d" % sys.version_info[:2], paths, packages, compiled, torch]))
 """
 _TRY_THE_GPU = "import torch; torch.ones(1, device='cuda').add(1).item()"
-# Any other error, such as of a card that is busy or full, may pass.
+# These errors are permanent. Any other, such as that of a busy or full card, may go away.
 _LASTING = re.compile(
     r"no kernel image|invalid device function|driver.* too old|insufficient|No (CUDA|HIP) GPUs"
 )
@@ -57,36 +57,31 @@ class Host:
     has_bytecode: bool
     """pip compiles what it installs; uv and many container images do not."""
     torch: str
-    """Its `__version__`, which unlike its package's version names the CUDA that it is for."""
+    """`torch.__version__`, which unlike the package's version names the CUDA of the build."""
     cuda: str = ""
     hip: str = ""
-    """The versions that it is built for, if any."""
+    """The versions of CUDA and HIP that its torch is built for, if any."""
 
     @classmethod
     def inspect(cls, executable: str | Path) -> "Host | None":
-        """None if this is no working Python of version 3.11 or later, which has `-P`."""
+        """Return None unless this is a working Python 3.11 or later, the first with `-P`."""
         command = [str(executable), "-P", "-c", _INSPECT]
         try:
             output = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout
             python, paths, packages, compiled, torch = json.loads(output.splitlines()[-1])
         except (OSError, ValueError, IndexError, subprocess.SubprocessError):
             return None
-        # To all that depends on it, a triton under another name is triton.
+        # A triton under another name, such as triton-rocm, counts as triton.
         if triton := next(filter(None, map(packages.get, TRITONS)), None):
             packages["triton"] = triton
         built = (built_with(torch, field) for field in ("__version__", "cuda", "hip"))
         return cls(str(executable), python, tuple(dict.fromkeys(paths)), packages, compiled, *built)
 
     def gpu_refusal(self) -> str:
-        """Why its torch will never run a kernel on the first visible GPU. Empty if it may."""
-        said = _try_the_gpu(self.executable)
-        lines = (line.strip() for line in said.splitlines() if _LASTING.search(line))
+        """Return why its torch can never run on the first visible GPU, or an empty string."""
+        output = _try_the_gpu(self.executable)
+        lines = (line.strip() for line in output.splitlines() if _LASTING.search(line))
         return next((f"torch {self.torch} says: {line.rstrip('.')}" for line in lines), "")
-
-    @property
-    def without_packages(self) -> "Host":
-        """Return this interpreter alone, for an environment that must see none of its packages."""
-        return replace(self, paths=(), packages={})
 
     @property
     def pins(self) -> list[str]:
@@ -94,12 +89,12 @@ class Host:
 
 
 def built_with(version_py: str, field: str) -> str:
-    """Of the text of torch's version.py. Empty if the field is None."""
+    """Return a field from the text of torch's version.py, or an empty string if it is None."""
     return "".join(re.findall(rf"(?m)^{field}\b[^=]*= ['\"](.*)['\"]$", version_py))
 
 
 def too_old(torch: str) -> str:
-    """A sentence, if kernreg's timers do not work on this version."""
+    """Return a sentence if kernreg's timers do not work on this version of torch."""
     found = re.match(r"(\d+)\.(\d+)", torch)
     if not found or (int(found[1]), int(found[2])) >= OLDEST_TORCH:
         return ""
@@ -107,7 +102,7 @@ def too_old(torch: str) -> str:
 
 
 def find_host() -> Host | None:
-    """The Python named by KERNREG_PYTHON, or else the first one that has torch."""
+    """Return the Python that KERNREG_PYTHON names, or else the first one that has torch."""
     if chosen := os.environ.get("KERNREG_PYTHON"):
         host = Host.inspect(chosen)
         if host is None or "torch" not in host.packages:
@@ -116,19 +111,28 @@ def find_host() -> Host | None:
                 "Correct it or unset it."
             )
         return host
-    hosts = map(Host.inspect, dict.fromkeys(_candidates()))
+    on_path = (Path(folder, "python3") for folder in os.get_exec_path())
+    others = [python for python in on_path if python.is_absolute() and python.is_file()]
+    hosts = map(Host.inspect, dict.fromkeys([Path(sys.executable), *others]))
     return next((host for host in hosts if host and "torch" in host.packages), None)
+
+
+def any_host() -> Host:
+    """Return the Python that has torch, or else kernreg's own, for a job that needs no torch."""
+    host = find_host() or Host.inspect(sys.executable)
+    assert host
+    return host
 
 
 @cache
 def nvcc_version() -> str:
-    """Of the compiler that torch's extensions and the libraries' JITs would find; empty if none."""
+    """Return the version of the nvcc that torch's extensions and JITs would find, if any."""
     return "".join(re.findall(r", V([\d.]+)", _ask_nvcc("--version")))
 
 
 @cache
 def cuda_home() -> str:
-    """Return that compiler's toolkit, which a JIT cannot find behind a link or a script."""
+    """Return the toolkit of that nvcc, which a JIT cannot find behind a link or a script."""
     folders = re.findall(r"(?m)^#\$ _HERE_=(.+)", _ask_nvcc("--dryrun", "--compile", "any.cu"))
     return os.environ.get("CUDA_HOME") or "".join(map(os.path.dirname, folders))
 
@@ -146,10 +150,3 @@ def _try_the_gpu(python: str) -> str:
     with suppress(subprocess.TimeoutExpired):
         return cleanup.run([python, "-P", "-c", _TRY_THE_GPU], 120, env=env)[1]
     return ""
-
-
-def _candidates() -> Iterator[Path]:
-    yield Path(sys.executable)
-    for folder in os.get_exec_path():
-        if (candidate := Path(folder, "python3")).is_absolute() and candidate.is_file():
-            yield candidate

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kernreg.model.measurement import Gpu
 
 TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
-# The kinds of heap that are the card's own memory.
+# These kinds of heap are the card's own memory.
 _VRAM = (1, 2)
 
 
@@ -20,11 +20,11 @@ class AmdCard(NamedTuple):
     place: str
     """Its PCI address and render node, which tell it from the host's other cards and partitions."""
     uuid: str
-    """As the variables name it. Empty if it has none."""
+    """The UUID as ROCR_VISIBLE_DEVICES spells it, or an empty string."""
 
 
 def visible_card() -> AmdCard | None:
-    """The first that torch would see. ROCr's variable picks among all, and HIP's among those."""
+    """Return torch's first card. ROCr's variable picks among all cards, and HIP's among those."""
     cards, env = list(_cards()), os.environ
     for listed in (
         env.get("ROCR_VISIBLE_DEVICES"),
@@ -35,9 +35,9 @@ def visible_card() -> AmdCard | None:
 
 
 def _picked(cards: Sequence[AmdCard], listed: str) -> list[AmdCard]:
-    """By index, or by the start of a UUID. The first entry that names no new card ends the list."""
+    """Pick by index or by the start of a UUID. An entry that names no new card ends the list."""
     picked: list[AmdCard] = []
-    for entry in (each.strip().upper() for each in listed.split(",")):
+    for entry in (word.strip().upper() for word in listed.split(",")):
         by_uuid = entry.startswith("GPU-")
         found = [
             card
@@ -60,13 +60,12 @@ def _cards() -> Iterator[AmdCard]:
             name = f"AMD {architecture} {fields.get('device_id', 0):x}"
             place = [fields.get(key) for key in ("domain", "location_id", "drm_render_minor")]
             uuid = f"GPU-{unique:016X}" if (unique := fields.get("unique_id")) else ""
-            yield AmdCard(
-                Gpu(name, memory or None, None, f"Linux {platform.release()}"), str(place), uuid
-            )
+            gpu = Gpu(name, memory or None, None, f"Linux {platform.release()}")
+            yield AmdCard(gpu, str(place), uuid)
 
 
 def _properties(folder: Path) -> dict[str, int]:
-    """None of a card that this container may not use."""
+    """A card that this container may not use has no properties."""
     with suppress(OSError):
         pairs = re.findall(r"(\w+) (\d+)", (folder / "properties").read_text())
         return {name: int(value) for name, value in pairs}

@@ -28,9 +28,9 @@ class Machine:
     card: Card | None = None
     """The GPU's sensors. Only NVIDIA's are read."""
     card_id: str = ""
-    """It tells one GPU from the others of its model."""
+    """A digest that tells this GPU from the others of its model."""
     unused: str = ""
-    """A sentence on a visible GPU that does not count, since the host's torch cannot use it."""
+    """The reason why a visible GPU is not used, as a sentence."""
 
     @classmethod
     def detect(cls, name: str | None = None, *, needs_torch: bool = True) -> "Machine":
@@ -40,18 +40,17 @@ class Machine:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
         cpu, card, amd = _cpu(), Card.find(visible), kfd.visible_card()
         host, unused = None, ""
-        with suppress(KernregError):  # which comes again if anything is to be measured
+        with suppress(KernregError):  # The error is raised again if anything is measured.
             host = find_host() if needs_torch and (card or amd) else None
-        if card and not (why := _against_nvidia(card, host)):
-            return cls(
-                name or _named(card.gpu.name), cpu, card.gpu, card, _id(card.uuid() or visible)
-            )
+        if card and not (why := _why_not_nvidia(card, host)):
+            card_id = _id(card.uuid() or visible)
+            return cls(name or _named(card.gpu.name), cpu, card.gpu, card, card_id)
         if card:
-            unused = f"The {card.gpu.name} is not used, for {why}."
-        if amd and not (why := _against_amd(host)):
+            unused = f"The {card.gpu.name} is not used, because {why}."
+        if amd and not (why := _why_not_amd(host)):
             return cls(name or _named(amd.gpu.name), cpu, amd.gpu, card_id=_id(amd.place))
         if amd and not card:
-            unused = f"The {amd.gpu.name} is not used, for {why}."
+            unused = f"The {amd.gpu.name} is not used, because {why}."
         return cls(name or _named(cpu), cpu, None, unused=unused and f"{unused} {_REMEDY}")
 
     def asv_fields(self) -> dict[str, str]:
@@ -70,10 +69,10 @@ def _cpu() -> str:
     return " ".join([*name.split(), f"{usable_cores()}-core"])
 
 
-def _against_nvidia(card: Card, host: Host | None) -> str:
+def _why_not_nvidia(card: Card, host: Host | None) -> str:
     """torch takes seconds to ask, so it is asked only where its build or the card is in doubt."""
     if not host:
-        return ""  # kernreg will install a torch for it
+        return ""  # kernreg will install a torch for it.
     if not host.cuda:
         return f"torch {host.torch} is not built for CUDA"
     new_enough = (card.gpu.capability or (0, 0)) >= _SURE_CAPABILITY
@@ -81,8 +80,8 @@ def _against_nvidia(card: Card, host: Host | None) -> str:
     return "" if sure else host.gpu_refusal()
 
 
-def _against_amd(host: Host | None) -> str:
-    """A processor's own graphics are listed like any card, and few builds of torch serve them."""
+def _why_not_amd(host: Host | None) -> str:
+    """A CPU's integrated graphics are listed like any card, and few builds of torch run on them."""
     if not host:
         return "" if os.environ.get("KERNREG_TORCH") else "no Python here has a torch for ROCm"
     return host.gpu_refusal() if host.hip else f"torch {host.torch} is not built for ROCm"

@@ -33,11 +33,11 @@ class Card:
     gpu: Gpu
     device: Any
     board: Any
-    """The same as the device, unless that is a MIG slice."""
+    """The whole card, which differs from `device` only for a MIG slice."""
 
     @classmethod
     def find(cls, visible: str) -> "Card | None":
-        """By an entry of CUDA_VISIBLE_DEVICES. Workers count cards in NVML's order."""
+        """Open the card that an entry of CUDA_VISIBLE_DEVICES names, counted in NVML's order."""
         if visible in ("", "-1"):
             return None
         try:
@@ -78,25 +78,25 @@ class Card:
         return uuid
 
     def cuda_major(self) -> int:
-        """Of the newest CUDA that the driver serves."""
+        """Return the major version of the newest CUDA that the driver supports."""
         return int(_optional(pynvml.nvmlSystemGetCudaDriverVersion) or 0) // 1000
 
     def throttles(self) -> set[Disturbance] | None:
-        """What holds the clock down at this moment."""
+        """Return what holds the clock down at this moment."""
         bits = _optional(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, self.board)
         return None if bits is None else {cause for bit, cause in _THROTTLES.items() if bits & bit}
 
     def processes(self) -> list[int] | None:
-        """Those that compute on it. In a container the numbers are the host's, or all zero."""
+        """Return the processes that use the card. A container sees the host's ids, or zeros."""
         listed = _optional(pynvml.nvmlDeviceGetComputeRunningProcesses, self.device)
         return None if listed is None else [process.pid for process in listed]
 
     def exclusive(self) -> bool:
-        """Whether its compute mode keeps a second process out."""
+        """Return whether the compute mode keeps a second process out."""
         return bool(_optional(pynvml.nvmlDeviceGetComputeMode, self.board))
 
     def rated_bandwidth(self) -> float | None:
-        """In bytes a second, from the memory's top clock and the width of its bus."""
+        """Return bytes per second, from the memory's top clock and the width of its bus."""
         megahertz = _optional(pynvml.nvmlDeviceGetMaxClockInfo, self.device, pynvml.NVML_CLOCK_MEM)
         bits = _optional(pynvml.nvmlDeviceGetMemoryBusWidth, self.device)
         return float(2e6 * megahertz * bits / 8) if megahertz and bits else None

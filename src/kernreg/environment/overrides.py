@@ -16,9 +16,9 @@ _LONGEST = 200
 
 
 def overrides_of(texts: Iterable[str], *options: str) -> Overrides:
-    """A range stands for its newest version, so that no series holds two. pip gets `options`."""
+    """Pin each range to its newest version, so that no series holds two. pip gets `options`."""
     words, pins = [text.strip() for text in texts], dict[str, Pin]()
-    for need in (_requirement(each) for each in words if each.lower() != PINNED):
+    for need in (_requirement(word) for word in words if word.lower() != PINNED):
         pin = Pin(name_of(need), exact_version(need) or versions_of(need, *options)[0])
         if (first := pins.setdefault(pin.name, pin)) != pin:
             raise KernregError(f"{first} and {pin} cannot both be used. Keep one.")

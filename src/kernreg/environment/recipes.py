@@ -25,7 +25,7 @@ _AN_ERROR = re.compile(r"(?i)error:")
 
 
 def recipe_key(library: Library) -> str:
-    """Of its settings, and of all in the library's folder that a script could use."""
+    """Return a digest of the recipe, and of the library's files that its script could read."""
     if not (recipe := library.recipe and library.source):
         return ""
     settings = (FILE_NAME, ACKNOWLEDGED, ASV_CONFIG, RELEASE_LIST, WORKLOADS)
@@ -33,7 +33,7 @@ def recipe_key(library: Library) -> str:
 
 
 def keep_scripts(library: Library, source: Path, site: Path) -> None:
-    """As copies, for a script may write beside itself."""
+    """Copy the project's benchmark scripts. Links would not do, as a script may write to them."""
     for path in library.own_scripts:
         old, new = source / path, site / OWN_SCRIPTS / path
         new.parent.mkdir(parents=True, exist_ok=True)
@@ -44,12 +44,12 @@ def keep_scripts(library: Library, source: Path, site: Path) -> None:
 
 
 def move_into_place(places: Mapping[str, str], source: Path, site: Path) -> None:
-    """Of two paths with one place, the first that exists takes it."""
+    """If two paths have the same place, the first that exists takes it."""
     for old, new in sorted(places.items(), key=lambda pair: pair[1].count("/")):
         if (source / old).exists() and not (site / new).exists():
             (site / new).parent.mkdir(parents=True, exist_ok=True)
             (source / old).rename(site / new)
-    # Without these, a copy that the host has installed would be measured in its place.
+    # A missing package gets a module that raises, or the host's copy would be measured instead.
     for old, new in places.items():
         if not (site / new).exists() and (name := new.removesuffix(".py")).isidentifier():
             absent = f"raise ModuleNotFoundError({f'the source has no {old}'!r}, name={name!r})\n"
@@ -57,33 +57,29 @@ def move_into_place(places: Mapping[str, str], source: Path, site: Path) -> None
 
 
 def add_metadata(library: Library, revision: Revision, site: Path) -> None:
-    """So that a library can ask `importlib.metadata` for its version, by any of its names."""
+    """Let the library ask `importlib.metadata` for its version, by any of its names."""
     version = COMMIT_VERSION if revision.is_commit else revision.name
-    packages = (each.name for each in site.iterdir() if (each / "__init__.py").exists())
+    packages = (folder.name for folder in site.iterdir() if (folder / "__init__.py").exists())
     for name in map(canonicalize_name, {library.distribution_of(revision), *packages}):
         if not any(Distribution.discover(name=name, path=[str(site)])):
             write_metadata(site, name, version)
 
 
 def run_script(
-    library: Library, source: Path, site: Path, bare: Installation, env: Variables
+    library: Library, script: Path, source: Path, site: Path, base: Installation, env: Variables
 ) -> None:
-    """Have it fill `site` with what a worker will import."""
-    assert library.recipe
-    assert library.recipe.script
+    """Run the recipe's script, which fills `site` with what a worker will import."""
     # The folder that holds `common` stays off the path, where it would hide the libraries.
     with cleanup.scratch() as path:
         (path / library.common.name).symlink_to(library.common)
-        env = {**env, "PYTHONPATH": os.pathsep.join(map(str, [path, *bare.layers]))}
-        run_build(
-            library, [bare.python, "-P", library.recipe.script, source, site], source, site, env
-        )
+        env = {**env, "PYTHONPATH": os.pathsep.join(map(str, [path, *base.layers]))}
+        run_build(library, [base.python, "-P", script, source, site], source, site, env)
 
 
 def run_build(
     library: Library, command: Sequence[str | Path], source: Path, site: Path, env: Variables
 ) -> None:
-    """Its output is kept beside `site`."""
+    """Run a build within its time limit, and keep its output in a log beside `site`."""
     log, script = Path(f"{site}.log"), library.recipe and library.recipe.script
     seconds = library.build_timeout or (limits.SCRIPT_BUILD if script else limits.FULL_BUILD)
     cause = ""
@@ -97,9 +93,9 @@ def run_build(
                 f"{library.settings_file} can raise"
             )
     if status:
-        said = log.read_text(errors="replace").replace(f"{source}{os.sep}", "").strip()
-        said = said or cause or f"status {status}"
-        lines = said.splitlines()
+        printed = log.read_text(errors="replace").replace(f"{source}{os.sep}", "").strip()
+        printed = printed or cause or f"status {status}"
+        lines = printed.splitlines()
         cause = cause or next(filter(_AN_ERROR.search, lines), lines[-1])
         fault = Fault.MACHINE if -status in cleanup.FROM_OUTSIDE else Fault.LIBRARY
-        raise InstallError(f"{cause.strip()} (the output is in {log})", said, fault)
+        raise InstallError(f"{cause.strip()} (the output is in {log})", printed, fault)

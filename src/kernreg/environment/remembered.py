@@ -14,18 +14,13 @@ from kernreg.system.files import digest, require_format, write_text
 FORMAT = 1
 
 
-def remember(cache: Path, library: Library, installation: Installation) -> None:
-    document = {
-        "format": FORMAT,
-        "python": installation.python,
-        "bytecode": installation.bytecode,
-        "path": installation.path,
-    }
-    write_text(_file(cache, library), json.dumps(document, default=str))
+def remember(cache: Path, library: Library, installed: Installation) -> None:
+    paths = {"python": installed.python, "bytecode": installed.bytecode, "path": installed.path}
+    write_text(_file(cache, library), json.dumps({"format": FORMAT, **paths}, default=str))
 
 
 def remembered(cache: Path, library: Library) -> Installation | None:
-    """None if it is gone. A file that cannot be read counts as none: the next run replaces it."""
+    """Return None if the installation is gone or its file is damaged. The next run rewrites it."""
     file = _file(cache, library)
     with suppress(KernregError, OSError, *MISSHAPEN):
         document = read_stored(file)

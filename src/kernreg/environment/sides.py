@@ -1,22 +1,16 @@
 """The environment of one side of an upgrade, for a program to run in."""
 
 import os
-import sys
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 from packaging.version import Version
 
 from kernreg.config.sides import read_side
 from kernreg.environment.builds import Builder
-from kernreg.environment.host import Host, find_host
+from kernreg.environment.host import any_host
 from kernreg.environment.installation import Installation
-from kernreg.environment.locks import locked
-from kernreg.environment.stacks import Stacks, with_paths_of_pth_files
-from kernreg.environment.trees import Trees
-from kernreg.environment.virtualenvs import Virtualenvs
+from kernreg.environment.whole import WholeEnvironment
 from kernreg.errors import KernregError
 from kernreg.model.overrides import Pin
 from kernreg.system.terminal import Progress
@@ -30,7 +24,7 @@ class Side:
     """
 
     def __init__(self, text: str, cache: Path, progress: Progress) -> None:
-        self.name, self._cache, self._progress = text, cache, progress
+        self.name, self._builder = text, Builder(cache, progress)
         self.requirements = None if os.path.isdir(text) else read_side(text)  # noqa: PTH112
         self._needs = self.requirements.needs() if self.requirements else []
         if not (self.requirements or Path(text, "bin", "python").exists()):
@@ -39,27 +33,13 @@ class Side:
             )
 
     def install(self, given: Sequence[Pin] = ()) -> Installation:
-        """The `given` versions replace the side's own. Raises InstallError."""
-        bytecode = self._cache / "bytecode"  # Python would write it into the user's folders.
-        if not self.requirements:
+        """Install the side with the `given` versions in place of its own. Raises InstallError."""
+        if not (side := self.requirements):
+            bytecode = self._builder.cache / "bytecode"  # The user's folders are left untouched.
             return Installation(Path(self.name, "bin", "python").absolute(), bytecode=bytecode)
-        virtualenvs, host = Virtualenvs(self._cache, self._progress), self._host
         is_pin = not os.path.exists(self.name)  # noqa: PTH110
-        seen = host if is_pin else host.without_packages
-        bare = Installation(virtualenvs.python(seen), None, None if host.has_bytecode else bytecode)
-        bare = replace(bare, host=host, index=tuple(self.requirements.index))
-        lock = locked(self._cache, self._needs, bare, self.name, self._progress)
-        wanted = (Pin(pin.name, v) for pin in lock if isinstance(v := self._wanted(pin), Version))
-        constrained = [pin for pin in wanted if pin.name not in self.requirements.installed]
-        stacks = Stacks(self._cache, Builder(virtualenvs, Trees(self._cache), None), bare)
-        stack = stacks.whole(lock, [*constrained, *given], self._needs, over_host=is_pin)
-        return replace(bare, host=seen, layers=tuple(with_paths_of_pth_files(stack)))
-
-    def _wanted(self, pin: Pin) -> object:
-        return self.requirements and self.requirements.wanted.get(pin.name)
-
-    @cached_property
-    def _host(self) -> Host:
-        host = find_host() or Host.inspect(sys.executable)
-        assert host
-        return host
+        whole = WholeEnvironment(self._builder, any_host(), side.index, over_host=is_pin)
+        lock = whole.lock(self._needs, self.name)
+        limited = ((name, side.wanted.get(name)) for name, _ in lock if name not in side.installed)
+        constraints = [Pin(name, wanted) for name, wanted in limited if isinstance(wanted, Version)]
+        return whole.install(lock, [*constraints, *given], self._needs)

@@ -20,7 +20,7 @@ from kernreg.model.revision import WORKTREE, Revision
 from kernreg.system.files import digest
 
 _SUBMODULE = "160000"
-# In one chain of symbolic links.
+# A chain of symbolic links is followed this far.
 _MOST_LINKS = 3
 _Files = Iterator[tuple[str, Blob]]
 _Listing = Callable[["_Wanted"], _Files]
@@ -30,7 +30,7 @@ _Listing = Callable[["_Wanted"], _Files]
 class Tree:
     files: Mapping[str, Blob]
     subfolder: str
-    """The project's, among those files."""
+    """The folder among the files that holds the project."""
 
     @property
     def key(self) -> str:
@@ -44,28 +44,28 @@ class Shipment:
     trees: Mapping[str, Tree | InstallError]
     contents: Mapping[Blob, bytes]
     head: Revision | None
-    """Of a library with no releases, whose workloads may need it to be listed."""
+    """The newest commit of a library with no releases. Listing the workloads may need it."""
 
 
 class _Wanted:
-    """Patterns of paths."""
+    """The patterns of the paths that a build takes."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
         self.matches = re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)").match
         self._starts = [re.split(r"[*?[]", pattern)[0] for pattern in patterns]
 
     def may_match_in(self, folder: str) -> bool:
-        return any(a.startswith(folder) or folder.startswith(a) for a in self._starts)
+        return any(start.startswith(folder) or folder.startswith(start) for start in self._starts)
 
 
 class Trees:
     def __init__(self, cache: Path, shipment: Shipment | None = None) -> None:
         self.cache = cache
-        self._blobs = Blobs(cache / "blobs")
+        self.blobs = Blobs(cache / "blobs")
         self._known = dict(shipment.trees) if shipment else {}
         self._head = shipment and shipment.head
         if shipment:
-            self._blobs.adopt(shipment.contents)
+            self.blobs.adopt(shipment.contents)
 
     def of(self, library: Library, commit: Revision) -> Tree:
         """A working tree is read once, so that a later edit changes no measurement."""
@@ -83,23 +83,20 @@ class Trees:
         trees: dict[str, Tree | InstallError] = {}
         blobs: set[Blob] = set()
         head = None if library.has_releases else self.head(library)
-        pinned = [*(each[:2] for each in library.lenders), *filter(None, [library.at_baseline])]
+        pinned = [*(lender[:2] for lender in library.lenders), *filter(None, [library.at_baseline])]
         lent = [(owner, revision) for owner, revision in pinned if revision.is_commit]
-        for owner, commit in [*lent, *((library, each) for each in (*commits, head) if each)]:
+        for owner, commit in [*lent, *((library, c) for c in (*commits, head) if c)]:
             try:
                 trees[commit.commit] = tree = self.of(owner, commit)
                 blobs.update(tree.files.values())
             except InstallError as error:
                 trees[commit.commit] = error
-        return Shipment(trees, self._blobs.read(blobs) if blobs else {}, head)
-
-    def write(self, tree: Tree, folder: Path, *, linked: bool) -> None:
-        self._blobs.write(tree.files, folder, linked=linked)
+        return Shipment(trees, self.blobs.read(blobs) if blobs else {}, head)
 
     def _read(self, library: Library, commit: Revision) -> Tree:
         repository = Repository(library, self.cache)
         top, choices = repository.folder, library.repo.subfolders
-        present = (each for each in choices if _has(top, commit.commit, each))
+        present = (folder for folder in choices if _has(top, commit.commit, folder))
         if (subfolder := next(present, None) if choices else "") is None:
             raise InstallError(f"it has no folder {' or '.join(choices)}")
 
@@ -115,23 +112,23 @@ class Trees:
         found = self._followed(listing, wanted, _MOST_LINKS if library.recipe else 0)
         files = {path.removeprefix(start): blob for path, blob in found}
         if not files.keys() - set(DECLARATIONS if library.recipe else ()):
-            named = library.recipe and library.recipe.copy
-            own = named or [each for each in patterns if each not in DECLARATIONS]
-            raise InstallError(f"it has no {' or '.join(start + each for each in own)}")
+            copied = library.recipe and library.recipe.copy
+            expected = copied or [pattern for pattern in patterns if pattern not in DECLARATIONS]
+            raise InstallError(f"it has no {' or '.join(start + path for path in expected)}")
         return Tree(files, "" if library.recipe else subfolder)
 
     def _followed(self, listing: _Listing, wanted: _Wanted, links: int) -> _Files:
-        """With the files that a symbolic link leads to in its place, for they may not be taken."""
+        """Replace each symbolic link by the files that it leads to, which a recipe may not name."""
         for path, blob in listing(wanted):
-            leads = self._blobs.target(blob) if links else ""
-            target = posixpath.normpath(posixpath.join(posixpath.dirname(path), leads))
+            link = self.blobs.target(blob) if links else ""
+            target = posixpath.normpath(posixpath.join(posixpath.dirname(path), link))
             outside = target.partition("/")[0] in ("", ".", "..")
-            if not leads or outside or path.startswith(f"{target}/"):
+            if not link or outside or path.startswith(f"{target}/"):
                 yield path, blob
                 continue
-            there = _Wanted([glob.escape(target), f"{glob.escape(target)}/*"])
-            for other, each in self._followed(listing, there, links - 1):
-                yield path + other.removeprefix(target), each
+            behind = _Wanted([glob.escape(target), f"{glob.escape(target)}/*"])
+            for other, linked in self._followed(listing, behind, links - 1):
+                yield path + other.removeprefix(target), linked
 
     def _committed(
         self, folder: Path, origin: str, commit: str, prefix: str, wanted: _Wanted
@@ -145,7 +142,7 @@ class Trees:
                 yield from self._submodule(folder / path, url, hash_, below, wanted)
 
     def _on_disk(self, folder: Path, origin: str, prefix: str, wanted: _Wanted) -> _Files:
-        """Tracked files as they are now, and new ones that git does not ignore."""
+        """Yield the tracked files as they are now, and new ones that git does not ignore."""
         index = _entries(git(folder, "ls-files", "-z", "--stage"))
         tracked = {path: (mode, hash_) for mode, hash_, _, path in index}
         new = git(folder, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
@@ -154,7 +151,7 @@ class Trees:
             below = f"{prefix}{path.rstrip('/')}/"
             if file.is_symlink() or file.is_file():
                 if wanted.matches(prefix + path) and not file.is_relative_to(self.cache):
-                    yield prefix + path, self._blobs.add(file)
+                    yield prefix + path, self.blobs.add(file)
             elif wanted.may_match_in(below) and is_repository(file):
                 yield from self._on_disk(file, origin, below, wanted)
             elif wanted.may_match_in(below) and mode == _SUBMODULE:
@@ -164,10 +161,10 @@ class Trees:
     def _submodule(
         self, place: Path, url: str, pinned: str, prefix: str, wanted: _Wanted
     ) -> _Files:
-        """From the checkout's own copy if that has the pinned commit, and else from a mirror."""
+        """Read the checkout's own copy if that has the pinned commit, and else a mirror."""
         if not (is_repository(place) and _has(place, pinned)):
             if not url:
-                return  # git leaves such a folder empty too
+                return  # git leaves such a folder empty too.
             mirror = Mirror(url, self.cache)
             try:
                 mirror.clone()
@@ -178,7 +175,7 @@ class Trees:
             except KernregError as error:
                 cause = error.__context__ or error
                 raise Unavailable(
-                    f"its submodule {prefix[:-1]} cannot be had from {mirror.address}: {cause}"
+                    f"its submodule {prefix[:-1]} cannot be fetched from {mirror.address}: {cause}"
                 ) from None
             place = mirror.folder
         yield from self._committed(place, url, pinned, prefix, wanted)
@@ -199,7 +196,7 @@ def _has(folder: Path, commit: str, path: str = "") -> bool:
 
 
 def _submodule_url(folder: Path, origin: str, commit: str, path: str) -> str:
-    """With no commit, as the index has it."""
+    """Read the URL from .gitmodules in a commit, or in git's index if `commit` is empty."""
     listed = ask(folder, "config", "-z", "--list", "--blob", f"{commit}:.gitmodules") or ""
     settings = dict(entry.partition("\n")[::2] for entry in listed.split("\0"))
     keys = (key for key, value in settings.items() if key.endswith(".path") and value == path)

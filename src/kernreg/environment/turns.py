@@ -9,13 +9,13 @@ from kernreg.environment.machine import Machine
 from kernreg.system.files import locked
 from kernreg.system.terminal import Progress
 
-# Not TMPDIR, of which a batch system gives each job its own.
+# TMPDIR would not do, because a batch system gives each job its own.
 _FOR_ALL_USERS = Path("/tmp")
 
 
 @contextmanager
 def turn(machine: Machine, progress: Progress, workspace: Path) -> Iterator[None]:
-    """A GPU is one run's among all on this host. With none, the runs of a workspace take turns."""
+    """Lock the GPU against all other runs on this host. With no GPU, lock the workspace."""
     folder = workspace
     if machine.gpu:
         folder = _FOR_ALL_USERS / f"kernreg-gpu-{machine.card_id}"

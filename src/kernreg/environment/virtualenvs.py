@@ -1,4 +1,4 @@
-"""Virtualenvs over a host's torch, and a host of kernreg's own where none will do."""
+"""Virtualenvs over the host's torch, and a host of kernreg's own if no Python has torch."""
 
 import os
 import sys
@@ -13,18 +13,18 @@ from packaging.requirements import Requirement
 from kernreg.config.workspace import PACKAGE
 from kernreg.environment.cache import once
 from kernreg.environment.host import Host, find_host, too_old
-from kernreg.environment.installation import write_metadata
-from kernreg.environment.pip import pip
-from kernreg.errors import InstallError, KernregError
+from kernreg.environment.installation import Installation, write_metadata
+from kernreg.environment.pip import WHEELS_ONLY, pip
+from kernreg.errors import KernregError, stopping_the_command
 from kernreg.system import cleanup, homes
 from kernreg.system.files import digest
 from kernreg.system.terminal import Progress
 
-# For a host that has none. It is pinned so that a history stays on one torch.
+# This is installed if no Python has torch. It is pinned so that a history stays on one torch.
 DEFAULT_TORCH = "torch==2.13.0"
-# What runs plain asv benchmarks, and their `mem_` kind. asv depends on both.
+# These packages run plain asv benchmarks and their `mem_` kind. asv depends on both.
 _RUNNER = ("asv_runner", "pympler")
-_INSTALL = ("install", "--only-binary=:all:", "--no-compile", "--no-warn-conflicts")
+_INSTALL = ("install", WHEELS_ONLY, "--no-compile", "--no-warn-conflicts")
 # The folder of a stack with a whole environment has a name that starts with this word.
 WHOLE = "whole"
 # Python runs the .pth files of a site folder, but not those of a folder on PYTHONPATH.
@@ -41,13 +41,11 @@ class Virtualenvs:
     @cached_property
     def host(self) -> Host:
         torch = os.environ.get("KERNREG_TORCH") or DEFAULT_TORCH
-        try:
+        with stopping_the_command(
+            "Set KERNREG_PYTHON to a Python that has torch, or KERNREG_TORCH to a version that "
+            "pip can install."
+        ):
             host = find_host() or self._own_host(torch)
-        except InstallError as error:
-            raise KernregError(
-                f"{error}\nSet KERNREG_PYTHON to a Python that has torch, or KERNREG_TORCH "
-                "to a version that pip can install."
-            ) from None
         if refusal := too_old(host.packages["torch"]):
             raise KernregError(
                 f"{refusal}. Upgrade it in {host.executable}, or set KERNREG_PYTHON to another."
@@ -65,16 +63,15 @@ class Virtualenvs:
             raise KernregError(f"The Python in {folder} no longer starts. Delete that folder.")
         return host
 
-    def python(
+    def over(
         self,
         host: Host,
         requires: Sequence[Requirement] = (),
-        alone: Sequence[Requirement] = (),
-        index: Sequence[str] = (),
-    ) -> Path:
-        """That of a virtualenv with these. `alone` come without their own requirements."""
-        needs, lone = sorted({*map(str, requires)}), sorted({*map(str, alone)})
-
+        no_deps: Sequence[Requirement] = (),
+        index: tuple[str, ...] = (),
+    ) -> Installation:
+        """Return a virtualenv over the host. `no_deps` come without their own requirements."""
+        needs, lone = sorted({*map(str, requires)}), sorted({*map(str, no_deps)})
         runner = [Path(str(files(name))) for name in _RUNNER]
 
         def build(folder: Path) -> None:
@@ -82,7 +79,7 @@ class Virtualenvs:
             site = folder / "lib" / f"python{host.python}" / "site-packages"
             # --system-site-packages would miss a torch that is itself in a virtual environment.
             (site / "host.pth").write_text("\n".join([str(folder / "asv"), *host.paths]) + "\n")
-            # These lie apart, where pip would never write through their links.
+            # These links lie outside site-packages, so that pip never writes through them.
             (folder / "asv").mkdir()
             for package in runner:
                 (folder / "asv" / package.name).symlink_to(package)
@@ -93,19 +90,22 @@ class Virtualenvs:
             for names, more in ((needs, host.pins), (lone, ["--no-deps"])):
                 if wanted := ", ".join(names):
                     self.progress(f"installing {wanted}")
-                    with _stack_as_it_is(host) as env:
+                    with _without_torchs_pins(host) as env:
                         pip(*_INSTALL, *index, *names, *more, python=python, wanted=wanted, env=env)
 
         packages = sorted(host.packages.items())
         key = digest(host.executable, host.paths, packages, PACKAGE, runner, needs, lone, *index)
-        return once(self.cache / "envs" / key, build) / "bin" / "python"
+        python = once(self.cache / "envs" / key, build) / "bin" / "python"
+        # If the host has no bytecode, each worker would compile torch again or write into the host.
+        bytecode = None if host.has_bytecode else self.cache / "bytecode"
+        return Installation(python, None, bytecode, host, index=index)
 
 
 @contextmanager
-def _stack_as_it_is(host: Host) -> Iterator[dict[str, str]]:
-    """Variables under which pip finds the host's torch with no requirements.
+def _without_torchs_pins(host: Host) -> Iterator[dict[str, str]]:
+    """Yield variables under which pip sees the host's torch as having no requirements.
 
-    It would otherwise refuse any triton but the one that torch pins.
+    pip would otherwise refuse any triton but the one that torch pins.
     """
     with cleanup.scratch() as folder:
         for pin in host.pins:
@@ -116,7 +116,7 @@ def _stack_as_it_is(host: Host) -> Iterator[dict[str, str]]:
 
 def _create_virtualenv(folder: Path, base: str) -> Path:
     command = [sys.executable, "-m", "virtualenv", "--no-seed", "--python", base, str(folder)]
-    status, said = cleanup.run(command)
+    status, output = cleanup.run(command)
     if status:
-        raise KernregError(f"virtualenv cannot create {folder}: {said}")
+        raise KernregError(f"virtualenv cannot create {folder}: {output}")
     return folder / "bin" / "python"

@@ -110,7 +110,7 @@ class Index:
                     releases.append(replace(release, date=date, yanked=yanked))
         return releases
 
-    def source_archive(self, distribution: str, version: Version, scratch: Path) -> Path | None:
+    def source_archive(self, distribution: str, version: Version, scratch: Path) -> Path:
         """A source distribution where it lies, or else downloaded into `scratch`."""
         from pip._internal.exceptions import PipError
         from pip._internal.network.utils import HEADERS, raise_for_status, response_chunks
@@ -118,7 +118,7 @@ class Index:
 
         links = (file.link for file in self.files(distribution) if file.version == version)
         if not (link := next((each for each in links if each.filename.endswith(".tar.gz")), None)):
-            return None
+            raise Unavailable("it has no source distribution")
         if link.is_file:
             return Path(link.file_path)
         path, url = scratch / f"{distribution}-{version}.tar.gz", link.url_without_fragment

@@ -1,6 +1,5 @@
 """Comparing the machine code of two versions: their binaries, and what their workloads launch."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
-from kernreg.environment.host import Host, find_host
+from kernreg.environment.host import any_host
 from kernreg.environment.installation import Installation
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine
@@ -101,8 +100,7 @@ class Differ:
 
     def _binaries(self, revision: Revision) -> Binaries:
         if self._is_wheel(revision):
-            host = find_host() or Host.inspect(sys.executable)  # Reading a wheel needs no torch.
-            assert host
+            host = any_host()
             bare = Installation(Path(host.executable), host=host)
             site = self._environments.builder.site(self._library, revision, bare)
         else:

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kernreg.config.library import Library
-from kernreg.environment.distributions import omitted_by_bundle
 from kernreg.environment.host import nvcc_version
 from kernreg.environment.machine import Machine
 from kernreg.environment.recipes import recipe_key
+from kernreg.environment.sources import omitted_by_bundle
 from kernreg.model.measurement import FLUSH_MIB, Build, Conditions, Run
 from kernreg.privacy import is_secret, scrub
 from kernreg.system.files import code_digest, digest

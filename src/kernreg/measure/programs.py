@@ -63,7 +63,7 @@ class Runner:
             env, trace = self.env, scratch / "trace"
             trace.mkdir()
             if self.tracer:
-                places = filter(None, [*self.installation.whole_path, cuda_home()])
+                places = filter(None, [*self.installation.sys_path, cuda_home()])
                 env = tracing(env, self.tracer, trace, map(Path, places))
             with self.guard.watching(lambda: ()) as seen:
                 ending = running.run(self.program, env, scratch / "output", self.cwd)

@@ -10,9 +10,9 @@ from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
+from kernreg.environment.missing import suggests_a_missing_package
 from kernreg.environment.trees import Trees
 from kernreg.environment.turns import turn
-from kernreg.environment.wanting import is_for_want_of_a_package
 from kernreg.errors import Fault, InstallError
 from kernreg.measure.baseline import Baseline
 from kernreg.measure.batches import sample_all
@@ -300,4 +300,4 @@ class Session:
 
 
 def _may_lack_a_package(result: Measurement) -> bool:
-    return result.outcome is Outcome.FAILED and is_for_want_of_a_package(result.reason)
+    return result.outcome is Outcome.FAILED and suggests_a_missing_package(result.reason)
