@@ -6,9 +6,11 @@ import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
+from kernreg.asv_plugin.feed import adapt_feed
 from kernreg.config.library import Library
 from kernreg.history.ranges import History
 from kernreg.results.definitions import parse_definitions
@@ -39,15 +41,47 @@ _ASSETS = {
     ],
 }
 _FROM_CDN = re.compile(r'(src|href)="https://[^"]*/([^"/]+)" integrity="[^"]*" crossorigin="\w+"')
-_SCRIPTS = [Path(__file__).with_name(name) for name in ("from_disk.js", "labels.js")]
+_SCRIPTS = [Path(__file__).with_name(name) for name in ("from_disk.js", "labels.js", "links.js")]
 CACHE, _RELEASES = "npm", "releases.html"
 _RELEASES_TEMPLATE = jinja2.Template(
     Path(__file__).with_name(_RELEASES).read_text("utf-8"), autoescape=True
 )
 _FIRST_SCRIPT = '<script language="javascript" type="text/javascript"\n            src="asv.js">'
-_COLOURING = "if (change > 5) {"
-_TURNED = "if ($.asv.main_json.benchmarks[row.name].higher_is_better) change = -change;\n"
 _FIRST_TAB = '<li id="nav-li-" '
+# For each of asv's scripts, pieces of its text and what replaces them. `{}` stands for the piece.
+_PATCHES = {
+    "summarylist.js": {
+        # asv colours a rise as a regression, whatever the benchmark.
+        "if (change > 5) {": "if ($.asv.main_json.benchmarks[row.name].higher_is_better) "
+        "change = -change;\n{}",
+        "benchmark_full_url + change_q": "benchmark_full_url + change_q"
+        ".replaceAll('+', '%2B').replace('&', benchmark_full_url.includes('?') ? '&' : '?')",
+    },
+    "regressions.js": {
+        ".text(benchmark_name)": ".text([benchmark_name, param_dict.machine ?? []].flat()"
+        ".join(' on '))",
+    },
+}
+# These are for a site whose revisions have names in place of hashes. links.js has the functions.
+_LINK = "comparisonAddress(param_dict.machine, commit_a, commit_b)"
+_NAME_PATCHES = {
+    "graphdisplay.js": {
+        "value.match(/^([a-z0-9]+)-([a-z0-9]+)$/)": "splitRange(value)",
+        "$.asv.get_revision(": "revisionNamed(",
+        "  graph_contents]);": "  graph_contents, perm.machine]);",
+        "label: graph_content[1],": "{} machine: item[2],",
+        "previous_hash !== commit_hash": "x_coordinate_axis === 0",
+        "$.asv.main_json.show_commit_url + previous_hash": "pointAddress(item, get_commit_hash)",
+    },
+    "regressions.js": {
+        "$('<span/>').text(commit_a + ": f"$('<a/>').attr('href', {_LINK}).text(commit_a + ",
+        "$.asv.main_json.show_commit_url + commit_b": _LINK,
+    },
+    "summarylist.js": {
+        "$.asv.main_json.show_commit_url + commit_2": "comparisonAddress(state.machine, "
+        "commit_1, commit_2)",
+    },
+}
 
 
 def fetch_assets(cache: Path, *, download: bool = True) -> dict[str, bytes]:
@@ -90,7 +124,8 @@ def adapt(
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(content)
     _adapt_page(folder / "index.html", project, list(assets))
-    _adapt_index(folder / "index.json", project, history)
+    index = _adapt_index(folder / "index.json", project, history)
+    adapt_feed(folder / "regressions.xml", history.by_commit if history else {}, index, "")
     for summary in list(folder.glob("graphs/**/summary.json")):
         rows = [row for row in json.loads(summary.read_bytes()) if row["last_rev"] is not None]
         write_text(summary, json.dumps(rows))
@@ -98,9 +133,12 @@ def adapt(
         for graph in folder.glob("graphs/summary/*.json"):
             if not summary.with_name(graph.name).exists():
                 write_text(summary.with_name(graph.name), "[]")
-    # asv's list colours a rise as a regression, whatever the benchmark.
-    listing = folder / "summarylist.js"
-    write_text(listing, listing.read_text("utf-8").replace(_COLOURING, _TURNED + _COLOURING))
+    for name, patches in [*_PATCHES.items(), *(_NAME_PATCHES.items() if history else ())]:
+        text = (folder / name).read_text("utf-8")
+        for old, new in patches.items():
+            assert old in text, f"asv's {name} has changed"
+            text = text.replace(old, new.replace("{}", old))
+        write_text(folder / name, text)
     for script in _SCRIPTS:
         shutil.copyfile(script, folder / script.name)
     for data in folder.rglob("*.json"):
@@ -123,12 +161,13 @@ def _stem(name: str) -> str:
     return re.sub(r"\.min\b|-[\d.]+\d", "", name)
 
 
-def _adapt_index(path: Path, project: Project | None, history: History | None) -> None:
+def _adapt_index(path: Path, project: Project | None, history: History | None) -> Any:
     index = json.loads(path.read_text("utf-8"))
     if history:  # a release's hash tells a reader nothing
         revisions = {n: history.by_commit[each] for n, each in index["revision_to_hash"].items()}
         index["revision_to_hash"] = {number: each.name for number, each in revisions.items()}
         index["hash_length"] = max((len(each.label) for each in revisions.values()), default=8)
+        index["links_to_comparisons"] = bool(project)
         index["show_commit_url"] = (
             f"../{project.comparison()}?head=" if project else f"{_RELEASES}#"
         )
@@ -155,3 +194,4 @@ def _adapt_index(path: Path, project: Project | None, history: History | None) -
         benchmark["higher_is_better"] = definition.higher_is_better
         benchmark.update({key: html.escape(benchmark.get(key, "")) for key in ("code", "unit")})
     write_text(path, json.dumps(index))
+    return index

@@ -1,0 +1,29 @@
+// asv's scripts call these, as pages.py has patched them, to link to versions by their names.
+"use strict";
+
+/** Returns the number of the revision with this name, or else of the first whose hash starts so. */
+function revisionNamed(wanted) {
+  const revisions = Object.entries($.asv.main_json.revision_to_hash);
+  const exact = revisions.find(([, name]) => name === wanted);
+  return (exact ?? revisions.find(([, name]) => name.startsWith(wanted)))?.[0] ?? null;
+}
+
+/** Splits `A-B` as a regular expression would. Either name may hold dots and dashes itself. */
+function splitRange(range) {
+  return [...range.matchAll(/-/g)]
+    .map(({ index }) => [range, range.slice(0, index), range.slice(index + 1)])
+    .find(([, first, last]) => revisionNamed(first) && revisionNamed(last));
+}
+
+/** Returns the address that compares two versions on a machine, or else that lists the later. */
+function comparisonAddress(machine, base, head) {
+  const { show_commit_url: start, links_to_comparisons: compares } = $.asv.main_json;
+  const choices = Object.entries({ base, machine }).filter(([, value]) => compares && value);
+  return [start + encodeURIComponent(head), ...choices.map((c) => new URLSearchParams([c]))].join("&");
+}
+
+/** Returns the address that compares a point of a graph with the one before it on its line. */
+function pointAddress({ series, dataIndex, datapoint }, nameAt) {
+  const earlier = series.data.slice(0, dataIndex).findLast(([, value]) => value !== null);
+  return comparisonAddress(series.machine, earlier && nameAt(earlier[0]), nameAt(datapoint[0]));
+}
