@@ -35,7 +35,7 @@ class Estimate(NamedTuple):
 
 
 def trimmed_mean(values: Sequence[float]) -> float:
-    """Like a median it ignores outliers, and unlike a median it sees between a timer's ticks."""
+    """A trimmed mean ignores outliers as a median does, but resolves less than a timer's tick."""
     kept = _trimmed(values)
     return math.fsum(kept) / len(kept)
 

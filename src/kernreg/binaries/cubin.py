@@ -11,14 +11,14 @@ from kernreg.model.measurement import LaunchConfig
 from kernreg.model.targets import RESERVED_SHARED
 
 _TEXT, _INFO, _SHARED = ".text.", ".nv.info", ".nv.shared."
-# The bytes of one instruction, from Volta on.
+# From Volta on, every instruction has this many bytes.
 _INSTRUCTION = 16
 # A symbol has flags, of which one marks a kernel, and the number of its section.
 _SYMBOL, _IS_KERNEL = struct.Struct("<5xBH16x"), 0x10
 # An attribute has a form, a key and a length. In one form, that many bytes of value follow.
 _ATTRIBUTE, _WITH_BYTES = struct.Struct("<BBH"), 4
 _REGISTERS, _STACK, _BLOCK_BOUNDS = 0x2F, 0x12, (0x05, 0x10)
-_OF_SYMBOL, _EXTENTS = struct.Struct("<II"), struct.Struct("<III")
+_SYMBOL_VALUE, _EXTENTS = struct.Struct("<II"), struct.Struct("<III")
 _COMPILER = re.compile(rb"Cuda compilation tools, release [\d.]{1,9}, V([\d.]{1,15})")
 
 
@@ -32,28 +32,28 @@ def digest_of(code: bytes) -> str:
 
 
 def kernels_in(cubin: bytes) -> Iterator[tuple[str, MachineCode]]:
-    """Each by its symbol. Paths and line numbers lie in other sections, and change no digest."""
+    """Yield each kernel's symbol and code. Paths and line numbers do not affect the digest."""
     for section in sections_of(cubin):
         if section.name.startswith(_TEXT):
             yield section.name.removeprefix(_TEXT), _code_in(cubin, section)
 
 
 def configs_in(cubin: bytes) -> Iterator[tuple[str, LaunchConfig]]:
-    """Yield what is known of each kernel before a launch. `block` is its bound, if it has one.
+    """Yield what is known of each kernel before a launch. `block` is its launch bound, if any.
 
     A device function that is linked, and not inlined, counts as a kernel.
     """
     sections = sections_of(cubin)
     read = (_TEXT, _INFO, ".symtab")
     require_within(cubin, [section for section in sections if section.name.startswith(read)])
-    named, none = {section.name: section for section in sections}, Section("", 0, 0)
+    named, absent = {section.name: section for section in sections}, Section("", 0, 0)
     figures = {}
-    for key, at in _attributes(cubin, named.get(_INFO, none)):
+    for key, at in _attributes(cubin, named.get(_INFO, absent)):
         if key in (_REGISTERS, _STACK):
-            symbol, value = unpack(_OF_SYMBOL, cubin, at)
+            symbol, value = unpack(_SYMBOL_VALUE, cubin, at)
             figures[key, symbol] = value
 
-    table, symbols = named.get(".symtab", none), {}
+    table, symbols = named.get(".symtab", absent), {}
     for symbol in range(table.size // _SYMBOL.size):
         flags, number = unpack(_SYMBOL, cubin, table.start + symbol * _SYMBOL.size)
         if flags & _IS_KERNEL:
@@ -65,15 +65,17 @@ def configs_in(cubin: bytes) -> Iterator[tuple[str, LaunchConfig]]:
     }
     for symbol, text in texts.values():
         name = text.name.removeprefix(_TEXT)
-        own = _attributes(cubin, named.get(f"{_INFO}.{name}", none))
-        block = next((unpack(_EXTENTS, cubin, at) for key, at in own if key in _BLOCK_BOUNDS), ())
+        attributes = _attributes(cubin, named.get(f"{_INFO}.{name}", absent))
+        block = next(
+            (unpack(_EXTENTS, cubin, at) for key, at in attributes if key in _BLOCK_BOUNDS), ()
+        )
         registers, local = (figures.get((key, symbol), 0) for key in (_REGISTERS, _STACK))
-        shared = max(0, named.get(_SHARED + name, none).size - reserved)
+        shared = max(0, named.get(_SHARED + name, absent).size - reserved)
         yield name, LaunchConfig(*_code_in(cubin, text), registers, local, shared, (), block)
 
 
 def compiler_of(cubin: bytes) -> str:
-    """Return the version of the CUDA toolkit that built it. Older toolkits do not record theirs."""
+    """Return the version of the toolkit that built the cubin. Older toolkits record none."""
     found = _COMPILER.search(cubin)
     return found[1].decode() if found else ""
 
@@ -84,7 +86,7 @@ def _code_in(cubin: bytes, text: Section) -> MachineCode:
 
 
 def _attributes(cubin: bytes, section: Section) -> Iterator[tuple[int, int]]:
-    """Yield the key of each attribute that has bytes for a value, and the place of those."""
+    """Yield the key of each attribute whose value follows it, and the offset of that value."""
     at = section.start
     while at < section.start + section.size:
         form, key, length = unpack(_ATTRIBUTE, cubin, at)

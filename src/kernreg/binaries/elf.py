@@ -7,7 +7,7 @@ from typing import NamedTuple
 Bytes = bytes | mmap.mmap
 MAGIC = b"\x7fELF\x02\x01"
 # The file's header tells where the section table is, the size and count of its entries, and which
-# entry holds the names. An entry has the place of its name, its start and its size.
+# entry holds the names. An entry has the offset of its name, its start and its size.
 _HEADER, _SECTION = struct.Struct("<40xQ10xHHH"), struct.Struct("<I20xQQ")
 
 
@@ -31,7 +31,7 @@ def sections_of(data: Bytes) -> list[Section]:
     table, step, count, names = unpack(_HEADER, data, 0)
     rows = [unpack(_SECTION, data, table + step * number) for number in range(count)]
     if data[: len(MAGIC)] != MAGIC or names >= count:
-        raise Damaged("it is no 64-bit ELF file with a table of sections")
+        raise Damaged("it is not a 64-bit ELF file with a table of sections")
     sections, room = [], len(data)
     for name, start, size in rows:
         at = min(rows[names][1] + name, len(data))
@@ -44,7 +44,7 @@ def sections_of(data: Bytes) -> list[Section]:
 
 
 def require_within(data: Bytes, sections: list[Section]) -> None:
-    """Sections that overlap could otherwise make a small file take hours to read."""
+    """Refuse sections that exceed the file. Overlapping ones could take hours to read."""
     beyond = any(section.start + section.size > len(data) for section in sections)
     if beyond or sum(section.size for section in sections) > len(data):
         raise Damaged("its sections do not fit into it")

@@ -19,10 +19,10 @@ class Entry(NamedTuple):
     """One source file as machine code for one architecture, or as PTX."""
 
     ptx: tuple[int, int] | None
-    """The version of the PTX, if it is that."""
+    """The PTX version. It is None for machine code."""
     arch: int
     suffix: str
-    """Code for `a` runs on its architecture alone, and code for `f` on its family."""
+    """With `a`, as in sm_90a, the code runs on that architecture alone. With `f`, on its family."""
     start: int
     size: int
     packing: str
@@ -52,7 +52,7 @@ def fat_binaries(library: Bytes) -> Iterator[list[Entry]]:
 
 
 def loaded_by(entries: Sequence[Entry], arch: int) -> Entry | None:
-    """The driver takes the closest machine code, and compiles PTX only where there is none."""
+    """Return the entry that the driver would load: the closest machine code, or else PTX."""
     usable = (entry for entry in entries if entry.runs_on(arch))
     return max(usable, key=lambda e: (not e.ptx, e.arch, e.suffix == "a", e.suffix), default=None)
 

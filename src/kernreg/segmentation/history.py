@@ -1,4 +1,4 @@
-"""The results of one case, on a scale on which a difference of 0.01 is about 1%."""
+"""The results of one case, and their positions: logarithms, in which 0.01 is about 1%."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ _NEGLIGIBLE, _HUGE = 1e-18, 1e300
 # An interval that is wider than usual shows a disturbed run. This share of the excess counts as
 # the result's standard error, up to a limit that still lets a large step show.
 _WIDTH_WEIGHT, _LARGEST_WIDTH_ERROR = 0.7, 0.1
-# The largest spike, and one more for every this many results, is not typical of a history.
+# The largest spike of a history is ignored as untypical, and one more for each 100 results.
 _RESULTS_PER_RARE_SPIKE = 100
 
 
@@ -50,13 +50,15 @@ def width_variances_of(history: History) -> list[float]:
 
 
 def spikes_of(positions: Sequence[float]) -> list[float]:
-    """Return how far each result lies outside its two neighbours, sorted, less the rare ones.
+    """Return how far each result lies outside its two neighbours, sorted, without the largest.
 
     Noise goes up and down again, so it makes spikes. Steps and a steady creep make none.
     """
     triples = zip(positions, positions[1:], positions[2:], strict=False)
     spikes = sorted(
-        min(abs(own - before), abs(own - after)) if (own > before) == (own > after) else 0.0
-        for before, own, after in triples
+        min(abs(middle - before), abs(middle - after))
+        if (middle > before) == (middle > after)
+        else 0.0
+        for before, middle, after in triples
     )
     return spikes[: -1 - len(positions) // _RESULTS_PER_RARE_SPIKE]

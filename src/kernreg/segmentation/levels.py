@@ -10,8 +10,8 @@ from statistics import median_high, median_low
 from kernreg.segmentation.history import History, positions_of, spikes_of, width_variances_of
 from kernreg.segmentation.noise import Noise, Stretch, machine_scatters
 
-# An excursion of at most this many results is an outlier, unless it is this far out. A lone oldest
-# result has a neighbour on one side only, so it must be nearer to count as one.
+# An excursion of one or two results is an outlier, unless it reaches 1.75×. The oldest result has
+# a neighbour on one side only, so it is an outlier only within 1.25×.
 _BRIEF, _FAR_OUT, _FAR_OUT_IF_OLDEST = 2, math.log(1.75), math.log(1.25)
 # Residuals are capped at the greater of these, so that an outlier cannot hide a step.
 _LARGEST_RESIDUAL, _LARGEST_RESIDUAL_IN_SCATTERS = 0.15, 8
@@ -107,7 +107,7 @@ def _merge(stretches: Sequence[Stretch], noise: Noise) -> list[Stretch]:
 
 
 def _absorb_outliers(stretches: Sequence[Stretch], noise: Noise) -> list[Stretch]:
-    """Merge outliers into a neighbour. The newest stretch is never one, since it may yet last."""
+    """Merge outliers into a neighbour. The newest stretch is no outlier, since it may yet last."""
     kept = list(stretches[:1])
     for following in stretches[1:]:
         suspect, lasts = kept[-1], following.length > _BRIEF

@@ -1,6 +1,6 @@
 """The test of whether two stretches of one history differ by more than its noise.
 
-The constants were chosen on NumPy's benchmarks, as docs/evaluation.md describes.
+The constants were chosen on the published history of NumPy's benchmarks.
 """
 
 import itertools
@@ -21,11 +21,12 @@ _MARGIN = 0.01
 _NOISE_FLOOR = 0.007
 # In a quiet history, the threshold holds back most false steps, so the t test can be lenient.
 _QUIET_SCATTER, _QUIET_MACHINE_SCATTER = 0.05, 0.025
-# The lenient alpha is divided by the hundreds of results, and the strict one by their number.
+# To allow for multiple tests, the lenient alpha is per 100 results, and the strict one per result.
 _QUIET_ALPHA, _NOISY_ALPHA = 0.1, 0.001
-# The scatter is taken to be known as well as this many further results would tell it.
+# The prior estimate of the scatter counts as this many degrees of freedom.
 _PRIOR_WEIGHT = 8
-# A stretch is noise if the history's spikes are more likely than this to fill it by chance.
+# A stretch is noise if a run of spikes is more likely than this to explain it. That keeps a count
+# which is 0 or 1 at random from showing steps.
 _SPIKE_RUN_ALPHA = 1e-6
 # In normal noise, the mean spike is about this many standard deviations.
 _MEAN_SPIKE = 0.5
@@ -61,6 +62,7 @@ class Noise(NamedTuple):
     """What is known of the noise of one history."""
 
     smallest: float
+    """The smallest change that is reported, as a difference of positions."""
     spikes: Sequence[float]
     length: int
     noise_floor: float
@@ -71,7 +73,7 @@ class Noise(NamedTuple):
     def of(cls, history: History, spikes: Sequence[float], machine_scatter: float) -> "Noise":
         threshold = _USUAL_THRESHOLD if history.threshold is None else history.threshold
         smallest, length = max(math.log1p(threshold), _LOWEST_THRESHOLD), len(history.values)
-        # A metric that mostly repeats its value exactly, as a count does, ignores the machine.
+        # The machine's noise does not affect a metric that mostly repeats exactly, such as a count.
         repeats = sum(old == new for old, new in itertools.pairwise(history.values))
         noise_floor = max(_NOISE_FLOOR, machine_scatter if 2 * repeats < length - 1 else 0)
         # The first estimate errs on the low side, because merging cannot be undone.
@@ -99,7 +101,7 @@ class Noise(NamedTuple):
         least = self.smallest + _MARGIN / shorter**0.25
         distance = size / math.hypot(least, self.half_width(one, other))
         if distance >= 1 and self._spike_rate(size) ** shorter > _SPIKE_RUN_ALPHA:
-            return math.nextafter(1, 0)
+            return math.nextafter(1, 0)  # Such neighbours are merged, but last of all.
         return distance
 
     def _spike_rate(self, size: float) -> float:
@@ -120,4 +122,6 @@ def machine_scatters(histories: Sequence[History]) -> dict[str, float]:
     for history in histories:
         if len(history.values) >= _FEWEST_RESULTS:
             scatters[history.unit].append(_scatter_of(spikes_of(positions_of(history))))
-    return {unit: median(own) for unit, own in scatters.items() if len(own) >= _FEWEST_HISTORIES}
+    return {
+        unit: median(found) for unit, found in scatters.items() if len(found) >= _FEWEST_HISTORIES
+    }

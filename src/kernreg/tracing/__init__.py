@@ -1,1 +1,1 @@
-"""Running any program as it is, and tracing its GPU work from outside."""
+"""Run an unchanged program, and trace its GPU work from outside."""

@@ -1,7 +1,7 @@
-"""Reading what tracer.c has written of one process, in bounded memory.
+"""Read the trace that tracer.c has written of one process, in bounded memory.
 
 The file `launches` has a record of fixed size for each launch. `notes` has a line for each distinct
-kernel, for each start and stop of the profiler, and for any trouble. The cubins lie beside them.
+kernel, for each cudaProfilerStart and Stop, and for each error. The cubins lie beside them.
 The files last only for one run, and the same command builds the tracer, so they have no version.
 """
 
@@ -18,11 +18,11 @@ from kernreg.errors import KernregError
 from kernreg.model.measurement import Kernel, LaunchConfig
 from kernreg.system.symbols import demangled
 
-# A launch has its start and end in nanoseconds, its kernel's number, and the number of the call of
-# CUDA that made it.
+# A record holds a launch's start and end in nanoseconds, its kernel's number, and the correlation
+# id of the CUDA call that made it.
 Record = tuple[int, int, int, int]
 RECORD = struct.Struct("=QQII")
-# CUPTI delivers each thread's records apart, so a record may come up to this many places late.
+# CUPTI buffers each thread's records separately, so a record may come this many places late.
 _WINDOW = 1 << 17
 
 
@@ -40,7 +40,7 @@ class Process:
     folder: Path
     kernels: list[TracedKernel] = field(default_factory=list)
     switches: list[tuple[int, int]] = field(default_factory=list)
-    """The calls of CUDA that started and stopped the profiler, in turn, each with its time."""
+    """The correlation id and time of each cudaProfilerStart and cudaProfilerStop, in turn."""
 
     @classmethod
     def read(cls, folder: Path) -> "Process":
@@ -57,20 +57,21 @@ class Process:
                 sizes.append(list(map(int, numbers)))
                 symbols.append(symbol)
                 continue
+            # A stop with no start ends a range that began with the process. Repeats are ignored.
             if kind == "stop" and not process.switches:
                 process.switches.append((0, 0))
             if (kind == "stop") == len(process.switches) % 2:
                 call, time = map(int, rest.split())
                 process.switches.append((call, time))
         loaded = _machine_code(folder, {*symbols})
-        for symbol, name, (device, *own) in zip(symbols, demangled(symbols), sizes, strict=True):
-            config = _config(loaded[symbol], *own) if any(own) else None
+        for symbol, name, (device, *launch) in zip(symbols, demangled(symbols), sizes, strict=True):
+            config = _config(loaded[symbol], *launch) if any(launch) else None
             process.kernels.append(TracedKernel(device, Kernel(name, 0, 0, config)))
         return process
 
     def launches(self, device: int) -> Iterator[Record]:
-        """Yield those on one GPU, in the order in which they started."""
-        wanted = {number for number, own in enumerate(self.kernels) if own.device == device}
+        """Yield the launches on one GPU, in the order in which they started."""
+        wanted = {number for number, kernel in enumerate(self.kernels) if kernel.device == device}
         waiting: list[Record] = []
         with (self.folder / "launches").open("rb") as file:
             while block := file.read(_WINDOW * RECORD.size):
@@ -93,9 +94,13 @@ def _machine_code(folder: Path, symbols: set[str]) -> dict[str, set[LaunchConfig
 
 
 def _config(loaded: set[LaunchConfig], registers: int, shared: int, *sizes: int) -> LaunchConfig:
-    """Triton gives all variants of a kernel one symbol. Registers and block may tell them apart."""
+    """Match a launch to one of the loaded kernels with its symbol, if only one fits.
+
+    Triton gives all variants of a kernel one symbol. Registers and block size may tell them apart.
+    """
     grid, block = sizes[:3] if sizes[0] else (), sizes[3:]
     for field_name, value in (("registers", registers), ("block", block)):
         loaded = {c for c in loaded if getattr(c, field_name) == value} or loaded
-    code = next(iter(loaded))[:4] if len({c.code for c in loaded}) == 1 else ("", 0, 0, 0)
-    return LaunchConfig(code[0], code[1], registers, code[3], shared, grid, block)
+    if len({config.code for config in loaded}) != 1:
+        return LaunchConfig("", 0, registers, 0, shared, grid, block)
+    return min(loaded)._replace(registers=registers, shared=shared, grid=grid, block=block)

@@ -16,14 +16,14 @@ from kernreg.model.programs import Program
 from kernreg.tracing import supervisor
 
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
-# The seconds that the program gets to end by itself after one of those.
+# After one of these signals, the program gets this many seconds to end by itself.
 _GRACE = 10
 _OUTPUT_BYTES = 8000
 
 
 class Ending(NamedTuple):
     status: int | None
-    """It is None if the program ran out of time, and negative if a signal ended it."""
+    """The status is None if the program ran out of time, and negative if a signal ended it."""
     seconds: float
     output: str
     """The end of all that the program printed."""
@@ -32,11 +32,14 @@ class Ending(NamedTuple):
 
 def run(program: Program, env: Mapping[str, str], log: Path, cwd: Path | None = None) -> Ending:
     """Run the program with no input, and with its output in the file `log`."""
-    own = [sys.executable, "-I", "-S", supervisor.__file__, str(program.timeout), *program.command]
+    command = [sys.executable, "-I", "-S", supervisor.__file__, str(program.timeout)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    command += program.command
     with (
         log.open("w+b") as output,
-        subprocess.Popen(own, 0, stderr=output, cwd=cwd, start_new_session=True, **pipes) as parent,  # type: ignore[call-overload]
+        subprocess.Popen(
+            command, 0, stderr=output, cwd=cwd, start_new_session=True, **pipes
+        ) as parent,  # type: ignore[call-overload]
     ):
 
         def tell(message: object) -> None:
@@ -47,20 +50,20 @@ def run(program: Program, env: Mapping[str, str], log: Path, cwd: Path | None = 
         with _relayed(tell, parent.wait) as suspensions:
             answer = parent.stdout.read()
         output.seek(max(0, log.stat().st_size - _OUTPUT_BYTES))
-        said = output.read().decode(errors="replace")
+        printed = output.read().decode(errors="replace")
     if not answer:
-        raise KernregError(f"The process that watches the program was killed. {said}".strip())
+        raise KernregError(f"The process that watches the program was killed. {printed}".strip())
     status, seconds = json.loads(answer)
-    return Ending(status, seconds, said, bool(suspensions))
+    return Ending(status, seconds, printed, bool(suspensions))
 
 
 @contextmanager
 def _relayed(tell: Callable[[int], None], wait: Callable[[float], object]) -> Iterator[list[int]]:
-    """Pass each signal on to the program, and then take it as usual. Lists the suspensions."""
+    """Pass each signal on to the program, then handle it as usual. Yield a list of suspensions."""
     suspensions: list[int] = []
     usual = {number: signal.getsignal(number) for number in (*_ENDING_SIGNALS, signal.SIGTSTP)}
-    heeded = [number for number in usual if usual[number] != signal.SIG_IGN]
-    heeded = heeded if threading.current_thread() is threading.main_thread() else []
+    relayed = [number for number in usual if usual[number] != signal.SIG_IGN]
+    relayed = relayed if threading.current_thread() is threading.main_thread() else []
 
     def relay(number: int, _: object) -> None:
         signal.signal(number, usual[signal.Signals(number)])
@@ -68,15 +71,15 @@ def _relayed(tell: Callable[[int], None], wait: Callable[[float], object]) -> It
         if number in _ENDING_SIGNALS:
             with suppress(subprocess.TimeoutExpired):
                 wait(_GRACE)
-        os.kill(os.getpid(), number)
+        os.kill(os.getpid(), number)  # After Ctrl-Z, this returns once kernreg is continued.
         signal.signal(number, relay)
         suspensions.append(number)
         tell(signal.SIGCONT)
 
-    for number in heeded:
+    for number in relayed:
         signal.signal(number, relay)
     try:
         yield suspensions
     finally:
-        for number in heeded:
+        for number in relayed:
             signal.signal(number, usual[number])

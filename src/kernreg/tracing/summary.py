@@ -1,10 +1,10 @@
-"""From the trace of one run to its kernels, its device time and its wall time."""
+"""Reduce the trace of one run to its kernels, its device time and its wall time."""
 
 import bisect
 import math
 import re
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,14 +18,14 @@ from kernreg.tracing.steady import Part, is_setting_up, steady_part
 
 # A kernel that is launched in more sizes than this, as with a growing context, counts as one.
 _MOST_SIZES = 64
-# A process with less than this share of the busiest one's device time only helps it.
+# A process with less than this share of the busiest one's device time is left out, as a helper.
 _HELPER = 0.05
 # This many of a loop's longest stalls do not count, such as the capture of a CUDA graph.
 _STALLS = 2
 # Timers flush the L2 cache between calls by filling hundreds of megabytes of integers.
 _FLUSH, _FLUSH_BLOCKS = re.compile(r"FillFunctor<(int|signed char)>"), 4096
 
-# It gives a number for the profiler's range that a launch lies in, or else 0.
+# This gives the number of the cudaProfilerStart/Stop range that a launch lies in, or else 0.
 _RangeOf = Callable[[Record], int]
 
 
@@ -44,7 +44,7 @@ class Summary(NamedTuple):
 class _Sums:
     launches: Counter[int] = field(default_factory=Counter)
     added: Counter[int] = field(default_factory=Counter)
-    """The nanoseconds that each kernel adds. Where two overlap, those go to the earlier one."""
+    """The nanoseconds that each kernel adds. An overlap counts for the earlier kernel."""
 
 
 @dataclass(eq=False)
@@ -54,11 +54,12 @@ class _Tally:
     kernels: list[Kernel]
     counted: Counted
     inside: _Sums = field(default_factory=_Sums)
+    """The launches of the part that counts."""
     outside: _Sums = field(default_factory=_Sums)
     overlap: int = 0
     flushing: int = 0
     spans: dict[int, tuple[int, int]] = field(default_factory=dict)
-    """The first start and the last end in each of the profiler's ranges, or else of all."""
+    """The first start and the last end of each profiler range, or else of the part that counts."""
     iterations: int = 0
     idle: int = 0
     stalls: list[int] = field(default_factory=list)
@@ -81,9 +82,9 @@ class _Tally:
 
 
 def summarise(trace: Path, seconds: float) -> Summary:
-    """Summarise the folder of a run that took these seconds in all. Raises Untraced."""
+    """Summarise the trace of a run that took `seconds` in all. Raise Untraced if it has gaps."""
     processes = [Process.read(notes.parent) for notes in trace.glob("*/notes")]
-    tallies = _tallies(processes, next(filter(None, (own.switches for own in processes)), ()))
+    tallies = _tallies(processes, next((p.switches for p in processes if p.switches), ()))
     if not any(tally.inside.launches for tally in tallies):
         tallies = _tallies(processes, ())
     if not (busiest := max((tally.inside.added.total() for tally in tallies), default=0)):
@@ -117,7 +118,7 @@ def summarise(trace: Path, seconds: float) -> Summary:
 
 
 def _tallies(processes: Iterable[Process], switches: Sequence[tuple[int, int]]) -> list[_Tally]:
-    """`switches` are those of a process that has started or stopped the profiler, if any has."""
+    """Tally each GPU of each process. `switches` come from any process that has profiler ranges."""
     return [
         _tally(process, device, _ranges(process, switches) if switches else None)
         for process in processes
@@ -126,7 +127,7 @@ def _tallies(processes: Iterable[Process], switches: Sequence[tuple[int, int]]) 
 
 
 def _ranges(process: Process, others: Sequence[tuple[int, int]]) -> _RangeOf:
-    """A launch lies in its process's ranges by when it was made, or in another's by when it ran."""
+    """Place a launch in its own process's ranges by its call, or in another's by its GPU time."""
     calls, times = [call for call, _ in process.switches], [time for _, time in others]
 
     def range_of(record: Record) -> int:
@@ -144,13 +145,15 @@ def _tally(process: Process, device: int, range_of: _RangeOf | None) -> _Tally:
         if part := steady_part(kernels, launches):
             counted = Counted.ITERATION if part.marks else Counted.LOOPS
     first, end_of_part, marks = part or Part(0, sys.maxsize)
-    tally, steps = _Tally(kernels, counted), [not is_setting_up(kernel) for kernel in kernels]
-    flushes = {number for number, kernel in enumerate(kernels) if _is_flush(kernel) and any(steps)}
+    tally, advances = _Tally(kernels, counted), [not is_setting_up(kernel) for kernel in kernels]
+    flushes = {
+        number for number, kernel in enumerate(kernels) if _is_flush(kernel) and any(advances)
+    }
     place = busy = 0
     idle_before: int | None = None
     for record, added in added_times(process.launches(device)):
         start, end, number, _ = record
-        place += steps[number]
+        place += advances[number]
         if number in marks and first <= place <= end_of_part:
             idle = max(start, end - added) - busy
             if idle_before is not None:
@@ -175,18 +178,17 @@ def _is_flush(kernel: Kernel) -> bool:
 
 
 def _length(spans: Iterable[tuple[int, int]]) -> float:
-    """Return the length of their union."""
+    """Return the length of the union of these spans."""
     return math.fsum(added for _, added in added_times(sorted(spans)))
 
 
-def _few_sizes(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
-    named = defaultdict(list)
-    for kernel in kernels:
-        named[kernel.name].append(kernel)
-    return tuple(
-        summed(
-            replace(k, config=k.config._replace(grid=())) if k.config and own[_MOST_SIZES:] else k
-            for own in named.values()
-            for k in own
-        )
+def _few_sizes(kernels: Sequence[Kernel]) -> tuple[Kernel, ...]:
+    """Join the launches of each kernel that has very many grids."""
+    varied = {
+        name for name, count in Counter(k.name for k in kernels).items() if count > _MOST_SIZES
+    }
+    joined = (
+        replace(k, config=k.config._replace(grid=())) if k.config and k.name in varied else k
+        for k in kernels
     )
+    return tuple(summed(joined))

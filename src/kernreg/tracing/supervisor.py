@@ -1,7 +1,7 @@
-"""The parent of a user's program, which times it and outlives all that it starts.
+"""The parent of a user's program, which times it and then kills whatever it has left running.
 
-It runs as a script: `supervisor.py TIMEOUT COMMAND...`. It reads the program's variables from the
-first line of its input, as JSON. Each further line names a signal for the program. When the input
+This runs as a script: `supervisor.py TIMEOUT COMMAND...`. The program's environment is the first
+line of its input, as JSON. Each further line names a signal for the program. When the input
 closes, as it does if kernreg is killed, the program ends too. The program's output goes to standard
 error, and the supervisor prints its status and its seconds.
 """

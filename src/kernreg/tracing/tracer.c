@@ -3,10 +3,11 @@
 // The CUDA driver loads it (CUDA_INJECTION64_PATH) into each process that uses a GPU. The process
 // then gets a folder in KERNREG_TRACE, whose files records.py reads.
 //
-// CUPTI serves one client at a time. So the library is also preloaded, and stands between CUPTI and
-// a profiler of the program's own, the "guest", to which it passes on all that it gets.
+// CUPTI serves one client at a time, and the program may run a profiler of its own: the "guest".
+// So this library is also preloaded. It intercepts the guest's calls to CUPTI, and forwards
+// CUPTI's records and callbacks to the guest.
 //
-// It declares the little that it needs of CUPTI, so that it builds without CUDA's headers.
+// The few types and constants of CUPTI are declared here, so that it builds without CUDA's headers.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -22,15 +23,17 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { COPY = 1, FILL = 2, KERNEL = 10, PEER_COPY = 22 };  // The kinds of activity.
+enum { COPY = 1, FILL = 2, KERNEL = 10, PEER_COPY = 22 };  // CUpti_ActivityKind
+// These are CUPTI's callback domains and callback ids.
 enum { DRIVER = 1, RESOURCE = 3, PROFILER_START = 308, PROFILER_STOP = 309, MODULE_LOADED = 6 };
 enum { FORCED = 1, NOT_INITIALIZED = 15, SECOND = 1000000000 };
-// A buffer of this odd size is known to be the tracer's, and not the guest's.
+// This odd size tells the tracer's buffers from the guest's.
 enum { BUFFER_SIZE = (1 << 20) + 104 };
-// Once the table is half full, new kernels lose their grids. It then grows only by new names.
+// A hash table numbers each distinct kernel and launch size. Once it is half full, new entries
+// leave out their grids, so that only new names can fill it further.
 enum { SLOTS = 1 << 17 };
 
-// These fields have had their places in CUPTI's records since CUDA 9.
+// These fields have had the same offsets in CUPTI's records since CUDA 9.
 typedef struct {
     uint32_t kind;
     uint16_t cache, registers;
@@ -74,7 +77,7 @@ static Slot *table;
 static uint32_t known;
 static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
 
-// Every argument that the tracer gives CUPTI fits a register.
+// Every argument to CUPTI fits in a register, so one signature serves for all of its functions.
 #define CUPTI(name, ...) call_cupti("cupti" #name, (uintptr_t[4]){__VA_ARGS__})
 #define WORD(pointer) (uintptr_t)(pointer)
 static int call_cupti(const char *name, uintptr_t *a) {
@@ -86,6 +89,7 @@ static int create(const char *name) {
     return openat(folder, name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 }
 
+// A file named `full` tells records.py that the trace is incomplete.
 static void save(int file, const void *data, size_t size) {
     if (write(file, data, size) != (ssize_t)size) close(create("full"));
 }
@@ -96,6 +100,7 @@ static uint64_t now(void) {
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
+// Returns the number of a kernel with these sizes. A new one is also written to `notes`.
 static uint32_t number_of(const char *name, Sizes sizes) {
     uint32_t hash = 0;
     for (const char *at = name; *at; at++) hash = hash * 33 + *at;
@@ -131,6 +136,7 @@ static Launch of_transfer(const TransferRecord *t) {
     return (Launch){t->start, t->end, number, t->kind == PEER_COPY ? t->peer_correlation : t->correlation};
 }
 
+// CUPTI calls `give` for an empty buffer, and `take` with a filled one.
 static void give(uint8_t **buffer, size_t *size, size_t *most_records) {
     if (guest.is_tracing && guest.give) return guest.give(buffer, size, most_records);
     *buffer = malloc(*size = BUFFER_SIZE), *most_records = 0;
@@ -145,7 +151,7 @@ static void take(void *context, uint32_t stream, uint8_t *buffer, size_t size, s
         if (*record == KERNEL) *end = of_kernel((void *)record);
         else if (*record == COPY || *record == FILL || *record == PEER_COPY) *end = of_transfer((void *)record);
         else continue;
-        if (!end->start || end->end < end->start) continue;  // It had not run yet.
+        if (!end->start || end->end < end->start) continue;  // The launch had not run yet.
         if (guest.clock) {
             end->start = guest.first_nanosecond + (int64_t)((int64_t)(end->start - guest.first_tick) * tick);
             end->end = guest.first_nanosecond + (int64_t)((int64_t)(end->end - guest.first_tick) * tick);
@@ -192,8 +198,8 @@ static int enable(const char *function) {
 
 static void flush(void) { CUPTI(ActivityFlushAll, FORCED); }
 
-// A server may kill its children, so the records are written as they come. A guest has only so
-// many buffers, and gets none back half full.
+// A server may kill its children, so the records are flushed ten times a second. That pauses while
+// a guest is tracing, because a guest has few buffers and half-empty ones would use them up.
 static void *keep_flushing(void *unused) {
     for (;;) {
         uint64_t next = now() + SECOND / 10;
@@ -204,7 +210,7 @@ static void *keep_flushing(void *unused) {
     return NULL;
 }
 
-// The thread takes none of the program's signals.
+// The thread blocks all signals, so that they reach the program's own threads.
 static void start_flushing(void) {
     pthread_t thread;
     sigset_t all, usual;
@@ -214,14 +220,15 @@ static void start_flushing(void) {
     pthread_sigmask(SIG_SETMASK, &usual, NULL);
 }
 
-// A signal handler may call this while CUPTI holds a lock, so it only waits, and for five seconds.
+// A signal handler may call this while CUPTI holds a lock. So the flushing thread does the last
+// flush, and this waits for it for at most five seconds.
 static void finish(void) {
     if (getpid() != owner) return;  // A forked child has none of CUPTI's threads.
     sem_post(&ending);
     for (int tries = 0; tries < 5000 && !has_ended; tries++) poll(NULL, 0, 1);
 }
 
-// KERNREG_CUPTI lists the copies of CUPTI to try. One that the program has loaded goes first.
+// KERNREG_CUPTI lists the copies of CUPTI to try. A copy that is already loaded is preferred.
 static void *load_cupti(void) {
     void *library = NULL;
     char name[32], *paths = strdup(getenv("KERNREG_CUPTI") ? getenv("KERNREG_CUPTI") : ""), *rest = paths;
@@ -258,13 +265,13 @@ static void attach(void) {
 
 int InitializeInjection(void) { return attach(), 1; }
 
-// Python's multiprocessing ends its children in this way, which runs no exit handler.
+// Python's multiprocessing ends its children with _exit, which runs no exit handler.
 void _exit(int status) {
     finish();
     for (;;) syscall(SYS_exit_group, status);
 }
 
-// A guest's calls of CUPTI come here.
+// The functions below intercept a guest's calls to CUPTI.
 
 int cuptiSubscribe(void **handle, Callback *callback, void *data) {
     attach();
@@ -299,7 +306,7 @@ int cuptiActivityDisable(int kind) {
     return CUPTI(ActivityDisable, kind);
 }
 
-// torch has the records stamped with the CPU's cycle counter, which `take` turns back into time.
+// torch has CUPTI stamp records with the CPU's cycle counter. `take` converts that to nanoseconds.
 int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) {
     attach();
     if (guest.clock) return 0;
