@@ -7,7 +7,6 @@ from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import expect
-
 from two_machines import H100, H200
 
 pytestmark = pytest.mark.index
