@@ -1,5 +1,5 @@
-# Compares each pull request with its base, and posts two comments: what changed in the machine
-# code, which takes no GPU, and the verdict of measuring on one.
+# This workflow compares each pull request with its base, and posts two comments: the changes in
+# the machine code, which need no GPU, and the verdict of measuring on a GPU.
 # Set the repository variable KERNREG_SOURCE to a git address or a wheel of kernreg, KERNREG_RUNNER
 # to the label of the runner that has the GPU, and KERNREG_GPU to its architecture, such as sm90.
 #
@@ -21,7 +21,7 @@ defaults:
     shell: bash
 
 jobs:
-  # It runs the pull request's code, so it has no rights, and it never fails the gate.
+  # This job runs the pull request's code, so it cannot write anything. It never fails the gate.
   diff:
     runs-on: ubuntu-latest
     timeout-minutes: 60
@@ -114,7 +114,8 @@ jobs:
           echo "status=$status" >>"$GITHUB_OUTPUT"
           echo "verdict=$(base64 -w0 "$RUNNER_TEMP/verdict.md")" >>"$GITHUB_OUTPUT"
 
-  # The check to require. It runs no code of the pull request, and fails if nothing was measured.
+  # Make this job the required check. It runs none of the pull request's code, and it fails if
+  # nothing was measured.
   verdict:
     needs: measure
     if: always()

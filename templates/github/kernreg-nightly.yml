@@ -1,6 +1,6 @@
-# Measures the default branch's new commits on a GPU, keeps the results on a branch of their own,
-# and deploys the site. In the repository's Pages settings, choose GitHub Actions as the source.
-# It takes the variables KERNREG_SOURCE and KERNREG_RUNNER, as the gate does.
+# This workflow measures the default branch's new commits on a GPU, keeps the results on a branch of
+# their own, and deploys the site. In the repository's Pages settings, choose GitHub Actions as the
+# source. Set the variables KERNREG_SOURCE and KERNREG_RUNNER, as kernreg-gate.yml describes.
 name: kernreg nightly
 
 on:
@@ -52,7 +52,7 @@ jobs:
         run: |
           export KERNREG_CACHE="$RUNNER_TOOL_CACHE/kernreg"
           "$RUNNER_TEMP/kernreg/bin/kernreg" run mykernels NEW --repo .
-      # Also after a commit that did not build, or a run that was cut short.
+      # This step also runs after a commit that did not build, or a run that was cut short.
       - name: Keep the results
         if: always() && steps.restore.outcome == 'success'
         env:

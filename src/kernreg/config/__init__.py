@@ -1,1 +1,1 @@
-"""The workspace, and the files in it that people edit."""
+"""The workspace, and reading the files in it that people edit."""

@@ -1,4 +1,4 @@
-"""The keys of a library's asv configs: the time limit that kernreg takes, and those it ignores."""
+"""Which keys of a library's asv configs kernreg obeys, and what to use in place of the others."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,8 +16,8 @@ _OBEYED = (
     *("version", "project", "project_url", "show_commit_url", "hash_length", "plugins"),
     *("environment_type", "dvcs", "repo", "benchmark_dir", "results_dir", "html_dir", _TIMEOUT),
 )
-# Only asv's own commands obey these. Each has what to use with kernreg's commands.
-_OF_ASV = {
+# Only asv's own commands obey these keys. Each has advice for kernreg's commands.
+_ASV_ONLY = {
     **dict.fromkeys(("matrix", "include", "exclude"), "Use --with."),
     "branches": "Set `branch` under [repo] in library.toml.",
     **dict.fromkeys(
@@ -33,7 +33,7 @@ _INSTEAD = {
 
 
 def configs_of(library: Library) -> dict[Path, dict[str, Any]]:
-    """Return asv's given config, the library's own, and the workspace's if it names the library."""
+    """Return the config given to asv, the library's own, and the root's if it names the library."""
     configs = {}
     for path in filter(None, (library.given_config, library.asv_config)):
         if path.exists() and isinstance(table := read_config(path), dict):
@@ -60,10 +60,10 @@ def default_timeout(library: Library) -> float | None:
 
 
 def unobeyed_keys(library: Library, *, by_asv: bool) -> Iterator[str]:
-    """Yield a sentence on each key that has no effect on a command of asv's, or of kernreg's."""
+    """Yield a note on each key that the running command ignores. `by_asv` means it is asv's."""
     for path, table in configs_of(library).items():
         for key in (key for key, value in table.items() if value and key not in _OBEYED):
-            if key not in _OF_ASV:
+            if key not in _ASV_ONLY:
                 yield f"kernreg does not obey {key} in {path}. {_INSTEAD.get(key, 'Remove it.')}"
             elif not by_asv:
-                yield f"Only asv's own commands obey {key} in {path}. {_OF_ASV[key]}"
+                yield f"Only asv's own commands obey {key} in {path}. {_ASV_ONLY[key]}"

@@ -1,5 +1,6 @@
-"""`[borrow.LIBRARY]` in library.toml: another library's workloads, at one fixed revision."""
+"""The tables of library.toml that name one fixed version: `[borrow.LIBRARY]` and `[baseline]`."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,33 +8,48 @@ from typing import Any
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from kernreg.config.schema import Schema, check_types
+from kernreg.config.schema import Table
 from kernreg.model.revision import HASH, Kind, Revision
-
-_SCHEMA: Schema = {"at": (str, None), "modules": (list, str), "without": (list, str)}
 
 
 @dataclass(frozen=True)
 class Borrowing:
+    """The use of another library's workloads."""
+
     revision: Revision
-    """Of the lending library, which it names by its folder."""
+    """The version of the lending library. Its `library` is the name of that library's folder."""
     modules: tuple[str, ...]
-    """Of that library's workloads. Empty for all."""
+    """The modules of workloads to borrow. If there are none, all are borrowed."""
     without: frozenset[str]
-    """Of that library's requirements, those that these modules do not need."""
+    """The lender's requirements that these modules do not need."""
 
     @classmethod
-    def parse(cls, name: str, table: Mapping[str, Any]) -> "Borrowing":
-        check_types(table, _SCHEMA)
+    def parse(cls, name: str, entries: Mapping[str, Any]) -> "Borrowing":
+        with Table(entries) as table:
+            at, modules = table.text("at"), table.list_of("modules", str)
+            without = frozenset(map(canonicalize_name, table.list_of("without", str)))
         if "." in name or "/" in name:
-            raise ValueError(f"{name!r} cannot be borrowed from, for its name has a '.' or a '/'.")
-        revision = pinned_revision(name, table.get("at", ""), f"[borrow.{name}]")
-        without = frozenset(map(canonicalize_name, table.get("without", [])))
-        return cls(revision, tuple(table.get("modules", [])), without)
+            raise ValueError(f"{name!r} cannot be borrowed from: its name has a '.' or a '/'.")
+        return cls(_fixed_revision(name, at, f"[borrow.{name}]"), modules, without)
 
 
-def pinned_revision(library: str, at: str, table: str) -> Revision:
-    """Raises ValueError, which names the `table` that it is from."""
+@dataclass(frozen=True)
+class Baseline:
+    """The version whose outputs stand in for a missing reference."""
+
+    revision: Revision
+    tolerance: float | None
+
+    @classmethod
+    def parse(cls, entries: Mapping[str, Any], library: str) -> "Baseline":
+        with Table(entries) as table:
+            at, tolerance = table.text("at"), table.get("tolerance", object, None)
+        if tolerance is None or (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
+            return cls(_fixed_revision(library, at, "[baseline]"), tolerance)
+        raise ValueError("tolerance must be a relative error of 0 or more, such as 0.01.")
+
+
+def _fixed_revision(library: str, at: str, table: str) -> Revision:
     if HASH.fullmatch(at.lower()):
         return Revision(library, Kind.COMMIT, at.lower())
     try:

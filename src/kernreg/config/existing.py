@@ -1,4 +1,4 @@
-"""The benchmarks that a repository already has, as lines for its library.toml."""
+"""Finding the benchmarks that a repository already has, and offering them in its library.toml."""
 
 import json
 import os
@@ -21,17 +21,16 @@ _HAS_A_MAIN = re.compile(rb"(?m)^if __name__\b")
 _RUNS = re.compile(rb"(?m)^(for |with |[\w.]+\(|[\w, ]+= *[\w.]*(do_bench|bench_gpu_time))")
 _IMPORTS = re.compile(rb"(?m)^\s*(?:from|import) +(?:[\w.]*\.)?(\w+)")
 _SCRIPTS = """
-# These look like benchmarks. Each commit runs its own copy, however that takes its times. To track
-# the numbers that one prints, add `keys`, `lower` and `higher`.
+# These look like benchmarks. Uncomment a script to track it: each commit then runs its own copy,
+# unchanged. To track the numbers that a script prints, add `keys`, `lower` and `higher`.
 """
 
 
 @dataclass(frozen=True)
 class Existing:
-    """Paths start at the top of the repository."""
+    """A repository's plain asv suites and benchmark scripts, as paths from its top folder."""
 
     suites: Sequence[Path]
-    """Of plain asv."""
     scripts: Sequence[str]
 
     @classmethod
@@ -41,7 +40,7 @@ class Existing:
             file = project / path
             with suppress(OSError, KernregError, *MISSHAPEN):
                 if file.name in ("asv.conf.json", "asv.conf.jsonc"):
-                    suites += [Path(os.path.relpath(each, project)) for each in _suite_of(file)]
+                    suites += [Path(os.path.relpath(suite, project)) for suite in _suite_of(file)]
                 elif _may_be_a_script(path, file):
                     source = file.read_bytes()
                     if "bench" in file.name.lower() or _CALLS_A_TIMER.search(source):
@@ -60,21 +59,19 @@ class Existing:
         return cls(suites, [path for path, source in sources.items() if is_benchmark(path, source)])
 
     def settings(self, folder: Path) -> str:
-        """For the top of the file, which lies in that folder."""
+        """Return the commented lines for the top of the library.toml in this folder."""
         paths = (os.path.relpath(suite, folder) for suite in self.suites)
         lines = "".join(f"# {WORKLOADS} = {quoted(path)}\n" for path in paths)
-        return (
-            lines
-            and f"\n# An asv suite of this repository, to run in place of {WORKLOADS}/:\n{lines}"
-        )
+        heading = f"\n# An asv suite of this repository, to run in place of {WORKLOADS}/:\n"
+        return heading + lines if lines else ""
 
     def tables(self) -> str:
-        """For the end of the file."""
+        """Return the commented `[[script]]` tables for the end of library.toml."""
         repeated = Counter(map(name_for, self.scripts))
 
         def table(path: str) -> str:
             name = name_for(path.replace("/", "_"))
-            named = f"# name = {quoted(name)}\n" * (repeated[name_for(path)] > 1)
+            named = f"# name = {quoted(name)}\n" if repeated[name_for(path)] > 1 else ""
             return f"# [[script]]\n# path = {quoted(path)}\n{named}"
 
         return _SCRIPTS + "".join(map(table, self.scripts)) if self.scripts else ""

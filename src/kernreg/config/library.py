@@ -26,9 +26,9 @@ from kernreg.privacy import conceal
 
 ACKNOWLEDGED = "acknowledged.toml"
 ASV_CONFIG, RELEASE_LIST = "asv.conf.json", "releases.txt"
-# After a library's name, it names the history of its commits.
+# A library's name with this suffix names the history of its commits.
 COMMITS = "-commits"
-# In a project's source, these say what it requires.
+# The files in a project's source that list its requirements.
 REQUIREMENT_FILES = ("requirements.txt", "requirements/common.txt")
 DECLARATIONS = ("PKG-INFO", "pyproject.toml", *REQUIREMENT_FILES)
 
@@ -36,7 +36,7 @@ _Value = TypeVar("_Value")
 
 
 class Lender(NamedTuple):
-    """A library whose workloads another runs, at one revision."""
+    """A library whose workloads another library runs, at one fixed revision."""
 
     library: "Library"
     revision: Revision
@@ -45,11 +45,11 @@ class Lender(NamedTuple):
 
 @dataclass(frozen=True)
 class Library(Settings):
-    """With one of its two histories: that of its releases, or that of its commits."""
+    """A library's settings, with one of its two histories: its releases or its commits."""
 
     of_commits: bool = False
     location: str = ""
-    """Of the repository that its commits are taken from, which need not be its own."""
+    """The repository that commits are taken from, which may be a fork or a local clone."""
     overrides: Overrides = NO_OVERRIDES
     shaping: Shaping = field(default_factory=Shaping)
     lenders: tuple[Lender, ...] = ()
@@ -59,12 +59,12 @@ class Library(Settings):
     @classmethod
     def load(cls, folder: Path) -> "Library":
         library = cls.read(folder)
-        for each in library.borrowings:
-            library = library._borrowing(each)
+        for borrowing in library.borrowings:
+            library = library._with_lender(borrowing)
         return library if library.has_releases else library.commits()
 
-    def _borrowing(self, borrowing: Borrowing) -> "Library":
-        """With the lender's variables and lone requirements. Its own come first."""
+    def _with_lender(self, borrowing: Borrowing) -> "Library":
+        """Add a lender, with its variables and `requires_alone`. The borrower's variables win."""
         revision, folder = borrowing.revision, self.folder.with_name(borrowing.revision.library)
         if folder == self.folder or not (folder / FILE_NAME).is_file():
             raise KernregError(
@@ -92,26 +92,26 @@ class Library(Settings):
             return tuple(need for need in needs if canonicalize_name(need.name) not in names)
 
         by_release = {span: kept(needs) for span, needs in self.requires_for.items()}
-        own, alone = kept(self.requires), kept(self.requires_alone)
-        return replace(self, requires=own, requires_for=by_release, requires_alone=alone)
+        common, no_deps = kept(self.requires), kept(self.requires_alone)
+        return replace(self, requires=common, requires_for=by_release, requires_alone=no_deps)
 
     @classmethod
     def of_config(cls, suite: Path, repo: str, folder: Path) -> "Library":
-        """By the `benchmark_dir` and the `repo` of an asv config in that folder."""
+        """Load the library that an asv config in `folder` names by `benchmark_dir` and `repo`."""
         library = cls.load(suite.resolve().parent)
         if Path(repo).name == RELEASE_LIST:
             return library
         return library.commits(located(repo, folder))
 
     def commits(self, location: str = "") -> "Library":
-        """With the history of this repository, or else of its own."""
+        """Switch to the history of commits, in this repository or else in the library's own."""
         build, location = Build.SOURCE if self.source else Build.FULL, location or self.repo.url
         if not is_remote(location):
             conceal(folders=[location, located(location, Path())])
         return replace(self, of_commits=True, location=location, build=build, usual_build=build)
 
     def built_from(self, build: str | None = None) -> "Library":
-        """With the build that is asked for here, or else by KERNREG_BUILD, or else its own."""
+        """Switch to the given build, or else to that of KERNREG_BUILD if it is set."""
         asked = build or os.environ.get("KERNREG_BUILD") or self.build
         try:
             return replace(self, build=build_named(asked, self.source, self.of_commits))
@@ -121,19 +121,19 @@ class Library(Settings):
             ) from None
 
     def overridden(self, overrides: Overrides) -> "Library":
-        """With these dependencies, on top of those that it has."""
-        measured = self.distributions.union(*(each.library.distributions for each in self.lenders))
+        """Add the dependencies of `--with` to those that the library already has."""
+        measured = {name for library in self._with_lenders for name in library.distributions}
         if name := min(measured.intersection(overrides.names), default=None):
             raise KernregError(
-                f"{name} is no dependency of {self.name}, but what its workloads measure. Name its "
+                f"{name} is no dependency of {self.name}: its workloads measure it. Name its "
                 "version as a release, or in [borrow]."
             )
         return replace(self, overrides=self.overrides | overrides) if overrides else self
 
     @property
     def name(self) -> str:
-        """Of its history, and so of its results."""
-        return self.folder.name + COMMITS * (self.of_commits and self.has_releases)
+        """The name of the history, and so of its folder of results."""
+        return self.folder.name + (COMMITS if self.of_commits and self.has_releases else "")
 
     @property
     def kind(self) -> Kind:
@@ -157,29 +157,29 @@ class Library(Settings):
 
     @property
     def common(self) -> Path:
-        """The package of what several libraries' workloads share."""
+        """The package of code that the workloads of several libraries share."""
         return self.folder.with_name("common")
 
     @property
     def _with_lenders(self) -> list["Library"]:
-        return [self, *(each.library for each in self.lenders)]
+        return [self, *(lender.library for lender in self.lenders)]
 
     @property
     def folders(self) -> list[Path]:
-        """All of the workspace that measuring it takes."""
+        """The folders of the workspace that are needed to measure the library."""
         owners = self._with_lenders
-        apart = (each.suite for each in owners if not each.suite.is_relative_to(each.folder))
-        return [self.folder, self.common, *(each.folder for each in owners[1:]), *apart]
+        elsewhere = (o.suite for o in owners if not o.suite.is_relative_to(o.folder))
+        return [self.folder, self.common, *(owner.folder for owner in owners[1:]), *elsewhere]
 
     @property
     def script_files(self) -> list[Path]:
-        """Those in the workspace, with the modules beside them."""
-        folders = {(self.folder / each.path).parent for each in self.scripts if each.in_workspace}
+        """The scripts that lie in the workspace, and the modules beside them."""
+        folders = {(self.folder / s.path).parent for s in self.scripts if s.in_workspace}
         return sorted(Path(os.path.normpath(file)) for f in folders for file in f.glob("*.py"))
 
     @property
     def model_files(self) -> list[Path]:
-        """Of `[models]`, its lenders' too. An absolute path is for each host to have."""
+        """The configs that `[models]` names by relative paths, here and in the lenders."""
         files = (
             config_file(model.name, owner.folder)
             for owner in self._with_lenders
@@ -191,12 +191,12 @@ class Library(Settings):
 
     @property
     def own_scripts(self) -> tuple[str, ...]:
-        """The paths, in each version's source, of what the scripts that it brings may use."""
-        return tuple(dict.fromkeys(each.home for each in self.scripts if not each.in_workspace))
+        """The folders of each version's source that hold its scripts and their data."""
+        return tuple(dict.fromkeys(s.home for s in self.scripts if not s.in_workspace))
 
     @property
     def at_baseline(self) -> tuple["Library", Revision] | None:
-        """With the kind of history that its baseline is of."""
+        """The baseline's revision, with the library switched to the history that has it."""
         if not self.baseline:
             return None
         revision, library = self.baseline.revision, self
@@ -214,7 +214,7 @@ class Library(Settings):
 
     @property
     def recipe(self) -> Recipe | None:
-        """None for a wheel or a full build."""
+        """The recipe that the chosen build uses. A wheel and a full build use none."""
         if not self.source or self.build is not Build.SOURCE:
             return None
         more = DECLARATIONS + patterns_of(self.own_scripts)
@@ -222,12 +222,12 @@ class Library(Settings):
 
     @property
     def distributions(self) -> set[str]:
-        """All its names on the index, in their canonical form."""
+        """Every name that the library has had on the index, in canonical form."""
         return {*map(canonicalize_name, (self.distribution, *self.distribution_for.values()))}
 
     @property
     def pinned_by(self) -> tuple[str, ...]:
-        """The engines of its workspace whose releases each choose their own version of it."""
+        """The engines in the workspace whose releases each pin a version of this library."""
         engines = []
         for file in sorted(self.folder.parent.glob(f"*/{FILE_NAME}")):
             with suppress(KernregError, OSError):  # A command on that library reports the error.
@@ -240,8 +240,11 @@ class Library(Settings):
         return _first(self.distribution_for, release) or self.distribution
 
     def requirements(self, revision: Revision | None) -> tuple[Requirement, ...]:
-        """What importing it and its lenders needs, besides torch. With None, what all need."""
-        lent = [(*e.library.requirements(e.revision), *e.library.build_tools) for e in self.lenders]
+        """Return what importing the library and its lenders needs, besides torch.
+
+        Without a revision, return what every revision needs.
+        """
+        lent = [(*lender.requirements(at), *lender.build_tools) for lender, at, _ in self.lenders]
         if self.recipe and self.recipe.requires is not None:
             return sum(lent, self.recipe.requires)
         spans = self.requires_for.items()
@@ -249,7 +252,7 @@ class Library(Settings):
         return sum([*extra, *lent], self.requires)
 
     def pin_of(self, revision: Revision) -> Requirement | None:
-        """None unless it is installed from a wheel on the index."""
+        """Return `NAME==VERSION` if the revision is installed from a wheel on the index."""
         if revision.is_commit or self.recipe or self.wheel_url_for:
             return None
         return Requirement(f"{self.distribution_of(revision)}=={revision.version}")
@@ -258,19 +261,19 @@ class Library(Settings):
         return self.with_requirements and bool(self.pin_of(revision))
 
     def stack_roots(self, revision: Revision, asked: Sequence[Requirement]) -> list[Requirement]:
-        """What takes the place of the host's packages. Of two with one name the later counts."""
-        whole = self.pin_of(revision) if self.with_requirements else None
+        """Return the requirements that replace the host's packages. The last of each name wins."""
+        release = self.pin_of(revision) if self.with_requirements else None
         given = (Requirement(str(pin)) for pin in self.overrides.pins)
-        needs = filter(None, [*asked, whole, *given])
+        needs = filter(None, [*asked, release, *given])
         return list({canonicalize_name(need.name): need for need in needs}.values())
 
     def no_deps(self, revision: Revision) -> set[str]:
-        """The distributions that come without their own requirements."""
-        own = [] if self.with_requirements else [self.distribution_of(revision)]
-        return {*map(canonicalize_name, [*own, *(need.name for need in self.requires_alone)])}
+        """Return the distributions that are installed without their own dependencies."""
+        library = [] if self.with_requirements else [self.distribution_of(revision)]
+        return {*map(canonicalize_name, [*library, *(need.name for need in self.requires_alone)])}
 
     def replaced(self, revision: Revision | None = None) -> set[str]:
-        """The packages of STACK that are not the host's in this revision, or in any."""
+        """Return the packages of STACK that replace the host's, in this revision or in all."""
         if self.with_requirements or (revision and self.torch(revision)):
             return set(STACK)
         return self.overrides.replaced | self.distributions.intersection(STACK)
@@ -284,13 +287,14 @@ class Library(Settings):
         return self.recipe.build_requires if self.recipe else ()
 
     def torch(self, revision: Revision) -> Requirement | None:
-        """The torch that a release's wheel was built against. None if any will do."""
+        """Return the torch that a release's wheel was built against, or None if any will do."""
         return None if self.recipe or revision.is_commit else _first(self.torch_for, revision)
 
     def wheel_url(self, release: Revision) -> str | None:
-        """With URL_FIELDS still to be filled in. None if the wheel is on the index."""
+        """Return the wheel's URL with URL_FIELDS unfilled, or None if the wheel is on the index."""
         url = _first(self.wheel_url_for, release)
-        if self.wheel_url_for and url is None:  # the index's package of that name is another
+        # Never fall back on the index, where the same name belongs to an unrelated package.
+        if self.wheel_url_for and url is None:
             raise KernregError(f"Fix {self.settings_file}: wheel_url_for lacks {release.name}.")
         return url
 

@@ -1,4 +1,4 @@
-"""A model by the name of its preset, or from its `config.json`."""
+"""Finding a model by the name of a preset, or reading it from a `config.json`."""
 
 import json
 import os
@@ -13,13 +13,13 @@ from kernreg.system.documents import parse_edited, read_stored
 from kernreg.system.files import read_text
 from kernreg.text import clipped
 
-# evaluation/model_defaults.py asks transformers for these. Asking as a command runs would need it
-# installed, and would give hosts with different releases of it different shapes.
+# evaluation/model_defaults.py writes this file from transformers. Asking transformers at run time
+# would need it installed, and hosts with different releases of it would get different shapes.
 DEFAULTS = Path(__file__).with_name("model_defaults.json")
 
 
 def read_model(name: str, tp: int, folder: Path = Path()) -> Model:
-    """A path starts at `folder`. It may be that of the model's own folder."""
+    """Read a preset, a config or a model's folder. A relative path starts at `folder`."""
     file = config_file(name, folder)
     try:
         if not file:
@@ -28,19 +28,19 @@ def read_model(name: str, tp: int, folder: Path = Path()) -> Model:
         return Model.of(name, _config(name, file), tp, defaults, _stem(file))
     except ValueError as error:
         raise KernregError(
-            f"The model {name} cannot be used, for {error}. Mend that, or split it otherwise."
+            f"The model {name} cannot be used: {error}. Fix its config or its number of GPUs."
         ) from None
 
 
 def listed_models(table: Mapping[str, int], folder: Path) -> tuple[Model, ...]:
-    """Of `[models]` in library.toml."""
+    """Read the table `[models]` of library.toml."""
     if any(tp < 1 for tp in table.values()):
-        raise ValueError("each of [models] needs its number of GPUs, from 1 on.")
+        raise ValueError("each of [models] needs its number of GPUs, which is 1 or more.")
     return tuple(read_model(name, tp, folder) for name, tp in table.items())
 
 
 def config_file(name: str, folder: Path) -> Path | None:
-    """None for a preset."""
+    """Return the path of the model's config, or None for a preset."""
     if name.lower() in PRESETS:
         return None
     path = folder / name
@@ -48,7 +48,7 @@ def config_file(name: str, folder: Path) -> Path | None:
 
 
 def _stem(file: Path) -> str:
-    """A config.json goes by its folder's name. Links are not followed: a hub's lead to hashes."""
+    """Name a config.json after its folder. Links are not resolved, since a hub's lead to hashes."""
     folder = Path(os.path.abspath(file)).parent  # noqa: PTH100
     return (file.name == "config.json" and folder.name) or file.stem
 

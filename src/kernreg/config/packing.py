@@ -8,14 +8,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from kernreg.config.schema import Schema, check_types
-
-PACKING_KEYS: Schema = {
-    "bundle_omits": (list, str),
-    "bundle_omits_for": (list, dict),
-    "bundle_strips": (list, str),
-}
-_RULE: Schema = {"gpu": (str, None), "releases": (str, None), "files": (list, str)}
+from kernreg.config.schema import Table
 
 
 @dataclass(frozen=True)
@@ -28,13 +21,13 @@ class Omission:
     files: tuple[str, ...]
 
     @classmethod
-    def parse(cls, table: Mapping[str, Any]) -> "Omission":
-        check_types(table, _RULE)
-        releases = SpecifierSet(table.get("releases", ""))
-        return cls(table.get("gpu", "*").lower(), releases, tuple(table.get("files", [])))
+    def parse(cls, entries: Mapping[str, Any]) -> "Omission":
+        with Table(entries) as table:
+            gpu, releases = table.text("gpu", "*").lower(), SpecifierSet(table.text("releases"))
+            return cls(gpu, releases, table.list_of("files", str))
 
     def holds(self, version: Version, gpu: str) -> bool:
-        """If the GPU is not known, only a rule for every GPU does."""
+        """Whether the rule applies. If the GPU is unknown, only a rule for all GPUs does."""
         return fnmatch.fnmatch(gpu, self.gpu) and self.releases.contains(version, prereleases=True)
 
 
@@ -45,10 +38,10 @@ class Packing:
     strips: tuple[str, ...]
 
     @classmethod
-    def parse(cls, table: Mapping[str, Any]) -> "Packing":
-        omits, rules, strips = (table.get(key, []) for key in PACKING_KEYS)
-        return cls(tuple(omits), tuple(map(Omission.parse, rules)), tuple(strips))
+    def parse(cls, table: Table) -> "Packing":
+        rules = tuple(map(Omission.parse, table.list_of("bundle_omits_for", dict)))
+        return cls(table.list_of("bundle_omits", str), rules, table.list_of("bundle_strips", str))
 
     def omitted(self, version: Version, gpu: str) -> list[str]:
-        holding = (rule for rule in self.rules if rule.holds(version, gpu))
-        return [*self.omits, *(pattern for rule in holding for pattern in rule.files)]
+        rules = (rule for rule in self.rules if rule.holds(version, gpu))
+        return [*self.omits, *(pattern for rule in rules for pattern in rule.files)]

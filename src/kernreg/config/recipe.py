@@ -1,4 +1,4 @@
-"""Where a library's source is, and what is made of it: `[repo]` and `[source]` in library.toml."""
+"""Where a library's source is and how it is built: `[repo]` and `[source]` in library.toml."""
 
 import glob
 from collections.abc import Iterable, Mapping
@@ -9,42 +9,27 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from kernreg.addresses import located
-from kernreg.config.schema import Schema, check_types
-
-_REPO: Schema = {
-    "url": (str, None),
-    "branch": (str, None),
-    "subfolders": (list, str),
-    "known_by": (list, str),
-}
-_SOURCE: Schema = {
-    "script": (str, None),
-    "files": (list, str),
-    "copy": (dict, str),
-    "requires": (list, str),
-    "build_requires": (list, str),
-}
+from kernreg.config.schema import Table
 
 
 @dataclass(frozen=True)
 class Repo:
     url: str
-    """Or a path. Empty if none is known."""
+    """The repository's address or path, or "" if none is known."""
     branch: str
-    """Whose history is tracked. Empty for the repository's default."""
+    """The tracked branch, or "" for the repository's default branch."""
     subfolders: tuple[str, ...]
-    """Where in it the project lies, or lay. The first that a commit has counts."""
+    """The folders in which the project may lie. A commit uses the first one that it has."""
     known_by: tuple[str, ...]
-    """Paths, any of which tells a clone of it from another project of the same name."""
+    """Any of these paths tells a clone of this repository from another project of the same name."""
 
     @classmethod
-    def parse(cls, table: Mapping[str, Any], folder: Path) -> "Repo":
-        check_types(table, _REPO)
-        url = located(table.get("url", ""), folder)
-        subfolders, known_by = (
-            tuple(map(_inside, table.get(k, []))) for k in ("subfolders", "known_by")
-        )
-        return cls(url, table.get("branch", ""), subfolders, known_by)
+    def parse(cls, entries: Mapping[str, Any], folder: Path) -> "Repo":
+        with Table(entries) as table:
+            subfolders = tuple(map(_relative, table.list_of("subfolders", str)))
+            known_by = tuple(map(_relative, table.list_of("known_by", str)))
+            url = located(table.text("url"), folder)
+            return cls(url, table.text("branch"), subfolders, known_by)
 
 
 @dataclass(frozen=True)
@@ -53,37 +38,36 @@ class Recipe:
 
     script: Path | None
     files: tuple[str, ...]
-    """Patterns of the files that it takes."""
+    """Patterns of the source files that the build reads."""
     copy: Mapping[str, str]
-    """If there is no script: files and folders of the source, each with its place on the path."""
+    """In place of a script: the files and folders to copy, each with its place on Python's path."""
     requires: tuple[Requirement, ...] | None
-    """None for those of the wheel."""
+    """What importing the build needs, or None if that is the same as for the wheel."""
     build_requires: tuple[Requirement, ...]
 
     @classmethod
-    def parse(cls, table: Mapping[str, Any], folder: Path) -> "Recipe":
-        check_types(table, _SOURCE)
-        copy = {_inside(old): _inside(new) for old, new in table.get("copy", {}).items()}
-        if copy and table.keys() & {"script", "files", "build_requires"}:
+    def parse(cls, entries: Mapping[str, Any], folder: Path) -> "Recipe":
+        with Table(entries) as table:
+            script, files = folder / table.text("script"), table.list_of("files", str)
+            places = table.dict_of("copy", str)
+            requires = tuple(map(Requirement, table.list_of("requires", str)))
+            tools = tuple(map(Requirement, table.list_of("build_requires", str)))
+        copy = {_relative(source): _relative(target) for source, target in places.items()}
+        if copy and entries.keys() & {"script", "files", "build_requires"}:
             raise ValueError("[source] takes either `copy`, or a `script` with what that needs.")
-        script = None if copy else folder / table.get("script", "")
-        if script and not script.is_file():
+        if not (copy or script.is_file()):
             raise ValueError("[source] needs `copy`, or a `script` in the library's folder.")
-        return cls(
-            script,
-            patterns_of(copy) or tuple(table.get("files", ["*"])),
-            copy,
-            tuple(map(Requirement, table["requires"])) if "requires" in table else None,
-            tuple(map(Requirement, table.get("build_requires", []))),
-        )
+        files = files if "files" in entries else patterns_of(copy) or ("*",)
+        needs = requires if "requires" in entries else None
+        return cls(None if copy else script, files, copy, needs, tools)
 
 
 def patterns_of(paths: Iterable[str]) -> tuple[str, ...]:
-    """That match these files, and all in these folders."""
+    """Return patterns that match these files, and everything in these folders."""
     return tuple(glob.escape(path) + below for path in paths for below in ("", "/*"))
 
 
-def _inside(text: str) -> str:
+def _relative(text: str) -> str:
     path = PurePosixPath(text)
     if not path.parts or path.is_absolute() or ".." in path.parts:
         raise ValueError(f"{text!r} must be a relative path that has a name and no '..'.")

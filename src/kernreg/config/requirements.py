@@ -23,10 +23,10 @@ from kernreg.text import clipped
 
 
 class Address(str):
-    """A URL or a path. What comes from there may be a fork, whatever version it claims."""
+    """A URL or a path. A package from there may be a fork, whatever version it claims."""
 
 
-# A package's version, or if it is not pinned to one, its address or its range of versions.
+# A package's exact version, or else its address or its range of versions.
 Wanted = Version | str
 ANY_VERSION = "any version"
 
@@ -40,7 +40,7 @@ _EGG = re.compile(r"[#&]egg=([\w.-]+)")
 _EXTRAS = re.compile(r"^[\w.-]+\s*\[\s*(\w[^]]*)\]")
 _EDITABLE = re.compile(r"(?:-e|--editable)[\s=]*")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
-# How other lists of packages begin, and the command that gives a requirements file in their place.
+# How other kinds of package list begin, each with a command that gives a requirements file.
 _OTHER_LISTS = {
     r"(name|channels|dependencies):|@EXPLICIT|[\w.-]+=[\w.!+]+=\w+$": (
         "conda run -n NAME pip list --format=freeze"
@@ -53,10 +53,13 @@ _OTHER_LISTS = {
 @dataclass
 class Requirements:
     wanted: dict[str, Wanted] = field(default_factory=dict)
-    """By canonical name. An index, a requirement for another platform, or an address that names no
-    package may also change what is installed, and so has an entry under its own text."""
+    """What the side wants of each package, by canonical name.
+
+    An index, a requirement for another platform, or an address that names no package may also
+    change what is installed, and so each has an entry under its own text.
+    """
     installed: set[str] = field(default_factory=set)
-    """The other names are constraints, which count only if something else needs the package."""
+    """The names to install. The rest are constraints, which apply only if something needs them."""
     index: list[str] = field(default_factory=list)
     """The options that tell pip where the packages are."""
     extras: dict[str, list[str]] = field(default_factory=dict)
@@ -64,7 +67,7 @@ class Requirements:
     """The entries whose environment markers do not hold here."""
 
     def add(self, name: str, wanted: Wanted, place: str, *, installed: bool = True) -> None:
-        """An address outranks a version, a build its release, and a version a range."""
+        """Add an entry. The most exact wins: an address, then `1.0+cu130`, `1.0`, and a range."""
         earlier = self.wanted.setdefault(name, wanted)
         if installed:
             self.installed.add(name)
@@ -76,7 +79,7 @@ class Requirements:
             self.wanted[name] = wanted
 
     def add_index(self, option: str, address: str, shown: str = "") -> None:
-        if address.rstrip("/") == _PYPI:  # pip's own settings may name a mirror of it.
+        if address.rstrip("/") == _PYPI:  # Leave PyPI to pip, which may use a mirror of it.
             return
         self.wanted[f"the index {shown or address}"] = "used"
         if (word := f"{option}={address}") not in self.index:
@@ -127,30 +130,30 @@ class _Line(NamedTuple):
 
 
 def read_requirements(path: Path) -> Requirements:
-    read = Requirements()
+    side = Requirements()
     for line in _lines(path, set(), constraints=False):
         if line.text[0] != "-" or "\0" in line.text or _EDITABLE.match(line.text):
-            read.add_line(line.text, line.place, installed=not line.is_constraint)
+            side.add_line(line.text, line.place, installed=not line.is_constraint)
             continue
         for option, value in _INDEX.findall(line.text):
             address = _expanded(shown := _unquoted(value, line.place))
             if os.path.exists(beside := line.file.parent / address):  # noqa: PTH110
                 address = str(beside.resolve())
-            read.add_index(_LONG_OPTIONS.get(option, option), address, shown)
-    return read
+            side.add_index(_LONG_OPTIONS.get(option, option), address, shown)
+    return side
 
 
-def _lines(path: Path, read: set[tuple[str, bool]], *, constraints: bool) -> Iterator[_Line]:
-    if (key := (os.path.realpath(path), constraints)) in read:
+def _lines(path: Path, seen: set[tuple[str, bool]], *, constraints: bool) -> Iterator[_Line]:
+    if (key := (os.path.realpath(path), constraints)) in seen:
         return
-    if len(read) >= limits.NESTING:
+    if len(seen) >= limits.NESTING:
         raise KernregError(f"{path} is one of over {limits.NESTING} files. Join them into fewer.")
-    read.add(key)
-    begun = ""
+    seen.add(key)
+    continued = ""
     for number, raw in enumerate([*read_text(path).split("\n"), ""], 1):
-        text = begun + re.split(r"(?:^|\s)#", raw)[0].strip()
-        begun = f"{text[:-1]} " if text.endswith("\\") else ""
-        if begun or not text:
+        text = continued + re.split(r"(?:^|\s)#", raw)[0].strip()
+        continued = f"{text[:-1]} " if text.endswith("\\") else ""
+        if continued or not text:
             continue
         line = _Line(text, path, number, constraints)
         if not (included := _INCLUDE.fullmatch(text)):
@@ -162,7 +165,7 @@ def _lines(path: Path, read: set[tuple[str, bool]], *, constraints: bool) -> Ite
                 f"Fix {line.place}: there is no file {clipped(name)}. Give its path from the "
                 "folder of this one, and download it first if it is on the web."
             )
-        yield from _lines(file, read, constraints=included[1] in ("-c", "--constraint"))
+        yield from _lines(file, seen, constraints=included[1] in ("-c", "--constraint"))
 
 
 def _unquoted(text: str, place: str) -> str:
@@ -173,13 +176,13 @@ def _unquoted(text: str, place: str) -> str:
 
 
 def _expanded(text: str) -> str:
-    """Put in the values of variables, as pip does. One in an address is most often a token."""
+    """Replace each ${VARIABLE} as pip does. A value in a URL is concealed, as a likely token."""
 
     def value(variable: re.Match[str]) -> str:
-        own = os.environ.get(variable[1])
-        if own and "://" in text and "://" not in own:
-            conceal([("TOKEN", own)])
-        return own or variable[0]
+        setting = os.environ.get(variable[1])
+        if setting and "://" in text and "://" not in setting:
+            conceal([("TOKEN", setting)])
+        return setting or variable[0]
 
     return _VARIABLE.sub(value, text)
 

@@ -1,4 +1,4 @@
-"""The files of a new workspace, each by its path from the workspace's root."""
+"""The files that `kernreg init` writes, each under its path from the workspace's root."""
 
 import json
 import os
@@ -19,9 +19,9 @@ from kernreg.system.files import files_in, read_text, write_text
 
 # A wheel carries these files; an editable install finds them in its checkout.
 _STARTER = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.parents[1]
-# The name that the templates go by.
+# The templates use this name in place of the library's.
 _SAMPLE = "mykernels"
-# What lies beside a library, and is none.
+# The folders and modules that commonly lie beside a library, and are not part of it.
 NOT_A_LIBRARY = (
     *("bench", "benchmark", "benchmarks", "common", "conftest", "docs", "examples", "kernreg"),
     *("noxfile", "scripts", "setup", "test", "tests", "tools"),
@@ -41,42 +41,37 @@ def all_built_in() -> Files:
 
 
 def built_in(name: str) -> Files:
-    folders = [
-        f"benchmarks/{each.name}" for each in Library.load(_STARTER / "benchmarks" / name).folders
-    ]
+    library = Library.load(_STARTER / "benchmarks" / name)
+    folders = [f"benchmarks/{folder.name}" for folder in library.folders]
     return {path: text for folder in folders for path, text in _read(folder, folder).items()}
 
 
 def is_clone_of(name: str, project: Path) -> bool:
-    """Return whether this is the repository of a built-in library, and not just its namesake."""
+    """Whether this is the repository of a built-in library, and not just of the same name."""
     known_by = Library.load(_STARTER / "benchmarks" / name).repo.known_by
     return any((project / path).exists() for path in known_by)
 
 
 def built_in_on_commits(name: str) -> Files:
-    """Return a built-in library whose history is that of the repository around the workspace."""
+    """Return a built-in library that tracks the commits of the repository around the workspace."""
     files, folder = built_in(name), f"benchmarks/{name}"
     del files[f"{folder}/{RELEASE_LIST}"]
     settings, config = f"{folder}/{FILE_NAME}", f"{folder}/{ASV_CONFIG}"
-    own = _named(name, _read("templates/library", folder))
-    text = re.sub(
-        r"(?m)^format = .*",
-        r"\g<0>\nreleases = false  # its history is its commits",
-        files[settings],
-    )
+    no_releases = "releases = false  # Track commits, and not releases."
+    text = re.sub(r"(?m)^format = .*", rf"\g<0>\n{no_releases}", files[settings])
     text = re.sub(r"(?m)^(\[repo\]\nurl = ).*", r'\1"../.."', text)
-    return files | {settings: text, config: own[config]}
+    return files | {settings: text, config: _template(name)[config]}
 
 
 def own_library(name: str, modules: Sequence[Path], prefix: str) -> Files:
-    """`modules` and the workspace's `prefix` are seen from the top of the repository."""
+    """Return a new library. `modules` and `prefix`, the workspace, start at the repository."""
     reserved = name.lower() in ("common", "kernreg") or name.lower().endswith(COMMITS)
     if reserved or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,99}", name):
         raise KernregError(
             f"{name!r} cannot name a library. Give --library a name of letters, digits, '_' and "
             f"'-' that is not common or kernreg, and does not end in {COMMITS}."
         )
-    files = _named(name, _read("templates/library", f"benchmarks/{name}"))
+    files = _template(name)
     paths = [*modules, Path(prefix, "benchmarks", name, "example_kernel.py")]
     places = "".join(f"{quoted(path)} = {quoted(path.name)}\n" for path in paths)
     files[f"benchmarks/{name}/{FILE_NAME}"] += places
@@ -84,7 +79,7 @@ def own_library(name: str, modules: Sequence[Path], prefix: str) -> Files:
 
 
 def offering(existing: Existing, files: Files, name: str, prefix: str) -> Files:
-    """With the repository's own benchmarks as comments. The workspace is at `prefix` in it."""
+    """Add the repository's own benchmarks to library.toml, as comments to be uncommented."""
     path = f"benchmarks/{name}/{FILE_NAME}"
     top, gap, rest = files[path].partition("\n\n")
     settings = existing.settings(Path(prefix, path).parent)
@@ -92,25 +87,24 @@ def offering(existing: Existing, files: Files, name: str, prefix: str) -> Files:
 
 
 def root_config(name: str, files: Files) -> Files:
-    """The library's asv config, for use at the root."""
+    """Return the library's asv config with its paths adjusted to the workspace's root."""
     config = json.loads(files[f"benchmarks/{name}/{ASV_CONFIG}"])
     config |= {key: os.path.normpath(f"benchmarks/{name}/{config[key]}") for key in _PATH_KEYS}
     return {ASV_CONFIG: json.dumps(config, indent=4) + "\n"}
 
 
 def is_left_over(config: Path) -> bool:
-    """Whether a root config is just as it was written, for a library that is gone."""
+    """Whether a root config is unedited, and belongs to a library that has been deleted."""
     text = config.read_text("utf-8", "replace") if config.is_file() else ""
     named = re.search(r'"project": "([\w-]+)"', text)
     if not named or (config.parent / "benchmarks" / (name := named[1])).exists():
         return False
-    own = _named(name, _read("templates/library", f"benchmarks/{name}"))
-    written = [own, built_in(name)] if name in built_in_names() else [own]
+    written = [_template(name), built_in(name)] if name in built_in_names() else [_template(name)]
     return any(root_config(name, files) == {ASV_CONFIG: text} for files in written)
 
 
 def declared_name(project: Path) -> str:
-    """As its pyproject.toml has it, with underscores. Empty if that names none."""
+    """Return the project's name in pyproject.toml, with underscores, or "" if it has none."""
     if (path := project / "pyproject.toml").is_file():
         match parse_edited(read_text(path), path, tomllib.loads):
             case {"project": {"name": str(name)}} | {"tool": {"poetry": {"name": str(name)}}}:
@@ -123,25 +117,21 @@ def workflows(name: str) -> Files:
 
 
 def modules_in(project: Path, name: str) -> list[Path]:
-    """Its top-level packages, or else its modules. One with this name comes first."""
+    """Return a project's top-level packages, or else its modules. One called `name` comes first."""
     folders = [project / "src", project / "python", project]
     packages = [path.parent for folder in folders for path in sorted(folder.glob("*/__init__.py"))]
     modules = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     for paths in (packages, modules):
-        own = {
-            p.name: p
-            for p in reversed(paths)
-            if p.stem.isidentifier() and p.stem not in NOT_A_LIBRARY
-        }
-        if own:
+        usable = [path for path in paths if path.stem.isidentifier()]
+        if found := {p.name: p for p in reversed(usable) if p.stem not in NOT_A_LIBRARY}:
             wanted = name.lower().replace("-", "_")
-            ordered = sorted(own.values(), key=lambda path: (path.stem.lower() != wanted, path))
+            ordered = sorted(found.values(), key=lambda path: (path.stem.lower() != wanted, path))
             return [path.relative_to(project) for path in ordered]
     return []
 
 
 def write(root: Path, files: Mapping[str, str]) -> None:
-    """All, or none if any would replace another file."""
+    """Write all the files, or none of them if any would replace a different file."""
     workspace = Workspace(root)
     for folder in () if workspace.library_names() else (workspace.results, workspace.html):
         if any(folder.glob("*")):
@@ -159,12 +149,16 @@ def write(root: Path, files: Mapping[str, str]) -> None:
         ignored.seek(0)
         listed = ignored.read().split()
         if missing := [pattern for pattern in _IGNORED if pattern not in listed]:
-            ignored.write("\n" * bool(listed) + "\n".join(missing) + "\n")
+            ignored.write(("\n" if listed else "") + "\n".join(missing) + "\n")
 
 
 def _read(folder: str, place: str) -> Files:
     paths = files_in(_STARTER / folder)
     return {f"{place}/{path}": _text(_STARTER / folder / path) for path in paths}
+
+
+def _template(name: str) -> Files:
+    return _named(name, _read("templates/library", f"benchmarks/{name}"))
 
 
 def _text(path: Path) -> str:

@@ -1,11 +1,12 @@
-"""What a `library.toml` says."""
+"""Reading a library's `library.toml`."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise, starmap
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -14,12 +15,12 @@ from packaging.version import Version
 
 from kernreg import limits
 from kernreg.addresses import is_remote, is_web_address
-from kernreg.config.borrowed import Borrowing
+from kernreg.config.borrowed import Baseline, Borrowing
 from kernreg.config.models import listed_models
-from kernreg.config.packing import PACKING_KEYS, Packing
+from kernreg.config.packing import Packing
 from kernreg.config.recipe import Recipe, Repo
-from kernreg.config.schema import Schema, check_types, read_toml
-from kernreg.config.scripts import Baseline, parse_scripts
+from kernreg.config.schema import Table, read_toml
+from kernreg.config.scripts import parse_scripts
 from kernreg.model.architecture import Model
 from kernreg.model.measurement import Build
 from kernreg.model.scripts import Script
@@ -28,37 +29,6 @@ from kernreg.privacy import conceal, public_link
 FILE_NAME, FORMAT = "library.toml", 1
 WORKLOADS = "workloads"
 URL_FIELDS = ("version", "python", "torch", "cuda", "arch")
-
-_Value = TypeVar("_Value")
-_SCHEMA: Schema = {
-    "format": (int, None),
-    "releases": (bool, None),
-    "distribution": (str, None),
-    "distribution_for": (dict, str),
-    "first": (str, None),
-    "requires": (list, str),
-    "requires_for": (dict, list),
-    "requires_alone": (list, str),
-    "with_requirements": (bool, None),
-    "borrow": (dict, dict),
-    "torch_for": (dict, str),
-    "wheel_url_for": (dict, str),
-    "build": (str, None),
-    "build_timeout": (int, None),
-    "source": (dict, None),
-    "repo": (dict, None),
-    "env": (dict, str),
-    "engine": (dict, None),
-    "record_env": (list, str),
-    "params": (dict, list),
-    "models": (dict, int),
-    WORKLOADS: (str, None),
-    "script": (list, dict),
-    "baseline": (dict, None),
-    **PACKING_KEYS,
-    "release_url": (str, None),
-    "diff_url": (str, None),
-}
 
 
 @dataclass(frozen=True)
@@ -71,10 +41,10 @@ class EngineSettings:
     """These variables take the place of [env]."""
 
     @classmethod
-    def parse(cls, table: Mapping[str, Any]) -> Self:
-        check_types(table, {"kernels": (list, str), "env": (dict, str)})
-        kernels = (canonicalize_name(name, validate=True) for name in table.get("kernels", []))
-        return cls(tuple(kernels), _variables(table.get("env", {})))
+    def parse(cls, entries: Mapping[str, Any]) -> Self:
+        with Table(entries) as table:
+            kernels = (canonicalize_name(n, validate=True) for n in table.list_of("kernels", str))
+            return cls(tuple(kernels), _variables(table.dict_of("env", str)))
 
 
 @dataclass(frozen=True)
@@ -88,14 +58,15 @@ class Settings:
     requires_for: Mapping[SpecifierSet, tuple[Requirement, ...]]
     requires_alone: tuple[Requirement, ...]
     with_requirements: bool
-    """A release's wheel comes with all that it declares."""
+    """A release's wheel is installed with all the dependencies that it declares."""
     borrowings: tuple[Borrowing, ...]
     torch_for: Mapping[SpecifierSet, Requirement]
     wheel_url_for: Mapping[SpecifierSet, str]
     build: Build
     usual_build: Build
+    """The build that is used unless --build or KERNREG_BUILD asks for another."""
     build_timeout: int | None
-    """In seconds."""
+    """The seconds that one build may take."""
     source: Recipe | None
     repo: Repo
     env: Mapping[str, str]
@@ -103,9 +74,9 @@ class Settings:
     record_env: tuple[str, ...]
     params: Mapping[str, list[Any]]
     models: tuple[Model, ...]
-    """Its workloads take their shapes, as well as those of their own presets."""
+    """The workloads take the shapes of these models, besides those of their own presets."""
     suite: Path
-    """Its workloads. asv imports that folder by its name, so it is never the library's own."""
+    """The folder of workloads. asv imports it by its name, so it cannot be the library's folder."""
     scripts: tuple[Script, ...]
     baseline: Baseline | None
     packing: Packing
@@ -121,67 +92,66 @@ class Settings:
 
     @property
     def named_values(self) -> tuple[tuple[str, str], ...]:
-        """Its variables and its scripts' options, any of which may be a secret or a path."""
+        """The variables and the scripts' options, whose values may be secrets or private paths."""
         pairs = [*self.env.items(), *self.engine.env.items()]
         for script in self.scripts:
-            for before, word in zip(("", *script.args), script.args, strict=False):
-                option, equals, value = word.partition("=")
-                if equals and word.startswith("-"):
+            for previous, word in pairwise(("", *script.args)):
+                if not word.startswith("-"):
+                    follows_option = previous.startswith("-") and "=" not in previous
+                    pairs.append((previous if follows_option else "", word))
+                elif "=" in word:
+                    option, _, value = word.partition("=")
                     pairs.append((option, value))
-                elif not word.startswith("-"):
-                    pairs.append(
-                        (before if before.startswith("-") and "=" not in before else "", word)
-                    )
         return tuple(pairs)
 
     @classmethod
-    def _parse(cls, folder: Path, table: Mapping[str, Any]) -> Self:
-        check_types(table, _SCHEMA)
-        source = Recipe.parse(table["source"], folder.resolve()) if "source" in table else None
-        build = build_named(table.get("build", Build.WHEEL), source, of_commits=False)
+    def _parse(cls, folder: Path, entries: Mapping[str, Any]) -> Self:
+        def by_release(key: str, kind: type, parse: Callable[..., Any]) -> dict[SpecifierSet, Any]:
+            values: dict[str, Any] = table.dict_of(key, kind)
+            return {SpecifierSet(releases): parse(value) for releases, value in values.items()}
 
-        def by_release(key: str, parse: Callable[[Any], _Value]) -> dict[SpecifierSet, _Value]:
-            return {SpecifierSet(spec): parse(v) for spec, v in table.get(key, {}).items()}
-
-        return cls(
-            folder=folder.resolve(),
-            has_releases=table.get("releases", True),
-            distribution=_name(table.get("distribution", folder.name)),
-            distribution_for=by_release("distribution_for", _name),
-            first=Version(table.get("first", "0")),
-            requires=_requirements(table.get("requires", [])),
-            requires_for=by_release("requires_for", _requirements),
-            requires_alone=_requirements(table.get("requires_alone", [])),
-            with_requirements=table.get("with_requirements", False),
-            borrowings=tuple(Borrowing.parse(*each) for each in table.get("borrow", {}).items()),
-            torch_for=by_release("torch_for", _torch),
-            wheel_url_for=by_release("wheel_url_for", _wheel_url),
-            build=build,
-            usual_build=build,
-            build_timeout=_seconds(table.get("build_timeout")),
-            source=source,
-            repo=Repo.parse(table.get("repo", {}), folder),
-            env=_variables(table.get("env", {})),
-            engine=EngineSettings.parse(table.get("engine", {})),
-            record_env=tuple(table.get("record_env", [])),
-            params=table.get("params", {}),
-            models=listed_models(table.get("models", {}), folder),
-            suite=_suite(folder.resolve(), table.get(WORKLOADS)),
-            scripts=parse_scripts(table.get("script", []), folder),
-            baseline=Baseline.parse(table["baseline"], folder.name)
-            if "baseline" in table
-            else None,
-            packing=Packing.parse(table),
-            release_url=_link(table.get("release_url", ""), ("version",)),
-            diff_url=_link(table.get("diff_url", ""), ("before", "after")),
-        )
+        with Table(entries) as table:
+            table.get("format", int, FORMAT)
+            source, baseline = table.get("source", dict, None), table.get("baseline", dict, None)
+            recipe = None if source is None else Recipe.parse(source, folder.resolve())
+            build = build_named(table.text("build", Build.WHEEL), recipe, of_commits=False)
+            return cls(
+                folder=folder.resolve(),
+                has_releases=table.get("releases", bool, True),
+                distribution=_name(table.text("distribution", folder.name)),
+                distribution_for=by_release("distribution_for", str, _name),
+                first=Version(table.text("first", "0")),
+                requires=_requirements(table.list_of("requires", str)),
+                requires_for=by_release("requires_for", list, _requirements),
+                requires_alone=_requirements(table.list_of("requires_alone", str)),
+                with_requirements=table.get("with_requirements", bool, False),
+                borrowings=tuple(starmap(Borrowing.parse, table.dict_of("borrow", dict).items())),
+                torch_for=by_release("torch_for", str, _torch),
+                wheel_url_for=by_release("wheel_url_for", str, _wheel_url),
+                build=build,
+                usual_build=build,
+                build_timeout=_seconds(table.get("build_timeout", int, None)),
+                source=recipe,
+                repo=Repo.parse(table.get("repo", dict, {}), folder),
+                env=_variables(table.dict_of("env", str)),
+                engine=EngineSettings.parse(table.get("engine", dict, {})),
+                record_env=table.list_of("record_env", str),
+                params=table.dict_of("params", list),
+                models=listed_models(table.dict_of("models", int), folder),
+                suite=_suite(folder.resolve(), table.get(WORKLOADS, str, None)),
+                scripts=parse_scripts(table.list_of("script", dict), folder),
+                baseline=None if baseline is None else Baseline.parse(baseline, folder.name),
+                packing=Packing.parse(table),
+                release_url=_link(table.text("release_url"), ("version",)),
+                diff_url=_link(table.text("diff_url"), ("before", "after")),
+            )
 
 
 def _name(text: str) -> str:
     return Requirement(text).name
 
 
-def _requirements(texts: list[Any]) -> tuple[Requirement, ...]:
+def _requirements(texts: Sequence[object]) -> tuple[Requirement, ...]:
     return tuple(Requirement(str(text)) for text in texts)
 
 
@@ -190,7 +160,7 @@ def _suite(folder: Path, path: str | None) -> Path:
         return folder / WORKLOADS
     suite = Path(os.path.normpath(folder / path))
     if suite == folder or "\0" in path or not (suite / "__init__.py").is_file():
-        raise ValueError(f"{WORKLOADS} must be the path of a package, and {suite} is none.")
+        raise ValueError(f"{WORKLOADS} must be the path of a package, which {suite} is not.")
     return suite
 
 

@@ -43,7 +43,7 @@ def read_side(text: str) -> Requirements:
 
 
 def _of_virtualenv(folder: Path) -> Requirements:
-    """Read the metadata of its packages. Nothing in it is run or changed."""
+    """Read the metadata of an environment's packages, without running or changing anything."""
     sites = [
         str(site) for site in folder.glob("lib/*/site-packages") if not site.parent.is_symlink()
     ]
@@ -92,7 +92,7 @@ def _of_lock(path: Path) -> Requirements:
 
 
 def _toml_or_nothing(text: str) -> _Table:
-    """Some other tools' lock files are JSON."""
+    """Some other tools write their lock files in JSON, which must not be reported as bad TOML."""
     return {} if text.lstrip().startswith("{") else tomllib.loads(text)
 
 
@@ -124,8 +124,8 @@ def _of_uv_lock(lock: _Table, path: Path) -> Iterator[tuple[str, Wanted, str]]:
     ]
     needs += [
         need
-        for own in needs
-        for group in own.get("dev-dependencies", {}).values()
+        for project in needs
+        for group in project.get("dev-dependencies", {}).values()
         for need in group
     ]
     followed: set[tuple[int, str]] = set()

@@ -33,7 +33,7 @@ class Workspace:
 
     @classmethod
     def find(cls, start: Path) -> "Workspace":
-        """The nearest workspace at or above a folder."""
+        """Return the nearest workspace at or above a folder."""
         start = start.resolve()
         for folder in (start, *start.parents):
             if cls(folder).library_names():
@@ -65,7 +65,7 @@ class Workspace:
 
     @property
     def cache(self) -> Path:
-        """Environments and compiled kernels: safe to delete, and to share between workspaces."""
+        """The environments and compiled kernels, which are safe to delete and to share."""
         return cache_folder(self.root / ".kernreg")
 
     @property
@@ -77,23 +77,23 @@ class Workspace:
         return sorted(path.parent.name for path in self.root.glob(f"benchmarks/*/{FILE_NAME}"))
 
     def history_names(self) -> list[str]:
-        """Of each folder of results that a library claims, whether or not it exists."""
+        """Return the name of each folder of results that the libraries can have."""
         return [name + ending for name in self.library_names() for ending in ("", COMMITS)]
 
     def library(self, name: str) -> Library:
-        """With its commits, if the name ends in `-commits`."""
+        """Load a library. A name that ends in `-commits` selects the history of its commits."""
         names = {known.lower(): known for known in self.library_names()}
-        own = name.lower() if name.lower() in names else name.lower().removesuffix(COMMITS)
-        if own not in names:
+        wanted = name.lower() if name.lower() in names else name.lower().removesuffix(COMMITS)
+        if wanted not in names:
             raise KernregError(
-                f"There is no library {name!r} here.{did_you_mean(own, names)} "
+                f"There is no library {name!r} here.{did_you_mean(wanted, names)} "
                 f"This workspace has: {', '.join(names.values())}."
             )
-        library = Library.load(self.root / "benchmarks" / names[own])
-        return library if own == name.lower() else library.commits()
+        library = Library.load(self.root / "benchmarks" / names[wanted])
+        return library if wanted == name.lower() else library.commits()
 
     def histories(self, libraries: Iterable[Library]) -> Iterator[Library]:
-        """Each library, and then its commits if any have results."""
+        """Yield each library, followed by the history of its commits if that has results."""
         for library in libraries:
             yield library
             if not library.of_commits and self.results_of(library.commits()).is_dir():
@@ -103,11 +103,11 @@ class Workspace:
         return self.results / library.name
 
     def files_of(self, library: Library) -> dict[str, Path]:
-        """All that measuring it elsewhere takes, by their paths from the root."""
+        """Return the files that another host needs to measure the library, by relative path."""
         paths = [folder / path for folder in library.folders for path in files_in(folder)]
         paths += (*library.script_files, *library.model_files)
         paths += (config for config in configs_of(library) if config == self.asv_config)
-        if outside := next((each for each in paths if not each.is_relative_to(self.root)), None):
+        if outside := next((path for path in paths if not path.is_relative_to(self.root)), None):
             raise KernregError(
                 f"{outside} is outside the workspace, so it cannot travel. Copy it into "
                 f"{library.folder}, or copy the whole repository to the host."
@@ -115,7 +115,10 @@ class Workspace:
         return {str(path.relative_to(self.root)): path for path in paths}
 
     def folder_for(self, library: Library, folder: Path) -> Path:
-        """An asv config's folder of results or pages. That of the releases takes no commits."""
+        """Return the history's folder, given the `results_dir` or `html_dir` of an asv config.
+
+        A config names the folder of the releases, and commits go into the one beside it.
+        """
         folder = folder.resolve()
         usual = folder.parent in (self.results, self.html) and folder.name == library.folder.name
         return folder.with_name(library.name) if usual else folder

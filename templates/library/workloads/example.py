@@ -15,7 +15,7 @@ class RmsNorm(Workload):
     traffic = "bytes"
 
     def load(self):
-        # Each commit has its own copy, so the import goes here and not at the top.
+        # Import the kernel here, not at the top: each commit has its own copy of it.
         try:
             from example_kernel import rms_norm
         except ModuleNotFoundError as error:
