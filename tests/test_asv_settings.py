@@ -122,7 +122,7 @@ def test_a_slow_module_is_named_and_holds_up_no_command_that_is_about_another(tm
     patient = {"KERNREG_IMPORT_TIMEOUT": "900"}
     for command in ("kernreg run -b track_one", "asv run -b ops.track", "kernreg show toy -b ops"):
         said = " ".join(bench(*command.split(), **patient).split())
-        assert "heavy: left out, for -b does not name it" in said, command
+        assert "heavy: left out, because -b does not name it" in said, command
     said = bench(
         "kernreg",
         "run",

@@ -131,7 +131,7 @@ def test_run_takes_what_is_new_from_an_address_and_keeps_to_the_branch(tracked):
     assert "1 of 2 commits to measure" in output
     assert calls(bench)[new].outcome is Outcome.OK
     assert f"fixed in {new[:8]}" in output
-    left_out = f"not being on its tracked branch: 1 of the measured commits, such as {side[:8]}"
+    left_out = f"1 of the measured commits, such as {side[:8]}, which are not on the tracked"
     assert left_out in bench("kernreg", "regressions", "-b", "call")
     assert left_out in bench("kernreg", "publish")
 

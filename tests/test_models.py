@@ -78,7 +78,7 @@ def shown(bench, *options):
 @pytest.mark.slow
 def test_a_model_with_no_preset_is_measured_and_the_rest_is_left_as_it_was(bench):
     said = bench(*RUN, *MODEL)
-    assert "ops.Routed: left out, for the model has no experts" in said
+    assert "ops.Routed: left out, because the model has no experts" in said
     assert "ops.Fixed: left out" in said
     assert shown(bench, *MODEL) == {("Heads", 2, 6)}
     listed = json.loads((bench.root / "results/toy/benchmarks.json").read_text())

@@ -99,7 +99,7 @@ class Catalog:
             names[spec.inapplicable].append(spec.name)
         for module in self.passed_over:
             names["-b does not name it, and it is slow to import"].append(module)
-        lines = [f"{', '.join(group)}: left out, for {why}." for why, group in names.items()]
+        lines = [f"{', '.join(group)}: left out, because {why}." for why, group in names.items()]
         return [*self.model_notes, *lines]
 
     def concerns(self, case: Case) -> bool:

@@ -1,1 +1,1 @@
-"""Results on disk: asv's files, with what asv has no field for kept inside them."""
+"""Results on disk. They are asv's files, with a further key for what asv has no field for."""

@@ -1,4 +1,4 @@
-"""What an asv config says of judging its benchmarks. Each setting is a table by pattern."""
+"""The settings in an asv config that affect verdicts. Each maps patterns to values."""
 
 import math
 import re
@@ -14,13 +14,13 @@ _ByPattern = Mapping[re.Pattern[str], _Value]
 class AsvSettings:
     thresholds: _ByPattern[float]
     first_commits: _ByPattern[str | None]
-    """With None, no regression counts."""
+    """Regressions up to this commit are ignored. With None, all of them are."""
     higher_is_better: _ByPattern[bool]
-    """This one is kernreg's own."""
+    """kernreg adds this setting to asv's."""
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "AsvSettings":
-        """Raises ValueError."""
+        """Read the settings, or raise ValueError."""
         return cls(
             _table(config, "regressions_thresholds", _threshold),
             _table(config, "regressions_first_commits", _commit),
@@ -37,7 +37,7 @@ def _table(
     config: Mapping[str, Any], key: str, parse: Callable[[Any], _Value]
 ) -> _ByPattern[_Value]:
     try:
-        return {re.compile(name): parse(each) for name, each in (config.get(key) or {}).items()}
+        return {re.compile(name): parse(value) for name, value in (config.get(key) or {}).items()}
     except (re.error, ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{key} must map regular expressions to values ({error})") from None
 

@@ -1,4 +1,4 @@
-"""The tracked branch, whose commits are listed beside their results."""
+"""The lists of the tracked branch's commits and of the tags, which lie beside the results."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,27 +20,28 @@ class Branch:
         self._folder, self._library, self.path = folder, library, folder / FILE_NAME
 
     def commits(self) -> list[Revision]:
-        """Measured or not, oldest first. Empty for releases."""
+        """Return the branch's commits, measured or not, oldest first. Releases have none."""
         return named(read_commits(self.path, self._library), self.tags())
 
     def tags(self) -> list[Revision]:
-        """Measured or not, and on any branch, in the order of their versions."""
+        """Return the tagged commits of any branch, measured or not, in the order of versions."""
         return read_tags(self._folder, self._library)
 
     def add_tags(self, seen: Sequence[Revision]) -> None:
-        """One that a clone lacks stays, for that may be shallow."""
+        """Add to the list of tags. No tag is removed, since the clone may be a shallow one."""
         with locked(self._folder):
             if seen:
                 write_tags(self._folder, merged(self.tags(), seen))
 
     def seen_in(self, repository: Repository) -> list[Revision]:
+        """Return the repository's commits on the tracked branch, if it is the one measured."""
         seen = repository.branch_commits(repository.branch)
         remedy = "Run `git fetch --unshallow` in it." if repository.is_shallow else ""
         self.require_related(seen, repository, remedy)
         return seen
 
     def require_related(self, seen: Sequence[Revision], source: object, remedy: str = "") -> None:
-        """Another repository's commits would take the place of the stored ones."""
+        """Refuse an unrelated repository, whose commits would replace the listed ones."""
         if self.measured() and (listed := self.commits()) and not {*seen} & {*listed}:
             raise KernregError(
                 f"{source} shares no commit with the history in {self._folder}. "
@@ -52,17 +53,17 @@ class Branch:
             write_commits(self.path, spliced(self.commits(), seen))
 
     def strays(self) -> list[str]:
-        """A note on the measured commits that a history leaves out, if there are any."""
-        listed = {each.commit[:8] for each in (*self.commits(), *self.tags())}
+        """Return a note on the measured commits that are on neither list, if there are any."""
+        listed = {revision.commit[:8] for revision in (*self.commits(), *self.tags())}
         if strays := self.measured() - listed:
             return [
-                f"Left out of {self._library}, for not being on its tracked branch: {len(strays)} "
-                f"of the measured commits, such as {min(strays)}. Each run lists that branch anew."
+                f"Left out of {self._library}: {len(strays)} of the measured commits, such as "
+                f"{min(strays)}, which are not on the tracked branch as the last run saw it."
             ]
         return []
 
     def measured(self) -> set[str]:
-        """The first 8 digits of each hash that has results."""
+        """Return the first 8 digits of each hash that has results."""
         return {path.name[:8] for path in self._folder.glob("*/*-*.json")}
 
 
@@ -72,11 +73,11 @@ def history_file(library: Library) -> Path:
 
 
 def stored_history(library: Library) -> History:
-    """It needs neither an index nor a repository."""
+    """Read the library's history from its stored list, without an index or a repository."""
     return History.read(history_file(library), library.name)
 
 
 def ranking(commits: Sequence[Revision]) -> Callable[[Revision], Any]:
-    """A key to sort by. A commit that is not among these comes first."""
-    ranks = {each: rank for rank, each in enumerate(commits)}
-    return lambda each: ranks.get(each, -1) if each.is_commit else each.version
+    """Return a sort key: releases by version, and commits in this order, unlisted ones first."""
+    ranks = {commit: rank for rank, commit in enumerate(commits)}
+    return lambda revision: ranks.get(revision, -1) if revision.is_commit else revision.version

@@ -1,4 +1,4 @@
-"""A record as JSON: asv's format 2, with one more key, "kernreg", which asv passes over."""
+"""A record as JSON. It is asv's format 2 with one more key, "kernreg", which asv ignores."""
 
 import itertools
 import json
@@ -15,7 +15,7 @@ from packaging.version import Version
 
 from kernreg import limits
 from kernreg.errors import Unreadable
-from kernreg.model.measurement import Build, Case, Conditions, Measurement, Outcome, Timer
+from kernreg.model.measurement import Build, Case, Conditions, Measurement, Outcome, Params, Timer
 from kernreg.model.overrides import Overrides
 from kernreg.model.record import Record, Result
 from kernreg.model.revision import HASH, Kind, Revision
@@ -28,7 +28,7 @@ from kernreg.system.documents import MISSHAPEN, REMEDY, parse_stored
 from kernreg.system.files import read_text, require_format
 from kernreg.text import clipped
 
-# Format 1 records no runs, and keeps one result of each case. It reads as format 2 does.
+# Format 1 records no runs, and keeps one result for each case. The same code reads both.
 FORMAT = 2
 ASV_FORMAT = 2
 _STATS = ("ci_99_a", "ci_99_b", "q_25", "q_75", "number", "repeat")
@@ -37,40 +37,49 @@ _COLUMNS = (
     *(f"stats_{name}" for name in _STATS),
     "samples",
 )
+# These keys of a note hold fixed words, which the scrubber must not change.
 _ENUMERATED = ("outcome", "taken", "fault", "checked", "disturbances")
 
 
 def encode(record: Record) -> Json:
-    """Every results file, journal and export is written through here, and so is scrubbed."""
-    by_benchmark: dict[str, dict[tuple[str, ...], Measurement]] = defaultdict(dict)
-    for case, each in record.measurements.items():
-        by_benchmark[case.benchmark][_names(case.params)] = each
+    """Return the record as scrubbed JSON. Every results file, journal and export is made here."""
+    by_benchmark: dict[str, dict[Params, Measurement]] = defaultdict(dict)
+    for case, result in record.measurements.items():
+        by_benchmark[case.benchmark][_names(case.params)] = result
     conditions: list[Conditions] = []
-    for _, each in (*record.measurements.items(), *record.superseded):
-        if each.conditions not in conditions:
-            conditions.append(each.conditions)
-    tracebacks = list(dict.fromkeys(each.traceback for _, each in record.results if each.traceback))
-    frames = scrub_tree(list(map(notes.traceback_json, tracebacks)))
+    for _, result in (*record.measurements.items(), *record.superseded):
+        if result.conditions not in conditions:
+            conditions.append(result.conditions)
+    tracebacks = list(dict.fromkeys(m.traceback for _, m in record.results if m.traceback))
 
-    def note(measurement: Measurement) -> Any:
-        return scrub_tree(notes.note_json(measurement, conditions, tracebacks), keep=_ENUMERATED)
+    def note(result: Measurement) -> Any:
+        return scrub_tree(notes.note_json(result, conditions, tracebacks), keep=_ENUMERATED)
 
-    rows, noted = {}, {}
+    rows, notes_by_benchmark = {}, {}
     for benchmark, measured in sorted(by_benchmark.items()):
         # asv stores a full grid. Combinations that were never measured are holes in it.
         axes = axes_of(measured)
         cells = [measured.get(params) for params in itertools.product(*axes)]
         rows[benchmark] = _row(axes, cells)
-        noted[benchmark] = [cell and note(cell) for cell in cells]
+        notes_by_benchmark[benchmark] = [cell and note(cell) for cell in cells]
 
-    superseded = [
-        {"benchmark": case.benchmark, "params": _names(case.params), "version": each.version}
-        | {"samples": each.samples, **note(each)}
-        | ({"standalone": True} if case.standalone else {})
-        for case, each in record.superseded
-    ]
-    standalone = sorted({case.benchmark for case in record.measurements if case.standalone})
     revision, series = record.revision, record.series
+    name = (
+        {"subject": scrub(revision.subject)} if revision.is_commit else {"release": revision.name}
+    )
+    optional = {
+        "superseded": [
+            {"benchmark": case.benchmark, "params": _names(case.params), "version": result.version}
+            | {"samples": result.samples, **note(result)}
+            | ({"standalone": True} if case.standalone else {})
+            for case, result in record.superseded
+        ],
+        "standalone": sorted({case.benchmark for case in record.measurements if case.standalone}),
+        "tracebacks": scrub_tree(list(map(notes.traceback_json, tracebacks))),
+    }
+    # A build names patterns of a wheel's files, which the scrubber would take for folders.
+    listed = scrub_tree(list(map(notes.conditions_json, conditions)), keep=["run", "build"])
+    ours = {"format": FORMAT, "library": revision.library, **name, "conditions": listed}
     return {
         "version": ASV_FORMAT,
         "commit_hash": revision.commit,
@@ -82,23 +91,7 @@ def encode(record: Record) -> Json:
         "env_vars": {},
         "result_columns": _COLUMNS,
         "results": rows,
-        "kernreg": {
-            "format": FORMAT,
-            "library": revision.library,
-            **(
-                {"subject": scrub(revision.subject)}
-                if revision.is_commit
-                else {"release": revision.name}
-            ),
-            # A build names patterns of a wheel's files, which the scrubber would take for folders.
-            "conditions": scrub_tree(
-                list(map(notes.conditions_json, conditions)), keep=["run", "build"]
-            ),
-            "notes": noted,
-            **({"superseded": superseded} if superseded else {}),
-            **({"standalone": standalone} if standalone else {}),
-            **({"tracebacks": frames} if frames else {}),
-        },
+        "kernreg": {**ours, "notes": notes_by_benchmark, **notes.without_empty(optional)},
     }
 
 
@@ -119,10 +112,10 @@ def milliseconds(moment: datetime) -> int:
 
 def _row(axes: list[list[str]], cells: list[Measurement | None]) -> list[Any]:
     samples = [list(cell.samples) if cell and cell.samples else None for cell in cells]
-    stats: list[Json] = [compute_stats(each, 1)[1] if each else {} for each in samples]
+    stats: list[Json] = [compute_stats(values, 1)[1] if values else {} for values in samples]
     newest = max(filter(None, cells), key=lambda cell: cell.taken)
     known = [list(map(asv_value, cells)), axes, newest.version, milliseconds(newest.taken), None]
-    return [*known, *([each.get(name) for each in stats] for name in _STATS), samples]
+    return [*known, *([cell.get(name) for cell in stats] for name in _STATS), samples]
 
 
 def parse(content: str, source: object) -> Record:
@@ -143,7 +136,7 @@ def read_record(path: Path) -> Record:
 def _decode(document: Json, source: object) -> Record:
     ours = document["kernreg"]
     if not isinstance(ours["format"], int) or ours["format"] < 1:
-        raise ValueError("there is no such format")
+        raise ValueError("its format is unknown")
     require_format(max(ours["format"], FORMAT), FORMAT, source)
     if document["version"] != ASV_FORMAT or document["results"].keys() != ours["notes"].keys():
         raise ValueError("asv's part does not match kernreg's")
@@ -151,10 +144,10 @@ def _decode(document: Json, source: object) -> Record:
     tracebacks = list(map(notes.traceback_from, ours.get("tracebacks", ())))
     read_note = partial(notes.measurement_from, conditions=conditions, tracebacks=tracebacks)
     measurements, standalone = {}, set(map(text, ours.get("standalone", ())))
-    for benchmark, noted in ours["notes"].items():
+    for benchmark, cell_notes in ours["notes"].items():
         row = dict(zip(document["result_columns"], document["results"][benchmark], strict=True))
         grid, version = itertools.product(*map(_names, row["params"])), text(row["version"])
-        for params, note, samples in zip(grid, noted, row["samples"], strict=True):
+        for params, note, samples in zip(grid, cell_notes, row["samples"], strict=True):
             if note is not None or samples:
                 measurement = read_note(note, version, samples or ())
                 measurements[Case(benchmark, params, benchmark in standalone)] = measurement
@@ -165,8 +158,8 @@ def _decode(document: Json, source: object) -> Record:
     overrides = Overrides.parse(machine.pop("with", ""))
     series = Series(machine, python, timer, build, stack, overrides)
     if not series.machine_name:
-        raise ValueError("a machine has a name")
-    superseded = tuple(_superseded(each, read_note) for each in ours.get("superseded", ()))
+        raise ValueError("its machine has no name")
+    superseded = tuple(_superseded(entry, read_note) for entry in ours.get("superseded", ()))
     return Record(_revision(document), series, measurements, superseded)
 
 
@@ -176,7 +169,7 @@ def _superseded(entry: Json, read_note: Callable[..., Measurement]) -> Result:
 
 
 def _names(values: Iterable[Any]) -> tuple[str, ...]:
-    """Older files may name a case by a path. Scrubbed, it has the name that it gets today."""
+    """Scrub a case's values. An old file may hold a path, which then gets its present name."""
     return tuple(scrub_name(text(value)) for value in values)
 
 
@@ -186,5 +179,5 @@ def _revision(document: Json) -> Revision:
     if "release" in ours:
         return Revision(library, Kind.RELEASE, str(Version(ours["release"])), date)
     if not HASH.fullmatch(commit):
-        raise ValueError("a commit goes by its hash")
+        raise ValueError("its commit_hash is not a full hash")
     return Revision(library, Kind.COMMIT, commit, date, text(ours["subject"]))

@@ -1,6 +1,6 @@
-"""Machine code of releases that was compiled and never timed, in results/LIBRARY/compiled.jsonl.
+"""results/LIBRARY/compiled.jsonl: the machine code of releases that were compiled, not timed.
 
-asv would take a `.json` file in that folder for a result. Each line stands by itself.
+Each line is a JSON object. The file does not end in `.json`, since asv would take it for a result.
 """
 
 import json
@@ -49,7 +49,7 @@ def read(folder: Path) -> list[StoredCode]:
 
 
 def add(folder: Path, gpu: str, release: str, compiled: Compiled) -> None:
-    """Each shape that could be followed replaces its earlier line."""
+    """Store a release's kernels. Each shape that launches any replaces its earlier line."""
     fresh = (
         StoredCode(gpu, *key, release, sorted(compiled.compilers), launches.kernels)
         for key, launches in compiled.launches.items()

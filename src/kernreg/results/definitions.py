@@ -1,4 +1,4 @@
-"""asv's list of benchmarks, `benchmarks.json`, which says what stored numbers mean."""
+"""`benchmarks.json`, asv's list of benchmarks, which says what the stored numbers mean."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,19 +21,19 @@ _SHAPES = ("params", "cases")
 
 class BenchmarkList:
     def __init__(self, folder: Path, catalog: Catalog) -> None:
-        """Where the workloads are known, those that go by version gain the stored shapes."""
         self.path, self._workloads = folder / FILE_NAME, catalog.workloads
-        cases = (replace(c, params=shape) for c, each in self._current() for shape in each.shapes)
+        # Workloads whose shapes depend on the version gain the shapes that earlier runs found.
+        cases = (replace(c, params=shape) for c, old in self._current() for shape in old.shapes)
         self.catalog = catalog.including(cases)
 
     def claim(self, record: Record) -> Record:
-        """Give its results the names and the units that their workloads have now."""
+        """Give a record's results the names and units that their workloads have now."""
         return record.in_units(*self._units).claimed_by(self.catalog.workloads)
 
     @cached_property
     def _units(self) -> tuple[dict[str, str], dict[str, str]]:
-        """Return each benchmark's unit in the stored list, and now. Former names count too."""
-        listed = {name: each.unit for name, each in self.stored().items()}
+        """Each benchmark's unit in the stored list, and its unit now, also under former names."""
+        listed = {name: definition.unit for name, definition in self.stored().items()}
         present = {
             spec.case(metric.name, ()).benchmark.replace(spec.name, name, 1): metric.unit
             for spec in self._workloads.values()
@@ -43,28 +43,25 @@ class BenchmarkList:
         return listed, listed | present
 
     def stored(self) -> dict[str, Definition]:
-        """As the last run wrote them."""
+        """Return the definitions that the last run wrote."""
         return read_definitions(self.path)
 
     def present(self) -> dict[str, Definition]:
-        """As the workloads are now, but that a stored value keeps the parameter that it had."""
+        """Return the workloads' present definitions, or the stored ones where parameters clash."""
         if not self._workloads:
             return self.stored()
-        clashing = {case.benchmark: each for case, each in self._clashing().items()}
+        clashing = {case.benchmark: stored for case, stored in self._clashing().items()}
         return parse_definitions(self.document()) | clashing
 
     def document(self) -> dict[str, Any]:
-        """What the file should hold. A module that does not import keeps its benchmarks."""
+        """Return what the file should hold. A module that fails to import keeps its entries."""
         hidden = [name for name in self.stored() if self.catalog.hides(name)]
         stored = read_stored(self.path) if hidden else {}
-        return (
-            {name: stored[name] for name in hidden}
-            | definitions_of(self.catalog.workloads)
-            | {"version": 2}
-        )
+        kept = {name: stored[name] for name in hidden}
+        return kept | definitions_of(self.catalog.workloads) | {"version": 2}
 
     def check(self) -> None:
-        """Refuse a workload whose parameters no longer mean what the stored ones do."""
+        """Refuse a workload whose `param_names` have changed while its `version` has not."""
         for case in self._clashing():
             raise KernregError(
                 f"{case.workload} has other param_names than its stored results. "
@@ -73,10 +70,10 @@ class BenchmarkList:
 
     def _clashing(self) -> dict[Case, Definition]:
         names = {spec.name: spec.param_names for spec in self._workloads.values()}
-        return {c: each for c, each in self._current() if each.param_names != names[c.workload]}
+        return {c: old for c, old in self._current() if old.param_names != names[c.workload]}
 
     def _current(self) -> Iterator[tuple[Case, Definition]]:
-        """The stored ones of each workload's present version, under their present names."""
+        """Yield the stored definitions of the workloads' present versions, by present name."""
         for name, stored in self.stored().items():
             case = present_name(Case(name, (), stored.standalone), self._workloads)
             if (spec := self._workloads.get(case.workload)) and spec.version == stored.version:
@@ -84,10 +81,10 @@ class BenchmarkList:
 
 
 def definitions_of(workloads: Workloads) -> dict[str, dict[str, Any]]:
-    """As asv writes them. It passes over the keys that are kernreg's own."""
+    """Return the workloads as entries of asv's list. asv ignores the keys that kernreg adds."""
     definitions = {}
     for spec in workloads.values():
-        for metric in (each for each in spec.metrics if spec.shapes_of(each.name)):
+        for metric in (metric for metric in spec.metrics if spec.shapes_of(metric.name)):
             case, shapes = spec.case(metric.name, ()), spec.shapes_of(metric.name)
             name, axes = case.benchmark, axes_of(shapes)
             holes = len(shapes) < math.prod(map(len, axes))
@@ -110,33 +107,32 @@ def definitions_of(workloads: Workloads) -> dict[str, dict[str, Any]]:
 
 
 def scrubbed(document: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the list as it may be written. It holds the source of each benchmark."""
+    """Return the list without secrets or folders, which the benchmarks' source code may hold."""
 
     def benchmark(fields: Mapping[str, Any]) -> Any:
         shapes = {key: list(map(list, _rows(fields[key]))) for key in _SHAPES if key in fields}
         return scrub_tree(fields, keep=("name", "version", "former_names")) | shapes
 
-    return {name: own if name == "version" else benchmark(own) for name, own in document.items()}
+    return {key: value if key == "version" else benchmark(value) for key, value in document.items()}
 
 
 def parse_definitions(document: Mapping[str, Any]) -> dict[str, Definition]:
     return {
         name: Definition(
-            tuple(map(str, each.get("param_names", ()))),
-            str(each.get("unit", "")),
-            None if each.get("version") is None else str(each["version"]),
-            _rows(each.get("params", ())),
-            _rows(each.get("cases", ())) or None,
-            each.get("higher_is_better"),
-            bool(each.get("standalone")),
+            tuple(map(str, entry.get("param_names", ()))),
+            str(entry.get("unit", "")),
+            None if entry.get("version") is None else str(entry["version"]),
+            _rows(entry.get("params", ())),
+            _rows(entry.get("cases", ())) or None,
+            entry.get("higher_is_better"),
+            bool(entry.get("standalone")),
         )
-        for name, each in document.items()
+        for name, entry in document.items()
         if name != "version"
     }
 
 
 def read_definitions(path: Path) -> dict[str, Definition]:
-    """Empty if there is no such file."""
     try:
         return parse_definitions(read_stored(path)) if path.exists() else {}
     except MISSHAPEN:

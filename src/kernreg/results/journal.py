@@ -1,7 +1,7 @@
-"""What a run has measured since a results file was last written.
+"""The journal of a results file, which holds what was measured since the file was written.
 
-Writing that file anew for each shape would cost more with every case in it. A journal lies beside
-the file, and gains one line for each shape: a record, in the format of the file itself.
+Rewriting the file after each shape would cost more with every case in it. So a run appends one line
+for each shape to a journal beside the file. Each line is a record in the file's own format.
 """
 
 import os
@@ -17,7 +17,7 @@ SUFFIX = ".journal"
 
 
 def append(path: Path, record: Record) -> bool:
-    """To the journal of this results file. False if a killed process has torn its last line."""
+    """Append to a results file's journal. Return False if a kill has torn its last line."""
     with path.with_suffix(SUFFIX).open("a+b") as file:
         if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":
             return False
@@ -28,11 +28,11 @@ def append(path: Path, record: Record) -> bool:
 
 
 def read(path: Path) -> Record:
-    """A results file with its journal, less any line that is torn."""
-    # The journal comes first, for a run may fold it into the file at any moment.
-    own, lines = path.with_suffix(SUFFIX), []
+    """Read a results file together with its journal, leaving out a torn last line."""
+    # Read the journal first, since a run may fold it into the file at any moment.
+    journal, lines = path.with_suffix(SUFFIX), []
     with suppress(FileNotFoundError):
-        lines = read_text(own, limits.STORED_FILE).split("\n")[:-1]
+        lines = read_text(journal, limits.STORED_FILE).split("\n")[:-1]
     record = read_record(path)
-    more = [parse(line, f"{own}, line {number},") for number, line in enumerate(lines, 1)]
+    more = [parse(line, f"{journal}, line {number},") for number, line in enumerate(lines, 1)]
     return record.merged(*more) if more else record

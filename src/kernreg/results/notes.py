@@ -1,6 +1,6 @@
-"""A measurement's note in a results file: what asv has no column for.
+"""A measurement's note in a results file, which holds what asv has no column for.
 
-Reading raises one of `documents.MISSHAPEN` for a value of the wrong type.
+Reading raises one of `documents.MISSHAPEN` if a value is missing or has the wrong type.
 """
 
 import math
@@ -26,23 +26,22 @@ from kernreg.model.measurement import (
 from kernreg.system.documents import parse_date
 
 Json = dict[str, Any]
-
 Tracebacks = list[tuple[Frame, ...]]
 
 
 def note_json(
     measurement: Measurement, conditions: list[Conditions], tracebacks: Tracebacks
 ) -> Json:
-    """Many results share their conditions and their traceback, so a note has an index of each."""
+    """Many results share their conditions and traceback, so a note holds only their indices."""
     optional = {
         "reason": measurement.reason,
         "kernels": list(map(kernel_json, measurement.kernels)),
         "percentiles": list(measurement.percentiles),
         "facts": dict(measurement.facts),
-        "disturbances": [each.name.lower() for each in measurement.disturbances],
+        "disturbances": [cause.name.lower() for cause in measurement.disturbances],
         "provisional": measurement.provisional,
         "fault": measurement.fault is not Fault.LIBRARY and measurement.fault,
-        "controls": [float(f"{each:.5g}") for each in measurement.controls],
+        "controls": [float(f"{seconds:.5g}") for seconds in measurement.controls],
         "counts": dict(measurement.counts),
         "digests": measurement.digests and measurement.digests._asdict(),
         "checked": measurement.checked is not Checked.REFERENCE and measurement.checked,
@@ -54,27 +53,29 @@ def note_json(
         "outcome": measurement.outcome,
         "taken": measurement.taken.isoformat(),
         "conditions": conditions.index(measurement.conditions),
-        **{key: value for key, value in optional.items() if value},
+        **without_empty(optional),
         **({"traceback": tracebacks.index(frames)} if frames else {}),
     }
+
+
+def without_empty(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value}
 
 
 def kernel_json(kernel: Kernel) -> Json:
     config = kernel.config._asdict() if kernel.config else {}
     fields = {"name": kernel.name, "launches": kernel.launches, "seconds": kernel.seconds, **config}
-    return fields | ({"samples": list(kernel.samples)} if kernel.samples else {})
+    return fields | without_empty({"samples": list(kernel.samples)})
 
 
 def conditions_json(conditions: Conditions) -> Json:
-    return {
-        "build": conditions.build,
-        "versions": conditions.versions,
-        "env": conditions.env,
-        "cpu": conditions.cpu,
-        **({"build_log": conditions.build_log} if conditions.build_log else {}),
-        **({"workloads": conditions.workloads} if conditions.workloads else {}),
-        **({"run": asdict(conditions.run)} if conditions.run.id else {}),
+    optional = {
+        "build_log": conditions.build_log,
+        "workloads": conditions.workloads,
+        "run": conditions.run.id and asdict(conditions.run),
     }
+    required = {key: getattr(conditions, key) for key in ("build", "versions", "env", "cpu")}
+    return required | without_empty(optional)
 
 
 def measurement_from(
@@ -86,13 +87,13 @@ def measurement_from(
 ) -> Measurement:
     outcome, percentiles = Outcome(note["outcome"]), _numbers(note.get("percentiles", ()))
     if (outcome is Outcome.OK) != bool(samples):
-        raise ValueError("only an outcome of ok has samples")
+        raise ValueError("a result must have samples if and only if it is ok")
     if len(percentiles) not in (0, 3):
-        raise ValueError("there are three percentiles")
+        raise ValueError("a result must have three percentiles or none")
     facts, counts, digests = (note.get(key, {}) for key in ("facts", "counts", "digests"))
     samples, controls = _numbers(samples), _numbers(note.get("controls", ()))
     if min(controls, default=1) <= 0:
-        raise ValueError("a control takes some time")
+        raise ValueError("a control's time must be above zero")
     measurement = Measurement(
         outcome=outcome,
         version=version,
@@ -106,16 +107,16 @@ def measurement_from(
         disturbances=tuple(Disturbance[name.upper()] for name in note.get("disturbances", ())),
         provisional=bool(note.get("provisional")),
         fault=Fault(note.get("fault", Fault.LIBRARY)),
-        # A kernreg that knows no controls may have appended samples.
+        # Samples that were appended without controls leave the stored controls unusable.
         controls=controls if len(controls) == len(samples) else (),
-        counts=dict(zip(counts, _whole(counts.values()), strict=True)),
+        counts=dict(zip(counts, _integers(counts.values()), strict=True)),
         digests=Digests(*(text(digests[key]) for key in Digests._fields)) if digests else None,
         checked=Checked(note.get("checked", Checked.REFERENCE)),
         taken_on=text(note.get("taken_on", "")),
         traceback=tracebacks[note["traceback"]] if "traceback" in note else (),
         unit=text(note.get("unit", "")),
     )
-    # Earlier releases blamed the library for some errors that are the machine's.
+    # A stored failure may blame the library for an error that is now known to be the machine's.
     blamed = outcome is Outcome.FAILED and measurement.fault is not Fault.MACHINE
     if blamed and (cure := cure_for(measurement.reason)):
         reason = f"{measurement.reason.rstrip('.')}. {cure}."
@@ -150,7 +151,7 @@ def conditions_from(fields: Json) -> Conditions:
 
 def text(value: object) -> str:
     if not isinstance(value, str):
-        raise TypeError(f"{type(value).__name__} stands in place of text")
+        raise TypeError(f"{type(value).__name__} was found where text was expected")
     return value
 
 
@@ -164,10 +165,10 @@ def kernel_from(fields: Json) -> Kernel:
 
 def _config(fields: Json) -> LaunchConfig:
     code, *sizes, grid, block = (fields[key] for key in LaunchConfig._fields)
-    return LaunchConfig._make((text(code), *_whole(sizes), _whole(grid), _whole(block)))
+    return LaunchConfig._make((text(code), *_integers(sizes), _integers(grid), _integers(block)))
 
 
-def _whole(values: Iterable[Any]) -> tuple[int, ...]:
+def _integers(values: Iterable[Any]) -> tuple[int, ...]:
     return tuple(map(int, _numbers(values)))
 
 

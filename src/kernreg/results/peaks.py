@@ -1,4 +1,4 @@
-"""Each machine's peak bandwidth and arithmetic: `results/peaks.json`."""
+"""`results/peaks.json`, which holds each machine's peak bandwidth and arithmetic rates."""
 
 import json
 import math
@@ -17,7 +17,7 @@ _KEYS = {Peak.BYTES: BANDWIDTHS, Peak.BFLOAT16: "bfloat16_flops", Peak.FLOAT8: "
 
 
 def read_peaks(path: Path) -> dict[str, Peaks]:
-    """By the machine's name."""
+    """Return the peaks by the name of their machine."""
     if not path.exists():
         return {}
     try:
@@ -29,33 +29,33 @@ def read_peaks(path: Path) -> dict[str, Peaks]:
 
 
 def parse_peaks(document: Mapping[str, Any]) -> dict[str, Peaks]:
-    """Raises TypeError or ValueError unless each of its tables holds rates."""
+    """Read the tables of a document. Raise TypeError or ValueError unless they hold rates."""
     peaks: dict[str, Peaks] = {}
     for kind, key in _KEYS.items():
         for machine, value in dict(document.get(key, {})).items():
             if not 0 < (rate := float(value)) < math.inf:
-                raise ValueError("a peak is above zero")
+                raise ValueError("a peak must be above zero")
             peaks[machine] = {**peaks.get(machine, {}), kind: rate}
     return peaks
 
 
 def peak_tables(peaks: Mapping[str, Peaks]) -> dict[str, dict[str, float]]:
-    """What `parse_peaks` takes."""
+    """Return the tables that `parse_peaks` reads."""
     tables = {
-        key: {machine: own[kind] for machine, own in sorted(peaks.items()) if kind in own}
+        key: {machine: rates[kind] for machine, rates in sorted(peaks.items()) if kind in rates}
         for kind, key in _KEYS.items()
     }
     return {key: table for key, table in tables.items() if table or key == BANDWIDTHS}
 
 
 def add_peaks(path: Path, peaks: Mapping[str, Peaks]) -> None:
-    """Of two values for one machine, the higher is kept."""
+    """Merge peaks into the file. Where a machine already has one, the higher is kept."""
     with locked(path.parent):
         stored = read_peaks(path)
         merged = dict(stored)
-        for machine, own in peaks.items():
+        for machine, rates in peaks.items():
             old = stored.get(machine, {})
-            merged[machine] = {**old, **{k: max(rate, old.get(k, 0)) for k, rate in own.items()}}
+            merged[machine] = {**old, **{k: max(rate, old.get(k, 0)) for k, rate in rates.items()}}
         if merged != stored:
             document = {"format": FORMAT, **peak_tables(merged)}
             write_text(path, json.dumps(document, indent=2) + "\n", durable=True)

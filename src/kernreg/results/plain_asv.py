@@ -1,4 +1,4 @@
-"""The results of any asv project, read without running its plugins or fetching its repository."""
+"""Reading the results of any asv project, without running its plugins or fetching anything."""
 
 import itertools
 import math
@@ -35,7 +35,7 @@ _MACHINE_FIELDS = ("arch", "cpu", "num_cpu", "os", "ram")
 
 @dataclass(frozen=True)
 class AsvProject:
-    """What an asv config says, with its paths taken from the config's folder as asv takes them."""
+    """An asv config. Its relative paths start at the config's folder, as they do for asv."""
 
     config: Path
     name: str
@@ -43,9 +43,9 @@ class AsvProject:
     repo: Path
     branches: tuple[str | None, ...]
     library: Library | None
-    """If it is the config of one of kernreg's libraries."""
+    """The library, if this is the config of one of kernreg's libraries."""
     commit_url: str
-    """With a hash after it, the address of a commit's page."""
+    """The address of a commit's page, up to the hash."""
     settings: AsvSettings
 
     @classmethod
@@ -67,7 +67,7 @@ class AsvProject:
                 results,
                 # asv mirrors a remote repository into a folder with the project's name.
                 local if local.exists() else config.parent / name,
-                tuple(each and str(each) for each in table.get("branches") or [None]),
+                tuple(branch and str(branch) for branch in table.get("branches") or [None]),
                 library,
                 str(table.get("show_commit_url") or ""),
                 AsvSettings.of(table),
@@ -89,30 +89,28 @@ class AsvProject:
         return found[0]
 
     def subjects(self) -> dict[str, str]:
-        """Of the commits on its branches, oldest first."""
+        """Return the subject of each commit on the config's branches, oldest first."""
         listings = (_subjects(self.repo, branch) for branch in self.branches)
-        return {commit: subject for each in listings for commit, subject in each.items()}
+        return {commit: subject for listing in listings for commit, subject in listing.items()}
 
 
 @dataclass(frozen=True)
-class _Setting:
-    """Results are comparable only within one."""
+class _Environment:
+    """An asv environment on one machine. Only results from the same one are comparable."""
 
     machine: str
-    environment: str
+    name: str
     fields: frozenset[tuple[str, str]]
 
-    def label(self, all_: Iterable["_Setting"]) -> str:
-        """The environment's name, with the fields that tell it from its namesakes."""
-        names = (self.machine, self.environment)
-        shared = self.fields.intersection(
-            *(each.fields for each in all_ if (each.machine, each.environment) == names)
-        )
-        return ", ".join([self.environment, *map(" ".join, sorted(self.fields - shared))])
+    def label(self, others: Iterable["_Environment"]) -> str:
+        """Return the name, with the fields that tell it from environments of the same name."""
+        namesakes = (e for e in others if (e.machine, e.name) == (self.machine, self.name))
+        shared = self.fields.intersection(*(namesake.fields for namesake in namesakes))
+        return ", ".join([self.name, *map(" ".join, sorted(self.fields - shared))])
 
 
 def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]:
-    """One for each machine, environment and branch."""
+    """Return one timeline for each machine, environment and branch."""
     store = Store(project.results)
     paths, definitions = store.paths(), store.benchmarks.stored()
     for name, definition in definitions.items():
@@ -122,8 +120,8 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
         raise KernregError(
             f"{project.results} has no benchmarks.json. `asv run --bench just-discover` writes it."
         )
-    tracks: dict[_Setting, Tracks] = defaultdict(lambda: defaultdict(list))
-    dates: dict[_Setting, dict[Revision, tuple[float, float]]] = defaultdict(dict)
+    tracks: dict[_Environment, Tracks] = defaultdict(lambda: defaultdict(list))
+    dates: dict[_Environment, dict[Revision, tuple[float, float]]] = defaultdict(dict)
     unclaimed: set[str] = set()
     for path in paths:
         with caveats.collecting_errors():
@@ -133,77 +131,73 @@ def plain_asv_timelines(project: AsvProject, caveats: Caveats) -> list[Timeline]
                     raise KernregError(
                         f"{path} is not in asv's format {ASV_FORMAT}. If older, run `asv update`."
                     )
-                name, (setting, machine) = str(document["commit_hash"]), _setting(document, path)
+                name, (env, machine) = str(document["commit_hash"]), _environment(document, path)
                 # A plugin of asv may give versions in place of hashes.
                 kind = Kind.COMMIT if HASH.fullmatch(name) else Kind.RELEASE
                 revision = Revision(project.name, kind, name)
                 points = list(_points(document, revision, definitions, unclaimed))
                 date = float(document.get("date") or 0)
-                dates[setting][revision] = date, _started(document)
+                dates[env][revision] = date, _started(document)
             except MISSHAPEN:
                 raise KernregError(
                     f"{path} is damaged, or is not a results file of asv. Restore it or move it "
                     "away."
                 ) from None
             for case, point in points:
-                tracks[setting][case].append(point._replace(machine=machine))
+                tracks[env][case].append(point._replace(machine=machine))
     if unclaimed:
         caveats.notes.append(
             "Left out, as asv does: results of a name, version or parameter value that "
             f"benchmarks.json no longer has, in {some(sorted(unclaimed))}."
         )
 
-    measured = {revision for own in dates.values() for revision in own}
+    measured = {revision for dated in dates.values() for revision in dated}
     orders = _orders(project, measured, caveats.notes.append) if measured else {}
     options = ("--config", str(project.config))
     timelines = []
-    for (setting, own), (branch, order) in itertools.product(tracks.items(), orders.items()):
-        label = setting.label(tracks) + f", branch {branch}" * bool(order and project.branches[1:])
-        timeline = Timeline(project.name, setting.machine, label, definitions, {}, None, options)
-        whole = order or sorted(dates[setting], key=dates[setting].__getitem__)
-        if (timeline := timeline.with_tracks(own, whole)).tracks:
-            timelines.append(_configured(timeline, project, branch, caveats))
+    for env, (branch, order) in itertools.product(tracks, orders.items()):
+        label = env.label(tracks) + (f", branch {branch}" if order and project.branches[1:] else "")
+        timeline = Timeline(project.name, env.machine, label, definitions, {}, None, options)
+        revisions = order or sorted(dates[env], key=dates[env].__getitem__)
+        if (timeline := timeline.with_tracks(tracks[env], revisions)).tracks:
+            timelines.append(_segmented(timeline, project, branch, caveats))
     return timelines
 
 
-def _configured(
+def _segmented(
     timeline: Timeline, project: AsvProject, branch: str | None, caveats: Caveats
 ) -> Timeline:
-    """Split each history into levels. Of several settings that match a case, the laxest holds."""
+    """Split each history into levels. If several settings match a case, the most lenient holds."""
     settings, revisions = project.settings, timeline.revisions
 
     @cache
-    def through(name: str | None) -> frozenset[Revision]:
+    def up_to(name: str | None) -> frozenset[Revision]:
         if name is None:
             return frozenset(revisions)
         if earlier := _subjects(project.repo, name):
-            return frozenset(each for each in revisions if each.name in earlier)
+            return frozenset(revision for revision in revisions if revision.name in earlier)
         for at, revision in enumerate(revisions):
             if revision.name.startswith(name.lower()):
                 return frozenset(revisions[: at + 1])
-        said = (
-            f"regressions_first_commits names {printable(name)}, which is not found. It is ignored."
-        )
-        caveats.add(Caveats(notes=[said]))
+        note = f"regressions_first_commits names {printable(name)}, which is not found."
+        caveats.add(Caveats(notes=[f"{note} It is ignored."]))
         return frozenset()
 
     histories, waived = {}, {}
     for case, track in timeline.tracks.items():
         entry = f"{case}@{branch or 'HEAD'}"
         if not any(len(point.samples) > 1 for point in track):
-            sound, definition = (
-                [p for p in track if p.samples],
-                timeline.definitions[case.benchmark],
-            )
+            measured = [point for point in track if point.samples]
+            definition = timeline.definitions[case.benchmark]
             histories[case] = History(
-                [point.value for point in sound],
-                [point.width for point in sound],
+                [point.value for point in measured],
+                [point.width for point in measured],
                 definition.unit,
                 max(matching(settings.thresholds, entry), default=None),
                 definition.higher_is_better,
             )
         if firsts := matching(settings.first_commits, entry):
-            waived[case] = max(map(through, firsts), key=len)
+            waived[case] = max(map(up_to, firsts), key=len)
 
     tracks = dict(timeline.tracks)
     for case, levels in zip(histories, map(iter, segment(list(histories.values()))), strict=True):
@@ -212,12 +206,12 @@ def _configured(
 
 
 def _subjects(repository: Path, branch: str | None) -> dict[str, str]:
-    """Of a branch's own commits, oldest first. Empty if any is missing.
+    """Return the subjects of a branch's first parents, oldest first, or none in a shallow clone.
 
-    With no branch it takes git's default one, as asv does, or else main, master or HEAD.
+    Without a branch, use git's default branch as asv does, or else main, master or HEAD.
     """
-    whole = is_repository(repository) and ask(repository, "rev-parse", "--is-shallow-repository")
-    if whole == "false":
+    shallow = is_repository(repository) and ask(repository, "rev-parse", "--is-shallow-repository")
+    if shallow == "false":
         default = ask(repository, "config", "init.defaultBranch") or "main"
         for name in [branch, f"origin/{branch}"] if branch else [default, "main", "master", "HEAD"]:
             with suppress(GitError):
@@ -225,19 +219,19 @@ def _subjects(repository: Path, branch: str | None) -> dict[str, str]:
     return {}
 
 
-def _setting(
+def _environment(
     document: Mapping[str, Any], path: Path
-) -> tuple[_Setting, tuple[tuple[str, str], ...]]:
-    """With the fields of the machine, which may change within a series."""
+) -> tuple[_Environment, tuple[tuple[str, str], ...]]:
+    """Return a file's environment, and its machine's fields, which may change within a series."""
     params = {name: str(value or "") for name, value in document.get("params", {}).items()}
     machine = tuple((name, params.pop(name)) for name in _MACHINE_FIELDS if name in params)
     variables = {name: str(value or "") for name, value in (document.get("env_vars") or {}).items()}
     name, environment = params.get("machine", path.parent.name), str(document.get("env_name", ""))
-    return _Setting(name, environment, frozenset((params | variables).items())), machine
+    return _Environment(name, environment, frozenset((params | variables).items())), machine
 
 
 def _started(document: Mapping[str, Any]) -> float:
-    """When it was measured, which orders commits of one date."""
+    """Return when the file was measured. This puts commits of the same date in order."""
     row = next(iter(document["results"].values()), None) or ()
     return float(dict(zip(document["result_columns"], row, strict=False)).get("started_at") or 0)
 
@@ -245,7 +239,7 @@ def _started(document: Mapping[str, Any]) -> float:
 def _points(
     document: Mapping[str, Any], revision: Revision, definitions: Definitions, unclaimed: set[str]
 ) -> Iterator[tuple[Case, Point]]:
-    """`unclaimed` gains the benchmarks of which something is left out."""
+    """Yield a file's points. Add to `unclaimed` each benchmark that has results left out."""
     for benchmark, cells in document["results"].items():
         # asv leaves out the empty columns at the end of a row.
         row = dict(zip(document["result_columns"], cells or (), strict=False))
@@ -285,22 +279,22 @@ def _point(
 def _orders(
     project: AsvProject, measured: set[Revision], remark: Say
 ) -> dict[str | None, list[Revision]]:
-    """The revisions of each branch. Empty where they must go by date."""
+    """Return the measured revisions of each branch. An empty list means: sort them by date."""
     orders = {}
     for branch in project.branches:
         ranks = {name: rank for rank, name in enumerate(_subjects(project.repo, branch))}
-        if own := [revision for revision in measured if revision.name in ranks]:
-            orders[branch] = sorted(own, key=lambda revision: ranks[revision.name])
+        if on_branch := [revision for revision in measured if revision.name in ranks]:
+            orders[branch] = sorted(on_branch, key=lambda revision: ranks[revision.name])
     if not orders:
         remark(
-            f"The commits of {project.name} go by date, for no full git repository here has them "
-            "on the config's branches."
+            f"The commits of {project.name} go by date, because no full git repository here has "
+            "them on the config's branches."
         )
         return {project.branches[0]: []}
     placed = {revision.name for order in orders.values() for revision in order}
     if others := {revision.name for revision in measured} - placed:
         remark(
-            f"Left out, as asv does, for not being on the config's branches: {len(others)} of the "
-            f"measured commits, such as {min(others)[:8]}. Fetch them if they belong there."
+            f"Left out, as asv does: {len(others)} of the measured commits, such as "
+            f"{min(others)[:8]}, which are not on the config's branches. Fetch any that should be."
         )
     return orders

@@ -28,10 +28,10 @@ _MACHINE = "machine.json"
 
 
 class Store:
-    """Reading changes no file."""
+    """Reads and writes results. Reading changes no file, and `caveats` names each damaged one."""
 
     def __init__(self, folder: Path, library: str = "") -> None:
-        """With the name of its history, it takes another's results for foreign."""
+        """If `library` names a history, the results of any other count as damaged files."""
         self.folder, self._library = folder, library
         self.use_catalog(Catalog(library))
         self.branch = Branch(folder, library or folder.name)
@@ -43,7 +43,7 @@ class Store:
         return cls(Workspace.of(library).results_of(library), library.name)
 
     def use_catalog(self, catalog: Catalog) -> Catalog:
-        """Have it say what a result is named, and which version counts."""
+        """Read results under these workloads' names and versions. Return the completed catalog."""
         self.benchmarks = BenchmarkList(self.folder, catalog)
         self.catalog = self.benchmarks.catalog
         return self.catalog
@@ -56,7 +56,7 @@ class Store:
         return sorted(path for path in found if path.name != _MACHINE)
 
     def read(self, path: Path) -> Record | None:
-        """None if the file is gone, or is no record of this history. `caveats` then names it."""
+        """Return None if the file is gone, damaged, or a record of another history."""
         try:
             return self.benchmarks.claim(self._as_stored(path))
         except (Unreadable, OSError) as error:
@@ -68,26 +68,26 @@ class Store:
         return ((path, record) for path in self.paths() if (record := self.read(path)))
 
     def caveats(self) -> Caveats:
-        """Of the files that were read so far."""
+        """Return the errors in the files that have been read so far."""
         caveats = Caveats(list(self._damaged.values()))
         with caveats.collecting_errors():
             self.benchmarks.check()
         return caveats
 
     def all_of(self, revision: Revision, machine: str = "*") -> list[Record | None]:
-        """In every series. None stands for a file that cannot be read, and so not added to."""
+        """Return a revision's records in every series, with None for each unreadable file."""
         return list(map(self.read, self.folder.glob(f"{machine}/{revision.commit[:8]}-*.json")))
 
     def stacks(self, library: Library) -> StacksBySeries:
         stacks: dict[Series, list[Stack]] = defaultdict(list)
         for _, record in self.read_all():
             known = stacks[record.series]
-            known += [each for each in host_stacks(record, library) if each not in known]
+            known += [stack for stack in host_stacks(record, library) if stack not in known]
         return dict(stacks)
 
     def records(self) -> list[Record]:
-        """Oldest first."""
-        commits, tags = self.branch.commits(), {each: each for each in self.branch.tags()}
+        """Return all records, oldest first."""
+        commits, tags = self.branch.commits(), {tag: tag for tag in self.branch.tags()}
         rank = ranking([*tags, *commits])
         records = (
             replace(r, revision=tags.get(r.revision, r.revision)) for _, r in self.read_all()
@@ -95,19 +95,19 @@ class Store:
         return sorted(records, key=lambda record: rank(record.revision))
 
     def get(self, revision: Revision, series: Series) -> Record:
-        """The stored record, or an empty one. Raises Unreadable."""
+        """Return the stored record, or an empty one. Raise Unreadable if the file is damaged."""
         if not (path := self.path(revision, series)).exists():
             return Record(revision, series, {})
         record = self.benchmarks.claim(self._as_stored(path))
         if record.revision.commit != revision.commit:
             raise KernregError(
-                f"{path} is of {record.revision.commit}, whose hash starts like that of "
+                f"{path} holds results of {record.revision.commit}, whose hash starts like "
                 f"{revision.commit}. Move it away, or leave out the other."
             )
         return replace(record, revision=revision)
 
     def prepare_for_asv(self) -> None:
-        """Before asv reads the folder, for it would pass over what it cannot read."""
+        """Fold the journals in, and refuse damaged files, which asv would silently skip."""
         self.fold_journals()
         for path in {path.with_name(_MACHINE) for path, _ in self.read_all()}:
             try:
@@ -117,29 +117,29 @@ class Store:
             if not named:
                 self._damaged[path] = f"{path} is missing or damaged. Any run writes it again."
         self.caveats().raise_errors()
-        if self.benchmarks.path.exists():  # An older kernreg may have written it unscrubbed.
+        if self.benchmarks.path.exists():  # asv publishes the list, so it must be scrubbed.
             self._write_list(read_stored(self.benchmarks.path))
 
     def describe_machines(self) -> None:
-        """Write each `machine.json` that does not say what its results do."""
+        """Write each `machine.json` that is missing or disagrees with the results beside it."""
         for folder, paths in itertools.groupby(self.paths(), lambda path: path.parent):
             if record := next(filter(None, map(self.read, paths)), None):
                 with locked(self.folder):
                     _describe(folder / _MACHINE, record.series)
 
     def check_machine(self, series: Series) -> None:
-        """Refuse a machine whose name the results of other hardware have."""
+        """Refuse to store results under a machine's name that other hardware already has."""
         paths = (path for path in self.paths() if path.parent.name == series.machine_name)
         stored = next(filter(None, map(self.read, paths)), None)
         if stored and stored.series.machine != series.machine:
-            then, now = (_hardware(each) for each in (stored.series, series))
+            then, now = _hardware(stored.series), _hardware(series)
             raise KernregError(
                 f"{self.folder / series.machine_name} has results of {then}, and cannot take "
                 f"those of {now}. Measure them under another name, with --machine."
             )
 
     def add(self, record: Record) -> bool:
-        """Merge a record with what is stored. True if that changed anything."""
+        """Merge a record into its file. Return True if that changed anything."""
         with locked(self.folder):
             stored = self.get(record.revision, record.series)
             if not stored.measurements or stored.series != record.series:
@@ -150,19 +150,19 @@ class Store:
         return merged != stored
 
     def append(self, record: Record) -> None:
-        """Add a record by way of the journal. Call `fold_journals` when the run ends."""
+        """Add a record to the journal, at a constant cost. Call `fold_journals` afterwards."""
         path = self.path(record.revision, record.series)
         with locked(self.folder):
-            # The first one shows that the file can take it.
+            # The first record goes into the file itself, which checks that the file accepts it.
             if not (path in self._begun and path.exists() and journal.append(path, record)):
                 self.add(record)
                 self._begun.add(path)
 
     def fold_journals(self) -> None:
         """Fold each journal into its file, which is all that asv reads."""
-        for own in sorted(self.folder.glob(f"*/*{journal.SUFFIX}")):
+        for journal_path in sorted(self.folder.glob(f"*/*{journal.SUFFIX}")):
             with locked(self.folder):
-                if record := self.read(path := own.with_suffix(".json")):
+                if record := self.read(path := journal_path.with_suffix(".json")):
                     self.replace(record, path)
 
     def replace(self, record: Record, path: Path | None = None) -> None:
@@ -173,17 +173,17 @@ class Store:
             path.with_suffix(journal.SUFFIX).unlink(missing_ok=True)
 
     def write_benchmark_list(self) -> None:
-        """Write asv's list of benchmarks, and give asv's columns the results that go with it."""
+        """Write `benchmarks.json`, and put the matching results into asv's columns."""
         self.benchmarks.check()
         with locked(self.folder):
             remove_drafts(self.folder)
             self.fold_journals()
             self.describe_machines()
-            self.use_catalog(self.catalog)  # another run may have listed more shapes
+            self.use_catalog(self.catalog)  # Another run may have listed more shapes.
             self._write_list(self.benchmarks.document())
 
     def _write_list(self, document: Mapping[str, Any]) -> None:
-        """asv matches results to its list by name, so they are brought up to date with it."""
+        """asv matches results to its list by name, so the files are rewritten if that changes."""
         path, document = self.benchmarks.path, scrubbed(document)
         if not path.exists() or read_stored(path) != document:
             with locked(self.folder):
@@ -205,19 +205,19 @@ class Store:
 
 
 def orphans(workspace: Workspace) -> dict[str, str]:
-    """A note on each folder of results that no library has, by its name."""
-    own = workspace.history_names()
+    """Return a note on each folder of results that belongs to no library, by folder name."""
+    claimed = workspace.history_names()
     folders = (path.parent for path in sorted(workspace.results.glob(f"*/{FILE_NAME}")))
     return {
         folder.name: f"No library claims the results in {folder}. They count again once a folder "
         "in benchmarks/ has that name."
         for folder in folders
-        if folder.name not in own and Store(folder).paths()
+        if folder.name not in claimed and Store(folder).paths()
     }
 
 
 def host_stacks(record: Record, library: Library) -> list[Stack]:
-    """Of those that it was measured on, what was the host's. None, if nothing was."""
+    """Return the host's versions of torch and triton with which the record was measured."""
     replaced = library.replaced(record.revision) | record.series.overrides.replaced
     pinned = record.series.overrides.pinned
     engines = engine_workloads(record.measurements)
@@ -226,8 +226,8 @@ def host_stacks(record: Record, library: Library) -> list[Stack]:
         or (() if pinned or case.workload in engines else result.conditions.stack())
         for case, result in record.measurements.items()
     )
-    own = ({name: version for name, version in each if name not in replaced} for each in stacks)
-    return list(filter(None, own))
+    hosts = ({name: v for name, v in stack if name not in replaced} for stack in stacks)
+    return list(filter(None, hosts))
 
 
 def _hardware(series: Series) -> str:
@@ -239,7 +239,7 @@ def _describe(path: Path, series: Series) -> None:
 
 
 def _write(path: Path, document: Mapping[str, Any]) -> None:
-    """In asv's own layout, and only if that changes the file."""
+    """Write JSON in asv's own layout, unless the file already holds exactly that."""
     text = json.dumps(document, indent=4, sort_keys=True)
     if not (path.exists() and path.read_bytes() == text.encode()):
         write_text(path, text, durable=True)

@@ -1,4 +1,4 @@
-"""Results as one file, to carry from a GPU host to the workspace that keeps them."""
+"""Results as one zip file, to carry from a GPU host to the workspace that keeps them."""
 
 import json
 import zipfile
@@ -24,19 +24,19 @@ FORMAT = 1
 MAX_BYTES = 1 << 30
 _MANIFEST = "manifest.json"
 _LISTS = (commits.FILE_NAME, tags.FILE_NAME)
-# By the library, and the name of the list's file.
+# The lists of commits and of tags, by library and file name.
 Lists = dict[tuple[str, str], list[Revision]]
 
 
 def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
-    """Write all results to a zip file. Returns the number of records in it."""
+    """Write all results to a zip file, and return the number of records in it."""
     require_own(target, _MANIFEST)
     stores = [Store(workspace.results / name, name) for name in workspace.history_names()]
     caveats.notes += orphans(workspace).values()
     for store in stores:
         store.fold_journals()
     records = {path: as_text(record) for store in stores for path, record in store.read_all()}
-    lists = [path for each in stores for name in _LISTS if (path := each.folder / name).exists()]
+    lists = [path for s in stores for name in _LISTS if (path := s.folder / name).exists()]
     for store in stores:
         caveats.add(store.caveats())
     if not records:
@@ -57,7 +57,7 @@ def export_results(workspace: Workspace, target: Path, caveats: Caveats) -> int:
 
 
 def read_archive(source: Path) -> tuple[list[Record], Lists, dict[str, Peaks]]:
-    file = source.open("rb")  # an error here is not damage
+    file = source.open("rb")  # A failure to open the file is no sign of damage.
     try:
         with file, zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
@@ -65,21 +65,20 @@ def read_archive(source: Path) -> tuple[list[Record], Lists, dict[str, Peaks]]:
             manifest = json.loads(archive.read(_MANIFEST))
             require_format(manifest["format"], FORMAT, source)
             peaks = parse_peaks({**manifest, BANDWIDTHS: manifest.get("peaks", {})})
-            records, lines = [], {}
+            records, lists = [], {}
             for name in (name for name in archive.namelist() if name != _MANIFEST):
                 content, place = archive.read(name), f"{name} in {source}"
                 if name.startswith("/") or ".." in name.split("/"):
-                    raise KernregError(f"{source} is refused, for {name!r} leaves its folder.")
+                    raise KernregError(f"{source} is refused: {name!r} leaves its folder.")
                 library, _, rest = name.partition("/")
+                text = content.decode("utf-8-sig")
                 if rest in _LISTS:
-                    lines[library, rest] = parse_commits(
-                        content.decode("utf-8-sig"), library, place
-                    )
+                    lists[library, rest] = parse_commits(text, library, place)
                 else:
-                    records.append(parse(content.decode("utf-8-sig"), place))
-        if len(records) + len(lines) != manifest["files"]:
-            raise ValueError("no checksum covers a zip's list of files")
-        for record in records:  # these become paths
+                    records.append(parse(text, place))
+        if len(records) + len(lists) != manifest["files"]:  # No checksum covers a zip's directory.
+            raise ValueError("a file is missing")
+        for record in records:  # These names become paths.
             check_name(record.series.machine_name)
             check_name(record.series.env_name)
     except (
@@ -89,10 +88,10 @@ def read_archive(source: Path) -> tuple[list[Record], Lists, dict[str, Peaks]]:
         zlib.error,
         *MISSHAPEN,
         OSError,
-        RuntimeError,  # a flipped bit may claim a password, or an unknown compression
+        RuntimeError,  # A flipped bit may ask for a password or an unknown compression.
     ):
         raise KernregError(
             f"{source} is damaged, or was not written by a bundle or `kernreg export`. "
             "Copy it from the GPU host again."
         ) from None
-    return records, lines, peaks
+    return records, lists, peaks
