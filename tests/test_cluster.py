@@ -16,8 +16,8 @@ from kernreg.environment.cores import share_of_cores
 from kernreg.environment.installs import Environments
 from kernreg.environment.machine import Machine, usable_cores
 from kernreg.errors import KernregError
-from kernreg.jobs.planner import since_last_run
 from kernreg.jobs.ray.cluster import Cluster
+from kernreg.jobs.sweep import since_last_run
 from kernreg.measure.discovery import discover
 from kernreg.model.measurement import Case
 from kernreg.results.branch import stored_history

@@ -281,9 +281,7 @@ def test_a_refusal_is_a_skip_and_a_crash_keeps_the_cases_before_it(tmp_path):
 def test_a_script_that_the_newest_version_lacks_is_a_mistake(tmp_path):
     settings = '[[script]]\npath = "toy/bench.py"\n'
     bench = with_scripts(tmp_path, {}, {"1.0": release(), "1.1": release()}, settings)
-    assert "Mend its `path`" in " ".join(
-        bench("kernreg", "run", "toy", "1.0,1.1", status=2).split()
-    )
+    assert "Fix its `path`" in " ".join(bench("kernreg", "run", "toy", "1.0,1.1", status=2).split())
     outcomes = [results(bench, v)["bench.track_exit_status(all)"].outcome for v in ("1.0", "1.1")]
     assert outcomes == ["skipped", "failed"]
 

@@ -9,8 +9,6 @@ from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
 from kernreg.errors import KernregError
-from kernreg.jobs.planner import Planner
-from kernreg.jobs.sink import StoreSink
 from kernreg.jobs.sweep import Sweep
 from kernreg.measure.session import Session
 from kernreg.model.caveats import Caveats
@@ -29,22 +27,22 @@ def confirm(args: argparse.Namespace) -> int:
     measured = False
     for library, series in _stored_series(workspace, args, machine, caveats):
         with caveats.collecting_errors(), Tracker() as tracker:
-            sink = StoreSink(Store.of(library), library, force=False)
-            planner = Planner(Session(library, machine, tracker), sink, tracker.say)
-            job = Sweep(planner, open_history(workspace, library), args.bench)
-            sink.begin(series)
+            session = Session(library, machine, tracker)
+            job = Sweep(session, open_history(workspace, library), args.bench, tracker)
+            job.sink.begin(series)
             suspects = job.suspects()
             tracker.say(f"{library.name} on {series}: {counted(len(suspects), 'suspect')}")
             if suspects and not args.dry_run:
-                if planner.series != series:
+                if job.planner.series != series:
                     raise KernregError(
-                        f"The suspects of {library.name} on {series} cannot be confirmed, for this "
-                        f"host now measures as {planner.series}. Use the Python and stack of then."
+                        f"The suspects of {library.name} on {series} cannot be confirmed, since "
+                        f"this host now measures as {job.planner.series}. Use the Python and the "
+                        "stack that measured them."
                     )
-                caveats.errors += job.confirm((), None, tracker)
+                caveats.errors += job.confirm()
                 measured = True
             histories |= {t: job.acknowledgements for t in job.timelines() if t.tracks}
-            caveats.add(sink.store.caveats())
+            caveats.add(job.sink.store.caveats())
             caveats.add(Caveats(job.session.catalog.errors))
     if not (histories or caveats.errors):
         raise KernregError(

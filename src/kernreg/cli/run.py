@@ -11,9 +11,8 @@ from kernreg.environment.machine import Machine
 from kernreg.errors import Fault, KernregError
 from kernreg.history.ranges import History
 from kernreg.history.repository import Repository
-from kernreg.jobs.planner import Planner, twins_among
+from kernreg.jobs.planner import twins_among
 from kernreg.jobs.ray.cluster import Cluster
-from kernreg.jobs.sink import StoreSink
 from kernreg.jobs.sweep import NEW, Sweep
 from kernreg.measure.session import Session
 from kernreg.model.caveats import Caveats
@@ -25,7 +24,6 @@ from kernreg.publishing.workspace_site import build_site
 from kernreg.report.formats.terminal import print_answers, print_findings, print_results
 from kernreg.report.report import Histories, history_report
 from kernreg.report.summary import problems
-from kernreg.results.store import Store
 from kernreg.system.terminal import Tracker, remark, say
 from kernreg.text import counted, some
 
@@ -40,7 +38,6 @@ def run(args: argparse.Namespace) -> int:
     history = open_history(workspace, library)
     source = _tags_of(history, library) if args.tags else history
     named = [] if spec.upper() == NEW else source.select(spec)
-    sink = StoreSink(Store.of(library), library, force=args.force)
 
     tracker = Tracker()
     joining = nullcontext() if args.ray is None else Cluster.connect(args.ray, tracker)
@@ -48,14 +45,14 @@ def run(args: argparse.Namespace) -> int:
         machine = cluster.machine(args.machine) if cluster else Machine.detect(args.machine)
         session = Session(library, machine, tracker)
         session.named = named
-        job = Sweep(Planner(session, sink, tracker.say), history, args.bench)
-        revisions = named or job.since_last(source, here=not cluster)
+        job = Sweep(session, history, args.bench, tracker, cluster, force=args.force)
+        revisions = named or job.since_last(source)
         revisions = revisions[:: -args.every][::-1]
         if args.dry_run:
             return _tell_plan(job, revisions)
-        ending = Caveats(job.measure(revisions, cluster, tracker))
+        ending = Caveats(job.measure(revisions))
         if not args.no_confirm:
-            ending.errors += job.confirm(revisions, cluster, tracker)
+            ending.errors += job.confirm(revisions)
 
     doubts = _report(job, revisions, ending)
     if not args.no_publish:
@@ -118,7 +115,7 @@ def _report(job: Sweep, revisions: Sequence[Revision], ending: Caveats) -> list[
     print_answers(report := history_report(histories, caveats, matcher(job.patterns), revisions))
     cases, told = catalog.select(job.patterns), {f.lead.now.reason for f in report.findings}
     for series in sink.series:
-        whole = job.open(revisions, series.machine_name)
+        whole = job.writable(revisions, series.machine_name)
         asked = [sink.outcome(revision, series).only(cases) for revision in whole]
         print_results(asked, problems(asked, told))
         ending.errors += _not_done(asked)

@@ -1,1 +1,1 @@
-"""What drives workers toward an answer: a sweep, a comparison, a bisection."""
+"""The jobs that choose what to measure next: a sweep, a comparison, a bisection, an upgrade."""

@@ -1,8 +1,8 @@
-"""Changing one distribution at a time, for the cases that moved between two sides."""
+"""Finding the package that causes a change, by changing one package at a time."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import partial
 
 from packaging.version import Version
 
@@ -19,14 +19,14 @@ from kernreg.model.revision import Revision
 from kernreg.verdict.blame import effect_of, has_moved
 from kernreg.verdict.changes import Change
 
-# It stands for all that differs between two sides of one version, and is not tried by itself.
+# This stands for all the packages that differ, but are not tried one at a time.
 THE_REST = Difference("the other packages", "old", "new")
 
 
 def blamed(
     pairs: Pairs, base: Revision, head: Revision, changes: Sequence[Change], of_upgrade: bool
 ) -> list[Change]:
-    """Return the changes, with blame for those that moved. A step moves only by its own time."""
+    """Add blame to the changes that moved. An engine's step counts only if its wall time moved."""
     moved = {change.case: change for change in changes if has_moved(change)}
     steps = {
         case: change
@@ -35,9 +35,8 @@ def blamed(
         and replace(case, benchmark=f"{case.workload}.{STEP_TIME}") in moved
     }
     kernels = {case: change for case, change in moved.items() if not pairs.session.is_step(case)}
-    blamer = partial(LibraryBlamer, pairs, pairs.session.suites, base, head)
-    blames = blamer(whole=False, only_kernels=False).blames(kernels)
-    blames |= blamer(whole=True, only_kernels=of_upgrade).blames(steps)
+    blame = partial(blame_library, pairs, pairs.session.suites, (base, head))
+    blames = blame(kernels, whole=False) | blame(steps, whole=True, only_kernels=of_upgrade)
     return [replace(change, blame=blames.get(change.case)) for change in changes]
 
 
@@ -48,7 +47,10 @@ def one_at_a_time(
     base_with: Callable[[Collection[Difference]], Revision],
     moved: Mapping[Case, Change],
 ) -> dict[Case, Blame]:
-    """Try each difference by itself. `base_with` gives the base with some of them applied."""
+    """Try each difference first, on the base. If that explains too little, also try each last.
+
+    `base_with` returns the base with some of the differences applied.
+    """
 
     def effects(before: Revision, after: Revision, cases: Collection[Case]) -> dict[Case, Effect]:
         try:
@@ -59,85 +61,61 @@ def one_at_a_time(
 
     if len(differences) < 2:  # The comparison itself has changed one thing at a time.
         return {case: Blame((Part(d, Effect(1)),)) for d in differences for case in moved}
-    alone = {d: effects(ends[0], base_with({d}), moved) for d in differences}
-    blames = {case: Blame(tuple(Part(d, alone[d][case]) for d in differences)) for case in moved}
+    first = {d: effects(ends[0], base_with({d}), moved) for d in differences}
+    blames = {case: Blame(tuple(Part(d, first[d][case]) for d in differences)) for case in moved}
     if rest := [case for case in moved if not blames[case].explained]:
         last = {d: effects(base_with({*differences} - {d}), ends[1], rest) for d in differences}
         for case in rest:
-            blames[case] = Blame(tuple(Part(d, alone[d][case], last[d][case]) for d in differences))
+            blames[case] = Blame(tuple(Part(d, first[d][case], last[d][case]) for d in differences))
     return blames
 
 
-@dataclass(frozen=True)
-class LibraryBlamer:
-    """It tries a library's two versions, and each dependency that differs between them."""
+def blame_library(
+    pairs: SideBySide,
+    suites: Suites,
+    ends: tuple[Revision, Revision],
+    moved: Mapping[Case, Change],
+    *,
+    whole: bool,
+    only_kernels: bool = False,
+) -> dict[Case, Blame]:
+    """Try the library's two versions, and each dependency that differs between them.
 
-    pairs: SideBySide
-    suites: Suites
-    base: Revision
-    head: Revision
-    whole: bool
-    """The versions run in whole environments, as an engine does."""
-    only_kernels: bool
-    """The sides pin too many packages to try each. Those with no kernels go with the release."""
+    With `whole`, the versions run in whole environments, as an engine does. The sides of an upgrade
+    pin too many packages to try each, so with `only_kernels` the others go with the release.
+    """
+    (base, head), library = ends, suites.library
+    if not moved or pairs.install_error(head, [*moved]):
+        return {}
 
-    def blames(self, moved: Mapping[Case, Change]) -> dict[Case, Blame]:
-        if not moved or self.pairs.install_error(self.head, [*moved]):
-            return {}
-        ends = self.base, self.head
-        return one_at_a_time(self.pairs, ends, self._differences, self._with, moved)
+    def is_tried(name: str) -> bool:
+        return not only_kernels or is_beneath_engine(library, name)
 
-    def _with(self, changed: Collection[Difference]) -> Revision:
-        """The base, with just these as the head has them."""
-        new = {each.distribution for each in changed}
-        before, after = self._versions
-        held = {*self._named, *(each.distribution for each in self._differences)}
-        versions = {name: (after if name in new else before).get(name) for name in held}
-        pins = (Pin(name, Version(version)) for name, version in versions.items() if version)
-        side = self.head if new & {self._tracked, THE_REST.distribution} else self.base
-        return replace(side, overrides=self._rest(side) | Overrides.of(pins))
-
-    def _rest(self, side: Revision) -> Overrides:
-        """Return the side's index, and those of its pins that are not tried one at a time."""
-        pins = (pin for pin in side.overrides.pins if not self._is_tried(pin.name))
+    def untried_pins(side: Revision) -> Overrides:
+        pins = (pin for pin in side.overrides.pins if not is_tried(pin.name))
         return Overrides(tuple(pins), index=side.overrides.index)
 
-    def _is_tried(self, name: str) -> bool:
-        return not self.only_kernels or is_beneath_engine(self.suites.library, name)
+    tracked = library.distribution_of(head)
+    asked = library.overrides | base.overrides | head.overrides
+    named = {*filter(is_tried, asked.names), *(STACK if asked.pinned else ())} - {tracked}
+    # A package that only one side's stack brings may be the host's on the other side.
+    recorded = named.union(*(suites.versions(side, whole=whole) for side in ends))
+    found = (suites.versions(side, recorded, whole=whole) for side in ends)
+    before, after = ({n: side[n] for n in filter(is_tried, side)} for side in found)
+    # A package that only one release requires goes with that release, and torchvision with torch.
+    names = (before.keys() & after.keys()).difference(TORCH_EXTENSIONS) | named
+    release = Difference(tracked, base.short_name, head.short_name)
+    if release.before == release.after and untried_pins(base) != untried_pins(head):
+        release = THE_REST
+    candidates = (release, *(Difference(n, before.get(n), after.get(n)) for n in sorted(names)))
+    differences = [candidate for candidate in candidates if candidate.before != candidate.after]
 
-    @cached_property
-    def _differences(self) -> list[Difference]:
-        """What only one release requires goes with that release, and torchvision with its torch."""
-        before, after = self._versions
-        names = (before.keys() & after.keys()).difference(TORCH_EXTENSIONS) | self._named
-        differences = [Difference(n, before.get(n), after.get(n)) for n in sorted(names)]
-        own = Difference(self._tracked, self.base.short_name, self.head.short_name)
-        if own.before == own.after and self._rest(self.base) != self._rest(self.head):
-            own = THE_REST
-        return [each for each in (own, *differences) if each.before != each.after]
+    def base_with(applied: Collection[Difference]) -> Revision:
+        new = {difference.distribution for difference in applied}
+        held = {*named, *(difference.distribution for difference in differences)}
+        versions = {name: (after if name in new else before).get(name) for name in held}
+        pins = (Pin(name, Version(version)) for name, version in versions.items() if version)
+        side = head if release in applied else base
+        return replace(side, overrides=untried_pins(side) | Overrides.of(pins))
 
-    @cached_property
-    def _versions(self) -> tuple[dict[str, str], dict[str, str]]:
-        """What only one side's stack brings, the other may have from the host."""
-        versions = partial(self.suites.versions, whole=self.whole)
-        names = self._named.union(versions(self.base), versions(self.head))
-        before, after = (
-            {
-                name: version
-                for name, version in versions(side, names).items()
-                if self._is_tried(name)
-            }
-            for side in (self.base, self.head)
-        )
-        return before, after
-
-    @property
-    def _named(self) -> set[str]:
-        asked = self.suites.library.overrides | self.base.overrides | self.head.overrides
-        return {*filter(self._is_tried, asked.names), *(STACK if asked.pinned else ())} - {
-            self._tracked
-        }
-
-    @property
-    def _tracked(self) -> str:
-        return self.suites.library.distribution_of(self.head)
+    return one_at_a_time(pairs, ends, differences, base_with, moved)

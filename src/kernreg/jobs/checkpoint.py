@@ -18,13 +18,13 @@ FORMAT = 2
 
 class Checkpoint:
     def __init__(self, path: Path) -> None:
-        """Empty unless the file is there and whole: all that it holds can be measured again."""
+        """A missing or damaged file gives an empty checkpoint, as all can be measured again."""
         self._path = path
         self.symptom: Symptom | None = None
         self.others: Sequence[Case] = ()
-        """The further cases that went bad between the ends, in one metric for each finding."""
+        """The other cases that went bad between the ends, with one metric for each finding."""
         self.steps: dict[int, Step] = {}
-        """By their places, from 0 for the good end."""
+        """The steps by their position among the revisions. The good end has 0."""
         self.measured = 0
         """How many steps took a build or a measurement."""
         with suppress(OSError, *MISSHAPEN):
@@ -53,18 +53,16 @@ class Checkpoint:
         self._path.unlink(missing_ok=True)
 
     def _save(self) -> None:
-        document = {
-            name: getattr(self, name) for name in ("symptom", "others", "steps", "measured")
-        }
-        text = json.dumps({"format": FORMAT, **document}, default=asdict)
-        write_text(self._path, text)
+        names = ("symptom", "others", "steps", "measured")
+        document = {"format": FORMAT, **{name: getattr(self, name) for name in names}}
+        write_text(self._path, json.dumps(document, default=asdict))
 
     def _restore(self, document: Any) -> None:
         if document["format"] == FORMAT:
-            ours, others = document["symptom"], list(map(_case, document["others"]))
-            case, verdict = _case(ours["case"]), Verdict(ours["verdict"])
-            codes = tuple(ours["codes"])
-            symptom = Symptom(case, verdict, ours["size"], ours["failure"], codes)
+            saved, others = document["symptom"], list(map(_case, document["others"]))
+            case, verdict = _case(saved["case"]), Verdict(saved["verdict"])
+            codes = tuple(saved["codes"])
+            symptom = Symptom(case, verdict, saved["size"], saved["failure"], codes)
             steps = {int(at): Step(Mark(s[0]), *s[1:]) for at, s in document["steps"].items()}
             measured = int(document["measured"])
             self.symptom, self.others, self.steps, self.measured = symptom, others, steps, measured

@@ -57,9 +57,9 @@ class Differ:
         return session
 
     def _stored_stack(self) -> Overrides:
-        """The triton of a machine with no GPU runs nowhere, so that of the stored results is taken.
+        """Return the triton of the newest stored results, for a machine that has no GPU.
 
-        So is their torch, if the host's is for the CPU: libraries for GPUs seldom import with that.
+        Their torch comes too if the host's is built for CPUs, as GPU libraries seldom import then.
         An engine's steps do not count, since they run on a stack of their own.
         """
         usual = (r for r in self._records if not r.series.overrides and "gpu" in r.series.machine)
@@ -122,12 +122,12 @@ class Differ:
         session = self._session
         session.named = revisions
         catalog = session.catalog
-        own = {n: spec for n, spec in catalog.workloads.items() if spec.style is Style.WORKLOAD}
-        left_out = dict.fromkeys(catalog.workloads.keys() - own.keys(), "it is no Workload")
-        session.catalog = replace(catalog, workloads=own)
+        compilable = {n: s for n, s in catalog.workloads.items() if s.style is Style.WORKLOAD}
+        left_out = dict.fromkeys(catalog.workloads.keys() - compilable.keys(), "it is no Workload")
+        session.catalog = replace(catalog, workloads=compilable)
         list_cases(session, revisions)
         shapes = {}
-        for case in session.catalog.select(self._patterns) if own else ():
+        for case in session.catalog.select(self._patterns) if compilable else ():
             spec = session.catalog.workloads[case.workload]
             if obstacle := spec.obstacle or ("" if spec.on_gpu else "runs on the CPU"):
                 left_out[spec.name] = f"it {obstacle}"

@@ -21,9 +21,9 @@ class Merged:
     """What a merge did for one library."""
 
     changed: int = 0
-    """Records."""
+    """The number of records that are new or have changed."""
     outdated: int = 0
-    """Cases of another version of their workload, which are kept and not judged."""
+    """The results of another version of their workload, which are kept but not judged."""
 
 
 def merge_results(workspace: Workspace, source: Path, progress: Progress) -> dict[str, Merged]:
@@ -31,13 +31,18 @@ def merge_results(workspace: Workspace, source: Path, progress: Progress) -> dic
     records, lists, peaks = read_archive(source)
     arrivals, environments = {}, Environments(workspace.cache, progress)
     for name in dict.fromkeys(record.revision.library for record in records):
-        library, own = workspace.library(name), [r for r in records if r.revision.library == name]
+        library, theirs = (
+            workspace.library(name),
+            [r for r in records if r.revision.library == name],
+        )
         store = Store.of(library)
         catalog = store.use_catalog(discover(library, None, environments))
-        store.use_catalog(catalog.including(case for record in own for case in record.measurements))
+        store.use_catalog(
+            catalog.including(case for record in theirs for case in record.measurements)
+        )
         if branch := lists.get((name, commits.FILE_NAME)):
             store.branch.require_related(branch, source)
-        arrivals[name] = store, _admitted(own, library, store, source)
+        arrivals[name] = store, _admitted(theirs, library, store, source)
 
     for name, (store, _) in arrivals.items():
         store.write_benchmark_list()
@@ -45,11 +50,11 @@ def merge_results(workspace: Workspace, source: Path, progress: Progress) -> dic
             store.branch.extend(branch)
         store.branch.add_tags(tags.untangled(lists.get((name, tags.FILE_NAME), [])))
     add_peaks(workspace.peaks, peaks)
-    return {name: _add(own, store) for name, (store, own) in arrivals.items()}
+    return {name: _add(theirs, store) for name, (store, theirs) in arrivals.items()}
 
 
 def _admitted(records: list[Record], library: Library, store: Store, source: Path) -> list[Record]:
-    """Each in its series here, for another workspace may have begun with another stack."""
+    """Place each record in its series here. The other workspace may have begun on another stack."""
     stored, placed = store.stacks(library), []
     for record in records:
         if record.revision.kind is not library.kind:
@@ -59,7 +64,7 @@ def _admitted(records: list[Record], library: Library, store: Store, source: Pat
             )
         stacks = host_stacks(record, library)
         series = record.series.on(stacks[0], stored) if stacks else record.series
-        store.get(record.revision, series)  # which must be whole
+        store.get(record.revision, series)  # This raises if the stored file is damaged.
         placed.append(replace(record, series=series))
     for series in {record.series for record in placed}:
         store.check_machine(series)
@@ -70,5 +75,5 @@ def _admitted(records: list[Record], library: Library, store: Store, source: Pat
 def _add(records: list[Record], store: Store) -> Merged:
     versions = {spec.name: spec.version for spec in store.catalog.workloads.values()}
     results = (result for record in records for result in record.measurements.items())
-    outdated = sum(versions.get(c.workload, each.version) != each.version for c, each in results)
+    outdated = sum(versions.get(case.workload, r.version) != r.version for case, r in results)
     return Merged(sum(map(store.add, records)), outdated)

@@ -1,4 +1,4 @@
-"""Measuring two releases or commits side by side, and keeping that in their history."""
+"""Measuring two releases or commits side by side, judging them, and storing the results."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from kernreg.measure.session import Session
 from kernreg.model.measurement import Case, Measurement, Outcome, Purpose
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
+from kernreg.model.series import Series
 from kernreg.model.timeline import Timeline
 from kernreg.results.definitions import definitions_of, parse_definitions
 from kernreg.results.store import Store
@@ -23,7 +24,7 @@ from kernreg.text import counted
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.judge import Judge
 
-# Gives the cases that need a confirmation, from the verdicts so far.
+# Such a function picks the cases that need a confirmation, from the verdicts so far.
 Undecided = Callable[[Sequence[Change]], list[Case]]
 
 
@@ -32,11 +33,12 @@ def unsure_cases(changes: Sequence[Change]) -> list[Case]:
 
 
 class SideBySide(ABC):
-    """It measures two versions in turns and judges them. A search and a blame need no more."""
+    """Measures two versions in turns and judges them, with a library's workloads or a program."""
 
     cases: Sequence[Case]
     timeline: Timeline
-    """It has no points. Budgets count only if it is given their workloads."""
+    """This timeline has no points. Budgets count only if it is given their workloads."""
+    _series: Series
     _rounds: int
 
     def judge(
@@ -74,14 +76,14 @@ class SideBySide(ABC):
 
     @abstractmethod
     def measure_alone(self, revision: Revision, case: Case, *, quick: bool = False) -> Measurement:
-        """With `quick`, one sample will do."""
+        """Measure one case without storing it. With `quick`, take only one sample."""
 
     @abstractmethod
     def _install(self, revision: Revision, cases: Sequence[Case]) -> None: ...
 
-    @abstractmethod
     def _known(self, sides: Sequence[Revision]) -> list[Record]:
-        """Return what has been measured of them before."""
+        """Return what has been measured of the two before."""
+        return [Record(side, self._series, {}) for side in sides]
 
     @abstractmethod
     def _measure(
@@ -90,7 +92,7 @@ class SideBySide(ABC):
 
 
 class Pairs(SideBySide):
-    """It measures the workloads of a library."""
+    """Measures the workloads of a library."""
 
     def __init__(
         self,
@@ -111,8 +113,8 @@ class Pairs(SideBySide):
         self.cases = [case for case in asked if not catalog.obstacle(case)]
 
         self.store = Store.of(session.library)
-        sink = StoreSink(self.store, session.library, force=False)
-        self._planner = Planner(session, sink, remark)
+        self._sink = StoreSink(self.store, session.library)
+        self._planner = Planner(session, self._sink, remark)
         self._series = self._planner.series if self.is_kept(ends) else session.series
         definitions = parse_definitions(definitions_of(catalog.workloads))
         self.timeline = empty_timeline(session.library, self._series, definitions)
@@ -124,10 +126,9 @@ class Pairs(SideBySide):
         self.session.install(revision, cases)
 
     def _known(self, sides: Sequence[Revision]) -> list[Record]:
-        kept, series = self.is_kept(sides), self._series
-        return [
-            self.store.get(side, series) if kept else Record(side, series, {}) for side in sides
-        ]
+        if self.is_kept(sides):
+            return [self.store.get(side, self._series) for side in sides]
+        return super()._known(sides)
 
     def is_kept(self, sides: Sequence[Revision]) -> bool:
         """Return True if both are versions of the history, and it can take their results."""
@@ -148,8 +149,8 @@ class Pairs(SideBySide):
     def _store_is_ready(self) -> bool:
         """A verdict is worth having even where it cannot be stored."""
         try:
-            self._planner.sink.begin(self._planner.series)
-            self._planner.sink.prepare(self.session.own_catalog(), self._history)
+            self._sink.begin(self._planner.series)
+            self._sink.prepare(self.session.own_catalog(), self._history)
         except (KernregError, OSError) as error:
             remark(f"These measurements are not stored. {explained(error)}")
             return False
@@ -164,22 +165,16 @@ class Pairs(SideBySide):
             cases = self.session.catalog.with_supporting(cases)
         doing = "Measuring" if purpose is Purpose.COMPARISON else "Confirming"
         self.session.progress(f"{doing} {counted(len(cases), 'case')} of {sides[0]} and {sides[1]}")
+        keep = self._planner.keep if kept else None
         try:
-            taken = self.session.measure(
-                sides, cases, purpose, self._planner.keep if kept else None
-            )
+            measured = self.session.measure(sides, cases, purpose, keep)
         finally:
             if kept:
                 self.store.fold_journals()
-        records = [Record(side, self._series, own) for side, own in zip(sides, taken, strict=True)]
-        _require_any(records)
-        return records
-
-
-def _require_any(records: Sequence[Record]) -> None:
-    results = [result for record in records for result in record.measurements.values()]
-    if all(result.outcome is Outcome.SKIPPED for result in results):
-        raise KernregError(
-            f"No case ran on {records[0].revision} or {records[1].revision}: "
-            f"{'; '.join(dict.fromkeys(result.reason for result in results))}. Name other cases."
-        )
+        results = [result for side in measured for result in side.values()]
+        if all(result.outcome is Outcome.SKIPPED for result in results):
+            reasons = "; ".join(dict.fromkeys(result.reason for result in results))
+            raise KernregError(
+                f"No case ran on {sides[0]} or {sides[1]}: {reasons}. Name other cases."
+            )
+        return [Record(side, self._series, measured[at]) for at, side in enumerate(sides)]

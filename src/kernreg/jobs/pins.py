@@ -1,4 +1,4 @@
-"""Holding the pins of a side of an upgrade against what a library runs on."""
+"""Applying the pins of one side of an upgrade to the packages that a library runs on."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,7 +25,7 @@ from kernreg.verdict.changes import Change
 class Pinned(NamedTuple):
     release: Revision
     packages: set[str]
-    """The dependencies that it runs on in the versions that the side wants."""
+    """The dependencies that the release gets in the versions that the side wants."""
 
 
 def is_beneath_engine(engine: Library, name: str) -> bool:
@@ -34,7 +34,7 @@ def is_beneath_engine(engine: Library, name: str) -> bool:
 
 
 def with_pins(session: Session, release: Revision, side: Requirements) -> Pinned:
-    """Return the release with the side's index, and its pins of what the session's cases run on.
+    """Give the release the side's index, and its pins of the packages that the cases need.
 
     The side's other packages are never installed, since pip may not have them all.
     """
@@ -49,7 +49,7 @@ def with_pins(session: Session, release: Revision, side: Requirements) -> Pinned
 def other_pins(
     changes: Sequence[Change], sides: Sequence[Requirements], counts: Callable[[str], bool]
 ) -> list[str]:
-    """Name each recorded package that `counts`, and that a side wants in another version."""
+    """Describe each package that `counts`, and that ran in another version than its side wants."""
     other = (
         f"{name} {version} (you ask for {side.wanted[name]})"
         for side, versions in _recorded(changes, sides)
@@ -62,7 +62,7 @@ def other_pins(
 def unmeasured(
     engine: Library, names: Iterable[str], changes: Sequence[Change], sides: Sequence[Requirements]
 ) -> set[str]:
-    """Return the names that a side installs and its steps ran without, or the other way round.
+    """Return the packages that a side installs but its steps ran without, or the reverse.
 
     A side that names nothing beneath the engine takes whatever the release brings.
     """
@@ -76,7 +76,7 @@ def unmeasured(
 def _recorded(
     changes: Sequence[Change], sides: Sequence[Requirements]
 ) -> Iterator[tuple[Requirements, dict[str, str]]]:
-    """Yield the versions that each result records, if it has any, with its side."""
+    """Yield each result's side, with the versions of the packages that the result ran on."""
     for change in changes:
         for point, side in zip((change.then, change.now), sides, strict=True):
             result = point and point.details().get(change.case)
@@ -95,7 +95,7 @@ def _engine_with(session: Session, release: Revision, side: Requirements) -> Pin
 
 
 def _kernels_with(session: Session, release: Revision, side: Requirements) -> Pinned:
-    """A pinned package may need others than the usual version does, so this takes several turns."""
+    """A pinned version may bring dependencies of its own, so pin until nothing changes."""
     library = session.library
     roots = [*library.requirements(release), *library.requires_alone, *map(Requirement, STACK)]
     release = _pinning(release, side, {*STACK} - library.distributions, ())
@@ -113,9 +113,9 @@ def _kernels_with(session: Session, release: Revision, side: Requirements) -> Pi
 
 
 def _versions(
-    installed: Installation, roots: Sequence[Requirement], alone: Container[str]
+    installed: Installation, roots: Sequence[Requirement], no_deps: Container[str]
 ) -> dict[str, str]:
-    needed = closure(roots, lambda need: installed.find(need.name), installed.markers, alone)
+    needed = closure(roots, lambda need: installed.find(need.name), installed.markers, no_deps)
     return {name: package.version for name, package in needed.items()}
 
 
@@ -129,6 +129,7 @@ def _unmet(library: Library, versions: Mapping[str, str], side: Requirements) ->
 def _pinning(
     release: Revision, side: Requirements, names: Iterable[str], vital: Iterable[str]
 ) -> Revision:
+    """Add the side's exact pins of these packages. The `vital` ones must have such a pin."""
     if loose := [name for name in vital if not isinstance(side.wanted[name], Version)]:
         raise KernregError(f"{some(loose)} must be pinned to a release with ==.")
     pins = (Pin(name, v) for name in names if isinstance(v := side.wanted.get(name), Version))

@@ -1,18 +1,14 @@
-"""What a run has to measure, and in which series. `asv run` and `kernreg run` both go by it."""
+"""Choosing which revisions and cases to measure together, for `asv run`, `kernreg run` and Ray."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, groupby
-from typing import Generic, TypeVar
 
 from kernreg.environment.machine import usable_cores
 from kernreg.errors import InstallError
-from kernreg.history.ranges import DEFAULT_RANGE, History
-from kernreg.history.repository import Repository
-from kernreg.jobs.sink import ResultSink
+from kernreg.jobs.sink import RelaySink, StoreSink
 from kernreg.measure.pool import MOST_WORKERS
 from kernreg.measure.session import Session
 from kernreg.model.catalog import Catalog
@@ -28,11 +24,10 @@ from kernreg.text import counted
 Suspects = Mapping[tuple[Revision, Revision], Sequence[Case]]
 # A worker's CUDA context takes about a quarter of this, and the rest is left for its inputs.
 _GPU_BYTES_OF_A_WORKER = 2 << 30
-_Sink = TypeVar("_Sink", bound=ResultSink)
 
 
-class Planner(Generic[_Sink]):
-    def __init__(self, session: Session, sink: _Sink, say: Say) -> None:
+class Planner:
+    def __init__(self, session: Session, sink: StoreSink | RelaySink, say: Say) -> None:
         self.session, self.sink, self._say = session, sink, say
 
     @cached_property
@@ -46,7 +41,7 @@ class Planner(Generic[_Sink]):
         return missing(self.sink.done(revision, self.series), cases, self.session.catalog)
 
     def plan(self, revisions: Iterable[Revision], cases: Sequence[Case]) -> list[Revision]:
-        """Those that lack any of the cases. Several of them are then installed at once."""
+        """Return the revisions that lack any of the cases, and have them installed ahead."""
         due = [revision for revision in revisions if self.missing(revision, cases)]
         self.session.upcoming = list(due)
         return due
@@ -57,9 +52,9 @@ class Planner(Generic[_Sink]):
         self.sink.begin(series)
         twins = twins_among(session, revisions)
         total = counted(len(revisions), session.library.kind)
-        due = self.plan((each for each in revisions if each not in twins), cases)
-        said = f"{session.library.name} on {series}: {len(due)} of {total} to measure"
-        tracker.say(said + f", and {len(twins)} with the same files as another" * bool(twins))
+        due = self.plan((revision for revision in revisions if revision not in twins), cases)
+        copied = f", and {len(twins)} with the same files as another" if twins else ""
+        tracker.say(f"{session.library.name} on {series}: {len(due)} of {total} to measure{copied}")
         self._measure_all(due, cases, tracker)
         for twin, first in twins.items():
             self._copy(first, twin, cases)
@@ -71,7 +66,7 @@ class Planner(Generic[_Sink]):
             self.sink.rate(series.machine_name, peaks)
 
     def measure(self, revision: Revision, cases: Sequence[Case]) -> Record:
-        """Each case goes to the sink as soon as it is measured."""
+        """Measure one revision, whatever is stored of it."""
         self.sink.begin(self.series)
         (measured,) = self.session.measure([revision], cases, keep=self.keep)
         return Record(revision, self.series, measured)
@@ -106,30 +101,29 @@ class Planner(Generic[_Sink]):
     def _measure_all(
         self, due: Sequence[Revision], cases: Sequence[Case], tracker: Tracker
     ) -> None:
-        if batches := list(self._batches(due, cases)):
+        """Neighbours that lack the same cases share a run, as far as there are cores for them."""
+        lacking, batches = partial(self.missing, cases=cases), []
+        for left, group in groupby(due, lacking):
+            alike, width = list(group), self._width(left)
+            batches += [alike[start : start + width] for start in range(0, len(alike), width)]
+        if batches:
             tracker.expect(len(batches))
         for batch in batches:
             with tracker.item(_named(batch)), self.session.turn():
                 # Another run may have measured some while this one waited for its turn.
-                for left, alike in groupby(batch, lambda each: self.missing(each, cases)):
+                for left, group in groupby(batch, lacking):
                     if left:
-                        self.session.measure(list(alike), left, keep=self.keep)
+                        self.session.measure(list(group), left, keep=self.keep)
 
     def _copy(self, first: Revision, twin: Revision, cases: Sequence[Case]) -> None:
         wanted = set(self.missing(twin, cases)).difference(self.missing(first, cases))
         copies = {
-            case: replace(each, taken_on=each.taken_on or first.commit)
-            for case, each in self.sink.done(first, self.series).measurements.items()
+            case: replace(result, taken_on=result.taken_on or first.commit)
+            for case, result in self.sink.done(first, self.series).measurements.items()
             if case in wanted
         }
         if copies:
             self.keep(twin, copies)
-
-    def _batches(self, due: Iterable[Revision], cases: Sequence[Case]) -> Iterator[list[Revision]]:
-        """Neighbours that lack the same cases, as many as can be measured at once."""
-        for left, group in groupby(due, lambda each: self.missing(each, cases)):
-            alike, width = list(group), self._width(left)
-            yield from (alike[start : start + width] for start in range(0, len(alike), width))
 
     def _width(self, cases: Iterable[Case]) -> int:
         """Return how many revisions to measure at once. Each of their workers needs a core."""
@@ -149,10 +143,10 @@ class Planner(Generic[_Sink]):
 
 
 def twins_among(session: Session, revisions: Iterable[Revision]) -> dict[Revision, Revision]:
-    """Each commit that builds from the same files as an earlier one, with the first of those."""
+    """Map each commit that builds from the same files as earlier ones to the first of those."""
     firsts: dict[str, Revision] = {}
     twins = {}
-    for revision in (each for each in revisions if each.is_commit):
+    for revision in (revision for revision in revisions if revision.is_commit):
         with suppress(InstallError):
             if (first := firsts.setdefault(session.content(revision), revision)) != revision:
                 twins[revision] = first
@@ -160,34 +154,12 @@ def twins_among(session: Session, revisions: Iterable[Revision]) -> dict[Revisio
 
 
 def _named(batch: Sequence[Revision]) -> str:
-    return ", ".join([str(batch[0]), *(each.label for each in batch[1:])])
+    return ", ".join([str(batch[0]), *(revision.label for revision in batch[1:])])
 
 
 def missing(stored: Record, cases: Sequence[Case], catalog: Catalog) -> list[Case]:
     def done(case: Case) -> bool:
-        each, spec = stored.measurements.get(case), catalog.workloads[case.workload]
-        return each is not None and not each.provisional and spec.is_current(case, each)
+        result, spec = stored.measurements.get(case), catalog.workloads[case.workload]
+        return result is not None and not result.provisional and spec.is_current(case, result)
 
     return [case for case in cases if not done(case)]
-
-
-def since_last_run(
-    history: History | Repository, stored: Iterable[Record], cases: Sequence[Case], catalog: Catalog
-) -> Sequence[Revision]:
-    """The last that ran, and all after it. Where none has, the default range.
-
-    An interrupted cluster leaves some workloads behind others, so the hindmost counts.
-    """
-    branch = history.branch_commits(history.branch)
-    places = {revision: at for at, revision in enumerate(branch)}
-    ran, tried = [], defaultdict(list)
-    for record in stored:
-        if (at := places.get(record.revision)) is not None:
-            asked = record.only(cases)
-            for workload in {case.workload for case in asked.measurements}:
-                tried[workload].append(at)
-            if len(missing(asked, cases, catalog)) < len(cases) and not asked.broken:
-                ran.append(at)
-    if not ran:
-        return history.select(DEFAULT_RANGE.replace("HEAD", history.branch))
-    return branch[min(map(max, [ran, *tried.values()])) :]

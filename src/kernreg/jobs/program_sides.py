@@ -15,7 +15,7 @@ from kernreg.config.workspace import Workspace
 from kernreg.environment.host import TORCH_EXTENSIONS, nvcc_version
 from kernreg.environment.sides import Side
 from kernreg.errors import InstallError, KernregError
-from kernreg.jobs.blame import THE_REST, LibraryBlamer, one_at_a_time
+from kernreg.jobs.blame import THE_REST, blame_library, one_at_a_time
 from kernreg.jobs.pairs import SideBySide
 from kernreg.measure.origin import homes_of
 from kernreg.measure.session import Session
@@ -50,9 +50,9 @@ class LibrarySides:
 
     def blame(self, pairs: SideBySide, change: Change) -> Blame | None:
         assert change.before
-        ends = change.before, change.after
-        blamer = LibraryBlamer(pairs, self._session.suites, *ends, self._whole, only_kernels=False)
-        return blamer.blames({change.case: change}).get(change.case)
+        ends, moved = (change.before, change.after), {change.case: change}
+        blames = blame_library(pairs, self._session.suites, ends, moved, whole=self._whole)
+        return blames.get(change.case)
 
 
 class UpgradeSides:
@@ -102,7 +102,7 @@ class UpgradeSides:
         return False
 
     def blame(self, pairs: SideBySide, change: Change) -> Blame | None:
-        """Try the packages that the sides name and then the largest, and all others together."""
+        """Try the packages that the sides name, then the largest, and then all others together."""
         if not all(side.requirements for side in self._sides.values()):
             return None
         old, new = (self.surroundings(end).installation.distributions() for end in self.ends)
@@ -125,7 +125,7 @@ class UpgradeSides:
     def _named(self) -> set[str]:
         """The packages that the sides ask for in different versions."""
         asked = (side.requirements for side in self._sides.values())
-        wanted = [set(own.wanted.items()) if own else set() for own in asked]
+        wanted = [set(side.wanted.items()) if side else set() for side in asked]
         return {name for name, _ in wanted[0] ^ wanted[-1]}
 
 

@@ -84,9 +84,6 @@ class ProgramPairs(SideBySide):
         if revision not in self._runners:
             self._sides.surroundings(revision)
 
-    def _known(self, sides: Sequence[Revision]) -> list[Record]:
-        return [Record(side, self._series, {}) for side in sides]
-
     def _measure(
         self, sides: Sequence[Revision], cases: Sequence[Case], purpose: Purpose
     ) -> list[Record]:

@@ -30,28 +30,28 @@ from kernreg.verdict.findings import Finding, group, worst_first
 class Search:
     pairs: SideBySide
     content: Callable[[Revision], str]
-    """It gives the same text for two versions that are built from the same files."""
+    """This gives the same digest for two versions that are built from the same files."""
     revisions: Sequence[Revision]
-    """From the good end to the bad."""
+    """The revisions from the good end to the bad end."""
     checkpoint: Checkpoint
     say: Say
     _contents: dict[int, str] = field(default_factory=dict)
 
     def ends(self) -> list[Finding]:
-        """Measure them, and start the checkpoint if the bad one is worse."""
+        """Compare the two ends, and start the checkpoint if the bad one is worse."""
         good, bad = self.revisions[0], self.revisions[-1]
-        if self._content(0) and self._content(0) == self._content(len(self.revisions) - 1):
+        if self._same_files(0, len(self.revisions) - 1):
             raise KernregError(
                 f"{good} and {bad} differ in no file that their build takes. Name other ends, or "
                 "take all files with --build full."
             )
         findings = self._findings(good, bad, self.pairs.cases, _until_one_is_bad)
-        if new := [each for each in findings if _is_news(each.lead)]:
+        if new := [finding for finding in findings if _is_regression(finding.lead)]:
             symptom = Symptom.of(new[0])
             cases = (c.case for f in new for c in f.changes if c.case.metric == f.lead.case.metric)
             others = [case for case in cases if case != symptom.case]
             self.checkpoint.start(symptom, others, len(self.revisions) - 1)
-        elif old := next((each.lead for each in findings if each.lead.preexisting), None):
+        elif old := next((f.lead for f in findings if f.lead.preexisting), None):
             raise KernregError(
                 f"{old.case} is {old.verdict} in {good} too. Name an earlier good end."
             )
@@ -62,7 +62,7 @@ class Search:
     def narrow(self, symptom: Symptom) -> Answer:
         steps, others = self.checkpoint.steps, self.checkpoint.others
         while (at := next_place(steps)) is not None:
-            if twin := self._twin(at):
+            if twin := next((steps[other] for other in steps if self._same_files(at, other)), None):
                 self.checkpoint.add(at, twin, measured=False)
             else:
                 self.checkpoint.add(at, self._try(self.revisions[at], symptom), measured=True)
@@ -72,24 +72,19 @@ class Search:
         cases = [symptom.case, *others]
         findings = self._findings(self.revisions[low], self.revisions[high], cases, unsure_cases)
         changes = [change for finding in findings for change in finding.changes]
-        news = {change.case: change for change in changes if _is_news(change)}
-        confirmed = news.get(symptom.case)
-        if not all(step.timed for step in steps.values()) and not _bears_out(confirmed, symptom):
+        regressions = {change.case: change for change in changes if _is_regression(change)}
+        confirmed = regressions.get(symptom.case)
+        by_timing = all(step.timed for step in steps.values())
+        if not (by_timing or (confirmed and symptom.by_shift(confirmed).mark is Mark.BAD)):
+            # The last timing disagrees, so the commits classified by machine code are timed.
             self.say(words.MISLED)
             return self.narrow(self.checkpoint.distrust_code())
         if not confirmed or confirmed.verdict is not symptom.verdict:
             confirmed, (low, high) = None, sure_bounds(steps, symptom.size)
         candidates = [(self.revisions[at], steps.get(at)) for at in range(low + 1, high + 1)]
         unsure = {change.case for change in changes if change.verdict is Verdict.UNSURE}
-        unexplained = [case for case in others if case not in news and case not in unsure]
+        unexplained = [case for case in others if case not in regressions and case not in unsure]
         return Answer(candidates, findings, confirmed, unexplained)
-
-    def _twin(self, at: int) -> Step | None:
-        """The step of a commit that builds from the same files."""
-        for other, step in self.checkpoint.steps.items():
-            if self._content(at) and self._content(at) == self._content(other):
-                return step
-        return None
 
     def _try(self, revision: Revision, symptom: Symptom) -> Step:
         def undecided(changes: Sequence[Change]) -> list[Case]:
@@ -113,23 +108,22 @@ class Search:
         changes = self.pairs.judge(good, bad, cases, undecided)
         return worst_first(group(self.pairs.timeline, changes))
 
-    def _content(self, at: int) -> str:
-        """Empty if its files cannot be had."""
-        if at not in self._contents:
-            self._contents[at] = ""
-            with suppress(InstallError):
-                self._contents[at] = self.content(self.revisions[at])
-        return self._contents[at]
+    def _same_files(self, one: int, other: int) -> bool:
+        """Return False also if the files of either revision cannot be had."""
+        for at in (one, other):
+            if at not in self._contents:
+                self._contents[at] = ""
+                with suppress(InstallError):
+                    self._contents[at] = self.content(self.revisions[at])
+            if not self._contents[at]:
+                return False
+        return self._contents[one] == self._contents[other]
 
 
-def _is_news(change: Change) -> bool:
+def _is_regression(change: Change) -> bool:
     return change.verdict.bad and not change.preexisting and change.fault is Fault.LIBRARY
-
-
-def _bears_out(confirmed: Change | None, symptom: Symptom) -> bool:
-    return confirmed is not None and symptom.by_shift(confirmed).mark is Mark.BAD
 
 
 def _until_one_is_bad(changes: Sequence[Change]) -> list[Case]:
     """One sure regression is all that a search needs."""
-    return [] if any(map(_is_news, changes)) else unsure_cases(changes)
+    return [] if any(map(_is_regression, changes)) else unsure_cases(changes)

@@ -1,9 +1,9 @@
-"""What a sweep may take as done, and where its results go."""
+"""Where the results of a sweep go, and which results it may take as done."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Protocol
+from operator import methodcaller
 
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
@@ -19,42 +19,28 @@ from kernreg.results.peaks import add_peaks, read_peaks
 from kernreg.results.store import Store
 
 
-class ResultSink(Protocol):
-    @property
-    def rated(self) -> set[str]:
-        """The machines whose peaks are known."""
-
-    @property
-    def stacks(self) -> StacksBySeries: ...
-
-    def begin(self, series: Series) -> None: ...
-
-    def done(self, revision: Revision, series: Series) -> Record: ...
-
-    def add(self, record: Record) -> None: ...
-
-    def rate(self, machine: str, peaks: Peaks) -> None: ...
-
-
 class StoreSink:
-    def __init__(self, store: Store, library: Library, *, force: bool) -> None:
+    """The sink of the process that has the workspace."""
+
+    def __init__(self, store: Store, library: Library, *, force: bool = False) -> None:
         """With `force`, only what this sweep has measured counts as done."""
         self.store, self._library, self._force = store, library, force
         self._fresh: dict[tuple[Revision, Series], dict[Case, Measurement]] = defaultdict(dict)
         self.series: list[Series] = []
-        """Those that the sweep has worked on."""
+        """The series that the sweep has worked on."""
 
     @cached_property
     def rated(self) -> set[str]:
+        """The machines whose peaks are known."""
         known = read_peaks(Workspace.of(self._library).peaks)
-        return {name for name, own in known.items() if {Peak.BYTES, Peak.BFLOAT16} <= own.keys()}
+        return {name for name in known if {Peak.BYTES, Peak.BFLOAT16} <= known[name].keys()}
 
     @cached_property
     def stacks(self) -> StacksBySeries:
         return self.store.stacks(self._library)
 
     def prepare(self, catalog: Catalog, history: History | Repository) -> None:
-        """Write what the results will need to be read."""
+        """Write the lists of benchmarks and of commits, without which results cannot be read."""
         self.store.use_catalog(catalog)
         self.store.write_benchmark_list()
         if isinstance(history, Repository):
@@ -72,9 +58,8 @@ class StoreSink:
         return self.store.get(revision, series)
 
     def done_anywhere(self, revisions: Iterable[Revision]) -> list[Record]:
-        stored = [
-            r for each in revisions for r in self.store.all_of(each) if r and r.revision == each
-        ]
+        """Return what is done of these revisions, in every series."""
+        stored = [r for one in revisions for r in self.store.all_of(one) if r and r.revision == one]
         return [self.done(r.revision, r.series) for r in stored] if self._force else stored
 
     def add(self, record: Record) -> None:
@@ -86,5 +71,30 @@ class StoreSink:
         self.rated.add(machine)
 
     def outcome(self, revision: Revision, series: Series) -> Record:
+        """Return the stored record, with even the provisional failures of this sweep."""
         fresh = Record(revision, series, self._fresh[revision, series])
         return self.store.get(revision, series).after_run(fresh)
+
+
+class RelaySink:
+    """The sink of a Ray task. It starts as a copy of the driver's, and sends it each new call."""
+
+    send: Callable[[methodcaller], None]
+
+    def __init__(self, driver: StoreSink, done: Iterable[Record]) -> None:
+        self._done = {(record.revision, record.series): record for record in done}
+        self.rated, self.stacks = driver.rated, driver.stacks
+
+    def begin(self, series: Series) -> None:
+        self.send(methodcaller("begin", series))
+
+    def done(self, revision: Revision, series: Series) -> Record:
+        return self._done.get((revision, series)) or Record(revision, series, {})
+
+    def add(self, record: Record) -> None:
+        earlier = self.done(record.revision, record.series)
+        self._done[record.revision, record.series] = earlier.merged(record)
+        self.send(methodcaller("add", record))
+
+    def rate(self, machine: str, peaks: Peaks) -> None:
+        self.send(methodcaller("rate", machine, peaks))

@@ -23,11 +23,11 @@ class Source(NamedTuple):
     timelines: Sequence[Timeline]
     acknowledged: Path
     of_commits: bool | None = None
-    """Which acknowledgements are meant for it, if it shares their file with another history."""
+    """Whether it is the history of commits, if releases and commits share the acknowledgements."""
 
 
 def described(library: Library, caveats: Caveats, patterns: Sequence[str] = ()) -> Catalog:
-    """List the workloads, for a command that measures nothing. A failing module becomes a doubt."""
+    """List the workloads, for a command that measures nothing. Import errors go to `caveats`."""
     environments = Environments(Workspace.of(library).cache, Tracker())
     catalog = discover(library, None, environments, patterns=patterns)
     caveats.add(Caveats(catalog.errors))
@@ -42,7 +42,7 @@ def library_source(
     results: Path | None = None,
     named: Sequence[Revision] = (),
 ) -> Source:
-    """The `named` commits are taken in even if they are off the tracked branch."""
+    """The `named` commits are included even if they are off the tracked branch."""
     store = Store(results, library.name) if results else Store.of(library)
     if store.paths():
         store.use_catalog(described(library, caveats, patterns))

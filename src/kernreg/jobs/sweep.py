@@ -1,20 +1,24 @@
 """Filling a history and confirming its suspects, in the process that has the workspace."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from kernreg.config.acknowledgements import read_acknowledgements
-from kernreg.history.ranges import History
+from kernreg.history.ranges import DEFAULT_RANGE, History
 from kernreg.history.repository import Repository
-from kernreg.jobs.planner import Planner, missing, since_last_run
+from kernreg.jobs.planner import Planner, missing
 from kernreg.jobs.ray.cluster import Cluster
 from kernreg.jobs.sink import StoreSink
 from kernreg.measure.listing import list_cases
-from kernreg.model.measurement import EXIT_STATUS, Case, Measurement, Purpose
+from kernreg.measure.session import Session
+from kernreg.model.catalog import Catalog
+from kernreg.model.measurement import EXIT_STATUS, Case, Purpose
+from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.specs import Style, WorkloadSpec
 from kernreg.model.timeline import Timeline
 from kernreg.patterns import matcher
+from kernreg.results.store import Store
 from kernreg.results.timelines import stored_timelines
 from kernreg.system.terminal import Tracker
 from kernreg.verdict.changes import Change
@@ -25,52 +29,62 @@ NEW = "NEW"
 
 class Sweep:
     def __init__(
-        self, planner: Planner[StoreSink], history: History | Repository, patterns: Sequence[str]
+        self,
+        session: Session,
+        history: History | Repository,
+        patterns: Sequence[str],
+        tracker: Tracker,
+        cluster: Cluster | None = None,
+        *,
+        force: bool = False,
     ) -> None:
-        self._planner, self.history, self.patterns = planner, history, patterns
-        self.session, self.sink = planner.session, planner.sink
-        self.session.patterns = patterns
+        self.session, self.history, self.patterns = session, history, patterns
+        self._tracker, self._cluster = tracker, cluster
+        self.sink = StoreSink(Store.of(session.library), session.library, force=force)
+        self.planner = Planner(session, self.sink, tracker.say)
+        session.patterns = patterns
         self.session.catalog = self.sink.store.use_catalog(self.session.catalog)
         self.acknowledgements = read_acknowledgements(self.session.library.acknowledged)
 
-    def since_last(self, history: History | Repository, *, here: bool) -> Sequence[Revision]:
-        """A cluster's nodes are not `here`, and only they know their timer and their stack."""
-        session, store = self.session, self.sink.store
-        own = session.machine.asv_fields(), session.library.build, session.library.overrides
-        records = (
-            r
-            for _, r in store.read_all()
-            if (r.series.machine, r.series.build, r.series.overrides) == own
-        )
-        records = (r for r in records if not here or r.series == self._planner.series)
+    def since_last(self, history: History | Repository) -> Sequence[Revision]:
+        """Return the revisions of the range NEW."""
+        session = self.session
+        records = self._of_this_machine(record for _, record in self.sink.store.read_all())
+        # Only a cluster's nodes know their timer and their stack.
+        records = (r for r in records if self._cluster or r.series == self.planner.series)
         # A comparison of two late versions says nothing of how far the history has come.
-        records = (r for r in records if any(_is_screen(result) for _, result in r.results))
+        records = (
+            record
+            for record in records
+            if record.series.machine == session.machine.asv_fields()
+            if any(result.conditions.run.purpose is Purpose.SCREEN for _, result in record.results)
+        )
         cases = list(filter(matcher(self.patterns), session.catalog.cases()))
         return since_last_run(history, records, cases, session.catalog)
 
     def due(self, revisions: Sequence[Revision]) -> dict[Revision, list[Case]]:
-        """What `measure` would take. A machine with no results is not asked for its series."""
+        """Return what `measure` would take. With no results stored, that needs no torch."""
         self.sink.store.benchmarks.check()
         cases, name = self._cases(listed=False), self.session.machine.name
         if not (self.sink.store.folder / name).exists():
             return dict.fromkeys(revisions, cases)
-        due = self._planner.plan(self.open(revisions), cases)
-        return {revision: self._planner.missing(revision, cases) for revision in due}
+        due = self.planner.plan(self.writable(revisions), cases)
+        return {revision: self.planner.missing(revision, cases) for revision in due}
 
-    def measure(
-        self, revisions: Sequence[Revision], cluster: Cluster | None, tracker: Tracker
-    ) -> list[str]:
-        """Returns a sentence on each thing that could not be done."""
+    def measure(self, revisions: Sequence[Revision]) -> list[str]:
+        """Measure all that is missing. Return a sentence on each thing that could not be done."""
         session, failures = self.session, []
         list_cases(session, revisions, self._has_run, self.sink.store)
         cases = self._cases(listed=True)
         self.sink.prepare(session.own_catalog(), self.history)
         self.sink.store.use_catalog(session.catalog)
         try:
-            if cluster:
-                failures = cluster.sweep(session, self.sink, self.open(revisions), cases)
+            if self._cluster:
+                failures = self._cluster.run(
+                    session, self.sink, self.writable(revisions), cases, {}
+                )
             else:
-                self._planner.sweep(self.open(revisions), cases, tracker)
+                self.planner.sweep(self.writable(revisions), cases, self._tracker)
         finally:
             self.sink.store.fold_journals()
         return [*failures, *filter(None, [session.catalog.refusal(cases)]), *session.catalog.errors]
@@ -87,11 +101,12 @@ class Sweep:
         return [t.only(matcher(self.patterns)) for t in stored if t.series in self.sink.series]
 
     def strays(self, revisions: Sequence[Revision]) -> list[Revision]:
+        """Return the commits that are neither on the tracked branch nor tagged."""
         listed = set(self.sink.store.branch.commits())
         return [r for r in revisions if r.is_commit and r not in listed and not r.tag]
 
     def suspects(self, revisions: Sequence[Revision] = ()) -> list[Change]:
-        """Return those that end at these revisions, or at any, and that this machine can run."""
+        """Return the suspects that this machine can run, of these revisions or else of all."""
         catalog, found = self.session.catalog, []
         for timeline in self.timelines(revisions):
             places = {revision: at for at, revision in enumerate(timeline.revisions)}
@@ -104,10 +119,8 @@ class Sweep:
             if change.case.workload in catalog.workloads and not catalog.obstacle(change.case)
         ]
 
-    def confirm(
-        self, revisions: Sequence[Revision], cluster: Cluster | None, tracker: Tracker
-    ) -> list[str]:
-        """Confirm each suspect. Returns a sentence on each thing that could not be done.
+    def confirm(self, revisions: Sequence[Revision] = ()) -> list[str]:
+        """Confirm each suspect. Return a sentence on each thing that could not be done.
 
         A confirmation may be inconclusive, or raise the question whether a step was fixed. So this
         goes on until every suspect has had its confirmation, or two if the first settled nothing.
@@ -125,38 +138,58 @@ class Sweep:
             if not suspects:
                 return failures
             try:
-                if cluster:
-                    failures += cluster.confirm(self.session, self.sink, suspects)
+                if self._cluster:
+                    failures += self._cluster.confirm(self.session, self.sink, suspects)
                 else:
-                    self._planner.confirm(suspects, tracker)
+                    self.planner.confirm(suspects, self._tracker)
             finally:
                 self.sink.store.fold_journals()
 
-    def open(self, revisions: Sequence[Revision], machine: str = "") -> list[Revision]:
-        """A file that cannot be read is left as it is, and so its revision is left out."""
+    def writable(self, revisions: Sequence[Revision], machine: str = "") -> list[Revision]:
+        """Leave out each revision with a stored file that cannot be read, and so not added to."""
         machine = machine or self.session.machine.name
-        return [each for each in revisions if all(self.sink.store.all_of(each, machine))]
+        return [r for r in revisions if all(self.sink.store.all_of(r, machine))]
 
     def _has_run(self, spec: WorkloadSpec, revision: Revision) -> bool:
-        """On this machine and stack, so that its cases there are known."""
-        session = self.session
+        """Return True if its cases in this revision are known from this machine's results."""
         if spec.style is Style.SCRIPT:
             cases = [spec.case(EXIT_STATUS, shape) for shape in spec.exit_status_shapes]
         else:
             cases = [spec.case(spec.metrics[0].name, shape) for shape in spec.shapes]
-        own = session.machine.name, session.library.build, session.library.overrides
-        return bool(cases) and any(
-            not missing(each, cases, session.catalog)
-            for each in self.sink.done_anywhere([revision])
-            if (each.series.machine_name, each.series.build, each.series.overrides) == own
-        )
+        records = self._of_this_machine(self.sink.done_anywhere([revision]))
+        return bool(cases) and any(not missing(r, cases, self.session.catalog) for r in records)
+
+    def _of_this_machine(self, records: Iterable[Record]) -> Iterator[Record]:
+        library = self.session.library
+        ours = self.session.machine.name, library.build, library.overrides
+        for record in records:
+            if (record.series.machine_name, record.series.build, record.series.overrides) == ours:
+                yield record
 
     def _cases(self, *, listed: bool) -> list[Case]:
         cases = self.session.catalog.select(self.patterns, listed=listed)
-        if not self.session.machine.gpu:  # of a GPU it is worth storing that it will not do
+        if not self.session.machine.gpu:  # On a GPU, the reasons for skipping are worth storing.
             self.session.catalog.require_runnable(cases)
         return cases
 
 
-def _is_screen(result: Measurement) -> bool:
-    return result.conditions.run.purpose is Purpose.SCREEN
+def since_last_run(
+    history: History | Repository, stored: Iterable[Record], cases: Sequence[Case], catalog: Catalog
+) -> Sequence[Revision]:
+    """Return the last revision that ran and all after it, or the default range if none has run.
+
+    An interrupted cluster leaves some workloads behind others, so the one furthest behind counts.
+    """
+    branch = history.branch_commits(history.branch)
+    places = {revision: at for at, revision in enumerate(branch)}
+    ran, tried = [], defaultdict(list)
+    for record in stored:
+        if (at := places.get(record.revision)) is not None:
+            asked = record.only(cases)
+            for workload in {case.workload for case in asked.measurements}:
+                tried[workload].append(at)
+            if len(missing(asked, cases, catalog)) < len(cases) and not asked.broken:
+                ran.append(at)
+    if not ran:
+        return history.select(DEFAULT_RANGE.replace("HEAD", history.branch))
+    return branch[min(map(max, [ran, *tried.values()])) :]

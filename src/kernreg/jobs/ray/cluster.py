@@ -5,7 +5,6 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from typing import Any
 
 from kernreg.environment.machine import Machine
@@ -21,9 +20,9 @@ from kernreg.system.terminal import Say, Tracker
 
 LOCAL = "local"
 _LOCAL_SETTINGS = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, keeps Ray to loopback on Linux
-    "RAY_worker_niceness": "0",  # by default any other process would interrupt a timing
-    "RAY_memory_monitor_refresh_ms": "0",  # it would end a whole task for the fault of one case
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name, this keeps Ray to loopback.
+    "RAY_worker_niceness": "0",  # At Ray's low priority, any process would interrupt a timing.
+    "RAY_memory_monitor_refresh_ms": "0",  # The monitor would end a whole task for one case.
 }
 _MODEL = "accelerator_type:"
 
@@ -73,7 +72,7 @@ class Cluster:
             ray.shutdown()
 
     def machine(self, name: str | None) -> Machine:
-        """As a task finds it. With a name, every node goes by that."""
+        """Return the machine as a task finds it. If a name is given, every node takes it."""
         self._say("waiting for a node")
         self._name = name
         try:
@@ -86,24 +85,21 @@ class Cluster:
             ) from None
         return machine
 
-    def sweep(
-        self, session: Session, sink: StoreSink, due: Sequence[Revision], cases: Sequence[Case]
-    ) -> list[str]:
-        """Returns a sentence for each workload that could not be finished."""
-        return self._run(session, sink, self._order(session, due), cases)
-
     def confirm(self, session: Session, sink: StoreSink, suspects: Suspects) -> list[str]:
-        """As `sweep`, for the confirmation of these suspects."""
-        order = self._order(session, list(dict.fromkeys(itertools.chain(*suspects))))
+        revisions = list(dict.fromkeys(itertools.chain(*suspects)))
         cases = sorted({*itertools.chain(*suspects.values())}, key=lambda case: case.workload)
-        return self._run(session, sink, replace(order, suspects=suspects), cases)
+        return self.run(session, sink, revisions, cases, suspects)
 
-    def _order(self, session: Session, revisions: Sequence[Revision]) -> Order:
-        return Order.of(session.library, revisions, self._name, local=self._local)
-
-    def _run(
-        self, session: Session, sink: StoreSink, order: Order, cases: Sequence[Case]
+    def run(
+        self,
+        session: Session,
+        sink: StoreSink,
+        revisions: Sequence[Revision],
+        cases: Sequence[Case],
+        suspects: Suspects,
     ) -> list[str]:
-        # A task takes its turn on a GPU. It knows nothing of the workspace, where CPUs take turns.
+        """Confirm the suspects, or else sweep. Return a sentence on each unfinished workload."""
+        order = Order.of(session.library, revisions, suspects, self._name, local=self._local)
+        # A task locks its own GPU. With no GPU the lock is on the workspace, which only we have.
         with session.turn() if self._local and not session.machine.gpu else nullcontext():
             return Tasks(self._ray, self._share, order, sink, self._say).run(cases)

@@ -3,8 +3,8 @@
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
 from pathlib import Path
@@ -17,31 +17,19 @@ from kernreg.environment.machine import Machine
 from kernreg.environment.trees import Shipment, Trees
 from kernreg.errors import KernregError, explained
 from kernreg.jobs.planner import Planner, Suspects
+from kernreg.jobs.sink import RelaySink
 from kernreg.measure.session import Session
 from kernreg.model.measurement import Build, Case
 from kernreg.model.overrides import Overrides
-from kernreg.model.peaks import Peaks
-from kernreg.model.record import Record
 from kernreg.model.revision import Revision
-from kernreg.model.series import Series, StacksBySeries
 from kernreg.model.shaping import Shaping
 from kernreg.system.files import contents, digest
 from kernreg.system.terminal import Tracker
 
-# These are the driver's. Ray would set the first by the task's share of the CPUs.
+# Tasks get these variables from the driver. Ray would set the first by their share of the CPUs.
 _FORWARDED = ("OMP_NUM_THREADS", "KERNREG_TIMER")
 
-
-@dataclass(frozen=True)
-class Known:
-    """What the driver's sink held when a task was submitted."""
-
-    done: Sequence[Record]
-    rated: set[str]
-    stacks: StacksBySeries
-
-
-# For the driver: a line of progress, a call to make on its sink, or why the work has ended.
+# A task sends the driver lines of progress, calls to make on its sink, and a final error.
 Message = str | methodcaller | KernregError
 
 
@@ -62,42 +50,48 @@ class Order:
     machine: str | None
     env: Mapping[str, str | None]
     cache: Path | None
-    """The driver's, if the nodes are on its machine."""
-    suspects: Suspects = field(default_factory=dict)
+    """The driver's cache, if the nodes are on its machine."""
+    suspects: Suspects
     """If there are any, the tasks confirm them in place of a sweep."""
 
     @classmethod
     def of(
-        cls, library: Library, revisions: Sequence[Revision], machine: str | None, *, local: bool
+        cls,
+        library: Library,
+        revisions: Sequence[Revision],
+        suspects: Suspects,
+        machine: str | None,
+        *,
+        local: bool,
     ) -> "Order":
         workspace = Workspace.of(library)
-        cache = workspace.cache
         files = {name: path.read_bytes() for name, path in workspace.files_of(library).items()}
-        commits = Trees(cache).ship(library, [e for e in revisions if e.is_commit])
+        commits = Trees(workspace.cache).ship(library, [r for r in revisions if r.is_commit])
         env = {name: os.environ.get(name) for name in _FORWARDED}
-        how = (machine, env, cache if local else None)
+        how = (machine, env, workspace.cache if local else None)
         what = (library.name, library.build, library.overrides, library.shaping)
-        return cls(_own_code(), *what, files, revisions, commits, *how)
+        return cls(_own_code(), *what, files, revisions, commits, *how, suspects)
 
 
 def identify(name: str | None) -> Machine:
-    """Less the GPU's sensors, which cannot travel."""
+    """Return the node's machine without the handle of its GPU, which cannot be sent."""
     return replace(Machine.detect(name), card=None)
 
 
-def work(order: Order, cases: Sequence[Case], known: Known, gpus: int) -> Iterator[Message]:
-    """On a node with that many GPUs. It runs in a thread, so that results are sent as they come."""
+def work(order: Order, cases: Sequence[Case], sink: RelaySink, gpus: int) -> Iterator[Message]:
+    """Run the task on a node with that many GPUs, in a thread, and yield its messages at once."""
     gpu = os.environ.get("HIP_VISIBLE_DEVICES") or os.environ.get("CUDA_VISIBLE_DEVICES", "")
     messages: queue.SimpleQueue[Message | Exception | None] = queue.SimpleQueue()
+    sink.send, tracker = messages.put, Tracker(messages.put)
 
     def run() -> None:
         try:
             with share_of_cores(gpus, int(gpu) if gpu.isdecimal() else 0):
-                session, tracker = _session(order, messages.put)
+                session = _session(order, tracker)
                 session.named = order.revisions
                 if session.catalog.hides(cases[0].workload):
                     raise KernregError(" ".join(session.catalog.errors))
-                planner = Planner(session, _Relay(known, messages.put), tracker.say)
+                planner = Planner(session, sink, tracker.say)
                 if order.suspects:
                     planner.confirm(_among(order.suspects, cases), tracker)
                 else:
@@ -118,11 +112,11 @@ def work(order: Order, cases: Sequence[Case], known: Known, gpus: int) -> Iterat
 
 
 def _among(suspects: Suspects, cases: Sequence[Case]) -> Suspects:
-    narrowed = {pair: [case for case in own if case in cases] for pair, own in suspects.items()}
-    return {pair: own for pair, own in narrowed.items() if own}
+    narrowed = {pair: [case for case in suspects[pair] if case in cases] for pair in suspects}
+    return {pair: kept for pair, kept in narrowed.items() if kept}
 
 
-def _session(order: Order, send: Callable[[Message], None]) -> tuple[Session, Tracker]:
+def _session(order: Order, tracker: Tracker) -> Session:
     if order.kernreg != _own_code():
         raise KernregError("This node has another kernreg than the driver. Install the same one.")
     for name, value in order.env.items():
@@ -132,8 +126,7 @@ def _session(order: Order, send: Callable[[Message], None]) -> tuple[Session, Tr
     root = once(cache / "workspaces" / digest(order.files), partial(_unpack, order.files))
     library = Workspace(root).library(order.library).built_from(order.build)
     library = replace(library.overridden(order.overrides), shaping=order.shaping)
-    tracker, trees = Tracker(send), Trees(cache, order.commits)
-    return Session(library, Machine.detect(order.machine), tracker, trees), tracker
+    return Session(library, Machine.detect(order.machine), tracker, Trees(cache, order.commits))
 
 
 def _unpack(files: Mapping[str, bytes], root: Path) -> None:
@@ -143,27 +136,4 @@ def _unpack(files: Mapping[str, bytes], root: Path) -> None:
 
 
 def _own_code() -> str:
-    return digest([each for each in contents(PACKAGE, but=["starter"]) if each[0].endswith(".py")])
-
-
-class _Relay:
-    """A sink that knows what the driver's knew, and sends it all that is new."""
-
-    def __init__(self, known: Known, send: Callable[[Message], None]) -> None:
-        self._done = {(record.revision, record.series): record for record in known.done}
-        self._send = send
-        self.rated, self.stacks = known.rated, known.stacks
-
-    def begin(self, series: Series) -> None:
-        self._send(methodcaller("begin", series))
-
-    def done(self, revision: Revision, series: Series) -> Record:
-        return self._done.get((revision, series)) or Record(revision, series, {})
-
-    def add(self, record: Record) -> None:
-        earlier = self.done(record.revision, record.series)
-        self._done[record.revision, record.series] = earlier.merged(record)
-        self._send(methodcaller("add", record))
-
-    def rate(self, machine: str, peaks: Peaks) -> None:
-        self._send(methodcaller("rate", machine, peaks))
+    return digest([file for file in contents(PACKAGE, but=["starter"]) if file[0].endswith(".py")])

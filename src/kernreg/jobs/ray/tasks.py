@@ -7,17 +7,17 @@ from operator import methodcaller
 from typing import Any
 
 from kernreg.errors import KernregError
-from kernreg.jobs.ray.node import Known, Message, Order, work
-from kernreg.jobs.sink import StoreSink
+from kernreg.jobs.ray.node import Message, Order, work
+from kernreg.jobs.sink import RelaySink, StoreSink
 from kernreg.model.measurement import Case
 from kernreg.system.terminal import Say
 from kernreg.text import printable
 
-# Of one workload. A fault that takes its node down would otherwise take them all.
+# A workload gets this many attempts. One that takes its node down would otherwise take them all.
 _ATTEMPTS = 3
 _POLL_SECONDS = 2
 _SHORT_OF_MEMORY = (
-    "Ray ended it, for its node was short of memory. Start Ray with "
+    "Ray ended it, because its node was short of memory. Start Ray with "
     "RAY_memory_monitor_refresh_ms=0, and only the case at fault is lost."
 )
 
@@ -28,7 +28,7 @@ class _Task:
     cases: Sequence[Case]
     attempt: int = 1
     node: str | None = None
-    """Known once it has started."""
+    """The node is known once the task has started."""
 
 
 @dataclass(frozen=True)
@@ -48,22 +48,22 @@ class Tasks:
         self._unfinished: list[str] = []
 
     def run(self, cases: Sequence[Case]) -> list[str]:
-        """Returns a sentence for each workload that could not be finished."""
+        """Return a sentence for each workload that could not be finished."""
         groups = itertools.groupby(cases, lambda case: case.workload)
-        self._submit(*(_Task(workload, list(own)) for workload, own in groups))
+        self._submit(*(_Task(workload, list(group)) for workload, group in groups))
         while self._running:
             ready, _ = self._ray.wait(list(self._running), timeout=_POLL_SECONDS)
             if ready:
                 self._read(*ready)
             else:
-                self._call_the_roll()
+                self._check_nodes()
         return self._unfinished
 
     def _submit(self, *tasks: _Task) -> None:
-        stored, sink = self._sink.done_anywhere(self._revisions), self._sink
+        stored = self._sink.done_anywhere(self._revisions)
         for task in tasks:
-            known = Known([each.only(task.cases) for each in stored], sink.rated, sink.stacks)
-            self._running[self._remote.remote(self._order, task.cases, known)] = task
+            sink = RelaySink(self._sink, [record.only(task.cases) for record in stored])
+            self._running[self._remote.remote(self._order, task.cases, sink)] = task
 
     def _read(self, stream: Any) -> None:
         try:
@@ -90,7 +90,7 @@ class Tasks:
             case KernregError():
                 self._unfinished.append(f"{task.workload}: {message}")
 
-    def _call_the_roll(self) -> None:
+    def _check_nodes(self) -> None:
         """Ray marks a node that has gone silent as dead, but goes on waiting for its tasks."""
         alive = live_nodes(self._ray)
         usable = any(node.keys() >= self._share.keys() for node in alive.values())
@@ -113,21 +113,21 @@ class Tasks:
         self._unfinished.append(f"{self._running.pop(stream).workload}: {why}")
 
 
-def _on_node(order: Order, cases: Sequence[Case], known: Known) -> Iterator[Message | _Started]:
+def _on_node(order: Order, cases: Sequence[Case], sink: RelaySink) -> Iterator[Message | _Started]:
     import ray
 
     yield _Started(node := ray.get_runtime_context().get_node_id())
-    yield from work(order, cases, known, gpus=int(live_nodes(ray)[node].get("GPU", 1)))
+    yield from work(order, cases, sink, gpus=int(live_nodes(ray)[node].get("GPU", 1)))
 
 
 def as_task(ray: Any, share: dict[str, float], function: Any, retries: int) -> Any:
-    """In a process of its own, with this share of a node."""
+    """Make the function a task that runs in a process of its own, with this share of a node."""
     resources = {"num_cpus": share.get("CPU", 0), "num_gpus": share.get("GPU", 0)}
     return ray.remote(max_retries=retries, max_calls=1, **resources)(function)
 
 
 def live_nodes(ray: Any) -> dict[str, dict[str, float]]:
-    """The resources of each that is alive."""
+    """Return the resources of each living node, by its ID."""
     return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
 
