@@ -29,7 +29,10 @@ from kernreg.model.revision import Kind, Revision
 from kernreg.model.series import Series
 from kernreg.results.peaks import add_peaks
 from kernreg.results.store import Store
+from kernreg.worker.call import Instances
+from kernreg.worker.messages import Suite, Take
 from kernreg.worker.suite import load_workloads
+from kernreg.worker.trial import Trial
 
 ROOT = Path(__file__).resolve().parents[1]
 FROZEN = ROOT / "tests/frozen/workspace"
@@ -233,6 +236,13 @@ def on_cpu(library, name, shape):
     workload = type("OnCpu", (workloads_of(library)[name],), attributes)()
     workload.setup(*shape)
     return workload
+
+
+def trial_of(workload, params=(), metrics=(), references=None):
+    """Set an instance of a workload up in this process, as a worker does."""
+    suite = Suite(FROZEN, {}, references=references)
+    request = Take(suite, "W", (), metrics, Timer.TRACE, check=not metrics)
+    return Trial(Instances(workload, params), request)
 
 
 def measured(record, benchmark, *params):

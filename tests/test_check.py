@@ -3,26 +3,22 @@
 import math
 from contextlib import nullcontext
 from dataclasses import make_dataclass
-from functools import partial
 
 import pytest
 import torch
 
 from kernreg import Skip, Workload, WrongOutput, import_first
-from kernreg.model.measurement import Timer
-from kernreg.worker.checks import tolerance as tolerances
 from kernreg.worker.checks.outputs import parts_of
-from kernreg.worker.checks.reference import ReferenceCheck
+from kernreg.worker.checks.tolerance import Tolerance
 from kernreg.worker.faults import Mistake
-from kernreg.worker.instances import Instances
-from kernreg.worker.trial import Trial
+from support import trial_of
 
 
 def verify(output, expected, tolerance=None):
-    return tolerances.verify(parts_of(output), parts_of(expected), tolerances.Tolerance(tolerance))
+    return Tolerance(tolerance).verify(parts_of(output), parts_of(expected))
 
 
-def error_of(kernel, dtype=torch.float32, file=None, **attributes):
+def error_of(kernel, dtype=torch.float32, references=None, **attributes):
     class Doubling(Workload):
         device = "cpu"
 
@@ -36,11 +32,7 @@ def error_of(kernel, dtype=torch.float32, file=None, **attributes):
         def reference(self):
             return self.x * 2
 
-    return Trial(
-        Instances(type("Doubling", (Doubling,), attributes)(), ()),
-        Timer.CPU,
-        partial(ReferenceCheck, file=file),
-    ).error
+    return trial_of(type("Doubling", (Doubling,), attributes)(), references=references).error
 
 
 def test_right_kernels_pass():
@@ -95,7 +87,9 @@ def test_a_kept_reference_can_pass_an_output_but_not_fail_it(tmp_path):
             computed.append(right)
             return self.x * right
 
-        return error_of(lambda x, out: x * factor, file=tmp_path / "kept.pt", reference=reference)
+        return error_of(
+            lambda x, out: x * factor, references=tmp_path, keep_reference=True, reference=reference
+        )
 
     assert check(2, right=2) == check(2, right=2) == check(3, right=3) == check(3, right=3) == 0
     assert computed == [2, 3]
@@ -226,23 +220,3 @@ def test_only_an_absent_module_is_a_skip(tmp_path, monkeypatch):
     for module in ("lib.broken", "not_installed.ops"):
         with pytest.raises(ModuleNotFoundError):
             import_first(module, "lib.old")
-
-
-def test_another_kind_of_check_takes_the_references_place():
-    class Finite:
-        right_at_first = True
-
-        def __init__(self, call):
-            self.after_timing = self.before_timing = lambda: float(call.ready()().isnan().any())
-
-    class Unchecked(Workload):
-        device, reference = "cpu", None
-
-        def setup(self): ...
-
-        def time_call(self):
-            return torch.ones(2)
-
-    trial = Trial(Instances(Unchecked(), ()), Timer.CPU, Finite)
-    trial.check(timed=True)
-    assert trial.error == 0

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from kernreg.model.measurement import Conditions
-from kernreg.worker.launches.counts import counts_of
+from kernreg.worker.timers.host import counts_of
 from stored import DEVICE, HOST, WALL, beside_control, sampled
 
 T = 2e-5

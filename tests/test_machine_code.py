@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from kernreg.binaries.cubin import kernels_in
 from kernreg.model.kernels import agreed, code_of, short_name
 from kernreg.model.measurement import Digests, Kernel, LaunchConfig
-from kernreg.worker.checks.digest import digest_of
+from kernreg.worker.checks.outputs import digest_of
 from kernreg.worker.timers.spans import Span, summarise
 from stored import DEVICE, WALL, sampled
 

@@ -15,7 +15,7 @@ from kernreg.environment.nvml import Card
 from kernreg.measure import checkup
 from kernreg.model.measurement import Gpu
 from kernreg.worker import state
-from kernreg.worker.timers import l2
+from kernreg.worker.timers.device import flush_bytes
 from support import make_wheel, measured, ok
 
 ROCM = "__version__ = '2.13.0+rocm7.1'\ncuda: Optional[str] = None\nhip: Optional[str] = '7.1.2'\n"
@@ -191,7 +191,7 @@ def test_the_flush_covers_all_of_an_amd_cards_caches(monkeypatch, hip, asked, me
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: one_die)
     monkeypatch.setattr(torch.version, "hip", hip)
     monkeypatch.setenv("KERNREG_FLUSH_MIB", asked)
-    assert l2.flush_bytes() == mebibytes << 20
+    assert flush_bytes() == mebibytes << 20
 
 
 @pytest.mark.parametrize(

@@ -16,18 +16,15 @@ from kernreg import Gpu, Skip, WrongOutput
 from kernreg.config.workspace import Workspace
 from kernreg.environment.sources import wheel_for
 from kernreg.errors import InstallError
-from kernreg.model.measurement import Timer
 from kernreg.system.files import write_text
-from kernreg.worker.instances import Instances
-from kernreg.worker.trial import Trial
-from support import ROOT, release, workloads_of
+from support import ROOT, release, trial_of, workloads_of
 
 NUNCHAKU = Workspace(ROOT).library("nunchaku")
 
 
 def check(library, name, *params):
     workload = type("OnCpu", (workloads_of(library)[name],), {"device": "cpu"})
-    return Trial(Instances(workload(), params), Timer.CPU).error
+    return trial_of(workload(), params).error
 
 
 def pretend(monkeypatch, module, **members):

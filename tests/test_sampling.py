@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from kernreg import Sampling, Workload
 from kernreg.model.measurement import Timer
 from kernreg.stats import trimmed_mean
-from kernreg.worker import instances, trial
-from kernreg.worker.timers import clock, sampling
+from kernreg.worker.timers import device, host, sampling
 from kernreg.worker.timers.sampling import collect, standard_error, warm_up_length
+from kernreg.worker.timers.spans import DeviceTime
+from support import trial_of
 
 
 @pytest.fixture
@@ -65,7 +66,7 @@ def test_no_batch_begins_for_a_last_few_calls(run):
 def timed(monkeypatch):
     """Time calls and controls that take these seconds. Gives (times, seconds spent)."""
     spent = [0.0]
-    for module in (sampling, clock):
+    for module in (sampling, host):
         monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: spent[0]))
 
     def spender(seconds):
@@ -76,7 +77,7 @@ def timed(monkeypatch):
 
     def timed(calls, controls, rule, **options):
         call, control = spender(calls), spender(controls)
-        return clock.time_calls(lambda: call, lambda: None, rule, control, **options), spent[0]
+        return host.time_calls(lambda: call, lambda: None, rule, control, **options), spent[0]
 
     return timed
 
@@ -168,12 +169,12 @@ def test_device_time_moves_to_new_equal_inputs_only_if_they_are_quick(
             ended.append(self)
 
     def timer(calls, sampling, launches):
-        return [call() for call in itertools.islice(calls, 12)]
+        return DeviceTime(len([call() for call in itertools.islice(calls, 12)]))
 
-    monkeypatch.setattr(instances, "_QUICK_SETUP", 0.05)
-    monkeypatch.setitem(trial.DEVICE_TIMERS, Timer.TRACE, timer)
-    one = trial.Trial(instances.Instances(Identity(), ()), Timer.TRACE)
-    assert len(one.device_time) == 12
-    one.instances.tear_down()
+    monkeypatch.setattr("kernreg.worker.call._QUICK_SETUP", 0.05)
+    monkeypatch.setitem(device.TIMERS, Timer.TRACE, timer)
+    trial = trial_of(Identity(), metrics=("track_gpu_time",))
+    assert trial.sample().values == {"track_gpu_time": 12}
+    trial.instances.tear_down()
     assert len({x.data_ptr() for x in seen}) == len(ended) == copies
     assert all(x.equal(seen[0]) for x in seen)

@@ -15,11 +15,10 @@ from kernreg.environment import turns
 from kernreg.environment.machine import Machine
 from kernreg.measure import session
 from kernreg.model.measurement import Gpu, Timer
-from kernreg.worker import state, trial
-from kernreg.worker.checks import poison
+from kernreg.worker import memory, recorder, state, trial
 from kernreg.worker.faults import NothingLaunched
-from kernreg.worker.launches import recorder
 from kernreg.worker.messages import Probe
+from kernreg.worker.timers import device
 from kernreg.worker.timers.spans import DeviceTime
 from support import ROOT
 
@@ -58,12 +57,12 @@ def _gpu(monkeypatch, tmp_path):
         (torch, "ones", ones_on),
         (torch.cuda, "synchronize", lambda: None),
         (torch.cuda, "memory_stats_as_nested_dict", dict),
-        (poison, "fill_free_memory", lambda _: None),
+        (memory, "_poison_free_memory", lambda: None),
         (trial, "control_call", lambda: lambda: sum(range(200))),
         (recorder, "active", SimpleNamespace(record=record, paused=nullcontext)),
     ]:
         monkeypatch.setattr(owner, name, value)
-    monkeypatch.setitem(trial.DEVICE_TIMERS, Timer.TRACE, device_time)
+    monkeypatch.setitem(device.TIMERS, Timer.TRACE, device_time)
 
 
 BOTH = """

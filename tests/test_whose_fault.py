@@ -9,7 +9,7 @@ import pytest
 from kernreg.errors import Fault
 from kernreg.measure.conditions import portable
 from kernreg.model.measurement import Outcome
-from kernreg.worker.checks import poison
+from kernreg.worker import memory
 from stored import DEVICE, WALL, problem
 from support import Bench, measured, wait_until
 
@@ -90,7 +90,7 @@ def test_what_goes_wrong_in_the_library_is_not_the_workloads(take, change, fault
 
 
 def test_an_error_in_kernregs_own_code_is_not_the_librarys(take, monkeypatch):
-    monkeypatch.setattr(poison, "math", None)
+    monkeypatch.setattr(memory, "math", None)
     found = take(WORKLOAD, LIBRARY)
     assert (found.fault, found.provisional) == (Fault.MACHINE, True)
 

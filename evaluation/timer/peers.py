@@ -14,7 +14,7 @@ from triton.testing import do_bench, do_bench_cudagraph
 
 from kernreg.worker.messages import Suite
 from kernreg.worker.suite import load_workload
-from kernreg.worker.timers.l2 import flush_l2
+from kernreg.worker.timers.device import flush_l2
 
 LOOP_CALLS = 100
 

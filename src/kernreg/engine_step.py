@@ -9,7 +9,7 @@ from kernreg.workload import Workload
 
 
 class EngineMemory(NamedTuple):
-    """The bytes of the GPU that one process needs, which say how many can run side by side."""
+    """The bytes of GPU memory that one process needs. They decide how many run side by side."""
 
     to_check: int
     to_measure: int
@@ -18,32 +18,32 @@ class EngineMemory(NamedTuple):
 class EngineStep(Workload):
     """One step of an engine, which runs in the environment that its release pins.
 
-    An engine is slow to start, so the shapes of one module that agree in the parameters `model`
-    and `arguments` share one in each process. Its output is checked once for each version, in a
-    process of its own. `setup` brings the engine to the point where `time_engine_step` can be
-    called many times, and `facts` gives each StepFact.
+    An engine is slow to start, so a module's cases share one if their parameters `model` and
+    `arguments` agree. The output is checked once for each version, in a process of its own.
+    `setup` must bring the engine to where `time_engine_step` can be called many times, and `facts`
+    must return every StepFact.
     """
 
     processes, first_calls, compile_ahead, timeout = 2, 0, True, 1800
     sampling = device_sampling = Sampling(seconds=0, min_calls=32)
 
     deployment: Any
-    """What `deploy` has returned."""
+    """The object that `deploy` has returned. It is set before `setup` and `check`."""
 
     @classmethod
     @abstractmethod
     def deploy(cls, steps: Sequence[tuple["EngineStep", tuple[Any, ...]]], *, small: bool) -> Any:
-        """Return what these steps share, each of which comes with its parameters.
+        """Return the object that these steps share. Each step comes with its parameters.
 
-        It has an attribute `memory`, an EngineMemory, and starts nothing until it is used. A
-        `small` one is only asked to `check`.
+        The object has an EngineMemory as its attribute `memory`, and starts no engine until it is
+        used. If `small` is true, it will serve only `check`.
         """
 
     @abstractmethod
     def check(self, *params: Any) -> float:
         """Return the relative error of the output, or raise WrongOutput.
 
-        Skip means that the output cannot be checked, and the step is then measured unchecked.
+        Raise Skip if the output cannot be checked. The step is then measured unchecked.
         """
 
     @abstractmethod

@@ -1,38 +1,42 @@
-"""The base class of every workload."""
+"""The classes and functions with which a workload is written."""
 
 import importlib
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, ClassVar, TypeVar
 
 from kernreg import limits
 from kernreg.model.architecture import Model
-from kernreg.model.measurement import Budget, Gpu
+from kernreg.model.measurement import Budget, Gpu, Metric
 from kernreg.model.sampling import Sampling
 
-# Why a benchmark is left out under --model.
+# The reason why --model leaves a benchmark out.
 NO_MODEL = "its shapes come from no model"
+# While a worker measures a workload, this holds its function that takes the built-in metrics.
+meter: ContextVar[Callable[[Metric], float]] = ContextVar("meter")
 
 _Method = TypeVar("_Method", bound=Callable[..., float])
 
 
 class Skip(NotImplementedError):
-    """The case does not apply to this release or machine."""
+    """Raise this if a case does not apply to this version or machine. The reason is stored."""
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
 
 
 class WrongOutput(Exception):
-    """The call did not give what the reference does."""
+    """Raise this for a fault that the reference would not show. The case then gets no time."""
 
 
 class Cases:
-    """A workload's `params`, as one row of values for each case, and not every combination.
+    """A value for `params` that lists the cases row by row, instead of as every combination.
 
-    In place of rows it takes a function that gives them, which is asked in each version.
+    If the cases depend on the library's version, pass a function that returns the rows. It runs
+    in each version's environment, and a version skips the cases that it does not list.
     """
 
     def __init__(self, rows: Iterable[Any] | Callable[[], Iterable[Any]]) -> None:
@@ -50,157 +54,151 @@ def _unit(unit: str) -> Callable[[_Method], _Method]:
 class Workload(ABC):
     """An asv benchmark class whose output is checked before it is timed.
 
-    A subclass has `setup`, `reference`, and a `time_` method that makes the call and returns
-    its output: a tensor, or tuples, lists, dicts and dataclasses of them. It may also have
-    `before_call`, which is never timed, and `teardown`. Each takes the parameters as arguments.
+    A subclass defines `setup`, `reference`, and a method whose name starts with `time_`. That
+    method makes the call and returns its output: a tensor, or tuples, lists, dicts and dataclasses
+    of tensors. Each of several `time_` methods is a workload of its own. A subclass may also define
+
+    - `before_call`, which runs untimed before each call and before the reference;
+    - `teardown`, which runs whatever the outcome, unless `setup` failed or the GPU is lost;
+    - `track_NAME`, a further metric. The method may have a `unit` and a `higher_is_better`.
+
+    All these methods take the case's parameters as arguments. A class whose name starts with an
+    underscore is not measured.
     """
 
     params: ClassVar[Sequence[Any] | Cases] = ()
+    """A list of values for each parameter, as in asv, or a `Cases`. Their reprs name the case."""
     param_names: ClassVar[Sequence[str]] = ()
     presets: ClassVar[Mapping[str, int]] = {}
-    """The models whose `shapes_for` it has beside `params`, each with its tensor parallelism."""
+    """The preset models whose `shapes_for` are added to `params`, each with its number of GPUs."""
     title: ClassVar[str] = ""
-    """A few words that stand for it in a sentence. A subclass does not inherit it."""
+    """The workload's name in the site's sentences, such as "paged decode". It is not inherited."""
     version: ClassVar[str] = "1"
-    """Raise it when a change makes old results incomparable."""
+    """Raise this when an edit makes the stored results incomparable."""
     former_names: ClassVar[Sequence[str]] = ()
-    """Results that are stored under these names, each `module.Class` or `Class`, are its own."""
+    """Earlier names, as `module.Class` or `Class`, whose results this workload takes over."""
     device: ClassVar[str] = "cuda"
-    tolerance: float | Sequence[Any] | Mapping[Any, Any] = 1e-2
-    """The largest relative error that is still right. 0 asks for equality. `setup` may set it.
+    """Either "cuda" or "cpu"."""
 
-    Integers and booleans must be equal unless it is set. It may be nested as the output is.
+    tolerance: float | Sequence[Any] | Mapping[Any, Any] = 1e-2
+    """The largest ‖output − reference‖ / ‖reference‖ that passes. 0 asks for equality.
+
+    It may be nested as the output is, and `setup` may set it. Integers and booleans must be equal
+    unless it is set. Beside floats, a single number does not apply to booleans or wide integers.
     """
     allclose: ClassVar[tuple[float, float] | None] = None
     """An rtol and an atol that each value must meet as well."""
     keep_reference: ClassVar[bool] = False
-    """The reference is slow and the same for every release, so it is kept on disk."""
+    """Keep a slow reference on disk. It must be the same for every version of the library."""
     in_place: ClassVar[bool] = False
-    """The call returns or overwrites an input, so the inputs are restored between calls."""
+    """Restore the inputs between calls, untimed, because the call overwrites or returns one."""
     autograd: ClassVar[bool | None] = None
-    """Whether gradients are on. By default, if it names `autograd`, or `backward` and `grad`."""
+    """Enable gradients. The default is on if a method uses `autograd`, or `backward` and `grad`."""
     draws: ClassVar[int] = 20_000
-    """How many values of a random output are held against their distribution."""
+    """The number of values of a random output that are tested against its distribution."""
+
     processes: ClassVar[int] = 3
-    """Each gives one sample. A comparison or a confirmation takes more."""
+    """The number of samples, one from each process. Comparisons and confirmations take more."""
     first_calls: ClassVar[int] = 3
-    """Each costs a process and a full compilation. 0 leaves the metric out."""
+    """The samples of `track_first_call`, each a full compilation. 0 leaves the metric out."""
     timeout: ClassVar[float] = 600
-    """For one case in one process, compilation included."""
+    """The seconds that one shape may take in one process, compilation included."""
     sampling: ClassVar[Sampling] = Sampling(seconds=0.05)
-    """For host and wall time. The two checked calls come before."""
+    """How many calls make one sample of host and wall time."""
     device_sampling: ClassVar[Sampling] = Sampling(seconds=0.032, noise=0.002)
+    """How many calls make one sample of device time."""
     compile_ahead: ClassVar[bool] = False
-    """Several processes may make their first calls at once, to compile side by side.
+    """Let several processes compile and check at the same time. They are still timed in turn.
 
     Leave it off if the library tunes itself by timing, or if the inputs fill much of the GPU.
     """
-    budgets: ClassVar[Sequence[Budget]] = ()
-    baseline: ClassVar[str] = ""
-    """The workload that it is shown against: `module.Class`, or `library:module.Class`."""
-    operation: ClassVar[str] = ""
-    """What it computes. Those with the same operation and shapes are set side by side."""
-    traffic: ClassVar[str] = ""
-    """The fact that counts the bytes which a call must move, from which GB/s is shown."""
-    arithmetic: ClassVar[str] = ""
-    """`bfloat16` or `float8`: the peak that its fact `flops` is held against."""
-    quantized: ClassVar[bool] = False
-    """Only a quantised model runs it, so it has no say in an upgrade of another."""
 
-    _trial: Any
-    """The worker that measures this instance puts its Trial here."""
+    budgets: ClassVar[Sequence[Budget]] = ()
+    """Limits that the metrics must keep on given models of GPU."""
+    baseline: ClassVar[str] = ""
+    """The workload that this one is shown against: `module.Class`, or `library:module.Class`."""
+    operation: ClassVar[str] = ""
+    """What the call computes. Workloads that share it and their `param_names` get one table."""
+    traffic: ClassVar[str] = ""
+    """The name of the fact that holds the bytes which a call must move. GB/s is shown from it."""
+    arithmetic: ClassVar[str] = ""
+    """Either "bfloat16" or "float8": the GPU's peak rate that the fact `flops` is compared with."""
+    quantized: ClassVar[bool] = False
+    """Only quantised models run this kernel, so `kernreg upgrade` ignores it for other models."""
 
     @classmethod
     def shapes_for(cls, model: Model) -> Iterable[Sequence[Any]]:
-        """A row of values for each case that this model makes. It may raise Skip."""
+        """Return a row of parameter values for each case that the model needs, or raise Skip."""
         raise Skip(NO_MODEL)
 
-    def load(self) -> Any:
-        """Import the library, and return what `setup` needs of it.
+    @classmethod
+    def unsupported(cls, gpu: Gpu) -> str | None:
+        """Return why the workload cannot run on this GPU. It is asked before any installation."""
+        return None
 
-        Workers also call this as they start, so that slow imports run side by side.
+    def load(self) -> Any:
+        """Import the library here, not at the top of the file, and return what `setup` needs.
+
+        Workers also call this as they start, so that their slow imports run side by side.
         """
         return None
 
     @abstractmethod
     def setup(self, *params: Any) -> None:
-        """Build the inputs on `self.device`. torch's generators are already seeded."""
+        """Build the inputs on `self.device`, and keep them on `self`. torch is already seeded.
+
+        A process may set up many instances at once, to time the kernel at different addresses.
+        """
 
     def reference(self, *params: Any) -> Any:
-        """The right output, computed without the library. With none, the output is unchecked.
+        """Return the right output, computed without the library, and leave the inputs unchanged.
 
-        For a part that is random, it gives one of `torch.distributions`.
+        For a random part of the output, return one of `torch.distributions`. Without this method
+        the output is unchecked, unless library.toml names a [baseline].
         """
         raise NotImplementedError
 
     def interpret(self, output: Any) -> Any:
-        """The output in the reference's terms, if it is packed or encoded. This is never timed.
-
-        It may raise WrongOutput.
-        """
+        """Convert a packed or encoded output to the reference's form. This is never timed."""
         return output
 
     def facts(self, *params: Any) -> Mapping[str, float]:
-        """Numbers to store beside the results, such as the bytes that a call must read.
+        """Return numbers to store beside the results, once the output has passed its check.
 
-        It is asked once the output has passed its check.
+        A name that ends in `bytes` is shown as a size, and `flops` as TFLOP/s.
         """
         return {}
-
-    @classmethod
-    def unsupported(cls, gpu: Gpu) -> str | None:
-        """Why this GPU will not do. It is asked before anything is installed."""
-        return None
 
     @_unit("seconds")
     def track_gpu_time(self, *params: Any) -> float:
         """Time that the device is busy with one call, with a cold L2."""
-        return float(self._trial.device_time.seconds)
+        return meter.get()(Metric.GPU_TIME)
 
     @_unit("seconds")
     def track_host_time(self, *params: Any) -> float:
         """Time that the caller spends launching one call."""
-        return float(self._trial.clock.host)
+        return meter.get()(Metric.HOST_TIME)
 
     @_unit("seconds")
     def track_first_call(self, *params: Any) -> float:
         """Wall time of a process's first call, on an empty JIT cache."""
-        return float(self._trial.first_call())
+        return meter.get()(Metric.FIRST_CALL)
 
     @_unit("bytes")
     def track_peak_memory(self, *params: Any) -> float:
         """Device memory that the inputs hold, plus the most that one call adds."""
-        return float(self._trial.peak_memory())
+        return meter.get()(Metric.PEAK_MEMORY)
 
     @_unit("relative error")
     def track_error(self, *params: Any) -> float:
         """Distance from the reference, over the size of the reference."""
-        return float(self._trial.error)
-
-
-def wall_metric(workload: type[Workload]) -> str:
-    """The name of the `time_` method that this workload is of."""
-    return vars(workload).get("_time_method") or time_methods(workload)[0]
-
-
-def time_methods(workload: type[Workload]) -> list[str]:
-    return [name for name in dir(workload) if name.startswith("time_")]
-
-
-def has_reference(workload: type[Workload]) -> bool:
-    return workload.reference not in (Workload.reference, None)
-
-
-def sets(workload: type[Workload] | Workload, attribute: str) -> bool:
-    """Return whether the attribute has a value of its own, even one that equals the default."""
-    owners = workload.__mro__ if isinstance(workload, type) else (workload, *type(workload).__mro__)
-    return any(attribute in vars(owner) for owner in owners if owner is not Workload)
+        return meter.get()(Metric.ERROR)
 
 
 def import_first(*modules: str) -> ModuleType:
-    """Import the first of these modules that the release has, or skip the case.
+    """Import the first of these modules that the library's version has, or skip the case.
 
-    A module that is there but does not import is a failure, never a skip.
+    A module that exists but fails to import is a failure, never a skip. So is a missing package.
     """
     for module in modules:
         try:

@@ -1,5 +1,5 @@
-"""What runs inside a release's environment. Only this package imports torch.
+"""The process that runs inside a version's environment. Only this package imports torch.
 
-It can count on torch, asv's runner and the standard library alone: kernreg's other dependencies are
-not there. `describe` does without torch as well, and so does `adopted` for as long as it can.
+It can count on torch, asv's runner and the standard library, but not on kernreg's other
+dependencies. Importing torch takes seconds, so `describe` and `adopted` put it off.
 """

@@ -1,4 +1,4 @@
-"""A worker: answers requests on an inherited socket until the other end closes."""
+"""The worker's main loop, which answers requests on an inherited socket until that is closed."""
 
 import ctypes
 import faulthandler
@@ -11,76 +11,65 @@ from contextlib import contextmanager, nullcontext
 from multiprocessing.connection import Connection
 
 from kernreg.privacy import conceal
-from kernreg.worker import adopted, describe
-from kernreg.worker.messages import (
-    WHERE_ARE_YOU,
-    Compile,
-    Describe,
-    Import,
-    Load,
-    Prepare,
-    Probe,
-    Problem,
-    Request,
-    RunScript,
-    SetupCache,
-    Start,
-    Take,
-)
-from kernreg.worker.origin import pinned, violation
+from kernreg.worker import adopted, describe, origin
+from kernreg.worker import messages as m
 from kernreg.worker.ptx import with_driver_needed
 
 _PR_SET_PDEATHSIG = 1
 _ASSEMBLER = "TRITON_PTXAS_PATH"
 
 
-def answer(request: Request) -> object:
-    if isinstance(request, Probe):
+def answer(request: m.Request) -> object:
+    if isinstance(request, m.Probe):
         return _dispatch(request)
-    conceal(request.suite.named_values)
-    is_call = isinstance(request, Take | Prepare | Compile)
-    with pinned(origin := request.suite.origin), _same_assembler() if is_call else nullcontext():
+    suite = request.suite
+    conceal(suite.named_values)
+    makes_calls = isinstance(request, m.Take | m.Prepare | m.Compile)
+    with origin.pinned(suite.origin), _restoring_assembler() if makes_calls else nullcontext():
         result = _dispatch(request)
-    if isinstance(result, Problem):
-        result = with_driver_needed(result, set(origin.homes.values()))
-    runs_the_library = isinstance(request, Load | Take | Compile | SetupCache | RunScript)
-    return (runs_the_library and violation(origin)) or result
+    if isinstance(result, m.Problem):
+        result = with_driver_needed(result, set(suite.origin.homes.values()))
+    if isinstance(request, m.Load | m.Take | m.Compile | m.SetupCache | m.RunScript):
+        return origin.violation(suite.origin) or result
+    return result
 
 
 @contextmanager
-def _same_assembler() -> Iterator[None]:
+def _restoring_assembler() -> Iterator[None]:
     """Inductor points Triton at torch's ptxas, which would change the code of later workloads."""
     before = os.environ.get(_ASSEMBLER)
     try:
         yield
     finally:
         os.environ.pop(_ASSEMBLER, None)
-        os.environ.update({_ASSEMBLER: before} if before else {})
+        if before:
+            os.environ[_ASSEMBLER] = before
 
 
-def _dispatch(request: Request) -> object:
-    if isinstance(request, Import | Describe):
+def _dispatch(request: m.Request) -> object:
+    """The modules that import torch are imported only once a request needs them."""
+    if isinstance(request, m.Import | m.Describe):
         return describe.answer(request)
-    if isinstance(request, Compile):
+    if isinstance(request, m.Compile):
         from kernreg.worker.absent import follow
 
         return follow.answer(request)
-    if isinstance(request, SetupCache | RunScript) or (
-        isinstance(request, Load | Start | Take) and request.suite.workdir
+    if isinstance(request, m.SetupCache | m.RunScript) or (
+        isinstance(request, m.Load | m.Start | m.Take) and request.suite.workdir
     ):
         return adopted.answer(request)
     from kernreg.worker import serve
 
-    return serve.answer(request)
+    return serve.probe(request.timer) if isinstance(request, m.Probe) else serve.answer(request)
 
 
 def main() -> None:
     # Even a worker that hangs in a kernel must not outlive its parent and keep the GPU.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     faulthandler.enable()
-    faulthandler.register(WHERE_ARE_YOU, chain=True)
-    gc.disable()  # until the libraries are imported: collecting meanwhile finds next to nothing
-    connection: Connection[object, Request] = Connection(int(sys.argv[1]))
+    faulthandler.register(m.WHERE_ARE_YOU, chain=True)
+    gc.disable()  # Collecting slows the imports and finds next to nothing. Start enables it again.
+    connection: Connection[object, m.Request] = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Checking and timing the steps of an engine. A worker has one engine in its life."""
+"""Checking and timing the steps of an inference engine. A worker starts one engine in its life."""
 
 import itertools
 import time
@@ -6,37 +6,30 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-import torch
-
-from kernreg.engine_step import EngineMemory, EngineStep
-from kernreg.model.measurement import STEP_TIME, Checked, Launch, Metric, Outcome, Params, Timer
+from kernreg.engine_step import EngineStep
+from kernreg.model.measurement import STEP_TIME, Checked, Metric, Outcome, Timer
 from kernreg.model.sampling import Sampling
 from kernreg.model.specs import engine_of
-from kernreg.worker import state
-from kernreg.worker.launches import recorder
+from kernreg.worker import recorder, state
 from kernreg.worker.messages import Deploy, Problem, Sample, Suite, Take
 from kernreg.worker.shapes import shapes_of, values_of
 from kernreg.worker.suite import load_workload, load_workloads
-from kernreg.worker.timers import trace
+from kernreg.worker.timers import device
 from kernreg.workload import Skip
 
-# These steps fill the engine's pipeline, and are not timed.
+# This many steps fill the engine's pipeline, and are not timed.
 _LEAD_IN = 2
-
-_launches: dict[tuple[str, Params], list[Launch]] = {}
-
-
-def memory_for(request: Deploy) -> EngineMemory:
-    step, _ = _step(request, small=True)
-    memory: EngineMemory = step.deployment.memory
-    return memory
 
 
 def take(request: Take) -> Sample:
-    """A request for no metric starts the engine, warms the shape up, and records its launches."""
-    step, params = _step(request, small=request.check)
+    """A request with no metric starts the engine, warms the shape up, and records its launches."""
+    step = step_of(request, small=request.check)
+    params = values_of(request.shape, type(step), request.suite)
     if request.check:
-        return _check(step, params)
+        try:
+            return Sample({Metric.ERROR: step.check(*params)}, checked=Checked.REFERENCE)
+        except Skip as reason:
+            return Sample({}, problems={Metric.ERROR: Problem(Outcome.SKIPPED, str(reason))})
     if Metric.GPU_TIME in request.metrics and request.timer is not Timer.TRACE:
         raise Skip("the device time of an engine's step takes tracing, which does not work here")
 
@@ -48,33 +41,22 @@ def take(request: Take) -> Sample:
     if STEP_TIME in request.metrics:
         sample = Sample({STEP_TIME: _wall_time(call, step.sampling)}, facts=facts)
     elif request.metrics:
-        device = trace.device_time(
-            itertools.repeat(call), step.device_sampling, _launches.get(key, ())
-        )
-        sample = Sample(
-            {Metric.GPU_TIME: device.seconds}, device.kernels, device.percentiles, facts
-        )
+        launches = recorder.recorded.get(key, ())
+        timed = device.by_trace(itertools.repeat(call), step.device_sampling, launches)
+        sample = Sample({Metric.GPU_TIME: timed.seconds}, timed.kernels, timed.percentiles, facts)
     else:
-        _launches[key] = recorder.active.record(call).launches if recorder.active else []
+        recorder.recorded[key] = recorder.active.record(call).launches if recorder.active else []
         sample = Sample({})
-        state.settle()
-    getattr(step, "teardown", lambda *_: None)(*params)
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+        state.freeze_heap()
+    if hasattr(step, "teardown"):
+        step.teardown(*params)
+    state.synchronize()
     return sample
-
-
-def _check(step: EngineStep, params: tuple[Any, ...]) -> Sample:
-    try:
-        return Sample({Metric.ERROR: step.check(*params)}, checked=Checked.REFERENCE)
-    except Skip as reason:
-        return Sample({}, problems={Metric.ERROR: Problem(Outcome.SKIPPED, str(reason))})
 
 
 def _wall_time(call: Callable[[], None], sampling: Sampling) -> float:
     """Nothing waits for the device between steps, so the engine overlaps them as when it serves."""
-    if trace.attached():
-        raise RuntimeError("tracing has slowed this process's launches")
+    device.require_untraced()
     stamps = [time.perf_counter()]
     for _ in range(sampling.min_calls):
         call()
@@ -82,18 +64,18 @@ def _wall_time(call: Callable[[], None], sampling: Sampling) -> float:
     return sampling.average([end - start for start, end in itertools.pairwise(stamps)])
 
 
-def _step(request: Deploy | Take, small: bool) -> tuple[EngineStep, tuple[Any, ...]]:
-    workload = load_workload(request.suite, request.workload)
-    assert issubclass(workload, EngineStep)
-    step = workload()
-    engine = engine_of(request.workload, workload.param_names, request.shape)
+def step_of(request: Deploy | Take, *, small: bool) -> EngineStep:
+    """Return a new instance of the requested workload, with its deployment."""
+    step = load_workload(request.suite, request.workload)()
+    assert isinstance(step, EngineStep)
+    engine = engine_of(request.workload, step.param_names, request.shape)
     step.deployment = _deployment(request.suite, engine, small)
-    return step, values_of(request.shape, workload, request.suite)
+    return step
 
 
 @cache
 def _deployment(suite: Suite, engine: tuple[str, ...], small: bool) -> Any:
-    """It has room for all of the model's shapes, so that -b has no effect on any step's time."""
+    """Deploy for all shapes of the engine, so that a step's time does not depend on `-b`."""
     steps = [
         (workload(), params)
         for name, workload in load_workloads(suite, engine[:1]).items()

@@ -1,4 +1,4 @@
-"""Whose a failure is, by the stack at the moment of an exception, a crash or a timeout."""
+"""Deciding from the stack whether a failure is the library's, the workload's or the machine's."""
 
 import errno
 import inspect
@@ -21,21 +21,22 @@ from kernreg.text import clipped
 from kernreg.worker.messages import Problem
 from kernreg.workload import Skip, Workload, WrongOutput
 
+# A stage is a part of a workload that kernreg runs: its import, or one of these methods.
 _STAGE = re.compile(
     r"<module>|load|setup|check|before_call|reference|interpret|facts|teardown|(time|track)_\w+"
 )
-_HARNESS = re.compile(r"/kernreg/(worker|model|system)/[\w/]+\.py$")
-# Workloads and libraries both call these, so their frames tell on neither.
+_KERNREG = re.compile(r"/kernreg/(worker|model|system)/[\w/]+\.py$")
+# Workloads and libraries both call these files, so their frames point at neither.
 _NEUTRAL = re.compile(
     r"^<|/kernreg/workload\.py$|-packages/(torch|numpy)/|/asv_runner/"
     r"|/lib(64)?/python3[\d.t]*/(?!\w+-packages/)"
 )
-# The folders that Python imports from: kernreg's builds, packages, and the standard library.
+# These files only pass calls on, and are left out of a stored traceback.
+_PLUMBING = re.compile(r"^<frozen |/asv_runner/|/(runpy|functools|contextlib)\.py$")
+# Python imports from these folders: kernreg's builds, site-packages, and the standard library.
 _IMPORT_ROOT = re.compile(r".*(?:/builds/[^/]+|-packages|/lib(?:64)?/python3[\d.t]*)/")
-_MACHINERY = re.compile(r"^<frozen |/asv_runner/|/(runpy|functools|contextlib)\.py$")
 _MOST_FRAMES = 100
-
-# Less the places where a library registers its ops.
+# This matches torch's modules, except those in which a library registers its own ops.
 _TORCH = re.compile(r"torch\b(?!\._?(ops|classes))")
 
 _OUT_OF_MEMORY = re.compile(r"(?i)out.of.memory|allocate memory|ALLOC_FAILED|bad_alloc")
@@ -53,79 +54,81 @@ _AUTOGRAD_REMEDIES = {
 
 
 class Mistake(Exception):
-    """One that kernreg finds in a workload's class or function, in a member of it, or at a line."""
+    """A fault that kernreg finds in a workload. `where` is a class, a function, or a place."""
 
     def __init__(self, message: str, where: Any, member: str = "") -> None:
         super().__init__(message)
-        self.place = _definition(where, member)
+        self.place = where if isinstance(where, str) else _definition(where, member)
         self.stage = member if _STAGE.fullmatch(member) else ""
 
 
 class NothingLaunched(Exception):
-    """Only kernreg can tell, but it is the call that has left the device idle."""
+    """The call has left the device idle. kernreg's timer raises this, but the library is blamed."""
 
 
 @dataclass(frozen=True)
 class Scene:
-    """What kernreg had last called, when the failure came."""
+    """Where a failure happened, counting from the last call that kernreg made."""
 
     stage: str = ""
-    """The workload's method."""
     place: str = ""
-    """The innermost line of the workload's files."""
+    """The file and line of the innermost frame in the workload's files."""
     in_library: bool = False
-    """The library's Python was running, and not the workload's."""
-    beyond: tuple[Frame, ...] = ()
-    """Past `place`: the innermost frame, and the library's own if the innermost is torch's."""
+    """The workload had called into the library's Python code."""
+    inner: tuple[Frame, ...] = ()
+    """The innermost frame past `place`, and the library's own if that one is torch's."""
     frames: tuple[Frame, ...] = ()
     """The whole traceback, as it is stored."""
 
     @classmethod
     def of(cls, frames: Sequence[Frame], folders: Sequence[Path]) -> "Scene":
-        """The outermost frame comes first."""
+        """Read a stack, outermost frame first. The `folders` hold the workload's files."""
         own = tuple(f"{folder}/" for folder in folders)
         stage, place, library, innermost = "", "", None, None
         for frame in frames:
             if frame.file.startswith(own):
-                if frame.function == "load" if stage == "setup" else not stage:
+                # The outermost method names the stage, except that `load` counts within `setup`.
+                if not stage or (stage, frame.function) == ("setup", "load"):
                     stage = frame.function if _STAGE.fullmatch(frame.function) else ""
                 place, library, innermost = f"{frame.file}, line {frame.line}", None, None
-            elif _HARNESS.search(frame.file):
+            elif _KERNREG.search(frame.file):
                 stage, place, library, innermost = "", "", None, None
             elif not _NEUTRAL.search(frame.file):
                 library = innermost = frame
-            elif not (_MACHINERY.search(frame.file) or frame.file.endswith("/kernreg/workload.py")):
+            elif not (_PLUMBING.search(frame.file) or frame.file.endswith("/kernreg/workload.py")):
                 innermost = frame
-        beyond = list(dict.fromkeys(filter(None, (innermost, library))))
-        return cls(stage, place, bool(library), _stored(beyond, folders), _stored(frames, folders))
+        inner = list(dict.fromkeys(filter(None, (innermost, library))))
+        return cls(stage, place, bool(library), _stored(inner, folders), _stored(frames, folders))
 
     @classmethod
     def of_error(cls, error: BaseException, folders: Sequence[Path]) -> "Scene":
         if isinstance(error, Mistake):
             return cls(error.stage, error.place)
-        chain: list[Frame] = []
-        for cause in reversed(_causes(error)[1:]):
+        earlier: list[Frame] = []
+        for cause in reversed(_chain(error)[1:]):
             if frames := _frames_of(cause):
                 raised = clipped(f"{type(cause).__name__}: {cause}")
-                chain += [*frames[:-1], frames[-1]._replace(raised=raised)]
+                earlier += [*frames[:-1], frames[-1]._replace(raised=raised)]
         frames = _frames_of(error)
-        return replace(cls.of(frames, folders), frames=_stored([*chain, *frames], folders))
+        return replace(cls.of(frames, folders), frames=_stored([*earlier, *frames], folders))
 
     @property
     def fault(self) -> Fault:
-        """Compiled code leaves no frame, so the call and the import count as the library's."""
         if not (self.place or self.in_library):
             return Fault.MACHINE
-        calls = self.stage in ("", "load") or self.stage.startswith("time_")
-        ours = self.stage == "reference" or not (self.in_library or calls)
-        return Fault.WORKLOAD if ours else Fault.LIBRARY
+        # Compiled code leaves no frame, so the timed call and the import count as the library's.
+        if self.stage in ("", "load") or self.stage.startswith("time_"):
+            return Fault.LIBRARY
+        return Fault.LIBRARY if self.in_library and self.stage != "reference" else Fault.WORKLOAD
 
     def failure(self, cause: str, fault: Fault, *, provisional: bool = False) -> Problem:
-        stage = self.stage.replace("<module>", "its import")
-        where = f"in {stage} ({self.place})" if stage else f"({self.place})" * bool(self.place)
+        """Return a failure whose reason gives the cause, the place, and any known cure."""
+        where = f"({self.place})" if self.place else ""
+        if self.stage:
+            where = f"in {self.stage.replace('<module>', 'its import')} ({self.place})"
         cure, cause = cure_for(cause), cause.rstrip()
-        if self.beyond:
-            cause += f" ({', called from '.join(map(str, self.beyond))})"
+        if self.inner:
+            cause += f" ({', called from '.join(map(str, self.inner))})"
         if cure:
             cause, fault = f"{cause.rstrip('.')}. {cure}.", Fault.MACHINE
         elif fault is Fault.WORKLOAD:
@@ -140,6 +143,55 @@ class Scene:
         )
 
 
+def machine_failure(cause: str) -> Problem:
+    """Return a failure of the machine that has no stack, and that ends the worker."""
+    return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
+
+
+def problem_of(error: BaseException, folders: Sequence[Path], *, sticky: bool = False) -> Problem:
+    """A `sticky` error is one that has corrupted the CUDA context."""
+    if isinstance(error, Skip | WrongOutput):
+        outcome = Outcome.SKIPPED if isinstance(error, Skip) else Outcome.WRONG
+        return Problem(outcome, str(error), fatal=sticky)
+
+    scene, chain = Scene.of_error(error, folders), _chain(error)
+    cause, fault = f"{type(error).__name__}: {error}", scene.fault
+    if not cure_for(cause):  # A library may wrap the driver's error in one of its own.
+        cause += next((f", after {inner}" for inner in chain if cure_for(str(inner))), "")
+    no_memory = any(isinstance(e, MemoryError) or _OUT_OF_MEMORY.search(str(e)) for e in chain)
+    remedy = next((words for sign, words in _AUTOGRAD_REMEDIES.items() if sign in cause), "")
+    if isinstance(error, Mistake):
+        cause, fault = str(error), Fault.WORKLOAD
+    elif isinstance(error, NothingLaunched):
+        cause, fault = str(error), Fault.LIBRARY
+    elif fault is not Fault.WORKLOAD and (missing := _missing_package(error)):
+        cause, fault = f"{missing}. Add its package to `requires` in library.toml", Fault.MACHINE
+    elif any(map(_is_broken_machine, chain)) or (no_memory and fault is not Fault.LIBRARY):
+        fault = Fault.MACHINE
+    elif scene.place and remedy:
+        cause, fault = f"{cause.rstrip('.')}. {remedy}", Fault.WORKLOAD
+    elif scene.place and not scene.in_library and _is_typo(error):
+        fault = Fault.WORKLOAD
+    elif sticky and scene.stage != "reference":
+        fault = Fault.LIBRARY  # A kernel's fault surfaces at whichever line next waits for it.
+
+    # A JIT that cannot build, or an import that fails, may only lack something that can be added.
+    may_pass_later = scene.stage in ("<module>", "load", "setup") or any(
+        isinstance(e, subprocess.CalledProcessError) or _COMPILER.search(str(e)) for e in chain
+    )
+    problem = scene.failure(cause, fault, provisional=may_pass_later)
+    # Whatever took the memory may still hold it, so the worker is replaced.
+    return replace(problem, fatal=no_memory or sticky, out_of_memory=no_memory)
+
+
+def finite(value: Any, where: Any, method: str) -> float:
+    """Return the value that a benchmark's method gave as a finite float, or raise Mistake."""
+    with suppress(TypeError, ValueError, OverflowError, RuntimeError):
+        if math.isfinite(float(value)):
+            return float(value)
+    raise Mistake(f"it gives {clipped(repr(value), 60)}, which is no finite number.", where, method)
+
+
 def short_path(file: str, folders: Sequence[Path]) -> str:
     """Return the path from the name of one of these folders, or from the package that holds it."""
     for folder in folders:
@@ -150,14 +202,12 @@ def short_path(file: str, folders: Sequence[Path]) -> str:
 
 def _frames_of(error: BaseException) -> list[Frame]:
     walk = traceback.walk_tb(error.__traceback__)
-    return [
-        Frame(frame.f_code.co_filename, line or 0, frame.f_code.co_name) for frame, line in walk
-    ]
+    return [Frame(f.f_code.co_filename, line or 0, f.f_code.co_name) for f, line in walk]
 
 
 def _stored(frames: Sequence[Frame], folders: Sequence[Path]) -> tuple[Frame, ...]:
     """Add each frame's code, and drop its folders. kernreg's frames stay if there is no other."""
-    others = [f for f in frames if not (_HARNESS.search(f.file) or _MACHINERY.search(f.file))]
+    others = [f for f in frames if not (_KERNREG.search(f.file) or _PLUMBING.search(f.file))]
     return tuple(
         frame._replace(
             file=short_path(frame.file, folders),
@@ -167,81 +217,32 @@ def _stored(frames: Sequence[Frame], folders: Sequence[Path]) -> tuple[Frame, ..
     )
 
 
-def finite(value: Any, where: Any, method: str) -> float:
-    """Of what a benchmark's method has given."""
-    with suppress(TypeError, ValueError, OverflowError, RuntimeError):
-        if math.isfinite(float(value)):
-            return float(value)
-    raise Mistake(f"it gives {clipped(repr(value), 60)}, which is no finite number.", where, method)
-
-
-def machine_failure(cause: str) -> Problem:
-    """No stack tells of it, and it ends the worker."""
-    return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
-
-
-def problem_of(error: BaseException, folders: Sequence[Path], *, healthy: bool = True) -> Problem:
-    """`healthy` is false if the error has spoilt the CUDA context."""
-    if isinstance(error, Skip | WrongOutput):
-        outcome = Outcome.SKIPPED if isinstance(error, Skip) else Outcome.WRONG
-        return Problem(outcome, str(error), fatal=not healthy)
-
-    scene, causes = Scene.of_error(error, folders), _causes(error)
-    said, fault = f"{type(error).__name__}: {error}", scene.fault
-    if not cure_for(said):  # A library may wrap the driver's error in one of its own.
-        said += "".join([f", after {cause}" for cause in causes if cure_for(str(cause))][:1])
-    memory = any(isinstance(e, MemoryError) or _OUT_OF_MEMORY.search(str(e)) for e in causes)
-    remedy = next((words for sign, words in _AUTOGRAD_REMEDIES.items() if sign in said), "")
-    if isinstance(error, Mistake):
-        said, fault = str(error), Fault.WORKLOAD
-    elif isinstance(error, NothingLaunched):
-        said, fault = str(error), Fault.LIBRARY
-    elif fault is not Fault.WORKLOAD and (missing := _missing_package(error)):
-        said, fault = f"{missing}. Add its package to `requires` in library.toml", Fault.MACHINE
-    elif any(map(_of_the_machine, causes)) or (memory and fault is not Fault.LIBRARY):
-        fault = Fault.MACHINE
-    elif scene.place and (remedy or (_is_a_slip(error) and not scene.in_library)):
-        said, fault = f"{said.rstrip('.')}. {remedy}" if remedy else said, Fault.WORKLOAD
-    elif scene.stage != "reference" and not healthy:
-        fault = Fault.LIBRARY  # a kernel's fault surfaces at whichever line next waits for it
-
-    # A JIT that cannot build, or an import that fails, may only lack something that can be added.
-    early = scene.stage in ("<module>", "load", "setup")
-    problem = scene.failure(said, fault, provisional=early or any(map(_of_a_compiler, causes)))
-    # What took the memory may still hold it.
-    return replace(problem, fatal=memory or not healthy, out_of_memory=memory)
-
-
-def _causes(error: BaseException | None) -> list[BaseException]:
-    """Each library wraps an error its own way."""
-    causes = []
-    while error is not None and error not in causes:
-        causes.append(error)
+def _chain(error: BaseException | None) -> list[BaseException]:
+    """Return the error and those that led to it, since libraries wrap errors in their own."""
+    chain = []
+    while error is not None and error not in chain:
+        chain.append(error)
         error = error.__cause__ or error.__context__
-    return causes
+    return chain
 
 
-def _of_the_machine(error: BaseException) -> bool:
+def _is_broken_machine(error: BaseException) -> bool:
     disk = is_full_disk(str(error)) or (isinstance(error, OSError) and error.errno in _BROKEN_DISK)
     return disk or bool(_BROKEN_MACHINE.search(str(error)))
 
 
 def _missing_package(error: BaseException) -> str:
-    """kernreg installs a library without its requirements, so a whole package is ours to bring."""
-    for each in _causes(error) if isinstance(error, ImportError) else ():
-        if isinstance(each, ModuleNotFoundError) and str(each) == f"No module named {each.name!r}":
-            parent = sys.modules.get(str(each.name).rpartition(".")[0])
-            if not getattr(parent, "__file__", None):  # or it is a namespace, as `nvidia` is
-                return f"ModuleNotFoundError: {each}"
+    """A library is installed without its requirements, so a missing package is not its fault."""
+    for link in _chain(error) if isinstance(error, ImportError) else ():
+        if isinstance(link, ModuleNotFoundError) and str(link) == f"No module named {link.name!r}":
+            parent = sys.modules.get(str(link.name).rpartition(".")[0])
+            if not getattr(parent, "__file__", None):  # The parent is none, or a namespace.
+                return f"ModuleNotFoundError: {link}"
     return ""
 
 
-def _of_a_compiler(error: BaseException) -> bool:
-    return isinstance(error, subprocess.CalledProcessError) or bool(_COMPILER.search(str(error)))
-
-
-def _is_a_slip(error: BaseException) -> bool:
-    """No release could cause it."""
+def _is_typo(error: BaseException) -> bool:
+    """Return whether a name is wrong that no version of the library could have removed."""
     if isinstance(error, AttributeError):
         owner = error.obj.__name__ if inspect.ismodule(error.obj) else type(error.obj).__module__
         return isinstance(error.obj, Workload) or bool(_TORCH.match(owner))
@@ -249,15 +250,13 @@ def _is_a_slip(error: BaseException) -> bool:
 
 
 def _definition(where: Any, member: str) -> str:
-    """The file and line of a class or function, or of the member that it has or inherits."""
-    if isinstance(where, str):
-        return where
-    owners = (each for each in getattr(where, "__mro__", ()) if each is not Workload)
-    owner = next((each for each in owners if member in vars(each)), where)
+    """Return the file and line of a class or function, or of a member that it has or inherits."""
+    owners = (owner for owner in getattr(where, "__mro__", ()) if owner is not Workload)
+    owner = next((owner for owner in owners if member in vars(owner)), where)
     try:
         lines, first = inspect.getsourcelines(owner)
-    except (OSError, TypeError):  # it was made at run time
+    except (OSError, TypeError):  # The class was made at run time.
         return ""
-    sets = re.compile(rf"[^#]*\b{member}\b(\(|[^(#]*=)").match
-    offset = next((at for at, line in enumerate(lines) if member and sets(line)), 0)
+    defines = re.compile(rf"[^#]*\b{member}\b(\(|[^(#]*=)").match
+    offset = next((index for index, line in enumerate(lines) if member and defines(line)), 0)
     return f"{inspect.getsourcefile(owner)}, line {first + offset}"

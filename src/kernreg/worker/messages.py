@@ -1,4 +1,7 @@
-"""What the controlling process and a worker say to each other."""
+"""The requests that the controlling process sends to a worker, and the worker's answers.
+
+A request is answered with None, unless it says otherwise, or with a Problem if it fails.
+"""
 
 import pkgutil
 import signal
@@ -21,12 +24,13 @@ from kernreg.model.measurement import (
     Timer,
 )
 from kernreg.model.scripts import Script
-from kernreg.model.specs import WorkloadSpec
+from kernreg.model.specs import DEVICE_METRICS, WorkloadSpec
 from kernreg.model.targets import Target
 from kernreg.system.files import digest
 
 # On this signal a worker prints its stack, and ends.
 WHERE_ARE_YOU = signal.SIGUSR2
+NO_GPU = "needs a GPU, and none is visible here"
 
 
 @dataclass(frozen=True)
@@ -36,24 +40,24 @@ class Borrowed:
     name: str
     folder: Path
     chosen: tuple[str, ...]
-    """Of its modules. Empty for all."""
+    """The modules that are borrowed, or nothing for all of them."""
     version: str
-    """Of that library. It is part of each workload's version."""
+    """The lending library's version, which becomes part of each workload's version."""
 
     @property
     def modules(self) -> list[str]:
-        return [f"{self.name}.{each}" for each in self.chosen or _modules_in(self.folder, "")]
+        return [f"{self.name}.{name}" for name in self.chosen or _modules_in(self.folder, "")]
 
 
 @dataclass(frozen=True)
 class BaselineOutputs:
-    """Those of a pinned version, which stand in for a missing reference."""
+    """The outputs of the library's baseline version, which stand in for a missing reference."""
 
     folder: Path
     version: str
     tolerance: float | None = None
     keeping: bool = False
-    """This worker runs that version, and writes them."""
+    """The worker runs the baseline version, and saves its outputs instead of checking them."""
 
     def file(self, workload: str, shape: Params) -> Path:
         return self.folder / f"{digest(workload, shape)}.pt"
@@ -66,13 +70,13 @@ class Origin:
     homes: Mapping[str, Path] = field(default_factory=dict, hash=False)
     """For each top-level module of that version, the folder that it is installed in."""
     names: frozenset[str] = frozenset()
-    """Those modules, and any that only the host's copy of the library has."""
+    """The names of those modules, and of any that only the host's copy of the library has."""
     installed: tuple[Path, ...] = ()
     """The folders that kernreg has filled for that version."""
     checkout: tuple[Path, ...] = ()
     """The library's packages and modules in a working tree of its repository."""
     unbuilt: frozenset[str] = frozenset()
-    """The other top-level packages of that working tree."""
+    """The top-level packages of that working tree that the build leaves out."""
     benchmarks: tuple[Path, ...] = ()
     """The workloads and scripts, which always come from the working tree."""
 
@@ -84,50 +88,49 @@ class Suite:
     folder: Path
     params: Mapping[str, list[Any]] = field(hash=False)
     common: Path | None = None
-    """A package that they may import by its folder's name."""
+    """A package that the workloads may import by its folder's name."""
     references: Path | None = None
-    """Where their slow references are kept."""
+    """The folder in which slow references are kept."""
     keeps_all_for: str = ""
-    """If set, every reference is kept there, and serves the suites with the same value."""
+    """If this is set, every reference is kept, and shared by the suites with the same value."""
     borrowed: tuple[Borrowed, ...] = ()
     models: tuple[Model, ...] = ()
-    """Their shapes come beside each workload's own."""
+    """The models whose shapes are added to each workload's own."""
     only_model: Model | None = None
-    """Its shapes take the place of all others."""
+    """The model whose shapes replace all others, as under --model."""
     baseline: BaselineOutputs | None = None
     workdir: Path | None = None
-    """Set for a worker of a plain asv benchmark or a script, which runs in this folder."""
+    """The folder that a plain asv benchmark or a script runs in. It is None for a Workload."""
     named_values: tuple[tuple[str, str], ...] = ()
     """The library's settings that may be secret. A worker keeps them out of the names of cases."""
     origin: Origin = Origin()
     timeout: float | None = None
-    """In seconds, for a benchmark that sets none."""
+    """The time limit in seconds for a benchmark that sets none."""
     optional: frozenset[str] = frozenset()
     """The modules that a command does without, if they are slow to import."""
 
     @property
     def modules(self) -> list[str]:
-        """The names of its modules, found without importing any. The first is its own."""
-        lent = (module for each in self.borrowed for module in each.modules)
+        """The modules' names, found without importing them. The package's own name is empty."""
+        lent = (module for lender in self.borrowed for module in lender.modules)
         return ["", *_modules_in(self.folder, ""), *lent]
 
     @property
     def folders(self) -> list[Path]:
-        """All that hold their code."""
-        return [self.folder, *filter(None, [self.common]), *(e.folder for e in self.borrowed)]
+        """All folders that hold the workloads' code."""
+        return [self.folder, *filter(None, [self.common]), *(b.folder for b in self.borrowed)]
 
     def lender_of(self, name: str) -> Borrowed | None:
-        """Of a module or a workload."""
-        return next((each for each in self.borrowed if name.startswith(f"{each.name}.")), None)
+        """Return the library that a module or a workload is borrowed from, if any."""
+        return next((lent for lent in self.borrowed if name.startswith(f"{lent.name}.")), None)
 
 
 @dataclass(frozen=True)
 class Import:
-    """Import one module of a suite, without torch if it can be. Answered with None."""
+    """Import one of `suite.modules`, without torch if possible."""
 
     suite: Suite
     module: str
-    """Its name within the suite, which itself has none."""
 
 
 @dataclass(frozen=True)
@@ -138,19 +141,19 @@ class Describe:
     modules: tuple[str, ...]
     gpu: Gpu | None
     earlier: tuple[WorkloadSpec, ...] = ()
-    """Another process's answer, which stands if this one has the same shapes."""
+    """Another process's answer. It is returned if this process finds the same shapes."""
 
 
 @dataclass(frozen=True)
 class Probe:
-    """Try a timer on the GPU, which also loads all that it needs. Answered with None."""
+    """Try a timer on the GPU, which also loads all that it needs."""
 
     timer: Timer
 
 
 @dataclass(frozen=True)
 class Load:
-    """Import a workload and its library. Answered with its shapes, if they go by version."""
+    """Import a workload and its library. Answered with its shapes, if the version lists them."""
 
     suite: Suite
     workload: str
@@ -183,9 +186,9 @@ class Take:
 
 @dataclass(frozen=True)
 class Prepare:
-    """Do ahead the part of this Take that is not timed, which all workers can do at once.
+    """Do the untimed part of a Take ahead of it, which all workers can do at once.
 
-    Answered with whether that is done, and kept for the Take.
+    Answered with False if the workers must take turns instead, as when the inputs are too large.
     """
 
     take: Take
@@ -206,14 +209,14 @@ class Deploy:
 
 @dataclass(frozen=True)
 class Release:
-    """Drop what is prepared, and give back the GPU's memory. Answered with None."""
+    """Drop what is prepared, and give back the GPU's memory."""
 
     suite: Suite
 
 
 @dataclass(frozen=True)
 class SetupCache:
-    """Run a plain asv benchmark's `setup_cache`, and keep what it gives. Answered with None."""
+    """Run a plain asv benchmark's `setup_cache`, and keep what it gives."""
 
     suite: Suite
     workload: str
@@ -221,16 +224,16 @@ class SetupCache:
 
 @dataclass(frozen=True)
 class RunScript:
-    """Run a script to its end. Answered with None. Its cases are in the working folder by then."""
+    """Run a script to its end. Its cases are written to the working folder as they finish."""
 
     suite: Suite
     script: Script
     file: Path
     timer: Timer
     metrics: Mapping[Params, tuple[str, ...]] = field(default_factory=dict)
-    """Of each case to measure. Any other is only named."""
+    """The metrics to take of each case. Any other case is only listed."""
     launches: Mapping[Params, tuple[Launch, ...]] | None = None
-    """As an earlier run has recorded them. With these, this run checks nothing."""
+    """The launches that an earlier run has recorded. If they are given, no output is checked."""
 
 
 @dataclass(frozen=True)
@@ -248,12 +251,14 @@ class Compile:
 
 @dataclass(frozen=True)
 class Followed:
+    """What a call would launch on a GPU that is not there."""
+
     launches: tuple[Launch, ...] = ()
-    """Those of Triton's kernels."""
+    """The launches of Triton's kernels."""
     modules: tuple[bytes, ...] = ()
     """The shared libraries that a JIT has built, and of which a function was called."""
     obstacle: str = ""
-    """What only a GPU can decide, if the call depends on that."""
+    """The reason why the call cannot be followed without a GPU, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -283,20 +288,24 @@ class Sample:
     percentiles: tuple[float, ...] = ()
     facts: Mapping[str, float] = field(default_factory=dict)
     problems: Mapping[str, Problem] = field(default_factory=dict)
-    """Of single metrics."""
+    """The metrics that failed or were skipped, while the others were taken."""
     renewed: bool = False
+    """The workload needed a new `setup` for each call."""
     control: float = 0.0
     """The time of the control call, if one was taken beside host and wall time."""
     counts: Mapping[str, int] = field(default_factory=dict)
     digests: Digests | None = None
     cores: float = 0.0
-    """How many a first call kept busy."""
+    """The number of CPU cores that a first call kept busy."""
     checked: Checked = Checked.NO
     launches: tuple[Launch, ...] = ()
-    """Of a checked call, for when its device time is taken."""
+    """The launches of a checked call, which a script's later run needs for its device time."""
     units: Mapping[str, str] = field(default_factory=dict)
     """The unit that a metric has with this version of the library, if it states one."""
 
+
+# These are the problems of a plain asv benchmark or a script that turns out to use no GPU.
+OFF_GPU = {metric.name: Problem(Outcome.SKIPPED, "runs on the CPU") for metric in DEVICE_METRICS}
 
 _Measuring = Probe | Load | Start | Take | Prepare | Deploy | Release | SetupCache | RunScript
 Request = Import | Describe | Compile | _Measuring

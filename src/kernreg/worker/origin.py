@@ -20,13 +20,14 @@ from kernreg.system import homes
 from kernreg.worker.faults import Mistake, short_path
 from kernreg.worker.messages import Origin, Problem
 
-# A module that is loaded by its path need not be in `sys.modules`.
+# Every source file that is loaded is noted here, since one that is loaded by its path need not
+# appear in `sys.modules`.
 _loaded_sources: list[str] = []
 
 
 @contextmanager
 def pinned(origin: Origin) -> Iterator[None]:
-    """In the body and in its child processes, the library comes from its own installation."""
+    """Make the body and its child processes import the library from its own installation."""
     path_stats = SourceFileLoader.path_stats
 
     def noting(self: SourceFileLoader, path: str) -> Mapping[str, Any]:
@@ -54,18 +55,12 @@ def violation(origin: Origin) -> Problem | None:
 @lru_cache(1)
 def _violation(origin: Origin, import_count: int) -> Problem | None:
     """Looking at every module takes milliseconds, so it is done again only after an import."""
-    installed, checkout = _prefixes(origin.installed), _prefixes(origin.checkout)
-    strays = [
-        file
-        for name in origin.names
-        if (file := _file_of(sys.modules.get(name))) and not f"{file}/".startswith(installed)
-    ]
-    if checkout:
-        allowed = installed + _prefixes(origin.benchmarks)
-        files = (
-            f"{file}/" for file in (*map(_file_of, list(sys.modules.values())), *_loaded_sources)
-        )
-        strays += (f[:-1] for f in files if f.startswith(checkout) and not f.startswith(allowed))
+    files = [_file_of(sys.modules.get(name)) for name in origin.names]
+    strays = [file for file in files if file and not _is_under(file, origin.installed)]
+    if origin.checkout:
+        files = [*map(_file_of, list(sys.modules.values())), *_loaded_sources]
+        allowed = (*origin.installed, *origin.benchmarks)
+        strays += (f for f in files if _is_under(f, origin.checkout) and not _is_under(f, allowed))
     if not strays:
         return None
     reason = (
@@ -79,7 +74,7 @@ def _violation(origin: Origin, import_count: int) -> Problem | None:
 
 
 class _UnbuiltGuard:
-    """A benchmark may take a helper from the checkout, but the library may not."""
+    """This import hook keeps the library, but not a benchmark, from importing the checkout."""
 
     def __init__(self, origin: Origin) -> None:
         self._origin = origin
@@ -90,8 +85,8 @@ class _UnbuiltGuard:
         callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
         caller = next((file for file in callers if file != __file__ and file[0] != "<"), "")
         file = getattr(PathFinder.find_spec(name), "origin", None) or ""
-        is_installed = file.startswith(_prefixes(self._origin.installed))
-        if caller.startswith(_prefixes(self._origin.homes.values())) and not is_installed:
+        is_library = _is_under(caller, self._origin.homes.values())
+        if is_library and not _is_under(file, self._origin.installed):
             raise Mistake(
                 f"the library imports {name}, a package of its repository that the build does not "
                 "take. Add it to [source.copy] in library.toml.",
@@ -99,12 +94,12 @@ class _UnbuiltGuard:
             )
 
 
-def _prefixes(paths: Iterable[Path]) -> tuple[str, ...]:
-    return tuple(f"{path}/" for path in paths)
+def _is_under(file: str, paths: Iterable[Path]) -> bool:
+    return any(f"{file}/".startswith(f"{path}/") for path in paths)
 
 
 def _file_of(module: object) -> str:
-    """It reads the namespace itself, because asking a lazy module for a name would import it."""
+    """Read the namespace directly, because asking a lazy module for a name would import it."""
     try:
         file = object.__getattribute__(module, "__dict__").get("__file__")
     except AttributeError:

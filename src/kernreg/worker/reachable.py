@@ -22,21 +22,21 @@ _HARNESS = ("kernreg", "asv_runner")
 
 class Found(NamedTuple):
     name: str
-    """The way to it, such as `layer.weight` or `inputs[0]`, which is alike in every process."""
+    """The path to the value, such as `layer.weight` or `inputs[0]`. All processes agree on it."""
     value: Any
     is_own: bool
-    """The benchmark holds it, and not an object of the library's."""
+    """The benchmark holds the value itself, and not through one of the library's objects."""
 
 
 def reachable(workload: Workload, packages: Container[str] = ()) -> Iterator[Found]:
-    """Search containers, objects and closures, and the globals that code of `packages` names."""
+    """Search containers, objects, closures, and the globals of the benchmark's own `packages`."""
     # The benchmark's own values come first, because a library's object may hold them too.
     own = deque(Found(name, value, True) for name, value in vars(workload).items())
     others: deque[Found] = deque()
     seen: dict[int, object] = {id(workload): workload}
     while own or others:
         name, value, is_own = found = (own or others).popleft()
-        kind = type(value)  # isinstance would wake a lazy proxy
+        kind = type(value)  # `isinstance` would make a lazy proxy load its object.
         if issubclass(kind, _PLAIN):
             yield found
         elif not (id(value) in seen or issubclass(kind, type | ModuleType)):
@@ -58,10 +58,11 @@ def is_array(value: Any) -> bool:
 
 
 def _members(value: Any, *, with_globals: bool) -> Iterator[tuple[str, Any]]:
+    """Yield what the value refers to, each with the suffix that it adds to the path."""
     kind = type(value)
     if issubclass(kind, dict):
-        for at, (key, member) in enumerate(dict.items(value)):
-            yield f".{key}" if type(key) is str else f"[{at}]", member
+        for index, (key, member) in enumerate(dict.items(value)):
+            yield f".{key}" if type(key) is str else f"[{index}]", member
     elif kind is FunctionType:
         for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
             with suppress(ValueError):  # The variable has no value yet.
@@ -74,18 +75,18 @@ def _members(value: Any, *, with_globals: bool) -> Iterator[tuple[str, Any]]:
     elif kind is partial:
         yield from (("", value.func), (".args", value.args), ("", value.keywords))
     elif issubclass(kind, list | tuple):
-        yield from ((f"[{at}]", member) for at, member in enumerate(value))
+        yield from ((f"[{index}]", member) for index, member in enumerate(value))
     else:
         attributes: Any = None
         with suppress(AttributeError):
             attributes = object.__getattribute__(value, "__dict__")
-        others = (each for each in gc.get_referents(value) if each is not attributes)
+        others = (member for member in gc.get_referents(value) if member is not attributes)
         yield "", attributes
-        yield from ((f"[{at}]", member) for at, member in enumerate(others))
+        yield from ((f"[{index}]", member) for index, member in enumerate(others))
 
 
 def names_in(code: CodeType) -> Iterator[str]:
-    """The globals and attributes that it or any function within it uses."""
+    """Yield the globals and attributes that the code uses, including its nested functions."""
     yield from code.co_names
     for inner in code.co_consts:
         if isinstance(inner, CodeType):

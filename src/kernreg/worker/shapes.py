@@ -1,4 +1,4 @@
-"""A workload's shapes, each known by the names of its values and never by its place in a list."""
+"""A workload's shapes. Each is identified by the names of its values, never by its position."""
 
 import dataclasses
 import itertools
@@ -24,42 +24,52 @@ UNSTEADY = (
     "has values whose names differ from one process to the next. Give it fixed numbers, strings, "
     "or values with a fixed repr."
 )
-_ONE_TOO_MANY = limits.SHAPES + 1
+NOT_LISTED = "this version does not list it"
+_CASE_LIMIT = f"needs from 1 to {limits.SHAPES:,} cases."
+
+# A grid has a list of values for each parameter, and stands for all their combinations.
+_Grid = list[Any]
 
 
 def per_version(workload: type[Workload], suite: Suite) -> bool:
-    listed = isinstance(workload.params, Cases) and callable(workload.params.rows)
-    return listed and not suite.only_model
-
-
-def rows_for(workload: type[Workload], model: Model) -> tuple[list[Any], str]:
-    """Or else why it does not apply to the model."""
-    try:
-        rows = list(itertools.islice(workload.shapes_for(model), _ONE_TOO_MANY))
-    except (Absent, Skip) as reason:
-        return [], str(reason)
-    return rows, "" if rows else "it has no shape for the model"
+    """Return whether each version of the library lists its own shapes."""
+    is_function = isinstance(workload.params, Cases) and callable(workload.params.rows)
+    return is_function and not suite.only_model
 
 
 @cache
 def shapes_of(workload: type[Workload], suite: Suite) -> dict[Params, tuple[Any, ...]]:
-    """The values of each shape, by their names. A parameter that the suite sets has its values."""
+    """Map each shape's names to its values. The suite's `params` replace the workload's."""
     names = workload.param_names
     shapes: dict[Params, tuple[Any, ...]] = {}
-    # A block has a list of values for each parameter, and stands for all their combinations.
-    for block in _blocks(workload, suite):
-        if len(block) != len(names) or len(set(names)) < len(names):
+    for grid in _grids(workload, suite):
+        if len(grid) != len(names) or len(set(names)) < len(names):
             raise _mistake(workload, "needs one entry in param_names for each parameter.")
         axes = [
-            _named(workload, name, suite.params.get(name, values))
-            for name, values in zip(names, block, strict=True)
+            _by_name(workload, name, suite.params.get(name, values))
+            for name, values in zip(names, grid, strict=True)
         ]
-        _require_room(workload, suite, axes)
+        _limit_combinations(workload, suite, axes)
         values = itertools.product(*(axis.values() for axis in axes))
         shapes.update(zip(itertools.product(*axes), values, strict=True))
-        _require_room(workload, suite, [shapes])
-    _require_room(workload, suite, axes_of(shapes))
+        _limit_combinations(workload, suite, [shapes])
+    _limit_combinations(workload, suite, axes_of(shapes))
     return shapes
+
+
+def values_of(shape: Params, workload: type[Workload], suite: Suite) -> tuple[Any, ...]:
+    if shape in (shapes := shapes_of(workload, suite)):
+        return shapes[shape]
+    raise Skip(NOT_LISTED) if per_version(workload, suite) else _mistake(workload, UNSTEADY)
+
+
+def rows_for(workload: type[Workload], model: Model) -> tuple[list[Any], str]:
+    """Return the workload's rows of values for the model, and the reason if it has none."""
+    try:
+        rows = _bounded(workload.shapes_for(model))
+    except (Absent, Skip) as reason:
+        return [], str(reason)
+    return rows, "" if rows else "it has no shape for the model"
 
 
 def shapes_by_model(
@@ -72,62 +82,43 @@ def shapes_by_model(
     for (name, workload), model in itertools.product(workloads.items(), models.values()):
         # A workload need not cope with the models of the others. `--model` reports its error.
         with suppress(Exception):
-            if blocks := _of_rows(workload, rows_for(workload, model)[0]):
-                rows = (tuple(name_of(value) for (value,) in block) for block in blocks)
+            if grids := _as_grids(workload, rows_for(workload, model)[0]):
+                rows = (tuple(name_of(value) for (value,) in grid) for grid in grids)
                 shapes[name][model.label] = tuple(rows)
     return shapes
 
 
-def values_of(shape: Params, workload: type[Workload], suite: Suite) -> tuple[Any, ...]:
-    if shape in (shapes := shapes_of(workload, suite)):
-        return shapes[shape]
-    if per_version(workload, suite):
-        raise Skip("this version does not list it")
-    raise _mistake(workload)
-
-
-def name_of(value: object) -> str:
-    """Return its scrubbed repr, with each set sorted unless all processes give it one order."""
-    text = repr(value)
-    for each in _sets_in(value):
-        if not all(map(_hashes_alike, each)):
-            members = "{" + ", ".join(sorted(map(name_of, each))) + "}"
-            kind = type(each).__name__
-            text = text.replace(repr(each), members if kind == "set" else f"{kind}({members})")
-    return scrub_name(text)
-
-
-def _blocks(workload: type[Workload], suite: Suite) -> list[list[Any]]:
+def _grids(workload: type[Workload], suite: Suite) -> list[_Grid]:
     if suite.only_model:
-        return _of_rows(workload, rows_for(workload, suite.only_model)[0])
+        return _as_grids(workload, rows_for(workload, suite.only_model)[0])
     presets = list(_presets(workload))
     rows = (row for model in (*presets, *suite.models) for row in rows_for(workload, model)[0])
-    of_models = _of_rows(workload, rows)
+    from_models = _as_grids(workload, rows)
     if isinstance(params := workload.params, Cases):
-        own = _of_rows(workload, params.rows() if callable(params.rows) else params.rows)
-        if not (own or of_models or per_version(workload, suite)):
-            raise _mistake(workload, f"needs from 1 to {limits.SHAPES:,} cases.")
-    elif lists := list(itertools.islice(params, _ONE_TOO_MANY)):
+        listed = _as_grids(workload, params.rows() if callable(params.rows) else params.rows)
+        if not (listed or from_models or per_version(workload, suite)):
+            raise _mistake(workload, _CASE_LIMIT)
+    elif lists := _bounded(params):
         # As in asv, a flat list is a single parameter.
-        own = [lists if isinstance(lists[0], list | tuple) else [lists]]
+        listed = [lists if isinstance(lists[0], list | tuple) else [lists]]
     else:
-        own = [] if presets else [[]]
-    # The first shape is that of the first call, which further models must not move.
-    return [*of_models, *own] if presets else [*own, *of_models]
+        listed = [] if presets else [[]]
+    # The first call is measured at the first shape, which the suite's models must not displace.
+    return [*from_models, *listed] if presets else [*listed, *from_models]
 
 
-def _of_rows(workload: type[Workload], rows: Iterable[Any]) -> list[list[Any]]:
-    rows, lone = itertools.islice(rows, _ONE_TOO_MANY), len(workload.param_names) == 1
-    blocks = [[[v] for v in ([r] if lone or not isinstance(r, list | tuple) else r)] for r in rows]
-    if len(blocks) > limits.SHAPES:
-        raise _mistake(workload, f"needs from 1 to {limits.SHAPES:,} cases.")
-    return blocks
+def _as_grids(workload: type[Workload], rows: Iterable[Any]) -> list[_Grid]:
+    """Make a grid of one shape from each row. With one parameter, a row is just its value."""
+    if len(rows := _bounded(rows)) > limits.SHAPES:
+        raise _mistake(workload, _CASE_LIMIT)
+    has_several = len(workload.param_names) != 1
+    rows = (row if has_several and isinstance(row, list | tuple) else [row] for row in rows)
+    return [[[value] for value in row] for row in rows]
 
 
 def _presets(workload: type[Workload]) -> Iterator[Model]:
-    """A workload with no `shapes_for` may use that name for something of its own."""
     if getattr_static(workload, "shapes_for") is vars(Workload)["shapes_for"]:
-        return
+        return  # Such a workload may use the name `presets` for something of its own.
 
     def mistake(words: str) -> Mistake:
         return Mistake(f"{workload.__name__}.presets {words}", workload, "presets")
@@ -146,28 +137,46 @@ def _presets(workload: type[Workload]) -> Iterator[Model]:
         yield model
 
 
-def _named(workload: type[Workload], name: str, given: Any) -> dict[str, Any]:
-    if not isinstance(given, Collection):  # an iterator would be used up by the first shape
+def _by_name(workload: type[Workload], param: str, values: Any) -> dict[str, Any]:
+    if not isinstance(values, Collection):  # An iterator would be used up by the first shape.
         raise _mistake(workload, "needs a list of values for each parameter.")
-    values = list(itertools.islice(given, _ONE_TOO_MANY))
+    values = _bounded(values)
     named = {name_of(value): value for value in values}
-    if not named or len(named) < len(values) or any(" at 0x" in each for each in named):
-        raise _mistake(workload, f"needs values for {name} that have distinct, lasting reprs.")
+    if not named or len(named) < len(values) or any(" at 0x" in name for name in named):
+        raise _mistake(workload, f"needs values for {param} that have distinct, lasting reprs.")
     return named
 
 
-def _require_room(workload: type[Workload], suite: Suite, axes: Iterable[Collection[Any]]) -> None:
+def _bounded(values: Iterable[Any]) -> list[Any]:
+    """Read just enough of a possibly endless iterable to tell that it is over the limit."""
+    return list(itertools.islice(values, limits.SHAPES + 1))
+
+
+def _limit_combinations(
+    workload: type[Workload], suite: Suite, axes: Iterable[Collection[Any]]
+) -> None:
     if math.prod(map(len, axes)) > limits.SHAPES:
-        settings = suite.params.keys() & workload.param_names
-        where = "--param, or [params] of library.toml" if settings else "its params"
-        said = f"has more than {limits.SHAPES:,} shapes. List fewer values in {where}."
+        is_replaced = suite.params.keys() & workload.param_names
+        where = "--param, or [params] of library.toml" if is_replaced else "its params"
+        words = f"has more than {limits.SHAPES:,} shapes. List fewer values in {where}."
         if isinstance(workload.params, Cases):
-            said += " asv stores every combination, so join values that go together in one tuple."
-        raise _mistake(workload, said)
+            words += " asv stores every combination, so join values that go together in one tuple."
+        raise _mistake(workload, words)
 
 
-def _mistake(workload: type[Workload], words: str = UNSTEADY) -> Mistake:
+def _mistake(workload: type[Workload], words: str) -> Mistake:
     return Mistake(f"{workload.__name__} {words}", workload, "params")
+
+
+def name_of(value: object) -> str:
+    """Return the value's scrubbed repr, with each set sorted unless its order is already fixed."""
+    text = repr(value)
+    for members in _sets_in(value):
+        if not all(map(_has_fixed_hash, members)):
+            ordered = "{" + ", ".join(sorted(map(name_of, members))) + "}"
+            kind = type(members).__name__
+            text = text.replace(repr(members), ordered if kind == "set" else f"{kind}({ordered})")
+    return scrub_name(text)
 
 
 def _sets_in(value: object) -> Iterator[set[Any] | frozenset[Any]]:
@@ -176,12 +185,12 @@ def _sets_in(value: object) -> Iterator[set[Any] | frozenset[Any]]:
     elif isinstance(value, Mapping):
         yield from _sets_in(list(value.items()))
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        yield from _sets_in([getattr(value, each.name) for each in dataclasses.fields(value)])
+        yield from _sets_in([getattr(value, field.name) for field in dataclasses.fields(value)])
     elif isinstance(value, list | tuple):
         yield from itertools.chain.from_iterable(map(_sets_in, value))
 
 
-def _hashes_alike(value: object) -> bool:
+def _has_fixed_hash(value: object) -> bool:
     if isinstance(value, tuple):
-        return all(map(_hashes_alike, value))
+        return all(map(_has_fixed_hash, value))
     return isinstance(value, int | float)

@@ -1,10 +1,11 @@
-"""What this process runs on, and whether it is still fit to. It never imports torch itself."""
+"""The state of the worker's process and of its CUDA context. This module never imports torch."""
 
 import gc
 import importlib.metadata
 import importlib.util
 import itertools
 import platform
+import random
 import runpy
 import sys
 from collections.abc import Iterable, Sequence
@@ -15,9 +16,9 @@ from kernreg.model.measurement import TRITONS
 from kernreg.worker.faults import problem_of
 from kernreg.worker.messages import Problem
 
-# Under cudaMallocAsync, freeing memory in a spoilt context aborts the process before it has
-# answered. The error that spoilt it is kept, and its frames keep the tensors.
-spoilt_by: list[BaseException] = []
+# The errors that have corrupted the CUDA context. Their frames keep the tensors alive, because
+# under cudaMallocAsync, freeing memory in such a context aborts the worker before it can answer.
+sticky_errors: list[BaseException] = []
 
 
 def uses_gpu() -> bool:
@@ -25,37 +26,52 @@ def uses_gpu() -> bool:
     return bool(torch and torch.cuda.is_initialized())
 
 
-def is_healthy(error: BaseException) -> bool:
-    """False after an error that stays with the CUDA context, such as an illegal access."""
+def synchronize() -> None:
+    if uses_gpu():
+        sys.modules["torch"].cuda.synchronize()
+
+
+def is_sticky(error: BaseException) -> bool:
+    """Return whether the error has corrupted the CUDA context, as an illegal access does."""
     try:
-        if uses_gpu():
-            sys.modules["torch"].cuda.synchronize()
+        synchronize()
     except RuntimeError:
-        spoilt_by.append(error)
-        return False
-    return True
+        sticky_errors.append(error)
+        return True
+    return False
 
 
 def problem_after(error: BaseException, folders: Sequence[Path]) -> Problem:
-    return problem_of(error, folders, healthy=is_healthy(error))
+    return problem_of(error, folders, sticky=is_sticky(error))
 
 
 def release_memory() -> None:
-    """Workers take turns, so a pool needs room for one copy of a workload's inputs only."""
-    gc.collect()
-    with suppress(RuntimeError):
-        if uses_gpu():
-            sys.modules["torch"].cuda.empty_cache()
+    """Free the GPU for the next worker, so that it needs room for only one worker's inputs."""
+    if not sticky_errors:
+        gc.collect()
+        with suppress(RuntimeError):
+            if uses_gpu():
+                sys.modules["torch"].cuda.empty_cache()
 
 
-def settle() -> None:
-    """What is imported by now is left out of every later collection, which is then quick."""
+def freeze_heap() -> None:
+    """Exempt all that exists by now from garbage collection, so that each collection is quick."""
     gc.freeze()
     gc.enable()
     release_memory()
 
 
+def seed_generators() -> None:
+    """Seed the global generators that are imported, so that every version gets the same inputs."""
+    random.seed(0)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
+
+
 def versions(packages: Iterable[str]) -> dict[str, str]:
+    """Return the versions of Python, torch, CUDA or HIP, triton, and these packages."""
     spec = importlib.util.find_spec("torch")
     assert spec
     torch = runpy.run_path(str(Path(str(spec.origin)).with_name("version.py")))
@@ -63,7 +79,7 @@ def versions(packages: Iterable[str]) -> dict[str, str]:
     found |= {name: torch[name] for name in ("cuda", "hip") if torch.get(name)}
     for package in ("triton", *packages):
         names = TRITONS if package == "triton" else [package]
-        for place, name in itertools.product(sys.path, names):
-            for each in importlib.metadata.distributions(name=name, path=[place]):
-                found.setdefault(package, each.version)
+        for folder, name in itertools.product(sys.path, names):
+            for distribution in importlib.metadata.distributions(name=name, path=[folder]):
+                found.setdefault(package, distribution.version)
     return found

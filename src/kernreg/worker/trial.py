@@ -1,118 +1,177 @@
-"""One shape of one workload in one process: set up, checked, then measured."""
+"""One shape of one workload in one process: its check, and then one sample of each metric."""
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import torch
 
 from kernreg.model.control import waits_for_device
-from kernreg.model.measurement import Launch, Timer
-from kernreg.worker.allocator import requested_bytes
-from kernreg.worker.call import Call
-from kernreg.worker.checks import Check
+from kernreg.model.measurement import Metric, Outcome
+from kernreg.worker import recorder
+from kernreg.worker.call import Instances
+from kernreg.worker.checks.baseline import BaselineCheck
 from kernreg.worker.checks.reference import ReferenceCheck
-from kernreg.worker.instances import Instances
-from kernreg.worker.launches import recorder
-from kernreg.worker.launches.counts import counts_of
-from kernreg.worker.launches.recorder import Recording
-from kernreg.worker.timers import events, trace
-from kernreg.worker.timers.clock import ClockTimes, time_calls
+from kernreg.worker.faults import Mistake, finite
+from kernreg.worker.memory import requested_bytes
+from kernreg.worker.messages import Problem, Sample, Take
+from kernreg.worker.state import problem_after
+from kernreg.worker.suite import has_reference, wall_metric
+from kernreg.worker.timers import device, host
 from kernreg.worker.timers.control import control_call
 from kernreg.worker.timers.spans import DeviceTime
-from kernreg.workload import Skip, wall_metric
+from kernreg.workload import Skip, meter
 
-DEVICE_TIMERS = {Timer.TRACE: trace.device_time, Timer.EVENTS: events.device_time}
-
-# A longer call is timed too few times for its inputs to drift, and is not checked once more.
+# A call of more seconds than this is timed too few times to drift, and is not checked afterwards.
 _LONG_CALL = 1.0
 
 
 class Trial:
-    def __init__(
-        self, instances: Instances, timer: Timer, check: Callable[[Call], Check] = ReferenceCheck
-    ) -> None:
-        self.instances, self._timer, self._check_of = instances, timer, check
-        self.workload, self._params = instances.workload, instances.params
-        self.workload._trial = self
-        self._on_gpu = self.workload.device == "cuda"
-        self.launches: Sequence[Launch] = ()
-        """As an earlier trial of this shape has recorded them."""
-        self.cores = 0.0
-        """How many the first call kept busy."""
+    """The work of one Take. Each stage is cached, so that `prepare` can do some of them ahead."""
 
-    def measure(self, metric: str) -> Any:
-        if metric == wall_metric(type(self.workload)):
-            return self.clock.wall
-        self.instances.call.restore()
-        return getattr(self.workload, metric)(*self._params)
+    def __init__(self, instances: Instances, request: Take) -> None:
+        self.instances, self.workload, self._request = instances, instances.workload, request
+        self._class, self._on_gpu = type(self.workload), self.workload.device == "cuda"
+        self._times_host = bool({wall_metric(self._class), Metric.HOST_TIME} & {*request.metrics})
+        self._cores = 0.0
 
-    def check(self, *, timed: bool = False) -> None:
-        """Raise unless the call is right; if `timed`, after that too."""
-        _ = self._error
-        if timed and self.clock.wall < _LONG_CALL:
-            self.checker.after_timing()
+    def prepare(self) -> None:
+        """Do the stages that are not timed, which all workers can do at once."""
+        if self._request.check:
+            _ = self.error, self._recording
+            if self._times_host:
+                _ = self._counts, self._control
+        else:
+            self.instances.set_up_ahead()
+            self.instances.call.warm_up()
 
-    def observe(self, *, timed: bool) -> None:
-        """Take now what is recorded of a call, and if it is to be `timed`, what that needs."""
-        _ = self.recording
-        if timed:
-            _ = self.counts, self._control
+    def sample(self) -> Sample | Problem:
+        """Check the output, which may raise, and then measure. A metric may fail by itself."""
+        token = meter.set(self._built_in_metric)
+        try:
+            return self._with_metrics(self._checked_sample() if self._request.check else Sample({}))
+        finally:
+            meter.reset(token)
 
     @property
-    def right_at_first(self) -> bool:
-        return "checker" in vars(self) and self.checker.right_at_first
+    def first_call_was_right(self) -> bool:
+        has_begun = "_check" in vars(self)
+        return has_begun and self._check.first_call_was_right
 
     @cached_property
-    def recording(self) -> Recording:
+    def error(self) -> float | None:
+        """Check the output, and return its relative error if it has one."""
+        return self._check.before_timing()
+
+    @cached_property
+    def _check(self) -> ReferenceCheck | BaselineCheck:
+        kind = ReferenceCheck if has_reference(self._class) else BaselineCheck
+        return kind(self.instances.call, self._request)
+
+    def _checked_sample(self) -> Sample:
+        _ = self.error
+        sample = Sample({}, launches=tuple(self._recording.launches))
+        recorder.recorded[self._request.workload, self._request.shape] = sample.launches
+        if self._times_host:
+            sample = replace(sample, counts=self._counts, control=self._host_times.control)
+            if self._host_times.wall < _LONG_CALL:
+                self._check.after_timing()
+        stated = self.workload.facts(*self.instances.params)
+        if not isinstance(stated, Mapping):
+            raise Mistake("it must return a dict of numbers.", self._class, "facts")
+        facts = {str(name): finite(value, self._class, "facts") for name, value in stated.items()}
+        return replace(
+            sample, facts=facts, digests=self._check.digests, checked=self._check.checked
+        )
+
+    def _with_metrics(self, sample: Sample) -> Sample | Problem:
+        values, problems = {}, {}
+        for metric in self._request.metrics:
+            try:
+                values[metric] = finite(self._measure(metric), self._class, metric)
+            except Exception as error:
+                problem = problem_after(error, self._request.suite.folders)
+                if problem.fatal or problem.outcome is Outcome.WRONG:
+                    return problem
+                prefix = "" if metric in problem.reason else f"{metric}: "
+                problems[metric] = replace(problem, reason=prefix + problem.reason)
+        if Metric.GPU_TIME in values:
+            timed = self._device_time
+            sample = replace(sample, kernels=timed.kernels, percentiles=timed.percentiles)
+        units = {name: str(getattr(getattr(self._class, name), "unit", "")) for name in values}
+        sample = replace(sample, values=values, units=units, problems=problems)
+        return replace(sample, cores=self._cores, renewed=self._request.renews)
+
+    def _measure(self, metric: str) -> Any:
+        if metric == wall_metric(self._class):
+            return self._host_times.wall
+        self.instances.call.restore()
+        return getattr(self.workload, metric)(*self.instances.params)
+
+    def _built_in_metric(self, metric: Metric) -> float:
+        """Workload's `track_` methods come here, so that a subclass can wrap or replace them."""
+        match metric:
+            case Metric.GPU_TIME:
+                return self._device_time.seconds
+            case Metric.HOST_TIME:
+                return self._host_times.host
+            case Metric.FIRST_CALL:
+                return self._first_call()
+            case Metric.PEAK_MEMORY:
+                return self._peak_memory()
+        if self.error is None:
+            raise Skip("a random output is checked by its distribution, and has no error")
+        return self.error
+
+    @cached_property
+    def _recording(self) -> recorder.Recording:
         if not (recorder.active and self._on_gpu):
-            return Recording([], {})
+            return recorder.Recording([], {})
         recording = recorder.active.record(self.instances.call.ready())
         self.instances.call.synchronize()
         return recording
 
     @cached_property
-    def counts(self) -> dict[str, int]:
-        counts = counts_of(self.instances.call.ready())
+    def _counts(self) -> dict[str, int]:
+        counts = host.counts_of(self.instances.call.ready())
         self.instances.call.synchronize()
-        return counts | self.recording.counts
+        return counts | self._recording.counts
 
     @property
-    def error(self) -> float:
-        if self._error is None:
-            raise Skip("a random output is checked by its distribution, and has no error")
-        return self._error
+    def _control(self) -> Callable[[], None] | None:
+        return control_call() if self._on_gpu else None
 
     @cached_property
-    def clock(self) -> ClockTimes:
-        if trace.attached():
-            raise RuntimeError("tracing has slowed this process's launches")
-        call, control = self.instances.call, self._control
-        sampling, blocking = self.workload.sampling, waits_for_device(self.counts)
+    def _host_times(self) -> host.HostTimes:
+        device.require_untraced()
+        call, control, sampling = self.instances.call, self._control, self.workload.sampling
+        blocks = waits_for_device(self._counts)
         with recorder.active.paused() if recorder.active else nullcontext():
-            return time_calls(call.ready, call.synchronize, sampling, control, blocking=blocking)
+            return host.time_calls(call.ready, call.synchronize, sampling, control, blocking=blocks)
 
     @cached_property
-    def device_time(self) -> DeviceTime:
+    def _device_time(self) -> DeviceTime:
         self.instances.call.warm_up()
-        calls = self.instances.placements()
-        return DEVICE_TIMERS[self._timer](calls, self.workload.device_sampling, self.launches)
+        launches = recorder.recorded.get((self._request.workload, self._request.shape), ())
+        timer = device.TIMERS[self._request.timer]
+        return timer(self.instances.moving_calls(), self.workload.device_sampling, launches)
 
-    def first_call(self) -> float:
+    def _first_call(self) -> float:
         call = self.instances.call.ready()
         self.instances.call.synchronize()
-        busy, start = _processor_time(), time.perf_counter()
+        busy, start = _cpu_seconds(), time.perf_counter()
         call()
         self.instances.call.synchronize()
         seconds = time.perf_counter() - start
-        self.cores = (_processor_time() - busy) / seconds
+        self._cores = (_cpu_seconds() - busy) / seconds
         return seconds
 
-    def peak_memory(self) -> float:
-        """Leaves out what the process keeps between calls, which depends on the cases before."""
+    def _peak_memory(self) -> float:
+        """Memory that the process keeps between calls depends on earlier cases, and is left out."""
         call = self.instances.call.ready()
         before = requested_bytes("current")
         torch.cuda.reset_peak_memory_stats()
@@ -120,20 +179,8 @@ class Trial:
         self.instances.call.synchronize()
         return self.instances.input_memory + requested_bytes("peak") - before
 
-    @property
-    def _control(self) -> Callable[[], None] | None:
-        return control_call() if self._on_gpu else None
 
-    @cached_property
-    def checker(self) -> Check:
-        return self._check_of(self.instances.call)
-
-    @cached_property
-    def _error(self) -> float | None:
-        return self.checker.before_timing()
-
-
-def _processor_time() -> float:
-    """Of this process, and of the compilers that it has waited for."""
+def _cpu_seconds() -> float:
+    """Return the CPU time of this process, and of the compilers that it has waited for."""
     used = os.times()
     return used.user + used.system + used.children_user + used.children_system

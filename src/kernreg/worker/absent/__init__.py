@@ -1,1 +1,1 @@
-"""Following a call on a GPU that is absent: its kernels are compiled, and none of them runs."""
+"""Compiling a call's kernels for a GPU that is not there, without running any of them."""

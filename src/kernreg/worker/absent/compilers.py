@@ -20,15 +20,15 @@ def install_triton(
     import triton
     from triton.backends.compiler import GPUTarget
 
-    own = GPUTarget("cuda", target.sm, 32) if target.sm else GPUTarget("hip", target.arch, 64)
+    gpu = GPUTarget("cuda", target.sm, 32) if target.sm else GPUTarget("hip", target.arch, 64)
     card = {
         "arch": target.arch,
         "max_shared_mem": target.shared,
         "multiprocessor_count": target.multiprocessors,
-        "warpSize": own.warp_size,
+        "warpSize": gpu.warp_size,
     }
     driver = SimpleNamespace(
-        get_current_target=lambda: own,
+        get_current_target=lambda: gpu,
         get_current_device=lambda: 0,
         get_current_stream=lambda _=0: 0,
         get_active_torch_device=lambda: sys.modules["torch"].device("cuda", 0),
@@ -49,7 +49,7 @@ def install_triton(
             bound = inspect.signature(function.fn).bind(*args, **named)
             bound.apply_defaults()
             grid = grid(bound.arguments)
-        on_launch(Launch(kernel.name, _config_of(kernel, (*map(int, grid), 1, 1)[:3], own)))
+        on_launch(Launch(kernel.name, _config_of(kernel, (*map(int, grid), 1, 1)[:3], gpu)))
         return kernel
 
     def run_tuned(tuner: Any, *args: Any, **options: Any) -> Any:
@@ -77,7 +77,7 @@ def _config_of(kernel: Any, grid: tuple[int, ...], target: Any) -> LaunchConfig:
 
 
 def install_tvm_ffi(on_call: Callable[[bytes], None]) -> None:
-    """A module that the JIT has built is not loaded, since that would take a driver."""
+    """Replace each module that the JIT builds with a stub, since loading it needs a driver."""
     import tvm_ffi
 
     load = tvm_ffi.load_module

@@ -13,19 +13,19 @@ from kernreg.worker.call import uses_autograd
 from kernreg.worker.faults import problem_of
 from kernreg.worker.messages import Compile, Followed, Problem
 from kernreg.worker.shapes import values_of
-from kernreg.worker.suite import load_workload
-from kernreg.workload import Workload, wall_metric
+from kernreg.worker.suite import load_workload, wall_metric
+from kernreg.workload import Workload
 
 
 class _NeedsGpu(BaseException):
-    """It is no Exception, so that a library cannot catch it and take another path."""
+    """This is no Exception, so that a library cannot catch it and take another path."""
 
 
 class _Follower:
     def __init__(self, target: Target) -> None:
         self._launches: list[Launch] = []
         self._modules: list[bytes] = []
-        self._inputs_are_unknown = False
+        self._setup_has_launched = False
         self.mode = tensors.AbsentGpu(self._on_read)
         tensors.install(target, self.mode)
         if find_spec("triton"):
@@ -34,12 +34,12 @@ class _Follower:
             compilers.install_tvm_ffi(self._modules.append)
 
     def follow(self, workload: Workload, params: tuple[object, ...]) -> Followed:
-        """The second call counts, as on a GPU, since a first one may also fill tables."""
+        """Record the second call, as on a GPU, since a first call may also fill tables."""
         self._forget()
-        self._inputs_are_unknown = False
+        self._setup_has_launched = False
         torch.manual_seed(0)
         workload.setup(*params)
-        self._inputs_are_unknown = bool(self._launches or self._modules)
+        self._setup_has_launched = bool(self._launches or self._modules)
         for _ in range(2):
             if before := getattr(workload, "before_call", None):
                 before(*params)
@@ -52,7 +52,7 @@ class _Follower:
         self._modules.clear()
 
     def _on_read(self) -> None:
-        if self._launches or self._modules or self._inputs_are_unknown:
+        if self._launches or self._modules or self._setup_has_launched:
             _refuse("it reads values that a kernel may have computed")
 
 
@@ -60,6 +60,7 @@ def _refuse(reason: str) -> None:
     raise _NeedsGpu(reason)
 
 
+# The patches to torch and the compilers cannot be undone, so they are made once.
 _follower = cache(_Follower)
 
 

@@ -13,7 +13,7 @@ from kernreg.model.targets import Target
 
 _GPU = torch.device("cuda", 0)
 _ANSWERS = {"is_cuda": True, "is_cpu": False, "device": _GPU, "get_device": 0}
-# These hand a tensor's values to Python, or give a result whose shape depends on them.
+# These functions hand a tensor's values to Python, or give a result whose shape depends on them.
 _READS = {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero"}
 _READS |= {"__array__", "__bool__", "__contains__", "__float__", "__index__", "__int__"}
 _READS |= {"argwhere", "bincount", "masked_select", "nonzero", "unique", "unique_consecutive"}
@@ -58,7 +58,7 @@ def _on_cpu(device: Any) -> Any:
 
 
 def install(target: Target, mode: AbsentGpu) -> None:
-    """This comes before the library is imported, since many look at the GPU as they are."""
+    """Call this before the library is imported, since many query the GPU during their import."""
     major, minor = target.gpu.capability or (9, int(target.arch[4]))
     card = SimpleNamespace(
         name=target.name,
@@ -92,7 +92,7 @@ def install(target: Target, mode: AbsentGpu) -> None:
 
 
 def _register_for_the_cpu(mode: AbsentGpu) -> None:
-    """Libraries wrap their launches in ops for CUDA, inside which torch turns the mode off."""
+    """Register a library's CUDA ops for the CPU too, and turn the mode back on inside them."""
     register: Any = torch.library.Library.impl
 
     def impl(library: Any, op: Any, function: Any, dispatch_key: str = "", **options: Any) -> Any:
@@ -102,7 +102,7 @@ def _register_for_the_cpu(mode: AbsentGpu) -> None:
                 return function(*args, **kwargs)
 
         if (dispatch_key or library.dispatch_key) == "CUDA" and library.ns != "aten":
-            with contextlib.suppress(RuntimeError):  # It has a kernel for the CPU already.
+            with contextlib.suppress(RuntimeError):  # The op has a kernel for the CPU already.
                 register(library, op, in_mode, "CPU", **options)
         return register(library, op, function, dispatch_key, **options)
 

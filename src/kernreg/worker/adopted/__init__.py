@@ -1,4 +1,4 @@
-"""Benchmarks that were not written for kernreg: plain asv's, and scripts.
+"""Benchmarks that were not written for kernreg: plain asv benchmarks, and scripts.
 
 Each has a worker to itself, which imports torch only to time a call on a GPU or to check it.
 """
@@ -17,7 +17,7 @@ def answer(request: Load | Start | Take | SetupCache | RunScript) -> object:
         with contextlib.chdir(suite.workdir):
             match request:
                 case Start():
-                    state.settle()
+                    state.freeze_heap()
                     return state.versions(request.packages)
                 case RunScript():
                     return script.run(request)
@@ -31,5 +31,5 @@ def answer(request: Load | Start | Take | SetupCache | RunScript) -> object:
     except Exception as error:
         return state.problem_after(error, suite.folders)
     finally:
-        if isinstance(request, Take) and not state.spoilt_by:
+        if isinstance(request, Take):
             state.release_memory()

@@ -1,7 +1,8 @@
 """A lasting name for each call that a script times, such as `run_split: ctx=1024`.
 
-It holds what is timed, and the arguments and loop variables of the script's functions that lead
-there. It holds nothing that differs from run to run, and no line number.
+A name has the timed function, and the arguments and loop variables of the script's functions that
+lead to it. It has nothing that differs from run to run, and no line number. Results are stored
+under these names, so any change to them orphans a history.
 """
 
 import ast
@@ -36,18 +37,21 @@ class CaseNames:
         self._folder, self._used = f"{script.parent}/", Counter[str]()
 
     def is_own(self, frame: FrameType) -> bool:
-        """Of the script, or of a module beside it."""
+        """Return whether the frame belongs to the script, or to a module beside it."""
         return frame.f_code.co_filename.rpartition("/")[0] + "/" == self._folder
 
     def next_for(self, call: Callable[[], Any]) -> str:
-        """Calls that nothing tells apart are numbered."""
-        what, frames, pairs = _callee(call), self._frames(), list[tuple[str, str]]()
-        swept = {id(each) for frame in frames for each in _swept(frame)}
+        """Return the name of this call. Calls that nothing else tells apart are numbered."""
+        stack = traceback.walk_stack(sys._getframe())
+        frames = [frame for frame, _ in stack if self.is_own(frame)][::-1]
+        function = _callee(call)
+        pairs: list[tuple[str, str]] = []
+        swept = {id(iterable) for frame in frames for iterable in _swept(frame)}
         for frame in frames:
             values = _arguments(frame) | _loop_variables(frame)
             if (reported := _reported(frame.f_back)) is not None:
-                what = what if (own := frame.f_code.co_name) == "<lambda>" else own
-                values = reported | values | reported
+                function = function if frame.f_code.co_name == "<lambda>" else frame.f_code.co_name
+                values = reported | values | reported  # The reported values come first, and win.
             named = {name: _named(value, swept) for name, value in values.items()}
             if not any(named.values()):
                 named = {name: _shape(value) for name, value in values.items()}
@@ -57,27 +61,22 @@ class CaseNames:
         for frame in frames:
             _release_locals(frame)
 
-        told = printable(scrub_name(", ".join(map("=".join, pairs))))
-        if len(told) > _LONGEST_NAME:  # the innermost values are those that vary
-            told = f"{digest(told)} …{told[-_LONGEST_NAME:]}"
-        name = f"{printable(what)}: {told}" if told else printable(what)
+        details = printable(scrub_name(", ".join(map("=".join, pairs))))
+        if len(details) > _LONGEST_NAME:  # The end is kept, since the innermost values vary most.
+            details = f"{digest(details)} …{details[-_LONGEST_NAME:]}"
+        name = f"{printable(function)}: {details}" if details else printable(function)
         self._used[name] += 1
         return name if self._used[name] == 1 else f"{name} #{self._used[name]}"
 
-    def _frames(self) -> list[FrameType]:
-        """Return the script's own frames, the outermost first."""
-        stack = traceback.walk_stack(sys._getframe())
-        return [frame for frame, _ in stack if self.is_own(frame)][::-1]
-
 
 def _release_locals(frame: FrameType) -> None:
-    """Before Python 3.13, reading them leaves a copy, which would keep a deleted tensor."""
+    """Before Python 3.13, reading `f_locals` leaves a copy, which would keep a deleted tensor."""
     if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(frame.f_locals) is dict:
         frame.f_locals.clear()
 
 
 def _reported(caller: FrameType | None) -> _Values | None:
-    """If triton's `perf_report` is the caller, the values and the provider that it gave."""
+    """If the caller is triton's `perf_report`, return the values and provider that it passed."""
     known = caller.f_locals if caller and caller.f_globals["__name__"] == "triton.testing" else {}
     if not known.keys() >= {"bench", "x_args", "y"}:
         return None
@@ -92,32 +91,32 @@ def _arguments(frame: FrameType) -> _Values:
 
 
 def _loop_variables(frame: FrameType) -> _Values:
-    """Without the count of an `enumerate`, which would move if a case were added."""
+    """The count of an `enumerate` is left out, since it would shift if a case were added."""
     names = []
     for loop in _loops_at(frame.f_code.co_filename, frame.f_lineno):
         target = loop.target
         if isinstance(target, ast.Tuple) and ast.unparse(loop.iter).startswith("enumerate("):
             target = target.elts[-1]
-        names += [each.id for each in ast.walk(target) if isinstance(each, ast.Name)]
+        names += [node.id for node in ast.walk(target) if isinstance(node, ast.Name)]
     return {name: frame.f_locals[name] for name in names if name in frame.f_locals and name != "_"}
 
 
 def _swept(frame: FrameType) -> Iterator[Any]:
-    """The lists that its loops go through. In a name, one more size would rename every case."""
+    """Yield the lists that the loops go through. If named, a new size would rename every case."""
     for loop in _loops_at(frame.f_code.co_filename, frame.f_lineno):
         pending = [loop.iter]
         for node in pending:
             match node:
                 case ast.Call(ast.Attribute(table, "items" | "keys" | "values")):
                     pending.append(table)
-                case ast.Call(_, arguments):  # such as zip or product
+                case ast.Call(_, arguments):  # This covers zip, product and the like.
                     pending += arguments
                 case _:
                     yield _value_of(node, frame)
 
 
 def _value_of(node: ast.expr, frame: FrameType) -> Any:
-    """None if finding it would run the script's code."""
+    """Return the expression's value, or None if finding it would run the script's code."""
     match node:
         case ast.Name(name):
             return frame.f_locals.get(name, frame.f_globals.get(name))
@@ -128,7 +127,7 @@ def _value_of(node: ast.expr, frame: FrameType) -> Any:
 
 @cache
 def _loops_at(file: str, line: int) -> list[ast.For | ast.comprehension]:
-    around = (each for each in _nodes_of(file) if each.lineno <= line <= (each.end_lineno or 0))
+    around = (node for node in _nodes_of(file) if node.lineno <= line <= (node.end_lineno or 0))
     return [
         loop
         for node in around
@@ -139,30 +138,27 @@ def _loops_at(file: str, line: int) -> list[ast.For | ast.comprehension]:
 @cache
 def _nodes_of(file: str) -> list[ast.stmt | ast.expr]:
     nodes = ast.walk(ast.parse("".join(linecache.getlines(file))))
-    return [each for each in nodes if isinstance(each, ast.stmt | ast.expr)]
+    return [node for node in nodes if isinstance(node, ast.stmt | ast.expr)]
 
 
 def _callee(call: Any) -> str:
-    """Of a lambda, what it calls."""
+    """Return the function's name, or for a lambda, the name of the function that it calls."""
     while isinstance(call, partial):
         call = call.func
     if (name := str(getattr(call, "__name__", type(call).__name__))) != "<lambda>":
         return name
     code = call.__code__
-    spans = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
+    positions = [(line, column) for line, _, column, _ in code.co_positions() if line and column]
     for node in _nodes_of(code.co_filename):
         match node:
-            case ast.Lambda(_, ast.Call(function) as body) if (
-                body.lineno,
-                body.col_offset,
-            ) in spans:
+            case ast.Lambda(_, ast.Call(function, lineno=y, col_offset=x)) if (y, x) in positions:
                 function = function.value if isinstance(function, ast.Subscript) else function
                 return str(getattr(function, "attr", getattr(function, "id", "call")))
     return "call"
 
 
 def _named(value: Any, swept: Container[int] = (), depth: int = 0) -> str:
-    """Empty if it has no name that would last."""
+    """Return the value's text in a name, or nothing if it has none that would last."""
     if isinstance(value, enum.Enum):
         return value.name
     if value is None or isinstance(value, bool | torch.dtype):
@@ -176,28 +172,24 @@ def _named(value: Any, swept: Container[int] = (), depth: int = 0) -> str:
     if inspect.isroutine(value) or inspect.isclass(value):
         return "" if depth == 0 and value.__name__ == "<lambda>" else str(value.__name__)
     members = list(_members(value)) if depth < 3 and id(value) not in swept else []
-    texts = [f"{key}{text}" for key, each in members if (text := _named(each, swept, depth + 1))]
+    texts = [f"{key}{text}" for key, item in members if (text := _named(item, swept, depth + 1))]
     return f"({', '.join(texts)})" if texts and len(members) <= _LONGEST_LIST else ""
 
 
 def _repeats(value: Any, pairs: list[tuple[str, str]]) -> bool:
-    """Is it a dataclass in which each field is in the name already?"""
-    fields = ((key.removesuffix("="), _named(each)) for key, each in _members(value))
-    return dataclasses.is_dataclass(value) and all(
-        not text or (key, text) in pairs for key, text in fields
-    )
+    """Return whether the value is a dataclass whose fields are all in the name already."""
+    fields = ((key.removesuffix("="), _named(item)) for key, item in _members(value))
+    return dataclasses.is_dataclass(value) and all(pair in pairs for pair in fields if pair[1])
 
 
 def _members(value: Any) -> Iterator[tuple[str, Any]]:
     if dataclasses.is_dataclass(value):
-        value = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+        value = {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
     if isinstance(value, Mapping):
-        yield from ((f"{key}=", each) for key, each in value.items())
+        yield from ((f"{key}=", item) for key, item in value.items())
     elif isinstance(value, tuple | list):
-        yield from (("", each) for each in value)
+        yield from (("", item) for item in value)
 
 
 def _shape(value: Any) -> str:
-    if not isinstance(value, torch.Tensor):
-        return ""
-    return f"{_named(value.dtype)}{list(value.shape)}"
+    return f"{_named(value.dtype)}{list(value.shape)}" if isinstance(value, torch.Tensor) else ""

@@ -1,36 +1,27 @@
-"""Running a script as Python would, and telling a refusal from a crash."""
+"""Running a script as Python would, and judging whether its end is a skip or a failure."""
 
 import ast
 import dis
 import gc
 import os
+import re
 import runpy
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import (
-    AbstractContextManager,
-    contextmanager,
-    nullcontext,
-    redirect_stderr,
-    redirect_stdout,
-)
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
 from kernreg.errors import Fault
 from kernreg.model.measurement import Outcome, Timer
-from kernreg.worker.adopted.common import seed
 from kernreg.worker.adopted.script_files import ERRORS, PRINTED, is_refusal, last_words, problem_in
-from kernreg.worker.messages import Problem, RunScript
+from kernreg.worker.messages import NO_GPU, Problem, RunScript
+from kernreg.worker.state import seed_generators
 
-# What torch says of a tensor on "cuda" where there is no such device.
-_NO_GPU = (
-    "not compiled with CUDA",
-    "no NVIDIA driver",
-    "No CUDA GPUs",
-    "No HIP GPUs",
-    "0 active drivers",
+# torch and triton say one of these if a script uses "cuda" on a machine that has no GPU.
+_NO_DEVICE = re.compile(
+    "not compiled with CUDA|no NVIDIA driver|No (CUDA|HIP) GPUs|0 active drivers"
 )
 
 
@@ -39,26 +30,23 @@ def run(request: RunScript) -> Problem | None:
     try:
         if _only_defines_tests(file):
             return Problem(Outcome.SKIPPED, "it holds tests for pytest, and times nothing if run")
-        with _timers_replaced(request), _as_the_main_program(request):
+        with ExitStack() as stack:
+            if not request.script.columns:  # A script that prints its own numbers keeps its timers.
+                from kernreg.worker.adopted import script_timers
+
+                stack.enter_context(script_timers.replaced(request))
+            stack.enter_context(_as_the_main_program(request))
             runpy.run_path(str(file), run_name="__main__")
     except SystemExit as exit_:
-        return _of_exit(exit_.code) if exit_.code else None
+        return _exit_problem(exit_.code) if exit_.code else None
     except BaseException as error:
-        return _of_error(error, request)
+        return _error_problem(error, request)
     return None
-
-
-def _timers_replaced(request: RunScript) -> AbstractContextManager[None]:
-    if request.script.columns:
-        return nullcontext()
-    from kernreg.worker.adopted import script_timers
-
-    return script_timers.replaced(request)
 
 
 @contextmanager
 def _as_the_main_program(request: RunScript) -> Iterator[None]:
-    """What its child processes print counts too. Its errors leave the worker's own apart."""
+    """Capture the stdout of child processes too. The real stderr stays free for crash reports."""
     argv, path, output = sys.argv, sys.path[:], os.dup(1)
     with (
         Path(PRINTED).open("a", buffering=1, encoding="utf-8") as printed,
@@ -70,7 +58,7 @@ def _as_the_main_program(request: RunScript) -> Iterator[None]:
         sys.argv = [str(request.file), *request.script.args]
         sys.path.insert(0, str(request.file.parent))
         gc.enable()
-        seed()
+        seed_generators()
         try:
             yield
         finally:
@@ -82,32 +70,30 @@ def _as_the_main_program(request: RunScript) -> Iterator[None]:
 def _only_defines_tests(file: Path) -> bool:
     tree = ast.parse(file.read_bytes(), file)
     tests = (isinstance(n, ast.FunctionDef) and n.name.startswith("test_") for n in tree.body)
-    idle = (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign, ast.FunctionDef, ast.ClassDef)
-    return any(tests) and all(
-        isinstance(n, idle) for n in tree.body[bool(ast.get_docstring(tree)) :]
-    )
+    inert = (ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign, ast.FunctionDef, ast.ClassDef)
+    statements = tree.body[1:] if ast.get_docstring(tree) else tree.body
+    return any(tests) and all(isinstance(statement, inert) for statement in statements)
 
 
-def _of_exit(code: object) -> Problem:
+def _exit_problem(code: object) -> Problem:
     words = last_words(Path()) if isinstance(code, int) else str(code)
     if is_refusal(words):
         return Problem(Outcome.SKIPPED, words)
-    status = code if isinstance(code, int) else 1
-    said = ": ".join(filter(None, [f"the script exited with status {status}", words]))
-    return Problem(Outcome.FAILED, said)
+    reason = f"the script exited with status {code if isinstance(code, int) else 1}"
+    return Problem(Outcome.FAILED, f"{reason}: {words}" if words else reason)
 
 
-def _of_error(error: BaseException, request: RunScript) -> Problem:
+def _error_problem(error: BaseException, request: RunScript) -> Problem:
     on_cpu = request.timer is Timer.CPU
-    if on_cpu and any(sign in str(error) for sign in _NO_GPU):
-        return Problem(Outcome.SKIPPED, "needs a GPU, and none is visible here")
-    # pytest's way to skip is no Exception.
+    if on_cpu and _NO_DEVICE.search(str(error)):
+        return Problem(Outcome.SKIPPED, NO_GPU)
+    # pytest and unittest skip by raising these.
     if type(error).__name__ in ("Skipped", "SkipTest") or (
         (on_cpu or _is_deliberate(error, request.file)) and is_refusal(str(error))
     ):
         return Problem(Outcome.SKIPPED, str(error))
     problem = problem_in(error, request.file)
-    if _is_absent(error):
+    if _is_missing_api(error):
         return Problem(Outcome.SKIPPED, f"this version lacks what it imports: {problem.reason}")
     if isinstance(error, NameError | SyntaxError) and request.script.in_workspace:
         return replace(problem, fault=Fault.WORKLOAD, provisional=True)
@@ -115,7 +101,7 @@ def _of_error(error: BaseException, request: RunScript) -> Problem:
 
 
 def _is_deliberate(error: BaseException, file: Path) -> bool:
-    """It comes of a `raise` or an `assert` in the script itself."""
+    """Return whether the error comes from a `raise` or an `assert` in the script itself."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
@@ -124,17 +110,12 @@ def _is_deliberate(error: BaseException, file: Path) -> bool:
     return dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
-def _is_absent(error: BaseException) -> bool:
-    """The script itself imports a module or a name that a package which is there does not have."""
+def _is_missing_api(error: BaseException) -> bool:
+    """Return whether the script imports a module or a name that an installed package lacks."""
     if not (isinstance(error, ImportError) and error.name):
         return False
-    modules = {
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)
-    }
     package = error.name.partition(".")[0]
-    within = any(each.partition(".")[0] == package for each in modules)
-    return (
-        package in sys.modules
-        and not within
-        and (isinstance(error, ModuleNotFoundError) or "cannot import name" in str(error))
-    )
+    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_tb(error.__traceback__))
+    is_within_package = any(module.partition(".")[0] == package for module in modules)
+    is_missing = isinstance(error, ModuleNotFoundError) or "cannot import name" in str(error)
+    return is_missing and package in sys.modules and not is_within_package

@@ -1,4 +1,4 @@
-"""What a script's run leaves in its working folder, which is whole up to any crash."""
+"""The cases and the output that a script leaves in its working folder, even if it crashes."""
 
 import pickle
 import re
@@ -44,7 +44,7 @@ def read_cases(folder: Path) -> Cases:
 
 
 def last_words(folder: Path) -> str:
-    """Of the last lines of its output and of its errors, a complaint, a refusal, or any."""
+    """Return the last line of stderr or of stdout. A complaint wins, and then a refusal."""
     texts = ((folder / name).read_text("utf-8", "replace") for name in (ERRORS, PRINTED))
     lines = [line.strip() for text in texts for line in text.strip().splitlines()[-1:]]
     return max(
@@ -58,13 +58,13 @@ def is_complaint(words: str) -> bool:
 
 
 def is_refusal(words: str) -> bool:
-    """Whether they say that the script wants other hardware."""
+    """Return True if the words ask for other hardware, and tell of no failure or fallback."""
     asks = _HARDWARE.search(words) and _NEED.search(words)
     return bool(asks) and not (_COMPLAINT.search(words) or _CARRIES_ON.search(words))
 
 
 def problem_in(error: BaseException, file: Path) -> Problem:
-    """With the script's line. A script counts as part of the library, which it is written for."""
+    """Return the problem with the script's line. The script counts as part of the library."""
     problem = state.problem_after(error, ())
     own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
     place = f"{file.name}, line {own[-1].lineno}" if own else ""

@@ -12,14 +12,14 @@ import torch
 from kernreg.worker.call import seeded
 from kernreg.workload import WrongOutput
 
-# The chance that a right kernel is called wrong.
+# This is the probability that a right kernel is called wrong.
 _FALSE_ALARM = 1e-9
-# The chance of one value of a continuous distribution, once it is rounded.
+# No value of a continuous distribution is taken to be likelier than this, once it is rounded.
 _LIKELIEST_FLOAT = 0.5
 
 
 def probabilities(distribution: Any) -> torch.Tensor | None:
-    """Of each outcome 0, 1, 2… along the last dimension. None if it is continuous."""
+    """Return the probabilities of the outcomes 0, 1, 2… along the last dimension, if discrete."""
     kind = type(distribution).__name__
     if kind == "Bernoulli":
         return torch.stack([1 - distribution.probs, distribution.probs], dim=-1).detach()
@@ -27,7 +27,7 @@ def probabilities(distribution: Any) -> torch.Tensor | None:
 
 
 def example(distribution: Any) -> torch.Tensor:
-    """The same draw each time."""
+    """Return the same draw each time."""
     with seeded():
         draw: torch.Tensor = distribution.sample()
     return draw
@@ -51,12 +51,12 @@ def require_shape(output: torch.Tensor, distribution: Any) -> None:
 
 
 def verify(draws: torch.Tensor, distribution: Any, tolerance: float) -> None:
-    """`draws` has one output after another. `tolerance` is the share that may be misplaced."""
+    """Test the stacked outputs of many calls. A share of `tolerance` of them may be misplaced."""
     draws, count = draws.double(), draws.numel()
     if unwritten := int((~draws.isfinite()).sum()):
         raise WrongOutput(f"{unwritten} of {count} draws are unwritten, NaN or infinite")
     if (table := probabilities(distribution)) is not None:
-        quantiles, chances = _of_outcomes(draws.to(table.device), table.double())
+        quantiles, chances = _discrete(draws.to(table.device), table.double())
     else:
         typical = example(distribution)
         possible = distribution.support.check(draws := draws.to(typical.device))
@@ -70,7 +70,7 @@ def verify(draws: torch.Tensor, distribution: Any, tolerance: float) -> None:
     ordered = quantiles.flatten().sort().values
     uniform = (torch.arange(count, dtype=torch.float64, device=ordered.device) + 0.5) / count
     distance = float((ordered - uniform).abs().max()) + 0.5 / count
-    # The bound of Dvoretzky, Kiefer and Wolfowitz.
+    # This is the Dvoretzky-Kiefer-Wolfowitz bound.
     allowed = math.sqrt(math.log(2 / _FALSE_ALARM) / (2 * count)) + tolerance
     if distance > allowed:
         raise WrongOutput(
@@ -79,11 +79,11 @@ def verify(draws: torch.Tensor, distribution: Any, tolerance: float) -> None:
         )
 
 
-def _of_outcomes(draws: torch.Tensor, table: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Each draw's quantile, and its probability.
+def _discrete(draws: torch.Tensor, table: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return each draw's quantile and its probability.
 
-    Outcomes go from the likeliest down, where a wrong temperature or cut-off shows most. A draw
-    lands anywhere within its outcome's share, which makes the quantiles continuous.
+    Outcomes are ordered from the likeliest down, so that a wrong temperature or cut-off shows most.
+    A draw lands at random within its outcome's share, which makes the quantiles continuous.
     """
     chances, order = table.sort(descending=True, stable=True)
     below = torch.empty_like(table).scatter_(-1, order, chances.cumsum(-1) - chances)

@@ -1,36 +1,27 @@
-"""An output or a reference, taken apart: each tensor or plain value by its path in the whole."""
+"""Taking an output or a reference apart into its tensors and plain values, and digesting them."""
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 
 from kernreg import limits
+from kernreg.worker.memory import INTEGERS
 
-# Each is a tensor, None, text, or in a reference a distribution. A path reads like ['lse'][0].
+_CHUNK = 1 << 22
+# This is 2⁶⁴ over the golden ratio, as a signed number. It is odd, and its bits are spread evenly.
+_SCATTER = -0x61C8864680B583EB
+
+# This maps a path such as ['lse'][0] to a tensor, None, text, or in a reference a distribution.
 Parts = dict[str, Any]
 
 
-def leaves(whole: object) -> dict[str, Any]:
-    """A lone value is the same as a tuple of one."""
-    found = dict(_leaves(whole, "", 0))
-    return {path or "[0]": leaf for path, leaf in found.items()}
-
-
-def parts_of(whole: object) -> Parts:
-    """Raises TypeError if it holds nothing to compare, or what cannot be compared."""
-    parts = {path: _part(leaf) for path, leaf in leaves(whole).items()}
-    if all(part is None for part in parts.values()):
-        raise TypeError(
-            "it must return a tensor, or tuples, lists, dicts or dataclasses that hold one"
-        )
-    return parts
-
-
-def is_random(part: object) -> bool:
-    return hasattr(part, "log_prob")
+def leaves(output: object) -> dict[str, Any]:
+    """Return the innermost values by their paths. A lone value counts as a tuple of one."""
+    return {path or "[0]": leaf for path, leaf in _leaves(output, "", 0)}
 
 
 def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
@@ -39,7 +30,7 @@ def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
     if isinstance(value, Mapping):
         members = dict(value)
     elif dataclasses.is_dataclass(value):
-        members = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        members = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     elif isinstance(value, list | tuple):
         members = dict(enumerate(value))
     else:
@@ -47,6 +38,16 @@ def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
         return
     for key, member in members.items():
         yield from _leaves(member, f"{path}[{key!r}]", depth + 1)
+
+
+def parts_of(output: object) -> Parts:
+    """Return the leaves with numbers as tensors. Raise TypeError if they cannot be compared."""
+    parts = {path: _part(leaf) for path, leaf in leaves(output).items()}
+    if all(part is None for part in parts.values()):
+        raise TypeError(
+            "it must return a tensor, or tuples, lists, dicts or dataclasses that hold one"
+        )
+    return parts
 
 
 def _part(leaf: Any) -> Any:
@@ -63,3 +64,22 @@ def _part(leaf: Any) -> Any:
         leaf = torch.as_tensor(copy.copy(leaf), dtype=dtype)
     tensor = leaf.detach().to_dense()
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def is_random(part: object) -> bool:
+    return hasattr(part, "log_prob")
+
+
+def digest_of(parts: Iterable[object]) -> str:
+    """Return a digest of the parts' bits. Tensors are summed on their device, and never copied."""
+    described = [(p.dtype, p.shape, _sums(p)) if isinstance(p, torch.Tensor) else p for p in parts]
+    return hashlib.sha256(repr(described).encode()).hexdigest()[:12]
+
+
+def _sums(tensor: torch.Tensor) -> list[int]:
+    """Each word gets its own odd weight, so changing any one word changes its chunk's sum."""
+    words = (tensor.int_repr() if tensor.is_quantized else tensor).resolve_neg().reshape(-1)
+    places = torch.arange(min(len(words), _CHUNK), device=words.device).mul_(_SCATTER)
+    weights = places.bitwise_xor_(places >> 29).bitwise_or_(1)
+    chunks = words.view(INTEGERS[words.itemsize]).split(_CHUNK)
+    return [int((chunk * weights[: len(chunk)]).sum()) for chunk in chunks]

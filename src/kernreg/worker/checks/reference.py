@@ -1,4 +1,4 @@
-"""Checking a call against its workload's reference, and telling who is at fault."""
+"""Checking a call against its workload's reference, and telling whose fault a mismatch is."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,26 +9,31 @@ from typing import Any
 import torch
 
 from kernreg.model.measurement import Checked, Digests
+from kernreg.system.files import code_digest, digest, replacing
 from kernreg.text import some
 from kernreg.worker.attributes import is_tolerance
 from kernreg.worker.call import Call, uses_autograd
 from kernreg.worker.checks import distribution
-from kernreg.worker.checks.digest import digest_of
-from kernreg.worker.checks.kept import load_reference, save_reference
-from kernreg.worker.checks.outputs import Parts, is_random, leaves, parts_of
-from kernreg.worker.checks.poison import poison_tensors, poisoned_allocations
-from kernreg.worker.checks.prefilled import holding_the_answer, is_written, overwrite, passes
-from kernreg.worker.checks.tolerance import Tolerance, can_fail, has_floats, verify
+from kernreg.worker.checks.outputs import Parts, digest_of, is_random, leaves, parts_of
+from kernreg.worker.checks.prefilled import holding_the_answer, is_written
+from kernreg.worker.checks.tolerance import Tolerance
 from kernreg.worker.faults import Mistake
-from kernreg.workload import Workload, WrongOutput, wall_metric
+from kernreg.worker.memory import overwrite, poison_tensors, poisoned_allocations
+from kernreg.worker.messages import Take
+from kernreg.worker.suite import wall_metric
+from kernreg.workload import Workload, WrongOutput
 
+# Raise this when the contents of a kept reference's file change.
+_FILE_VERSION = 2
 _FEWEST_DRAWS = 100
-# To see whether a call reads its output: what is put there, and how many values are read back.
-_FILLS, _HEAD = (2, -3), 1 << 20
+# To see whether a call reads its output buffers, they are filled with each of these numbers in
+# turn, and their first values are compared.
+_FILLS, _FIRST_VALUES = (2, -3), 1 << 20
 _FILLABLE = (torch.half, torch.bfloat16, torch.float, torch.double, torch.int, torch.long)
+
 _UNREPEATABLE = (
-    "it gives another answer each time. It must leave the inputs as they are, and give one of "
-    "torch.distributions for a random output."
+    "the reference gives another answer each time. It must leave the inputs as they are, and "
+    "return one of torch.distributions for a random output."
 )
 _NOT_IN_PLACE = "the call changes or returns its inputs. If it is meant to, set `in_place = True`."
 _CANNOT_FAIL = (
@@ -43,99 +48,107 @@ _NOT_RESTORED = (
 
 class ReferenceCheck:
     checked = Checked.REFERENCE
+    first_call_was_right = False
+    digests: Digests | None = None
+    """They are set only if two calls gave the same bits."""
 
-    def __init__(self, call: Call, file: Path | None = None) -> None:
-        """A slow reference is kept in `file`."""
-        self._call, self._workload, self._file = call, call.workload, file
+    def __init__(self, call: Call, request: Take) -> None:
+        self._call, self._workload, self._class = call, call.workload, type(call.workload)
+        self._method = wall_metric(self._class)
+        self._interprets = self._class.interpret is not Workload.interpret
+        self._file = _reference_file(request, call.workload.keep_reference)
         self._tolerance = Tolerance.of(call.workload)
         self._expected: Parts = {}
-        self.right_at_first = False
-        self.digests: Digests | None = None
         if not is_tolerance(call.workload.tolerance):
-            raise self._mistake("it sets a tolerance that is no number from 0 on.", "setup")
+            raise Mistake("its tolerance must be a number, 0 or more.", self._class, "setup")
 
     def before_timing(self) -> float | None:
-        """The larger error of two calls. None if all of the output is random.
+        """Check two calls, and return the larger error, or None if all of the output is random.
 
-        The first shows which tensors are outputs. They are poisoned for the second, so a buffer
-        that held the right values beforehand cannot pass.
+        The first call shows which tensors are outputs. They are poisoned for the second, so that a
+        buffer which held the right values beforehand cannot pass.
         """
-        kept = load_reference(self._file, self._workload.device)
+        first_error, first_digest = self._check_first_call()
+        self.first_call_was_right = True
+        if not self._tolerance.can_fail(self._expected):
+            self.checked = Checked.NO
+        second_error = self._check_second_call(first_digest)
+        with self._diagnosing("over many calls, "):
+            self._check_draws()
+        if first_error is None or second_error is None:
+            return None
+        return max(first_error, second_error)
+
+    def after_timing(self) -> None:
+        """Check one more call, since an input may have drifted or a kernel gone wrong by now."""
+        with self._diagnosing("after it was timed, "):
+            self._verify(self._parts(self._call.run()))
+
+    def _check_first_call(self) -> tuple[float | None, str]:
+        kept = None
+        if self._file and self._file.exists():
+            kept = torch.load(self._file, map_location=self._workload.device, weights_only=True)
         self._expected = kept or self._fresh_reference()
-        if stray := self._tolerance.strays(self._expected):
-            said = (
-                f"it has a tolerance for {some(stray)}, and the parts are {some(self._expected)}."
-            )
-            raise self._mistake(said, "tolerance")
+        paths = list(self._expected)
+        if stray := [s for s in self._tolerance.by_path if not any(p.startswith(s) for p in paths)]:
+            message = f"it has a tolerance for {some(stray)}, and the parts are {some(paths)}."
+            raise Mistake(message, self._class, "tolerance")
         answers = holding_the_answer(self._workload, self._expected, self._tolerance)
         output = self._poisoned_call()
         with self._diagnosing(""):
             parts = self._parts(output)
             try:
-                first = self._verify(parts)
+                error = self._verify(parts)
             except WrongOutput:
                 if not kept:
                     raise
                 # A kept reference can pass an output, but only a fresh one can fail it.
-                parts = _copied(parts)
+                parts = _cloned(parts)
                 self._expected = self._fresh_reference()
-                first = self._verify(parts)
-        bits = self._digest(parts)
+                error = self._verify(parts)
+        output_digest = self._digest(parts)
         poison_tensors(leaves(output).values())
         self._call.forget_unchanged()
         if self._workload.in_place or hasattr(self._workload, "before_call"):
-            self._check_prefilled(output)
+            self._check_restored_buffers(output)
         for buffer in answers:
-            self._check_unreturned(buffer, output)
-        self.right_at_first = True
-        self.checked = (
-            Checked.REFERENCE if can_fail(self._expected, self._tolerance) else Checked.NO
-        )
-        del output, parts
+            self._check_unreturned_buffer(buffer, output)
+        return error, output_digest
+
+    def _check_second_call(self, first_digest: str) -> float | None:
         output = self._poisoned_call()
         try:
             with self._diagnosing("once its outputs were poisoned, "):
-                second = self._verify(parts := self._parts(output))
+                error = self._verify(parts := self._parts(output))
         except WrongOutput:
             if self._reads(output):
-                raise self._mistake(_NOT_IN_PLACE, wall_metric(type(self._workload))) from None
+                raise Mistake(_NOT_IN_PLACE, self._class, self._method) from None
             raise
-        if bits and bits == self._digest(parts):
-            self.digests = Digests(self._digest(self._expected), bits)
-        del output, parts
-        with self._diagnosing("over many calls, "):
-            self._check_draws()
-        return None if first is None or second is None else max(first, second)
+        if first_digest and first_digest == self._digest(parts):
+            self.digests = Digests(self._digest(self._expected), first_digest)
+        return error
 
-    def after_timing(self) -> None:
-        with self._diagnosing("after it was timed, "):
-            self._verify(self._parts(self._output()))
-
-    def _check_prefilled(self, output: Any) -> None:
+    def _check_restored_buffers(self, output: Any) -> None:
         """Restoring a buffer undoes its poison, so one that starts out right would always pass."""
         unpoisoned = self._passing(output)
         self._call.ready()
         if not (prefilled := self._passing(output) - unpoisoned):
             return
         tensors = {path for path, part in self._expected.items() if isinstance(part, torch.Tensor)}
-        is_all = prefilled == tensors - unpoisoned
-        # After `interpret`, a part may come from any of the buffers.
-        is_raw = type(self._workload).interpret is Workload.interpret
+        all_prefilled = prefilled == tensors - unpoisoned
+        # After `interpret`, there is no telling which buffer a part has come from.
         buffers = [
-            t for path, t in leaves(output).items() if is_all or (is_raw and path in prefilled)
+            leaf
+            for path, leaf in leaves(output).items()
+            if all_prefilled or (path in prefilled and not self._interprets)
         ]
-        if buffers and self._agree(self._expected, self._reference_if_any(poisoned=buffers)):
-            call = self._call.ready()
-            poison_tensors(buffers)
-            self._verify_poisoned(call())
-        elif is_all:
-            raise self._mistake(_CANNOT_FAIL, "setup")
+        if buffers and self._reference_ignores(buffers):
+            self._check_with_poisoned(buffers)
+        elif all_prefilled:
+            raise Mistake(_CANNOT_FAIL, self._class, "setup")
 
-    def _check_unreturned(self, buffer: torch.Tensor, output: Any) -> None:
-        """Poison a buffer that held the answer, and that the call does not return as it is.
-
-        The output may be a copy of it, or `interpret` may fetch it.
-        """
+    def _check_unreturned_buffer(self, buffer: torch.Tensor, output: Any) -> None:
+        """Poison a buffer that held the answer, in case the output is copied or read from it."""
         if any(leaf is buffer for leaf in leaves(output).values()):
             return
         memory = buffer.data
@@ -144,107 +157,101 @@ class ReferenceCheck:
             return
         saved = memory.clone()
         try:
-            if self._agree(self._expected, self._reference_if_any(poisoned=[buffer])):
+            if self._reference_ignores([buffer]):
                 overwrite(memory, saved)
-                call = self._call.ready()
-                poison_tensors([memory])
-                self._verify_poisoned(call())
+                self._check_with_poisoned([memory])
         finally:
             overwrite(memory, saved)
 
-    def _verify_poisoned(self, output: Any) -> None:
+    def _reference_ignores(self, buffers: Sequence[Any]) -> bool:
+        return self._same_reference(self._expected, self._reference_if_any(poisoned=buffers))
+
+    def _check_with_poisoned(self, buffers: Sequence[Any]) -> None:
+        call = self._call.ready()
+        poison_tensors(buffers)
+        output = call()
         try:
             self._verify(self._parts(output))
         except WrongOutput as wrong:
             raise WrongOutput(f"once a buffer that held the answer was poisoned, {wrong}") from None
 
     def _passing(self, output: Any) -> set[str]:
-        """Return the paths of the tensors that agree with the reference as the output is now."""
+        """Return the paths of the output's tensors that agree with the reference right now."""
         passing = set()
         with suppress(Exception):  # `interpret` may refuse poisoned values.
             for path, part in self._parts(output).items():
                 if isinstance(wanted := self._expected[path], torch.Tensor) and wanted.numel():
-                    passing |= {path} if passes(path, part, wanted, self._tolerance) else set()
+                    with suppress(WrongOutput, RuntimeError):
+                        self._tolerance.verify({path: part.detach()}, {path: wanted})
+                        passing.add(path)
         return passing
 
+    def _check_draws(self) -> None:
+        if not (random := self._random_parts()):
+            return
+        if self._workload.draws < _FEWEST_DRAWS:
+            raise Mistake(f"`draws` must be at least {_FEWEST_DRAWS}.", self._class, "draws")
+        parts = self._parts(self._call.run())
+        if not (per_call := min(parts[path].numel() for path in random)):
+            return
+        draws: dict[str, list[torch.Tensor]] = {path: [] for path in random}
+        for _ in range(max(2, math.ceil(self._workload.draws / per_call))):
+            parts = self._parts(self._call.run())
+            for path in random:
+                draws[path].append(parts[path].clone())
+        for path, wanted in random.items():
+            dtype = torch.float32 if distribution.probabilities(wanted) is None else torch.int64
+            tolerance = self._tolerance.at(path, dtype, parts)
+            distribution.verify(torch.stack(draws[path]), wanted, tolerance)
+
+    def _random_parts(self) -> Parts:
+        return {path: part for path, part in self._expected.items() if is_random(part)}
+
     def _verify(self, parts: Parts) -> float | None:
-        error = verify(parts, self._expected, self._tolerance)
-        for path, wanted in self._expected.items():
-            if is_random(wanted):
-                distribution.require_shape(parts[path], wanted)
+        error = self._tolerance.verify(parts, self._expected)
+        for path, wanted in self._random_parts().items():
+            distribution.require_shape(parts[path], wanted)
         return error
 
     def _digest(self, parts: Parts) -> str:
-        """Of those that the reference has a value for. Empty if any part is random."""
-        if any(map(is_random, self._expected.values())):
+        """Digest the parts that the reference has a value for. A random output has no digest."""
+        if self._random_parts():
             return ""
         return digest_of(parts[p] for p, wanted in self._expected.items() if wanted is not None)
 
-    def _check_draws(self) -> None:
-        draws: dict[str, list[torch.Tensor]] = {
-            path: [] for path, wanted in self._expected.items() if is_random(wanted)
-        }
-        if not draws:
-            return
-        if self._workload.draws < _FEWEST_DRAWS:
-            raise self._mistake(f"fewer than {_FEWEST_DRAWS} `draws` show nothing.", "draws")
-        parts = self._parts(self._output())
-        fewest = min(parts[path].numel() for path in draws)
-        for _ in range(max(2, math.ceil(self._workload.draws / fewest)) if fewest else 0):
-            parts = self._parts(self._output())
-            for path, own in draws.items():
-                own.append(parts[path].clone())
-        for path, own in draws.items():
-            wanted = self._expected[path]
-            dtype = torch.float32 if distribution.probabilities(wanted) is None else torch.int64
-            allowed = self._tolerance.at(path, dtype, beside_floats=has_floats(parts))
-            if own:
-                distribution.verify(torch.stack(own), wanted, allowed)
-
     @contextmanager
     def _diagnosing(self, when: str) -> Iterator[None]:
-        """A mismatch is the library's only if the reference still gives what it gave."""
+        """Blame the library for a mismatch only if the reference still gives its first answer."""
         try:
             yield
         except WrongOutput as wrong:
-            if not self._agree(self._expected, again := self._reference_if_any()):
-                if again and not self._agree(again, self._reference_if_any()):
-                    raise self._mistake(_UNREPEATABLE, "reference") from None
-                if when:  # a first call had its inputs whole, whatever it did to them
-                    said = _NOT_RESTORED if self._workload.in_place else _NOT_IN_PLACE
-                    raise self._mistake(said, wall_metric(type(self._workload))) from None
+            if not self._same_reference(self._expected, again := self._reference_if_any()):
+                if again and not self._same_reference(again, self._reference_if_any()):
+                    raise Mistake(_UNREPEATABLE, self._class, "reference") from None
+                if when:  # The first call had intact inputs, whatever it then did to them.
+                    message = _NOT_RESTORED if self._workload.in_place else _NOT_IN_PLACE
+                    raise Mistake(message, self._class, self._method) from None
             raise WrongOutput(f"{when}{wrong}") from None
 
     def _reads(self, output: Any) -> bool:
-        """Whether the values that the call writes there depend on those that it finds."""
-        if self._workload.in_place or any(map(is_random, self._expected.values())):
+        """Return whether what the call writes to its output depends on what was there before."""
+        if self._workload.in_place or self._random_parts():
             return False
-        buffers = [t for t in leaves(output).values() if isinstance(t, torch.Tensor)]
-        buffers = [each for each in buffers if each.dtype in _FILLABLE]
-        left = []
+        tensors = (leaf for leaf in leaves(output).values() if isinstance(leaf, torch.Tensor))
+        buffers = [tensor for tensor in tensors if tensor.dtype in _FILLABLE]
+
+        def after_filling(value: int) -> torch.Tensor:
+            with torch.inference_mode():
+                for buffer in buffers:
+                    buffer.fill_(value)
+            self._call.run()
+            return torch.cat([b.flatten()[:_FIRST_VALUES].double().cpu() for b in buffers])
+
         with suppress(RuntimeError, ValueError):
-            for value in _FILLS:
-                with torch.inference_mode():
-                    for each in buffers:
-                        each.fill_(value)
-                self._output()
-                left.append(torch.cat([each.flatten()[:_HEAD].double().cpu() for each in buffers]))
-            written = (left[0] != _FILLS[0]) | (left[1] != _FILLS[1])
-            return bool((written & ~left[0].isclose(left[1], 1e-3, equal_nan=True)).any())
+            one, other = map(after_filling, _FILLS)
+            written = (one != _FILLS[0]) | (other != _FILLS[1])
+            return bool((written & ~one.isclose(other, 1e-3, equal_nan=True)).any())
         return False
-
-    def _agree(self, one: Parts, other: Parts) -> bool:
-        """Of two references, to within what a second run of one may differ by."""
-        try:
-            verify(_comparable(one), _comparable(other), self._tolerance)
-        except WrongOutput:
-            return False
-        return True
-
-    def _output(self) -> Any:
-        output = self._call.ready()()
-        self._call.synchronize()
-        return output
 
     def _poisoned_call(self) -> Any:
         call = self._call.ready()
@@ -254,52 +261,62 @@ class ReferenceCheck:
         return output
 
     def _parts(self, output: Any) -> Parts:
-        own = type(self._workload).interpret is not Workload.interpret
-        stage = "interpret" if own else wall_metric(type(self._workload))
-        return self._taken_apart(self._workload.interpret(output), stage)
+        method = "interpret" if self._interprets else self._method
+        return self._parts_from(method, self._workload.interpret(output))
+
+    def _parts_from(self, method: str, returned: Any) -> Parts:
+        try:
+            return parts_of(returned)
+        except TypeError as error:
+            raise Mistake(f"{error}.", self._class, method) from None
 
     def _fresh_reference(self) -> Parts:
         expected = self._reference()
         for part in expected.values():
             if _holds_nan(part):
-                raise self._mistake("the reference holds NaN.", "reference")
+                raise Mistake("the reference holds NaN.", self._class, "reference")
             if is_random(part) and not distribution.can_test(part):
-                said = "a distribution must be Categorical or Bernoulli, or have a cdf."
-                raise self._mistake(said, "reference")
+                message = "a distribution must be Categorical or Bernoulli, or have a cdf."
+                raise Mistake(message, self._class, "reference")
         if self._file and not any(map(is_random, expected.values())):
-            save_reference(self._file, expected)
+            with replacing(self._file) as draft:
+                torch.save(expected, draft)
         return expected
 
     def _reference(self, poisoned: Sequence[Any] = ()) -> Parts:
         self._call.ready()
         poison_tensors(poisoned)
         self._call.synchronize()
-        with torch.set_grad_enabled(uses_autograd(type(self._workload), in_reference=True)):
-            whole = self._workload.reference(*self._call.params)
+        with torch.set_grad_enabled(uses_autograd(self._class, in_reference=True)):
+            returned = self._workload.reference(*self._call.params)
         try:
             self._call.synchronize()
         except RuntimeError as error:
-            raise self._mistake(str(error), "reference") from None
-        return _copied(self._taken_apart(whole, "reference"))
+            raise Mistake(str(error), self._class, "reference") from None
+        return _cloned(self._parts_from("reference", returned))
 
     def _reference_if_any(self, poisoned: Sequence[Any] = ()) -> Parts:
-        """Inputs that were overwritten may be indices that it cannot take."""
-        try:
+        """Return no parts if the reference raises, as it may on indices that were overwritten."""
+        with suppress(Exception):
             return self._reference(poisoned)
-        except Exception:
-            return {}
+        return {}
 
-    def _taken_apart(self, whole: Any, stage: str) -> Parts:
-        try:
-            return parts_of(whole)
-        except TypeError as error:
-            raise self._mistake(f"{error}.", stage) from None
-
-    def _mistake(self, message: str, stage: str) -> Mistake:
-        return Mistake(message, type(self._workload), stage)
+    def _same_reference(self, one: Parts, other: Parts) -> bool:
+        return self._tolerance.accepts(_comparable(one), _comparable(other))
 
 
-def _copied(parts: Parts) -> Parts:
+def _reference_file(request: Take, for_all_versions: bool) -> Path | None:
+    """Return where the reference is kept, if it is. Any edit to the workloads changes the name."""
+    suite = request.suite
+    if suite.references is None or not (for_all_versions or suite.keeps_all_for):
+        return None
+    lenders = [borrowed.version for borrowed in suite.borrowed]
+    scope = [] if for_all_versions else [suite.keeps_all_for, *lenders]
+    key = digest(_FILE_VERSION, code_digest(*suite.folders), request.shape, *scope)
+    return suite.references / f"{request.workload}-{key}.pt"
+
+
+def _cloned(parts: Parts) -> Parts:
     return {path: p.clone() if isinstance(p, torch.Tensor) else p for path, p in parts.items()}
 
 
@@ -308,7 +325,7 @@ def _holds_nan(part: Any) -> bool:
 
 
 def _comparable(reference: Parts) -> Parts:
-    """With a tensor for each distribution, and with NaN, as of poisoned inputs, equal to itself."""
+    """Replace each distribution by a tensor, and NaN, which poisoned inputs cause, by zero."""
     parts = {}
     for path, part in reference.items():
         if is_random(part):

@@ -5,7 +5,7 @@ import time
 import torch
 
 from kernreg import Sampling, Workload
-from kernreg.worker.timers.l2 import flush_bytes
+from kernreg.worker.timers.device import flush_bytes
 
 
 class Copy(Workload):
@@ -28,7 +28,7 @@ class Copy(Workload):
 
 
 class Matmul(Workload):
-    """As in a model, the values are random. Zeros would draw less power, and run faster."""
+    """A large GEMM on random values, since zeros would draw less power and run faster."""
 
     size, dtype = 8192, "bfloat16"
 
@@ -63,7 +63,7 @@ class Float8Matmul(Matmul):
 class Multiply(Workload):
     """A kernel of a few microseconds, in which noise shows most."""
 
-    processes = 5  # Their spread is what it is measured for.
+    processes = 5  # This probe measures the spread between processes.
 
     def setup(self, *params: object) -> None:
         self.x = torch.randn(1 << 21, device=self.device)
@@ -101,7 +101,7 @@ class Spin(Workload):
     device_sampling = Sampling(seconds=0, min_calls=3)
 
     def setup(self, *params: object) -> None:
-        # 17 ms on a core's clock of 2 GHz. RDNA 3 and 4 count a clock of about 100 MHz.
+        # This is 17 ms at 2 GHz. RDNA 3 and 4 count the cycles of a clock of about 100 MHz.
         self.cycles = 1 << 25
 
     def time_call(self) -> None:

@@ -1,1 +1,4 @@
-"""The clocks of the host and the device, and how many calls make a sample."""
+"""The timers of the host and the device.
+
+Stored results stay comparable only while the order of calls, flushes and waits in here is kept.
+"""

@@ -1,7 +1,8 @@
-"""A fixed call, timed beside each call of a workload, that shows how fast the host is just then.
+"""The control: a fixed call that is timed after each call of a workload, to show the CPU's speed.
 
-Like a library's launch it is part Python and part driver, and it needs neither torch nor triton,
-so it stays the same when they change. Stored times are judged against it: never edit it.
+That speed varies by up to a factor of two, and host time with it. Like a library's launch, the
+control is part Python and part driver. It uses neither torch nor triton, so it stays the same when
+they change. Stored times are scaled by it, so never edit it.
 """
 
 import ctypes as c
@@ -13,7 +14,7 @@ _PTX = b".version 7.0\n.target sm_50\n.address_size 64\n.visible .entry nothing(
 
 @cache
 def control_call() -> Callable[[], None] | None:
-    """None where the driver is not NVIDIA's."""
+    """Return the control, or None if there is no NVIDIA driver."""
     try:
         driver = c.CDLL("libcuda.so.1")
     except OSError:

@@ -1,4 +1,4 @@
-"""From a device's activity records to the time of one call. Pure functions of numbers."""
+"""Computing the device time of a call, and of its kernels, from a trace's activity records."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -9,8 +9,8 @@ from typing import NamedTuple
 from kernreg.model.kernels import added_times, summed, typical
 from kernreg.model.measurement import Kernel, LaunchConfig
 
-# For a kernel's name, its launches in the order of one call.
-Configs = Mapping[str, Sequence[LaunchConfig]]
+# This maps a kernel's name to its launches, in the order in which one call makes them.
+_Configs = Mapping[str, Sequence[LaunchConfig]]
 
 
 class Span(NamedTuple):
@@ -29,7 +29,7 @@ class DeviceTime:
 
 
 def percentiles(values: Sequence[float]) -> tuple[float, ...]:
-    """The 20th, 50th and 80th. None of a single value."""
+    """Return the 20th, 50th and 80th percentiles, or nothing for a single value."""
     if len(values) < 2:
         return ()
     deciles = quantiles(values, n=10, method="inclusive")
@@ -37,7 +37,7 @@ def percentiles(values: Sequence[float]) -> tuple[float, ...]:
 
 
 def split_calls(spans: Iterable[Span], opener: str, closer: str) -> list[list[Span]]:
-    """The spans between each opening marker and the closing one. Unmarked calls are dropped."""
+    """Return the spans between each pair of markers. A call that has lost a marker is dropped."""
     calls = []
     current: list[Span] | None = None
     for span in sorted(spans):
@@ -52,17 +52,17 @@ def split_calls(spans: Iterable[Span], opener: str, closer: str) -> list[list[Sp
 
 
 def busy_seconds(spans: Iterable[Span]) -> float:
-    """The length of the union: overlapping work counts once, and gaps not at all."""
+    """Return the length of the spans' union: overlaps count once, and gaps not at all."""
     return sum(added for _, added in added_times(sorted(spans))) / 1e9
 
 
 def summarise(
-    calls: Sequence[Sequence[Span]], average: Callable[[Sequence[float]], float], configs: Configs
+    calls: Sequence[Sequence[Span]], average: Callable[[Sequence[float]], float], configs: _Configs
 ) -> DeviceTime:
     times = [busy_seconds(call) for call in calls]
-    # A kernel that is not launched as often as it was recorded to be has no config in any call.
-    traced = [Counter(span.name for span in call) for call in calls]
-    configs = {n: own for n, own in configs.items() if all(t[n] == len(own) for t in traced)}
+    # Launches are matched by their order, which fails if a kernel's count differs in any call.
+    counts = [Counter(span.name for span in call) for call in calls]
+    configs = {name: c for name, c in configs.items() if all(n[name] == len(c) for n in counts)}
     return DeviceTime(
         seconds=average(times),
         percentiles=percentiles(times),
@@ -70,8 +70,8 @@ def summarise(
     )
 
 
-def _kernels(call: Sequence[Span], configs: Configs) -> Iterator[Kernel]:
-    coming = {name: iter(own) for name, own in configs.items()}
+def _kernels(call: Sequence[Span], configs: _Configs) -> Iterator[Kernel]:
+    coming = {name: iter(launches) for name, launches in configs.items()}
     for span, added in added_times(sorted(call)):
         config = next(coming[span.name]) if span.name in coming else None
         yield Kernel(span.name, 1, added / 1e9, config=config)
