@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from kernreg.patterns import matcher
 from kernreg.report.script_cases import abridged
-from kernreg.worker.adopted.case_names import CaseNames
+from kernreg.worker.existing.case_names import CaseNames
 from repos import Repo
 from support import Bench
 

@@ -21,10 +21,10 @@ from kernreg.model.revision import Revision
 from kernreg.model.specs import WorkloadSpec
 from kernreg.model.targets import Target
 from kernreg.system import cleanup
-from kernreg.worker.messages import Compile, Followed, Problem
+from kernreg.worker.messages import Compile, DryRun, Problem
 
 Shapes = Sequence[tuple[WorkloadSpec, Params]]
-_Answers = list[Followed | Problem]
+_Answers = list[DryRun | Problem]
 # Few versions compile at once, because the inputs of their workloads lie in the host's memory.
 _MOST_AT_ONCE = 4
 # Nothing may run, even on a machine that has a GPU.
@@ -68,7 +68,7 @@ def _completed(
     answers = retry_with_packages(
         lambda: _compile(session, revision, shapes, target), supply, first
     )
-    followed = [answer for answer in answers if isinstance(answer, Followed)]
+    followed = [answer for answer in answers if isinstance(answer, DryRun)]
     compilers = {f"nvcc {nvcc_version()}" for answer in followed if answer.modules}
     if triton := session.suites.installed(revision).installation.find("triton"):
         compilers |= {f"triton {triton.version}" for answer in followed if answer.launches}
@@ -103,7 +103,7 @@ def _compile(
     return answers
 
 
-def _launches(answer: Followed | Problem, target: Target) -> Launches:
+def _launches(answer: DryRun | Problem, target: Target) -> Launches:
     if isinstance(answer, Problem):
         skipped = answer.outcome is Outcome.SKIPPED
         return Launches((), f"{'it is skipped: ' if skipped else ''}{portable(answer.reason)}")

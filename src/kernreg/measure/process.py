@@ -15,8 +15,8 @@ from kernreg.environment.installation import Installation
 from kernreg.errors import Fault
 from kernreg.model.measurement import Frame
 from kernreg.system import cleanup
-from kernreg.worker.faults import Scene, machine_failure
-from kernreg.worker.messages import WHERE_ARE_YOU, Prepare, Probe, Problem, Request, RunScript, Take
+from kernreg.worker.faults import FailureSite, machine_failure
+from kernreg.worker.messages import DUMP_STACK, Prepare, Probe, Problem, Request, RunScript, Take
 
 # A child of a dead worker may keep the socket open, so the worker itself is polled this often.
 _WATCH_SECONDS = 0.2
@@ -76,7 +76,7 @@ class Worker:
         self._leftovers.close()
 
     def _hang(self) -> Problem:
-        self._process.send_signal(WHERE_ARE_YOU)
+        self._process.send_signal(DUMP_STACK)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_STACK_SECONDS)
         problem = self._failure(f"timed out after {self._timeout:g} s", _stack(self._output()))
@@ -100,12 +100,12 @@ class Worker:
     def _failure(self, cause: str, stack: Sequence[Frame]) -> Problem:
         request = self._request
         folders: list[Path] = [] if isinstance(request, Probe | None) else request.suite.folders
-        scene = Scene.of(stack, folders)
-        fault = scene.fault
+        site = FailureSite.of(stack, folders)
+        fault = site.fault
         # A kernel that hangs or faults shows in the next line that waits for it, even kernreg's.
         if fault is Fault.MACHINE and isinstance(request, Take | Prepare | Probe | RunScript):
             fault = Fault.LIBRARY
-        return replace(scene.failure(cause, fault), fatal=True)
+        return replace(site.failure(cause, fault), fatal=True)
 
     def _output(self) -> str:
         return self._log.read_bytes()[self._log_read :].decode(errors="replace")

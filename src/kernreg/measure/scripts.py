@@ -30,7 +30,7 @@ from kernreg.model.specs import WHOLE_SCRIPT, WorkloadSpec
 from kernreg.system import cleanup
 from kernreg.text import some
 from kernreg.tracing.injection import build_tracer
-from kernreg.worker.adopted import script_files
+from kernreg.worker.existing import script_files
 from kernreg.worker.messages import Problem, RunScript, Sample, Start
 
 _GONE = Problem(Outcome.SKIPPED, "the script has no such case with this version")
@@ -84,7 +84,7 @@ def run_script(
         except ValueError as error:
             cases, problem = {}, _mistake(name, str(error))
         if not (cases or problem):
-            problem = _why_no_case(name, script_files.last_words(folder), bool(script.columns))
+            problem = _why_no_case(name, script_files.last_line(folder), bool(script.columns))
             cases = {} if problem else {WHOLE_SCRIPT: Sample({})}
     return ScriptRun(cases, problem, frozenset(disturbances))
 
@@ -194,11 +194,11 @@ def _case_metrics(shape: Shape, *excluded: str) -> tuple[str, ...]:
 
 def _why_no_case(name: str, last_line: str, prints_rows: bool) -> Problem | None:
     """Return None if nothing is amiss, and the script is to be traced as a whole."""
-    if script_files.is_refusal(last_line):
+    if script_files.asks_for_other_hardware(last_line):
         return Problem(Outcome.SKIPPED, last_line)
     if prints_rows:
         reason = "it printed no row with its `keys` and any of its `lower` or `higher` columns"
-    elif script_files.is_complaint(last_line):
+    elif script_files.reports_failure(last_line):
         reason = "it called no known timer, and ended with a complaint"
     else:
         return None

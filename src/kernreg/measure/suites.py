@@ -48,7 +48,7 @@ class Suites:
         if self.torch_varies:
             # A reference may call the library, so only torch's own history can share one.
             of_torch = "torch" in library.distributions
-            suite = replace(suite, keeps_all_for="torch" if of_torch else installation.site.name)
+            suite = replace(suite, reference_scope="torch" if of_torch else installation.site.name)
         return InstalledSuite(
             suite,
             installation,

@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext
 from multiprocessing.connection import Connection
 
 from kernreg.privacy import conceal
-from kernreg.worker import adopted, describe, origin
+from kernreg.worker import describe, existing, origin
 from kernreg.worker import messages as m
 from kernreg.worker.ptx import with_driver_needed
 
@@ -51,13 +51,13 @@ def _dispatch(request: m.Request) -> object:
     if isinstance(request, m.Import | m.Describe):
         return describe.answer(request)
     if isinstance(request, m.Compile):
-        from kernreg.worker.absent import follow
+        from kernreg.worker import dry_run
 
-        return follow.answer(request)
+        return dry_run.answer(request)
     if isinstance(request, m.SetupCache | m.RunScript) or (
         isinstance(request, m.Load | m.Start | m.Take) and request.suite.workdir
     ):
-        return adopted.answer(request)
+        return existing.answer(request)
     from kernreg.worker import serve
 
     return serve.probe(request.timer) if isinstance(request, m.Probe) else serve.answer(request)
@@ -67,7 +67,7 @@ def main() -> None:
     # Even a worker that hangs in a kernel must not outlive its parent and keep the GPU.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     faulthandler.enable()
-    faulthandler.register(m.WHERE_ARE_YOU, chain=True)
+    faulthandler.register(m.DUMP_STACK, chain=True)
     gc.disable()  # Collecting slows the imports and finds next to nothing. Start enables it again.
     connection: Connection[object, m.Request] = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)

@@ -13,8 +13,8 @@ from kernreg.model.measurement import Gpu, Metric, Outcome
 from kernreg.model.specs import MetricSpec, Style, WorkloadSpec
 from kernreg.text import printable
 from kernreg.worker import attributes, shapes
-from kernreg.worker.adopted import asv_benchmarks
-from kernreg.worker.faults import Mistake, Scene
+from kernreg.worker.existing import asv_benchmarks
+from kernreg.worker.faults import FailureSite, Mistake
 from kernreg.worker.messages import NO_GPU, Describe, Import, Problem, Suite
 from kernreg.worker.suite import (
     has_reference,
@@ -46,7 +46,7 @@ def answer(request: Import | Describe) -> object:
         load_module(request.suite, request.module)
         return None
     except (Exception, SystemExit) as error:
-        place = Scene.of_error(error, request.suite.folders).place
+        place = FailureSite.of_error(error, request.suite.folders).place
         kind = "" if isinstance(error, Mistake | NameError) else type(error).__name__
         reason = ": ".join(filter(None, (place, kind, str(error))))
         return Problem(Outcome.FAILED, reason, missing_module=isinstance(error, ImportError))

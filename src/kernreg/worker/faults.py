@@ -67,7 +67,7 @@ class NothingLaunched(Exception):
 
 
 @dataclass(frozen=True)
-class Scene:
+class FailureSite:
     """Where a failure happened, counting from the last call that kernreg made."""
 
     stage: str = ""
@@ -81,7 +81,7 @@ class Scene:
     """The whole traceback, as it is stored."""
 
     @classmethod
-    def of(cls, frames: Sequence[Frame], folders: Sequence[Path]) -> "Scene":
+    def of(cls, frames: Sequence[Frame], folders: Sequence[Path]) -> "FailureSite":
         """Read a stack, outermost frame first. The `folders` hold the workload's files."""
         own = tuple(f"{folder}/" for folder in folders)
         stage, place, library, innermost = "", "", None, None
@@ -101,7 +101,7 @@ class Scene:
         return cls(stage, place, bool(library), _stored(inner, folders), _stored(frames, folders))
 
     @classmethod
-    def of_error(cls, error: BaseException, folders: Sequence[Path]) -> "Scene":
+    def of_error(cls, error: BaseException, folders: Sequence[Path]) -> "FailureSite":
         if isinstance(error, Mistake):
             return cls(error.stage, error.place)
         earlier: list[Frame] = []
@@ -145,7 +145,7 @@ class Scene:
 
 def machine_failure(cause: str) -> Problem:
     """Return a failure of the machine that has no stack, and that ends the worker."""
-    return replace(Scene().failure(cause, Fault.MACHINE), fatal=True)
+    return replace(FailureSite().failure(cause, Fault.MACHINE), fatal=True)
 
 
 def problem_of(error: BaseException, folders: Sequence[Path], *, sticky: bool = False) -> Problem:
@@ -154,8 +154,8 @@ def problem_of(error: BaseException, folders: Sequence[Path], *, sticky: bool = 
         outcome = Outcome.SKIPPED if isinstance(error, Skip) else Outcome.WRONG
         return Problem(outcome, str(error), fatal=sticky)
 
-    scene, chain = Scene.of_error(error, folders), _chain(error)
-    cause, fault = f"{type(error).__name__}: {error}", scene.fault
+    site, chain = FailureSite.of_error(error, folders), _chain(error)
+    cause, fault = f"{type(error).__name__}: {error}", site.fault
     if not cure_for(cause):  # A library may wrap the driver's error in one of its own.
         cause += next((f", after {inner}" for inner in chain if cure_for(str(inner))), "")
     no_memory = any(isinstance(e, MemoryError) or _OUT_OF_MEMORY.search(str(e)) for e in chain)
@@ -168,18 +168,18 @@ def problem_of(error: BaseException, folders: Sequence[Path], *, sticky: bool = 
         cause, fault = f"{missing}. Add its package to `requires` in library.toml", Fault.MACHINE
     elif any(map(_is_broken_machine, chain)) or (no_memory and fault is not Fault.LIBRARY):
         fault = Fault.MACHINE
-    elif scene.place and remedy:
+    elif site.place and remedy:
         cause, fault = f"{cause.rstrip('.')}. {remedy}", Fault.WORKLOAD
-    elif scene.place and not scene.in_library and _is_typo(error):
+    elif site.place and not site.in_library and _is_typo(error):
         fault = Fault.WORKLOAD
-    elif sticky and scene.stage != "reference":
+    elif sticky and site.stage != "reference":
         fault = Fault.LIBRARY  # A kernel's fault surfaces at whichever line next waits for it.
 
     # A JIT that cannot build, or an import that fails, may only lack something that can be added.
-    may_pass_later = scene.stage in ("<module>", "load", "setup") or any(
+    may_pass_later = site.stage in ("<module>", "load", "setup") or any(
         isinstance(e, subprocess.CalledProcessError) or _COMPILER.search(str(e)) for e in chain
     )
-    problem = scene.failure(cause, fault, provisional=may_pass_later)
+    problem = site.failure(cause, fault, provisional=may_pass_later)
     # Whatever took the memory may still hold it, so the worker is replaced.
     return replace(problem, fatal=no_memory or sticky, out_of_memory=no_memory)
 

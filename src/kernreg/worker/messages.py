@@ -29,7 +29,7 @@ from kernreg.model.targets import Target
 from kernreg.system.files import digest
 
 # On this signal a worker prints its stack, and ends.
-WHERE_ARE_YOU = signal.SIGUSR2
+DUMP_STACK = signal.SIGUSR2
 NO_GPU = "needs a GPU, and none is visible here"
 
 
@@ -91,8 +91,8 @@ class Suite:
     """A package that the workloads may import by its folder's name."""
     references: Path | None = None
     """The folder in which slow references are kept."""
-    keeps_all_for: str = ""
-    """If this is set, every reference is kept, and shared by the suites with the same value."""
+    reference_scope: str = ""
+    """If this is set, every reference is kept, and shared by the suites of the same scope."""
     borrowed: tuple[Borrowed, ...] = ()
     models: tuple[Model, ...] = ()
     """The models whose shapes are added to each workload's own."""
@@ -240,7 +240,7 @@ class RunScript:
 class Compile:
     """Compile what one shape of a workload would launch on a GPU that is not there.
 
-    Answered with a Followed. The worker is of no use for any other GPU or request afterwards.
+    Answered with a DryRun. The worker is of no use for any other GPU or request afterwards.
     """
 
     suite: Suite
@@ -250,7 +250,7 @@ class Compile:
 
 
 @dataclass(frozen=True)
-class Followed:
+class DryRun:
     """What a call would launch on a GPU that is not there."""
 
     launches: tuple[Launch, ...] = ()
@@ -258,7 +258,7 @@ class Followed:
     modules: tuple[bytes, ...] = ()
     """The shared libraries that a JIT has built, and of which a function was called."""
     obstacle: str = ""
-    """The reason why the call cannot be followed without a GPU, if there is one."""
+    """The reason why the call needs a real GPU, if there is one."""
 
 
 @dataclass(frozen=True)

@@ -308,10 +308,10 @@ class ReferenceCheck:
 def _reference_file(request: Take, for_all_versions: bool) -> Path | None:
     """Return where the reference is kept, if it is. Any edit to the workloads changes the name."""
     suite = request.suite
-    if suite.references is None or not (for_all_versions or suite.keeps_all_for):
+    if suite.references is None or not (for_all_versions or suite.reference_scope):
         return None
     lenders = [borrowed.version for borrowed in suite.borrowed]
-    scope = [] if for_all_versions else [suite.keeps_all_for, *lenders]
+    scope = [] if for_all_versions else [suite.reference_scope, *lenders]
     key = digest(_FILE_VERSION, code_digest(*suite.folders), request.shape, *scope)
     return suite.references / f"{request.workload}-{key}.pt"
 

@@ -17,13 +17,13 @@ _HARDWARE = re.compile(
     r"|gfx\d+\w*|Ampere|Ada|Hopper|Blackwell|[ABH][12]00|MI\d+\w*)\b"
 )
 _NEED = re.compile(r"(?i)requir|\bneed|\bonly\b|support|available|\bskip|\bno (GPU|CUDA)|not found")
-_COMPLAINT = re.compile(
+_TROUBLE = re.compile(
     r"(?i)match|differs?\b|disagree|incorrect|wrong|\bfail|toleran|\b[ar]tol"
     r"|error: .*\barguments?\b"
 )
-# This is narrower than _COMPLAINT, since a script that succeeds may well speak of its tolerance.
+# This is narrower than _TROUBLE, since a script that succeeds may well speak of its tolerance.
 _FAILURE = re.compile(r"(?i)^\W*(error|fatal|usage)\b|(?<!\b0 )(?<!\bnone )\bfailed\b(?!:? *0\b)")
-_CARRIES_ON = re.compile(r"(?i)fall(ing|s)? ?back")
+_FALLBACK = re.compile(r"(?i)fall(ing|s)? ?back")
 
 # None stands for a case that has begun, and has not ended.
 Cases = dict[Params, Sample | Problem | None]
@@ -43,24 +43,23 @@ def read_cases(folder: Path) -> Cases:
     return cases
 
 
-def last_words(folder: Path) -> str:
-    """Return the last line of stderr or of stdout. A complaint wins, and then a refusal."""
+def last_line(folder: Path) -> str:
+    """Return the last line of stderr or stdout. Prefer one about trouble, then about hardware."""
     texts = ((folder / name).read_text("utf-8", "replace") for name in (ERRORS, PRINTED))
     lines = [line.strip() for text in texts for line in text.strip().splitlines()[-1:]]
-    return max(
-        lines, key=lambda line: (bool(_COMPLAINT.search(line)), is_refusal(line)), default=""
-    )
+    lines.sort(key=lambda line: (not _TROUBLE.search(line), not asks_for_other_hardware(line)))
+    return lines[0] if lines else ""
 
 
-def is_complaint(words: str) -> bool:
+def reports_failure(words: str) -> bool:
     """Return True if the words begin as an error does, or say that something has failed."""
     return bool(_FAILURE.search(words))
 
 
-def is_refusal(words: str) -> bool:
+def asks_for_other_hardware(words: str) -> bool:
     """Return True if the words ask for other hardware, and tell of no failure or fallback."""
     asks = _HARDWARE.search(words) and _NEED.search(words)
-    return bool(asks) and not (_COMPLAINT.search(words) or _CARRIES_ON.search(words))
+    return bool(asks) and not (_TROUBLE.search(words) or _FALLBACK.search(words))
 
 
 def problem_in(error: BaseException, file: Path) -> Problem:

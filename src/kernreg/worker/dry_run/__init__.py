@@ -1,4 +1,4 @@
-"""Making one call of a workload, and noting what it would launch."""
+"""Compiling a call's kernels for a GPU that is not there, and noting what it would launch."""
 
 import gc
 from functools import cache
@@ -8,10 +8,10 @@ import torch
 
 from kernreg.model.measurement import Launch
 from kernreg.model.targets import Target
-from kernreg.worker.absent import compilers, tensors
 from kernreg.worker.call import uses_autograd
+from kernreg.worker.dry_run import compilers, tensors
 from kernreg.worker.faults import problem_of
-from kernreg.worker.messages import Compile, Followed, Problem
+from kernreg.worker.messages import Compile, DryRun, Problem
 from kernreg.worker.shapes import values_of
 from kernreg.worker.suite import load_workload, wall_metric
 from kernreg.workload import Workload
@@ -21,7 +21,7 @@ class _NeedsGpu(BaseException):
     """This is no Exception, so that a library cannot catch it and take another path."""
 
 
-class _Follower:
+class _Runner:
     def __init__(self, target: Target) -> None:
         self._launches: list[Launch] = []
         self._modules: list[bytes] = []
@@ -33,7 +33,7 @@ class _Follower:
         if find_spec("tvm_ffi"):
             compilers.install_tvm_ffi(self._modules.append)
 
-    def follow(self, workload: Workload, params: tuple[object, ...]) -> Followed:
+    def run(self, workload: Workload, params: tuple[object, ...]) -> DryRun:
         """Record the second call, as on a GPU, since a first call may also fill tables."""
         self._forget()
         self._setup_has_launched = False
@@ -45,7 +45,7 @@ class _Follower:
                 before(*params)
             self._forget()
             getattr(workload, wall_metric(type(workload)))(*params)
-        return Followed(tuple(self._launches), tuple(dict.fromkeys(self._modules)))
+        return DryRun(tuple(self._launches), tuple(dict.fromkeys(self._modules)))
 
     def _forget(self) -> None:
         self._launches.clear()
@@ -61,18 +61,18 @@ def _refuse(reason: str) -> None:
 
 
 # The patches to torch and the compilers cannot be undone, so they are made once.
-_follower = cache(_Follower)
+_runner = cache(_Runner)
 
 
-def answer(request: Compile) -> Followed | Problem:
+def answer(request: Compile) -> DryRun | Problem:
     try:
-        follower = _follower(request.target)
+        runner = _runner(request.target)
         workload = load_workload(request.suite, request.workload)
         workload().load()
-        with follower.mode, torch.set_grad_enabled(uses_autograd(workload)):
-            return follower.follow(workload(), values_of(request.shape, workload, request.suite))
+        with runner.mode, torch.set_grad_enabled(uses_autograd(workload)):
+            return runner.run(workload(), values_of(request.shape, workload, request.suite))
     except _NeedsGpu as reason:
-        return Followed(obstacle=str(reason))
+        return DryRun(obstacle=str(reason))
     except Exception as error:
         return problem_of(error, request.suite.folders)
     finally:

@@ -15,7 +15,13 @@ from pathlib import Path
 
 from kernreg.errors import Fault
 from kernreg.model.measurement import Outcome, Timer
-from kernreg.worker.adopted.script_files import ERRORS, PRINTED, is_refusal, last_words, problem_in
+from kernreg.worker.existing.script_files import (
+    ERRORS,
+    PRINTED,
+    asks_for_other_hardware,
+    last_line,
+    problem_in,
+)
 from kernreg.worker.messages import NO_GPU, Problem, RunScript
 from kernreg.worker.state import seed_generators
 
@@ -32,7 +38,7 @@ def run(request: RunScript) -> Problem | None:
             return Problem(Outcome.SKIPPED, "it holds tests for pytest, and times nothing if run")
         with ExitStack() as stack:
             if not request.script.columns:  # A script that prints its own numbers keeps its timers.
-                from kernreg.worker.adopted import script_timers
+                from kernreg.worker.existing import script_timers
 
                 stack.enter_context(script_timers.replaced(request))
             stack.enter_context(_as_the_main_program(request))
@@ -76,8 +82,8 @@ def _only_defines_tests(file: Path) -> bool:
 
 
 def _exit_problem(code: object) -> Problem:
-    words = last_words(Path()) if isinstance(code, int) else str(code)
-    if is_refusal(words):
+    words = last_line(Path()) if isinstance(code, int) else str(code)
+    if asks_for_other_hardware(words):
         return Problem(Outcome.SKIPPED, words)
     reason = f"the script exited with status {code if isinstance(code, int) else 1}"
     return Problem(Outcome.FAILED, f"{reason}: {words}" if words else reason)
@@ -89,7 +95,7 @@ def _error_problem(error: BaseException, request: RunScript) -> Problem:
         return Problem(Outcome.SKIPPED, NO_GPU)
     # pytest and unittest skip by raising these.
     if type(error).__name__ in ("Skipped", "SkipTest") or (
-        (on_cpu or _is_deliberate(error, request.file)) and is_refusal(str(error))
+        (on_cpu or _is_deliberate(error, request.file)) and asks_for_other_hardware(str(error))
     ):
         return Problem(Outcome.SKIPPED, str(error))
     problem = problem_in(error, request.file)

@@ -23,7 +23,7 @@ from kernreg.model.specs import DEVICE_METRICS, MetricSpec, Style, WorkloadSpec
 from kernreg.privacy import scrub_name
 from kernreg.text import printable
 from kernreg.worker import state
-from kernreg.worker.faults import Mistake, Scene, finite
+from kernreg.worker.faults import FailureSite, Mistake, finite
 from kernreg.worker.messages import OFF_GPU, Load, Problem, Sample, Suite, Take
 from kernreg.worker.shapes import NOT_LISTED, name_of
 from kernreg.worker.suite import load_module, workloads_in
@@ -54,7 +54,7 @@ def named(suite: Suite, name: str) -> "AsvBenchmark":
 def load(request: Load) -> None:
     """Import all that is slow now, so that it does not count against the benchmark's `timeout`."""
     if request.records or request.suite.baseline:
-        importlib.import_module("kernreg.worker.adopted.call")
+        importlib.import_module("kernreg.worker.existing.call")
     if request.records:
         importlib.import_module("kernreg.worker.recorder").start()
     state.seed_generators()
@@ -181,7 +181,7 @@ class AsvBenchmark:
         return finite(result, self.function, "")
 
     def _by_kernreg(self, request: Take) -> Sample | Problem:
-        from kernreg.worker.adopted.call import sample_call
+        from kernreg.worker.existing.call import sample_call
 
         call = partial(self._asv.func, *self._asv._build_params())
         if self._asv._setups:
@@ -219,7 +219,7 @@ class AsvBenchmark:
         except importlib.import_module("asv_runner.benchmarks.mark").SkipNotImplemented as error:
             raise Skip(str(error) or "it raised SkipNotImplemented") from None
         except TypeError as error:
-            if Scene.of_error(error, self._suite.folders).place:
+            if FailureSite.of_error(error, self._suite.folders).place:
                 raise
             raise Mistake(f"TypeError: {error}", self.function) from None
 

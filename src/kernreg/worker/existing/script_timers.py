@@ -15,10 +15,10 @@ from typing import Any
 from kernreg.model.measurement import Metric, Outcome, Timer
 from kernreg.model.scripts import WALL_TIME
 from kernreg.worker import recorder, state
-from kernreg.worker.adopted.call import sample_call
-from kernreg.worker.adopted.case_names import CaseNames
-from kernreg.worker.adopted.script_files import add_case, problem_in
 from kernreg.worker.call import seeded
+from kernreg.worker.existing.call import sample_call
+from kernreg.worker.existing.case_names import CaseNames
+from kernreg.worker.existing.script_files import add_case, problem_in
 from kernreg.worker.messages import Problem, RunScript, Sample, Take
 from kernreg.workload import WrongOutput
 

@@ -6,7 +6,7 @@ Each has a worker to itself, which imports torch only to time a call on a GPU or
 import contextlib
 
 from kernreg.worker import state
-from kernreg.worker.adopted import asv_benchmarks, script
+from kernreg.worker.existing import asv_benchmarks, script
 from kernreg.worker.messages import Load, RunScript, SetupCache, Start, Take
 
 
