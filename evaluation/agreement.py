@@ -126,6 +126,7 @@ def _of_pair(library, pair, history, site, scratch):
     with patch.object(explain, "_source_diffs", return_value=[]):
         explained, said = run("explain", library.name, *pair, "-o", str(scratch / "explained"))
     news = [row for row in verdicts.values() if row["verdict"] in _CHANGED and row["before"]]
+    news = [row for row in news if row["fault"] in (None, "library")]
     expected = any(not (_is_standing(row) or row["retired"]) for row in news)
     if (explained, said.startswith("# ")) != (status, expected):
         lines.append(f"compare ends with {status}, and explain with {explained}: {said[:80]}")

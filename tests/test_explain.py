@@ -1,6 +1,7 @@
 """`kernreg explain`: its report, its script, and the source that it finds."""
 
 import ast
+import re
 import subprocess
 import sys
 import textwrap
@@ -10,12 +11,14 @@ import pytest
 from markdown_it import MarkdownIt
 from test_machine_code import CONFIG, launching
 
-from kernreg.model.measurement import Case, Kernel
-from kernreg.report.upstream.kernel_source import source_diffs
+from kernreg.cli import explain
+from kernreg.errors import Fault
+from kernreg.model.measurement import Case, Frame, Kernel, Outcome
+from kernreg.report.upstream.kernel_source import SourceDiff, source_diffs
 from kernreg.system.files import write_text
 from kernreg.verdict.attribution import KernelChange
-from stored import DEVICE, sampled
-from support import make_wheel
+from stored import DEVICE, problem, sampled
+from support import SERIES, make_wheel
 
 T = 1e-4
 WITHOUT_KERNREG = "import sys; sys.modules['kernreg'] = None"
@@ -37,23 +40,21 @@ def script_output(toy, *versions):
         toy(sys.executable, "-m", "pip", "install", "-q", *options)
         write_text(toy.root / version / "sitecustomize.py", WITHOUT_KERNREG)
     script = toy.root / "out/reproduce.py"
-    script.write_text(
-        script.read_text().replace("CALLS_ON_EACH = 3, 10, 10", "CALLS_ON_EACH = 1,3,3")
-    )
+    fewer = script.read_text().replace("range(100)", "range(5)").replace("range(3)", "range(1)")
+    script.write_text(fewer)
     rows = toy(sys.executable, script, *versions).splitlines()[1:]
     return {row[:68].strip(): list(map(float, row[68:].split())) for row in rows}
 
 
 def test_a_slowdown_is_measured_written_up_and_shown_by_its_script(toy):
     said = toy("kernreg", "explain", "toy", "1.0", "1.3", "-b", "time_call", "-o", "out", status=1)
-    assert "# toy 1.3: ops.Double up to" in said
-    assert "| helper | 3.0 | 3.0 |" in said
+    assert re.search(r"(?m)^# double: up to .* slower \(toy 1.0 → 1.3\)$", said)
     assert "pip install --no-deps --target 1.0 toy==1.0" in said
-    assert "class Double(Workload)" in (toy.root / "out/report.md").read_text()
+    script = (toy.root / "out/reproduce.py").read_text()
+    assert ("class Double:" in script, "reference" in script) == (True, False)
     assert len(toy.records()) == 2
     figures = script_output(toy, "1.0", "1.3")
     assert figures["wall time, µs"][1] > 30_000 > figures["wall time, µs"][0]
-    assert figures["relative error"] == [0, 0]
 
 
 @pytest.mark.slow
@@ -70,12 +71,12 @@ def test_a_script_brings_all_that_its_workload_imports(toy):
     toy.edit("[8, 64]", "[torch.Size([8])]")
     toy.edit("8 * n", "8")
     said = toy("kernreg", "explain", "toy", "1.0", "1.2", "-b", "time_call", "-o", "out", status=1)
-    assert "ops.Double gives wrong output" in said
+    assert "double: gives wrong output" in said
     assert script_output(toy, "1.0", "1.2")["relative error"] == [0, 0.5]
 
 
 @pytest.mark.slow
-def test_a_script_makes_the_values_that_a_model_gave_or_asks_for_them(toy):
+def test_a_script_makes_the_values_that_a_model_gave(toy):
     rows = "[(torch.bfloat16, -torch.inf)]"
     shapes = f"presets = {{'llama-3.1-8b': 1}}; shapes_for = classmethod(lambda c, m: {rows})"
     toy.edit("params = [8, 64]", shapes)
@@ -85,12 +86,19 @@ def test_a_script_makes_the_values_that_a_model_gave_or_asks_for_them(toy):
     toy.edit("8 * n", "8")
     toy("kernreg", "explain", "toy", "1.0", "1.2", "-b", "time_call", "-o", "out", status=1)
     assert script_output(toy, "1.0", "1.2")["relative error"] == [0, 0.5]
-    script = toy.root / "out/reproduce.py"
-    script.write_text(script.read_text().replace("'torch.bfloat16'", "'Layout(8)'"))
-    assert "'Layout(8)'. Write it into SHAPE" in toy(sys.executable, script, status=1)
 
 
-def test_stored_launches_stand_side_by_side_with_their_source(stored, monkeypatch):
+def test_a_script_asks_for_a_value_that_it_cannot_make(stored, monkeypatch):
+    monkeypatch.setattr(stored, "_claim", lambda cases: None)
+    stored.bench.edit("[8, 64]", "[8, type('V', (), {'__repr__': lambda _: 'Layout(8)'})()]")
+    stored.add({Case(DEVICE.benchmark, ("Layout(8)",)): [T, 2 * T]})
+    stored("explain", "toy", "1", "2", "-o", "out", status=1)
+    script = stored.bench.root / "out/reproduce.py"
+    script.write_text(script.read_text().replace("_: 'Layout(8)'", "_: 'other'"))
+    assert "'Layout(8)'. Write it into SHAPE" in stored.bench(sys.executable, script, status=1)
+
+
+def test_a_slower_kernel_is_named_with_its_machine_code_and_its_source(stored, monkeypatch):
     root = stored.bench.root
     for version, body in (("1", "x"), ("2", "x + 0  # ``` <b>")):
         make_wheel(root / "wheels", "toy", version, {"toy/k.py": TRITON.format(body, 8)})
@@ -100,12 +108,64 @@ def test_stored_launches_stand_side_by_side_with_their_source(stored, monkeypatc
     stored("explain", "toy", "1", "2", status=1)
     report = (root / "kernreg-explain/toy-1-2/report.md").read_text()
     assert "96 more bytes of local memory" in report
-    assert (
-        "| combine | 2 | 107 µs | bbb | 3,616 | 255 | 2,296 | 1,024 | 8×2×1 | 128×1×1 |" in report
-    )
     fences = {t.info: t.content for t in MarkdownIt().parse(report) if t.type == "fence"}
     assert "-    return x\n+    return x + 0  # ``` <b>" in fences["diff"]
-    assert fences["python"] == (root / "kernreg-explain/toy-1-2/reproduce.py").read_text()
+    assert fences["diff"] in (root / "kernreg-explain/toy-1-2/source.diff").read_text()
+
+
+@pytest.mark.parametrize(
+    ("later", "answer"),
+    [
+        ([], "**Present in 2, the newest release measured on Box.**"),
+        ([3 * T], "**Still present in 3, the newest release measured on Box.** There, from 1 to 3"),
+        ([T, T], "**Fixed by 3, and not present in 4, the newest release measured on Box.**"),
+        ([2 * T, problem(Outcome.FAILED, fault=Fault.MACHINE)], "**Still present in 3, "),
+    ],
+)
+def test_the_issue_says_whether_the_newest_release_still_has_it(stored, later, answer):
+    stored.add({DEVICE: [T, 2 * T, *later]})
+    elsewhere = replace(SERIES, machine={**SERIES.machine, "machine": "other", "gpu": "Other"})
+    stored.add({DEVICE: [T, T, None, None, T / 2]}, elsewhere)
+    said = stored("explain", "toy", "1", "2", status=1)
+    assert answer in said
+    assert "The latest release, 20, is not measured on that GPU." in said
+    assert "On Other, from 1 to 5, device time goes 100 µs → 50.0 µs (2.00× faster" in said
+    assert "Unconfirmed" in said
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_issue_stays_under_60_lines_whatever_the_results_hold(stored, monkeypatch, fails):
+    def kernels(seconds):
+        return tuple(Kernel(f"k{n}\nx", 1, seconds / 9, config=CONFIG) for n in range(9))
+
+    lines = [f"+line {number}" for number in range(500)]
+    diffs = [SourceDiff(f"k{number}", "k.py", lines) for number in range(9)]
+    monkeypatch.setattr(explain, "_source_diffs", lambda *_: diffs)
+    frames = (Frame("toy/k.py", 1, "f", "g()"),) * 100
+    broken = problem(Outcome.FAILED, "an error\n" * 100, traceback=frames)
+    good, slow = (replace(sampled(value), kernels=kernels(value)) for value in (T, 2 * T))
+    track = [good, broken if fails else slow]
+    stored.add({Case(DEVICE.benchmark, (str(size),)): track for size in range(100, 140)})
+    stored("explain", "toy", "1", "2", "-o", "out", status=1)
+    report = (stored.bench.root / "out/report.md").read_text()
+    assert 25 < len(report.splitlines()) < 60
+    assert ("g()" in report) is fails
+
+
+def test_a_failure_of_the_machine_is_not_written_up(stored):
+    stored.add({DEVICE: [T, problem(Outcome.FAILED, fault=Fault.MACHINE)]})
+    assert "by the machine's fault" in stored("explain", "toy", "1", "2", "-o", "out", status=2)
+    assert not (stored.bench.root / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["report.md", "reproduce.py"])
+def test_a_file_that_was_edited_is_not_written_over(stored, name):
+    stored.add({DEVICE: [T, 2 * T]})
+    stored("explain", "toy", "1", "2", "-o", "out", status=1)
+    path = stored.bench.root / "out" / name
+    path.write_text(edited := f"# Mine\n{path.read_text()}")
+    assert "or was edited since" in stored("explain", "toy", "1", "2", "-o", "out", status=2)
+    assert path.read_text() == edited
 
 
 def test_stored_text_stays_text_and_a_missing_wheel_is_no_obstacle(stored, monkeypatch):

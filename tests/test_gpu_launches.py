@@ -227,8 +227,8 @@ def test_a_change_is_explained_by_its_code_and_the_script_shows_it(tmp_path):
     assert re.search(r"churn slowed.* more instructions", " ".join(recoded["why"]))
     assert "the arguments or the machine changed" in " ".join(longer["why"])
 
-    said = bench("kernreg", "explain", "toy", "1.0", "1.1", "-o", "out", status=1)
-    assert f"+        total = {SLOW}" in said
+    bench("kernreg", "explain", "toy", "1.0", "1.1", "-o", "out", status=1)
+    assert f"+        total = {SLOW}" in (tmp_path / "out/source.diff").read_text()
     sites = [
         next(tmp_path.glob(f".kernreg/made-by-kernreg/builds/toy-{v}-*/")) for v in ("1.0", "1.1")
     ]

@@ -206,8 +206,7 @@ def test_no_private_word_is_in_any_result_export_report_or_page(tmp_path):
             assert reports[command, style]
     for pair in ("toy 1.0 1.1", commits):
         assert (
-            "## Where it fails"
-            in bench._run(["kernreg", "explain", *shlex.split(pair)], {}, merged=True)[1]
+            "```text" in bench._run(["kernreg", "explain", *shlex.split(pair)], {}, merged=True)[1]
         )
     folders = [bench.root / name for name in ("results", "export", "html", "kernreg-explain")]
     assert all(map(files_under, folders))

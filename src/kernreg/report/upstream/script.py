@@ -1,25 +1,46 @@
-"""A workload and one of its shapes, as a script that needs no kernreg.
-
-Its module is pasted into `template/reproduce.py`. The modules that it imports from beside it go in
-as text, which the script writes out as it starts.
-"""
+"""One case of a workload, as a script that needs no kernreg."""
 
 import ast
 import importlib.util
 import re
-import symtable
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from kernreg.config.library import Library
 from kernreg.errors import KernregError
+from kernreg.model.measurement import Metric
+from kernreg.model.specs import WorkloadSpec
 from kernreg.privacy import is_secret, scrub
+from kernreg.report.upstream.linker import inheritance, link
+from kernreg.report.upstream.modules import Function, Modules, bound_names
 from kernreg.text import printable
+from kernreg.verdict.changes import Verdict
 from kernreg.verdict.findings import Finding
 
-_TEMPLATE = Path(__file__).with_name("template") / "reproduce.py"
-_GAP = re.compile(r"(?s)# -- workload --\n.*# -- end --\n")
+_TEMPLATES = Path(__file__).with_name("template")
+_HEADER = """\
+# {title}
+#
+#   python reproduce.py           measures the version that is installed
+#   python reproduce.py OLD NEW   compares two folders from `pip install --no-deps --target`
+
+{standard_imports}
+
+sys.path[:0] = sys.argv[1:2]  # The imports below may need the library.
+{environment}
+{other_imports}
+
+
+{code}
+"""
+# The function of the template that measures each metric, other than a time of the call.
+_PROBES: dict[str, str] = {
+    Metric.FIRST_CALL: "first_call",
+    Metric.PEAK_MEMORY: "peak_memory",
+    Metric.ERROR: "error",
+}
 # A comment, or a string with the name that it is assigned to.
 _TEXT = re.compile(
     r"""#[^\n]*|(?:\b\w+ ?= ?)?"""
@@ -29,145 +50,123 @@ _TEXT = re.compile(
 _AUTOGRAD = re.compile(r"\bautograd\b|\.backward\(")
 
 
-def reproducer(library: Library, finding: Finding, caches: Mapping[str, str]) -> str:
-    """`caches` are the variables that put compiled code in a folder `{jit}`."""
-    lead, template = finding.lead, _TEMPLATE.read_text("utf-8")
-    modules = _modules(library)
-    place, _, name = f"{library.suite.name}.{_importable(lead.case.workload)}".rpartition(".")
-    if place not in modules:
-        raise KernregError(f"{library.suite} no longer has {lead.case.workload}. Put it back.")
-    own = _without_other_classes(_standalone(modules[place], place, inline=True), name)
-    if _clashes(own, _GAP.sub("", template)):
-        own = f"from {place} import {name}\n"
+class WorkloadCode:
+    """The source of the workload that leads a finding. It is read, and never imported."""
 
-    needed = dict(sorted(_imported_by(own, modules, {}).items()))
-    files = {_path(module, modules): _quoted(text) for module, text in needed.items()}
-    shape = {n: _value(name, text) for n, text in finding.timeline.params_of(lead.case).items()}
-    env = {
-        n: repr(scrub(v)) for n, v in library.env.items() if n not in caches and not is_secret(n)
-    }
-    parts = [
-        f"# {printable(scrub(f'{lead.case}: {lead.before} against {lead.after}'))}\n",
-        f"os.environ.update({_dict(env)})\n" * bool(env),
-        f"unpack({_dict(files)})\n" * bool(files),
-        f"\n{own.strip()}\n\n\nWORKLOAD = {name}\nSHAPE = {_dict(shape)}\n",
-        f"AUTOGRAD = {any(map(_AUTOGRAD.search, [own, *needed.values()]))}\n",
-        f"CACHES = {_dict({variable: repr(scrub(place)) for variable, place in caches.items()})}\n",
-    ]
-    return _GAP.sub(lambda _: "".join(parts), template)
+    def __init__(self, library: Library, finding: Finding, spec: WorkloadSpec) -> None:
+        self._spec = spec
+        self._library, self._finding, self._sources = library, finding, _sources(library)
+        path = f"{library.suite.name}.{finding.lead.case.workload.replace('-', '_')}"
+        self._module, _, self._name = path.rpartition(".")
+        modules = Modules(self._sources)
+        if self._module not in modules or not modules[self._module].scope.get(self._name):
+            raise KernregError(f"{finding.lead.case.workload} is not a class of its own.")
+        self._symbol = modules.attribute(self._module, self._name)
+        self._members = {
+            name: member
+            for base in reversed(inheritance(modules, self._symbol)[:-1])
+            for member in base.node.body
+            for name in bound_names([member])
+        }
+
+    def called_function(self) -> str:
+        """Return the function whose result the `time_` method returns, or that `load` returns."""
+        for name in (self._spec.wall_metric, "load"):
+            method = self._members.get(name)
+            for node in ast.walk(method) if isinstance(method, Function) else ():
+                called = node.value if isinstance(node, ast.Return) else None
+                if name != "load":
+                    called = called.func if isinstance(called, ast.Call) else None
+                if isinstance(called, ast.Attribute) and ast.unparse(called.value) != "self":
+                    path = ast.unparse(called)
+                    return path if re.fullmatch(r"torch[\w.]+", path) else called.attr
+        return ""
+
+    def script(self, title: str, caches: Mapping[str, str]) -> str:
+        """`caches` are the variables that put compiled code in a folder `{jit}`."""
+        modules = Modules(self._sources | {"__main__": lambda: self._main(caches)})
+        linked = link(modules, self._symbol)
+        env = {
+            name: repr(scrub(value))
+            for name, value in self._library.env.items()
+            if name not in caches and not is_secret(name)
+        }
+        text = _HEADER.format(
+            title=printable(scrub(title)),
+            environment=f"os.environ.update({_dict(env)})\n" if env else "",
+            **linked._asdict(),
+        )
+        return text.replace("(AUTOGRAD)", f"({bool(_AUTOGRAD.search(linked.code))})")
+
+    def _main(self, caches: Mapping[str, str]) -> str:
+        """Return the template, without the lines that this workload has no use for."""
+        timeline, lead = self._finding.timeline, self._finding.lead
+        probes = self._probes()
+        shape = {name: _value(text) for name, text in timeline.params_of(lead.case).items()}
+        places = {name: repr(scrub(place)) for name, place in caches.items()}
+        edits = {
+            r"(?m)^[A-Z]+: Any = \.\.\.\n(?!\n)": "",
+            r"(?m)^[A-Z]+: Any = \.\.\.$": f"SHAPE = {_dict(shape)}\nCACHES = {_dict(places)}",
+            r"\bFIGURES(?=\.items)": "{" + ", ".join(f"**{probe}()" for probe in probes) + "}",
+            # Later processes would find their kernels compiled.
+            r"(?<=range\()PROCESSES": "1" if "first_call" in probes else "3",
+            r"(?<=workload\.)time_call": self._spec.wall_metric,
+            r"\btrack_own\b": lead.case.metric if lead.case.metric.isidentifier() else "track_own",
+        }
+        if not self._spec.on_gpu:
+            edits[r" +torch\.cuda\.synchronize\(\)\n"] = ""
+        if self._members and "before_call" not in self._members:
+            edits[r".*\.before_call\(\*SHAPE.*\n"] = ""
+        if "autograd" in self._members:
+            edits[r"(?<=enabled\()AUTOGRAD"] = "WORKLOAD.autograd"
+        main = (_TEMPLATES / "reproduce.py").read_text("utf-8")
+        for pattern, new in edits.items():
+            main = re.sub(pattern, new.replace("\\", r"\\"), main)
+        imports = f"from {self._module} import {self._name} as WORKLOAD\n"
+        return f"{imports}from kernreg import value_named\n{main}"
+
+    def _probes(self) -> Sequence[str]:
+        """Return the functions of the template that show the change, in the order to call them."""
+        lead = self._finding.lead
+        is_time = lead.case.is_call_time or lead.case.metric == Metric.HOST_TIME
+        if lead.verdict is Verdict.WRONG:
+            if not self._spec.has_reference:
+                raise KernregError("The workload has no reference to check its output against.")
+            return ["error"]
+        if lead.shift and not is_time:
+            return [_PROBES.get(lead.case.metric, "own_metric")]
+        return ["clock_times", "device_times"] if self._spec.on_gpu else ["clock_times"]
 
 
-def _modules(library: Library) -> dict[str, Path]:
-    """The workloads and what they share, by the names that they are imported under."""
-    packages = {each.name: each for each in (library.suite, library.common)}
+def _sources(library: Library) -> dict[str, Callable[[], str]]:
+    """Return a reader for each module of the workloads and of the code that they share."""
+    packages = {folder.name: folder for folder in (library.suite, library.common)}
     for lender, *_ in library.lenders:
-        packages[f"{library.suite.name}.{_importable(lender.folder.name)}"] = lender.suite
-    return {
-        ".".join([name, *path.relative_to(folder).with_suffix("").parts]).removesuffix(
-            ".__init__"
-        ): path
-        for name, folder in packages.items()
+        packages[f"{library.suite.name}.{lender.folder.name.replace('-', '_')}"] = lender.suite
+    paths = {
+        ".".join([package, *path.relative_to(folder).with_suffix("").parts]): path
+        for package, folder in packages.items()
         for path in folder.rglob("*.py")
     }
+    paths["kernreg"] = _TEMPLATES / "stand_ins.py"
+    return {name: partial(_scrubbed, path) for name, path in paths.items()}
 
 
-def _importable(name: str) -> str:
-    return name.replace("-", "_")
-
-
-def _path(module: str, modules: Mapping[str, Path]) -> str:
-    is_package = modules[module].stem == "__init__"
-    return module.replace(".", "/") + ("/__init__.py" if is_package else ".py")
-
-
-def _standalone(path: Path, module: str, *, inline: bool = False) -> str:
-    """With absolute imports. kernreg's names come from the script, which has them if `inline`."""
-    source = _scrubbed(importlib.util.decode_source(path.read_bytes()))
-    package = module if path.stem == "__init__" else module.rpartition(".")[0]
-    lines = source.encode().splitlines(keepends=True)
-    for node in sorted(_imports(source), key=lambda each: (-each.lineno, -each.col_offset)):
-        before = ast.unparse(node)
-        if isinstance(node, ast.ImportFrom):
-            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            node.module, node.level = re.sub(r"^kernreg\b.*", "__main__", origin), 0
-        for alias in node.names if isinstance(node, ast.Import) else ():
-            if alias.name == "kernreg":
-                alias.name, alias.asname = "__main__", alias.asname or alias.name
-        if (after := ast.unparse(node)) != before:
-            first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
-            lead, tail = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
-            needless = inline and re.fullmatch(r"from __main__ import (\w+(, )?)+", after)
-            whole = (
-                [] if needless and not (lead or tail.strip()) else [lead + after.encode() + tail]
-            )
-            lines[first : last + 1] = whole
-    return b"".join(lines).decode()
-
-
-def _scrubbed(source: str) -> str:
-    """Scrub its strings and comments. In the code between them, a slash is a division."""
-    return _TEXT.sub(lambda text: scrub(text[0]), source)
-
-
-def _imports(source: str) -> Iterator[ast.Import | ast.ImportFrom]:
-    return (n for n in ast.walk(ast.parse(source)) if isinstance(n, ast.Import | ast.ImportFrom))
-
-
-def _imported_by(source: str, modules: Mapping[str, Path], found: dict[str, str]) -> dict[str, str]:
-    """Adds each of the `modules` that it imports, however indirectly, with its text."""
-    for node in _imports(source):
-        origin = [node.module] if isinstance(node, ast.ImportFrom) and node.module else []
-        for alias in node.names:
-            parts = ".".join([*origin, alias.name]).split(".")
-            for module in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
-                if module in modules and module not in found:
-                    found[module] = _standalone(modules[module], module)
-                    _imported_by(found[module], modules, found)
-    return found
-
-
-def _without_other_classes(source: str, wanted: str) -> str:
-    tree, lines = ast.parse(source), source.split("\n")
-    named = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} | {wanted}
-    for node in tree.body:
-        if isinstance(node, ast.ClassDef) and node.name not in named and not node.decorator_list:
-            rest = "\n".join(lines[node.end_lineno :]).lstrip("\n")
-            return _without_other_classes("\n".join([*lines[: node.lineno - 1], rest]), wanted)
-    return source
-
-
-def _clashes(source: str, template: str) -> bool:
-    """Whether pasting it in would change what a name means to either."""
-    ours, theirs = _bindings(template), _bindings(source)
-    must_lead = "from __future__" in source
-    return must_lead or any(ours.get(name, how) != how for name, how in theirs.items())
-
-
-def _bindings(source: str) -> dict[str, str]:
-    """Each global name, with the module that it is if it is one."""
-    table = symtable.symtable(source, "", "exec")
-    bound = {s.get_name(): source for s in table.get_symbols() if s.is_local()}
-    plain = (
-        a.name
-        for node in _imports(source)
-        if isinstance(node, ast.Import)
-        for a in node.names
-        if not a.asname
-    )
-    return bound | {(top := name.partition(".")[0]): top for name in plain}
+def _scrubbed(path: Path) -> str:
+    """Only strings and comments are scrubbed. In the code between them, a slash is a division."""
+    return _TEXT.sub(lambda text: scrub(text[0]), importlib.util.decode_source(path.read_bytes()))
 
 
 def _dict(expressions: Mapping[str, str]) -> str:
-    return "{\n" + "".join(f"    {key!r}: {each},\n" for key, each in expressions.items()) + "}"
+    items = [f"{key!r}: {code}" for key, code in expressions.items()]
+    line = ", ".join(items)
+    return f"{{{line}}}" if len(line) < 90 else "{\n" + "".join(f"    {i},\n" for i in items) + "}"
 
 
-def _quoted(text: str) -> str:
-    readable = "'''" not in text and text.endswith("\n") and not text.endswith("\\\n")
-    return f"r'''{text}'''" if readable else repr(text)
-
-
-def _value(workload: str, text: str) -> str:
-    """A stored name is never taken for code."""
+def _value(text: str) -> str:
+    """Return the code for a parameter's stored name, which is itself never run as code."""
+    if re.fullmatch(r"torch\.[a-z]\w+|-?inf", text):
+        return text if text.startswith("torch") else f"float({text!r})"
     with suppress(ValueError, SyntaxError, TypeError, RecursionError):
         return repr(ast.literal_eval(text))
-    return f"value_named({text!r}, {workload}.params)"
+    return f"value_named({text!r}, WORKLOAD.params)"

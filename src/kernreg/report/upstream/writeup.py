@@ -1,35 +1,38 @@
-"""A finding as a bug report, for readers who have never heard of kernreg."""
+"""A finding as a short issue, for maintainers who have never heard of kernreg."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from kernreg.config.library import Library
-from kernreg.model.kernels import family_of, short_name
-from kernreg.model.measurement import STACK, Case, Checked, Kernel, Metric
+from kernreg.model.kernels import family_of
+from kernreg.model.measurement import STACK, Case, Checked
 from kernreg.model.revision import Revision
-from kernreg.report import changes, kernels
+from kernreg.model.timeline import Timeline
+from kernreg.report import changes as words
 from kernreg.report.details import labelled
+from kernreg.report.entry import Entry
 from kernreg.report.formats.markup import escaped, fenced, table_head, table_row
-from kernreg.report.sentences import Sentences
 from kernreg.report.stacks import stack_of
 from kernreg.report.summary import listed_frames
 from kernreg.report.upstream.kernel_source import SourceDiff
-from kernreg.text import inert
-from kernreg.verdict.attribution import paired
-from kernreg.verdict.causes import cause_of, measured_pair
+from kernreg.report.upstream.newest import Newest, gpu_of, on_other_gpus
+from kernreg.text import clipped, counted, inert, some
+from kernreg.verdict.changes import Change
 from kernreg.verdict.findings import Finding
-from kernreg.verdict.traces import attribution_of
 
-SCRIPT, SETUP_HEADING = "reproduce.py", "## Hardware and versions"
-_MOST_ROWS, _MOST_LINES = 12, 200
-_OF_A_LAUNCH = ("code", "instructions", "registers", "local bytes", "shared bytes", "grid", "block")
-# They tell this installation apart, and nothing about the change.
-_INTERNAL = ("recipe", "card")
+SCRIPT, DIFF = "reproduce.py", "source.diff"
+# With these limits the issue has room for an excerpt of ten lines, and stays under 60 in all.
+_MOST_LINES, _MOST_ROWS, _MOST_REASONS, _MOST_DIFFS = 58, 6, 7, 3
+_LONGEST_TITLE = 250
+# A name from code has an underscore or a dot in it, or is three words in camel case.
+_FUNCTION = re.compile(r"\b(?:[A-Za-z]\w+(?:\.[A-Za-z_]\w+)+|[a-z]\w*_\w+|(?:[A-Z]+[a-z]+){3,}\w*)")
 _CHECKS = {
-    Checked.REFERENCE: "Each output was checked against a reference first.",
-    Checked.BASELINE: "The output was checked against that of a pinned version first.",
-    Checked.NO: "The output is unchecked.",
+    Checked.REFERENCE: "The output was checked against a reference.",
+    Checked.BASELINE: "The output was checked against that of a pinned version.",
+    Checked.NO: "",
 }
 
 
@@ -37,176 +40,199 @@ _CHECKS = {
 class WriteUp:
     library: Library
     finding: Finding
-    diffs: Sequence[SourceDiff] | str
-    """Or why the source cannot be had."""
-
-    def markdown(self, script: str = "") -> str:
-        """With the `script` folded in, if it is given."""
-        parts = [*self._summary(), *self._traceback(), *self._figures(), *self._launches()]
-        parts += [*self._counts(), *self._source(), *self._setup(), *self._steps()]
-        if script:
-            folded = fenced(script.rstrip(), "python")
-            parts.append(f"<details><summary>{SCRIPT}</summary>\n\n{folded}\n</details>")
-        return "\n\n".join(each.strip("\n") for each in parts) + "\n"
+    stored: Sequence[Timeline]
+    """The library's stored results, on all machines."""
+    latest: Revision | None
+    """The newest release, measured or not."""
+    diffs: Sequence[SourceDiff]
+    function: str = ""
+    """The library's function, as far as the workload's code shows it."""
+    script: str = ""
 
     @property
-    def has_script(self) -> bool:
-        """One is made of a Workload with one call and a reference. Any other runs as it is."""
-        lead = self.finding.lead
-        has_reference = lead.now.details()[lead.case].checked is Checked.REFERENCE
-        return has_reference and not (self._is_step or Case(lead.case.workload).is_wall_time)
+    def title(self) -> str:
+        base, head = self._ends
+        versions = f"{self.library.distribution_of(head)} {base.label} → {head.label}"
+        predicate = Entry(self.finding).predicate
+        return clipped(f"{self._subject}: {predicate} ({versions})", _LONGEST_TITLE)
+
+    def markdown(self) -> str:
+        before = [f"# {escaped(self.title)}", *self._state(), *self._figures(), *self._reasons()]
+        after = list(self._steps())
+        room = _MOST_LINES - sum(part.strip("\n").count("\n") + 2 for part in (*before, *after))
+        parts = [*before, *self._excerpt(room - 3), *after]
+        return "\n\n".join(part.strip("\n") for part in parts) + "\n"
 
     @property
-    def _is_step(self) -> bool:
-        return self.finding.timeline.is_step(self.finding.lead.case)
+    def source_diff(self) -> str:
+        return "".join(f"{inert(line.expandtabs(4))}\n" for d in self.diffs for line in d.lines)
 
     @property
     def _ends(self) -> tuple[Revision, Revision]:
         assert self.finding.lead.before
         return self.finding.lead.before, self.finding.lead.after
 
-    def _summary(self) -> Iterator[str]:
-        timeline, lead, (base, head) = self.finding.timeline, self.finding.lead, self._ends
-        what = "runs again" if lead.now.samples and not lead.shift and not lead.over_budget else ""
-        what = f"{lead.case.workload} {what or Sentences(self.finding).predicate}"
-        yield "# " + escaped(
-            f"{self.library.distribution_of(head)} {head.label}: {what}, against {base.label}"
-        )
-        if shape := labelled(
-            timeline.definitions[lead.case.benchmark].param_names, [lead.case.params]
-        )[1]:
-            yield escaped(f"The call has {shape}.")
-        yield "\n".join(
-            f"- {escaped(each)}" for each in changes.explain(timeline, lead, cause_of(lead))
-        )
+    @property
+    def _subject(self) -> str:
+        """The library's function, which a workload names in its docstring or in its code."""
+        timeline, lead = self.finding.timeline, self.finding.lead
+        spec = timeline.workloads.get(lead.case.workload)
+        named = _FUNCTION.search(spec.summary) if spec else None
+        kernels = [] if timeline.is_step(lead.case) else self.finding.cause_of(lead).kernels
+        names = (named and named[0], self.function, *(family_of(k.latest.name) for k in kernels))
+        subject = next(filter(None, names), words.title_of(timeline, lead.case))
+        owners = (lender.folder.name for lender, *_ in self.library.lenders)
+        owner = next((name for name in owners if lead.case.workload.startswith(f"{name}.")), "")
+        return f"{owner}'s {subject}" if owner else subject
 
-    def _traceback(self) -> Iterator[str]:
-        if frames := changes.traceback_of(self.finding.lead):
-            yield "## Where it fails"
-            yield fenced(inert(listed_frames(frames)))
+    @cached_property
+    def _newest(self) -> Newest:
+        own = self.finding.timeline
+        return Newest(self.finding, next((t for t in self.stored if t.series == own.series), own))
+
+    def _state(self) -> Iterator[str]:
+        if self.finding.lead.verdict.bad:
+            answer, figure = self._newest.sentences()
+            said = [figure]
+            if self.latest and self.latest != self._newest.revision:
+                said.append(
+                    f"The latest release, {self.latest.label}, is not measured on that GPU."
+                )
+            said += on_other_gpus(self.finding, self.stored)
+            yield f"**{escaped(answer)}** {escaped(' '.join(filter(None, said)))}".rstrip()
 
     def _figures(self) -> Iterator[str]:
-        timeline, (base, head) = self.finding.timeline, self._ends
-        rows = [changes.case_row(timeline, each) for each in self.finding.changes[:_MOST_ROWS]]
-        yield "## Figures"
-        headings = ("verdict", "case", base.label, head.label, "ratio", "interval")
-        yield table_head(*headings) + "".join(table_row(*row) for row in rows)
-        if self.finding.lead.shift:
-            apart = timeline.tracks and not self.finding.lead.shift.confirmed
-            how = "in separate runs" if apart else "in turns, on one machine"
-            call = "one step of the engine" if self._is_step else "one call, from a cold L2"
-            call = "the script's steady state" if self.finding.lead.now.is_program else call
-            yield (
-                f"Each value is from {len(self.finding.lead.now.samples)} processes, and "
-                f"the versions were measured {how}. Device time is how long the GPU is busy with "
-                f"{call}. {_CHECKS[self.finding.lead.now.checked]}"
-            )
-
-    def _launches(self) -> Iterator[str]:
-        pair = measured_pair(self.finding.lead, Metric.GPU_TIME)
-        launches = paired(pair[0].kernels, pair[1].kernels) if pair else []
-        if whole := attribution_of(self.finding.lead):
-            launches = [change for group in whole.kinds for change in group.changes]
-        if not launches:
+        timeline, lead, (base, head) = self.finding.timeline, self.finding.lead, self._ends
+        changes = self._table_changes()
+        names = timeline.definitions[lead.case.benchmark].param_names
+        varying, fixed = labelled(names, [change.case.params for change in changes])
+        spec = timeline.workloads.get(lead.case.workload)
+        title = words.title_of(timeline, lead.case)
+        said = [f"Measured on {gpu_of(timeline)}: {title}{f', with {fixed}' if fixed else ''}."]
+        said += [spec.summary] if spec and spec.summary.rstrip(".") != self._subject else []
+        if workloads := Entry(self.finding).workloads[1:]:
+            said.append(f"The same holds for {some(workloads)}.")
+        yield escaped(" ".join(said))
+        if not lead.shift:
             return
-        name = family_of if whole else short_name
-        launches.sort(key=lambda each: -abs(each.gain))
+        later = [f"ratio in {self._newest.revision.label}"] if self._newest.changes else []
         rows = (
-            table_row(name(each.latest.name), end.label, *_cells(kernel))
-            for each in launches[:_MOST_ROWS]
-            for end, kernel in zip(self._ends, each, strict=True)
+            table_row(*shape.values(), *self._cells(change))
+            for shape, change in zip(varying, changes, strict=True)
         )
-        yield "## Launches"
-        yield table_head("kernel", "version", "time", *_OF_A_LAUNCH) + "".join(rows)
-        if not all(k.config or k.is_transfer for each in launches for k in each if k):
-            yield "Where the cells are empty, the machine code was not recorded."
-        if rest := launches[_MOST_ROWS:]:
-            yield f"{len(rest)} more kernels, which moved less, are left out."
+        headings = *varying[0], "", base.label, head.label, "ratio (interval)", *later
+        yield table_head(*headings) + "".join(rows)
+        yield escaped(" ".join(filter(None, self._method(len(changes)))))
 
-    def _counts(self) -> Iterator[str]:
-        then, now = measured_pair(self.finding.lead, Metric.HOST_TIME) or (None, None)
-        if then and now and (names := [name for name in now.counts if name in then.counts]):
-            rows = (table_row(changes.count_name(n), then.counts[n], now.counts[n]) for n in names)
-            yield table_head("in one call", *(end.label for end in self._ends)) + "".join(rows)
+    def _table_changes(self) -> list[Change]:
+        """Leave out a call's wall time where its device or host time tells more."""
+        lead, changes = self.finding.lead, self.finding.changes
+        split = {change.case.params for change in changes if not change.case.is_wall_time}
+        others = [c for c in changes[1:] if not (c.case.is_wall_time and c.case.params in split)]
+        return [lead, *others][: _MOST_ROWS if lead.shift else 1]
 
-    def _source(self) -> Iterator[str]:
-        if self.diffs:
-            yield "## Source"
-        if isinstance(self.diffs, str):
-            yield escaped(f"The source could not be had. {self.diffs}")
+    def _cells(self, change: Change) -> list[str]:
+        timeline = self.finding.timeline
+        _, _, before, after, ratio, interval = words.case_row(timeline, change)
+        cells = [words.metric_name(timeline, change.case), before, after]
+        cells.append(f"{ratio} ({interval})" if interval else ratio)
+        if newest := self._newest.changes.get(change.case):
+            verdict, *_, ratio, _ = words.case_row(self._newest.history, newest)
+            return [*cells, ratio or verdict]
+        return [*cells, ""] if self._newest.changes else cells
+
+    def _method(self, rows: int) -> Iterator[str]:
+        timeline, lead = self.finding.timeline, self.finding.lead
+        if rest := self.finding.changes[rows:]:
+            yield f"{counted(len(rest), 'more figure')} moved the same way."
+        if Entry(self.finding).confirmed:
+            yield "Confirmed: the two versions were measured in turns, in separate processes."
         else:
-            for diff in self.diffs:
-                yield from _shown(diff)
-        base, head = self._ends
-        if link := self.library.diff_url and not head.is_commit and self.library.diff_url:
-            yield f"All changes: <{link.format(before=base.name, after=head.name)}>"
-
-    def _setup(self) -> Iterator[str]:
-        lead, series = self.finding.lead, self.finding.timeline.series
-        assert lead.then
-        assert series
-        sides = (side.details()[lead.case].conditions for side in (lead.then, lead.now))
-        then, now = (
-            {self.library.distribution_of(end): end.name, "GPU": series.machine.get("gpu", "")}
-            | {"CPU": each.cpu, "installed from": each.build, **each.versions, **each.env}
-            for end, each in zip(self._ends, sides, strict=True)
+            yield "Unconfirmed: the two versions were not measured side by side."
+        call = (
+            "one step of the engine" if timeline.is_step(lead.case) else "one call, from a cold L2"
         )
-        names = (n for n in then | now if n not in _INTERNAL and (then.get(n) or now.get(n)))
-        rows = (table_row(name, then.get(name, ""), now.get(name, "")) for name in names)
-        yield SETUP_HEADING
-        yield table_head("", "before", "after") + "".join(rows)
+        call = "the script's steady state" if lead.now.is_program else call
+        yield f"Device time is how long the GPU is busy with {call}."
+        yield _CHECKS[lead.now.checked]
+
+    def _reasons(self) -> Iterator[str]:
+        finding, (base, head) = self.finding, self._ends
+        # The title and the table already say where the time goes.
+        cause = replace(finding.cause_of(finding.lead), places=())
+        if finding.on_host:
+            cause = replace(cause, counts=finding.cause_of(finding.on_host).counts)
+        lines = words.explain(finding.timeline, finding.lead, cause)[:_MOST_REASONS]
+        lines += (_source_line(diff) for diff in self.diffs[:_MOST_DIFFS] if diff.path)
+        items = [f"- {escaped(line)}" for line in lines]
+        if self.library.diff_url and not head.is_commit:
+            link = self.library.diff_url.format(before=base.name, after=head.name)
+            items.append(f"- All changes: <{link}>")
+        yield from ("## What changed", "\n".join(items)) if items else ()
+
+    def _excerpt(self, room: int) -> Iterator[str]:
+        """Yield the innermost frames of a failure, or the diff of the source if it is short."""
+        if frames := words.traceback_of(self.finding.lead):
+            yield fenced("\n".join(inert(listed_frames(frames)).split("\n")[-room:]))
+        elif 0 < self.source_diff.count("\n") <= room:
+            yield fenced(self.source_diff.rstrip("\n"), "diff")
 
     def _steps(self) -> Iterator[str]:
-        base, head = self._ends
+        timeline, lead = self.finding.timeline, self.finding.lead
         yield "## To reproduce"
-        if not self.has_script:
+        if self.script:
+            hidden = any("…" in value for value in lead.case.params)
+            yield f"The attached `{SCRIPT}` needs only torch, the library and what they import." + (
+                " Its `SHAPE` has `…` in place of a private value: put in your own."
+                if hidden
+                else ""
+            )
+            commands = [command for end in self._ends for command in self._installs(end)]
+            commands.append(["python", SCRIPT, *(end.label for end in self._ends)])
+            yield fenced("\n".join(map(shlex.join, commands)), "sh")
+        else:
             yield "Run that benchmark under both versions. With kernreg, this does so:"
-            yield fenced(changes.reproduce(self.finding.timeline, self.finding.lead), "sh")
-            return
-        yield f"`{SCRIPT}` needs torch, the library, and what they import: see the versions above."
-        if any("…" in value for value in self.finding.lead.case.params):
-            yield "Its `SHAPE` has `…` in place of a private folder or a secret. Put in your own."
-        commands = []
-        for end in self._ends:
-            whole, alone = self._requirements(end)
-            # pip leaves what the folder has, so a chosen triton stays beside a torch's own.
-            for options, pins in ((["--no-deps"], alone), ([], whole)):
-                if pins:
-                    commands.append(["pip", "install", *options, "--target", end.label, *pins])
-        commands.append(["python", SCRIPT, base.label, head.label])
-        yield fenced("\n".join(map(shlex.join, commands)), "sh")
+            yield fenced(words.reproduce(timeline, lead), "sh")
+        yield escaped(f"Environment: {', '.join(self._environment(lead.case))}.")
 
-    def _requirements(self, end: Revision) -> tuple[list[str], list[str]]:
-        """Those that come with their own requirements, and those that do not."""
+    def _installs(self, end: Revision) -> Iterator[list[str]]:
         library, lead = self.library, self.finding.lead
-        side = lead.now if end == lead.after or not lead.then else lead.then
+        side = lead.then if lead.then and end != lead.after else lead.now
         stack = stack_of(end, self.finding.timeline.series, side.details())
-        names = {*library.overrides.names, *STACK * library.overrides.pinned} & stack.keys()
-        pins = {name: f"{name}=={stack[name].partition('+')[0]}" for name in sorted(names)}
-        for owner, at in [(library, end), *(each[:2] for each in library.lenders)]:
-            name = owner.distribution_of(at)
-            pins[name] = f"CHECKOUT_OF_{at.label}" if at.is_commit else f"{name}=={at.name}"
-        whole = [pins.pop("torch")] if "torch" in pins else []
-        return whole, list(pins.values())
+        names = {*library.overrides.names, *(STACK if library.overrides.pinned else ())}
+        pins = {n: f"{n}=={stack[n].partition('+')[0]}" for n in sorted(names & stack.keys())}
+        for owner, at in [(library, end), *(lender[:2] for lender in library.lenders)]:
+            if owner is library or lead.case.workload.startswith(f"{owner.folder.name}."):
+                name = owner.distribution_of(at)
+                pins[name] = f"CHECKOUT_OF_{at.label}" if at.is_commit else f"{name}=={at.name}"
+        torch = pins.pop("torch", "")
+        if pins:
+            yield ["pip", "install", "--no-deps", "--target", end.label, *pins.values()]
+        # torch comes last and with its requirements. pip then keeps a triton that is already there.
+        if torch:
+            yield ["pip", "install", "--target", end.label, torch]
+
+    def _environment(self, case: Case) -> Iterator[str]:
+        """Yield the machine, the toolchain, the pinned requirements, and whatever differs."""
+        lead = self.finding.lead
+        assert lead.then
+        sides = [side.details()[case].conditions for side in (lead.then, lead.now)]
+        then, now = ({"CPU": side.cpu, **side.versions, **side.env} for side in sides)
+        needs = {
+            n.name for end in self._ends for n in self.library.requirements(end) if n.specifier
+        }
+        named = {"CPU", "python", "cuda", "driver", "nvcc", *STACK, *needs, *sides[1].env}
+        yield gpu_of(self.finding.timeline)
+        for name in then | now:
+            values = list(dict.fromkeys(side.get(name) or "none" for side in (then, now)))
+            # The digests of the recipe and of the card mean nothing to a reader.
+            if name not in ("recipe", "card") and (values[1:] or (name in named and now[name])):
+                yield f"{name} {' → '.join(values)}"
 
 
-def _cells(kernel: Kernel | None) -> list[str]:
-    if not (kernel and (config := kernel.config)):
-        return [kernels.cost(kernel) if kernel else "not launched", *[""] * len(_OF_A_LAUNCH)]
-    code = (config.code, f"{config.instructions:,}") if config.code else ("unknown", "")
-    amounts = (f"{each:,}" for each in (config.registers, config.local, config.shared))
-    return [kernels.cost(kernel), *code, *amounts, *map(kernels.extents, config[-2:])]
-
-
-def _shown(diff: SourceDiff) -> Iterator[str]:
-    if not diff.path:
-        yield escaped(f"The library's files do not define {diff.kernel}.")
-    elif not diff.lines:
-        yield escaped(f"{diff.path}, which defines {diff.kernel}, is unchanged.")
-    else:
-        what = f"is unchanged, but the rest of {diff.path} is not" if diff.of_file else ""
-        yield escaped(f"{diff.kernel} {what or f'changed, in {diff.path}'}:")
-        lines = (line.expandtabs(4) for line in diff.lines[:_MOST_LINES])
-        yield fenced(inert("\n".join(lines)), "diff")
-        if rest := diff.lines[_MOST_LINES:]:
-            yield f"{len(rest):,} more lines are left out."
+def _source_line(diff: SourceDiff) -> str:
+    if not diff.lines:
+        return f"{diff.path}, which defines {diff.kernel}, is unchanged."
+    if diff.of_file:
+        return f"{diff.kernel} is unchanged, but the rest of {diff.path} is not: see {DIFF}."
+    return f"{diff.kernel} changed, in {diff.path}: see {DIFF}."
