@@ -35,7 +35,7 @@ class _Base(NamedTuple):
 
 
 def link(modules: Modules, workload: str) -> Linked:
-    """Return the module `__main__` with all that it needs. `workload` is the symbol of the class."""
+    """Return the module `__main__` with all that it needs. `workload` is the class's symbol."""
     linker = _Linker(modules, workload)
     modules[_MAIN]
     size = None

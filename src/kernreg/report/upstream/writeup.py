@@ -78,9 +78,14 @@ class WriteUp:
         timeline, lead = self.finding.timeline, self.finding.lead
         spec = timeline.workloads.get(lead.case.workload)
         named = _FUNCTION.search(spec.summary) if spec else None
-        kernels = [] if timeline.is_step(lead.case) else self.finding.cause_of(lead).kernels
-        names = (named and named[0], self.function, *(family_of(k.latest.name) for k in kernels))
-        subject = next(filter(None, names), words.title_of(timeline, lead.case))
+        subject = named[0] if named else self.function
+        if not subject:
+            kernels = self.finding.cause_of(lead).kernels
+            # The kernel is named that has moved the time furthest in the change's own direction.
+            sign = 1 if lead.verdict.bad else -1
+            kernel = max(kernels, key=lambda change: sign * change.gain, default=None)
+            subject = words.title_of(timeline, lead.case)
+            subject += f" ({family_of(kernel.latest.name)})" if kernel else ""
         owners = (lender.folder.name for lender, *_ in self.library.lenders)
         owner = next((name for name in owners if lead.case.workload.startswith(f"{name}.")), "")
         return f"{owner}'s {subject}" if owner else subject
@@ -109,7 +114,7 @@ class WriteUp:
         spec = timeline.workloads.get(lead.case.workload)
         title = words.title_of(timeline, lead.case)
         said = [f"Measured on {gpu_of(timeline)}: {title}{f', with {fixed}' if fixed else ''}."]
-        said += [spec.summary] if spec and spec.summary.rstrip(".") != self._subject else []
+        said += [spec.summary] if spec and spec.summary.rstrip(".") not in self._subject else []
         if workloads := Entry(self.finding).workloads[1:]:
             said.append(f"The same holds for {some(workloads)}.")
         yield escaped(" ".join(said))
