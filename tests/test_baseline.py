@@ -78,7 +78,7 @@ def results(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_an_output_against_the_baselines(results, name):
+def test_an_output_is_compared_with_the_baselines(results, name):
     assert results["1.0"][name].outcome is Outcome.OK
     assert (results["1.1"][name].outcome, results["1.1"][name].checked) == CASES[name][-1]
 

@@ -17,7 +17,7 @@ def steps(output):
 
 
 @pytest.mark.slow
-def test_a_slowdown_is_found_round_a_broken_commit_and_across_an_interruption(planted):
+def test_a_slowdown_is_found_despite_a_broken_commit_and_across_an_interruption(planted):
     bench, repo = planted
     first = bench.start(*command(repo, "HEAD~31", "main"))
     before = ""
@@ -33,7 +33,7 @@ def test_a_slowdown_is_found_round_a_broken_commit_and_across_an_interruption(pl
     taken = steps(before + after)
     assert (repo.hashes[BROKEN][:8], "skipped") in taken
     assert len(taken) == len(dict(taken))
-    # With the look at the ends and the last look at the answer.
+    # The count includes the comparison of the ends, and the final one.
     assert (before + after).count(f"and toy-commits {repo.hashes[-1][:8]}") == 1
     assert len(taken) + 2 <= 8
     assert not list(bench.root.glob(".kernreg/bisections/*"))
@@ -83,7 +83,7 @@ def test_the_ends_are_confirmed_first(planted):
 
 
 def test_a_good_end_on_a_merged_branch_hides_no_commit_of_main(planted):
-    """Nor does one shape's regression hide another's."""
+    """One shape's regression does not hide another's either."""
     bench, repo = planted
     path = bench.root / "benchmarks/toy/workloads/ops.py"
     text = path.read_text().replace("(self)", "(self, n)").replace("randn(8)", "randn(n)")

@@ -49,7 +49,7 @@ def test_one_broken_commit_among_32_costs_at_most_one_step():
             assert len(walk(31, culprit, {broken})) - 2 <= 6
 
 
-def test_a_long_run_of_broken_commits_is_leapt():
+def test_a_long_run_of_broken_commits_is_jumped_over():
     assert len(walk(1000, 900, set(range(400, 600)))) - 2 < 25
 
 
@@ -151,6 +151,6 @@ def test_a_disturbed_step_decides_nothing():
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"format": 3}', '{"format": 2, "symptom": 3}'])
-def test_a_damaged_journal_starts_afresh(tmp_path, text):
+def test_a_damaged_checkpoint_starts_afresh(tmp_path, text):
     (tmp_path / "checkpoint.json").write_text(text)
     assert Checkpoint(tmp_path / "checkpoint.json").symptom is None

@@ -28,7 +28,9 @@ def compared(tmp_path, old, new, *options):
         ("False", NEW_HELPER, ["toy", "helper"], "only the combination of toy and helper"),
     ],
 )
-def test_the_library_the_dependency_or_only_both(tmp_path, old, new, blame, words):
+def test_blame_names_the_library_the_dependency_or_their_combination(
+    tmp_path, old, new, blame, words
+):
     bench, row, why = compared(tmp_path, library(old), library(new))
     assert (row["verdict"], row["blame"]) == ("worse", blame)
     shares = {each["distribution"]: each["alone"]["share"] for each in row["shares"]}
@@ -60,7 +62,7 @@ def test_a_wrong_output_is_blamed_too(tmp_path):
     assert (row["verdict"], row["blame"]) == ("wrong", ["helper"])
 
 
-def test_one_version_on_two_stacks(tmp_path):
+def test_one_version_is_compared_on_two_stacks(tmp_path):
     bench = stacks.workspace(tmp_path, {"1.0": library(NEW_HELPER)})
     accepted = 'format = 1\n[[finding]]\nafter = "1.0"\nbench = "Double"\nnote = "of toy itself"'
     (tmp_path / "benchmarks/toy/acknowledged.toml").write_text(accepted)

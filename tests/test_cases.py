@@ -26,7 +26,7 @@ BY_VERSION = "Cases(lambda: import_first('toy.layouts').ALL)"
 
 
 def toy_with(tmp_path, params, *layouts):
-    """A release for each list of layouts. One with None lacks their module."""
+    """Make a release for each list of layouts. For None, the release lacks their module."""
     releases = {
         str(n): {"toy/__init__.py": ""} | ({"toy/layouts.py": f"ALL = {each}"} if each else {})
         for n, each in enumerate(layouts or [LAYOUTS], 1)

@@ -83,7 +83,7 @@ finally:
 """
 RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback alone
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # This keeps Ray to loopback.
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(),
     # A lost node is noticed within seconds, and not half a minute.
@@ -105,7 +105,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def cluster(project, tmp_path):
-    """Its address, and what kills a node. Each node has a home of its own, and no workspace.
+    """Yield its address and a function that kills a node. A node has a home, but no workspace.
 
     The task on the killed node stays connected and silent, as after a power cut.
     """
@@ -190,7 +190,7 @@ def test_a_cluster_confirms_its_suspects_side_by_side(tmp_path):
 def test_a_workload_that_kills_its_task_is_tried_three_times(project, tmp_path):
     bench, command = project
     bench.env |= {"CUDA_VISIBLE_DEVICES": "", "NODE": "killer"}
-    # All that a node cannot reach by itself: a repository, and a folder behind a link.
+    # A node cannot reach these by itself: a repository, and a folder behind a link.
     own = 'format = 1\nreleases = false\nrepo.url = "../../../repo"\n'
     (bench.root / "benchmarks/toy/library.toml").write_text(own + SETTINGS)
     suite = (bench.root / "benchmarks/toy/workloads").rename(tmp_path / "elsewhere")

@@ -39,7 +39,7 @@ def test_a_run_confirms_a_small_step_and_refutes_a_large_misreading(stored, meas
     assert len(measurer.runs) == runs
 
 
-def test_confirm_does_what_a_run_was_told_to_leave(stored, measurer):
+def test_confirm_settles_the_suspects_that_no_confirm_left(stored, measurer):
     measurer.truth = {DEVICE: [T, 2 * T, 2 * T, 2 * T]}
     measurer.screen_errors = {(DEVICE, "4"): 1.5}
     assert "`kernreg confirm toy`" in stored(*RUN, "--no-confirm", status=0)
@@ -85,7 +85,7 @@ def test_a_suspect_that_cannot_be_installed_keeps_its_results(stored, measurer, 
     assert verdicts(stored, "regressions", status=1) == [("worse", "1", "2", False)]
 
 
-def test_a_fix_that_no_step_shows_is_held_against_the_last_good_version(stored, measurer):
+def test_a_fix_that_no_step_shows_is_compared_with_the_last_good_version(stored, measurer):
     """The newest release is as slow as ever, but was screened on a faster card."""
     measurer.truth = {DEVICE: [T, 1.05 * T, 1.05 * T, 1.05 * T]}
     stored("run", "toy", "1^..3", "--no-publish", status=0)

@@ -1,4 +1,4 @@
-"""Retakes and doctor's findings, with a stand-in for the driver: heat cannot be had on demand."""
+"""Retakes and doctor's findings, with a stand-in for the driver: a test cannot overheat a GPU."""
 
 import itertools
 from dataclasses import replace
@@ -35,7 +35,7 @@ def driver(monkeypatch):
 
 
 def watch(watcher, **options):
-    """Which attempt was kept, and what disturbed it."""
+    """Return the number of the attempt that was kept, and what disturbed it."""
     attempts = itertools.count(1)
     answer, seen = watcher.watch(lambda: Sample({"n": next(attempts)}), lambda: [7], **options)
     return answer.values["n"], seen
@@ -47,7 +47,7 @@ def test_a_sample_is_retaken_until_the_card_is_clear_on_both_sides(driver, bits,
     assert watch(Guard(CARD)) == (kept, set())
 
 
-def test_what_outlasts_the_retakes_is_marked_and_costs_no_more_until_it_has_gone(driver):
+def test_a_lasting_disturbance_is_marked_and_causes_no_retake_until_it_clears(driver):
     watcher, driver.pids = Guard(CARD), [7, 8]
     assert watch(watcher, repeatable=False) == (1, {Disturbance.SHARED})
     assert watch(watcher) == (3, {Disturbance.SHARED})
@@ -93,7 +93,7 @@ def test_a_wrong_output_gets_no_second_chance(driver):
     ("listed", "count"),
     [([], 0), ([1, 2], 0), ([1, 9], 1), ([501, 502], 0), ([501, 502, 503], 1), ([0, 0, 0], 1)],
 )
-def test_strangers_are_found_inside_a_container_too(listed, count):
+def test_other_processes_are_found_inside_a_container_too(listed, count):
     assert strangers(listed, own=[1, 2]) == count
 
 

@@ -13,7 +13,7 @@ from kernreg.model.measurement import Outcome
 from kernreg.worker.messages import Suite
 from support import BIN, Bench, measured
 
-# It "compiles" once for each JIT cache, and keeps a log of that and of its calls.
+# This library "compiles" once for each JIT cache, and logs that and its calls.
 LIBRARY = """
     import os, time
     from pathlib import Path

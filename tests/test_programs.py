@@ -18,7 +18,7 @@ PROGRAM = ("--", "python", "-c", "import side; side.work()")
 
 @pytest.fixture
 def home(tmp_path):
-    """A folder that is no workspace, with an index of its own."""
+    """Return a folder that is not a workspace, and has its own package index."""
     (root := tmp_path / "my work").mkdir()
     index = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": (root / "wheels").as_uri()}
     return Bench(root, {**index, "CUDA_VISIBLE_DEVICES": "", "XDG_CACHE_HOME": ""})

@@ -15,7 +15,7 @@ from kernreg.worker.existing.case_names import CaseNames
 from repos import Repo
 from support import Bench
 
-# As the real ones are called. One test below has the real triton.
+# These stand-ins have the signatures of the real timers. One test below uses the real triton.
 TIMERS = {
     "triton/__init__.py": "from . import testing",
     "triton/testing.py": """

@@ -29,7 +29,7 @@ class Harness:
     """Called between activities."""
 
     def __post_init__(self):
-        self.session = Session(self.library, Machine.detect(), self._note, Trees(self.cache))
+        self.session = Session(self.library, Machine.detect(), self._note, trees=Trees(self.cache))
 
     def measure(self, cases):
         """The measurements, and the seconds that they took."""

@@ -48,8 +48,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         library = conf.library.built_from().overridden(
             overrides_of(starmap(_requirement, requirements.items()))
         )
-        self.session = Session(library, Machine.detect(conf.machine), log_progress)
-        self.session.patterns = conf.patterns
+        self.session = Session(library, Machine.detect(conf.machine), log_progress, conf.patterns)
         self.sink = _AsvSink(Store(Path(conf.results_dir), library.name), library, conf)
         self.planner = Planner(self.session, self.sink, log.info)
         self._conf, self._prepared = conf, False

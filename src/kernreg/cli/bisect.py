@@ -40,12 +40,13 @@ def bisect(args: argparse.Namespace) -> int:
     history = open_history(workspace, library)
     revisions = _revisions(history, args.good, args.bad)
     with Tracker() as tracker, cleanup.scratch() as scratch:
-        session, caveats = Session(library, Machine.detect(), tracker), Caveats()
+        ends, caveats = (revisions[0], revisions[-1]), Caveats()
+        session = Session(library, Machine.detect(), tracker, args.bench, ends)
         pairs: SideBySide
         if program:
             pairs = ProgramPairs(program, LibrarySides(session), args.rounds, tracker, scratch)
         else:
-            pairs = Pairs(session, history, (revisions[0], revisions[-1]), args.bench, args.rounds)
+            pairs = Pairs(session, history, ends, args.rounds)
             caveats = Caveats(session.catalog.errors, session.catalog.left_out)
         report = partial(_report, pairs.timeline, caveats)
         key = _key(library, pairs, revisions)

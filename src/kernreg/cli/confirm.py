@@ -27,8 +27,8 @@ def confirm(args: argparse.Namespace) -> int:
     measured = False
     for library, series in _stored_series(workspace, args, machine, caveats):
         with caveats.collecting_errors(), Tracker() as tracker:
-            session = Session(library, machine, tracker)
-            job = Sweep(session, open_history(workspace, library), args.bench, tracker)
+            session = Session(library, machine, tracker, args.bench)
+            job = Sweep(session, open_history(workspace, library), tracker)
             job.sink.begin(series)
             suspects = job.suspects()
             tracker.say(f"{library.name} on {series}: {counted(len(suspects), 'suspect')}")

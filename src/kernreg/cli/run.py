@@ -43,9 +43,8 @@ def run(args: argparse.Namespace) -> int:
     joining = nullcontext() if args.ray is None else Cluster.connect(args.ray, tracker)
     with tracker, joining as cluster:
         machine = cluster.machine(args.machine) if cluster else Machine.detect(args.machine)
-        session = Session(library, machine, tracker)
-        session.named = named
-        job = Sweep(session, history, args.bench, tracker, cluster, force=args.force)
+        session = Session(library, machine, tracker, args.bench, named)
+        job = Sweep(session, history, tracker, cluster, force=args.force)
         revisions = named or job.since_last(source)
         revisions = revisions[:: -args.every][::-1]
         if args.dry_run:

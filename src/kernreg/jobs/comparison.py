@@ -34,8 +34,8 @@ from kernreg.verdict.findings import Finding, group, verdicts_between, worst_fir
 class NotStored(KernregError):
     """The two versions have no stored case in common."""
 
-    def __init__(self, said: str, remedy: str) -> None:
-        super().__init__(said)
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__(message)
         self.remedy = remedy
 
 
@@ -43,7 +43,7 @@ class NotStored(KernregError):
 class Judged:
     changes: dict[Timeline, list[Change]] = field(default_factory=dict)
     extent: str = ""
-    """How much was measured on both versions, unless that is everything."""
+    """A phrase on how much was measured on both versions. It is empty if everything was."""
     pinned: frozenset[str] = frozenset()
     """The dependencies that were measured in the versions that the sides of an upgrade want."""
 
@@ -60,7 +60,7 @@ class Judged:
 
 @dataclass(frozen=True)
 class Comparer:
-    """What a command asks of each of its comparisons. `caveats` gains all that they leave open."""
+    """Compares versions with a command's options, and adds what stays unknown to `caveats`."""
 
     patterns: Sequence[str]
     machine: str | None
@@ -75,24 +75,24 @@ class Comparer:
         head: Revision,
         pins: tuple[Requirements, Requirements] | None = None,
     ) -> Judged:
-        """With `pins`, each side runs on the packages and the index of its own.
+        """Measure the two versions side by side, and judge them.
 
-        Nothing is measured if they give both sides the same.
+        With `pins`, each side runs on its own packages and index. Nothing is measured if that
+        makes the sides equal.
         """
-        entries = read_acknowledgements(library.acknowledged)  # before a mistake costs a run
+        entries = read_acknowledgements(library.acknowledged)  # A mistake must not cost a run.
         machine = Machine.detect()
         if self.machine and self.machine.lower() != machine.name.lower():
             raise KernregError(f"--measure runs on this machine, {machine.name}. Drop --machine.")
         with Tracker() as tracker:
-            session = Session(library, machine, tracker)
+            session = Session(library, machine, tracker, self.patterns, (base, head))
             pinned: set[str] = set()
             if pins:
-                session.patterns, session.named = self.patterns, (base, head)
                 old, new = map(partial(with_pins, session), (base, head), pins)
                 base, head, pinned = old.release, new.release, old.packages | new.packages
                 if base == head:
                     return Judged()
-            pairs = Pairs(session, history, (base, head), self.patterns, self.rounds)
+            pairs = Pairs(session, history, (base, head), self.rounds)
             timeline = pairs.timeline = replace(pairs.timeline, workloads=session.catalog.workloads)
             self.caveats.add(Caveats(session.catalog.errors, session.catalog.left_out))
             changes = blamed(pairs, base, head, pairs.judge(base, head, pairs.cases), bool(pins))
@@ -109,21 +109,21 @@ class Comparer:
         return replace(self._judged({timeline: noted}), pinned=frozenset(pinned))
 
     def stored(self, library: Library, base: Revision, head: Revision, build: bool) -> Judged:
-        """With `build`, only the series of the library's chosen build count."""
+        """Judge from stored results. With `build`, only those of the library's build count."""
         source = library_source(library, self.caveats, self.patterns, named=(base, head))
-        own = [
+        timelines = [
             timeline
             for timeline in on_machine(source.timelines, self.machine)
             if timeline.series and timeline.series.overrides == library.overrides
             if not timeline.of_tags and (not build or timeline.series.build is library.build)
         ]
         asked = (*repo_option(library), *library.overrides.options(), *library.shaping.options)
-        asked = next((t.options for t in own if {base, head} <= t.details.keys()), asked)
+        asked = next((t.options for t in timelines if {base, head} <= t.details.keys()), asked)
         run = f"`kernreg run {shlex.join([library.name, f'{base.label},{head.label}', *asked])}`"
         remedy = f"Add --measure, or run {run}."
         if any(t.series and t.series.overrides != library.overrides for t in source.timelines):
             remedy += " --with chooses among the stored stacks."
-        return self.among(source, own, base, head, remedy, every_shape=bool(library.shaping))
+        return self.among(source, timelines, base, head, remedy, every_shape=bool(library.shaping))
 
     def among(
         self,
@@ -135,7 +135,7 @@ class Comparer:
         *,
         every_shape: bool = False,
     ) -> Judged:
-        """With `every_shape`, the shapes were asked for, so that none may go unmeasured."""
+        """Judge within these timelines. With `every_shape`, no shape may go unmeasured."""
         wanted, entries = matcher(self.patterns), read_acknowledgements(source.acknowledged)
         timelines = [timeline.only(wanted) for timeline in timelines]
         self.caveats.add(unclaimed := coverage.unclaimed(timelines, entries, head))
@@ -147,12 +147,12 @@ class Comparer:
                 for revision in (base, head)
                 if revision in timeline.details and not timeline.unclaimed
             ]
-            said = (
+            message = (
                 f"No case is stored for both {base} and {head} with one machine, timer, build, "
                 "stack and version of its workload, and kernreg does not compare across those. "
                 f"Stored: {'; '.join(dict.fromkeys(places)) or 'neither'}. {remedy}"
             )
-            raise NotStored(" ".join([said, *unclaimed.notes]), remedy)
+            raise NotStored(" ".join([message, *unclaimed.notes]), remedy)
         self.caveats.add(covered.caveats(remedy, every_shape=every_shape))
         judged = {}
         for timeline in covered.timelines:
@@ -162,6 +162,6 @@ class Comparer:
         return self._judged(judged, covered.extent)
 
     def _judged(self, changes: dict[Timeline, list[Change]], extent: str = "") -> Judged:
-        for timeline, own in changes.items():
-            self.caveats.add(Caveats(notes=list(outputs.between_versions(timeline, own))))
+        for pair in changes.items():
+            self.caveats.add(Caveats(notes=list(outputs.between_versions(*pair))))
         return Judged(changes, extent)

@@ -52,9 +52,8 @@ class Differ:
         machine, library, target = Machine.detect(), self._library, self._target
         if not machine.gpu:
             library = library.overridden(self._stored_stack())
-        session = Session(library, Machine(target.arch, machine.cpu, target.gpu), self._progress)
-        session.patterns = self._patterns
-        return session
+        absent = Machine(target.arch, machine.cpu, target.gpu)
+        return Session(library, absent, self._progress, self._patterns)
 
     def _stored_stack(self) -> Overrides:
         """Return the triton of the newest stored results, for a machine that has no GPU.

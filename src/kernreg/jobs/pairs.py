@@ -95,20 +95,14 @@ class Pairs(SideBySide):
     """Measures the workloads of a library."""
 
     def __init__(
-        self,
-        session: Session,
-        history: History | Repository,
-        ends: Sequence[Revision],
-        patterns: Sequence[str],
-        rounds: int,
+        self, session: Session, history: History | Repository, ends: Sequence[Revision], rounds: int
     ) -> None:
         self.session, self._history, self._rounds = session, history, rounds
-        session.patterns, session.named = patterns, ends
         sides = (session.library.overridden(end.overrides) for end in ends)
         session.suites.torch_varies |= any(side.may_replace_torch for side in sides)
         list_cases(session, ends)
         catalog = session.catalog
-        asked = catalog.select(patterns)
+        asked = catalog.select(session.patterns)
         catalog.require_runnable(asked)
         self.cases = [case for case in asked if not catalog.obstacle(case)]
 

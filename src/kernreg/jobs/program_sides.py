@@ -3,7 +3,6 @@
 import itertools
 import os
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import Distribution
 from pathlib import Path
@@ -14,7 +13,7 @@ from kernreg.config.scaffold import NOT_A_LIBRARY
 from kernreg.config.workspace import Workspace
 from kernreg.environment.host import TORCH_EXTENSIONS, nvcc_version
 from kernreg.environment.sides import Side
-from kernreg.errors import InstallError, KernregError
+from kernreg.errors import KernregError
 from kernreg.jobs.blame import THE_REST, blame_library, one_at_a_time
 from kernreg.jobs.pairs import SideBySide
 from kernreg.measure.origin import homes_of
@@ -44,9 +43,7 @@ class LibrarySides:
         return Surroundings.of(self._session.suites.installed(revision, whole=self._whole))
 
     def supply(self, revision: Revision, reason: str) -> bool:
-        with suppress(InstallError):
-            return not self._whole and self._session.supply(revision, [reason])
-        return False
+        return not self._whole and self._session.supply(revision, [reason])
 
     def blame(self, pairs: SideBySide, change: Change) -> Blame | None:
         assert change.before

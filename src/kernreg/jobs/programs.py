@@ -12,6 +12,7 @@ from kernreg.environment.turns import turn
 from kernreg.errors import InstallError
 from kernreg.jobs.pairs import SideBySide
 from kernreg.measure.guard import Guard
+from kernreg.measure.installed import retry_with_packages
 from kernreg.measure.programs import ProgramRun, Runner, add_runs
 from kernreg.measure.sampler import alternating
 from kernreg.measure.shape import Shape
@@ -39,14 +40,14 @@ class Sides(Protocol):
 
     project: str
     options: tuple[str, ...]
-    """A command needs these to measure the sides again."""
+    """The options that a command needs to measure the sides again."""
     cache: Path
 
     def surroundings(self, revision: Revision) -> Surroundings:
-        """Install it. Raises InstallError."""
+        """Install the revision. Raises InstallError."""
 
     def supply(self, revision: Revision, reason: str) -> bool:
-        """Install a package for want of which it failed, and return True if there was one."""
+        """Install the package whose absence explains a failure. Return False if none does."""
 
     def blame(self, pairs: SideBySide, change: Change) -> Blame | None: ...
 
@@ -62,14 +63,14 @@ class ProgramPairs(SideBySide):
         self._spec = spec = program.spec(on_gpu=bool(machine.gpu))
         self._series = Series(machine.asv_fields(), "", Timer.TRACE if machine.gpu else Timer.CPU)
         self._runners: dict[Revision, Runner] = {}
-        """The sides that have had their first run."""
+        """The runner of each side that has had its first run."""
         self.cases = [spec.case(metric.name, ()) for metric in spec.metrics]
         definitions = {c.benchmark: Definition((), "seconds", spec.version) for c in self.cases}
         about = sides.project, machine.name, "a program", definitions
         self.timeline = Timeline(*about, {}, self._series, sides.options, program=program)
 
     def compare(self, base: Revision, head: Revision, *, blames: bool) -> list[Change]:
-        """Return a verdict on each time, with blame for one of them that is bad."""
+        """Return a verdict on each of the program's times, with blame for one that is worse."""
         changes = self.judge(base, head, self.cases, _to_confirm)
         bad = [change for change in changes if change.verdict.bad and has_moved(change)]
         if blames and bad:
@@ -87,7 +88,7 @@ class ProgramPairs(SideBySide):
     def _measure(
         self, sides: Sequence[Revision], cases: Sequence[Case], purpose: Purpose
     ) -> list[Record]:
-        """One run gives every case."""
+        """Every case is measured, since one run gives them all."""
         return self._sample(sides, purpose, self._program.runs)
 
     def _sample(self, sides: Sequence[Revision], purpose: Purpose, count: int) -> list[Record]:
@@ -108,8 +109,9 @@ class ProgramPairs(SideBySide):
         return [self._record(run, *side) for side in zip(sides, runs, problems, strict=True)]
 
     def _first_run(self, side: Revision) -> Problem | InstallError | None:
-        """It fills the caches of compiled code, and does not count."""
-        while side not in self._runners:
+        """Make the run that fills the side's caches of compiled code, and does not count."""
+
+        def attempt() -> Problem | InstallError | None:
             try:
                 surroundings = self._sides.surroundings(side)
             except InstallError as error:
@@ -119,21 +121,25 @@ class ProgramPairs(SideBySide):
             guard = Guard(self._machine.card)
             runner = Runner(self._program, surroundings.installation, env, guard, self._tracer)
             self._progress(f"running the program once in {side}, to fill its caches")
-            if isinstance(answer := runner.warmed_up(), Runner):
-                self._runners[side] = answer
-            elif not self._sides.supply(side, answer.reason):
+            if isinstance(answer := runner.warmed_up(), Problem):
                 return answer
-        return None
+            self._runners[side] = answer
+            return None
+
+        def supply(failure: Problem | InstallError | None) -> bool:
+            return isinstance(failure, Problem) and self._sides.supply(side, failure.reason)
+
+        return None if side in self._runners else retry_with_packages(attempt, supply)
 
     def _record(
         self,
-        within: Run,
+        run: Run,
         side: Revision,
         runs: Sequence[ProgramRun],
         problem: Problem | InstallError | None,
     ) -> Record:
         shape = Shape(replace(self._spec, processes=len(runs)), (), [c.metric for c in self.cases])
-        conditions = Conditions(run=within)
+        conditions = Conditions(run=run)
         if isinstance(problem, InstallError):
             conditions = replace(conditions, build_log=problem.log)
             problem = Problem(Outcome.FAILED, str(problem), fault=problem.fault)
@@ -145,7 +151,7 @@ class ProgramPairs(SideBySide):
         else:
             add_runs(shape, runs)
         shape.finish(shape.metrics)
-        left_out = typical(run.summary.left_out for run in runs)
+        left_out = typical(summary.left_out for summary, *_ in runs)
         own = {c: replace(m, left_out=left_out) for c, m in shape.measurements(conditions).items()}
         return Record(side, self._series, own)
 

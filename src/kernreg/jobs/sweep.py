@@ -32,17 +32,15 @@ class Sweep:
         self,
         session: Session,
         history: History | Repository,
-        patterns: Sequence[str],
         tracker: Tracker,
         cluster: Cluster | None = None,
         *,
         force: bool = False,
     ) -> None:
-        self.session, self.history, self.patterns = session, history, patterns
+        self.session, self.history, self.patterns = session, history, session.patterns
         self._tracker, self._cluster = tracker, cluster
         self.sink = StoreSink(Store.of(session.library), session.library, force=force)
         self.planner = Planner(session, self.sink, tracker.say)
-        session.patterns = patterns
         self.session.catalog = self.sink.store.use_catalog(self.session.catalog)
         self.acknowledgements = read_acknowledgements(self.session.library.acknowledged)
 

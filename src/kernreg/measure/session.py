@@ -70,14 +70,20 @@ class _Part:
 
 class Session:
     def __init__(
-        self, library: Library, machine: Machine, progress: Progress, trees: Trees | None = None
+        self,
+        library: Library,
+        machine: Machine,
+        progress: Progress,
+        patterns: Sequence[str] = (),
+        named: Sequence[Revision] = (),
+        trees: Trees | None = None,
     ) -> None:
-        """A session builds in the cache of `trees`, or else in the workspace's."""
+        """`patterns` are those of -b, and `named` are the revisions that the command names.
+
+        A session builds in the cache of `trees`, or else in the workspace's.
+        """
         self.library, self.machine, self.progress = library, machine, progress
-        self.patterns: Sequence[str] = ()
-        """The patterns of -b."""
-        self.named: Sequence[Revision] = ()
-        """The revisions of the command, which list the workloads if the newest version cannot."""
+        self.patterns, self.named = patterns, named
         self.quick = False
         """Take only one sample of each case."""
         self.upcoming: list[Revision] = []

@@ -88,7 +88,6 @@ def work(order: Order, cases: Sequence[Case], sink: RelaySink, gpus: int) -> Ite
         try:
             with share_of_cores(gpus, int(gpu) if gpu.isdecimal() else 0):
                 session = _session(order, tracker)
-                session.named = order.revisions
                 if session.catalog.hides(cases[0].workload):
                     raise KernregError(" ".join(session.catalog.errors))
                 planner = Planner(session, sink, tracker.say)
@@ -126,7 +125,8 @@ def _session(order: Order, tracker: Tracker) -> Session:
     root = once(cache / "workspaces" / digest(order.files), partial(_unpack, order.files))
     library = Workspace(root).library(order.library).built_from(order.build)
     library = replace(library.overridden(order.overrides), shaping=order.shaping)
-    return Session(library, Machine.detect(order.machine), tracker, Trees(cache, order.commits))
+    machine, trees = Machine.detect(order.machine), Trees(cache, order.commits)
+    return Session(library, machine, tracker, named=order.revisions, trees=trees)
 
 
 def _unpack(files: Mapping[str, bytes], root: Path) -> None:
