@@ -209,7 +209,7 @@ def test_a_full_disk_blames_no_kernel_and_tears_no_file(tmp_path, folder):
     """
     command = ("unshare", "--map-root-user", "--mount", "sh", "-c", script)
     output = bench(*command, VISITS=str(tmp_path / "visits"))
-    assert "Free some room and run it again. What was stored is whole.\nstatus 2" in output
+    assert "run the command again. The stored results are intact.\nstatus 2" in output
     assert [n for *_, n in visits(tmp_path / "visits")].count(1) == 1
     shutil.copytree(tmp_path / "kept", tmp_path / "results", dirs_exist_ok=True)
     assert [each.outcome for each in bench.records()["1"].measurements.values()] == ["ok"] * 3

@@ -9,9 +9,9 @@ import venv
 import pytest
 from packaging.requirements import Requirement
 
-from kernreg.bundle.host import HostPackages
+from kernreg.bundle.host import OfflineHost, packages_in
 from kernreg.bundle.stacks import StackWheels
-from kernreg.bundle.wheels import Target, download_requirements
+from kernreg.bundle.wheels import download_requirements
 from kernreg.config.library import Library
 from kernreg.environment.installs import Environments
 from kernreg.environment.overrides import overrides_of
@@ -112,9 +112,8 @@ def test_a_dependency_may_add_to_the_path(machine):
 
 @pytest.mark.slow
 def test_a_bundle_takes_only_the_wheels_that_the_host_lacks(machine, tmp_path):
-    target = Target("3.12", "x86_64", 35)
     freeze = [*HOST, "-e", "git+https://example.invalid/x#egg=x"]
-    wheels = StackWheels(HostPackages(freeze), target, tmp_path, print)
+    wheels = StackWheels(OfflineHost("3.12", "x86_64", 35, packages_in(freeze)), tmp_path, print)
     torch = library(machine, 'distribution = "torch"\nwith_requirements = true')
     for version in "12":
         wheels.add(torch, release(version), [])
@@ -136,6 +135,6 @@ def test_a_bundle_brings_a_requirement_that_the_host_has_in_another_version(
     make_wheel(machine / "wheels", "top", 1, {}, ["under<2", "fine", "torch==2"])
     for name, version in (("under", 1), ("fine", 2)):
         make_wheel(machine / "wheels", name, version, {})
-    target = Target("3.12", "x86_64", 35)
-    download_requirements([Requirement("top==1")], HostPackages(host), target, tmp_path)
+    target = OfflineHost("3.12", "x86_64", 35, packages_in(host))
+    download_requirements([Requirement("top==1")], target, tmp_path)
     assert sorted(path.name.partition("-")[0] for path in tmp_path.iterdir()) == packed

@@ -17,25 +17,25 @@ def is_web_address(text: str) -> bool:
 
 
 def is_remote(location: str) -> bool:
-    """As git has it: a colon before the first slash."""
+    """As in git, a location is remote if it has a colon before its first slash."""
     return ":" in location.partition("/")[0]
 
 
 def located(location: str, folder: Path) -> str:
-    """An address as it is, and a path as seen from that folder."""
+    """Resolve a path relative to the folder, and leave a remote address unchanged."""
     if not location or is_remote(location):
         return location
-    # pathlib's own would raise for a user who does not exist.
+    # Path.expanduser would raise for a user who does not exist.
     return str((folder / os.path.expanduser(location)).resolve())  # noqa: PTH111
 
 
 def without_logins(text: str) -> str:
-    """Less the name and password, or the token, of each address in it. git@ stays."""
+    """Remove the name and password, or the token, from each URL in the text. git@ stays."""
     return _LOGIN.sub(r"\1", text)
 
 
 def home_page(location: str) -> str:
-    """Of a repository on a host such as GitHub or GitLab. Empty for a path."""
+    """Return the web page of a repository on a host such as GitHub, or nothing for a path."""
     if not (match := _HOSTED.fullmatch(without_logins(location))):
         return ""
     return f"{match[1] or f'https://{match[2] or match[3]}'}/{match[4].lstrip('/')}"

@@ -9,16 +9,16 @@ from enum import StrEnum
 
 from kernreg.text import inert
 
-FREE_SOME_ROOM = "Free some room and run it again. What was stored is whole."
+FREE_SOME_ROOM = "Free some disk space and run the command again. The stored results are intact."
 
 
 class Fault(StrEnum):
-    """Whose a failure is."""
+    """Whose fault a failure is."""
 
     LIBRARY = "library"
     WORKLOAD = "workload"
     MACHINE = "machine"
-    """Or kernreg's own."""
+    """This includes kernreg's own faults."""
 
 
 class KernregError(Exception):
@@ -26,7 +26,7 @@ class KernregError(Exception):
 
 
 class Unreadable(KernregError):
-    """A file is damaged or foreign. One of a later format is another error."""
+    """A file is damaged or is not kernreg's. A file of a later format raises KernregError."""
 
 
 class InstallError(KernregError):
@@ -35,12 +35,12 @@ class InstallError(KernregError):
     def __init__(self, message: str, log: str = "", fault: Fault = Fault.LIBRARY) -> None:
         super().__init__(message)
         self.log = log
-        """What its build printed."""
+        """The output of the build."""
         self.fault = fault
 
 
 class Unavailable(InstallError):
-    """This machine cannot get its files, which says nothing against its code."""
+    """This machine cannot fetch a version's files, which is not the library's fault."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, fault=Fault.MACHINE)
@@ -66,6 +66,6 @@ def explained(error: KernregError | OSError) -> str:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence, led by a space, that offers the closest choice; empty when none is close."""
+    """Return a space and a sentence that offers the closest choice, if any is close."""
     closest = difflib.get_close_matches(word, list(choices), n=1)
     return f" Did you mean {closest[0]}?" if closest else ""

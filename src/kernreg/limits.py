@@ -1,25 +1,25 @@
-"""The limits on what kernreg takes in. docs/guarantees.md lists them."""
+"""The limits on kernreg's inputs. Anything larger or slower is refused with a message."""
 
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# In bytes: of a file that people edit, and of one that kernreg or asv writes.
+# The most bytes in a file that people edit, and in one that kernreg or asv writes.
 EDITED_FILE, STORED_FILE = 1 << 20, 256 << 20
-# In bytes: of what a script prints in one run.
+# The most bytes that a script may print in one run.
 PRINTED = 16 << 20
-# In bytes, for `kernreg diff`: the shared libraries of a wheel file, their code for one GPU once it
-# is unpacked, one source file's part of that, and the names of all kernels.
+# The most bytes that `kernreg diff` reads: in a wheel's shared libraries, in their unpacked code
+# for one GPU, in one source file's part of that code, and in the names of all kernels.
 LIBRARIES, UNPACKED_CODE, UNPACKED_ENTRY, KERNEL_NAMES = 8 << 30, 8 << 30, 512 << 20, 256 << 20
-NESTING = 32
-DIGITS = 400
+# The deepest nesting of a document or an output, and the longest number in a file that people edit.
+NESTING, DIGITS = 32, 400
 YEARS = range(1970, 9999)
-# Of one workload.
+# The most shapes and processes that one workload may have.
 SHAPES, PROCESSES = 10_000, 100
-# In seconds on a CPU: to parse an edited file, and for all that one pattern is matched against.
+# The CPU seconds for parsing an edited file, and for all matches of one regular expression.
 PARSING, MATCHING = 10, 2
-# In seconds by the clock. A variable or library.toml can raise each.
+# The seconds for importing a module of workloads and for a build. A user can raise each of them.
 IMPORT, SCRIPT_BUILD, FULL_BUILD = 60, 3600, 6 * 3600
 # No time limit is longer than a week, which the system's timers can still hold.
 LONGEST_TIMEOUT = 7 * 86400
@@ -27,7 +27,7 @@ LONGEST_TIMEOUT = 7 * 86400
 
 @contextmanager
 def cpu_limit(seconds: float) -> Iterator[None]:
-    """Raises TimeoutError in the body, even within a regular expression. Main thread only."""
+    """Raise TimeoutError in the body, even inside a regular expression, on the main thread."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -9,7 +9,7 @@ from kernreg.errors import KernregError
 from kernreg.text import clipped
 
 OMISSION = "…"
-"""What a table prints in place of a part of a name."""
+"""A table prints this in place of a part of a long name."""
 
 
 class Pattern:
@@ -26,7 +26,7 @@ class Pattern:
             raise ValueError(f"is no regular expression: {error}") from None
 
     def matches(self, name: str) -> bool:
-        """Any part of the name."""
+        """Return whether the pattern matches any part of the name."""
         if name not in self._found:
             try:
                 with limits.cpu_limit(self._seconds_left):
@@ -42,7 +42,7 @@ class Pattern:
 
 
 def matcher(texts: Sequence[str]) -> Callable[[object], bool]:
-    """Whether a case matches any that `-b` gives, as a pattern or as it is printed."""
+    """Return a test of whether a case matches any -b, as a pattern or as a report prints it."""
     patterns = []
     for text in texts:
         try:
@@ -56,8 +56,8 @@ def matcher(texts: Sequence[str]) -> Callable[[object], bool]:
         # Reports print a shape with its metric and without.
         printed = name, f"{benchmark.rpartition('.')[0]}{bracket}{params}"
         return any(
-            each.matches(name) or any(_quotes(each.text, way) for way in printed)
-            for each in patterns
+            pattern.matches(name) or any(_quotes(pattern.text, form) for form in printed)
+            for pattern in patterns
         )
 
     return matches if patterns else lambda _: True

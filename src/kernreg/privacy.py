@@ -22,13 +22,15 @@ _SECRET_NAME = re.compile(
 _SETTING = re.compile(
     r"(?i:.*(?<!API_)(?<!API-)(?<!API)(KEY|TOKEN)[_-][A-Z_-]+)=[a-z][a-z0-9_]{0,15}"
 )
+# These are tokens and keys of well-known forms.
 _TOKEN = re.compile(
     r"(?:(?:hf|gh[pousr]|npm)_[A-Za-z0-9]{24,}|(?:AKIA|ASIA)[A-Z0-9]{16}"
     r"|(?:github_pat_|glpat-|pypi-|(?<![A-Za-z])sk-|nvapi-|xox[a-z]-|AIza)[\w-]{20,}"
     r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
     r"|(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z))"
 )
-# Kernels have parameters named `key` and `token`, so those two count only as options or variables.
+# This finds a value that the text labels as a secret. Kernels have parameters named `key` and
+# `token`, so those two labels count only in options and variables.
 _LABELLED = re.compile(
     r"""((?i:(?:password|passwd|passphrase|secret|(?:api|access|secret|private)[_-]?key"""
     r"""|(?:access|api|auth|hf|private|refresh|session)[_-]?token)['"]?"""
@@ -40,7 +42,8 @@ _LABELLED = re.compile(
     r"""(?P<value>(?(quote)[^'"\n]+(?=(?P=quote))|[^\s'",;()\[\]{}]+(?![^\s'",;)\]}])))"""
 )
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-# An HTTP client may print an address without its host. The site's own pages keep their queries.
+# This finds the query of a URL, which an HTTP client may print without the host. The site's own
+# pages keep their queries.
 _QUERY = re.compile(
     r"""(?i)(https?://[^\s?]{1,500}\?"""
     r"""|(?<![^\s'"])[^\s'"?#]{1,500}(?<!\.html)\?(?=[\w.-]+=))"""
@@ -53,7 +56,7 @@ _FOLDER = rf"(?:(?:(?!\.){_WORD})++ (?![-/])){{0,3}}{_WORD}++/"
 _PATH_START = (
     r"(?:(?:(?<![\w:/.~)\]}…])|(?<=-[ILo])|(?<=file://)|(?<=\w:)(?!//)|(?<=\\[nt])|(?<=\dm))"
     r"(?:~\w*)?/(?!dev/null|proc/|sys/)"
-    # A relative link of the site's is a whole text, so this leaves it alone.
+    # ../ counts only after a space, a quote or =, which spares the site's own relative links.
     r"|(?<=[\s'\"=])\.\./|(?<=s3://)|(?<=gs://)|(?<=hdfs://))"
 )
 _FOLDERS = re.compile(
@@ -86,7 +89,7 @@ def conceal(settings: Iterable[tuple[str, str]] = (), folders: Iterable[object] 
 
 @lru_cache(1 << 16)
 def redact(text: str) -> str:
-    """Remove secrets alone. A terminal keeps its folders, so that its commands can be run."""
+    """Remove only secrets. Text for a terminal keeps its folders, so that commands can be run."""
     return _without_secrets(_QUERY.sub(r"\1…", text))
 
 
@@ -139,7 +142,7 @@ def _mark(private: str) -> str:
 
 @cache
 def _slow_mark(secret: str) -> str:
-    """A quick digest would let a reader try out passwords."""
+    """A secret gets a slow digest, because a quick one would let a reader guess passwords."""
     return _mark(
         hashlib.scrypt(secret.encode(errors="replace"), salt=b"kernreg", n=1 << 14, r=8, p=1).hex()
     )
@@ -149,7 +152,7 @@ def _without_secrets(text: str, mark: Callable[[str], str] = lambda _: "…") ->
     text = without_logins(text)
     for secrets in (_known()[0], _TOKEN):
         text = secrets.sub(lambda secret: mark(secret[0]), text)
-    return _LABELLED.sub(lambda it: it[1] + (it["quote"] or "") + mark(it["value"]), text)
+    return _LABELLED.sub(lambda m: m[1] + (m["quote"] or "") + mark(m["value"]), text)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 Most wheels go unpacked into one xz stream. A file that several releases share is stored once, and
 the versions of a file that changed lie side by side, where xz finds what they have in common. A
-large wheel stays a wheel, for xz would take minutes over it at both ends.
+large wheel stays a wheel, because xz would take minutes over it at both ends.
 """
 
 import fnmatch
@@ -10,6 +10,7 @@ import hashlib
 import io
 import json
 import lzma
+import math
 import tarfile
 import zipfile
 from collections import defaultdict
@@ -26,7 +27,7 @@ from kernreg.system.terminal import Progress
 # The window must reach back to the previous release's copy of a large binary.
 _XZ = [{"id": lzma.FILTER_LZMA2, "preset": 3, "dict_size": 64 << 20}]
 _PIECE = 1 << 20
-# Of the files that a wheel keeps, in bytes.
+# A wheel is large if the files that it keeps have more than this many bytes.
 _LARGE = 150 << 20
 
 
@@ -34,7 +35,7 @@ _LARGE = 150 << 20
 class Wheel:
     path: Path
     folder: str
-    """Where the host puts it together again."""
+    """The folder in which the host rebuilds the wheel."""
     omitted: Sequence[str] = ()
     """Patterns of the files that are left out. One that starts with ! brings files back."""
     stripped: Sequence[str] = ()
@@ -45,8 +46,11 @@ class Wheel:
         matching = [p for p in self.omitted if fnmatch.fnmatch(name, p.removeprefix("!"))]
         return not name.endswith("/") and (not matching or matching[-1].startswith("!"))
 
+    def members(self, source: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+        return [member for member in source.infolist() if self.packs(member.filename)]
+
     def read(self, source: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-        """Where binutils is missing, or cannot read the binary, that stays as it is."""
+        """Return a file's content, stripped if that is asked for and `strip` can do it."""
         if not (any(fnmatch.fnmatch(member.filename, p) for p in self.stripped) and which("strip")):
             return source.read(member)
         with cleanup.scratch() as folder:
@@ -57,14 +61,14 @@ class Wheel:
     @property
     def is_large(self) -> bool:
         with zipfile.ZipFile(self.path) as source:
-            return sum(m.file_size for m in source.infolist() if self.packs(m.filename)) > _LARGE
+            return sum(member.file_size for member in self.members(source)) > _LARGE
 
     def trimmed(self, folder: Path) -> Path:
         if not (self.omitted or self.stripped):
             return self.path
         copy = folder / self.path.name
         with zipfile.ZipFile(self.path) as source, zipfile.ZipFile(copy, "w") as wheel:
-            for member in (each for each in source.infolist() if self.packs(each.filename)):
+            for member in self.members(source):
                 wheel.writestr(member, self.read(source, member))
         return copy
 
@@ -84,21 +88,19 @@ def write_archive(
 def _write_stream(
     target: Path, files: Mapping[str, Path], wheels: Sequence[Wheel], progress: Progress
 ) -> None:
-    """Write plain files, the wheels' files as `blobs/N`, and `wheels.json` to tell them apart."""
+    """Write plain files, the wheels' files as `blobs/N`, and an index of those, `wheels.json`."""
     with ExitStack() as stack:
         stream = stack.enter_context(lzma.open(target, "wb", filters=_XZ))
         tar = stack.enter_context(tarfile.open(fileobj=stream, mode="w|"))
         for name, path in files.items():
             _add(tar, name, path.read_bytes())
 
-        members = []
+        members: list[tuple[Wheel, zipfile.ZipFile, zipfile.ZipInfo]] = []
         for wheel in wheels:
             source = stack.enter_context(zipfile.ZipFile(wheel.path))
-            for member in source.infolist():
-                if wheel.packs(member.filename):
-                    members.append((wheel, source, member))
-        # By file name first, so that a file stays next to its earlier self after a move.
-        members.sort(key=lambda each: each[2].filename.split("/")[::-1])
+            members += ((wheel, source, member) for member in wheel.members(source))
+        # Sorting by base name first keeps the versions of a file together, even if it has moved.
+        members.sort(key=lambda entry: entry[2].filename.split("/")[::-1])
 
         blobs: dict[bytes, int] = {}
         index: dict[str, dict[str, tuple[int, int]]] = defaultdict(dict)
@@ -116,12 +118,12 @@ def _write_stream(
 
 
 def split(archive: Path, folder: Path, part_size: int | None) -> dict[str, str]:
-    """Copy the archive into the folder in parts. Returns each part's SHA-256, by name."""
+    """Copy the archive into the folder in parts, and return each part's SHA-256 by name."""
     size = archive.stat().st_size
     step = part_size or size
     parts = {}
     with archive.open("rb") as source:
-        for number in range(1, len(range(0, size, step)) + 1):
+        for number in range(1, math.ceil(size / step) + 1):
             name, digest = f"data.{number:03}", hashlib.sha256()
             with (folder / name).open("wb") as part:
                 while piece := source.read(min(_PIECE, step - part.tell())):

@@ -44,7 +44,7 @@ def main(folder: Path, command: "list[str]") -> int:
             f"Run it with that version, or make it again with --python {python}."
         )
 
-    # Named after the data, so that a new bundle copied over an old one is unpacked afresh.
+    # The folder is named after the data, so a new bundle copied over an old one is unpacked afresh.
     home = folder / f"unpacked-{hashlib.sha256(repr(manifest['parts']).encode()).hexdigest()[:8]}"
     if not (home / "ready").exists():
         print("Unpacking the bundle", flush=True)
@@ -74,7 +74,7 @@ def main(folder: Path, command: "list[str]") -> int:
 
 
 def offline_pip(wheels: Path) -> "dict[str, str]":
-    # As a URL, because pip splits this variable at spaces.
+    # The folder is given as a URL, because pip splits PIP_FIND_LINKS at spaces.
     return {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels.as_uri()}
 
 
@@ -87,12 +87,12 @@ def unpack(folder: Path, parts: "dict[str, str]", home: Path) -> None:
                 raise BundleError(f"{folder / name} is damaged. Copy it again.")
 
     home.mkdir()
-    with tempfile.TemporaryFile(dir=home) as whole:
+    with tempfile.TemporaryFile(dir=home) as joined:
         for name in parts:
             with (folder / name).open("rb") as part:
-                shutil.copyfileobj(part, whole)
-        whole.seek(0)
-        extract(whole, home)
+                shutil.copyfileobj(part, joined)
+        joined.seek(0)
+        extract(joined, home)
     with (home / STREAM).open("rb") as stream:
         extract(stream, home)
     (home / STREAM).unlink()

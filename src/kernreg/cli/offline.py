@@ -4,9 +4,8 @@ import argparse
 import shlex
 from collections.abc import Sequence
 
-from kernreg.bundle.build import Order, build_bundle
-from kernreg.bundle.host import HostPackages
-from kernreg.bundle.wheels import Target
+from kernreg.bundle.build import Bundle
+from kernreg.bundle.host import OfflineHost, packages_in
 from kernreg.cli.arguments import conclude, here, selection
 from kernreg.errors import KernregError
 from kernreg.jobs.merge import merge_results
@@ -22,28 +21,28 @@ from kernreg.text import counted, some
 
 
 def bundle(args: argparse.Namespace) -> int:
-    workspace = here()
-    target = Target(args.python, args.arch, args.glibc, args.torch, args.gpu)
-    library, spec = selection(workspace, args, *target.pip_options())
+    packages = packages_in([*args.host_has, *([f"torch=={args.torch}"] if args.torch else [])])
+    host = OfflineHost(args.python, args.arch, args.glibc, packages, args.torch, args.gpu)
+    library, spec = selection(here(), args, *host.pip_options)
     releases = [] if library.of_commits else stored_history(library).select(spec)
-    host = HostPackages([*args.host_has, *[f"torch=={args.torch}"] * bool(args.torch)])
-    order = Order(library, releases, args.bench, target, host, args.part_size, args.omit)
     # A mistake in the workloads or in -b is cheaper to find here than on the host.
     catalog = described(library, caveats := Caveats(), args.bench)
     caveats.raise_errors()
     _leave_out_engines(catalog, catalog.select(args.bench, listed=False))
     with Tracker() as tracker:
-        packed = build_bundle(order, args.output, tracker)
+        contents = Bundle(library, releases, args.bench, host, args.omit, tracker)
+        packed = contents.write(args.output, args.part_size)
     sizes = [part.stat().st_size for part in args.output.glob("data.*")]
-    what, command = f"{len(packed)} of {len(releases)} releases of {library.name}", ""
+    what, command = f"{len(packed)} of {len(releases)} releases of {library.name}", []
     if library.of_commits:
-        what = f"what {library.name} needs, less its repository,"
-        command = f" kernreg run {library.name} {shlex.quote(spec)} --repo PATH_OF_A_CLONE"
-        command += "".join(f" {shlex.quote(word)}" for word in library.overrides.options())
+        what = f"what {library.name} needs, except for its repository,"
+        command = ["kernreg", "run", library.name, spec, "--repo", "PATH_OF_A_CLONE"]
+        command += library.overrides.options()
     say(
         f"Packed {what} into {args.output}: "
         f"{sum(sizes) / 1e6:.1f} MB in {counted(len(sizes), 'part')}.\n"
-        f"Copy that folder to the host, and there run: python{args.python} run.py{command}\n"
+        "Copy that folder to the host, and there run: "
+        f"{shlex.join([f'python{args.python}', 'run.py', *command])}\n"
         "Bring results.zip back, and here run: kernreg merge results.zip"
     )
     return 0 if len(packed) == len(releases) else 2
@@ -52,14 +51,16 @@ def bundle(args: argparse.Namespace) -> int:
 def _leave_out_engines(catalog: Catalog, cases: Sequence[Case]) -> None:
     """A bundle's wheels lack the files and the requirements that only an engine needs."""
     engines = [case for case in cases if catalog.workloads[case.workload].style is Style.ENGINE]
-    said = (
+    message = (
         f"A bundle cannot run {some(dict.fromkeys(case.workload for case in engines))}, since an "
-        "engine needs its whole environment. Copy a cache that has it to the host (docs/stacks.md)."
+        "engine needs its whole environment. Run it once on a connected machine, and copy the "
+        "folders locks/ and builds/ of that cache to the host, without builds/whole-* and "
+        "builds/stack-*."
     )
     if engines and len(engines) == len(cases):
-        raise KernregError(said)
+        raise KernregError(message)
     if engines:
-        remark(said)
+        remark(message)
 
 
 def export(args: argparse.Namespace) -> int:

@@ -16,7 +16,7 @@ FORMAT = 1
 
 
 def read_commits(path: Path, library: str) -> list[Revision]:
-    """Oldest first. Empty if there is no such file."""
+    """Return the commits oldest first, or none if the file does not exist."""
     if not path.exists():
         return []
     return parse_commits(read_text(path, limits.STORED_FILE), library, path)
@@ -52,7 +52,7 @@ def write_commits(
 
 def commits_text(commits: Sequence[Revision], what: str = "Commits") -> str:
     lines = [f"# {what}, oldest first. Each run rewrites this file.", f"format {FORMAT}"]
-    if home := next((each.home for each in reversed(commits) if each.home), ""):
+    if home := next((commit.home for commit in reversed(commits) if commit.home), ""):
         lines.append(f"home {home}")
     lines += (
         f"{c.commit} {c.date:%Y-%m-%dT%H:%M:%SZ} {scrub(c.subject)}".rstrip() for c in commits
@@ -61,7 +61,7 @@ def commits_text(commits: Sequence[Revision], what: str = "Commits") -> str:
 
 
 def spliced(listed: Sequence[Revision], seen: Sequence[Revision]) -> list[Revision]:
-    """The list after a look at a clone, which may be shallow, behind, or rewritten."""
+    """Update the list with the commits `seen` in a clone, which may be shallow or rewritten."""
     places = {commit: at for at, commit in enumerate(listed)}
     before = listed[: places.get(seen[0], 0)]
     after = listed[places.get(seen[-1], len(listed)) + 1 :]

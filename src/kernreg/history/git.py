@@ -11,16 +11,19 @@ from kernreg.addresses import without_logins
 from kernreg.errors import KernregError
 from kernreg.text import printable
 
-# In a hook, these would name another repository.
-_OF_A_HOOK = (
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"),
-    *("GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"),
-)
+# git sets these for a hook. If kernreg runs in one, they would name the wrong repository.
+_SET_BY_HOOKS = {
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+}
 # Reading never refreshes the user's index, and nothing waits for a password.
 _QUIET = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
-# A server that stalls would be waited for without end.
+# By default git waits forever for a server that stalls.
 _PATIENCE = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
-# git takes any number for a commit's time.
+# git accepts any number as a commit's time, but Python's dates end here.
 _END_OF_DATES = datetime(limits.YEARS.stop, 1, 1, tzinfo=UTC).timestamp()
 
 
@@ -29,8 +32,8 @@ class GitError(KernregError):
 
 
 def git(folder: Path, *arguments: str, stdin: bytes = b"", into: IO[bytes] | None = None) -> str:
-    """What git printed, less the last line end. File names keep their bytes."""
-    env = {name: value for name, value in os.environ.items() if name not in _OF_A_HOOK}
+    """Return what git printed, without the last newline. File names keep their bytes."""
+    env = {name: value for name, value in os.environ.items() if name not in _SET_BY_HOOKS}
     try:
         done = subprocess.run(
             ["git", "-C", folder, *arguments],
@@ -49,7 +52,7 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", into: IO[bytes] | Non
 
 
 def ask(folder: Path, *arguments: str) -> str | None:
-    """None where git answers by failing."""
+    """Run git, and return None if it fails."""
     try:
         return git(folder, *arguments)
     except GitError:
@@ -57,16 +60,15 @@ def ask(folder: Path, *arguments: str) -> str | None:
 
 
 def is_repository(folder: Path) -> bool:
-    """At its top, and not in a folder of one."""
+    """Return whether this is the top folder of a checkout or a bare repository."""
     return (folder / ".git").exists() or (folder / "objects").is_dir()
 
 
 def first_parents(folder: Path, *names: str, walk: bool = True) -> list[tuple[str, int, str]]:
-    """The hash, time and subject of each commit on a line of first parents, oldest first."""
+    """Return the hash, time and subject of each first-parent commit, oldest first."""
     options = ("--first-parent", "--reverse", "--timestamp", "--format=oneline", "--encoding=UTF-8")
-    listing = git(
-        folder, "rev-list", *options, *["--no-walk"] * (not walk), "--end-of-options", *names, "--"
-    )
+    walking = "--do-walk" if walk else "--no-walk"
+    listing = git(folder, "rev-list", *options, walking, "--end-of-options", *names, "--")
     rows = (f"{line} ".split(" ", 2) for line in listing.split("\n") if line)
     return [
         (commit, int(time) if int(time) < _END_OF_DATES else 0, printable(subject).strip())

@@ -33,7 +33,7 @@ PIP_OPTIONS = ("--disable-pip-version-check", "--no-input", "--retries", "2")
 @dataclass(frozen=True)
 class _File:
     link: Any
-    """pip's."""
+    """pip's `Link` to the file."""
     version: Version
     uploaded: datetime | None
 
@@ -43,22 +43,25 @@ class Index:
         from pip._internal.commands import create_command
 
         self.unanswered: list[str] = []
-        """Why a source was passed over, where another has answered."""
+        """The errors of the sources that were skipped because another one answered."""
         self._command: Any = create_command("install")
         try:
             self._options = self._command.parse_args(list(PIP_OPTIONS))[0]
-        except SystemExit:  # pip has said why
-            raise KernregError("pip cannot read its settings. Mend them.") from None
+        except SystemExit:  # pip has printed the cause.
+            raise KernregError(
+                "pip cannot read its settings. Correct the one that it names above."
+            ) from None
 
     @property
     def disabled(self) -> bool:
-        """pip is told to use folders of wheels alone."""
+        """Whether pip is told to use only folders of wheels."""
         return bool(self._options.no_index)
 
     def files(self, distribution: str) -> list[_File]:
-        """Of every source that answers. If there are none, and a source has failed, it raises.
+        """Return the files of every source that answers.
 
-        That is Unavailable for a refusal, and a plain KernregError if there was no answer.
+        If there are none and a source has failed, raise Unavailable for a refusal, and a plain
+        KernregError if there was no answer at all.
         """
         from pip._internal.index.collector import LinkCollector, parse_links
 
@@ -78,7 +81,7 @@ class Index:
             found = collector.collect_sources(canonicalize_name(distribution), links_of)
             sources = filter(None, (*found.find_links, *found.index_urls))
             links: list[Any] = [
-                link for each in sources for link in (*each.page_candidates(), *each.file_links())
+                link for s in sources for link in (*s.page_candidates(), *s.file_links())
             ]
         named = ((link, _version_of(link.filename, distribution)) for link in links)
         files = [
@@ -86,11 +89,11 @@ class Index:
         ]
         if failures and not files:
             raise _error(*failures[0])
-        self.unanswered += (str(_error(*each)) for each in failures)
+        self.unanswered += (str(_error(*failure)) for failure in failures)
         return files
 
     def releases(self, library: Library) -> list[Revision]:
-        """The library's final releases from its first supported one on, yanked ones marked."""
+        """Return the final releases from the library's first supported one on, yanked ones too."""
         releases = []
         for name in dict.fromkeys([*library.distribution_for.values(), library.distribution]):
             by_version = defaultdict(list)
@@ -111,13 +114,13 @@ class Index:
         return releases
 
     def source_archive(self, distribution: str, version: Version, scratch: Path) -> Path:
-        """A source distribution where it lies, or else downloaded into `scratch`."""
+        """Return the path of a source distribution, downloading it into `scratch` if need be."""
         from pip._internal.exceptions import PipError
         from pip._internal.network.utils import HEADERS, raise_for_status, response_chunks
         from pip._vendor.urllib3.exceptions import HTTPError
 
         links = (file.link for file in self.files(distribution) if file.version == version)
-        if not (link := next((each for each in links if each.filename.endswith(".tar.gz")), None)):
+        if not (link := next((link for link in links if link.filename.endswith(".tar.gz")), None)):
             raise Unavailable("it has no source distribution")
         if link.is_file:
             return Path(link.file_path)
@@ -141,7 +144,7 @@ class Index:
 
 @contextmanager
 def _failures() -> Iterator[list[tuple[str, object]]]:
-    """Each page that pip could not fetch, with why. pip only logs that, and nothing is printed."""
+    """Collect each page that pip fails to fetch, with the reason. pip only logs such failures."""
     failures: list[tuple[str, object]] = []
 
     class Handler(logging.Handler):
@@ -157,7 +160,7 @@ def _failures() -> Iterator[list[tuple[str, object]]]:
     log.addHandler(handler)
     try:
         yield failures
-    except OSError as error:  # as for a certificate that is not there
+    except OSError as error:  # pip raises this if a certificate file is missing.
         if "TLS" not in str(error):
             raise
         raise KernregError(f"pip cannot use its settings: {error}") from None
@@ -185,7 +188,7 @@ def _public(text: object) -> str:
 
 
 def _upload_times(page: bytes) -> dict[str, datetime]:
-    """Only a page in JSON may have them (PEP 700)."""
+    """Return the upload time of each file. Only a JSON page has them (PEP 700)."""
     times = {}
     with suppress(*MISSHAPEN):
         for file in json.loads(page)["files"]:
@@ -195,7 +198,7 @@ def _upload_times(page: bytes) -> dict[str, datetime]:
 
 
 def _version_of(file_name: str, distribution: str) -> Version | None:
-    """None for another's file, and for an egg or an installer, which pip would not take either."""
+    """Return None for another project's file, an egg or an installer, as pip ignores them too."""
     with suppress(ValueError):
         parse = parse_wheel_filename if file_name.endswith(".whl") else parse_sdist_filename
         name, version, *_ = parse(file_name)

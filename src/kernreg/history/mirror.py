@@ -20,7 +20,7 @@ class Mirror:
         self.folder = cache / "repos" / f"{digest(self.address)}.git"
 
     def clone(self) -> None:
-        """Unless that was done before."""
+        """Clone the repository, unless the cache has it."""
         draft = self.folder.with_suffix(".draft")
         draft.parent.mkdir(parents=True, exist_ok=True)
         with self._lock():
@@ -38,7 +38,7 @@ class Mirror:
             draft.rename(self.folder)
 
     def fetch(self, *refspecs: str) -> None:
-        """By default all branches and tags. Raises GitError."""
+        """Fetch the `refspecs`, or else all branches and tags. Raises GitError."""
         with self._lock():
             git(self.folder, "fetch", "--prune", "--", self._url, *refspecs or _BRANCHES_AND_TAGS)
 

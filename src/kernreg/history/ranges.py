@@ -17,7 +17,7 @@ _FORMS = "Write a version or a hash, HEAD, HEAD~3, or a range such as HEAD~10..H
 
 
 def terms(spec: str) -> Iterator[tuple[str | None, str]]:
-    """The start and end of each range. Unlike in git, a lone name has no ancestors with it."""
+    """Yield the start and end of each range. Unlike in git, a lone name brings no ancestors."""
     for term in spec.replace(",", " ").split():
         start, dots, end = term.removesuffix("^!").partition("..")
         if ".." in end or end.startswith("."):
@@ -40,9 +40,9 @@ class History:
     def __init__(
         self, library: str, revisions: Sequence[Revision], tags: Sequence[Revision] = ()
     ) -> None:
-        """The `tags` may be off its branch. They can then be named, but bound no range."""
-        self.library, self._tags = library, {each.tag: each for each in tags}
-        self.revisions = tuple(e for e in revisions if not e.yanked)
+        """The `tags` may be off the branch. Such a tag can be named, but cannot bound a range."""
+        self.library, self._tags = library, {tagged.tag: tagged for tagged in tags}
+        self.revisions = tuple(revision for revision in revisions if not revision.yanked)
         self.by_commit = {revision.commit: revision for revision in revisions}
         self.ranks = {revision: rank for rank, revision in enumerate(revisions)}
         if not self.revisions:
@@ -61,7 +61,7 @@ class History:
         return cls(library, named(listed, tags), tags)
 
     def resolve(self, name: str) -> Revision:
-        """The one named by a version, a hash or HEAD, with any `~N` or `^` after it."""
+        """Return the revision that a version, a hash or HEAD names, with any `~N` or `^`."""
         revision = self._tags.get(name) or self._walk(name)
         if revision is None:
             raise KernregError(
@@ -70,7 +70,7 @@ class History:
         return revision
 
     def select(self, spec: str) -> list[Revision]:
-        """Those that names and ranges, separated by commas or spaces, add up to."""
+        """Return the union of the names and ranges, which commas or spaces separate."""
         chosen: set[Revision] = set()
         for start, end in terms(spec):
             last = self.resolve(end)
@@ -87,7 +87,7 @@ class History:
 
     def between(self, after: Revision | None, last: Revision) -> list[Revision]:
         first = self.ranks[after] if after else -1
-        return [each for each in self.revisions if first < self.ranks[each] <= self.ranks[last]]
+        return [r for r in self.revisions if first < self.ranks[r] <= self.ranks[last]]
 
     def _walk(self, name: str) -> Revision | None:
         match = STEPPED.fullmatch(name)
@@ -97,19 +97,18 @@ class History:
         steps = sum(int(count or 1) for count in re.findall(r"[~^](\d*)", match["steps"]))
         if not steps:
             return base
-        older = [each for each in self.revisions if self.ranks[each] < self.ranks[base]]
+        older = [revision for revision in self.revisions if self.ranks[revision] < self.ranks[base]]
         return older[-steps] if steps <= len(older) else None
 
     def _base(self, name: str) -> Revision:
         if name.upper() == "HEAD":
             return self.revisions[-1]
         version = version_of(name)
-        for commit, each in self.by_commit.items():
-            hashed = len(name) >= 6 and commit.startswith(name.lower())
-            if hashed or (
-                version and version == (version_of(each.tag) if each.is_commit else each.version)
-            ):
-                return each
+        for commit, revision in self.by_commit.items():
+            has_hash = len(name) >= 6 and commit.startswith(name.lower())
+            its_version = version_of(revision.tag) if revision.is_commit else revision.version
+            if has_hash or (version and version == its_version):
+                return revision
         raise self.unknown(name)
 
     def unknown(self, name: str) -> KernregError:
@@ -118,7 +117,7 @@ class History:
                 f"The stored commits of {self.library} have no {name!r}. Name a tag that is a "
                 "version, or a hash on the tracked branch, or give --repo."
             )
-        names = ["HEAD", *(each.name for each in self.revisions)]
+        names = ["HEAD", *(release.name for release in self.revisions)]
         return KernregError(
             f"{self.library} has no release {name!r}.{did_you_mean(name, names)} The list runs "
             f"from {names[1]} to {names[-1]}; `kernreg refresh {self.library}` adds newer ones, "

@@ -19,7 +19,7 @@ _HEADING = "# Versions and their upload times. `kernreg refresh` rewrites this f
 
 
 def read_releases(path: Path, library: str) -> list[Revision]:
-    """The listed releases, lowest version first."""
+    """Return the listed releases, lowest version first."""
     if not path.is_file():
         raise KernregError(f"{path} is missing. Run `kernreg refresh {library}` to write it.")
     releases: dict[Version, Revision] = {}
@@ -52,7 +52,7 @@ def _parse(library: str, words: list[str]) -> Revision:
 
 
 def write_releases(path: Path, releases: Iterable[Revision]) -> None:
-    """The user's comments stay: beside their release, or else at the top."""
+    """Write the list, and keep the user's comments beside their release or at the top."""
     top, remarks = [_HEADING], {}
     for line in read_text(path).splitlines() if path.exists() else ():
         entry, mark, comment = line.partition("#")
@@ -69,10 +69,10 @@ def write_releases(path: Path, releases: Iterable[Revision]) -> None:
 
 
 def refreshed(listed: Iterable[Revision], published: Iterable[Revision]) -> list[Revision]:
-    """The list after a look at the index.
+    """Update the list with the releases that the index has `published`.
 
-    A listed release stays for good, with its date, because results may refer to it. One that
-    the index does not have is left as it is: a mirror may be behind.
+    A listed release stays for good, with its date, because results may refer to it. If the index
+    lacks it, it is left unchanged, because a mirror may be behind.
     """
     releases = {release.version: release for release in listed}
     for release in published:

@@ -1,4 +1,4 @@
-"""A library's git repository. One of the user's is only ever read."""
+"""A library's git repository. A user's own clone is only ever read."""
 
 import re
 from contextlib import suppress
@@ -21,7 +21,7 @@ _PULL_REQUEST = re.compile(r"(?:refs/)?((?:pull|merge-requests)/\d+/(?:head|merg
 
 
 class Repository:
-    """It takes the names and ranges that History does, and all of git's own names."""
+    """A repository takes the names and ranges that History does, and all of git's own names."""
 
     def __init__(self, library: Library, cache: Path, say: Say | None = None) -> None:
         """A remote repository is cloned, if the cache lacks it."""
@@ -47,17 +47,17 @@ class Repository:
             if self._mirror:
                 self._mirror.fetch()
         except GitError as error:
-            remark(f"The copy of {self} may be behind, for it cannot be fetched: {error}.")
+            remark(f"The copy of {self} may be behind, because it cannot be fetched: {error}.")
 
     @cached_property
     def origin(self) -> str:
-        """The address that it was cloned from, or else its folder."""
+        """The address that the repository was cloned from, or else its folder."""
         url = ask(self.folder, "config", "remote.origin.url") or ""
         return url if is_remote(url) else located(url or ".", self.folder)
 
     @property
     def home(self) -> str:
-        """Its web page. One with no remote is taken for a copy of the library's own."""
+        """The repository's web page. A clone with no remote gets that of the library's own."""
         return home_page(self.origin) or home_page(self._library.repo.url)
 
     @cached_property
@@ -70,13 +70,13 @@ class Repository:
 
     @cached_property
     def has_changes(self) -> bool:
-        """That are not committed. A new file counts, unless git ignores it."""
+        """Whether there are uncommitted changes. A new file counts, unless git ignores it."""
         options = ("--porcelain", "--untracked-files=normal", "--ignore-submodules=none")
         return self.is_checkout and bool(git(self.folder, "status", *options))
 
     @cached_property
     def branch(self) -> str:
-        """The tracked one. Of a branch and origin's of that name, it is the longer."""
+        """The tracked branch. If origin has a longer branch of the same name, that one counts."""
         if wanted := self._library.repo.branch:
             names = [wanted]
         else:
@@ -95,11 +95,11 @@ class Repository:
 
     @cached_property
     def tags(self) -> list[Revision]:
-        """The commits whose tags are versions, on any branch, in the order of those."""
+        """The commits on any branch whose tags are versions, in the order of those versions."""
         fields = "%(refname:strip=2)%00%(objectname)%00%(*objectname)"
         listed = git(self.folder, "for-each-ref", f"--format={fields}", "refs/tags").split("\n")
         rows = (line.split("\0") for line in listed if line)
-        hashes = {tag: peeled or own for tag, own, peeled in rows if version_of(tag)}
+        hashes = {tag: peeled or direct for tag, direct, peeled in rows if version_of(tag)}
         if not hashes:
             return []
         commits = {c.name: c for c in self._untagged(*hashes.values(), walk=False)}
@@ -108,7 +108,7 @@ class Repository:
         return in_order(tagged, {c: rest for c, *rest in map(str.split, graph.splitlines())})
 
     def branch_commits(self, tip: str) -> list[Revision]:
-        """A commit and all its first parents, oldest first."""
+        """Return a commit and all its first parents, oldest first."""
         return self._commits(self._require(tip))
 
     def resolve(self, name: str) -> Revision:
@@ -132,8 +132,8 @@ class Repository:
         return sorted(depths, key=depths.__getitem__)
 
     def between(self, after: Revision, last: Revision) -> list[Revision]:
-        """Those of `last` and its first parents that `after` does not have in it."""
-        return list(self._commits(f"{after.commit}..{last.commit}"))
+        """Return `last` and its first parents, except for those that `after` contains."""
+        return self._commits(f"{after.commit}..{last.commit}")
 
     def parents(self, commit: Revision) -> list[Revision]:
         return list(map(self.resolve, git(self.folder, "rev-parse", f"{commit.commit}^@").split()))
@@ -152,7 +152,7 @@ class Repository:
         """A start before the first commit is allowed: HEAD~10..HEAD suits a short history too."""
         stepped = STEPPED.fullmatch(start)
         if stepped and not self._hash(start) and not self.is_shallow:
-            self._require(stepped["base"])  # which a mirror may fetch only now
+            self._require(stepped["base"])  # This makes a mirror fetch a commit that it lacks.
             return [f"^{found}"] if (found := self._hash(start)) else []
         return [f"^{self._require(start)}"]
 

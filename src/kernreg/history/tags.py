@@ -1,4 +1,4 @@
-"""A repository's versions, listed beside its results, where they name commits and order them."""
+"""The tags that are versions. They are listed beside the results, to name and order commits."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -22,27 +22,27 @@ def version_of(tag: str) -> Version | None:
 
 
 def in_order(tagged: Iterable[Revision], parents: Mapping[str, Sequence[str]]) -> list[Revision]:
-    """By version, but never before an ancestor. A commit with several tags has the highest."""
-    latest = {each.name: each for each in sorted(tagged, key=_version)}
-    graph, order = TopologicalSorter({**dict.fromkeys(latest, ()), **parents}), []
+    """Sort by version, but never before an ancestor. Of a commit's tags the highest counts."""
+    by_hash = {commit.name: commit for commit in sorted(tagged, key=_version)}
+    graph, order = TopologicalSorter({**dict.fromkeys(by_hash, ()), **parents}), []
     ready: list[tuple[list[Version], str]] = []
     graph.prepare()
     while graph.is_active():
         for name in graph.get_ready():
-            heappush(ready, ([_version(latest[name])] if name in latest else [], name))
+            heappush(ready, ([_version(by_hash[name])] if name in by_hash else [], name))
         order.append(heappop(ready)[1])
         graph.done(order[-1])
-    return [latest[name] for name in order if name in latest]
+    return [by_hash[name] for name in order if name in by_hash]
 
 
 def merged(stored: Sequence[Revision], seen: Sequence[Revision]) -> list[Revision]:
-    """In the order of the longer list. Where a tag has moved, what is seen counts."""
-    tags = {each.tag for each in seen}
-    stored = [each for each in stored if each in seen or each.tag not in tags]
+    """Merge two lists in the order of the longer. If a tag has moved, the `seen` one counts."""
+    tags = {commit.tag for commit in seen}
+    stored = [commit for commit in stored if commit in seen or commit.tag not in tags]
     order, others = sorted((named(stored, seen), list(seen)), key=len)[::-1]
-    for each in (each for each in others if each not in order):
-        lower = [at for at, known in enumerate(order, 1) if _version(known) < _version(each)]
-        order.insert(max(lower, default=0), each)
+    for commit in (commit for commit in others if commit not in order):
+        lower = [at for at, known in enumerate(order, 1) if _version(known) < _version(commit)]
+        order.insert(max(lower, default=0), commit)
     return order
 
 
@@ -51,21 +51,21 @@ def _version(tagged: Revision) -> Version:
 
 
 def read_tags(folder: Path, library: str) -> list[Revision]:
-    """Empty if the folder has no list."""
     return untangled(read_commits(folder / FILE_NAME, library))
 
 
 def untangled(listed: Sequence[Revision]) -> list[Revision]:
-    """The file has the format of a list of commits, with each tag ahead of its subject."""
-    pairs = ((each, each.subject.partition(" ")) for each in listed)
-    return [replace(e, tag=tag, subject=rest) for e, (tag, _, rest) in pairs if version_of(tag)]
+    """Split each tag from its subject: tags.txt is a list of commits with the tag ahead of that."""
+    rows = ((commit, *commit.subject.partition(" ")) for commit in listed)
+    return [replace(c, tag=tag, subject=subject) for c, tag, _, subject in rows if version_of(tag)]
 
 
 def write_tags(folder: Path, tagged: Sequence[Revision]) -> None:
-    listed = [replace(each, subject=f"{each.tag} {each.subject}") for each in tagged]
+    listed = [replace(commit, subject=f"{commit.tag} {commit.subject}") for commit in tagged]
     write_commits(folder / FILE_NAME, listed, "The tags that are versions")
 
 
 def named(commits: Sequence[Revision], tagged: Sequence[Revision]) -> list[Revision]:
-    tags = {each: each.tag for each in tagged}
-    return [replace(each, tag=tags[each]) if each in tags else each for each in commits]
+    """Give each commit its tag, if it has one."""
+    tags = {commit: commit.tag for commit in tagged}
+    return [replace(commit, tag=tags[commit]) if commit in tags else commit for commit in commits]

@@ -1,6 +1,7 @@
 """Child processes and scratch folders that do not outlive this process, even after `kill -9`.
 
-A second process, which runs this file, is told of each. When its input closes, it ends the rest.
+A second process runs this file, and is told whenever one of them is created or removed. When its
+input closes, it removes those that are left.
 """
 
 import json
@@ -25,7 +26,7 @@ _telling = threading.Lock()
 
 
 def start(command: Sequence[str | Path], **options: Any) -> "subprocess.Popen[bytes]":
-    """In a session of its own, where Ctrl-C does not reach. `end` must follow."""
+    """Start a process in a session of its own, out of reach of Ctrl-C. `end` must follow."""
     process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **options)
     _sessions.add(process.pid)
     _tell(process.pid, True)
@@ -42,8 +43,8 @@ def end(process: "subprocess.Popen[bytes]") -> None:
 def run(
     command: Sequence[str | Path], timeout: float | None = None, **options: Any
 ) -> tuple[int, str]:
-    """Its status, and what it printed unless `stdout` takes that. Raises TimeoutExpired."""
-    # A pipe would stay open for as long as any process that it leaves behind.
+    """Return the status, and the output unless `stdout` takes it. Raises TimeoutExpired."""
+    # A pipe would stay open for as long as any process that the command leaves behind.
     with tempfile.TemporaryFile() as output:
         process = start(command, **{"stdout": output, "stderr": subprocess.STDOUT, **options})
         try:
@@ -55,7 +56,7 @@ def run(
 
 
 def kill(session: int) -> None:
-    """Without waiting. ninja gives each compiler a group of its own, but leaves it the session."""
+    """Kill every process group of a session, since ninja gives each compiler its own group."""
     with suppress(OSError):
         os.killpg(session, signal.SIGKILL)
     for pid in (int(name) for name in os.listdir("/proc") if name.isdecimal()):  # noqa: PTH208
@@ -96,14 +97,11 @@ def _cleaner() -> IO[bytes]:
 
 
 def _serve() -> None:
-    things = {}
-    for thing, exists in map(json.loads, sys.stdin):
-        things[thing] = exists
-        if not exists:
-            del things[thing]
-    for session in (thing for thing in things if isinstance(thing, int)):
+    latest = dict(map(json.loads, sys.stdin))
+    left = [thing for thing, exists in latest.items() if exists]
+    for session in (thing for thing in left if isinstance(thing, int)):
         kill(session)
-    for folder in (thing for thing in things if isinstance(thing, str)):
+    for folder in (thing for thing in left if isinstance(thing, str)):
         shutil.rmtree(folder, ignore_errors=True)
 
 

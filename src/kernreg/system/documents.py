@@ -1,4 +1,4 @@
-"""Parsing JSON, TOML and dates within the limits, and naming the place of what is past them."""
+"""Parsing JSON, TOML and dates within kernreg's limits, with errors that name the place."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from kernreg.errors import KernregError, Unreadable
 from kernreg.system.files import read_text
 from kernreg.text import clipped, printable
 
-# What a document that parses may still raise, if a value in it is missing or of another type.
+# Reading a parsed document raises one of these if a value is missing or has the wrong type.
 MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 REMEDY = "Restore it, or delete it and run again."
 
@@ -27,7 +27,7 @@ _TOKEN = re.compile(
 
 
 def parse_edited(text: str, source: Path, loads: Callable[[str], Any]) -> Any:
-    """Of a file that people edit."""
+    """Parse a file that people edit."""
     if excess := excess_in(text):
         raise KernregError(f"Fix {source}, {excess}.")
     try:
@@ -36,12 +36,13 @@ def parse_edited(text: str, source: Path, loads: Callable[[str], Any]) -> Any:
     except TimeoutError:
         raise KernregError(f"Shorten {source}: parsing it takes over {limits.PARSING} s.") from None
     except (ValueError, RecursionError) as error:
-        cause = clipped(printable(str(error)).replace("<string>:", "line "), 400)  # as json5 has it
+        # json5 calls a line "<string>:N".
+        cause = clipped(printable(str(error)).replace("<string>:", "line "), 400)
         raise KernregError(f"Fix {source}: {cause}") from None
 
 
 def parse_stored(text: str, source: object) -> Any:
-    """Of a JSON file that kernreg or asv wrote. It is searched for an excess only if it fails."""
+    """Parse JSON that kernreg or asv wrote. The slow search for an excess runs only on failure."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -54,14 +55,14 @@ def read_stored(path: Path) -> Any:
 
 
 def excess_in(text: str) -> str | None:
-    """The first place where JSON or TOML is nested too deep, or has too long a number."""
+    """Describe the first place where JSON or TOML is nested too deep or has too long a number."""
     brackets = dots = 0
     for token in _TOKEN.finditer(text):
         if token[1]:
             continue
         word = token[0]
         brackets += (word in "[{") - (word in "]}")
-        dots = 0 if word in "=,\n" else dots + (word == ".")  # those of a key nest it too
+        dots = 0 if word in "=,\n" else dots + (word == ".")  # A dotted key nests too.
         if brackets + dots > limits.NESTING:
             excess = f"it is nested more than {limits.NESTING} deep"
         elif len(word) > limits.DIGITS:
@@ -74,7 +75,7 @@ def excess_in(text: str) -> str | None:
 
 
 def parse_date(text: str) -> datetime:
-    """In ISO 8601, and in UTC unless it says otherwise. Raises ValueError."""
+    """Parse an ISO 8601 date, which is in UTC unless it says otherwise. Raises ValueError."""
     date = datetime.fromisoformat(text.upper())
     if date.year not in limits.YEARS:
         raise ValueError(f"a year is from {limits.YEARS[0]} to {limits.YEARS[-1]}")

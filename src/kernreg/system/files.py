@@ -20,7 +20,7 @@ _held: set[tuple[int, Path]] = set()
 
 
 def read_text(path: Path, limit: int = limits.EDITED_FILE) -> str:
-    """The file's text, less any byte-order mark and carriage returns."""
+    """Return the file's text, without any byte-order mark or carriage returns."""
     if path.stat().st_size > limit:
         raise Unreadable(f"{path} is over the limit of {limit >> 20} MiB. Shorten or restore it.")
     try:
@@ -37,7 +37,7 @@ def read_text(path: Path, limit: int = limits.EDITED_FILE) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft to write, which then replaces the file in one step."""
+    """Yield a draft to write, which then replaces the file in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}{_DRAFT}")
     try:
@@ -48,7 +48,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str, *, durable: bool = False) -> None:
-    """A `durable` file is whole after a power cut too."""
+    """Replace a file in one step. A `durable` file also survives a power cut."""
     with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
         file.write(text)
         if durable:
@@ -57,7 +57,7 @@ def write_text(path: Path, text: str, *, durable: bool = False) -> None:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those that a killed process left. Hold the lock under which they are written."""
+    """Delete the drafts that a killed process left. The caller must hold the folder's lock."""
     for draft in folder.rglob(f".*{_DRAFT}"):
         draft.unlink(missing_ok=True)
 
@@ -95,7 +95,7 @@ def discard_folder(folder: Path) -> None:
 
 @contextmanager
 def locked(folder: Path, waiting: Callable[[], None] | None = None) -> Iterator[None]:
-    """Locks the folder itself, which leaves no lock file. A thread may lock it again."""
+    """Lock the folder itself, which leaves no lock file behind. A thread may lock it twice."""
     key = threading.get_ident(), folder
     if key in _held:
         yield
@@ -117,22 +117,22 @@ def locked(folder: Path, waiting: Callable[[], None] | None = None) -> Iterator[
 
 
 def digest(*parts: object) -> str:
-    """A short key for a file or folder that depends on these."""
+    """Return a short key for a file or folder that depends on these values."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
 def code_digest(*folders: Path) -> str:
-    return digest([path.read_bytes() for each in folders for path in sorted(each.rglob("*.py"))])
+    return digest([path.read_bytes() for top in folders for path in sorted(top.rglob("*.py"))])
 
 
 def files_in(folder: Path) -> list[Path]:
-    """As seen from the folder, through its symbolic links too, and less bytecode."""
+    """Return the relative paths of a folder's files, following links and leaving out bytecode."""
     paths = map(Path, glob.glob("**", root_dir=folder, recursive=True, include_hidden=True))  # noqa: PTH207
     return sorted(p for p in paths if (folder / p).is_file() and "__pycache__" not in p.parts)
 
 
 def contents(folder: Path, but: Container[str] = ()) -> list[tuple[str, bytes]]:
-    """Of the files in a folder, less those under the names left out."""
+    """Return each file's path and content, except under the top-level names in `but`."""
     kept = (path for path in files_in(folder) if path.parts[0] not in but)
     return [(str(path), (folder / path).read_bytes()) for path in kept]
 

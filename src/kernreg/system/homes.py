@@ -12,9 +12,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-# Its value has a line `name=folder` for each top-level module of the library.
+# This variable has a line `name=folder` for each top-level module of the library.
 VARIABLE = "_KERNREG_HOMES"
-# A virtualenv has this file under the first name, and the line in a `.pth` file.
+# Each virtualenv links this file as MODULE, and has the line AT_START in a `.pth` file.
 MODULE = "_kernreg_homes"
 AT_START = f"import os; {VARIABLE!r} in os.environ and __import__({MODULE!r}).install()"
 

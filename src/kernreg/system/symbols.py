@@ -28,6 +28,6 @@ def demangled(symbols: Sequence[str]) -> list[str]:
         except subprocess.TimeoutExpired:
             names = ""
     if len(names) >= limits.KERNEL_NAMES or len(names.splitlines()) != len(mangled):
-        raise KernregError("The names of the kernels are damaged, for c++filt cannot read them.")
+        raise KernregError("c++filt cannot read the names of the kernels, so they are damaged.")
     readable = dict(zip(mangled, names.splitlines(), strict=True))
     return [readable.get(symbol, symbol) for symbol in symbols]

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import IO, Any, Protocol
 
 from rich import progress
@@ -16,7 +17,7 @@ from kernreg.system.wrapping import width_of, wrapped
 from kernreg.text import inert, printable
 
 _QUIET_SECONDS = 30
-# Of tables. Other lines stay whole there.
+# Tables in a pipe get this width. Other lines are not wrapped there.
 _PIPED_WIDTH = 120
 
 
@@ -35,7 +36,7 @@ class _Console(Console):
         discard(self.file)
 
     def render_str(self, text: str, **options: Any) -> Text:
-        """All that is printed comes through here, the cells of tables too."""
+        """Everything that is printed passes through here, including the cells of tables."""
         return super().render_str(inert(redact(text)), **options)
 
 
@@ -47,8 +48,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def say(text: str, style: str | None = None) -> None:
-    out = console()
-    out.print(wrapped(inert(redact(text)), width_of(out.file)), style=style)
+    _print(console(), text, style)
 
 
 def remark(text: str) -> None:
@@ -60,14 +60,18 @@ def complain(text: str) -> None:
 
 
 def discard(stream: IO[str]) -> None:
-    """For when its reader has gone, as `head` does."""
+    """Send a stream to /dev/null once its reader has gone, as after `| head`."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _print(out: Console, text: str, style: str | None = None) -> None:
+    out.print(wrapped(inert(redact(text)), width_of(out.file)), style=style)
 
 
 def _tell(line: str) -> None:
     try:
         print(wrapped(redact(line), width_of(sys.stderr)), file=sys.stderr)
-    except BrokenPipeError:  # which must not change the exit status
+    except BrokenPipeError:  # A closed pipe must not change the exit status.
         discard(sys.stderr)
 
 
@@ -75,15 +79,15 @@ class Tracker:
     """Progress through a list of items: a live bar on a terminal, and plain lines in a log."""
 
     def __init__(self, write: Say | None = None) -> None:
-        """Its lines go to `write`, or else to standard error."""
+        """Lines go to `write`, or else to standard error."""
         self._console = console(stderr=True)
-        self._write = write or self._print
+        self._write = write or partial(_print, self._console)
         self._bar = progress.Progress(
             progress.BarColumn(bar_width=20),
             progress.TextColumn("{task.description}", markup=False),
             console=self._console,
             transient=True,
-            # Drawn only between measurements: a thread that redraws would disturb host times.
+            # A thread that redrew the bar during measurements would disturb host times.
             auto_refresh=False,
             disable=not self._console.is_terminal,
         )
@@ -125,15 +129,12 @@ class Tracker:
         self._last_line = time.monotonic()
         self._write(line)
 
-    def _print(self, line: str) -> None:
-        self._console.print(wrapped(inert(redact(line)), width_of(self._console.file)))
-
     def _left(self, done: float) -> str:
-        behind = self._finished + done
-        if behind < 0.3 or behind >= self._total:
+        items_done = self._finished + done
+        if items_done < 0.3 or items_done >= self._total:
             return ""
-        pace = (time.monotonic() - self._started) / behind
-        return f", about {_rough(pace * (self._total - behind))} left"
+        pace = (time.monotonic() - self._started) / items_done
+        return f", about {_rough(pace * (self._total - items_done))} left"
 
 
 def _rough(seconds: float) -> str:
