@@ -190,7 +190,7 @@ def test_a_full_build_goes_through_the_projects_own_backend(tracked):
         ("run toy WORKTREE --repo REPO", "Uncommitted changes are not stored"),
         ("run toy --repo REPO --build wheel", "of a commit must be source or full"),
         ("run toy --build full", "of a release must be wheel or source"),
-        ("compare toy HEAD --repo REPO", "Uncommitted changes take --measure"),
+        ("compare toy HEAD --repo REPO", "uncommitted changes, add --measure"),
         ("compare toy 1.0 --measure", "Name a second version"),
         ("compare toy-commits HEAD v9", "have no 'v9'"),
     ],

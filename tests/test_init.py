@@ -59,7 +59,7 @@ def test_a_built_in_library_comes_alone(project):
     [
         (["--library", "../up"], "cannot name a library"),
         (["--library", "a-commits"], "cannot name a library"),
-        (["src", "--library", "toy", "--github"], "needs the top"),
+        (["src", "--library", "toy", "--github"], "only at the top"),
         (["--github"], "kernreg-gate.yml already exists"),
         (["docs"], "html has other files"),
     ],

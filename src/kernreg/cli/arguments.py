@@ -1,4 +1,4 @@
-"""What several commands share: how the library, its versions and its workloads are chosen."""
+"""Turning a command's arguments into a library, its history and its versions."""
 
 import argparse
 import re
@@ -31,7 +31,7 @@ def here() -> Workspace:
 def selection(
     workspace: Workspace, args: argparse.Namespace, *pip_options: str
 ) -> tuple[Library, str]:
-    """The library and the range. Either may be left out."""
+    """Return the library and the range. The user may have left out either."""
     name, spec = args.library, args.range
     if name and spec is None and name not in workspace.library_names() and _is_range(name):
         name, spec = None, name
@@ -53,7 +53,7 @@ def _as_asked(library: Library, args: argparse.Namespace, *pip_options: str) -> 
 
 
 def open_history(workspace: Workspace, library: Library) -> History | Repository:
-    """With all that can be measured. A remote repository is fetched."""
+    """Return every version that can be measured. A remote repository is fetched first."""
     if not library.of_commits:
         return History.read(library.release_list, library.name)
     repository = Repository(library, workspace.cache, remark)
@@ -62,16 +62,16 @@ def open_history(workspace: Workspace, library: Library) -> History | Repository
 
 
 def named_or_all(workspace: Workspace, args: argparse.Namespace, caveats: Caveats) -> list[Library]:
-    """Of all, one whose settings cannot be read becomes a doubt."""
+    """Return the named library, or else all. An unreadable one among all adds an error."""
     if args.library:
         return [shaped(workspace.library(args.library), args)]
     if args.params:
         raise KernregError("Each library has parameters of its own. Name one, or drop --param.")
     libraries, shaping = [], shaping_of(args)
     caveats.notes += orphans(workspace).values()
-    for each in workspace.library_names():
+    for name in workspace.library_names():
         with caveats.collecting_errors():
-            libraries.append(replace(workspace.library(each), shaping=shaping))
+            libraries.append(replace(workspace.library(name), shaping=shaping))
     return libraries
 
 
@@ -85,19 +85,19 @@ def sides_of(
     """Return the history, the base and the head. A command that `builds` needs the repository."""
     overrides = list(map(overrides_of, (args.base_with, args.head_with)))
     for given in overrides:
-        library.overridden(given)  # which refuses the library itself
-    at_hand = builds or (library.location and not is_remote(library.location)) or args.repo
-    history = open_history(workspace, library) if at_hand else stored_history(library)
+        library.overridden(given)  # This refuses a --base-with that names the library itself.
+    uses_git = builds or args.repo or (library.location and not is_remote(library.location))
+    history = open_history(workspace, library) if uses_git else stored_history(library)
     if builds and isinstance(history, Repository) and history.is_checkout:
         head = args.head or (WORKTREE if history.has_changes else "HEAD")
         if head.upper() == "HEAD" and history.has_changes:
-            remark("Uncommitted changes are not measured. To take them in, leave out HEAD.")
+            remark("Uncommitted changes are not measured. To measure them, leave out HEAD.")
     else:
         head = args.head or (args.base if args.base_with or args.head_with else None)
         if head is None or WORKTREE in (args.base.upper(), head.upper()):
             raise KernregError(
-                "Name a second version or commit. Uncommitted changes take --measure, and a "
-                "checkout as --repo."
+                "Name a second version or commit. To compare with uncommitted changes, add "
+                "--measure and give the checkout as --repo."
             )
     base, head = (
         replace(history.resolve(name), overrides=given)
@@ -107,7 +107,7 @@ def sides_of(
 
 
 def conclude(caveats: Caveats) -> int:
-    """For a command that has no report to hold them."""
+    """Print the notes and raise the errors of a command that has no report to show them in."""
     for note in (*caveats.notes, *caveats.pending):
         remark(note)
     caveats.raise_errors()

@@ -20,16 +20,16 @@ from kernreg.report.formats import code as formats
 from kernreg.results.timelines import repo_option
 from kernreg.system.terminal import Tracker, complain, discard, remark, say
 
-# With more workloads than this, the command that measures them takes all of the library's.
+# The suggested command names at most this many workloads, and else measures the whole library.
 _MOST_NAMED = 8
 
 
 def diff(args: argparse.Namespace) -> int:
     target, command = _target(args.gpu), ""
     if any(name.lower().endswith(".whl") for name in (args.library, args.base)):
-        found = _of_wheels(args, target)
+        found = _diff_wheel_files(args, target)
     else:
-        found, command = _of_library(args, target)
+        found, command = _diff_versions(args, target)
     try:
         if args.format == "json":
             print(formats.as_json(found), flush=True)
@@ -47,17 +47,17 @@ def diff(args: argparse.Namespace) -> int:
 
 
 def _target(arch: str) -> Target:
-    """This machine's own card stands for its architecture."""
+    """Return the GPU to compile for. This machine's own card stands for its architecture."""
     gpu = Machine.detect().gpu
-    own = "sm{}{}".format(*gpu.capability) if gpu and gpu.capability else ""
-    if gpu and not own:
-        own = next((name for name in TARGETS if name in gpu.name), "")
-    if (arch := arch or own or "sm90") not in TARGETS:
-        raise KernregError(f"kernreg has no figures of {arch}. --gpu takes {', '.join(TARGETS)}.")
-    return replace(TARGETS[arch], name=gpu.name) if gpu and arch == own else TARGETS[arch]
+    local = "sm{}{}".format(*gpu.capability) if gpu and gpu.capability else ""
+    if gpu and not local:
+        local = next((name for name in TARGETS if name in gpu.name), "")
+    if (arch := arch or local or "sm90") not in TARGETS:
+        raise KernregError(f"kernreg cannot compile for {arch}. --gpu takes {', '.join(TARGETS)}.")
+    return replace(TARGETS[arch], name=gpu.name) if gpu and arch == local else TARGETS[arch]
 
 
-def _of_wheels(args: argparse.Namespace, target: Target) -> CodeDiff:
+def _diff_wheel_files(args: argparse.Namespace, target: Target) -> CodeDiff:
     sources = (args.repo, args.build, args.overrides, args.base_with, args.head_with)
     if any((args.head, args.bench, args.keep, args.model, args.tp, args.params, *sources)):
         raise KernregError(
@@ -67,7 +67,7 @@ def _of_wheels(args: argparse.Namespace, target: Target) -> CodeDiff:
     return diff_wheels(Path(args.library), Path(args.base), target)
 
 
-def _of_library(args: argparse.Namespace, target: Target) -> tuple[CodeDiff, str]:
+def _diff_versions(args: argparse.Namespace, target: Target) -> tuple[CodeDiff, str]:
     workspace = here()
     library = chosen_library(workspace, args.library, args)
     history, base, head = sides_of(workspace, library, args, builds=True)
@@ -78,10 +78,10 @@ def _of_library(args: argparse.Namespace, target: Target) -> tuple[CodeDiff, str
         if args.keep and isinstance(history, History):
             differ.keep([base, *history.between(base, head)])
         found = differ.diff(base, head)
-    return found, _measuring(library, base, head, found)
+    return found, _measure_command(library, base, head, found)
 
 
-def _measuring(library: Library, base: Revision, head: Revision, found: CodeDiff) -> str:
+def _measure_command(library: Library, base: Revision, head: Revision, found: CodeDiff) -> str:
     """Return the command that measures the workloads whose kernels differ."""
     if not found.families:
         return ""

@@ -12,6 +12,7 @@ from kernreg.errors import KernregError
 from kernreg.measure.checkup import Observation, check_up
 from kernreg.system import cleanup
 from kernreg.system.terminal import Tracker, say
+from kernreg.text import counted
 
 
 def doctor(args: argparse.Namespace) -> int:
@@ -29,7 +30,7 @@ def doctor(args: argparse.Namespace) -> int:
 
 def _print(observations: Sequence[Observation]) -> None:
     problems = sum(bool(observation.remedy) for observation in observations)
-    say(f"{problems or 'No'} problem{'s' * (problems != 1)}.\n", "bold")
+    say(f"{counted(problems, 'problem') if problems else 'No problems'}.\n", "bold")
     width = max(len(observation.topic) for observation in observations)
     for observation in observations:
         mark, style = ("!", "bold") if observation.remedy else (" ", None)

@@ -23,13 +23,15 @@ def init(args: argparse.Namespace) -> int:
     project = Path(top or root)
     declared = "" if args.library or not top else scaffold.declared_name(project)
     modules = scaffold.modules_in(project, args.library or declared or project.name)
-    name = args.library or (
-        _name_of(modules[0], declared) if modules and top and project == root else ""
-    )
+    is_own_repository = top and modules and project == root
+    name = args.library or (_name_of(modules[0], declared) if is_own_repository else "")
     if args.github and (project != root or not name):
-        raise KernregError("--github needs the top of a library's repository, and its --library.")
+        raise KernregError(
+            "--github works only at the top of a library's repository. Change to that folder, and "
+            "add --library NAME if it has no Python package."
+        )
 
-    enter = f"cd {shlex.quote(str(args.dir))} && " * (root != Path.cwd())
+    enter = "" if root == Path.cwd() else f"cd {shlex.quote(str(args.dir))} && "
     if not name:
         scaffold.write(root, scaffold.all_built_in())
         say(f"Made a workspace with {', '.join(scaffold.built_in_names())}. Next:")
@@ -37,6 +39,7 @@ def init(args: argparse.Namespace) -> int:
         say("For kernels of your own, run `kernreg init --library NAME` in their repository.")
         return 0
 
+    # A repository may be a clone of a built-in library, or may only share that library's name.
     is_known = name.lower() in scaffold.built_in_names()
     name = name.lower() if is_known else name
     is_clone = is_known and bool(top) and scaffold.is_clone_of(name, project)
@@ -60,7 +63,7 @@ def init(args: argparse.Namespace) -> int:
 
     start = enter if top else f"{enter}git init && "
     if files and not built_in:
-        taken = ", ".join(map(str, modules)) or "the example alone, for no package was found"
+        taken = ", ".join(map(str, modules)) or "only the example, because no package was found"
         say(f"From each commit it takes {taken}. benchmarks/{name}/{FILE_NAME} sets that.")
     _offer(existing, name)
     if of_releases:
@@ -77,8 +80,8 @@ def init(args: argparse.Namespace) -> int:
 
 
 def _name_of(module: Path, declared: str) -> str:
-    """A built-in library goes by its module: flashinfer's distribution is flashinfer-python."""
-    known = {each.replace("-", "_"): each for each in scaffold.built_in_names()}
+    """A built-in library is known by its module, since flashinfer declares flashinfer-python."""
+    known = {name.replace("-", "_"): name for name in scaffold.built_in_names()}
     return known.get(module.stem) or declared or module.stem
 
 
@@ -95,7 +98,7 @@ def _write_root_config(root: Path, name: str, files: scaffold.Files) -> None:
 
 
 def _offer(existing: Existing, name: str) -> None:
-    found = [f"the asv suite in {each}" for each in existing.suites]
+    found = [f"the asv suite in {folder}" for folder in existing.suites]
     if scripts := existing.scripts:
         found.append(f"{counted(len(scripts), 'script')} ({some(scripts)})")
     if found:

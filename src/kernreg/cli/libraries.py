@@ -42,8 +42,8 @@ def list_workloads(args: argparse.Namespace) -> int:
 
 
 def _list_results(workspace: Workspace, library: Library, caveats: Caveats) -> None:
-    for each in workspace.histories([library]):
-        store, kind = Store.of(each), " of its commits" * (each is not library)
+    for history in workspace.histories([library]):
+        store, kind = Store.of(history), "" if history is library else " of its commits"
         for series, count in Counter(record.series for record in store.records()).items():
             say(f"  {count}{kind} measured on {series}")
         caveats.add(store.caveats())
@@ -92,6 +92,6 @@ def refresh(args: argparse.Namespace) -> int:
         write_releases(path, releases)
         say(f"{library.name}: {len(releases)} releases, {len(releases) - len(listed)} of them new")
     for reason in dict.fromkeys(index.unanswered):
-        remark(f"Releases may be missing, for one index was passed over: {reason}")
+        remark(f"Releases may be missing, because one index gave no list: {reason}")
     caveats.raise_errors()
     return 0

@@ -13,7 +13,7 @@ from kernreg.system.terminal import complain
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    gc.set_threshold(50_000)  # by default, collecting takes a quarter of the imports' time
+    gc.set_threshold(50_000)  # By default the collector takes a quarter of the start-up time.
     args = parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -15,19 +15,19 @@ from kernreg.report.report import Report
 from kernreg.system import cleanup
 from kernreg.system.terminal import Progress
 
-_OF_PROGRAMS = {"runs": "--runs", "timeout": "--timeout", "no_blame": "--no-blame"}
-_OF_WORKLOADS = {
+_PROGRAM_OPTIONS = {"runs": "--runs", "timeout": "--timeout", "no_blame": "--no-blame"}
+_WORKLOAD_OPTIONS = {
     **{name: f"--{name}" for name in ("bench", "model", "tp", "machine", "config")},
     "params": "--param",
 }
 
 
 def program_of(args: argparse.Namespace) -> Program | None:
-    """Refuse the options that do not go with what is measured."""
-    for name, flag in (_OF_WORKLOADS if args.program else _OF_PROGRAMS).items():
+    """Return the program after --, if any, and refuse the options that do not fit the choice."""
+    for name, flag in (_WORKLOAD_OPTIONS if args.program else _PROGRAM_OPTIONS).items():
         if getattr(args, name, None):
-            said = "does not go with" if args.program else "goes only with"
-            raise KernregError(f"{flag} {said} a program, which comes after --. Drop it.")
+            relation = "does not go with" if args.program else "goes only with"
+            raise KernregError(f"{flag} {relation} a program, which comes after --. Drop it.")
     if args.runs == 1:
         raise KernregError("One run shows nothing of the noise. Give --runs 2 or more.")
     command = tuple(args.program)
@@ -35,7 +35,7 @@ def program_of(args: argparse.Namespace) -> Program | None:
 
 
 def for_a_program(library: Library, args: argparse.Namespace) -> Library:
-    """An engine's recipe builds only what its kernel workloads need, so a program does without."""
+    """An engine's recipe builds only a few kernels, so a program gets the wheel or a full build."""
     if args.program and library.engine.kernels and not args.build:
         return library.built_from(Build.FULL if library.of_commits else Build.WHEEL)
     return library

@@ -1,4 +1,4 @@
-"""The values of options, each read from its text."""
+"""The functions with which argparse reads and checks the values of options."""
 
 import argparse
 import re
