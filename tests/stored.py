@@ -65,16 +65,17 @@ class Stored:
         monkeypatch.chdir(root)
         return cls(bench, capsys)
 
-    def add(self, tracks, series=SERIES, first=1):
+    def add(self, tracks, series=SERIES, first=1, library="toy"):
         """`tracks` gives each case a measurement, a value or None for each release in turn."""
-        store = Store(self.bench.root / "results/toy")
+        store = Store(self.bench.root / "results" / library)
         for version, row in enumerate(zip(*tracks.values(), strict=True), first):
             measurements = {
                 case: each if isinstance(each, Measurement) else sampled(each)
                 for case, each in zip(tracks, row, strict=True)
                 if each is not None
             }
-            store.add(record(str(version), measurements, series))
+            own = record(str(version), measurements, series)
+            store.add(replace(own, revision=replace(own.revision, library=library)))
         units = {ERROR.benchmark: "relative error", MEMORY.benchmark: "bytes"}
         path = store.folder / "benchmarks.json"
         definitions = json.loads(path.read_text()) if path.exists() else {}

@@ -85,7 +85,7 @@ def test_an_acknowledged_finding_stays_in_sight_and_no_longer_fails(stored):
         assert "Acknowledged: for accuracy" in stored(*command, status=0)
 
     stored.add({DEVICE: [4 * T]}, first=3)
-    assert "1 worse, 1 acknowledged" in stored("regressions", status=1)
+    assert "1 open, 1 acknowledged" in stored("regressions", status=1)
     stored("compare", "toy", "1", "3", status=1)
 
 
@@ -123,4 +123,4 @@ def test_a_mistake_in_an_acknowledgement_is_named(stored, text, said):
     acknowledge(stored, text)
     assert said in stored("regressions", status=2)
     stored.add({DEVICE: [2 * T]}, first=3)
-    assert "Findings: 1 worse" in stored("regressions", status=2)
+    assert "Findings: 1 open" in stored("regressions", status=2)

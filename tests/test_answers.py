@@ -1,5 +1,6 @@
 """What reports and pages lead with, and how they fit a terminal."""
 
+import json
 import re
 import shlex
 from dataclasses import replace
@@ -20,53 +21,103 @@ OTHER = Case("ops.Other.track_gpu_time", ("8",))
 ATOM = "{http://www.w3.org/2005/Atom}"
 
 
+def answers(stored, *words, status):
+    assert main([*words, "--format", "answers"]) == status
+    return json.loads(stored.capsys.readouterr().out)
+
+
+def scaled(tracks):
+    return {
+        c: [v * 1e-4 if isinstance(v, int | float) else v for v in t] for c, t in tracks.items()
+    }
+
+
 @pytest.mark.parametrize(
-    ("tracks", "status", "lines"),
+    ("tracks", "status", "take", "avoid"),
     [
-        (
-            {DEVICE: [1, 4, 4, 1]},
-            0,
-            ["Avoid 2 to 3: ops.W 4.00× slower. Nearest without that: 1 or 4."],
-        ),
-        (
-            {DEVICE: [1, 4, 1.2, 1.2]},
-            1,
-            ["Avoid 2: ops.W 4.00× slower. Nearest without that: 1."],
-        ),
-        ({DEVICE: [1, 4, 2]}, 1, ["Avoid 2 to 3: ops.W 4.00× slower, and 2.00× by 3."]),
-        ({DEVICE: [1, 1.3, 1.3, 1.7]}, 1, ["Avoid 4: ops.W 1.30× slower in 2, and 1.70× by 4."]),
-        (
-            {DEVICE: [1, 2], OTHER: [1, 3]},
-            1,
-            ["Avoid 2: ops.Other 3.00× slower; 1 more finding.", "The newest that is measured"],
-        ),
-        (
-            {DEVICE: [1, 1, sampled(5e-4, disturbances=(Disturbance.SHARED,)), 5]},
-            1,
-            ["Avoid 3 to 4: ops.W 5.00× slower. Nearest without that: 2."],
-        ),
-        ({DEVICE: [1, 1.05]}, 1, []),
-        ({HOST: [1, 1, 1, 9, 9, 9]}, 1, []),
-        ({DEVICE: [FAIL, FAIL]}, 1, []),
-        (
-            {DEVICE: [1, WRONG, 1, 1, 1], OTHER: [1, 1, 1, None, 2]},
-            1,
-            [
-                "Avoid 5: ops.Other",
-                "Avoid 2: ops.W gives wrong",
-                "The newest that is measured free of all these is 3.",
-            ],
-        ),
+        ({DEVICE: [1, 4, 4, 1]}, 0, "4", "23"),
+        ({DEVICE: [1, 4, 1.2, 1.2]}, 1, "1", "2"),
+        ({DEVICE: [1, 4, 2]}, 1, "1", "23"),
+        ({DEVICE: [1, 1.3, 1.3, 1.7]}, 1, "1", "4"),
+        ({DEVICE: [1, 2], OTHER: [1, 3]}, 1, "1", "2"),
+        ({DEVICE: [1, 1, sampled(5e-4, disturbances=(Disturbance.SHARED,)), 5]}, 1, "2", "34"),
+        ({DEVICE: [1, 1.05]}, 1, None, ""),
+        ({HOST: [1, 1, 1, 9, 9, 9]}, 1, None, ""),
+        ({DEVICE: [1, 1], WALL: [2, 20]}, 1, None, ""),
+        ({DEVICE: [FAIL, FAIL]}, 1, None, ""),
+        ({DEVICE: [1, WRONG, 1, 1, 1], OTHER: [1, 1, 1, None, 2]}, 1, "3", "25"),
+        # No version is free of both, so the wrong output decides.
+        ({DEVICE: [WRONG, 1], OTHER: [1, 2]}, 1, "2", "1"),
     ],
 )
-def test_a_history_says_what_to_avoid(stored, tracks, status, lines):
+def test_a_history_has_one_piece_of_advice(stored, tracks, status, take, avoid):
+    stored.add(scaled(tracks))
+    (answer,) = answers(stored, "regressions", status=status)
+    assert (answer["take"], answer["avoid"]) == (take, list(avoid))
+    assert not take or f"take {take} and avoid " in answer["advice"]
+    for style in ("table", "markdown"):
+        said = stored("regressions", "--format", style, status=status)
+        assert answer["advice"] in said
+        assert answer["headline"] in said
+
+
+@pytest.mark.parametrize(
+    ("tracks", "status", "state", "headline"),
+    [
+        ({DEVICE: [1, 1]}, 0, "fine", "No regression is open in the 1 shape compared on 2."),
+        ({DEVICE: [1, 1, 1], OTHER: [1, 1, None]}, 0, "unknown", "Not measured on it: 1 shape."),
+        ({DEVICE: [1, 1, None], OTHER: [None, None, 1]}, 0, "unknown", "Nothing is compared on 3"),
+        ({DEVICE: [1, 2, 2]}, 1, "worse", "ops.W 2.00× slower (1 → 2, still so in 3, unconfirmed)"),
+        ({DEVICE: [1, 1, 1], OTHER: [1, 2, None]}, 1, "unknown", "last measured on 2"),
+        ({DEVICE: [1, 1, 1.2], OTHER: [1, 2, None]}, 1, "worse", "ops.W 1.20× slower (2 → 3"),
+        ({DEVICE: [1, 1, 1], OTHER: [1, WRONG, None]}, 1, "worse", "gives wrong output"),
+        (
+            {DEVICE: [1, sampled(2e-4, disturbances=(Disturbance.HEAT,))]},
+            2,
+            "doubt",
+            "perhaps 2.00×",
+        ),
+        ({HOST: [1, 9]}, 1, "worse", "ops.W +800 µs a call on the host, which CUDA graphs hide"),
+    ],
+)
+def test_a_state_claims_no_more_than_the_newest_version_shows(
+    stored, tracks, status, state, headline
+):
+    stored.add(scaled(tracks))
+    (answer,) = answers(stored, "regressions", status=status)
+    assert answer["state"] == state
+    assert headline in answer["headline"]
+
+
+def test_all_series_of_a_gpu_have_one_answer_and_each_gpu_its_own(stored):
+    stored.add(scaled({DEVICE: [1, 1, 1]}))
+    stored.add(scaled({DEVICE: [1, 2]}), replace(SERIES, python="3.11"), first=3)
     stored.add(
-        {c: [v * 1e-4 if isinstance(v, int | float) else v for v in t] for c, t in tracks.items()}
+        scaled({DEVICE: [1, 1]}), replace(SERIES, machine={**SERIES.machine, "machine": "far"})
     )
-    said = stored("regressions", status=status).splitlines()
-    advice = [line for line in said if line.startswith(("Avoid", "The newest"))]
-    assert len(advice) == len(lines)
-    assert all(map(str.startswith, advice, lines))
+    box, far = answers(stored, "regressions", status=1)
+    assert (box["version"], box["state"], box["take"]) == ("4", "worse", "3")
+    assert "series py3.11" in box["headline"]
+    assert (far["machine"], far["version"], far["state"]) == ("far", "2", "fine")
+
+
+def test_findings_are_ranked_by_their_cost_and_a_filter_ranks_what_it_keeps(stored):
+    def case(name, metric):
+        return Case(f"ops.{name}.track_{metric}", ("8",))
+
+    tracks = {
+        case("Ratio", "host_time"): [10, 90],
+        case("Seconds", "host_time"): [100, 200],
+        case("Device", "gpu_time"): [1, 1.05],
+        case("Failed", "gpu_time"): [1, FAIL],
+        case("Wrong", "gpu_time"): [1, WRONG],
+    }
+    stored.add(scaled(tracks))
+    (answer,) = answers(stored, "regressions", status=1)
+    ranked = [finding["workloads"][0] for finding in answer["findings"]]
+    assert ranked == ["ops.Wrong", "ops.Failed", "ops.Device", "ops.Seconds", "ops.Ratio"]
+    (narrowed,) = answers(stored, "regressions", "-b", "host_time", status=1)
+    assert narrowed["headline"].startswith(answer["findings"][3]["summary"])
 
 
 def test_advice_says_that_an_engine_pins_the_library(stored):
@@ -79,13 +130,12 @@ def test_advice_says_that_an_engine_pins_the_library(stored):
 
 def test_a_comparison_leads_with_a_gain_and_never_with_noise(stored):
     stored.add({DEVICE: [1.4e-4, 1e-4], HOST: [sampled(1e-5, 0.7), sampled(2e-5, 0.7)]})
-    _, first, second, *_ = (
-        stored("compare", "toy", "1", "2", "-b", "8", status=0).strip().splitlines()
-    )
+    said = stored("compare", "toy", "1", "2", "-b", "8", status=0)
+    _, first, second, *_ = map(str.strip, said.splitlines())
     assert (first, second) == (
         "Nothing is shown to be worse in 2 than in 1, but 1 suspected slowdown would need "
         "--measure.",
-        "Better: ops.W 1.40× faster.",
+        "Better: ops.W 1.40× faster (unconfirmed).",
     )
 
 

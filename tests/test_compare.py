@@ -94,7 +94,7 @@ def test_an_unchecked_result_does_not_fix_a_wrong_one(stored):
     stored.add({DEVICE: [T, WRONG, sampled(T, checked=Checked.NO)]})
     assert stored.rows("compare", "toy", "2", "3", status=2)[-1]["verdict"] == "unsure"
     said = " ".join(stored("regressions", status=1).split())
-    assert "Avoid 2 to 3" in said or "Avoid 2 and 3" in said
+    assert "avoid 2 to 3" in said
     assert "none shows a fix" in said
     stored.add({DEVICE: [T]}, first=4)
     assert "fixed in 4" in stored("regressions", status=0)

@@ -49,5 +49,5 @@ def test_a_wrong_head_is_a_verdict_and_one_that_does_not_install_is_an_error(mea
     measured_toy.declare("processes = 1")
     command = ("kernreg", "compare", "toy", "--measure", "-b", r"time_call\(8\)")
     said = measured_toy(*command, "1.0", "1.2", status=1)
-    assert "wrong  ops.Double(8)  1.0 → 1.2" in said
+    assert "wrong  ops.Double(8): gives wrong output (1.0 → 1.2" in said
     assert "toy 1.1" in measured_toy(*command, "1.0", "1.1", status=2).splitlines()[-1]

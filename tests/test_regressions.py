@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, Outcome
+from kernreg.model.measurement import Case, Conditions, Disturbance, Kernel, LaunchConfig, Outcome
 from stored import DEVICE, ERROR, HOST, MEMORY, WALL, problem, sampled
 from support import SERIES, ok
 
@@ -86,8 +86,9 @@ def test_shapes_that_moved_together_are_one_finding_and_the_worst_comes_first(st
     stored.add({case: [T * 10 * each for each in track] for case, track in tracks.items()})
     said = stored("regressions", status=1)
     first, second = (line for line in said.splitlines() if line.startswith("worse"))
-    assert "2 shapes  2 → 3  device time 2.00× to 3.00× slower; also wall time" in first
-    assert "2 shapes  1 → 2  device time 1.15× to 1.20× slower" in second
+    assert "2 shapes: up to 3.00× slower (2 → 3, open" in first
+    assert "Also worse: wall time." in said
+    assert "2 shapes: up to 1.20× slower (1 → 2, open, now 3.60× in 3" in second
     assert [row["finding"] for row in stored.rows("regressions", status=1)] == [1, 1, 1, 2, 2]
 
 
@@ -119,7 +120,32 @@ def test_slower_python_is_put_on_the_host(stored):
 def test_a_slight_change_on_the_device_does_not_hide_a_large_one_on_the_host(stored):
     stored.add({DEVICE: [T, 1.02 * T], WALL: [10 * T, 50 * T]})
     said = stored("regressions", status=1)
+    assert "ops.W 2.0% slower on the device, and +4,000 µs a call on the host" in said
     assert "The change is on the device and on the host" in said
+    first, second = stored.rows("regressions", status=1)
+    assert (first["place"], first["why"][0]) == (second["place"], second["why"][0])
+
+
+def test_no_other_package_is_suspected_beside_a_kernel_whose_code_changed(stored):
+    def side(seconds, code, **versions):
+        kernel = Kernel("norm", 1, seconds, LaunchConfig(code, 100, 32, 0, 0, (1,), (128,)))
+        return sampled(seconds, kernels=(kernel,), conditions=Conditions(versions=versions))
+
+    stored.add(
+        {
+            DEVICE: [
+                side(T, "a", triton="3.6", transformers="4"),
+                side(2 * T, "b", triton="3.7", transformers="5"),
+                side(4 * T, "b", triton="3.7", transformers="6"),
+            ]
+        }
+    )
+    rows = {row["after"]: row for row in stored.rows("regressions", status=1)}
+    assert (
+        rows["2"]["why"][-1] == "These changed too, and can change machine code: triton 3.6 → 3.7."
+    )
+    assert "transformers" in rows["2"]["conditions"]
+    assert rows["3"]["why"][-1] == "These changed too, and may be the cause: transformers 5 → 6."
 
 
 def test_a_gain_is_told_beside_another_shapes_fix(stored):
@@ -132,7 +158,7 @@ def test_a_slow_creep_is_told_whole_and_blamed_on_no_release(stored):
     (row,) = stored.rows("regressions", status=1)
     assert (row["before"], row["after"], row["ratio"]) == ("1", "20", pytest.approx(1.008**19))
     assert "No single release shows a step." in " ".join(row["why"])
-    assert "Open: ops.W 1.16× slower in all (1 → 20)." in stored("regressions", status=1)
+    assert "ops.W 1.16× slower (gradually 1 → 20, unconf" in stored("regressions", status=1)
 
 
 def test_what_is_left_of_a_regression_is_the_newest_against_the_last_good(stored):
@@ -140,7 +166,7 @@ def test_what_is_left_of_a_regression_is_the_newest_against_the_last_good(stored
     row, _ = stored.rows("regressions", status=1)
     (total,) = stored.rows("compare", "toy", "1", "3", status=1)
     assert (row["ratio"], row["ratio_now"]) == (pytest.approx(5), total["ratio"])
-    assert "Open: ops.W 5.00× slower (1 → 2), and now 1.45×." in stored("regressions", status=1)
+    assert "ops.W 5.00× slower (1 → 2, now 1.45× in 3," in stored("regressions", status=1)
 
 
 def test_noise_in_one_later_version_fixes_nothing(stored):
@@ -153,10 +179,10 @@ def test_with_nothing_to_judge_it_is_an_error(stored):
     assert "`kernreg run` measures some" in stored("regressions", status=2)
     stored.add({DEVICE: [T]})
     assert "nothing to compare" in (said := stored("regressions", status=0))
-    assert "No findings" not in said
+    assert "No regression" not in said
     stored.add({DEVICE: [T, T]})
     assert "No stored case matches nothing" in stored("regressions", "-b", "nothing", status=2)
-    assert "compared: 1 of 1" in stored("regressions", status=0)
+    assert "the 1 shape compared" in stored("regressions", status=0)
     (stored.bench.root / "results/toy/benchmarks.json").unlink()
     assert "has no benchmarks.json" in stored("regressions", status=2)
 
@@ -166,5 +192,4 @@ def test_a_shape_whose_history_ends_early_is_named(stored):
     assert "Not measured on" not in stored("regressions", status=0)
     stored.add({Case(DEVICE.benchmark, ("64",)): [T] * 2})
     said = stored("regressions", status=0)
-    assert "Not measured on 4 of toy" in said
-    assert "1 shape of ops.W (last on 2)" in said
+    assert "Not measured on 4: 1 shape of ops.W (last on 2)" in said

@@ -52,10 +52,10 @@ def test_a_result_keeps_its_samples_facts_and_conditions(first_run):
 
 def test_the_summary_names_the_step_and_each_problem_once(first_run):
     output = first_run[1]
-    assert re.search(r"worse +ops.Double, 2 shapes +1.0 → 1.3 +wall time .* slower.* open", output)
-    assert re.search(r"wrong +ops.Double, 2 shapes +1.0 → 1.2 +fixed in 1.3", output)
+    assert re.search(r"worse  ops.Double, 2 shapes: .* slower \(1.0 → 1.3, open", output)
+    assert re.search(r"wrong  ops.Double, 2 shapes: .* \(1.0 → 1.2, fixed in 1.3", output)
     assert output.count("Cannot install toy 1.1") == 1
-    assert "Findings: 1 worse, 2 fixed." in output
+    assert "Findings: 1 open, 2 fixed." in output
     assert "runs on the CPU" not in output
     assert " left" in output
     assert "kernreg preview" in output

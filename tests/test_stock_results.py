@@ -68,7 +68,7 @@ def test_git_gives_the_order_and_dates_do_without_it(stored, project):
     project.config.write_text(config)
     said = stored("regressions", "--config", str(project.config), status=0)
     assert "go by date" in said
-    assert f"{project.commits[3][:8]} → {project.commits[2][:8]}  time 2.00× faster" in said
+    assert f"2.00× faster ({project.commits[3][:8]} → {project.commits[2][:8]}" in said
 
 
 def test_commits_of_other_branches_are_left_out_and_counted(stored, project):
@@ -275,7 +275,7 @@ def test_a_series_goes_on_when_its_machine_changes_and_says_so(stored, project):
 def test_no_ratio_is_given_where_there_is_none(stored, tmp_path, levels):
     project = written(tmp_path, [each for each in levels for _ in range(4)], unit="score")
     said = stored("regressions", "--config", str(project.config), status=1)
-    assert "×" not in next(line for line in said.splitlines() if line.startswith("Avoid"))
+    assert "×" not in next(line for line in said.splitlines() if "(" in line)
 
 
 def test_a_time_of_zero_is_a_failure(stored, tmp_path):

@@ -41,14 +41,14 @@ def test_tags_on_release_branches_have_a_history_and_go_by_name(bench, repo, tmp
     assert "--tags goes with" not in (
         said := bench("kernreg", "run", "toy", "HEAD~9..HEAD", "--tags")
     )
-    assert "ops.Double  v0.10.0 → v0.11.0" in said
+    assert "gives wrong output (v0.10.0 → v0.11.0" in said
     assert list(bench.records()) == ["v0.9.0", "v0.10.0", "v0.11.0"]
 
     bench("kernreg", "export", tmp_path / "all.zip")
     (bench.root / "results").rename(tmp_path / "old")
     bench("kernreg", "merge", tmp_path / "all.zip")
     said = bench("kernreg", "regressions", status=1)
-    assert "Avoid v0.11.0" in said
+    assert "avoid v0.11.0" in said
     assert "Left out" not in said
     rows = bench.json(
         "kernreg", "compare", "toy", "v0.10.0", "v0.11.0", "--format", "json", status=1

@@ -111,7 +111,7 @@ def test_what_another_driver_or_torch_would_cure_is_the_machines(tmp_path, sourc
     row = compared(bench, 2)
     assert row["fault"] == "machine"
     assert f"It needs {cure}" in row["reason"]
-    assert "Avoid" not in bench("kernreg", "regressions", status=2)
+    assert "avoid" not in bench("kernreg", "regressions", status=2)
 
 
 @pytest.mark.parametrize(

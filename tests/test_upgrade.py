@@ -28,7 +28,7 @@ def upgrade(stored):
 @pytest.mark.parametrize(
     ("old", "new", "status", "headline"),
     [
-        ("toy==1", "toy==3", 1, "The upgrade is worse. In toy: ops.W 4.00× slower."),
+        ("toy==1", "toy==3", 1, "The upgrade is worse. In toy: ops.W 4.00× slower (unconfirmed)."),
         ("toy==3", "Toy==2.0", 0, "Nothing that is measured is shown to be worse"),
         ("toy==1 rich==1", "toy==2 rich==2 six", 0, "Not tracked: rich, six."),
         ("toy==1", "toy==9", 2, "There is no verdict on the upgrade. Not known: toy 1 → 9."),
@@ -37,7 +37,7 @@ def upgrade(stored):
         ("toy==1+a", "toy==1+b", 2, "Not known: toy 1+a → 1+b."),
         ("toy==1 triton==3", "toy==2 triton==4", 2, "Not known: toy on the new triton."),
         ("toy==1 triton==3", "toy==1 triton==4", 2, "Not known: toy on the new triton."),
-        ("toy==1 triton==3", "toy==3 triton==4", 1, "4.00× slower. Not known: toy on the new"),
+        ("toy==1 triton==3", "toy==3 triton==4", 1, "(unconfirmed). Not known: toy on the new"),
         ("toy==4", "toy==5", 2, "There is no verdict"),
         ("toy==1 rich==1", "toy==1 rich==2", 2, "no verdict on the upgrade. Not tracked: rich."),
         ("toy>=1 rich==1", "toy>=1 rich==2", 2, "Not known: toy >=1."),
@@ -204,7 +204,7 @@ def test_an_upgrade_of_several_real_libraries(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(Bench.frozen(tmp_path).root)
     assert main(["upgrade", str(old), str(new)]) == 1
     said = capsys.readouterr().out
-    assert said.startswith("The upgrade is worse. In flashinfer: decode.Paged")
+    assert said.startswith("The upgrade is worse. In flashinfer: paged decode")
     assert "Also worse: vllm." in said.splitlines()[0]
-    assert "0.23.0 is worse than 0.22.1: quantization.PerGroupFp8" in said
+    assert "0.23.0 is worse than 0.22.1: per-group FP8 quantisation" in said
     assert "sglang-kernel 0.3.21 → 0.4.5" in said.splitlines()[0]

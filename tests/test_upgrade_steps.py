@@ -83,10 +83,10 @@ def upgrade(stored):
 
 def test_a_slower_step_is_worse_and_says_why(upgrade, stored):
     said = upgrade(steps(), steps(SLOWER), status=1).splitlines()
-    assert said[0].startswith("The upgrade is worse. In toy: engine.Decode 5.8% slower.")
-    assert said[2] == "toy 1 → 2 on box"
+    assert said[0].startswith("The upgrade is worse. In toy: engine.Decode 5,315 → 5,023 tokens/s")
+    assert said[2] == "toy 1 → 2 on box: worse"
     assert said[3].startswith(
-        "llama-3.1-8b, 32 requests: 5,315 → 5,023 tokens/s (−5.5%). Attention"
+        "  llama-3.1-8b, 32 requests: 5,315 → 5,023 tokens/s (−5.5%). Attention"
     )
     rows = stored.rows("upgrade", "toy==1", "toy==2", status=1)
     assert {Case(row["benchmark"]).workload for row in rows} == {"engine.Decode"}
@@ -120,7 +120,7 @@ def test_a_slower_kernel_within_a_step_is_told_and_does_not_decide(upgrade):
         (steps(), traced(STEP, 1), 2, "1 step of llama-3.1-8b did not run on both sides"),
         (broken(problem(Outcome.SKIPPED)), steps(), 2, "1 step of llama-3.1-8b did not run"),
         (steps(), steps(spread=0.2), 2, "engine.Decode is not shown to be as fast"),
-        (steps(), {}, 2, "may not launch them. In toy: ops.W 4.00× slower."),
+        (steps(), {}, 2, "may not launch them. In toy: ops.W 4.00× slower"),
     ],
 )
 def test_a_step_that_is_broken_or_not_known_is_never_0(upgrade, before, after, status, words):
@@ -183,7 +183,7 @@ def test_upgrade_and_compare_agree_on_an_unsure_step(upgrade, stored, factor, sp
 
 def test_kernel_workloads_that_are_selected_beside_a_step_are_noted(upgrade):
     said = upgrade(steps(), steps(), "-b", "engine", "-b", "ops", status=0)
-    assert "do not decide, since -b selects a step too. In toy: ops.W 4.00× slower." in said
+    assert "do not decide, since -b selects a step too. In toy: ops.W 4.00× slower" in said
     assert "do not decide" not in upgrade({}, {}, "-b", "engine", status=0)
 
 
@@ -243,7 +243,7 @@ def test_a_real_upgrade_fits_a_screen(tmp_path, monkeypatch, capsys):
     words = ("upgrade", "0.23.0", "0.24.0", "--model", "llama-3.1-8b")
     said = command(*words, status=1)
     assert len(said.splitlines()) < 20
-    assert said.count("tokens/s") == 3
+    assert said.count("tokens/s") == 1 + 3
     assert "Silu" not in said
     assert "In triton" not in said
     assert "some-package-99 1 → 2" in command(*words, "--all", status=1)

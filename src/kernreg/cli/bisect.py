@@ -56,7 +56,7 @@ def bisect(args: argparse.Namespace) -> int:
             tracker.say(f"Resuming after {counted(checkpoint.measured, 'step')}")
         findings = [] if checkpoint.symptom else search.ends()
         if not (symptom := checkpoint.symptom):
-            return _nothing_to_do(report(findings), revisions)
+            return _nothing_to_do(report(findings), revisions, args.all)
         tracker.say(words.opening(symptom, revisions[-1]))
         answer = search.narrow(symptom)
 
@@ -65,7 +65,7 @@ def bisect(args: argparse.Namespace) -> int:
     conclusion = [*words.conclusion(history, pairs.timeline, checkpoint.measured, answer)]
     # The answer comes first for a reader, and last for a script.
     say("\n".join(map(printable, conclusion[-1:] if found else conclusion)))
-    print_report(report(answer.findings))
+    print_report(report(answer.findings), in_full=args.all)
     say("\n".join(map(printable, ("", *words.remarks(symptom, answer), *conclusion))))
     return 1 if found else 2
 
@@ -86,8 +86,8 @@ def _revisions(history: History | Repository, good_name: str, bad_name: str) -> 
     return [starts[0], *(each for each in after if each != bad), bad]
 
 
-def _nothing_to_do(report: Report, revisions: Sequence[Revision]) -> int:
-    print_report(report)
+def _nothing_to_do(report: Report, revisions: Sequence[Revision], in_full: bool) -> int:
+    print_report(report, in_full=in_full)
     if any(finding.in_doubt for finding in report.findings):
         raise KernregError("The ends may differ, but are too noisy to bisect. Raise --rounds.")
     if report.status:
@@ -100,9 +100,10 @@ def _nothing_to_do(report: Report, revisions: Sequence[Revision]) -> int:
 
 
 def _report(timeline: Timeline, caveats: Caveats, findings: Sequence[Finding]) -> Report:
+    changes = [change for finding in findings for change in finding.changes]
     if timeline.program:
-        return program_report(timeline, [change for own in findings for change in own.changes])
-    return Report([timeline], findings, compares=True, caveats=caveats)
+        return program_report(timeline, changes)
+    return Report.comparing({timeline: changes}, caveats)
 
 
 def _key(library: Library, pairs: SideBySide, revisions: Sequence[Revision]) -> str:

@@ -20,7 +20,7 @@ from kernreg.system.terminal import Tracker
 
 def compare(args: argparse.Namespace) -> int:
     if program := program_of(args):
-        return finish(_of_program(program, args), args.format)
+        return finish(_of_program(program, args), args)
     for name in ("rounds", "base_with", "head_with"):
         if getattr(args, name) and not args.measure:
             raise KernregError(
@@ -37,8 +37,8 @@ def compare(args: argparse.Namespace) -> int:
             "failed, or name other versions or cases."
         )
     headline = judged.extent and f"Measured on both versions: {judged.extent}."
-    report = Report(list(judged.changes), judged.findings, True, comparer.caveats, headline)
-    return finish(report, args.format, every_case=args.all)
+    report = Report.comparing(judged.changes, comparer.caveats, headline)
+    return finish(report, args)
 
 
 def _of_program(program: Program, args: argparse.Namespace) -> Report:

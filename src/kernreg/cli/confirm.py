@@ -4,7 +4,6 @@ import argparse
 from collections.abc import Iterator
 
 from kernreg.cli.arguments import here, named_or_all, open_history
-from kernreg.cli.verdicts import finish
 from kernreg.config.library import Library
 from kernreg.config.workspace import Workspace
 from kernreg.environment.machine import Machine
@@ -15,6 +14,7 @@ from kernreg.model.caveats import Caveats
 from kernreg.model.series import Series
 from kernreg.patterns import matcher
 from kernreg.publishing.workspace_site import build_site
+from kernreg.report.formats.terminal import print_report
 from kernreg.report.report import Histories, history_report
 from kernreg.results.store import Store
 from kernreg.system.terminal import Tracker
@@ -49,10 +49,11 @@ def confirm(args: argparse.Namespace) -> int:
             f"No such results are stored for this machine, {machine.name}, and a suspect is "
             "confirmed where it was measured. `kernreg list` shows the machines that have results."
         )
-    status = finish(history_report(histories, caveats, matcher(args.bench)), "table")
+    report = history_report(histories, caveats, matcher(args.bench))
+    print_report(report, in_full=args.all, spare=2)
     if measured and not args.no_publish:
         Caveats(build_site(workspace, after_run=True)).raise_errors()
-    return status
+    return report.status
 
 
 def _stored_series(

@@ -62,10 +62,9 @@ def explain(args: argparse.Namespace) -> int:
     if not judged.says_anything:
         caveats.errors.append(f"No case ran on both {base} and {head}. Name others.")
     findings = judged.findings
-    report = Report([], findings, True, caveats)
+    report = Report.comparing(judged.changes, caveats)
     status = report.status
-    for timeline, own in report.sections().items():
-        caveats.notes += report.slower_kernels(timeline, own)
+    caveats.notes += (line for answer in report.answers for line in answer.slower_kernels)
     if not (finding := next(filter(_is_news, findings), None)):
         conclude(caveats)
         print(f"Nothing surely changed between {base} and {head}, so there is nothing to explain.")

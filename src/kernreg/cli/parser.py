@@ -27,6 +27,7 @@ _HEAD = (
     "the newer one (default: the files of the checkout that --repo names, with uncommitted "
     "changes; or BASE again, with --base-with or --head-with)"
 )
+_ALL = "print everything, and not just one screen"
 _WITH = (
     "use this dependency in place of the host's, such as triton==3.7.1, or `pinned` for the torch "
     "and triton that each release asks for"
@@ -94,6 +95,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     )
     _flag(add, "--no-confirm", "leave suspected changes unconfirmed")
     _flag(add, "--no-publish", "leave the site as it is")
+    _flag(add, "--all", _ALL)
     _machine(add, "store the results under this name (default: the GPU's, or else the CPU's)")
     meaning = "share the workloads among the GPUs of a Ray cluster: `local` for this machine's,"
     add("--ray", metavar="ADDRESS", help=f"{meaning} `auto` on a cluster's node, or HOST:PORT")
@@ -105,6 +107,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     _shaping(add)
     _flag(add, "--dry-run", "only count the suspected changes")
     _flag(add, "--no-publish", "leave the site as it is")
+    _flag(add, "--all", _ALL)
     _machine(add, "the name of this machine's results (default: the GPU's, or else the CPU's)")
 
     add = command("compare")
@@ -118,7 +121,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     for side in ("base", "head"):
         _with(add, f"--{side}-with", f"with --measure: as --with, for the {side} alone")
     _report(add)
-    _flag(add, "--all", "give every finding in full, and list every case")
+    _flag(add, "--all", _ALL)
     _program(add, blames=True)
 
     add = command("upgrade")
@@ -129,7 +132,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     _rounds(add, "with --measure or a program, ", default=None)
     _model(add)
     _report(add)
-    _flag(add, "--all", "list every finding, case and untracked package")
+    _flag(add, "--all", _ALL)
     _program(add, blames=True)
 
     add = command("regressions")
@@ -137,7 +140,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     _config(add, "read the results of the asv project with this asv.conf.json")
     _shaping(add)
     _report(add)
-    _flag(add, "--all", "give every finding in full")
+    _flag(add, "--all", _ALL)
 
     add = command("explain")
     add("library", help=_LIBRARY)
@@ -172,6 +175,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     _bench(add)
     _source(add)
     _rounds(add, "at each step, ")
+    _flag(add, "--all", _ALL)
     _program(add, blames=False)
 
     add = command("show")
@@ -183,6 +187,7 @@ def _history_commands(command: Callable[..., _Add]) -> None:
     _shaping(add)
     _machine(add)
     _format(add)
+    _flag(add, "--all", _ALL)
 
 
 def _workspace_commands(command: Callable[..., _Add]) -> None:
@@ -319,9 +324,10 @@ def _machine(add: _Add, meaning: str = "take only this machine's results (defaul
 def _report(add: _Add) -> None:
     _bench(add)
     _machine(add)
-    _format(add)
+    _format(add, "answers")
 
 
-def _format(add: _Add) -> None:
-    formats, meaning = ("table", "markdown", "json"), "how to print the answer (default: table)"
+def _format(add: _Add, *more: str) -> None:
+    formats, meaning = ("table", "markdown", "json", *more), "how to print it (default: table)"
+    meaning += "; `answers` is JSON with one object for each library and GPU" if more else ""
     add("--format", choices=formats, type=str.lower, default="table", help=meaning)

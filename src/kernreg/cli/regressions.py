@@ -14,7 +14,6 @@ from kernreg.patterns import matcher
 from kernreg.report.coverage import unmatched
 from kernreg.report.report import Histories, history_report
 from kernreg.results.plain_asv import AsvProject
-from kernreg.system.terminal import remark
 
 
 def regressions(args: argparse.Namespace) -> int:
@@ -41,8 +40,7 @@ def regressions(args: argparse.Namespace) -> int:
             notes = list(
                 unmatched(source.acknowledged, entries, source.timelines, source.of_commits)
             )
-            for note in () if args.bench or args.machine else notes:
-                remark(note)
+            caveats.notes += () if args.bench or args.machine else notes
             narrowed = (t.only(wanted) for t in source.timelines if t in chosen)
             histories |= {timeline: entries for timeline in narrowed if timeline.tracks}
     if not (histories or caveats.errors):
@@ -54,7 +52,7 @@ def regressions(args: argparse.Namespace) -> int:
             "Nothing is known, for each of these cases was skipped or is retired. Measure what "
             "the workloads have now, on a machine that can run them."
         )
-    return finish(report, args.format, every_case=args.all)
+    return finish(report, args)
 
 
 def _has_run(timeline: Timeline) -> bool:

@@ -21,7 +21,8 @@ from kernreg.model.revision import Revision
 from kernreg.model.series import check_name
 from kernreg.patterns import matcher
 from kernreg.publishing.workspace_site import build_site
-from kernreg.report.formats.terminal import print_answers, print_findings, print_results
+from kernreg.report.formats.screen import Block
+from kernreg.report.formats.terminal import print_report, run_blocks
 from kernreg.report.report import Histories, history_report
 from kernreg.report.summary import problems
 from kernreg.system.terminal import Tracker, remark, say
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         if not args.no_confirm:
             ending.errors += job.confirm(revisions)
 
-    doubts = _report(job, revisions, ending)
+    doubts = _report(job, revisions, ending, args.all)
     if not args.no_publish:
         with ending.collecting_errors():
             ending.errors += [d for d in build_site(workspace, after_run=True) if d not in doubts]
@@ -100,7 +101,7 @@ def _tell_plan(job: Sweep, revisions: Sequence[Revision]) -> int:
     return conclude(caveats)
 
 
-def _report(job: Sweep, revisions: Sequence[Revision], ending: Caveats) -> list[str]:
+def _report(job: Sweep, revisions: Sequence[Revision], ending: Caveats, in_full: bool) -> list[str]:
     """Returns the doubts that it has printed. `ending` gains what the run has left undone."""
     sink, catalog = job.sink, job.session.catalog
     if strays := job.strays(revisions):
@@ -111,14 +112,18 @@ def _report(job: Sweep, revisions: Sequence[Revision], ending: Caveats) -> list[
     histories: Histories = dict.fromkeys(job.timelines(revisions), job.acknowledgements)
     caveats = sink.store.caveats()
     caveats.notes += catalog.left_out
-    print_answers(report := history_report(histories, caveats, matcher(job.patterns), revisions))
-    cases, told = catalog.select(job.patterns), {f.lead.now.reason for f in report.findings}
+    report = history_report(histories, caveats, matcher(job.patterns), revisions)
+    results: list[Block] = []
+    cases, told = (
+        catalog.select(job.patterns),
+        {e.lead.now.reason for answer in report.answers for e in answer.listed},
+    )
     for series in sink.series:
         whole = job.writable(revisions, series.machine_name)
         asked = [sink.outcome(revision, series).only(cases) for revision in whole]
-        print_results(asked, problems(asked, told))
+        results += run_blocks(asked, problems(asked, told))
         ending.errors += _not_done(asked)
-    print_findings(report, every_case=True)
+    print_report(report, in_full=in_full, results=results, spare=4)
     return caveats.errors
 
 

@@ -20,7 +20,7 @@ def upgrade(args: argparse.Namespace) -> int:
             own = UpgradeSides(args.old, args.new, nearest_cache(Path.cwd()), tracker)
             own.require_unshadowed(program)
             report = compared(program, own, own.ends, args, tracker)
-        return finish(report, args.format)
+        return finish(report, args)
     if args.rounds and not args.measure:
         raise KernregError("--rounds goes with --measure. Add that, or drop it.")
     sides = read_side(args.old), read_side(args.new)
@@ -29,4 +29,4 @@ def upgrade(args: argparse.Namespace) -> int:
     released = [library for library in libraries if not library.of_commits]
     in_full = args.all or args.format == "json"
     report = Upgrade(sides, comparer, args.measure).report(released, in_full=in_full)
-    return finish(report, args.format, every_case=args.all)
+    return finish(report, args)

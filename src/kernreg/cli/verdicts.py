@@ -1,30 +1,35 @@
 """Printing a report in the format that is asked for."""
 
+import argparse
 import sys
 
 from kernreg.privacy import scrub
-from kernreg.report.formats.as_json import as_json
+from kernreg.report.formats.as_json import answers_json, as_json
 from kernreg.report.formats.markdown import markdown
 from kernreg.report.formats.terminal import print_report
 from kernreg.report.report import Report
 from kernreg.system.terminal import complain, discard, remark
 
 
-def finish(report: Report, style: str, *, every_case: bool = False) -> int:
-    """Print the report, and return the exit status."""
+def finish(report: Report, args: argparse.Namespace) -> int:
+    """Print the report as --format and --all ask, and return the exit status."""
     try:
-        match style:
+        match args.format:
             case "json":
                 print(as_json(report), flush=True)
+            case "answers":
+                print(answers_json(report), flush=True)
             case "markdown":
-                print(markdown(report, every_case=every_case), end="", flush=True)
+                print(markdown(report, in_full=args.all), end="", flush=True)
             case _:
-                print_report(report, every_case=every_case)
+                print_report(report, in_full=args.all)
+                return report.status
     except BrokenPipeError:
         discard(sys.stdout)
-    if style != "table":  # which has them all, and goes where they would
-        for note in report.caveats.notes:
-            remark(scrub(note))
-        for doubt in report.caveats.errors:
-            complain(doubt)
+    # What another program reads may never be seen by a person.
+    gaps = (f"{answer.heading}: {gap}" for answer in report.answers for gap in answer.gaps)
+    for note in (*(gaps if args.format == "json" else ()), *report.caveats.notes):
+        remark(scrub(note))
+    for error in report.caveats.errors:
+        complain(error)
     return report.status

@@ -23,10 +23,9 @@ from kernreg.model.revision import Revision
 from kernreg.model.specs import Style
 from kernreg.model.timeline import Timeline
 from kernreg.patterns import matcher
-from kernreg.report import answers
 from kernreg.report.coverage import shape_of
 from kernreg.report.report import Report
-from kernreg.report.upgrade import step_summary
+from kernreg.report.upgrade import PUBLISHED, names_left_out, of_kernels, upgrade_report
 from kernreg.results.store import Store
 from kernreg.text import counted, some
 from kernreg.verdict.changes import Change
@@ -44,7 +43,7 @@ class Upgrade:
     judged: list[Judged] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     """The changes of requirements on which there is no verdict."""
-    steps: dict[Timeline, list[str]] = field(default_factory=dict)
+    steps: dict[Timeline, list[Change]] = field(default_factory=dict)
     covered: set[str] = field(default_factory=set)
     """The packages whose change has a verdict, or is named as not known."""
 
@@ -64,7 +63,7 @@ class Upgrade:
     def report(self, libraries: Sequence[Library], *, in_full: bool) -> Report:
         """A report that leads with steps lists every untracked package only if it is `in_full`."""
         if not (self.changed or self.caveats.errors):
-            return Report([], [], True, self.caveats, "The two files ask for the same versions.")
+            return Report([], self.caveats, "The two files ask for the same versions.")
         rest = list(libraries)
         for engine in libraries:
             if all(self._names(engine)) and (shapes := self._selected(engine, steps=True)):
@@ -86,12 +85,12 @@ class Upgrade:
         if self.changed and not (self.judged or self.caveats.pending):
             self.caveats.pending.append("None of the packages that change is measured.")
 
-        findings = self.findings
-        headline = answers.of_upgrade(findings, self.caveats, self.unknown, untracked)
+        known = {t: own for judged in self.judged for t, own in judged.changes.items()}
+        report = upgrade_report(known, self.steps, self.caveats, self.unknown, in_full=in_full)
+        headline = [report.headline, *names_left_out(self.unknown, untracked)]
         if extents := [judged.extent for judged in self.judged if judged.extent]:
-            headline += f" Measured on both sides: {'; '.join(extents)}."
-        timelines = [timeline for judged in self.judged for timeline in judged.changes]
-        return Report(timelines, findings, True, self.caveats, headline, steps=self.steps)
+            headline.append(f"Measured on both sides: {'; '.join(extents)}.")
+        return replace(report, headline=" ".join(headline))
 
     def _selected(self, library: Library, *, steps: bool) -> list[Case]:
         """Return the shapes that the command asks for: of its engine's steps, or else the rest."""
@@ -151,7 +150,7 @@ class Upgrade:
         doubts: dict[str, None] = {}
         for timeline, changes in judged.changes.items():
             if changes:
-                self.steps[timeline] = step_summary(timeline, changes)
+                self.steps[timeline] = changes
                 other = other_pins(changes, self.sides, lambda n: is_beneath_engine(engine, n))
                 doubts |= dict.fromkeys(other)
                 known |= {} if other else {timeline: changes}
@@ -176,7 +175,7 @@ class Upgrade:
         for library in libraries:
             kernels._add(library)
         findings = [f for f in kernels.findings if not f.timeline.is_step(f.lead.case)]
-        self.caveats.notes += answers.of_kernels(findings, selected=selected)
+        self.caveats.notes += of_kernels(findings, selected=selected)
 
     def _add(self, library: Library) -> None:
         before, after = self._names(library)
@@ -283,7 +282,7 @@ class Upgrade:
         except NotStored as error:
             self._not_known(what, f"no case is stored for both. {error.remedy}")
             if library.name in built_in_names() and not Store.of(library).paths():
-                self.caveats.add(Caveats(notes=[answers.PUBLISHED]))
+                self.caveats.add(Caveats(notes=[PUBLISHED]))
         except KernregError as error:
             self._not_known(what, str(error))
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from kernreg.model.revision import Revision
 from kernreg.report.changes import title_of
 from kernreg.text import some
-from kernreg.verdict.changes import Standing
 from kernreg.verdict.cost import Severity
 from kernreg.verdict.findings import Finding
 
@@ -18,10 +17,11 @@ class Advice(NamedTuple):
     avoid: Sequence[Revision] = ()
 
 
-def advise(findings: Sequence[Finding], revisions: Sequence[Revision]) -> Advice:
+def advise(findings: Sequence[Finding], revisions: Sequence[Revision]) -> Advice | None:
     """Heed the severe findings, the costliest first, as long as some version is free of them all.
 
     The version to take is free of every finding that is heeded, so it is never one to avoid.
+    Return None if no finding is severe.
     """
     candidates, avoid, unheeded = list(revisions), set[Revision](), set[Revision]()
     titles: dict[str, None] = {}
@@ -36,9 +36,7 @@ def advise(findings: Sequence[Finding], revisions: Sequence[Revision]) -> Advice
         avoid |= severe
         titles[title_of(finding.timeline, finding.lead.case)] = None
     if not avoid:
-        if unheeded or not any(finding.standing is Standing.OPEN for finding in findings):
-            return Advice()
-        return Advice(f"No finding is severe enough to avoid a {revisions[-1].kind} for.")
+        return Advice() if unheeded else None
 
     take = ([revision for revision in candidates if revision not in unheeded] or candidates)[-1]
     runs = (list(run) for bad, run in itertools.groupby(revisions, avoid.__contains__) if bad)

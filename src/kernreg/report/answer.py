@@ -1,12 +1,13 @@
 """The one answer on a library on one GPU. Every report and page only renders it."""
 
+import shlex
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property, partial
-from typing import Self
+from typing import NamedTuple, Self
 
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case, Outcome
@@ -38,6 +39,14 @@ class State(StrEnum):
         return {State.IN_DOUBT: "in doubt", State.UNKNOWN: "not known"}.get(self, self.value)
 
 
+class Scope(NamedTuple):
+    """What an answer rests on."""
+
+    coverage: str = ""
+    gaps: Sequence[str] = ()
+    setting: Sequence[str] = ()
+
+
 @dataclass(frozen=True)
 class Answer(ABC):
     timelines: Sequence[Timeline]
@@ -46,8 +55,6 @@ class Answer(ABC):
     """The costliest comes first."""
     caveats: Caveats = field(default_factory=Caveats)
     wanted: Callable[[Case], bool] = field(default=lambda _: True)
-    summary: Sequence[str] = ()
-    """Lines that take the place of the findings, unless the reader asks for everything."""
 
     @property
     def library(self) -> str:
@@ -65,9 +72,9 @@ class Answer(ABC):
     @cached_property
     def entries(self) -> list[Entry]:
         """The findings in words. A fix is told with the regression that it fixes."""
-        first, newest = self.timelines[0], self.newest
+        others, newest = self.timelines[1:], self.newest
         entries = (
-            Entry(found, newest, "" if found.timeline is first else found.timeline.environment)
+            Entry(found, newest, found.timeline.environment if found.timeline in others else "")
             for found in self.findings
             if found.lead.verdict is not Verdict.SAME and not found.lead.restores
         )
@@ -77,6 +84,15 @@ class Answer(ABC):
     def listed(self) -> list[Entry]:
         """The entries that a report lists under the headline."""
         return self.entries
+
+    @property
+    def cases(self) -> list[tuple[Timeline, Change]]:
+        """The verdicts that a report lists one by one."""
+        return []
+
+    @cached_property
+    def recommendation(self) -> Advice:
+        return Advice()
 
     def having(self, *standings: Standing) -> list[Entry]:
         return [entry for entry in self.entries if entry.standing in standings]
@@ -92,6 +108,10 @@ class Answer(ABC):
         if amiss or self.caveats.errors or self.caveats.pending:
             return State.UNKNOWN
         return State.FINE if self._is_covered else State.UNKNOWN
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(" ".join(filter(None, [self.tally, self.coverage])), self.gaps, self.setting)
 
     @property
     def slower_kernels(self) -> list[str]:
@@ -142,8 +162,9 @@ class Answer(ABC):
     @abstractmethod
     def slower(self) -> Mapping[Timeline, Sequence[KernelVerdict]]: ...
 
-    def _exception(self) -> str:
-        """Return the clause that qualifies the statement that nothing is worse."""
+    @property
+    def exception(self) -> str:
+        """The clause that qualifies the statement that nothing is worse."""
         if self.having(Standing.UNMEASURED):
             return ", but some cases could not be measured"
         unsure = (c.shift for e in self.having(Standing.UNSURE) for c in e.finding.changes)
@@ -212,7 +233,7 @@ class History(Answer):
             return _because("Not run", next(reasons, "only retired shapes have results."))
         if not extent.has_pairs:
             return "No case has a value in two versions, so there is nothing to compare."
-        newest, but = self.newest.label, self._exception()
+        newest, but = self.newest.label, self.exception
         if not extent.compared:
             return f"Nothing is compared on {newest}. No regression was open before it{but}."
         said = f"No regression is open in the {counted(len(extent.compared), 'shape')} compared"
@@ -221,20 +242,33 @@ class History(Answer):
         return f"{said} on {newest}{but}."
 
     @cached_property
-    def _advice(self) -> Advice:
-        return advise(self.findings, self.revisions)
+    def recommendation(self) -> Advice:
+        return advise(self.findings, self.revisions) or Advice(self._next_step())
+
+    def _next_step(self) -> str:
+        """Return the advice for when no finding is severe."""
+        if not self.newest or self.caveats.errors:
+            return ""
+        if self.state is State.WORSE:
+            return f"No finding is severe enough to avoid a {self.newest.kind} for."
+        if self.timelines[0].plain:
+            return ""
+        if self.state is State.IN_DOUBT:
+            return f"To settle it, run `kernreg confirm {self.library}` on that GPU."
+        run = ["kernreg", "run", self.library, self.newest.short_name, *self.timelines[0].options]
+        return f"To find out, run `{shlex.join(run)}` on that GPU." if self._extent.behind else ""
 
     @property
     def advice(self) -> str:
-        return self._advice.text
+        return self.recommendation.text
 
     @property
     def take(self) -> Revision | None:
-        return self._advice.take
+        return self.recommendation.take
 
     @property
     def avoid(self) -> Sequence[Revision]:
-        return self._advice.avoid
+        return self.recommendation.avoid
 
     @property
     def pinned(self) -> str:
@@ -252,8 +286,7 @@ class History(Answer):
 
     @property
     def tally(self) -> str:
-        counts = Counter(entry.standing.words for entry in self.listed)
-        return ", ".join(f"{count:,} {words}" for words, count in counts.items())
+        return _tally("Findings", (entry.standing.words for entry in self.listed))
 
     def lasting(self, revision: Revision) -> list[tuple[Change, Shift | None, Severity]]:
         """Return each regression that holds in this version, with its size there."""
@@ -353,6 +386,10 @@ class Comparison(Answer):
         return changes
 
     @property
+    def cases(self) -> list[tuple[Timeline, Change]]:
+        return [(found.timeline, change) for found in self.findings for change in found.changes]
+
+    @property
     def base(self) -> Revision | None:
         return next((found.lead.before for found in self.findings if found.lead.before), None)
 
@@ -385,7 +422,7 @@ class Comparison(Answer):
             return f"{head} may be worse than {base}: {in_brief(doubts)}."
         if len(self.having(Standing.BETTER, Standing.RETIRED)) == len(self.entries):
             return f"Nothing is worse in {head} than in {base}."
-        return f"Nothing is shown to be worse in {head} than in {base}{self._exception()}."
+        return f"Nothing is shown to be worse in {head} than in {base}{self.exception}."
 
     @property
     def remarks(self) -> list[str]:
@@ -397,9 +434,9 @@ class Comparison(Answer):
     def tally(self) -> str:
         """It counts cases, where a history counts findings."""
         aside = Standing.ACKNOWLEDGED, Standing.RETIRED
-        changes = (change for finding in self.findings for change in finding.changes)
-        counts = Counter(c.standing if c.standing in aside else c.verdict for c in changes)
-        return ", ".join(f"{count:,} {word}" for word, count in counts.items())
+        return _tally(
+            "Cases", (c.standing if c.standing in aside else c.verdict for _, c in self.cases)
+        )
 
     @property
     def coverage(self) -> str:
@@ -420,6 +457,45 @@ class Comparison(Answer):
     @cached_property
     def slower(self) -> Mapping[Timeline, Sequence[KernelVerdict]]:
         return {timeline: slower_among(changes) for timeline, changes in self.changes.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(Comparison):
+    """A comparison of a program or of an engine's steps, whose own lines tell its findings."""
+
+    title: str
+    verdict: str = ""
+    lines: Sequence[str]
+    in_full: bool = False
+    """The findings and cases are listed as well."""
+
+    @property
+    def heading(self) -> str:
+        return self.title
+
+    @cached_property
+    def headline(self) -> str:
+        return self.verdict
+
+    @property
+    def remarks(self) -> list[str]:
+        return list(self.lines)
+
+    @property
+    def listed(self) -> list[Entry]:
+        return self.entries if self.in_full else []
+
+    @property
+    def cases(self) -> list[tuple[Timeline, Change]]:
+        return super().cases if self.in_full else []
+
+    @property
+    def slower_kernels(self) -> list[str]:
+        return super().slower_kernels if self.in_full else []
+
+    @property
+    def scope(self) -> Scope:
+        return Scope()
 
 
 def histories(
@@ -447,6 +523,11 @@ def in_brief(entries: Sequence[Entry]) -> str:
     first, *others = entries
     said = f"{first.what} (unconfirmed)" if first.confirmed is False else first.what
     return f"{said}, and {counted(len(others), 'more finding')}" if others else said
+
+
+def _tally(title: str, words: Iterable[str]) -> str:
+    counts = ", ".join(f"{count:,} {word}" for word, count in Counter(words).items())
+    return counts and f"{title}: {counts}."
 
 
 def _because(said: str, reason: str) -> str:

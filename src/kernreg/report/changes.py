@@ -78,8 +78,7 @@ def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
     if change.verdict is Verdict.WRONG and change.now.readings:
         lines.append("Two runs disagree: the other one found this output right.")
         lines.append("If the check was at fault, raise the workload's `version`.")
-    if cause.counts:
-        lines.append(f"One call makes more {counts_in_words(cause)}.")
+    lines += grown_counts(cause)
     if same_output(change.then, change.now) is False:
         lines.append("The bits of its output changed too, on equal inputs.")
     elif "torch" in (timeline.project, *cause.conditions) and other_reference(change):
@@ -184,6 +183,10 @@ def worth_telling(timeline: Timeline, change: Change, later: Shift) -> str:
     least = _WORTH_TELLING_OF_A_STEP if timeline.is_step(change.case) else _WORTH_TELLING
     far = abs(later.size - change.size) >= least
     return amount(math.exp(min(later.size, 99))) if far and later.ratio and later.size > 0 else ""
+
+
+def grown_counts(cause: Cause) -> list[str]:
+    return [f"One call makes more {counts_in_words(cause)}."] if cause.counts else []
 
 
 def counts_in_words(cause: Cause) -> str:

@@ -14,7 +14,7 @@ from kernreg.text import counted, some
 from kernreg.verdict.acknowledgements import Acknowledged, Acknowledgement
 from kernreg.verdict.findings import findings_in, suspects_in
 
-_MOST_NAMES, _MOST_SHAPES = 6, 3
+_MOST_NAMES, _MOST_SHAPES = 6, 2
 
 
 class Extent(NamedTuple):
@@ -92,33 +92,6 @@ def counts(timeline: Timeline, case: Case) -> bool:
 
 def with_values(timeline: Timeline) -> list[Case]:
     return [case for case, track in timeline.tracks.items() if any(p.samples for p in track)]
-
-
-def notes_on(timelines: Sequence[Timeline], wanted: Callable[[Case], bool]) -> Iterator[str]:
-    """Of a history: the shapes that are stored and not listed, or listed and not measured."""
-    for timeline in timelines:
-        if timeline.tracks and not (timeline.plain or timeline.unclaimed):
-            yield from filter(None, [retired(timeline, timeline.tracks)])
-            if names := unmeasured(timeline, timeline.tracks, wanted):
-                yield f"Never measured of {timeline}: {names}."
-            if names := _left_behind(timeline):
-                yield f"Not measured on {timeline.revisions[-1].label} of {timeline}: {names}."
-
-
-def _left_behind(timeline: Timeline) -> str:
-    """The shapes whose history ends before its series does, and where."""
-    places = {revision: at for at, revision in enumerate(timeline.revisions)}
-    ends: dict[Case, int] = {}
-    for case, track in timeline.tracks.items():
-        if not timeline.is_retired(case):
-            shape = shape_of(case)
-            ends[shape] = max(ends.get(shape, 0), places[track[-1].revision])
-    behind = Counter((shape.benchmark, at) for shape, at in ends.items() if at < len(places) - 1)
-    names = (
-        f"{counted(count, 'shape')} of {workload} (last on {timeline.revisions[at].label})"
-        for (workload, at), count in behind.items()
-    )
-    return some(names, _MOST_NAMES)
 
 
 def unclaimed(
@@ -205,4 +178,4 @@ def unmeasured(timeline: Timeline, cases: Iterable[Case], wanted: Callable[[Case
         many = f"{len(shapes)} shapes of {workload}"
         return many if len(shapes) > _MOST_SHAPES else ", ".join(map(str, shapes))
 
-    return some(starmap(named, lacking.items()), _MOST_NAMES)
+    return some(starmap(named, lacking.items()), 4)

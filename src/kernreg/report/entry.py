@@ -192,6 +192,8 @@ class Entry:
         if lead.shift and lead.verdict is not Verdict.UNSURE:
             others = (change for change in changes if change.case.params != lead.case.params)
             lines += (f"Also {line}" for line in steps.step_lines(timeline, others))
+            if (host := self.finding.on_host) and host is not lead:
+                lines += words.grown_counts(self.finding.cause_of(host))
             _, *metrics = dict.fromkeys(words.metric_name(timeline, c.case) for c in changes)
             lines += [f"Also {lead.verdict}: {some(metrics)}."] if metrics else []
         span = timeline.span(lead.before, commit)

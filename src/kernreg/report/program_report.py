@@ -7,6 +7,7 @@ from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import STACK, Measurement, Metric, Outcome
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame, programs
+from kernreg.report.answer import Summary
 from kernreg.report.report import Report
 from kernreg.report.steps import accounts, attribution_lines, capitalised, percent
 from kernreg.report.units import duration
@@ -30,7 +31,7 @@ def program_report(
     assert wall.then
     heading = f"{wall.then.revision} → {wall.after.label} on {timeline.machine}: {timeline.program}"
     if failures := _failures(wall):
-        lines = [line for side, result in failures for line in _failure(side, result)]
+        lines = [line for side, result in failures for line in _failure(side, result, in_full)]
         sides = " and in ".join(dict.fromkeys(side.revision.label for side, _ in failures))
         headline, closing = f"The program failed in {sides}.", []
     else:
@@ -39,8 +40,9 @@ def program_report(
     lines += _packages(wall.then.details()[wall.case], wall.now.details()[wall.case], in_full)
     lines += (line for c in changes if c.blame for line in blame.in_words(c.blame, even_one=True))
     findings = worst_first(group(timeline, changes))
-    steps = {timeline: [heading, *lines, *closing]}
-    return Report([timeline], findings, True, Caveats(), headline, steps=steps)
+    lines += closing
+    answer = Summary([timeline], findings, title=heading, verdict=headline, lines=lines)
+    return Report([answer], Caveats())
 
 
 def differing_packages(old: Measurement, new: Measurement) -> Mapping[str, tuple[str | None, ...]]:
@@ -56,10 +58,10 @@ def _failures(change: Change) -> list[tuple[Point, Measurement]]:
     return list({side.revision: (side, side.details()[change.case]) for side in sides}.values())
 
 
-def _failure(side: Point, result: Measurement) -> Iterator[str]:
+def _failure(side: Point, result: Measurement, in_full: bool) -> Iterator[str]:
     yield f"failed in {side.revision.label}: {result.reason}"
     output = result.output or result.conditions.build_log
-    yield from (f"  | {line}" for line in output.splitlines()[-20:])
+    yield from (f"  | {line}" for line in output.splitlines()[-20 if in_full else -12 :])
 
 
 def _verdict(changes: Sequence[Change]) -> Iterator[str]:

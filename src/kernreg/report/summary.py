@@ -48,7 +48,7 @@ def times_by_revision(records: Sequence[Record]) -> list[Table]:
 
     kinds = {"Tokens/s": steps, "Device time": device, "Wall time": wall, "Values": others}
     return [
-        Table(f"{title} on {records[0].series}", list(map(row, cases)))
+        Table(f"{title} on {records[0].series}", list(map(row, cases)), keys=[""])
         for title, cases in kinds.items()
         if cases
     ]

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from kernreg.report.answers import gravest_first
-from kernreg.report.report import told
 from kernreg.report.sentences import Sentences
 from kernreg.site.project import Project, workload_of
+from kernreg.verdict.changes import Verdict
 from kernreg.verdict.cost import Severity
 from kernreg.verdict.findings import worst_first
 
@@ -63,7 +63,8 @@ class Headline:
 def headlines_of(projects: Sequence[Project]) -> list[Headline]:
     """The gravest first, and of equally grave ones the newest."""
     owners = {finding.timeline: each for each in projects for finding in each.findings}
-    findings = worst_first(told(f for each in projects for f in reversed(each.findings)))
+    findings = [f for each in projects for f in reversed(each.findings) if not f.lead.restores]
+    findings = worst_first(f for f in findings if f.lead.verdict is not Verdict.SAME)
     return [Headline(owners[each.timeline], Sentences(each)) for each in gravest_first(findings)]
 
 

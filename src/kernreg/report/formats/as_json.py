@@ -1,4 +1,4 @@
-"""A report as JSON: one object for each case. docs/verdicts.md lists the keys."""
+"""A report as JSON: one object for each case, or one for each answer."""
 
 import json
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from kernreg.model.blame import Part
 from kernreg.model.measurement import Checked
 from kernreg.model.timeline import Timeline
 from kernreg.privacy import scrub_tree
+from kernreg.report.answer import Answer
 from kernreg.report.changes import explain, reproduce, traceback_of
 from kernreg.report.program_report import differing_packages
 from kernreg.report.programs import facts_of
@@ -17,8 +18,9 @@ from kernreg.report.stacks import stack_at
 from kernreg.report.steps import throughputs
 from kernreg.results.notes import kernel_json, traceback_json
 from kernreg.verdict.attribution import Group, KernelChange
-from kernreg.verdict.causes import Cause, cause_of, same_code, same_output
-from kernreg.verdict.changes import Change, Verdict
+from kernreg.verdict.causes import Cause, same_code, same_output
+from kernreg.verdict.changes import Change, Standing, Verdict
+from kernreg.verdict.findings import Finding
 from kernreg.verdict.shifts import deciding, step_facts
 from kernreg.verdict.traces import KernelVerdict, attribution_of, kernel_verdicts, slower_kernels
 
@@ -26,28 +28,76 @@ FORMAT = 1
 
 
 def as_json(report: Report) -> str:
+    numbers = _numbers(report)
+    summaries = {id(e.finding): e.summary for answer in report.answers for e in answer.entries}
     rows = [
-        _row(finding.timeline, change, number)
-        for number, finding in enumerate(report.findings, 1)
+        _row(finding, change, numbers[id(finding)], summaries.get(id(finding)))
+        for finding in report.findings
         for change in finding.changes
     ]
     # In a history, a step that did not move has no finding, and may yet have slower kernels.
     listed = {(f.timeline, c.case, c.before, c.after) for f in report.findings for c in f.changes}
     steps = {
-        (timeline, k.change.case, k.change.before, k.change.after): k.change
-        for timeline, slower in report.slower.items()
+        (timeline, k.change.case, k.change.before, k.change.after): Finding(timeline, [k.change])
+        for answer in report.answers
+        for timeline, slower in answer.slower.items()
         for k in slower
     }
-    rows += (_row(key[0], change, None) for key, change in steps.items() if key not in listed)
-    doubts = [*report.caveats.errors, *report.caveats.pending]
-    return json.dumps(scrub_tree([*map(_doubt, doubts), *rows]), indent=1, allow_nan=False)
+    rows += (_row(step, step.lead, None, None) for key, step in steps.items() if key not in listed)
+    return _text([*map(_doubt, [*report.caveats.errors, *report.caveats.pending]), *rows])
 
 
-def _row(timeline: Timeline, change: Change, finding: int | None) -> dict[str, Any]:
-    definition, shift = timeline.definitions[change.case.benchmark], change.shift
+def answers_json(report: Report) -> str:
+    numbers = _numbers(report)
+    return _text([_answer(answer, numbers) for answer in report.ranked])
+
+
+def _text(rows: list[dict[str, Any]]) -> str:
+    return json.dumps(scrub_tree(rows), indent=1, allow_nan=False)
+
+
+def _numbers(report: Report) -> dict[int, int]:
+    return {id(finding): number for number, finding in enumerate(report.findings, 1)}
+
+
+def _answer(answer: Answer, numbers: dict[int, int]) -> dict[str, Any]:
+    advice, take, avoid = answer.recommendation
+    findings = [
+        {
+            "finding": numbers[id(entry.finding)],
+            "standing": entry.standing,
+            "cost": entry.finding.cost.name.lower(),
+            "severity": entry.severity.name.lower(),
+            "confirmed": entry.confirmed,
+            "summary": entry.summary,
+            "workloads": entry.workloads,
+        }
+        for entry in answer.entries
+    ]
+    return {
+        "library": answer.library,
+        "machine": answer.machine,
+        "version": answer.newest and answer.newest.name,
+        "state": answer.state,
+        "headline": answer.headline,
+        "advice": advice,
+        "take": take and take.name,
+        "avoid": [revision.name for revision in avoid],
+        "coverage": answer.coverage,
+        "gaps": answer.gaps,
+        "findings": findings,
+        "format": FORMAT,
+    }
+
+
+def _row(
+    finding: Finding, change: Change, number: int | None, summary: str | None
+) -> dict[str, Any]:
+    timeline, shift = finding.timeline, change.shift
+    definition = timeline.definitions[change.case.benchmark]
     value, budget = change.over_budget or (shift and shift.after, None)
     same = change.verdict is Verdict.SAME
-    cause = Cause() if same else cause_of(change)
+    cause = Cause() if same else finding.cause_of(change)
     return {
         "benchmark": change.case.benchmark,
         "params": timeline.params_of(change.case),
@@ -68,7 +118,9 @@ def _row(timeline: Timeline, change: Change, finding: int | None) -> dict[str, A
         "budget": budget,
         "library": timeline.project,
         "environment": timeline.environment,
-        "finding": None if same else finding,
+        "finding": None if same else number,
+        "standing": change.standing,
+        "summary": summary,
         "acknowledged": change.note or None,
         "reason": change.now.reason or None,
         "traceback": traceback_json(traceback_of(change)),
@@ -162,7 +214,7 @@ def _doubt(text: str) -> dict[str, Any]:
     return {
         **dict.fromkeys(("benchmark", "machine", "after", "unit", "library", "environment"), ""),
         **dict.fromkeys(("before", "ratio", "fixed_in", "subject", "link", "interval", "budget")),
-        **dict.fromkeys(("finding", "acknowledged", "remedy", "place", "fault")),
+        **dict.fromkeys(("finding", "summary", "acknowledged", "remedy", "place", "fault")),
         **dict.fromkeys(("same_code", "same_output", "blame", "shares", "step", "program")),
         **dict.fromkeys(("confirmed", "ratio_now", "ratio_alone")),
         "stack": {"before": None, "after": {}},
@@ -175,6 +227,7 @@ def _doubt(text: str) -> dict[str, Any]:
         "conditions": {},
         "reproduce": "",
         "verdict": Verdict.UNSURE,
+        "standing": Standing.UNMEASURED,
         "reason": text,
         "why": [text],
         "retired": False,

@@ -1,14 +1,14 @@
 """What `kernreg show` gives for programs and for pasting."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kernreg.privacy import scrub_tree
 from kernreg.report.details import Results
 from kernreg.report.formats.markup import escaped, fenced, table_head, table_row
+from kernreg.report.sheet import Sheet
 from kernreg.report.stacks import stack_of
-from kernreg.report.table import Table
 from kernreg.results.notes import kernel_json, traceback_json
 from kernreg.text import inert
 from kernreg.verdict.budgets import limit_of
@@ -16,17 +16,18 @@ from kernreg.verdict.budgets import limit_of
 FORMAT = 1
 
 
-def results_json(results: Iterable[Results]) -> str:
-    return json.dumps(scrub_tree([row for each in results for row in _rows(each)]), indent=2)
+def results_json(sheets: Iterable[Sheet]) -> str:
+    rows = [row for sheet in sheets for results, _ in sheet.workloads for row in _rows(results)]
+    return json.dumps(scrub_tree(rows), indent=2)
 
 
-def tables_markdown(heading: str, tables: Sequence[Table], remarks: Sequence[str]) -> str:
-    parts = [f"## {escaped(heading)}\n"]
-    for table in tables:
+def sheet_markdown(sheet: Sheet) -> str:
+    parts = [f"## {escaped(sheet.heading)}\n"]
+    for table in sheet.tables():
         remark = f"; {escaped(table.remark)}" if table.remark else ""
         parts += [f"\n**{escaped(table.title)}**{remark}\n", table_head(*table.headings)]
         parts += (table_row(*(cell.text for cell in row)) for row in table.cells())
-    if remarks:
+    if remarks := sheet.remarks:
         parts.append("\n" + fenced(inert("\n".join(remarks))))
     return "".join(parts)
 
