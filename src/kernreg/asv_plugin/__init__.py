@@ -1,4 +1,4 @@
-"""All that touches asv's internals. A config loads it with `"plugins": [".kernreg.asv_plugin"]`.
+"""The code that touches asv's internals. A config has `"plugins": [".kernreg.asv_plugin"]`.
 
 asv has plugin points for repositories and environments. It has none for completing a config,
 naming the machine, learning of the commits to come, running benchmarks, saving results, or

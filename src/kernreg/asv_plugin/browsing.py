@@ -22,14 +22,14 @@ _USUAL_PORT = 8080
 
 
 def adapt_commands() -> None:
-    own = Publish.run_from_conf_args
+    stock = Publish.run_from_conf_args
 
     def publish(conf: Any, args: Namespace, **options: Any) -> Any:
         if not hasattr(conf, "library"):
-            return own(conf, args, **options)
+            return stock(conf, args, **options)
         with user_errors():
             pages.require_replaceable(Path(args.html_dir or conf.html_dir))
-        status = own(conf, args, **options)
+        status = stock(conf, args, **options)
         _adapt(conf)
         return status
 
@@ -38,7 +38,7 @@ def adapt_commands() -> None:
 
 
 def _adapt(conf: Any) -> None:
-    """It asks no registry, so that every asv command works offline."""
+    """Adapt the site without any download, so that every asv command works offline."""
     library, folder, history, assets = conf.library, Path(conf.html_dir), None, {}
     try:
         assets = pages.fetch_assets(Workspace.of(library).kept / pages.CACHE, download=False)
@@ -52,18 +52,17 @@ def _adapt(conf: Any) -> None:
 class _Handler(SimpleHTTPRequestHandler):
     def translate_path(self, path: str) -> str:
         """asv serves one library's folder, whose pages may link to kernreg's beside it."""
-        own = Path(super().translate_path(path))
-        inner, root = own.relative_to(self.directory), Path(self.directory)
-        beside = inner.parts[:1] in ((FOLDER,), (root.name,), ("findings.atom",))
-        return str(
-            root.parent / inner if beside and not own.exists() else own
-        ) + "/" * path.endswith("/")
+        file, root = Path(super().translate_path(path)), Path(self.directory)
+        inner = file.relative_to(root)
+        if inner.parts[:1] in ((FOLDER,), (root.name,), ("findings.atom",)) and not file.exists():
+            file = root.parent / inner
+        return f"{file}/" if path.endswith("/") else str(file)
 
 
 def _server(_: object, port: int = 0) -> tuple[ThreadingHTTPServer, str]:
-    """asv's own listens on every interface."""
-    for each in [port] if port else [_USUAL_PORT, 0]:
+    """Serve on loopback alone. asv's own server listens on every interface."""
+    for candidate in [port] if port else [_USUAL_PORT, 0]:
         with suppress(OSError, OverflowError):
-            server = ThreadingHTTPServer(("127.0.0.1", each), _Handler)
+            server = ThreadingHTTPServer(("127.0.0.1", candidate), _Handler)
             return server, f"http://127.0.0.1:{server.server_port}/"
     raise UserError(f"Cannot serve on port {port}. Name another with --port.")

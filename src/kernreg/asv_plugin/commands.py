@@ -39,7 +39,7 @@ def publish(library: Library, history: Path, results: Path, html: Path) -> None:
 
 
 def load_config(config: Path) -> Config:
-    read_config(config)  # within the limits, of which asv has none
+    read_config(config)  # This checks the file's size and depth, which asv does not.
     try:
         conf = Config.load(str(config))
     except (UserError, *MISSHAPEN) as error:

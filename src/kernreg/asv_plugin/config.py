@@ -1,4 +1,4 @@
-"""Completing a config, so that a git repository as its `repo` is all that commits take."""
+"""Check and complete asv's config. To track commits, it only has to name a git `repo`."""
 
 from argparse import Namespace
 from dataclasses import replace
@@ -31,14 +31,14 @@ _KINDS: dict[str, tuple[Any, str]] = {
     "matrix": (dict, "an object"),
     "branches": (list, "a list"),
 }
-# asv matches patterns with no time limit, so each is first tried on this.
+# asv matches patterns with no time limit, so each pattern is first tried on this case.
 _TYPICAL = Case("verify_attention.Extend.track_gpu_time", ("1024", "4", "16", "2", "256"))
 _BY_PATTERN = {"regressions_thresholds": int | float, "regressions_first_commits": str | None}
 
 
 def complete_for(command: Any) -> None:
     """Have one of asv's commands complete its config first."""
-    own = command.run_from_conf_args
+    stock = command.run_from_conf_args
 
     def run(conf: Any, args: Namespace, **options: Any) -> Any:
         if conf.environment_type == "kernreg" and not hasattr(conf, "library"):
@@ -49,7 +49,7 @@ def complete_for(command: Any) -> None:
             if conf.searches and not args.invert:
                 with user_errors():
                     args.invert = searches_for_a_fall(conf.library, args.bench)
-        status = own(conf, args, **options)
+        status = stock(conf, args, **options)
         if doubts := getattr(conf, "doubts", None):
             raise UserError(inert("\n".join(doubts)))
         return status
@@ -58,7 +58,7 @@ def complete_for(command: Any) -> None:
 
 
 def vet(conf: Any, path: Path) -> None:
-    """Refuse what asv would crash on, and keep the secrets of its links off its site."""
+    """Refuse values that asv would crash on, and take any login out of the config's links."""
 
     def mistake(key: str, why: str) -> KernregError:
         line = f", line {line_of(path, key)}" if path.exists() else ""

@@ -1,4 +1,4 @@
-"""Teaching stock asv that a higher value is better for some benchmarks, such as a throughput."""
+"""Teach stock asv that a higher value is better for some benchmarks, such as a throughput."""
 
 import math
 import re
@@ -49,7 +49,7 @@ def searches_for_a_fall(library: Library, pattern: str) -> bool:
 def follow_directions(results: Path) -> None:
     """Make asv's comparisons and its list of regressions go by each benchmark's direction."""
 
-    @cache  # It is read late, because `asv continuous` first has to write the list.
+    @cache  # The list is read on first use, because `asv continuous` first has to write it.
     def names() -> set[str]:
         definitions = read_definitions(results / FILE_NAME)
         return {name for name, definition in definitions.items() if definition.higher_is_better}
@@ -58,10 +58,15 @@ def follow_directions(results: Path) -> None:
         for case, value, *rest in _unroll(name, params, *columns):
             yield case, _Gain(value) if name in names() and value is not None else value, *rest
 
-    def is_result_better(a: Any, b: Any, of_a: Any, of_b: Any, *args: Any, **options: Any) -> Any:
-        if of_a and of_b and not _can_rank(of_a[1] or (), of_b[1] or ()):
-            of_a, of_b = (of_a[0], None), (of_b[0], None)  # asv then goes by the intervals.
-        sides = (b, a, of_b, of_a) if isinstance(a, _Gain) else (a, b, of_a, of_b)
+    def is_result_better(
+        a: Any, b: Any, stats_a: Any, stats_b: Any, *args: Any, **options: Any
+    ) -> Any:
+        if stats_a and stats_b and not _can_rank(stats_a[1] or (), stats_b[1] or ()):
+            stats_a, stats_b = (
+                (stats_a[0], None),
+                (stats_b[0], None),
+            )  # asv then goes by the intervals.
+        sides = (b, a, stats_b, stats_a) if isinstance(a, _Gain) else (a, b, stats_a, stats_b)
         return _is_better(*sides, *args, **options)
 
     def get_graph_data(self: Any, graph: Any, benchmark: Any) -> Iterator[tuple[Any, ...]]:
@@ -72,12 +77,12 @@ def follow_directions(results: Path) -> None:
     def detect_regressions(levels: Any, threshold: float) -> Any:
         if not isinstance(levels, _Gains):
             return _detect(levels, threshold)
-        # With its sign turned, a loss is a rise. asv's threshold is a share of a positive value.
-        turned = [
+        # Negated, a loss is a rise. asv's threshold needs positive values, so it becomes an error.
+        negated = [
             (start, end, -value, -value, max(error, threshold * abs(value)))
             for start, end, value, _, error in levels
         ]
-        last, best, jumps = _detect(turned, 0)
+        last, best, jumps = _detect(negated, 0)
         if last is None:
             return last, best, jumps
         return -last, -best, [(start, end, -old, -new) for start, end, old, new in jumps]

@@ -28,7 +28,7 @@ from kernreg.results.store import Store
 
 
 class KernregEnvironment(Environment):  # type: ignore[misc]
-    """Chosen by `"environment_type": "kernreg"`. Nothing is installed until a case needs it."""
+    """A config selects this by `"environment_type": "kernreg"`. It installs only on demand."""
 
     tool_name = "kernreg"
     installed_commit_hash = None
@@ -70,7 +70,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
 
     @user_errors()
     def create(self) -> None:
-        """Reports a mistake in the workloads once. asv's discovery would, for every commit."""
+        """Report a mistake in the workloads once. asv's discovery would do so for every commit."""
         self.session.catalog = self.sink.store.use_catalog(self.session.catalog)
         self.sink.store.benchmarks.check()
         self._conf.doubts = self.session.catalog.errors
@@ -79,7 +79,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
 
     @user_errors()
     def expect(self, commits: list[str]) -> None:
-        """Unless it searches, asv is sure to measure those of them that have no results."""
+        """Plan the commits that have no results, which asv will measure unless it runs `find`."""
         ends, searches = commits[:1] + commits[-1:], self._conf.searches
         revisions = list(map(self.history.resolve, ends if searches else commits))
         self.create()
@@ -90,12 +90,12 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         # A run that can measure nothing will be refused, and naming the series might install torch.
         if not searches and catalog.can_run_any(cases := list(catalog.cases())):
             series, path = self.planner.series, self.sink.store.path
-            unstored = (each for each in revisions if not path(each, series).exists())
+            unstored = (revision for revision in revisions if not path(revision, series).exists())
             self.planner.plan(unstored, cases)
 
     @user_errors()
     def prepare(self) -> None:
-        """Takes the place of `Benchmarks.save`, which a kill would leave half done."""
+        """Replace `Benchmarks.save`, which a kill would leave half done."""
         if self._conf.saves and not self._prepared:
             self.sink.prepare(self.session.catalog, self.history)
             self._prepared = True
@@ -111,24 +111,24 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
                 Path(result_file).write_text(json.dumps(list(definitions.values())))
                 return ""
             case ["check", _]:
-                return "", "", 0  # the catalog is checked as it is made
+                return "", "", 0  # The workloads were checked when they were listed.
         raise UserError(f"kernreg cannot answer asv's request {args[1]!r}.")
 
 
 def _requirement(name: str, version: object) -> str:
-    """Of one entry of the matrix. As in asv, an empty version stands for the newest."""
+    """Turn an entry of asv's matrix into a requirement. An empty version means the newest."""
     operator = "==" if str(version)[:1].isalnum() else ""
     return f"{name.removeprefix('pip+')}{operator}{version}"
 
 
 class _AsvSink(StoreSink):
-    """asv itself says what is done, and whether results are saved or appended."""
+    """asv decides which commits to measure, and whether results are saved or appended."""
 
     def __init__(self, store: Store, library: Library, conf: Any) -> None:
         super().__init__(store, library, force=True)
         self._saves = conf.saves
         self.earlier: Record | None = None
-        """Whose samples come before the new ones."""
+        """With --append-samples, the stored record that the new samples are appended to."""
 
     def add(self, record: Record) -> None:
         if self._saves:

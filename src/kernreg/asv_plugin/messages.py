@@ -1,4 +1,4 @@
-"""Saying things the way asv does."""
+"""Report errors and progress through asv's console."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from kernreg.text import printable
 
 @contextmanager
 def user_errors() -> Iterator[None]:
-    """asv prints a UserError without a traceback."""
+    """Raise kernreg's errors as UserError, which asv prints without a traceback."""
     try:
         yield
     except (KernregError, OSError) as error:

@@ -1,4 +1,4 @@
-"""asv's published site, made to name versions, and to need no CDN and no server."""
+"""Adapt the site that asv has published: name versions, and need no CDN and no server."""
 
 import html
 import json
@@ -24,7 +24,7 @@ _BARS = "Jv51fvzevUjNXEeozpwEKfPjhiZhfiJddv0WHjduUTCmSF+7T5K7C9c9Y1wIVmUhDBv5fLM
 _TABLE = "2Vk7XouQPxUQPRe9w0Fu7ZZ8kHLK7rDoLMsCgtKxRNJ7f4dSOGvW9CkHsq5wD6QsaEnWoyLBYH3xOEsrK3yWBg=="
 _MD5 = "DRQrD6gJyy8FbiE4s+bDoXS9hiW3Vbx5uCdwvcCf3zLHL+Iv7LtGHLpr+GZV8rHG8tK766FGYBwRbu8pELTt+w=="
 _STRAP = "TAzqS8E/ISpVHP29gYhy+1NSV+FJwApDVQhDfgLYsIuUDJiqJzH2DfORN5tiu+Ie2iBLrzEG34t4Rf465cigqg=="
-# The files of each package. Each stands in for the file of a CDN that has its name, `.min` aside.
+# These files of npm packages replace the files from CDNs that have the same names, `.min` aside.
 _ASSETS = {
     Package("jquery", "3.3.1", _JQUERY): ["dist/jquery.min.js", "LICENSE.txt"],
     Package("jquery.flot", "0.8.3", _FLOT): [
@@ -85,7 +85,7 @@ _NAME_PATCHES = {
 
 
 def fetch_assets(cache: Path, *, download: bool = True) -> dict[str, bytes]:
-    """By their paths in a site. Raises if any cannot be had."""
+    """Return the contents of the npm files by their paths in a site. Raise if any is missing."""
     return {
         f"packages/{package.name}/{Path(path).name}": content
         for package, paths in _ASSETS.items()
@@ -99,12 +99,12 @@ def require_replaceable(folder: Path) -> None:
 
 
 def list_releases(folder: Path, history: History, library: Library) -> None:
-    """The page that a version links to, where there is no page of kernreg's."""
+    """Write the page that versions link to after stock `asv publish`."""
     items = []
     for before, release in zip([None, *history.revisions], history.revisions, strict=False):
         names = {"version": release.name, "after": release.name, "before": before and before.name}
         links = {"upstream": library.release_url, "diff": library.diff_url if before else ""}
-        addresses = {words: each.format_map(names) for words, each in links.items() if each}
+        addresses = {label: url.format_map(names) for label, url in links.items() if url}
         items.append((release, addresses))
     page = _RELEASES_TEMPLATE.render(library=library.name, items=reversed(items))
     write_text(folder / _RELEASES, page)
@@ -116,9 +116,10 @@ def adapt(
     assets: Mapping[str, bytes],
     project: Project | None = None,
 ) -> None:
-    """With no assets, the links to CDNs stay. With a project, it links to kernreg's pages of it.
+    """Adapt a site in place. With a `project`, the site links to kernreg's pages.
 
-    With no history it is of a git repository, whose hashes asv links by itself.
+    Without `assets`, the links to CDNs stay. Without a `history`, the site shows the commits of a
+    git repository, which asv links by itself.
     """
     for path, content in assets.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -127,9 +128,10 @@ def adapt(
     index = _adapt_index(folder / "index.json", project, history)
     adapt_feed(folder / "regressions.xml", history.by_commit if history else {}, index, "")
     for summary in list(folder.glob("graphs/**/summary.json")):
+        # asv's list fails on a benchmark that has no value.
         rows = [row for row in json.loads(summary.read_bytes()) if row["last_rev"] is not None]
         write_text(summary, json.dumps(rows))
-        # The page asks each series for each benchmark, measured there or not.
+        # The page requests every benchmark of every series, whether it was measured there or not.
         for graph in folder.glob("graphs/summary/*.json"):
             if not summary.with_name(graph.name).exists():
                 write_text(summary.with_name(graph.name), "[]")
@@ -141,6 +143,7 @@ def adapt(
         write_text(folder / name, text)
     for script in _SCRIPTS:
         shutil.copyfile(script, folder / script.name)
+    # from_disk.js loads these scripts in place of the JSON files.
     for data in folder.rglob("*.json"):
         text = f"document.currentScript.data = {json.dumps(data.read_text('utf-8'))};\n"
         write_text(data.with_name(f"{data.name}.js"), text)
@@ -150,7 +153,7 @@ def _adapt_page(path: Path, project: Project | None, assets: list[str]) -> None:
     page = path.read_text("utf-8")
     if local := {_stem(Path(asset).name): asset for asset in assets}:
         page = _FROM_CDN.sub(lambda link: f'{link[1]}="{local[_stem(link[2])]}"', page)
-    script = "".join(f'<script src="{each.name}"></script>\n' for each in _SCRIPTS)
+    script = "".join(f'<script src="{file.name}"></script>\n' for file in _SCRIPTS)
     tab = f'<li><a href="../{project.home}">← kernreg</a></li>\n' if project else ""
     for place, added in ((_FIRST_SCRIPT, script), (_FIRST_TAB, tab)):
         page = page.replace(place, added + place)
@@ -163,30 +166,26 @@ def _stem(name: str) -> str:
 
 def _adapt_index(path: Path, project: Project | None, history: History | None) -> Any:
     index = json.loads(path.read_text("utf-8"))
-    if history:  # a release's hash tells a reader nothing
-        revisions = {n: history.by_commit[each] for n, each in index["revision_to_hash"].items()}
-        index["revision_to_hash"] = {number: each.name for number, each in revisions.items()}
-        index["hash_length"] = max((len(each.label) for each in revisions.values()), default=8)
+    if history:  # The made-up hash of a release tells a reader nothing, so its name is shown.
+        revisions = {n: history.by_commit[key] for n, key in index["revision_to_hash"].items()}
+        index["revision_to_hash"] = {n: revision.name for n, revision in revisions.items()}
+        index["hash_length"] = max((len(r.label) for r in revisions.values()), default=8)
         index["links_to_comparisons"] = bool(project)
         index["show_commit_url"] = (
             f"../{project.comparison()}?head=" if project else f"{_RELEASES}#"
         )
-    # What was never measured would only be a blank graph, or a label over another.
-    graphs = {
-        each.stem: json.loads(each.read_bytes())
-        for each in path.parent.glob("graphs/summary/*.json")
-    }
-    drawn = {name: {at for at, value in own if value is not None} for name, own in graphs.items()}
-    numbers = set().union(*drawn.values())
+    # An unmeasured benchmark would be a blank graph, and an unmeasured tag would cover another.
     measured = {
-        "tags": {
-            name for name, number in index["tags"].items() if number in numbers or not project
-        },
-        "benchmarks": {name for name, own in drawn.items() if own},
+        file.stem: {number for number, value in json.loads(file.read_bytes()) if value is not None}
+        for file in path.parent.glob("graphs/summary/*.json")
     }
-    for key, kept in measured.items():
-        index[key] = {name: value for name, value in index[key].items() if name in kept}
-    # asv puts these into its tooltips as HTML.
+    index["benchmarks"] = {name: b for name, b in index["benchmarks"].items() if measured.get(name)}
+    if project:
+        numbers = set().union(*measured.values())
+        index["tags"] = {
+            name: number for name, number in index["tags"].items() if number in numbers
+        }
+    # asv puts the machines' fields, the code and the unit into its tooltips as HTML.
     for machine in index["machines"].values():
         machine.update({key: html.escape(str(value)) for key, value in machine.items()})
     for name, definition in parse_definitions(index["benchmarks"]).items():

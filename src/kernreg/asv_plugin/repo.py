@@ -12,7 +12,7 @@ from kernreg.results.codec import milliseconds
 
 
 class Releases(Repo):  # type: ignore[misc]
-    """Chosen by `"dvcs": "releases"`, with a `releases.txt` or a `commits.txt` as `"repo"`."""
+    """A config selects this by `"dvcs": "releases"`. Its `repo` is a list such as releases.txt."""
 
     dvcs = "releases"
     _default_branch = "HEAD"
@@ -37,7 +37,7 @@ class Releases(Repo):  # type: ignore[misc]
 
     @user_errors()
     def get_hashes_from_range(self, range_spec: str) -> list[str]:
-        return [each.commit for each in reversed(self.history.select(range_spec))]
+        return [revision.commit for revision in reversed(self.history.select(range_spec))]
 
     @user_errors()
     def get_hash_from_name(self, name: str | None) -> str:
@@ -57,11 +57,11 @@ class Releases(Repo):  # type: ignore[misc]
     get_date_from_name = get_date
 
     def get_tags(self) -> dict[str, str]:
-        return {e.name: e.commit for e in self.history.revisions if not e.is_commit}
+        return {r.name: r.commit for r in self.history.revisions if not r.is_commit}
 
     @user_errors()
     def get_branch_commits(self, branch: str | None) -> list[str]:
-        return [e.commit for e in self.history.branch_commits(self.get_branch_name(branch))][::-1]
+        return [r.commit for r in self.history.branch_commits(self.get_branch_name(branch))][::-1]
 
     @user_errors()
     def get_revisions(self, commits: Collection[str]) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""Measuring one commit's benchmarks for asv, and saving them."""
+"""Measure one commit's benchmarks for asv, and save them."""
 
 import itertools
 from collections.abc import Mapping
@@ -21,12 +21,12 @@ from kernreg.results.codec import asv_value, read_record
 from kernreg.results.store import Store
 from kernreg.text import inert, printable
 
-# Of asv's Results objects, those that were stored as they were measured.
+# These Results objects of asv's were stored while they were measured, and need no saving.
 _measured: WeakSet[Any] = WeakSet()
 
 
 class AnnouncingBenchmarks(Benchmarks):  # type: ignore[misc]
-    """Discovery is the one step that is given all the commits to come."""
+    """Tell the environments which commits will be run. asv gives that list only to discovery."""
 
     @classmethod
     def discover(cls, conf: Any, repo: Any, envs: Any, commits: list[str], **options: Any) -> Any:
@@ -50,7 +50,7 @@ def run_benchmarks(
     show_stderr: bool = False,
     **_: Any,
 ) -> Any:
-    """Takes the place of asv's function, which would start a process for every case."""
+    """Replace asv's function, which would start a process for every case."""
     if profile or extra_params:
         raise UserError(
             "kernreg's workers take no --profile or --attribute. Set attributes on the workload."
@@ -86,14 +86,14 @@ def run_benchmarks(
 
 @user_errors()
 def save(results: Any, result_dir: str) -> None:
-    """Takes the place of `Results.save`, which would drop the samples and kernreg's notes."""
+    """Replace `Results.save`, which would drop the samples and kernreg's notes."""
     if results in _measured:
         return
     # `asv rm` has taken some benchmarks out.
     store = Store(Path(result_dir))
     record = read_record(store.folder / results._filename)
     kept = set(results.get_all_result_keys())
-    superseded = tuple(each for each in record.superseded if each[0].benchmark in kept)
+    superseded = tuple(older for older in record.superseded if older[0].benchmark in kept)
     record = record.only(case for case in record.measurements if case.benchmark in kept)
     store.replace(replace(record, superseded=superseded))
 
@@ -110,6 +110,7 @@ def _grid(benchmark: Mapping[str, Any]) -> list[Case]:
 
 
 def _show(results: Any, benchmark: Mapping[str, Any], measured: Mapping[Case, Measurement]) -> None:
+    """Add the measurements to asv's results, and have asv print them."""
     grid, listed = _grid(benchmark), set(map(tuple, benchmark.get("cases", ())))
     cells = [measured.get(case) for case in grid]
     failed = any(cell and cell.outcome in (Outcome.FAILED, Outcome.WRONG) for cell in cells)
@@ -121,7 +122,7 @@ def _show(results: Any, benchmark: Mapping[str, Any], measured: Mapping[Case, Me
         stderr="",
         profile=None,
     )
-    # Left to asv, a hole in the grid would show as failed once other shapes are stored.
+    # asv would show a combination that is no case as failed, once other shapes are stored.
     holes = {case for case in grid if listed and case.params not in listed}
     selected = [index for index, case in enumerate(grid) if case in measured or case in holes]
     results.add_result(benchmark, result, record_samples=True, selected_idx=selected)

@@ -1,4 +1,4 @@
-"""Finding a kernel's source by its name in two versions of a library, and the difference."""
+"""Find a kernel's source by its name in two versions of a library, and diff it."""
 
 import ast
 import difflib
@@ -18,7 +18,7 @@ _MOST_KERNELS = 3
 class SourceDiff(NamedTuple):
     kernel: str
     path: str = ""
-    """Empty if neither version defines it."""
+    """The path is empty if neither version defines the kernel."""
     lines: Sequence[str] = ()
     of_file: bool = False
     """The kernel's own text is unchanged, so this is the difference of its file."""
@@ -34,28 +34,28 @@ _ABSENT = _Definition("/dev/null", "", "")
 
 
 def source_diffs(kernels: Iterable[KernelChange], before: Path, after: Path) -> list[SourceDiff]:
-    names = list(dict.fromkeys(family_of(each.latest.name) for each in kernels))[:_MOST_KERNELS]
+    names = list(dict.fromkeys(family_of(kernel.latest.name) for kernel in kernels))[:_MOST_KERNELS]
     then, now = (_definitions(names, folder) for folder in (before, after))
     return [diff for name in names for diff in _diffs(name, then[name], now[name])]
 
 
 def _diffs(name: str, then: Sequence[_Definition], now: Sequence[_Definition]) -> list[SourceDiff]:
-    """Several files may define a kernel of one name. Then those in which it changed are given."""
+    """If several files define a kernel of this name, return only those in which it changed."""
 
     def earlier(new: _Definition) -> _Definition:
-        paths = difflib.get_close_matches(new.path, [each.path for each in then], n=1, cutoff=0)
-        return next((each for each in then if each.path in paths), _ABSENT)
+        paths = difflib.get_close_matches(new.path, [old.path for old in then], n=1, cutoff=0)
+        return next((old for old in then if old.path in paths), _ABSENT)
 
     pairs = [(earlier(new), new) for new in now] or [(old, _ABSENT) for old in then]
     diffs = [_diff(name, *pair) for pair in pairs]
-    own, of_files = ([d for d in diffs if d.lines and d.of_file is kind] for kind in (False, True))
-    return own or of_files or diffs[:1] or [SourceDiff(name)]
+    changed = [diff for diff in diffs if diff.lines]
+    return [d for d in changed if not d.of_file] or changed or diffs[:1] or [SourceDiff(name)]
 
 
 def _diff(name: str, old: _Definition, new: _Definition) -> SourceDiff:
     of_file = old.text == new.text
-    texts = ((each.file if of_file else each.text).splitlines() for each in (old, new))
-    lines = difflib.unified_diff(next(texts), next(texts), old.path, new.path, lineterm="")
+    before, after = ((side.file if of_file else side.text).splitlines() for side in (old, new))
+    lines = difflib.unified_diff(before, after, old.path, new.path, lineterm="")
     return SourceDiff(name, (new if new.text else old).path, list(lines), of_file)
 
 
@@ -76,7 +76,7 @@ def _in_python(name: str, file: str) -> Iterator[str]:
     with suppress(SyntaxError, ValueError, RecursionError):
         for node in ast.walk(ast.parse(file)):
             if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name == name:
-                first = min(each.lineno for each in (node, *node.decorator_list))
+                first = min(part.lineno for part in (node, *node.decorator_list))
                 yield "\n".join(file.split("\n")[first - 1 : node.end_lineno])
 
 
