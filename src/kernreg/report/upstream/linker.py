@@ -125,6 +125,8 @@ class _Linker:
             match node:
                 case ast.Attribute(ast.Call(ast.Name("super")), name) if at is not None:
                     self._keep_overridden(node, name, at)
+                case ast.Attribute(owner) if " " in (self._modules.symbol(owner, scope) or ""):
+                    pass  # `torch.int32` names no attribute of the workload's.
                 case ast.Attribute(attr=name) | ast.Constant(str(name)) if name.isidentifier():
                     self._attributes.add(name)
                 case ast.Call(ast.Name("getattr"), [ast.Name("self" | "cls"), *_]):

@@ -84,12 +84,17 @@ class WorkloadCode:
 
     def script(self, title: str, caches: Mapping[str, str]) -> str:
         """`caches` are the variables that put compiled code in a folder `{jit}`."""
-        modules = Modules(self._sources | {"__main__": lambda: self._main(caches)})
+        library, workload = self._library, self._finding.lead.case.workload
+        owners = [Library.read(library.folder), *filter(None, [lender_of(library, workload)])]
+        # The variables of a library that lends other workloads mean nothing to this one.
+        unrelated = library.env.keys() - {name for owner in owners for name in owner.env}
+        places = {name: place for name, place in caches.items() if name not in unrelated}
+        modules = Modules(self._sources | {"__main__": lambda: self._main(places)})
         linked = link(modules, self._symbol)
         env = {
             name: repr(scrub(value))
-            for name, value in self._library.env.items()
-            if name not in caches and not is_secret(name)
+            for name, value in library.env.items()
+            if not (name in caches or name in unrelated or is_secret(name))
         }
         text = _HEADER.format(
             title=printable(scrub(title)),
@@ -136,6 +141,14 @@ class WorkloadCode:
         if lead.shift and not is_time:
             return [_PROBES.get(lead.case.metric, "own_metric")]
         return ["clock_times", "device_times"] if self._spec.on_gpu else ["clock_times"]
+
+
+def lender_of(library: Library, workload: str) -> Library | None:
+    """Return the library that a workload is borrowed from."""
+    lenders = (lender.library for lender in library.lenders)
+    return next(
+        (lender for lender in lenders if workload.startswith(f"{lender.folder.name}.")), None
+    )
 
 
 def _sources(library: Library) -> dict[str, Callable[[], str]]:

@@ -19,6 +19,7 @@ from kernreg.report.stacks import stack_of
 from kernreg.report.summary import listed_frames
 from kernreg.report.upstream.kernel_source import SourceDiff
 from kernreg.report.upstream.newest import Newest, gpu_of, on_other_gpus
+from kernreg.report.upstream.script import lender_of
 from kernreg.text import clipped, counted, inert, some
 from kernreg.verdict.changes import Change
 from kernreg.verdict.findings import Finding
@@ -86,9 +87,8 @@ class WriteUp:
             kernel = max(kernels, key=lambda change: sign * change.gain, default=None)
             subject = words.title_of(timeline, lead.case)
             subject += f" ({family_of(kernel.latest.name)})" if kernel else ""
-        owners = (lender.folder.name for lender, *_ in self.library.lenders)
-        owner = next((name for name in owners if lead.case.workload.startswith(f"{name}.")), "")
-        return f"{owner}'s {subject}" if owner else subject
+        lender = lender_of(self.library, lead.case.workload)
+        return f"{lender.folder.name}'s {subject}" if lender else subject
 
     @cached_property
     def _newest(self) -> Newest:
@@ -207,7 +207,7 @@ class WriteUp:
         names = {*library.overrides.names, *(STACK if library.overrides.pinned else ())}
         pins = {n: f"{n}=={stack[n].partition('+')[0]}" for n in sorted(names & stack.keys())}
         for owner, at in [(library, end), *(lender[:2] for lender in library.lenders)]:
-            if owner is library or lead.case.workload.startswith(f"{owner.folder.name}."):
+            if owner in (library, lender_of(library, lead.case.workload)):
                 name = owner.distribution_of(at)
                 pins[name] = f"CHECKOUT_OF_{at.label}" if at.is_commit else f"{name}=={at.name}"
         torch = pins.pop("torch", "")
