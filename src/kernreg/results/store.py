@@ -1,6 +1,5 @@
 """One library's folder of results, laid out as asv expects it."""
 
-import itertools
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -36,7 +35,7 @@ class Store:
         self.use_catalog(Catalog(library))
         self.branch = Branch(folder, library or folder.name)
         self._damaged: dict[Path, str] = {}
-        self._begun: set[Path] = set()
+        self._journalled: set[Path] = set()
 
     @classmethod
     def of(cls, library: Library) -> "Store":
@@ -58,7 +57,7 @@ class Store:
     def read(self, path: Path) -> Record | None:
         """Return None if the file is gone, damaged, or a record of another history."""
         try:
-            return self.benchmarks.claim(self._as_stored(path))
+            return self._load(path)
         except (Unreadable, OSError) as error:
             if path.exists() or path.is_symlink():
                 self._damaged[path] = str(error)
@@ -89,16 +88,15 @@ class Store:
         """Return all records, oldest first."""
         commits, tags = self.branch.commits(), {tag: tag for tag in self.branch.tags()}
         rank = ranking([*tags, *commits])
-        records = (
-            replace(r, revision=tags.get(r.revision, r.revision)) for _, r in self.read_all()
-        )
-        return sorted(records, key=lambda record: rank(record.revision))
+        records = filter(None, map(self.read, self.paths()))
+        tagged = (replace(r, revision=tags.get(r.revision, r.revision)) for r in records)
+        return sorted(tagged, key=lambda record: rank(record.revision))
 
     def get(self, revision: Revision, series: Series) -> Record:
         """Return the stored record, or an empty one. Raise Unreadable if the file is damaged."""
         if not (path := self.path(revision, series)).exists():
             return Record(revision, series, {})
-        record = self.benchmarks.claim(self._as_stored(path))
+        record = self._load(path)
         if record.revision.commit != revision.commit:
             raise KernregError(
                 f"{path} holds results of {record.revision.commit}, whose hash starts like "
@@ -122,17 +120,16 @@ class Store:
 
     def describe_machines(self) -> None:
         """Write each `machine.json` that is missing or disagrees with the results beside it."""
-        for folder, paths in itertools.groupby(self.paths(), lambda path: path.parent):
-            if record := next(filter(None, map(self.read, paths)), None):
+        for machine in dict.fromkeys(path.parent.name for path in self.paths()):
+            if series := self._series_of(machine):
                 with locked(self.folder):
-                    _describe(folder / _MACHINE, record.series)
+                    _describe(self.folder / machine / _MACHINE, series)
 
     def check_machine(self, series: Series) -> None:
         """Refuse to store results under a machine's name that other hardware already has."""
-        paths = (path for path in self.paths() if path.parent.name == series.machine_name)
-        stored = next(filter(None, map(self.read, paths)), None)
-        if stored and stored.series.machine != series.machine:
-            then, now = _hardware(stored.series), _hardware(series)
+        stored = self._series_of(series.machine_name)
+        if stored and stored.machine != series.machine:
+            then, now = _hardware(stored), _hardware(series)
             raise KernregError(
                 f"{self.folder / series.machine_name} has results of {then}, and cannot take "
                 f"those of {now}. Measure them under another name, with --machine."
@@ -154,9 +151,9 @@ class Store:
         path = self.path(record.revision, record.series)
         with locked(self.folder):
             # The first record goes into the file itself, which checks that the file accepts it.
-            if not (path in self._begun and path.exists() and journal.append(path, record)):
+            if not (path in self._journalled and path.exists() and journal.append(path, record)):
                 self.add(record)
-                self._begun.add(path)
+                self._journalled.add(path)
 
     def fold_journals(self) -> None:
         """Fold each journal into its file, which is all that asv reads."""
@@ -192,16 +189,22 @@ class Store:
                         self.replace(record)
                 _write(path, document)
 
-    def _as_stored(self, path: Path) -> Record:
+    def _load(self, path: Path) -> Record:
         record = journal.read(path)
-        if self._library in ("", owner := record.revision.library):
-            if path.name == self.path(record.revision, record.series).name:
-                return record
-        elif owner == self.folder.name:
+        owner = record.revision.library
+        is_ours = self._library in ("", owner)
+        if is_ours and path.name == self.path(record.revision, record.series).name:
+            return self.benchmarks.claim(record)
+        if not is_ours and owner == self.folder.name:
             raise KernregError(f"{self.folder} is not {self._library}'s. Fix results_dir.")
         raise Unreadable(
             f"{path} holds results of {record.revision} on {record.series}. Move it away."
         )
+
+    def _series_of(self, machine: str) -> Series | None:
+        """Return the series of the machine's first readable file."""
+        paths = (path for path in self.paths() if path.parent.name == machine)
+        return next((record.series for record in map(self.read, paths) if record), None)
 
 
 def orphans(workspace: Workspace) -> dict[str, str]:

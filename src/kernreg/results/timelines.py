@@ -5,7 +5,7 @@ results get timelines of their own, so that their open findings are not lost.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import NamedTuple
 from kernreg.addresses import home_page, is_remote, without_logins
 from kernreg.config.library import Library
 from kernreg.errors import KernregError
-from kernreg.model.measurement import Build, Case, Measurement, Measurements
+from kernreg.model.measurement import Build, Case, Measurement, Measurements, Params
 from kernreg.model.metrics import info_of
 from kernreg.model.overrides import Overrides
 from kernreg.model.record import Record
@@ -48,7 +48,7 @@ def stored_timelines(
     """Read the releases, or else these commits (by default the tracked branch) and the `named`.
 
     Each series has one timeline, and one more for each unclaimed workload. If a tag off the branch
-    was measured, the tags have one too. A file is read again when its details are asked for.
+    was measured, the tags have one too.
     """
     stored, definitions = store.benchmarks.stored(), store.benchmarks.present()
     if store.paths() and not store.benchmarks.path.exists():
@@ -58,53 +58,59 @@ def stored_timelines(
         )
     commits = store.branch.commits() if commits is None else commits
     commits = list(dict.fromkeys([*commits, *(r for r in named if r.is_commit)]))
-    tags = store.branch.tags()
+    tags, home = store.branch.tags(), commits[-1].home if commits else ""
+    places = {commit: place for place, commit in enumerate(commits)}
+    all_tracks, measured = _read_tracks(library, store, definitions, [*tags, *commits])
+    order = sorted((r for r in measured if r in places or not r.is_commit), key=ranking(commits))
+    off_branch = {*tags} - {*commits}
+    workloads, engines = store.catalog.workloads, () if library.of_commits else library.pinned_by
+
+    timelines = []
+    for (series, part), tracks in all_tracks.items():
+        timeline = empty_timeline(library, series, definitions, home).with_tracks(tracks, order)
+        timeline = replace(timeline, workloads=workloads, places=places, pinned_by=engines)
+        if not part:
+            timelines.append(timeline)
+            if any(point.revision in off_branch for track in tracks.values() for point in track):
+                name, tagged = f"{timeline.environment}, tags", timeline.with_tracks(tracks, tags)
+                timelines.append(replace(tagged, environment=name, of_tags=True))
+        elif tracks:  # There are none if the command is about other shapes.
+            former = _former_definitions(tracks, part, stored, definitions)
+            name = f"version {part.version} of {part.workload}"
+            awaited = frozenset(_awaited(timeline, all_tracks[series, None], order))
+            timelines.append(replace(timeline, definitions=former, unclaimed=name, awaited=awaited))
+    return sorted(timelines, key=lambda timeline: (str(timeline.series), timeline.unclaimed))
+
+
+def _read_tracks(
+    library: Library, store: Store, definitions: Definitions, listed: Sequence[Revision]
+) -> tuple[dict[tuple[Series, _Unclaimed | None], Tracks], list[Revision]]:
+    """Return all points, and the measured revisions. A point reads its file again for details."""
+
+    @lru_cache(_MOST_DETAILS)
+    def reread(path: Path) -> _Parts:
+        return _parts(record, definitions) if (record := store.read(path)) else {}
+
+    def details(path: Path, part: _Unclaimed | None) -> Measurements:
+        return reread(path).get(part, {})
+
     # The listed revisions know their tags and web pages, which a record's revision does not.
-    listed = {revision: revision for revision in (*tags, *commits)}
-    tracks: dict[tuple[Series, _Unclaimed | None], Tracks] = defaultdict(lambda: defaultdict(list))
-    revisions: dict[Revision, None] = {}
-    reread = lru_cache(_MOST_DETAILS)(partial(_reread, store, definitions))
+    known, measured = {revision: revision for revision in listed}, []
+    tracks: dict[tuple[Series, _Unclaimed | None], Tracks] = {}
     for path, record in store.read_all():
         if record.revision.kind is not library.kind:
             raise KernregError(
                 f"{path} holds results of {record.revision}, but releases and commits need a "
                 "folder each. Move it away."
             )
-        revision = listed.get(record.revision, record.revision)
-        if revision in listed or not revision.is_commit:
-            revisions[revision] = None
-        earlier = _earlier(record)
-        for part, measurements in _parts(record, definitions).items():
-            part_tracks, details = (
-                tracks[record.series, part],
-                partial(_details, reread, path, part),
-            )
-            for case in filter(store.catalog.concerns, measurements):
-                part_tracks[case].append(Point.of(revision, case, measurements, earlier, details))
-
-    off_branch, home = revisions.keys() & {*tags} - {*commits}, commits[-1].home if commits else ""
-    order = sorted((r for r in revisions if r not in off_branch), key=ranking(commits))
-    places, timelines = {revision.name: at for at, revision in enumerate(order)}, []
-    on_branch = {commit: at for at, commit in enumerate(commits)}
-    workloads = store.catalog.workloads
-    engines = () if library.of_commits else library.pinned_by
-    for (series, part), part_tracks in tracks.items():
-        if part and not part_tracks:  # The command is about other shapes.
-            continue
-        timeline = empty_timeline(library, series, definitions, home)
-        timeline = replace(timeline, workloads=workloads, places=on_branch, pinned_by=engines)
-        timeline = timeline.with_tracks(part_tracks, order)
-        if part:
-            recalled = _former_definitions(part_tracks, part, stored, definitions)
-            label = f"version {part.version} of {part.workload}"
-            awaited = frozenset(_awaited(timeline, tracks.get((series, None), {}), places))
-            timeline = replace(timeline, definitions=recalled, unclaimed=label, awaited=awaited)
-        timelines.append(timeline)
-        measured = (point.revision for track in part_tracks.values() for point in track)
-        if not part and not off_branch.isdisjoint(measured):
-            tagged = replace(timeline, environment=f"{timeline.environment}, tags", of_tags=True)
-            timelines.append(tagged.with_tracks(part_tracks, tags))
-    return sorted(timelines, key=lambda timeline: (str(timeline.series), timeline.unclaimed))
+        revision, earlier = known.get(record.revision, record.revision), _earlier(record)
+        measured.append(revision)
+        for part, results in _parts(record, definitions).items():
+            part_tracks = tracks.setdefault((record.series, part), defaultdict(list))
+            load = partial(details, path, part)
+            for case in filter(store.catalog.concerns, results):
+                part_tracks[case].append(Point.of(revision, case, results, earlier, load))
+    return tracks, list(dict.fromkeys(measured))
 
 
 def points_of(record: Record) -> dict[Case, Point]:
@@ -162,40 +168,30 @@ def _parts(record: Record, definitions: Definitions) -> _Parts:
     return parts
 
 
-def _awaited(unclaimed: Timeline, claimed: Tracks, places: Mapping[str, int]) -> Iterator[Case]:
+def _awaited(unclaimed: Timeline, claimed: Tracks, order: Sequence[Revision]) -> Iterator[Case]:
     """Yield the unclaimed cases that the present version has, but has not measured as far.
 
     `unclaimed` must still hold the present definitions.
     """
-    reached: dict[tuple[str, tuple[str, ...]], int] = defaultdict(lambda: -1)
+    places = {revision: place for place, revision in enumerate(order)}
+    reached: dict[tuple[str, Params], int] = defaultdict(lambda: -1)
     for case, track in claimed.items():
-        newest = max(places.get(point.revision.name, -1) for point in track)
+        newest = max(places.get(point.revision, -1) for point in track)
         reached[case.workload, case.params] = max(reached[case.workload, case.params], newest)
     for case, points in unclaimed.tracks.items():
         present = unclaimed.definitions.get(case.benchmark)
         listed = present and present.covers(case.params, None) and present.still_has(case.params)
-        if listed and reached[case.workload, case.params] < places[points[-1].revision.name]:
+        if listed and reached[case.workload, case.params] < places[points[-1].revision]:
             yield case
-
-
-def _reread(store: Store, definitions: Definitions, path: Path) -> _Parts:
-    record = store.read(path)
-    return _parts(record, definitions) if record else {}
-
-
-def _details(reread: Callable[[Path], _Parts], path: Path, part: _Unclaimed | None) -> Measurements:
-    return reread(path).get(part, {})
 
 
 def _former_definitions(tracks: Tracks, part: _Unclaimed, *sources: Definitions) -> Definitions:
     """Reconstruct unclaimed definitions. asv's list may have lost their parameters' names."""
-    numbered, recalled = tuple(f"param{n + 1}" for n in range(part.parameters)), {}
+    numbered, former = tuple(f"param{n + 1}" for n in range(part.parameters)), {}
     for case in tracks:
         known = [source[case.benchmark] for source in sources if case.benchmark in source]
         unit = "seconds" if case.is_wall_time else info_of(case.metric).unit
         generic = Definition(numbered, known[0].unit if known else unit, part.version)
-        fitting = (
-            definition for definition in known if definition.covers(case.params, part.version)
-        )
-        recalled[case.benchmark] = next(fitting, generic)
-    return recalled
+        fitting = (entry for entry in known if entry.covers(case.params, part.version))
+        former[case.benchmark] = next(fitting, generic)
+    return former
