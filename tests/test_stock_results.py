@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from evaluation.regressions.project import Project, Step
+from kernreg import limits
 from kernreg.cli.main import main
 from support import NUMPY_BENCH, Bench, needs_numpy_bench
 
@@ -261,6 +262,14 @@ def test_a_bad_setting_is_named(stored, project, setting):
     configure(project, **setting)
     (key,) = setting
     assert f"{key} must map" in stored("regressions", "--config", str(project.config), status=2)
+
+
+def test_a_pattern_that_would_match_for_hours_is_refused(stored, project, monkeypatch):
+    monkeypatch.setattr(limits, "MATCHING", 0.2)
+    configure(project, regressions_thresholds={"((.*)*)*Z": 0.1})
+    said = stored("regressions", "--config", str(project.config), status=2)
+    assert "regressions_thresholds in" in said
+    assert "takes over" in said
 
 
 def test_a_series_goes_on_when_its_machine_changes_and_says_so(stored, project):

@@ -13,13 +13,14 @@ OMISSION = "…"
 
 
 class Pattern:
-    def __init__(self, text: str, source: str, flags: int = 0) -> None:
+    def __init__(self, text: str, source: str, flags: int = 0, *, at_start: bool = False) -> None:
         """`source` says where it was given. Raises ValueError if it is no regular expression."""
         self.text, self._source = text, source
         self._found: dict[str, bool] = {}
         self._seconds_left: float = limits.MATCHING
         try:
-            self._search = re.compile(text, flags).search
+            compiled = re.compile(text, flags)
+            self._search = compiled.match if at_start else compiled.search
         except RecursionError:
             raise ValueError("is no regular expression: it is nested too deep") from None
         except (re.error, OverflowError, ValueError) as error:

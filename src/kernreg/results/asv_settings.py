@@ -1,13 +1,15 @@
 """The settings in an asv config that affect verdicts. Each maps patterns to values."""
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
+from kernreg.patterns import Pattern
+
 _Value = TypeVar("_Value")
-_ByPattern = Mapping[re.Pattern[str], _Value]
+_ByPattern = Mapping[Pattern, _Value]
 
 
 @dataclass(frozen=True)
@@ -19,26 +21,27 @@ class AsvSettings:
     """kernreg adds this setting to asv's."""
 
     @classmethod
-    def of(cls, config: Mapping[str, Any]) -> "AsvSettings":
+    def of(cls, config: Mapping[str, Any], path: Path) -> "AsvSettings":
         """Read the settings, or raise ValueError."""
         return cls(
-            _table(config, "regressions_thresholds", _threshold),
-            _table(config, "regressions_first_commits", _commit),
-            _table(config, "higher_is_better", _flag),
+            _table(config, path, "regressions_thresholds", _threshold),
+            _table(config, path, "regressions_first_commits", _commit),
+            _table(config, path, "higher_is_better", _flag),
         )
 
 
 def matching(table: _ByPattern[_Value], name: str) -> list[_Value]:
     """As in asv, a pattern must match the start of the name."""
-    return [value for pattern, value in table.items() if pattern.match(name)]
+    return [value for pattern, value in table.items() if pattern.matches(name)]
 
 
 def _table(
-    config: Mapping[str, Any], key: str, parse: Callable[[Any], _Value]
+    config: Mapping[str, Any], path: Path, key: str, parse: Callable[[Any], _Value]
 ) -> _ByPattern[_Value]:
     try:
-        return {re.compile(name): parse(value) for name, value in (config.get(key) or {}).items()}
-    except (re.error, ValueError, TypeError, AttributeError) as error:
+        entries = (config.get(key) or {}).items()
+        return {Pattern(text, f"{key} in {path}", at_start=True): parse(v) for text, v in entries}
+    except (ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{key} must map regular expressions to values ({error})") from None
 
 

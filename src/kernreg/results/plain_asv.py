@@ -70,7 +70,7 @@ class AsvProject:
                 tuple(branch and str(branch) for branch in table.get("branches") or [None]),
                 library,
                 str(table.get("show_commit_url") or ""),
-                AsvSettings.of(table),
+                AsvSettings.of(table, config),
             )
         except (ValueError, TypeError, AttributeError, RuntimeError) as error:
             raise KernregError(f"Fix {config}, which is not an asv config: {error}") from None
