@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from types import ModuleType
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from kernreg import limits
 from kernreg.model.architecture import Model
@@ -17,8 +17,6 @@ from kernreg.model.sampling import Sampling
 NO_MODEL = "its shapes come from no model"
 # While a worker measures a workload, this holds its function that takes the built-in metrics.
 meter: ContextVar[Callable[[Metric], float]] = ContextVar("meter")
-
-_Method = TypeVar("_Method", bound=Callable[..., float])
 
 
 class Skip(NotImplementedError):
@@ -43,14 +41,6 @@ class Cases:
         self.rows = rows if callable(rows) else list(itertools.islice(rows, limits.SHAPES + 1))
 
 
-def _unit(unit: str) -> Callable[[_Method], _Method]:
-    def mark(method: _Method) -> _Method:
-        method.__dict__["unit"] = unit
-        return method
-
-    return mark
-
-
 class Workload(ABC):
     """An asv benchmark class whose output is checked before it is timed.
 
@@ -61,6 +51,7 @@ class Workload(ABC):
     - `before_call`, which runs untimed before each call and before the reference;
     - `teardown`, which runs whatever the outcome, unless `setup` failed or the GPU is lost;
     - `track_NAME`, a further metric. The method may have a `unit` and a `higher_is_better`.
+      Higher is better by default if the unit is a rate, such as `steps/s`.
 
     All these methods take the case's parameters as arguments. A class whose name starts with an
     underscore is not measured.
@@ -91,7 +82,11 @@ class Workload(ABC):
     keep_reference: ClassVar[bool] = False
     """Keep a slow reference on disk. It must be the same for every version of the library."""
     in_place: ClassVar[bool] = False
-    """Restore the inputs between calls, untimed, because the call overwrites or returns one."""
+    """Restore the inputs between calls, untimed, because the call overwrites or returns one.
+
+    The GPU needs room for the inputs twice. If the call has state that no copy of its tensors
+    resets, such as a counter, `setup` runs anew before each call, unless `before_call` resets it.
+    """
     autograd: ClassVar[bool | None] = None
     """Enable gradients. The default is on if a method uses `autograd`, or `backward` and `grad`."""
     draws: ClassVar[int] = 20_000
@@ -169,29 +164,24 @@ class Workload(ABC):
         """
         return {}
 
-    @_unit("seconds")
     def track_gpu_time(self, *params: Any) -> float:
         """Time that the device is busy with one call, with a cold L2."""
         return meter.get()(Metric.GPU_TIME)
 
-    @_unit("seconds")
     def track_host_time(self, *params: Any) -> float:
         """Time that the caller spends launching one call."""
         return meter.get()(Metric.HOST_TIME)
 
-    @_unit("seconds")
     def track_first_call(self, *params: Any) -> float:
         """Wall time of a process's first call, on an empty JIT cache."""
         return meter.get()(Metric.FIRST_CALL)
 
-    @_unit("bytes")
     def track_peak_memory(self, *params: Any) -> float:
         """Device memory that the inputs hold, plus the most that one call adds."""
         return meter.get()(Metric.PEAK_MEMORY)
 
-    @_unit("relative error")
     def track_error(self, *params: Any) -> float:
-        """Distance from the reference, over the size of the reference."""
+        """Relative error of the output against the reference."""
         return meter.get()(Metric.ERROR)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from kernreg.engine_step import EngineStep
 from kernreg.model.measurement import Gpu, Metric, Outcome
+from kernreg.model.metrics import info_of
 from kernreg.model.specs import MetricSpec, Style, WorkloadSpec
 from kernreg.text import printable
 from kernreg.worker import attributes, shapes
@@ -137,8 +138,8 @@ def _metrics_of(name: str, workload: type[Workload]) -> list[str]:
 
 def _metric_spec(workload: type[Workload], name: str) -> MetricSpec:
     method = getattr(workload, name)
-    inherited = getattr(getattr(Workload, name, None), "unit", "unit")
-    unit = "seconds" if name.startswith("time_") else getattr(method, "unit", inherited)
+    default = info_of(name).unit or "unit"
+    unit = "seconds" if name.startswith("time_") else getattr(method, "unit", default)
     source = textwrap.dedent(inspect.getsource(method))
     higher = getattr(method, "higher_is_better", None)
     return MetricSpec(name, printable(str(unit)), source, None if higher is None else bool(higher))

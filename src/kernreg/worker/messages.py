@@ -107,7 +107,7 @@ class Suite:
     timeout: float | None = None
     """The time limit in seconds for a benchmark that sets none."""
     optional: frozenset[str] = frozenset()
-    """The modules that a command does without, if they are slow to import."""
+    """The modules that a command skips if they are slow to import."""
 
     @property
     def modules(self) -> list[str]:
@@ -279,6 +279,7 @@ class Problem:
     """The worker ran another copy of the library, so none of its results count."""
     traceback: tuple[Frame, ...] = ()
     output: str = ""
+    """The last lines that a failed program printed."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ Either would be measured in place of every version.
 import os
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from importlib.machinery import PathFinder, SourceFileLoader
@@ -56,11 +56,12 @@ def violation(origin: Origin) -> Problem | None:
 def _violation(origin: Origin, import_count: int) -> Problem | None:
     """Looking at every module takes milliseconds, so it is done again only after an import."""
     files = [_file_of(sys.modules.get(name)) for name in origin.names]
-    strays = [file for file in files if file and not _is_under(file, origin.installed)]
+    is_installed, is_benchmark = _is_under(origin.installed), _is_under(origin.benchmarks)
+    strays = [file for file in files if file and not is_installed(file)]
     if origin.checkout:
         files = [*map(_file_of, list(sys.modules.values())), *_loaded_sources]
-        allowed = (*origin.installed, *origin.benchmarks)
-        strays += (f for f in files if _is_under(f, origin.checkout) and not _is_under(f, allowed))
+        in_checkout = filter(_is_under(origin.checkout), files)
+        strays += (file for file in in_checkout if not (is_installed(file) or is_benchmark(file)))
     if not strays:
         return None
     reason = (
@@ -85,8 +86,8 @@ class _UnbuiltGuard:
         callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
         caller = next((file for file in callers if file != __file__ and file[0] != "<"), "")
         file = getattr(PathFinder.find_spec(name), "origin", None) or ""
-        is_library = _is_under(caller, self._origin.homes.values())
-        if is_library and not _is_under(file, self._origin.installed):
+        is_library = _is_under(self._origin.homes.values())(caller)
+        if is_library and not _is_under(self._origin.installed)(file):
             raise Mistake(
                 f"the library imports {name}, a package of its repository that the build does not "
                 "take. Add it to [source.copy] in library.toml.",
@@ -94,8 +95,9 @@ class _UnbuiltGuard:
             )
 
 
-def _is_under(file: str, paths: Iterable[Path]) -> bool:
-    return any(f"{file}/".startswith(f"{path}/") for path in paths)
+def _is_under(paths: Iterable[Path]) -> Callable[[str], bool]:
+    prefixes = tuple(f"{path}/" for path in paths)
+    return lambda file: f"{file}/".startswith(prefixes)
 
 
 def _file_of(module: object) -> str:

@@ -18,7 +18,7 @@ def with_driver_needed(problem: Problem, folders: Iterable[Path]) -> Problem:
         return problem
     binaries = (file for folder in folders for file in folder.rglob("*.so"))
     ptx = max((version for file in binaries for version in _ptx_versions(file)), default=(0, 0))
-    if ptx < (8, 0):
+    if ptx < (8, 0):  # There is none, or `cuda_for` does not know it.
         return problem
     cuda, version = ("{}.{}".format(*numbers) for numbers in (cuda_for(ptx), ptx))
     needed = f"{NEWER_DRIVER}, one for CUDA {cuda}, because its PTX has version {version}"

@@ -1,7 +1,8 @@
 """Comparing the draws of a random output with the distribution that they should have.
 
 Each draw is turned into its quantile. If the kernel is right, the quantiles of all rows and calls
-are uniform on [0, 1], whatever the distributions, and a Kolmogorov-Smirnov test tells.
+are uniform on [0, 1], whatever the distributions, which a Kolmogorov-Smirnov test checks. That
+catches a greedy sampler, a lost cut-off or a wrong temperature, but may miss a fault in a few rows.
 """
 
 import math
