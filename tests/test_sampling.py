@@ -173,8 +173,7 @@ def test_device_time_moves_to_new_equal_inputs_only_if_they_are_quick(
 
     monkeypatch.setattr("kernreg.worker.call._QUICK_SETUP", 0.05)
     monkeypatch.setitem(device.TIMERS, Timer.TRACE, timer)
-    trial = trial_of(Identity(), metrics=("track_gpu_time",))
-    assert trial.sample().values == {"track_gpu_time": 12}
-    trial.instances.tear_down()
+    sample = trial_of(Identity(), metrics=("track_gpu_time",)).sample()
+    assert sample.values == {"track_gpu_time": 12}
     assert len({x.data_ptr() for x in seen}) == len(ended) == copies
     assert all(x.equal(seen[0]) for x in seen)

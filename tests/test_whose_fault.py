@@ -8,8 +8,10 @@ import pytest
 
 from kernreg.errors import Fault
 from kernreg.measure.conditions import portable
-from kernreg.model.measurement import Outcome
+from kernreg.model.measurement import Outcome, Timer
 from kernreg.worker import memory
+from kernreg.worker.existing.call import sample_call
+from kernreg.worker.messages import Suite, Take
 from stored import DEVICE, WALL, problem
 from support import Bench, measured, wait_until
 
@@ -141,6 +143,12 @@ def test_teardown_is_called_whatever_the_outcome(take, double):
 def test_an_error_in_teardown_hides_no_wrong_output(take):
     found = take(WORKLOAD.replace("lib.ended", "lib.absent"), LIBRARY.replace("x * 2", "x * 3"))
     assert found.outcome is Outcome.WRONG
+
+
+def test_an_error_in_the_teardown_of_a_plain_asv_benchmark_hides_none_in_its_call(tmp_path):
+    request = Take(Suite(tmp_path, {}), "time_call", (), (), Timer.CPU, check=True)
+    with pytest.raises(ZeroDivisionError):
+        sample_call(lambda: 1 / 0, request, setup=dict, teardown=[].pop)
 
 
 def test_a_workload_that_ran_on_the_release_before_has_met_a_change_in_the_library(tmp_path):

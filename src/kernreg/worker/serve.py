@@ -2,7 +2,7 @@
 
 import gc
 import itertools
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 
 import torch
@@ -127,10 +127,6 @@ def _take(request: Take) -> Sample | Problem:
             result = trial.sample()
         except Exception as error:
             result = state.problem_after(error, request.suite.folders)
-        if not state.sticky_errors:
-            # An error in `teardown` must not hide an earlier problem.
-            with suppress(Exception) if isinstance(result, Problem) else nullcontext():
-                trial.instances.tear_down()
     went_wrong = isinstance(result, Problem) and not result.fatal and trial.first_call_was_right
     if went_wrong and trial.workload.in_place and not request.renews:
         # The call has state that restoring its tensors does not reset, such as a counter.

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,14 +12,13 @@ import torch
 
 from kernreg.model.control import waits_for_device
 from kernreg.model.measurement import Metric, Outcome
-from kernreg.worker import recorder
+from kernreg.worker import recorder, state
 from kernreg.worker.call import Instances
 from kernreg.worker.checks.baseline import BaselineCheck
 from kernreg.worker.checks.reference import ReferenceCheck
 from kernreg.worker.faults import Mistake, finite
 from kernreg.worker.memory import requested_bytes
 from kernreg.worker.messages import Problem, Sample, Take
-from kernreg.worker.state import problem_after
 from kernreg.worker.suite import has_reference, wall_metric
 from kernreg.worker.timers import device, host
 from kernreg.worker.timers.control import control_call
@@ -50,12 +49,21 @@ class Trial:
             self.instances.call.warm_up()
 
     def sample(self) -> Sample | Problem:
-        """Check the output, which may raise, and then measure. A metric may fail by itself."""
-        token = meter.set(self._built_in_metric)
+        """Check the output, which may raise, measure, and tear down. A metric may fail alone."""
+        token, result = meter.set(self._built_in_metric), None
         try:
-            return self._with_metrics(self._checked_sample() if self._request.check else Sample({}))
+            checked = self._checked_sample() if self._request.check else Sample({})
+            result = self._with_metrics(checked)
+            return result
+        except Exception as error:
+            state.is_sticky(error)  # This adds it to `sticky_errors` if it is.
+            raise
         finally:
             meter.reset(token)
+            if not state.sticky_errors:
+                # An error in `teardown` must not hide an earlier problem.
+                with nullcontext() if isinstance(result, Sample) else suppress(Exception):
+                    self.instances.tear_down()
 
     @property
     def first_call_was_right(self) -> bool:
@@ -94,7 +102,7 @@ class Trial:
             try:
                 values[metric] = finite(self._measure(metric), self._class, metric)
             except Exception as error:
-                problem = problem_after(error, self._request.suite.folders)
+                problem = state.problem_after(error, self._request.suite.folders)
                 if problem.fatal or problem.outcome is Outcome.WRONG:
                     return problem
                 prefix = "" if metric in problem.reason else f"{metric}: "

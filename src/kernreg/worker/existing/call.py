@@ -47,12 +47,7 @@ def sample_call(call: _Function, request: Take, **hooks: _Function) -> Sample | 
     # Any metric that is not built in is the benchmark's own name for the wall time.
     names = {(name if name in tuple(Metric) else WALL_TIME): name for name in request.metrics}
     request = replace(request, metrics=tuple(name for name in names if on_gpu or name == WALL_TIME))
-    instances = Instances(workload, (), renews="setup" in hooks, moves=False)
-    try:
-        result = Trial(instances, request).sample()
-    finally:
-        if not state.sticky_errors:
-            instances.tear_down()
+    result = Trial(Instances(workload, (), renews="setup" in hooks, moves=False), request).sample()
     if isinstance(result, Problem):
         return result
     values = {names[name]: value for name, value in result.values.items()}
