@@ -132,7 +132,7 @@ def _processes(monkeypatch):
 
 
 def shared_folder(tmp_path_factory):
-    """Of all of pytest's processes."""
+    """Return a temporary folder that all of pytest's processes share."""
     base = tmp_path_factory.getbasetemp()
     return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
 
@@ -157,7 +157,7 @@ def planted(tmp_path):
 
 @pytest.fixture
 def take(tmp_path, monkeypatch):
-    """Has this process answer as a worker does, of a file of workloads and one of a library."""
+    """Return a function that measures a workload's source on a library's, as a worker does."""
     from kernreg.worker import serve, state
 
     monkeypatch.setattr(state, "release_memory", lambda: None)  # it would search all of pytest

@@ -39,7 +39,7 @@ from kernreg.worker.messages import Take
 PROGRAMS = {"kernreg": kernreg_main.main, "asv": asv.main.main}
 for command in pkgutil.iter_modules(cli.__path__, "kernreg.cli."):
     import_module(command.name)  # once, and not in each fork
-# Commands import these only once they need them, which would be anew in each fork.
+# Commands import these only once they need them, and each fork would do so again.
 for module in (
     "asv_runner.discovery",
     "numpy.random",
@@ -51,7 +51,7 @@ torch.set_num_threads(1)  # a fork would wait for ever for the threads of its pa
 
 
 class InProcessWorker(process.Worker):
-    """It answers in the caller's process, with a path, variables and modules of its own."""
+    """A worker that answers in this process, with its own path, variables and modules."""
 
     def __init__(self, installation, env):
         self.pid, self._env = os.getpid(), installation.environ(env)
@@ -144,7 +144,7 @@ def parse_once(text, **options):
 
 
 def run(command, root, env, *, merged):
-    """The status, output and errors of a command. A fork keeps asv's plugins out of pytest."""
+    """Return a command's status, stdout and stderr. A fork keeps asv's plugins out of pytest."""
 
     def child():
         os.chdir(root)

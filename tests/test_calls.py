@@ -273,7 +273,7 @@ def test_a_buffer_that_holds_the_answer_beforehand_hides_nothing(
     [("def interpret(self, _): return self.out", "None"), ("", "self.out + 0")],
 )
 @pytest.mark.parametrize(("written", "outcome"), [(4, Outcome.WRONG), (8, None)])
-def test_nor_does_such_a_buffer_that_the_call_does_not_return(
+def test_an_unreturned_buffer_that_holds_the_answer_hides_nothing(
     take, in_place, interpret, result, written, outcome
 ):
     library = f"def fill(x, out): out[:{written}] = x[:{written}] * 2"

@@ -23,7 +23,7 @@ from support import trial_of
 
 @pytest.fixture
 def run(monkeypatch):
-    """Collect from these values, each of which takes a millisecond. Gives (kept, made)."""
+    """Collect values that take a millisecond each. Return those kept, and the number made."""
     made = []
     monkeypatch.setattr(sampling, "time", SimpleNamespace(perf_counter=lambda: len(made) / 1000))
 
@@ -64,7 +64,7 @@ def test_no_batch_begins_for_a_last_few_calls(run):
 
 @pytest.fixture
 def timed(monkeypatch):
-    """Time calls and controls that take these seconds. Gives (times, seconds spent)."""
+    """Time calls and controls that take these seconds. Return the times and the total."""
     spent = [0.0]
     for module in (sampling, host):
         monkeypatch.setattr(module, "time", SimpleNamespace(perf_counter=lambda: spent[0]))
@@ -92,14 +92,14 @@ def test_a_host_that_changes_speed_within_a_sample_leaves_the_ratio_to_the_contr
     assert spent < 0.01
 
 
-def test_a_restless_control_hides_no_warm_up_of_a_call_that_waits_for_the_device(timed):
+def test_a_noisy_control_hides_no_warm_up_of_a_call_that_waits_for_the_device(timed):
     calls = itertools.chain([1.1e-3] * 14, noisy(1e-3, 0.002))
     times, _ = timed(calls, noisy(10e-6, 0.15), Sampling(seconds=0.05), blocking=True)
     assert times.wall == pytest.approx(1e-3, rel=0.005)
 
 
 @pytest.mark.parametrize("average", [min, max, statistics.fmean])
-def test_the_control_is_not_at_the_mercy_of_a_workloads_average(timed, average):
+def test_the_control_does_not_depend_on_a_workloads_average(timed, average):
     controls = itertools.cycle([10e-6] * 30 + [80e-6, 5e-6])
     times, _ = timed(noisy(20e-6, 0.01), controls, Sampling(average=average))
     assert times.control == pytest.approx(10e-6, rel=0.01)
@@ -135,14 +135,14 @@ def test_the_standard_error_is_that_of_the_trimmed_mean():
     assert statistics.mean(map(standard_error, samples)) == pytest.approx(actual, rel=0.1)
 
 
-def test_the_trimmed_mean_sees_between_ticks():
+def test_the_trimmed_mean_resolves_less_than_one_clock_tick():
     ticks = [32 * round(value / 32) for value in itertools.islice(noisy(1390, 0.015), 400)]
     assert abs(statistics.median(ticks) - 1390) >= 14
     assert abs(trimmed_mean(ticks) - 1390) < 4
 
 
 @given(st.lists(st.floats(1e-7, 100), min_size=5))
-def test_one_outlier_cannot_carry_the_trimmed_mean_away(values):
+def test_one_outlier_cannot_move_the_trimmed_mean_out_of_range(values):
     assert min(values) * 0.999 <= trimmed_mean([*values, 1e9]) <= max(values) * 1.001
 
 

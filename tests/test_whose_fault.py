@@ -1,4 +1,4 @@
-"""Whose a failure is: the library's, the workload's or the machine's."""
+"""Whether a failure is the fault of the library, the workload or the machine."""
 
 import re
 import shutil
