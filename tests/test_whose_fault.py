@@ -246,4 +246,4 @@ def test_a_failure_that_is_not_the_librarys_is_neither_a_regression_nor_fine(sto
     assert "open regression" not in page
 
     stored.add({DEVICE: [problem(Outcome.FAILED)]}, first=3)
-    assert [row["fault"] for row in stored.rows("regressions", status=1)] == [fault, "library"]
+    assert [row["fault"] for row in stored.rows("regressions", status=1)] == ["library", fault]
