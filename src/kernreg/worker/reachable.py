@@ -33,7 +33,7 @@ def reachable(workload: Workload, packages: Container[str] = ()) -> Iterator[Fou
     # The benchmark's own values come first, because a library's object may hold them too.
     own = deque(Found(name, value, True) for name, value in vars(workload).items())
     others: deque[Found] = deque()
-    seen: dict[int, object] = {id(workload): workload}
+    seen: dict[int, object] = {id(workload): workload}  # Holding a value keeps its id unique.
     while own or others:
         name, value, is_own = found = (own or others).popleft()
         kind = type(value)  # `isinstance` would make a lazy proxy load its object.

@@ -18,7 +18,7 @@ from kernreg.workload import Workload
 
 
 class _NeedsGpu(BaseException):
-    """This is no Exception, so that a library cannot catch it and take another path."""
+    """This is a BaseException, so that a library does not catch it and take another path."""
 
 
 class _Runner:
@@ -52,6 +52,7 @@ class _Runner:
         self._modules.clear()
 
     def _on_read(self) -> None:
+        """No kernel has really run, so a value that one should have written is garbage."""
         if self._launches or self._modules or self._setup_has_launched:
             _refuse("it reads values that a kernel may have computed")
 

@@ -53,7 +53,7 @@ class CaseNames:
                 function = function if frame.f_code.co_name == "<lambda>" else frame.f_code.co_name
                 values = reported | values | reported  # The reported values come first, and win.
             named = {name: _named(value, swept) for name, value in values.items()}
-            if not any(named.values()):
+            if not any(named.values()):  # Tensors count only if nothing else names the frame.
                 named = {name: _shape(value) for name, value in values.items()}
             for name, text in named.items():
                 if text and (name, text) not in pairs and not _repeats(values[name], pairs):
