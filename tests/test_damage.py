@@ -71,7 +71,7 @@ def test_the_other_files_are_still_judged_and_a_doubt_has_the_keys_of_a_case(sto
     assert doubt.keys() == case.keys()
 
 
-def test_a_link_to_nowhere_and_a_conflict_in_the_list_of_benchmarks_are_doubts(stored):
+def test_a_link_to_nowhere_and_a_conflict_in_the_list_of_benchmarks_are_errors(stored):
     stored.add({DEVICE: [1e-4, 1e-4, 1e-4]})
     (link := path_of(stored, "2")).unlink()
     link.symlink_to("gone")

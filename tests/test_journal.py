@@ -88,7 +88,7 @@ def test_it_is_folded_in_before_its_file_is_handed_on(stored, killed, command):
     ]
 
 
-def test_a_damaged_line_is_a_doubt_and_stays(stored, killed):
+def test_a_damaged_line_is_an_error_and_stays(stored, killed):
     killed.write_text(text := "{\n" + killed.read_text())
 
     for command in ("regressions", "publish"):

@@ -95,7 +95,7 @@ def test_results_that_no_library_claims_are_named(stored, tmp_path):
     assert "No library claims" in (tmp_path / "html/index.html").read_text()
 
 
-def test_parameters_that_changed_their_names_are_a_doubt(stored):
+def test_parameters_that_changed_their_names_are_an_error(stored):
     stored.add({DEVICE: [1e-4, 1e-4]})
     stored.bench.edit('["n"]', '["rows"]')
     assert "Raise its `version`" in stored("regressions", status=2)

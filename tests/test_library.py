@@ -1,4 +1,4 @@
-"""What a library's folder may hold, and what its mistakes are told."""
+"""What a library's folder may hold, and how each mistake in it is reported."""
 
 import pytest
 
@@ -36,6 +36,11 @@ def test_requirements_follow_the_release(tmp_path):
         ('format = 1\nbuild = "full"', "of a release must be wheel or source"),
         ("format = 1\n[repo]\nsubfolder = 1", "Did you mean subfolders"),
         ("format = 1\n[source]\nfile = []", "Did you mean files"),
+        ('format = 1\n[[script]]\npth = "a.py"', "line 3: .*Did you mean path"),
+        ('format = 1\n[borrow.other]\natt = "1"', "line 3: .*Did you mean at"),
+        ('format = 1\n[baseline]\nat = "1"\ntolerence = 0', "line 4: .*Did you mean tolerance"),
+        ("format = 1\n[engine]\nkernel = []", "line 3: .*Did you mean kernels"),
+        ("format = 1\n[[bundle_omits_for]]\nfile = []", "line 3: .*Did you mean files"),
         ('format = 1\n[torch_for]\n"<1" = "2.11"', "such as 'torch==2.11"),
         ('format = 1\n[torch_for]\n"1" = "torch"', "Invalid specifier"),
         ('format = 1\n[wheel_url_for]\n"" = "{gpu}.whl"', "only these in braces: version"),

@@ -156,7 +156,7 @@ def test_commits_take_a_dependency_and_their_own_pins(bench, tmp_path):
         (["helper>9"], "2.0, 1.0"),
         (["helper==2.0,<2"], "2.0, 1.0"),
         (["helper==1", "helper==2"], "cannot both"),
-        (["Toy==1.0"], "no dependency of toy"),
+        (["Toy==1.0"], "not a dependency of toy"),
         (["helper=2"], "triton==3.7.1"),
         (["wheels/helper-2.0-py3-none-any.whl"], "PIP_FIND_LINKS"),
         (["helper @ file:///helper.whl"], "PIP_FIND_LINKS"),

@@ -129,7 +129,7 @@ def test_blame_names_the_package_among_those_that_kernreg_installed(home):
         (["old", "new", "--", "python", "copy/run.py"], "Both sides would import side from"),
         (["old", "new", "--", "pytest"], "does not have the packages of old"),
         (["old", "new", "--"], "name a program after --"),
-        (["old", "home", "--", "true"], "home is no virtual environment"),
+        (["old", "home", "--", "true"], "home is not a virtual environment"),
         (["old", "fork.txt", "--", "true"], "comes from an address"),
         (["old", "side==9", "--", "true"], "Cannot install side==9"),
         (["old", "new", "--model", "x", "--", "true"], "--model does not go with a program"),

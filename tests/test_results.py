@@ -70,7 +70,7 @@ def test_merging_loses_no_case_and_is_idempotent(one, other):
     assert merged.merged(other) == merged
 
 
-def test_the_later_measurement_stands_unless_it_is_provisional_and_the_earlier_is_kept():
+def test_the_later_measurement_is_current_unless_it_is_provisional_and_the_earlier_is_kept():
     old, new = record("1.0", {A: ok(1.0)}), record("1.0", {A: ok(2.0, day=1)})
     quick = record("1.0", {A: replace(ok(3.0, day=2), provisional=True)})
     assert old.merged(new) == new.merged(old) == replace(new, superseded=((A, ok(1.0)),))
@@ -190,7 +190,7 @@ def test_no_flipped_bit_of_an_export_is_a_crash(tmp_path):
 
 
 @given(st.data())
-def test_any_damage_to_a_file_is_told_and_never_a_crash(data):
+def test_any_damage_to_a_file_is_reported_and_never_a_crash(data):
     """One value, anywhere in it, is replaced by one of another type."""
     parent = document = json.loads(json.dumps(encode(record("1.0", {A: ok(1.0, 2.0)}))))
     while True:

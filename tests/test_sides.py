@@ -91,8 +91,8 @@ def test_a_lock_gives_what_this_platform_installs(tmp_path, name, text):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("[project]\nname = 'a'", "is no pylock.toml or uv.lock"),
-        ('{"_meta": {}}', "is no pylock.toml or uv.lock"),
+        ("[project]\nname = 'a'", "is not a pylock.toml or uv.lock"),
+        ('{"_meta": {}}', "is not a pylock.toml or uv.lock"),
         ("lock-version = '1.0'\npackages = [{name = 'a'}]", "is damaged"),
         (UV_LOCK.replace('name = "triton"\n', 'name = "other"\n'), "is damaged"),
         (f"conflicts = [[1]]{UV_LOCK}", "`uv export --extra NAME`"),
@@ -106,7 +106,7 @@ def test_a_lock_that_cannot_be_used_says_why(tmp_path, text, said):
 
 
 def test_a_virtual_environment_is_read_and_left_as_it_is(tmp_path):
-    with pytest.raises(KernregError, match="is no virtual environment"):
+    with pytest.raises(KernregError, match="is not a virtual environment"):
         read_side(str(tmp_path))
     site = tmp_path / "lib/python3.12/site-packages"
     for name, version in (INSTALLED | {"fork": "1"}).items():
@@ -189,7 +189,7 @@ def test_a_file_as_people_save_it(tmp_path):
     [
         ("a==1\nA==2", "line 2: a is already 1"),
         ("a==1+x\na==1+y", "line 2: a is already 1+x"),
-        ("a=1=py_0", "line 1: 'a=1=py_0' is no requirement. Give a file as `conda run"),
+        ("a=1=py_0", "line 1: 'a=1=py_0' is not a requirement. Give a file as `conda run"),
         ("name: serving\nchannels:", "`conda run -n NAME pip list --format=freeze`"),
         ("# image\nFROM vllm/vllm-openai:v0.34.0", "`docker run"),
         ("Package  Version\n-------  -------\nvllm 0.34.0", "`pip list --format=freeze`"),

@@ -142,7 +142,7 @@ def test_a_slowdown_counts_although_the_budget_was_broken_before(upgrade, stored
 def test_an_include_that_cannot_be_read_is_named(upgrade, stored):
     (stored.bench.root / "loop").symlink_to("loop")
     assert "loop" in upgrade("toy==1", "-rloop", status=2)
-    assert "is no requirement" in upgrade("toy==1", "-ra/\0", status=2)
+    assert "is not a requirement" in upgrade("toy==1", "-ra/\0", status=2)
 
 
 def test_a_token_in_an_address_is_never_printed(upgrade):

@@ -125,7 +125,7 @@ class Library(Settings):
         measured = {name for library in self._with_lenders for name in library.distributions}
         if name := min(measured.intersection(overrides.names), default=None):
             raise KernregError(
-                f"{name} is no dependency of {self.name}: its workloads measure it. Name its "
+                f"{name} is not a dependency of {self.name}: its workloads measure it. Name its "
                 "version as a release, or in [borrow]."
             )
         return replace(self, overrides=self.overrides | overrides) if overrides else self

@@ -56,7 +56,7 @@ def _stem(file: Path) -> str:
 def _config(name: str, path: Path) -> dict[str, object]:
     if not path.is_file():
         raise KernregError(
-            f"{clipped(name)!r} is no config.json here, and none of the presets "
+            f"{clipped(name)!r} is neither a config.json on this machine nor one of the presets "
             f"{', '.join(PRESETS)}. Nothing is downloaded.{did_you_mean(name, PRESETS)}"
         )
     config = parse_edited(read_text(path), path, json.loads)

@@ -147,7 +147,7 @@ def _lines(path: Path, seen: set[tuple[str, bool]], *, constraints: bool) -> Ite
     if (key := (os.path.realpath(path), constraints)) in seen:
         return
     if len(seen) >= limits.NESTING:
-        raise KernregError(f"{path} is one of over {limits.NESTING} files. Join them into fewer.")
+        raise KernregError(f"{path}: over {limits.NESTING} files are included. Merge some of them.")
     seen.add(key)
     continued = ""
     for number, raw in enumerate([*read_text(path).split("\n"), ""], 1):
@@ -200,7 +200,7 @@ def _parse(line: str, place: str) -> tuple[str, Wanted, bool]:
         applies = not need.marker or need.marker.evaluate()
     except (InvalidRequirement, ValueError, KeyError, RecursionError):
         raise KernregError(
-            f"Fix {place}: {clipped(line, 80)!r} is no requirement. {_remedy(text)}"
+            f"Fix {place}: {clipped(line, 80)!r} is not a requirement. {_remedy(text)}"
         ) from None
     if applies:
         return canonicalize_name(need.name), _wanted(need), True

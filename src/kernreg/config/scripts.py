@@ -37,7 +37,7 @@ def _script(entries: Mapping[str, Any], folder: Path) -> Script:
     if ".." in path.parts and not script.in_workspace:
         raise ValueError(f"there is no script {folder / path}.")
     if not script.name or script.name != name_for(script.name):
-        raise ValueError(f"the `name` of {path} must be of letters, digits and inner underscores.")
+        raise ValueError(f"the `name` of {path} may have only letters, digits and inner '_'.")
     if not all(map(str.isprintable, (*script.args, *script.keys, *script.columns.values()))):
         raise ValueError(f"the arguments and columns of {path} may have no control character.")
     if script.keys and not script.columns:

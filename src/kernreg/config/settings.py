@@ -173,7 +173,7 @@ def _seconds(count: int | None) -> int | None:
 def _variables(table: dict[str, str]) -> dict[str, str]:
     for name, value in table.items():
         if not name or "=" in name or "\0" in name + value:
-            raise ValueError(f"{name!r} cannot be set: a variable's name has no '=', and no NUL.")
+            raise ValueError(f"{name!r} cannot be set. It needs a name without '=', and no NUL.")
     return table
 
 

@@ -49,7 +49,7 @@ def _of_virtualenv(folder: Path) -> Requirements:
     ]
     if not sites:
         raise KernregError(
-            f"{folder} is no virtual environment. Name the folder that holds bin/ and lib/."
+            f"{folder} is not a virtual environment. Name the folder that holds bin/ and lib/."
         )
     config, side = folder / "pyvenv.cfg", Requirements()
     remedy = f"Give a file as `{folder}/bin/python -m pip freeze` writes it."
@@ -77,8 +77,8 @@ def _of_lock(path: Path) -> Requirements:
             packages = list(_of_uv_lock(lock, path))
         else:
             raise KernregError(
-                f"{path} is no pylock.toml or uv.lock. Give the folder of its virtual environment, "
-                "or a file as `pip freeze` writes it there."
+                f"{path} is not a pylock.toml or uv.lock. Give the folder of its virtual "
+                "environment, or a file as `pip freeze` writes it there."
             )
         for name, wanted, index in packages:
             side.add(canonicalize_name(name), wanted, str(path))

@@ -109,8 +109,8 @@ class Workspace:
         paths += (config for config in configs_of(library) if config == self.asv_config)
         if outside := next((path for path in paths if not path.is_relative_to(self.root)), None):
             raise KernregError(
-                f"{outside} is outside the workspace, so it cannot travel. Copy it into "
-                f"{library.folder}, or copy the whole repository to the host."
+                f"{outside} is outside the workspace, so it cannot be sent to another host. Copy "
+                f"it into {library.folder}, or copy the whole repository to the host."
             )
         return {str(path.relative_to(self.root)): path for path in paths}
 

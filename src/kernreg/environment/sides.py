@@ -29,7 +29,7 @@ class Side:
         self._needs = self.requirements.needs() if self.requirements else []
         if not (self.requirements or Path(text, "bin", "python").exists()):
             raise KernregError(
-                f"{text} is no virtual environment. Name the folder that holds bin/ and lib/."
+                f"{text} is not a virtual environment. Name the folder that holds bin/ and lib/."
             )
 
     def install(self, given: Sequence[Pin] = ()) -> Installation:

@@ -45,7 +45,7 @@ class Branch:
         if self.measured() and (listed := self.commits()) and not {*seen} & {*listed}:
             raise KernregError(
                 f"{source} shares no commit with the history in {self._folder}. "
-                + (remedy or "Take the repository that was measured, or move that folder away.")
+                + (remedy or "Use the repository that was measured, or move that folder away.")
             )
 
     def extend(self, seen: Sequence[Revision]) -> None:

@@ -81,9 +81,9 @@ class AsvProject:
         found = [revision for revision in measured if revision.name in (name, full)]
         found = found or [r for r in measured if r.is_commit and r.name.startswith(full)]
         if len(found) != 1:
-            many = "Several commits" if found else "No commit"
+            many, verb = ("Several commits", "match") if found else ("No commit", "matches")
             raise KernregError(
-                f"{many} with results in {self.results} can be {name!r}. Give a hash that "
+                f"{many} with results in {self.results} {verb} {name!r}. Give a hash that "
                 f"`asv show --config {self.config}` lists."
             )
         return found[0]

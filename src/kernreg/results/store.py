@@ -196,7 +196,7 @@ class Store:
         if is_ours and path.name == self.path(record.revision, record.series).name:
             return self.benchmarks.claim(record)
         if not is_ours and owner == self.folder.name:
-            raise KernregError(f"{self.folder} is not {self._library}'s. Fix results_dir.")
+            raise KernregError(f"{self.folder} holds another library's results. Fix results_dir.")
         raise Unreadable(
             f"{path} holds results of {record.revision} on {record.series}. Move it away."
         )
