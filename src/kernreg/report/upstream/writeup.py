@@ -33,7 +33,7 @@ _FUNCTION = re.compile(r"\b(?:[A-Za-z]\w+(?:\.[A-Za-z_]\w+)+|[a-z]\w*_\w+|(?:[A-
 _CHECKS = {
     Checked.REFERENCE: "The output was checked against a reference.",
     Checked.BASELINE: "The output was checked against that of a pinned version.",
-    Checked.NO: "",
+    Checked.NO: "The output is unchecked.",
 }
 
 
@@ -127,7 +127,7 @@ class WriteUp:
         )
         headings = *varying[0], "", base.label, head.label, "ratio (interval)", *later
         yield table_head(*headings) + "".join(rows)
-        yield escaped(" ".join(filter(None, self._method(len(changes)))))
+        yield escaped(" ".join(self._method(len(changes))))
 
     def _table_changes(self) -> list[Change]:
         """Leave out a call's wall time where its device or host time tells more."""
