@@ -110,7 +110,7 @@ def _with_script(write_up: WriteUp, caveats: Caveats) -> WriteUp:
         code = WorkloadCode(library, finding, spec)
         write_up = replace(write_up, function=code.called_function())
         return replace(write_up, script=code.script(write_up.title, cache_variables(library.env)))
-    except KernregError as error:
+    except (KernregError, SyntaxError) as error:  # A worker may have a newer Python.
         caveats.notes.append(f"No script is written. {error}")
         return write_up
 

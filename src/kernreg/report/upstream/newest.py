@@ -92,7 +92,8 @@ def _against_newest(finding: Finding, timeline: Timeline) -> list[Change]:
         now = timeline.points_at(revision)
         cases = (change.case for change in finding.changes if change.case in then.keys() & now)
         judged = filter(None, (Judge(timeline, case)(then[case], now[case]) for case in cases))
-        if changes := [c for c in judged if c.shift or c.now.outcome is lead.now.outcome]:
+        alike = lead.now.outcome, lead.fault
+        if changes := [c for c in judged if c.shift or (c.now.outcome, c.fault) == alike]:
             return changes
     return []
 

@@ -8,9 +8,10 @@ from functools import cached_property
 
 from kernreg.config.library import Library
 from kernreg.model.kernels import family_of
-from kernreg.model.measurement import STACK, Case, Checked
+from kernreg.model.measurement import STACK, Case, Checked, Metric
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
+from kernreg.privacy import scrub
 from kernreg.report import changes as words
 from kernreg.report.details import labelled
 from kernreg.report.entry import Entry
@@ -22,6 +23,7 @@ from kernreg.report.upstream.newest import Newest, gpu_of, on_other_gpus
 from kernreg.report.upstream.script import lender_of
 from kernreg.text import clipped, counted, inert, some
 from kernreg.verdict.changes import Change
+from kernreg.verdict.cost import Cost
 from kernreg.verdict.findings import Finding
 
 SCRIPT, DIFF = "reproduce.py", "source.diff"
@@ -66,7 +68,8 @@ class WriteUp:
 
     @property
     def source_diff(self) -> str:
-        return "".join(f"{inert(line.expandtabs(4))}\n" for d in self.diffs for line in d.lines)
+        lines = (line.expandtabs(4) for diff in self.diffs for line in diff.lines)
+        return inert(scrub("".join(f"{line}\n" for line in lines)))
 
     @property
     def _ends(self) -> tuple[Revision, Revision]:
@@ -82,7 +85,7 @@ class WriteUp:
         subject = named[0] if named else self.function
         if not subject:
             kernels = self.finding.cause_of(lead).kernels
-            # The kernel is named that has moved the time furthest in the change's own direction.
+            # Name the kernel that accounts for most of the change.
             sign = 1 if lead.verdict.bad else -1
             kernel = max(kernels, key=lambda change: sign * change.gain, default=None)
             subject = words.title_of(timeline, lead.case)
@@ -99,10 +102,8 @@ class WriteUp:
         if self.finding.lead.verdict.bad:
             answer, figure = self._newest.sentences()
             said = [figure]
-            if self.latest and self.latest != self._newest.revision:
-                said.append(
-                    f"The latest release, {self.latest.label}, is not measured on that GPU."
-                )
+            if (latest := self.latest) and latest.name != self._newest.revision.name:
+                said.append(f"The latest release, {latest.label}, is not measured on that GPU.")
             said += on_other_gpus(self.finding, self.stored)
             yield f"**{escaped(answer)}** {escaped(' '.join(filter(None, said)))}".rstrip()
 
@@ -127,12 +128,13 @@ class WriteUp:
         )
         headings = *varying[0], "", base.label, head.label, "ratio (interval)", *later
         yield table_head(*headings) + "".join(rows)
-        yield escaped(" ".join(self._method(len(changes))))
+        yield escaped(" ".join(self._method(changes)))
 
     def _table_changes(self) -> list[Change]:
         """Leave out a call's wall time where its device or host time tells more."""
         lead, changes = self.finding.lead, self.finding.changes
-        split = {change.case.params for change in changes if not change.case.is_wall_time}
+        parts = (Metric.GPU_TIME, Metric.HOST_TIME) if self.finding.cost is not Cost.STEP else ()
+        split = {change.case.params for change in changes if change.case.metric in parts}
         others = [c for c in changes[1:] if not (c.case.is_wall_time and c.case.params in split)]
         return [lead, *others][: _MOST_ROWS if lead.shift else 1]
 
@@ -146,19 +148,18 @@ class WriteUp:
             return [*cells, ratio or verdict]
         return [*cells, ""] if self._newest.changes else cells
 
-    def _method(self, rows: int) -> Iterator[str]:
+    def _method(self, rows: Sequence[Change]) -> Iterator[str]:
         timeline, lead = self.finding.timeline, self.finding.lead
-        if rest := self.finding.changes[rows:]:
+        if rest := self.finding.changes[len(rows) :]:
             yield f"{counted(len(rest), 'more figure')} moved the same way."
         if Entry(self.finding).confirmed:
             yield "Confirmed: the two versions were measured in turns, in separate processes."
         else:
             yield "Unconfirmed: the two versions were not measured side by side."
-        call = (
-            "one step of the engine" if timeline.is_step(lead.case) else "one call, from a cold L2"
-        )
-        call = "the script's steady state" if lead.now.is_program else call
-        yield f"Device time is how long the GPU is busy with {call}."
+        if any(change.case.metric == Metric.GPU_TIME for change in rows):
+            call = "one step" if timeline.is_step(lead.case) else "one call, from a cold L2 cache"
+            call = "the script's steady state" if lead.now.is_program else call
+            yield f"Device time is how long the GPU is busy with {call}."
         yield _CHECKS[lead.now.checked]
 
     def _reasons(self) -> Iterator[str]:
@@ -186,12 +187,10 @@ class WriteUp:
         timeline, lead = self.finding.timeline, self.finding.lead
         yield "## To reproduce"
         if self.script:
-            hidden = any("…" in value for value in lead.case.params)
-            yield f"The attached `{SCRIPT}` needs only torch, the library and what they import." + (
-                " Its `SHAPE` has `…` in place of a private value: put in your own."
-                if hidden
-                else ""
-            )
+            needs = f"The attached `{SCRIPT}` needs only torch, the library and what they import."
+            if any("…" in value for value in lead.case.params):
+                needs += " Its `SHAPE` has `…` in place of a private value: put in your own."
+            yield needs
             commands = [command for end in self._ends for command in self._installs(end)]
             commands.append(["python", SCRIPT, *(end.label for end in self._ends)])
             yield fenced("\n".join(map(shlex.join, commands)), "sh")
@@ -222,16 +221,15 @@ class WriteUp:
         lead = self.finding.lead
         assert lead.then
         sides = [side.details()[case].conditions for side in (lead.then, lead.now)]
-        then, now = ({"CPU": side.cpu, **side.versions, **side.env} for side in sides)
-        needs = {
-            n.name for end in self._ends for n in self.library.requirements(end) if n.specifier
-        }
-        named = {"CPU", "python", "cuda", "driver", "nvcc", *STACK, *needs, *sides[1].env}
+        # A worker that has failed may not have recorded its packages.
+        then, now = ({"CPU": s.cpu, **sides[0].versions, **s.versions, **s.env} for s in sides)
+        pins = (need.name for need in self.library.requirements(lead.after) if need.specifier)
+        named = {"CPU", "python", "cuda", "driver", "nvcc", *STACK, *pins, *sides[1].env}
         yield gpu_of(self.finding.timeline)
         for name in then | now:
             values = list(dict.fromkeys(side.get(name) or "none" for side in (then, now)))
             # The digests of the recipe and of the card mean nothing to a reader.
-            if name not in ("recipe", "card") and (values[1:] or (name in named and now[name])):
+            if name not in ("recipe", "card") and (values[1:] or (name in named and now.get(name))):
                 yield f"{name} {' → '.join(values)}"
 
 
