@@ -21,7 +21,7 @@ from kernreg.model.blame import Blame
 from kernreg.model.kernels import typical
 from kernreg.model.measurement import Case, Conditions, Measurement, Outcome, Purpose, Run, Timer
 from kernreg.model.metrics import KERNEL
-from kernreg.model.programs import Program
+from kernreg.model.programs import Program, ProgramResult
 from kernreg.model.record import Record
 from kernreg.model.revision import Revision
 from kernreg.model.series import Series
@@ -152,8 +152,12 @@ class ProgramPairs(SideBySide):
             add_runs(shape, runs)
         shape.finish(shape.metrics)
         left_out = typical(summary.left_out for summary, *_ in runs)
-        own = {c: replace(m, left_out=left_out) for c, m in shape.measurements(conditions).items()}
-        return Record(side, self._series, own)
+        output = problem.output if problem else ""
+        results = {
+            case: ProgramResult(**vars(result), output=output, left_out=left_out)
+            for case, result in shape.measurements(conditions).items()
+        }
+        return Record(side, self._series, results)
 
 
 def _to_confirm(changes: Sequence[Change]) -> list[Case]:

@@ -1,4 +1,4 @@
-"""One verdict on a whole change of requirements. If it has an engine, its steps decide."""
+"""One verdict on a whole change of requirements. If both sides have an engine, its steps decide."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,7 @@ from kernreg.report.upgrade import PUBLISHED, names_left_out, of_kernels, upgrad
 from kernreg.results.store import Store
 from kernreg.text import counted, some
 from kernreg.verdict.changes import Change
-from kernreg.verdict.findings import Finding, worst_first
+from kernreg.verdict.findings import worst_first
 
 # A local version that names a platform, as in 2.11.0+cu130, is a build of its release.
 _PLATFORM = re.compile(r"(cpu|cu\d+|rocm[\d.]+|torch[\d.]+|\.)*")
@@ -40,10 +40,12 @@ class Upgrade:
     sides: tuple[Requirements, Requirements]
     comparer: Comparer
     measures: bool
+    """Measure both sides now, and do not judge from stored results."""
     judged: list[Judged] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
     """The changes of requirements on which there is no verdict."""
     steps: dict[Timeline, list[Change]] = field(default_factory=dict)
+    """The changes of engines' steps, which are shown even if they ran on other pins."""
     covered: set[str] = field(default_factory=set)
     """The packages whose change has a verdict, or is named as not known."""
 
@@ -51,41 +53,41 @@ class Upgrade:
     def caveats(self) -> Caveats:
         return self.comparer.caveats
 
-    @property
-    def findings(self) -> list[Finding]:
-        return worst_first(finding for judged in self.judged for finding in judged.findings)
-
     @cached_property
     def changed(self) -> list[str]:
-        old, new = ({(*p, p[0] in s.installed) for p in s.wanted.items()} for s in self.sides)
+        """The packages that the sides want in other versions, or that only one side installs."""
+        old, new = (
+            {(name, wanted, name in side.installed) for name, wanted in side.wanted.items()}
+            for side in self.sides
+        )
         return sorted({name for name, *_ in old ^ new})
 
     def report(self, libraries: Sequence[Library], *, in_full: bool) -> Report:
-        """A report that leads with steps lists every untracked package only if it is `in_full`."""
+        """A report on an engine's steps lists every untracked package only if it is `in_full`."""
         if not (self.changed or self.caveats.errors):
             return Report([], self.caveats, "The two files ask for the same versions.")
         rest = list(libraries)
         for engine in libraries:
             if all(self._names(engine)) and (shapes := self._selected(engine, steps=True)):
-                led = [
+                superseded = [
                     library
                     for library in libraries
                     if library is engine
                     or any(is_beneath_engine(engine, name) for name in library.distributions)
                 ]
-                self._add_engine(engine, shapes, led)
-                rest = [library for library in rest if library not in led]
+                self._add_engine(engine, shapes, superseded)
+                rest = [library for library in rest if library not in superseded]
         for library in rest:
-            self._add(library)
+            self._add_library(library)
 
         untracked = [name for name in self.changed if name not in self.covered]
         if untracked and (in_full or not self.steps):
-            changes = ", ".join(self._change(name, name) for name in untracked)
+            changes = ", ".join(self._describe(name, name) for name in untracked)
             self.caveats.notes.append(f"No library here tracks these: {changes}.")
         if self.changed and not (self.judged or self.caveats.pending):
             self.caveats.pending.append("None of the packages that change is measured.")
 
-        known = {t: own for judged in self.judged for t, own in judged.changes.items()}
+        known = dict(pair for judged in self.judged for pair in judged.changes.items())
         report = upgrade_report(known, self.steps, self.caveats, self.unknown, in_full=in_full)
         headline = [report.headline, *names_left_out(self.unknown, untracked)]
         if extents := [judged.extent for judged in self.judged if judged.extent]:
@@ -93,19 +95,20 @@ class Upgrade:
         return replace(report, headline=" ".join(headline))
 
     def _selected(self, library: Library, *, steps: bool) -> list[Case]:
-        """Return the shapes that the command asks for: of its engine's steps, or else the rest."""
+        """Return the selected shapes of the library's engine steps, or else of its kernels."""
         with suppress(KernregError):  # The comparison of its kernel workloads reports the error.
             catalog = described(library, Caveats(), self.comparer.patterns)
             cases = filter(matcher(self.comparer.patterns), catalog.cases())
             engines = {n for n, spec in catalog.workloads.items() if spec.style is Style.ENGINE}
-            return list(
-                dict.fromkeys(shape_of(c) for c in cases if (c.workload in engines) == steps)
-            )
+            shapes = (shape_of(case) for case in cases if (case.workload in engines) == steps)
+            return list(dict.fromkeys(shapes))
         return []
 
-    def _add_engine(self, engine: Library, shapes: Sequence[Case], led: Sequence[Library]) -> None:
-        """The kernel workloads of the `led` libraries do not count, for it may not launch them."""
-        names, what = self._names(engine), self._change(*self._names(engine))
+    def _add_engine(
+        self, engine: Library, shapes: Sequence[Case], superseded: Sequence[Library]
+    ) -> None:
+        """The kernel workloads of `superseded` do not count, as the engine may not launch them."""
+        names, what = self._names(engine), self._describe(*self._names(engine))
         moved = {n for n in self.changed if n in names or is_beneath_engine(engine, n)}
         self.covered |= moved
         comparer = replace(self.comparer, patterns=list(map(_pattern, shapes)), caveats=Caveats())
@@ -126,68 +129,67 @@ class Upgrade:
             if judged.changes or not self.measures:
                 self._take_steps(engine, what, judged, shapes)
             self._name_unmeasured(engine, moved - {*names}, judged)
-        selected = bool(self.comparer.patterns) and any(
-            self._selected(lib, steps=False) for lib in led
-        )
+        kernels = (self._selected(library, steps=False) for library in superseded)
+        selected = bool(self.comparer.patterns) and any(kernels)
         if selected or (what in self.unknown and not (self.measures or self.steps)):
-            self._hint(led, selected=selected)
+            # The stored kernel workloads do not decide, but a note says what they show.
+            stored = Upgrade(self.sides, replace(self.comparer, caveats=Caveats()), measures=False)
+            for library in superseded:
+                stored._add_library(library)
+            findings = worst_first(f for judged in stored.judged for f in judged.findings)
+            findings = [f for f in findings if not f.timeline.is_step(f.lead.case)]
+            self.caveats.notes += of_kernels(findings, selected=selected)
 
     def _name_unmeasured(self, engine: Library, moved: set[str], judged: Judged) -> None:
-        """A change beneath the engine is not known unless the steps ran as each side has it."""
-        changes = [change for own in judged.changes.values() for change in own]
+        """A change beneath the engine is known only if each side's steps ran with its version."""
+        changes = [change for listed in judged.changes.values() for change in listed]
         names = unmeasured(engine, moved, changes, self.sides) if changes else moved
-        if said := [self._change(name, name) for name in sorted(names)]:
-            self.unknown += said
+        if unknown := [self._describe(name, name) for name in sorted(names)]:
+            self.unknown += unknown
             self.caveats.pending.append(
-                f"{some(said)}: the steps of {engine.name} did not run with this change. "
+                f"{some(unknown)}: the steps of {engine.name} did not run with this change. "
                 "They run with the packages that the release requires."
             )
 
     def _take_steps(
         self, engine: Library, what: str, judged: Judged, shapes: Sequence[Case]
     ) -> None:
+        """A step counts only if it ran on the packages that the sides pin beneath the engine."""
         known: dict[Timeline, list[Change]] = {}
-        doubts: dict[str, None] = {}
+        mismatches: dict[str, None] = {}
         for timeline, changes in judged.changes.items():
             if changes:
                 self.steps[timeline] = changes
                 other = other_pins(changes, self.sides, lambda n: is_beneath_engine(engine, n))
-                doubts |= dict.fromkeys(other)
+                mismatches |= dict.fromkeys(other)
                 known |= {} if other else {timeline: changes}
-        if doubts:
+        if mismatches:
             remedy = "" if self.measures else " --measure runs on your pins."
-            self._not_known(what, f"the steps ran with {some(doubts)}.{remedy}")
+            self._not_known(what, f"the steps ran with {some(mismatches)}.{remedy}")
         if known:
             self.judged.append(replace(judged, changes=known))
-        elif doubts:
+        elif mismatches:
             return
 
         times = [c for changes in known.values() for c in changes if c.case.metric == STEP_TIME]
         if lacking := {*shapes} - {shape_of(change.case) for change in times}:
             models = some(sorted({shape.params[0].strip("'") for shape in lacking}))
             remedy = "" if self.measures else " Add --measure, or choose another --model."
-            said = f"{counted(len(lacking), 'step')} of {models} did not run on both sides.{remedy}"
-            self._not_known(what, said)
+            text = f"{counted(len(lacking), 'step')} of {models} did not run on both sides.{remedy}"
+            self._not_known(what, text)
 
-    def _hint(self, libraries: Sequence[Library], *, selected: bool) -> None:
-        """Note what the stored kernel workloads show, though they do not decide."""
-        kernels = Upgrade(self.sides, replace(self.comparer, caveats=Caveats()), measures=False)
-        for library in libraries:
-            kernels._add(library)
-        findings = [f for f in kernels.findings if not f.timeline.is_step(f.lead.case)]
-        self.caveats.notes += of_kernels(findings, selected=selected)
-
-    def _add(self, library: Library) -> None:
+    def _add_library(self, library: Library) -> None:
+        """Compare the library's kernel workloads, if the upgrade can affect them."""
         before, after = self._names(library)
         self.covered |= {before, after}
         if not (before and after):
-            what = self._change(before or after, before or after)
+            what = self._describe(before or after, before or after)
             if after:
                 self._not_known(what, "there is no old version to compare it with.")
             elif before:
                 self.caveats.notes.append(f"{what}: there is nothing to compare.")
             return
-        what, beneath = self._change(before, after), self._beneath(library)
+        what, beneath = self._describe(before, after), self._changed_beneath(library)
         old, new = self.sides[0].wanted[before], self.sides[1].wanted[after]
         may_move = self.changed and not isinstance(new, Version)
         if not (old != new or may_move or beneath or (self.measures and self._index_changes)):
@@ -196,14 +198,16 @@ class Upgrade:
             history, (base, head) = self._releases(library, builds=True)
             comparer = self._for_deployment(library)
             if self.measures:
-                self._take(judged := comparer.measured(library, history, base, head, self.sides))
+                self._take_kernels(
+                    judged := comparer.measured(library, history, base, head, self.sides)
+                )
                 self.covered |= judged.pinned
             elif base != head:
-                self._take(judged := comparer.stored(library, base, head, build=False))
+                self._take_kernels(judged := comparer.stored(library, base, head, build=False))
                 for changes in judged.changes.values():
                     if other := other_pins(changes, self.sides, STACK.__contains__):
-                        said = f"{what} was measured with {some(other)}."
-                        self.caveats.add(Caveats(notes=[said]))
+                        text = f"{what} was measured with {some(other)}."
+                        self.caveats.add(Caveats(notes=[text]))
             elif not beneath:
                 raise KernregError("results are of a release, and not of its builds.")
             if beneath and not (self.measures or library.distributions & {*STACK}):
@@ -211,10 +215,10 @@ class Upgrade:
                 self._not_known(f"{library.name} on the new {some(beneath)}", why)
 
     def _names(self, library: Library) -> list[str]:
-        """Return its name on each side, which may differ. It is empty where it is not installed."""
+        """Return the library's distribution on each side, or "" where it is not installed."""
         return [min(library.distributions & side.installed, default="") for side in self.sides]
 
-    def _change(self, before: str, after: str) -> str:
+    def _describe(self, before: str, after: str) -> str:
         old, new = self.sides[0].wanted.get(before, "none"), self.sides[1].wanted.get(after, "none")
         return f"{after} {old} → {new}" if old != new else f"{after} {old}"
 
@@ -222,8 +226,8 @@ class Upgrade:
     def _index_changes(self) -> bool:
         return self.sides[0].index != self.sides[1].index
 
-    def _beneath(self, library: Library) -> list[str]:
-        """Return what changes of the packages that it runs on. torch brings its own."""
+    def _changed_beneath(self, library: Library) -> list[str]:
+        """Return the changed packages that the library runs on. torch brings its own."""
         if "torch" in library.distributions:
             return []
         lent = {name for lender in library.lenders for name in lender.library.distributions}
@@ -253,28 +257,29 @@ class Upgrade:
         return replace(self.comparer, patterns=[rf"^(?!({prefixes})\.)"])
 
     def _releases(self, library: Library, *, builds: bool) -> tuple[History, list[Revision]]:
-        """With `builds`, one for another platform may stand for its release."""
+        """With `builds`, a build for a platform, such as +cu130, counts as its release."""
         history = History.read(library.release_list, library.name)
         named = zip(self.sides, self._names(library), strict=True)
         return history, [_release(history, side.wanted[name], builds) for side, name in named]
 
-    def _take(self, judged: Judged) -> None:
-        """What the library got wrong before is not the doing of the upgrade."""
+    def _take_kernels(self, judged: Judged) -> None:
+        """A case that was already wrong or failed before the upgrade is only noted."""
 
         def is_old(change: Change) -> bool:
             return change.preexisting and change.fault is Fault.LIBRARY
 
         for timeline, changes in judged.changes.items():
             if old := dict.fromkeys(change.case.workload for change in filter(is_old, changes)):
-                said = f"{some(old)} of {timeline}: wrong, failed or over budget on both sides."
-                self.caveats.notes.append(said)
-        news = {t: [c for c in changes if not is_old(c)] for t, changes in judged.changes.items()}
-        if not (judged := replace(judged, changes=news)).says_anything:
+                text = f"{some(old)} of {timeline}: wrong, failed or over budget on both sides."
+                self.caveats.notes.append(text)
+        new = {t: [c for c in changes if not is_old(c)] for t, changes in judged.changes.items()}
+        if not (judged := replace(judged, changes=new)).says_anything:
             raise KernregError("no present case ran on both.")
         self.judged.append(judged)
 
     @contextmanager
     def _or_not_known(self, library: Library, what: str) -> Iterator[None]:
+        """Turn an error into a change that is not known, and go on with the other libraries."""
         try:
             yield
         except Unreadable as error:

@@ -99,7 +99,6 @@ class Shape:
             provisional=problem.provisional,
             checked=Checked.REFERENCE if self.spec.has_reference else checked,
             traceback=problem.traceback,
-            output=problem.output,
         )
 
     def _success(self, case: Case, metric: str) -> Measurement:

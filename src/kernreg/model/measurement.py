@@ -333,10 +333,6 @@ class Measurement:
     """The frames of a failure, the innermost last."""
     unit: str = ""
     """The unit of the samples. It is empty where kernreg fixes it, as for a call's time."""
-    output: str = ""
-    """The last lines that a failed program printed. They are reported, and never stored."""
-    left_out: tuple[Kernel, ...] = ()
-    """A program's kernels outside its steady state. They are reported, and never stored."""
 
     @property
     def value(self) -> float:

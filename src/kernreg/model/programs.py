@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+from kernreg.model.measurement import Kernel, Measurement
 from kernreg.model.scripts import TIMEOUT, WALL_TIME
 from kernreg.model.specs import DEVICE_METRICS, MetricSpec, Style, WorkloadSpec
 
@@ -38,6 +39,20 @@ class Program:
 
     def __str__(self) -> str:
         return shlex.join(self.command)
+
+
+@dataclass(frozen=True)
+class ProgramResult(Measurement):
+    """The result of a program, with what its report shows and no stored result holds."""
+
+    output: str = ""
+    """The last lines that the program printed, if it failed."""
+    left_out: tuple[Kernel, ...] = ()
+    """The kernels outside its steady state."""
+
+    @classmethod
+    def of(cls, result: Measurement) -> "ProgramResult":
+        return cls(**vars(result))
 
 
 class Counted(IntEnum):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from kernreg.errors import Fault
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import STACK, Measurement, Metric, Outcome
+from kernreg.model.programs import ProgramResult
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame, programs
 from kernreg.report.answer import Summary
@@ -60,7 +61,7 @@ def _failures(change: Change) -> list[tuple[Point, Measurement]]:
 
 def _failure(side: Point, result: Measurement, in_full: bool) -> Iterator[str]:
     yield f"failed in {side.revision.label}: {result.reason}"
-    output = result.output or result.conditions.build_log
+    output = ProgramResult.of(result).output or result.conditions.build_log
     yield from (f"  | {line}" for line in output.splitlines()[-20 if in_full else -12 :])
 
 
@@ -111,7 +112,8 @@ def _times(changes: Sequence[Change], in_full: bool) -> Iterator[str]:
     yield from programs.lone_lines(whole, in_full=in_full)
     yield programs.code_line(verdicts)
     if device.then and has_grown_elsewhere(*deciding(device.then, device.now)[:2]):
-        old, new = (side.details()[device.case].left_out for side in (device.then, device.now))
+        results = (side.details()[device.case] for side in (device.then, device.now))
+        old, new = (ProgramResult.of(result).left_out for result in results)
         yield from attribution_lines(attribute(old, new), "the kernels outside the counted part")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from kernreg.model.blame import Part
 from kernreg.model.measurement import Checked
+from kernreg.model.programs import ProgramResult
 from kernreg.model.timeline import Timeline
 from kernreg.privacy import scrub_tree
 from kernreg.report.answer import Answer
@@ -181,7 +182,7 @@ def _program(timeline: Timeline, change: Change) -> dict[str, Any] | None:
         "kernels": [{"verdict": own.shift.verdict} | _judged(own) for own in verdicts],
         "packages": differing_packages(*results),
         "failures": [result.reason or None for result in results],
-        "output": [result.output or None for result in results],
+        "output": [ProgramResult.of(result).output or None for result in results],
     }
 
 
