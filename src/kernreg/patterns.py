@@ -49,7 +49,7 @@ def matcher(texts: Sequence[str]) -> Callable[[object], bool]:
         try:
             patterns.append(Pattern(text, "-b"))
         except ValueError as error:
-            raise KernregError(f"-b {clipped(text)!r} {error}.") from None
+            raise KernregError(f"-b {clipped(text)!r} {error}. Correct the pattern.") from None
 
     def matches(case: object) -> bool:
         name = str(case)

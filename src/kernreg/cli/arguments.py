@@ -123,5 +123,5 @@ def _default_library(workspace: Workspace) -> Library:
         return configured_library(workspace)
     names = workspace.library_names()
     if len(names) > 1:
-        raise KernregError(f"Name a library: {', '.join(names)}.")
+        raise KernregError(f"This workspace has no default. Name a library: {', '.join(names)}.")
     return workspace.library(names[0])

@@ -71,6 +71,7 @@ def bisect(args: argparse.Namespace) -> int:
 
 
 def _revisions(history: History | Repository, good_name: str, bad_name: str) -> list[Revision]:
+    """Return the revisions from the good end to the bad one, both included."""
     good, bad = history.resolve(good_name), history.resolve(bad_name)
     if WORKTREE in (good.commit, bad.commit):
         raise KernregError("A bisection runs between two commits. Commit the changes first.")
@@ -82,8 +83,8 @@ def _revisions(history: History | Repository, good_name: str, bad_name: str) -> 
             "of the same history."
         )
     if starts[0] != good:
-        remark(f"{good} is on another branch. The good end is {starts[0]}, where the two part.")
-    return [starts[0], *(each for each in after if each != bad), bad]
+        remark(f"{good} is on another branch. The good end is {starts[0]}, where the two diverge.")
+    return [starts[0], *(revision for revision in after if revision != bad), bad]
 
 
 def _nothing_to_do(report: Report, revisions: Sequence[Revision], in_full: bool) -> int:
@@ -92,10 +93,10 @@ def _nothing_to_do(report: Report, revisions: Sequence[Revision], in_full: bool)
         raise KernregError("The ends may differ, but are too noisy to bisect. Raise --rounds.")
     if report.status:
         raise KernregError("The ends could not be measured, for the reasons above.")
-    said = f"\nNothing is surely worse in {revisions[-1]}, so there is nothing to bisect."
-    if any(each.lead.verdict is Verdict.UNSURE for each in report.findings):
-        said += " A higher --rounds may settle the unsure cases."
-    say(said)
+    message = f"\nNothing is surely worse in {revisions[-1]}, so there is nothing to bisect."
+    if any(finding.lead.verdict is Verdict.UNSURE for finding in report.findings):
+        message += " A higher --rounds may settle the unsure cases."
+    say(message)
     return 0
 
 
@@ -110,8 +111,8 @@ def _key(library: Library, pairs: SideBySide, revisions: Sequence[Revision]) -> 
     """Return a digest of all that a bisection's steps depend on, such as a program's own files."""
     timeline = pairs.timeline
     named = (Path(word).absolute() for word in timeline.program_words if os.path.isfile(word))  # noqa: PTH113
-    code: list[object] = [contents(each, but=[ACKNOWLEDGED]) for each in library.folders]
-    code.append([(each.name, each.read_bytes()) for each in library.script_files])
+    code: list[object] = [contents(folder, but=[ACKNOWLEDGED]) for folder in library.folders]
+    code.append([(file.name, file.read_bytes()) for file in library.script_files])
     if timeline.program:
         code += [timeline.program, timeline.options, [(f, f.stat().st_mtime_ns) for f in named]]
-    return digest(str(timeline), pairs.cases, code, [each.commit for each in revisions])
+    return digest(str(timeline), pairs.cases, code, [revision.commit for revision in revisions])

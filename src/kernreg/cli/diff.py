@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from kernreg.report.changes import pattern_of
 from kernreg.report.code import CodeDiff
 from kernreg.report.formats import code as formats
 from kernreg.results.timelines import repo_option
-from kernreg.system.terminal import Tracker, complain, discard, remark, say
+from kernreg.system.terminal import Tracker, complain, emit, remark, say
 
 # The suggested command names at most this many workloads, and else measures the whole library.
 _MOST_NAMED = 8
@@ -30,17 +29,14 @@ def diff(args: argparse.Namespace) -> int:
         found = _diff_wheel_files(args, target)
     else:
         found, command = _diff_versions(args, target)
-    try:
-        if args.format == "json":
-            print(formats.as_json(found), flush=True)
-            for gap in found.gaps():
-                remark(gap)
-        elif args.format == "markdown":
-            print(formats.as_markdown(found, command, whole=args.all), end="", flush=True)
-        else:
-            say(formats.as_text(found, command, whole=args.all))
-    except BrokenPipeError:
-        discard(sys.stdout)
+    if args.format == "json":
+        emit(formats.as_json(found))
+        for gap in found.gaps():
+            remark(gap)
+    elif args.format == "markdown":
+        emit(formats.as_markdown(found, command, whole=args.all), end="")
+    else:
+        say(formats.as_text(found, command, whole=args.all))
     for error in found.errors:
         complain(error)
     return found.status
@@ -72,7 +68,7 @@ def _diff_versions(args: argparse.Namespace, target: Target) -> tuple[CodeDiff, 
     library = chosen_library(workspace, args.library, args)
     history, base, head = sides_of(workspace, library, args, builds=True)
     if args.keep and (not isinstance(history, History) or base.overrides or head.overrides):
-        raise KernregError("--keep takes releases, and no --repo, --base-with or --head-with.")
+        raise KernregError("--keep takes releases only. Drop --repo, --base-with and --head-with.")
     with Tracker() as tracker:
         differ = Differ(library, target, args.bench, tracker)
         if args.keep and isinstance(history, History):

@@ -121,9 +121,10 @@ retired or acknowledged. It is 2 if a file cannot be read or something is not kn
     "explain": """\
 Write one change up for upstream, with a script that reproduces it.
 
-It takes the most serious change between the two versions that is not unsure, and writes report.md
-and reproduce.py. It sends nothing anywhere. It judges from stored results, and measures what they
-lack. The exit status is that of `kernreg compare`.
+It takes the most serious change between the two versions that is not unsure. It writes an issue as
+report.md, a script as reproduce.py, and any change in the kernels' source as source.diff. It sends
+nothing anywhere, and replaces no file that you have edited. It judges from stored results, and
+measures what they lack. The exit status is that of `kernreg compare`.
 
   Example: kernreg explain sglang 0.5.16 0.5.17""",
     "diff": """\

@@ -50,23 +50,23 @@ def run(args: argparse.Namespace) -> int:
         revisions = revisions[:: -args.every][::-1]
         if args.dry_run:
             return _tell_plan(job, revisions)
-        ending = Caveats(job.measure(revisions))
+        undone = Caveats(job.measure(revisions))
         if not args.no_confirm:
-            ending.errors += job.confirm(revisions)
+            undone.errors += job.confirm(revisions)
 
-    doubts = _report(job, revisions, ending, args.all)
+    printed = _report(job, revisions, undone, args.all)
     if not args.no_publish:
-        with ending.collecting_errors():
-            ending.errors += [d for d in build_site(workspace, after_run=True) if d not in doubts]
-    ending.raise_errors()
-    return 2 if doubts else 0
+        with undone.collecting_errors():
+            undone.errors += [e for e in build_site(workspace, after_run=True) if e not in printed]
+    undone.raise_errors()
+    return 2 if printed else 0
 
 
 class _Tags(History):
+    """The history that --tags selects from."""
+
     def unknown(self, name: str) -> KernregError:
-        return KernregError(
-            f"With --tags, name a tag that is a version, or HEAD, and not {name!r}."
-        )
+        return KernregError(f"With --tags, name HEAD or a tag that is a version, not {name!r}.")
 
 
 def _tags_of(history: History | Repository, library: Library) -> History:
@@ -101,39 +101,36 @@ def _tell_plan(job: Sweep, revisions: Sequence[Revision]) -> int:
     return conclude(caveats)
 
 
-def _report(job: Sweep, revisions: Sequence[Revision], ending: Caveats, in_full: bool) -> list[str]:
-    """Returns the doubts that it has printed. `ending` gains what the run has left undone."""
+def _report(job: Sweep, revisions: Sequence[Revision], undone: Caveats, in_full: bool) -> list[str]:
+    """Print the report and return the errors in it. Add to `undone` what went unmeasured."""
     sink, catalog = job.sink, job.session.catalog
     if strays := job.strays(revisions):
         remark(
             f"The history and the site keep to {job.history.branch}, and leave out "
-            f"{counted(len(strays), 'commit')} of this run. `kernreg compare` takes any."
+            f"{counted(len(strays), 'commit')} of this run. `kernreg compare` takes any commit."
         )
     histories: Histories = dict.fromkeys(job.timelines(revisions), job.acknowledgements)
     caveats = sink.store.caveats()
     caveats.notes += catalog.left_out
     report = history_report(histories, caveats, matcher(job.patterns), revisions)
     results: list[Block] = []
-    cases, told = (
-        catalog.select(job.patterns),
-        {e.lead.now.reason for answer in report.answers for e in answer.listed},
-    )
+    cases = catalog.select(job.patterns)
+    told = {entry.lead.now.reason for answer in report.answers for entry in answer.listed}
     for series in sink.series:
-        whole = job.writable(revisions, series.machine_name)
-        asked = [sink.outcome(revision, series).only(cases) for revision in whole]
-        results += run_blocks(asked, problems(asked, told))
-        ending.errors += _not_done(asked)
+        stored = job.writable(revisions, series.machine_name)
+        records = [sink.outcome(revision, series).only(cases) for revision in stored]
+        results += run_blocks(records, problems(records, told))
+        undone.errors += _not_done(records)
     print_report(report, in_full=in_full, results=results, spare=4)
     return caveats.errors
 
 
-def _not_done(asked: Sequence[Record]) -> Iterator[str]:
-    """A failure of the library's is a result, unless nothing else came of its release."""
-    if broken := [str(record.revision) for record in asked if record.broken]:
+def _not_done(records: Sequence[Record]) -> Iterator[str]:
+    """Yield the errors of a run. A library's failure is one only if all of its release failed."""
+    if broken := [str(record.revision) for record in records if record.broken]:
         yield f"Nothing could be measured of {', '.join(broken)}, for the reasons above."
-    faults = Counter(
-        each.fault for record in asked if not record.broken for each in record.measurements.values()
-    )
+    others = (record.measurements.values() for record in records if not record.broken)
+    faults = Counter(result.fault for results in others for result in results)
     for fault in (Fault.WORKLOAD, Fault.MACHINE):
         if faults[fault]:
             count = counted(faults[fault], "case")

@@ -244,7 +244,7 @@ def _dependencies(library: Library, needs: Iterable[Requirement]) -> list[Requir
 
 def _require_new_torch(installation: Installation, revision: Revision) -> None:
     if refusal := too_old(installation.torch):
-        raise Unavailable(f"Cannot measure {revision}: {refusal}")
+        raise Unavailable(f"Cannot measure {revision}: {refusal}. Name a newer one with --with")
 
 
 @contextmanager

@@ -87,4 +87,4 @@ def fetch_source(library: Library, release: Revision, folder: Path) -> None:
                         with (folder / path).open("wb") as copy:
                             shutil.copyfileobj(content, copy)
         except (tarfile.TarError, zlib.error, EOFError):
-            raise Unavailable(f"{archive.name} is damaged") from None
+            raise Unavailable(f"{archive.name} is damaged. Replace it where pip finds it") from None

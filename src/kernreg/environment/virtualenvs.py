@@ -118,5 +118,5 @@ def _create_virtualenv(folder: Path, base: str) -> Path:
     command = [sys.executable, "-m", "virtualenv", "--no-seed", "--python", base, str(folder)]
     status, output = cleanup.run(command)
     if status:
-        raise KernregError(f"virtualenv cannot create {folder}: {output}")
+        raise KernregError(f"virtualenv cannot create {folder}: {output}\nCheck that {base} runs.")
     return folder / "bin" / "python"

@@ -43,7 +43,7 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", into: IO[bytes] | Non
             stderr=subprocess.PIPE,
         )
     except FileNotFoundError:
-        raise GitError("git is not installed") from None
+        raise GitError("git is not installed, or is not on PATH") from None
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines() or ["git gave no reason"]
         cause = next((line for line in lines if line.startswith("fatal: ")), lines[-1])

@@ -75,7 +75,8 @@ class Index:
             try:
                 return list(parse_links(page))
             except MISSHAPEN:
-                raise Unavailable(f"{_public(page.url)} is no page of a package index") from None
+                cause = f"{_public(page.url)} is not a package index. Check `pip config list`"
+                raise Unavailable(cause) from None
 
         with _failures() as failures:
             found = collector.collect_sources(canonicalize_name(distribution), links_of)
@@ -121,7 +122,7 @@ class Index:
 
         links = (file.link for file in self.files(distribution) if file.version == version)
         if not (link := next((link for link in links if link.filename.endswith(".tar.gz")), None)):
-            raise Unavailable("it has no source distribution")
+            raise Unavailable("it has no source distribution. Pass --build wheel")
         if link.is_file:
             return Path(link.file_path)
         path, url = scratch / f"{distribution}-{version}.tar.gz", link.url_without_fragment
@@ -163,7 +164,9 @@ def _failures() -> Iterator[list[tuple[str, object]]]:
     except OSError as error:  # pip raises this if a certificate file is missing.
         if "TLS" not in str(error):
             raise
-        raise KernregError(f"pip cannot use its settings: {error}") from None
+        raise KernregError(
+            f"pip cannot use its settings: {error}. Check `pip config list`."
+        ) from None
     finally:
         log.removeHandler(handler)
         log.setLevel(level)

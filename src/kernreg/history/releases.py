@@ -32,7 +32,7 @@ def read_releases(path: Path, library: str) -> list[Revision]:
             except ValueError:
                 raise KernregError(
                     f"{path}, line {number}: expected a version and a date from 1970 on, such as "
-                    f"'0.5.3 2025-10-06', but found {clipped(line.strip(), 80)!r}."
+                    f"'0.5.3 2025-10-06', but found {clipped(line.strip(), 80)!r}. Correct it."
                 ) from None
             first = releases.setdefault(release.version, release)
             if (first.date, first.yanked) != (release.date, release.yanked):

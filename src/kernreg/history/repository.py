@@ -28,8 +28,8 @@ class Repository:
         self._library = library
         if not (location := library.location):
             raise KernregError(
-                f"Name the repository of {library.name} with --repo, or as the `url` of [repo] "
-                f"in {library.settings_file}."
+                f"The repository of {library.name} is not known. Name it with --repo, or as the "
+                f"`url` of [repo] in {library.settings_file}."
             )
         path = Path(location if is_remote(location) else located(location, Path()))
         self._mirror = Mirror(location, cache) if is_remote(location) or path.is_file() else None

@@ -28,6 +28,9 @@ def demangled(symbols: Sequence[str]) -> list[str]:
         except subprocess.TimeoutExpired:
             names = ""
     if len(names) >= limits.KERNEL_NAMES or len(names.splitlines()) != len(mangled):
-        raise KernregError("c++filt cannot read the names of the kernels, so they are damaged.")
+        raise KernregError(
+            "The names of the kernels are damaged or too long, and c++filt cannot read them. "
+            "Check the binary that they came from."
+        )
     readable = dict(zip(mangled, names.splitlines(), strict=True))
     return [readable.get(symbol, symbol) for symbol in symbols]

@@ -33,7 +33,7 @@ class _Console(Console):
     def on_broken_pipe(self) -> None:
         """rich would exit with 1, which is the status of a regression."""
         self.quiet = True
-        discard(self.file)
+        _discard(self.file)
 
     def render_str(self, text: str, **options: Any) -> Text:
         """Everything that is printed passes through here, including the cells of tables."""
@@ -51,6 +51,11 @@ def say(text: str, style: str | None = None) -> None:
     _print(console(), text, style)
 
 
+def emit(text: str, end: str = "\n") -> None:
+    """Print JSON or Markdown exactly as it is."""
+    _write(text + end, sys.stdout)
+
+
 def remark(text: str) -> None:
     _tell(f"note: {printable(text)}")
 
@@ -59,7 +64,7 @@ def complain(text: str) -> None:
     _tell(f"error: {inert(text)}")
 
 
-def discard(stream: IO[str]) -> None:
+def _discard(stream: IO[str]) -> None:
     """Send a stream to /dev/null once its reader has gone, as after `| head`."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
@@ -69,10 +74,14 @@ def _print(out: Console, text: str, style: str | None = None) -> None:
 
 
 def _tell(line: str) -> None:
+    _write(wrapped(redact(line), width_of(sys.stderr)) + "\n", sys.stderr)
+
+
+def _write(text: str, stream: IO[str]) -> None:
     try:
-        print(wrapped(redact(line), width_of(sys.stderr)), file=sys.stderr)
+        print(text, end="", file=stream, flush=True)
     except BrokenPipeError:  # A closed pipe must not change the exit status.
-        discard(sys.stderr)
+        _discard(stream)
 
 
 class Tracker:
