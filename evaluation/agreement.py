@@ -56,12 +56,13 @@ def site_verdicts(html, library):
     shown = {}
     for series in json.loads(re.search(r'id="page"[^>]*>(.*?)</script>', page, re.S)[1])["series"]:
         versions = [version["key"] for version in load(series["versions"])]
-        cases = {case["number"]: case["name"] for case in load(series["cases"])}
+        cases = [case["name"] for case in load(series["cases"])]
         for places, path in load(series["pairs"]).items():
             pair = tuple(versions[int(place)] for place in places.split("-"))
-            for number, group, *_ in load(path)["rows"]:
-                key = series["key"], cases[number]
-                shown.setdefault(pair, {})[key] = _SITE_GROUPS.get(group, group)
+            for finding in load(path)["findings"]:
+                verdict = _SITE_GROUPS.get(finding["group"], finding["group"])
+                for number, *_ in finding["rows"]:
+                    shown.setdefault(pair, {})[series["key"], cases[number]] = verdict
     return shown
 
 

@@ -42,5 +42,5 @@ def publish(root):
     bench = Bench.frozen(root)
     bench.real = True
     said = bench("kernreg", "publish", NPM_CONFIG_OFFLINE="false")
-    assert said.count("note:") == said.count("note: Not confirmed"), said
+    assert "note:" not in said, said
     return bench

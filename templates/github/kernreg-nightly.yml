@@ -1,6 +1,7 @@
 # This workflow measures the default branch's new commits on a GPU, keeps the results on a branch of
 # their own, and deploys the site. In the repository's Pages settings, choose GitHub Actions as the
 # source. Set the variables KERNREG_SOURCE and KERNREG_RUNNER, as kernreg-gate.yml describes.
+# Set the variable KERNREG_SITE_URL to the site's address, so that its feed has absolute links.
 name: kernreg nightly
 
 on:
@@ -24,6 +25,7 @@ jobs:
       contents: write
     env:
       RESULTS: kernreg-results
+      KERNREG_SITE_URL: ${{ vars.KERNREG_SITE_URL }}
     outputs:
       site: ${{ steps.site.outcome }}
     steps:

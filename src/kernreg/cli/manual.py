@@ -30,6 +30,8 @@ VARIABLES = """\
                           may take (default: 60)
   KERNREG_MACHINE_CODE    0 records no machine code, and counts no launches or
                           synchronisations
+  KERNREG_SITE_URL        where the site is hosted, so that its feed and its 404
+                          page can have absolute links
   KERNREG_TIMER           `events` forces the fallback timer; `trace` forbids it
   COLUMNS                 the width that reports are wrapped to, in a pipe too
   CUDA_VISIBLE_DEVICES    the GPU, numbered as in nvidia-smi; empty for none

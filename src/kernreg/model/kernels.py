@@ -106,6 +106,7 @@ def code_of(kernels: Iterable[Kernel]) -> str:
     return listed and hashlib.sha256(listed.encode()).hexdigest()[:12]
 
 
+@lru_cache(4096)
 def short_name(name: str) -> str:
     """Drop namespaces and arguments, but keep the operation of one of torch's generic kernels."""
     if generated := _CUTE_DSL.match(name):

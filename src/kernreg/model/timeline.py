@@ -232,8 +232,15 @@ class Timeline:
         return replace(self, tracks=tracks, unfiltered=self.unfiltered or self)
 
     def points_at(self, revision: Revision) -> dict[Case, Point]:
-        tracks = self.tracks.items()
-        return {case: p for case, track in tracks for p in track if p.revision == revision}
+        return self._points.get(revision, {})
+
+    @cached_property
+    def _points(self) -> dict[Revision, dict[Case, Point]]:
+        points: dict[Revision, dict[Case, Point]] = {}
+        for case, track in self.tracks.items():
+            for point in track:
+                points.setdefault(point.revision, {})[case] = point
+        return points
 
     def __str__(self) -> str:
         series = f"{self.project} on {self.machine} ({self.environment})"

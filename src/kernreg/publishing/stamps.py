@@ -1,4 +1,8 @@
-"""Files in the site, whose names tell whether its pages are current and whole."""
+"""Stamps, which spare a publication the pages that have not changed.
+
+A stamp is a digest of all that a folder of pages is made from. The folder holds a file that is
+named after the stamp and the folder's own contents, so a page that is lost breaks the stamp too.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,46 +17,38 @@ _PREFIX = ".published-"
 
 
 def of_library(workspace: Workspace, project: Project, *shared: object) -> str:
-    """Its tables may hold another library's results."""
+    """The tables count by their content, because they may hold another library's results."""
     library = workspace.library(project.name)
-    sources = map(_state, (PACKAGE, library.folder, workspace.results_of(library)))
-    own = (project.catalog, list(project.tables.values()), project.caveats)
-    return digest(*sources, own, shared)
+    sources = map(_files, (PACKAGE, library.folder, workspace.results_of(library)))
+    return digest(*sources, project.catalog, list(project.tables.values()), project.caveats, shared)
 
 
-def holds(folder: Path, stamp: str) -> bool:
-    """Whether the pages in it were made under this stamp, and are as they were then."""
-    return (folder / _name(folder, stamp)).exists()
-
-
-def put(folder: Path, stamp: str, notes: Iterable[str] = ()) -> None:
-    for old in folder.glob(f"{_PREFIX}*"):
-        old.unlink()
-    write_text(folder / _name(folder, stamp), "".join(f"{printable(scrub(n))}\n" for n in notes))
-
-
-def stamped_in(html: Path) -> set[Path]:
-    return {each.parent for each in html.glob(f"*/{_PREFIX}*")}
-
-
-def of_whole(workspace: Workspace, *shared: object) -> str:
-    sources = map(_state, (PACKAGE, workspace.root / "benchmarks", workspace.results))
+def of_site(workspace: Workspace, *shared: object) -> str:
+    sources = map(_files, (PACKAGE, workspace.root / "benchmarks", workspace.results))
     return digest(*sources, _sizes(workspace.html), shared)
 
 
-def notes_under(folder: Path, stamp: str) -> list[str]:
-    return (folder / _name(folder, stamp)).read_text("utf-8").splitlines()
+def stamp_file(folder: Path, stamp: str) -> Path:
+    """Return the file that exists if the folder was made under this stamp, and is unchanged."""
+    return folder / f"{_PREFIX}{digest(stamp, _sizes(folder))}"
 
 
-def _name(folder: Path, stamp: str) -> str:
-    return f"{_PREFIX}{digest(stamp, _sizes(folder))}"
+def put(folder: Path, stamp: str, notes: Iterable[str] = ()) -> None:
+    """The file keeps the publication's notes, so that they can be repeated."""
+    for old in folder.glob(f"{_PREFIX}*"):
+        old.unlink()
+    write_text(stamp_file(folder, stamp), "".join(f"{printable(scrub(n))}\n" for n in notes))
 
 
-def _state(folder: Path) -> list[tuple[Path, int, int]]:
-    files = ((path, (folder / path).stat()) for path in files_in(folder))
-    return [(path, each.st_size, each.st_mtime_ns) for path, each in files]
+def stamped_folders(html: Path) -> set[Path]:
+    return {file.parent for file in html.glob(f"*/{_PREFIX}*")}
+
+
+def _files(folder: Path) -> list[tuple[Path, int, int]]:
+    statuses = ((path, (folder / path).stat()) for path in files_in(folder))
+    return [(path, status.st_size, status.st_mtime_ns) for path, status in statuses]
 
 
 def _sizes(folder: Path) -> list[tuple[Path, int]]:
-    """Pages that are kept get copied, and with that another time."""
-    return [(path, size) for path, size, _ in _state(folder) if not path.name.startswith(_PREFIX)]
+    """Times are left out, because the pages that are kept get copied."""
+    return [(path, size) for path, size, _ in _files(folder) if not path.name.startswith(_PREFIX)]

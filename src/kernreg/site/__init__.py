@@ -1,1 +1,1 @@
-"""kernreg's own pages. docs/site.md describes them."""
+"""kernreg's own pages. They render the answers of `report`, and judge nothing themselves."""

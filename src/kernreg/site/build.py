@@ -1,56 +1,93 @@
-"""Writing the pages."""
+"""Writing the pages from the templates."""
 
 import json
 import shutil
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
+from urllib.parse import quote, urlsplit
 
 import jinja2
+from markupsafe import Markup
 
 from kernreg.model.measurement import Case
 from kernreg.model.peaks import Peaks
 from kernreg.model.timeline import Timeline
 from kernreg.privacy import scrub, scrub_tree
+from kernreg.report.entry import Entry
 from kernreg.report.table import Table
 from kernreg.site import spreadsheets
-from kernreg.site.data import SeriesData
-from kernreg.site.feed import atom
-from kernreg.site.headlines import Headline, by_operation, headlines_of
-from kernreg.site.map import Map
-from kernreg.site.project import FOLDER, Project, key_of, slug, workload_of
-from kernreg.site.sparkline import Sparkline
-from kernreg.site.states import State, states_of
+from kernreg.site.addresses import series_key, site_url, slug, with_query, workload_of
+from kernreg.site.data import STEP_PARTS, SeriesData
+from kernreg.site.feed import FEED, atom
+from kernreg.site.map import map_of
+from kernreg.site.project import FOLDER, Answers, Project
+from kernreg.site.sparkline import sparkline_of
+from kernreg.site.tables import Chapter
 from kernreg.system.files import digest, discard_folder, drafting, require_own
+from kernreg.system.forking import Job, run_forked
 from kernreg.text import counted
+from kernreg.verdict.changes import Standing
 
-_STATIC = Path(__file__).with_name("static")
-_TABLES = f"{FOLDER}/tables.html"
-_FEED = "findings.atom"
+NOT_FOUND = "404.html"
+_STYLE_SHEET = f"{FOLDER}/static/site.css"
 
 
-class Site(NamedTuple):
+@dataclass(frozen=True)
+class Site:
     projects: Sequence[Project]
-    tables: Sequence[Table] = ()
-    peaks: Mapping[str, Peaks] = {}
-    kept: Collection[Project] = ()
-    """Their pages stay as they are."""
+    tables: Sequence[Chapter] = ()
+    peaks: Mapping[str, Peaks] = field(default_factory=dict)
+
+    @cached_property
+    def gpus(self) -> list[str]:
+        """The names of the machines. The one that has the most cases comes first."""
+        cases: Counter[str] = Counter()
+        for timeline in (timeline for project in self.projects for timeline in project.timelines):
+            cases[timeline.machine] += len(timeline.tracks)
+        return [machine for machine, _ in cases.most_common()]
+
+    @cached_property
+    def has_gpus(self) -> bool:
+        timelines = (timeline for project in self.projects for timeline in project.timelines)
+        return any(timeline.series and timeline.series.machine.get("gpu") for timeline in timelines)
+
+    def costliest(self, gpu: str, standing: Standing) -> list[tuple[Project, Entry]]:
+        """Return each library's costliest finding of this standing, in the order of their cost."""
+        answers = ((p, p.answers[gpu]) for p in self.projects if gpu in p.answers)
+        firsts = [(p, entry) for p, answer in answers for entry in answer.having(standing)[:1]]
+        return sorted(firsts, key=lambda first: first[1].finding.rank)
 
 
-def write_site(html: Path, site: Site) -> Path:
-    """Returns the front page. The old pages stay until the new ones are whole."""
+def write_site(html: Path, site: Site, kept: Collection[str] = ()) -> Path:
+    """Write all pages but those of the `kept` libraries, and return the front page.
+
+    The old pages stay in place until the new ones are complete.
+    """
     require_own(html / FOLDER, "", "static/site.css")
-    require_own(html / _FEED, "<name>kernreg</name>")
-    require_own(html / "index.html", f"{FOLDER}/static/site.css")
+    require_own(html / FEED, "<name>kernreg</name>")
+    require_own(html / "index.html", _STYLE_SHEET)
+    names = [FOLDER, FEED, "index.html"]
+    # A host's own page for missing addresses is left alone.
+    if not (html / NOT_FOUND).exists() or _STYLE_SHEET.encode() in (html / NOT_FOUND).read_bytes():
+        names.append(NOT_FOUND)
     with drafting(html) as draft:
-        shutil.copytree(_STATIC, draft / FOLDER / "static", copy_function=shutil.copyfile)
-        for project in site.kept:
-            shutil.copytree(html / project.folder, draft / project.folder)
-        _Writer(draft, site).write()
+        static = Path(__file__).with_name("static")
+        shutil.copytree(static, draft / FOLDER / "static", copy_function=shutil.copyfile)
+        writer = _Writer(draft, site)
+        writer.shared_pages()
+        jobs: list[Job] = []
+        for project in sorted(site.projects, key=lambda project: project.size, reverse=True):
+            if project.name in kept:
+                shutil.copytree(html / project.folder, draft / project.folder)
+            elif project.answers:
+                jobs += (partial(write, project) for write in (writer.comparison, writer.library))
+        run_forked(jobs)
         discard_folder(html / FOLDER)
-        for name in (FOLDER, _FEED, "index.html"):
+        for name in names:
             (draft / name).replace(html / name)
     return html / "index.html"
 
@@ -61,13 +98,13 @@ def _scrubbed(value: object) -> object:
 
 
 def _as_json(document: Any, **options: Any) -> str:
-    """The links upstream need their queries, and have passed `public_link`."""
+    """The upstream links need their queries, and have passed `public_link` already."""
     return json.dumps(scrub_tree(document, keep=["links"]), **options)
 
 
 class _Writer:
     def __init__(self, root: Path, site: Site) -> None:
-        self._root, (self._projects, self._tables, peaks, self._kept) = root, site
+        self._root, self._site = root, site
         self._templates = jinja2.Environment(
             loader=jinja2.PackageLoader("kernreg.site"),
             autoescape=True,
@@ -77,92 +114,95 @@ class _Writer:
             finalize=_scrubbed,
         )
         self._templates.policies["json.dumps_function"] = _as_json
-        self._templates.filters.update(counted=counted, key=key_of)
-        self._templates.filters.update(csv=self._table_file, sparkline=Sparkline.of)
-        self._templates.filters.update(by_operation=by_operation)
-        self._templates.globals.update(feed=_FEED)
+        self._templates.filters.update(
+            counted=counted, key=series_key, csv=self._write_table, with_query=with_query
+        )
         self._templates.globals.update(
-            static=f"{FOLDER}/static", tables_page=_TABLES if site.tables else "", peaks=peaks
+            site=site, Standing=Standing, map_of=map_of, sparkline_of=sparkline_of
         )
 
-    def write(self) -> None:
-        headlines = headlines_of(self._projects)
-        with self._open(_FEED) as file:
-            file.write(atom(headlines))
-        states = {project: states_of(project) for project in self._projects}
-        self._page("index.html", "front", states=states, headlines=headlines)
-        if self._tables:
-            self._page(_TABLES, "tables", tables=self._tables)
-        for project in self._projects:
-            if project in self._kept:
-                groups = (*project.tables.values(), *project.code.values())
-                for table in (table for group in groups for table in group if table.rows):
-                    self._table_file(table)  # which lies outside its folder
-            elif project.timelines:
-                self._library(project, [each for each in headlines if each.project is project])
+    def shared_pages(self) -> None:
+        with self._open(FEED) as file:
+            file.write(atom(self._site.projects))
+        self._write_page("index.html", "front")
+        if self._site.tables:
+            self._write_page(f"{FOLDER}/tables.html", "tables")
+        # A server sends this page for an address of any depth, so its links cannot be relative.
+        root = Markup.escape(quote(urlsplit(site_url()).path or "/", safe="/%"))
+        self._write_page(NOT_FOUND, "404", root=root)
 
-    def _library(self, project: Project, headlines: Sequence[Headline]) -> None:
-        store = partial(self._data_file, project)
-        data = {timeline: SeriesData(project, timeline, store) for timeline in project.series}
-        links = dict(zip(("revision", "diff"), project.links, strict=True))
-        maps, state_of = [Map.of(project, t) for t in project.series], partial(State.of, project)
-        lines = (line for each in maps for own in each.operations.values() for line in own)
-        self._page(
-            project.home,
-            "library",
-            project=project,
-            states=[State.of(project, timeline) for timeline in project.series],
-            state_of=state_of,
-            maps=maps,
-            models=sorted({line.model for line in lines if line.model}),
-            headlines=headlines,
-        )
-        series = [each.for_comparison() for each in data.values()]
-        self._page(project.comparison(), "compare", project=project, links=links, series=series)
+    def comparison(self, project: Project) -> None:
+        series = [data.for_comparison() for data in self._series(project).values()]
+        page_data = {"series": series, "links": project.links}
+        self._write_page(project.comparison(), "compare", project=project, page_data=page_data)
 
-        cases: dict[str, list[tuple[Timeline, Case]]] = defaultdict(list)
-        for timeline in project.series:
+    def library(self, project: Project) -> None:
+        """Write the library's own page, and those of its workloads."""
+        overview, models = self._templates.get_template("overview.html"), {}
+        for model, answers in project.models.items():
+            context = {"project": project, "answers": answers, "model": model}
+            markup = overview.render(context, root="../../", gpu="")
+            models[model] = self._write_data(project, json.dumps(markup))
+        self._write_page(project.home, "library", project=project, page_data={"models": models})
+
+        data, links = self._series(project), {**project.links, "compare": project.comparison()}
+        cases: dict[str, dict[Timeline, list[Case]]] = defaultdict(lambda: defaultdict(list))
+        for timeline in project.timelines:
             for case in timeline.tracks:
-                cases[workload_of(case)].append((timeline, case))
-        for name, timelines in project.pages.items():
-            history = f"{project.folder}/{slug(name)}.csv"
-            with self._open(history) as file:
+                cases[workload_of(case)][timeline].append(case)
+        for name, answers in project.workloads.items():
+            with self._open(history := f"{project.folder}/{slug(name)}.csv") as file:
                 spreadsheets.write_history(file, project, cases[name])
-            self._page(
+            timelines = _most_telling_first(cases[name], answers)
+            series = [data[timeline].for_workload(name) for timeline in timelines]
+            self._write_page(
                 project.page(name),
                 "workload",
                 project=project,
                 workload=name,
-                state_of=state_of,
-                links=links | {"compare": project.comparison()},
-                series=[data[timeline].for_workload(name) for timeline in timelines],
-                headlines=[each for each in headlines if name in each.workloads],
                 history=history,
+                gpu=timelines[0].machine,
+                page_data={"series": series, "links": links, "kinds": STEP_PARTS},
             )
 
-    def _page(self, path: str, template: str, **context: Any) -> None:
-        page = self._templates.get_template(f"{template}.html")
+    def _series(self, project: Project) -> dict[Timeline, SeriesData]:
+        def store(document: Any) -> str:
+            return self._write_data(project, _as_json(document, separators=(",", ":")))
+
+        return {timeline: SeriesData(project, timeline, store) for timeline in project.timelines}
+
+    def _write_page(self, path: str, template: str, **context: Any) -> None:
+        """A page shows its `gpu` until the reader picks one."""
+        page, project = self._templates.get_template(f"{template}.html"), context.get("project")
+        gpu = next((gpu for gpu in self._site.gpus if not project or gpu in project.answers), "")
         with self._open(path) as file:
-            file.write(page.render(context, root="../" * path.count("/")))
+            file.write(page.render({"root": "../" * path.count("/"), "gpu": gpu, **context}))
 
-    def _data_file(self, project: Project, document: Any) -> str:
-        """As a script, since a page that is opened from disk may not fetch JSON.
-
-        It is named after its content, so that no browser's cache mixes two publications.
-        """
-        text = _as_json(document, separators=(",", ":"))
+    def _write_data(self, project: Project, text: str) -> str:
+        """The file is named after its content, so that no browser mixes two publications."""
         path = f"{project.folder}/data/{digest(text)}.js"
         with self._open(path) as file:
             file.write(f"document.currentScript.data = {text};\n")
         return path
 
-    def _table_file(self, table: Table) -> str:
-        path = f"{FOLDER}/tables/{slug(f'{table.title} {table.remark}')}.csv"
+    def _write_table(self, table: Table, folder: str) -> str:
+        path = f"{folder}/tables/{slug(f'{table.title} {table.remark}')}.csv"
         with self._open(path) as file:
             spreadsheets.write_table(file, table)
         return path
 
     def _open(self, path: str) -> TextIO:
-        """Text from elsewhere may hold what UTF-8 cannot."""
+        """Text from a library may hold characters that UTF-8 cannot."""
         (self._root / path).parent.mkdir(parents=True, exist_ok=True)
         return (self._root / path).open("w", encoding="utf-8", errors="replace", newline="")
+
+
+def _most_telling_first(cases: Mapping[Timeline, list[Case]], answers: Answers) -> list[Timeline]:
+    """Put the series of a workload's headlines first, and then those with the most values."""
+    leading = [entry.timeline for answer in answers.values() for entry in answer.entries[:1]]
+
+    def rank(timeline: Timeline) -> tuple[bool, int]:
+        points = (point for case in cases[timeline] for point in timeline.tracks[case])
+        return timeline in leading, sum(bool(point.samples) for point in points)
+
+    return sorted(cases, key=rank, reverse=True)

@@ -1,121 +1,117 @@
-"""A library's workloads by its revisions, with what is amiss in each cell."""
+"""The map of a library's answer: a row for each workload, and a column for each version."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from operator import itemgetter
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from kernreg.model.measurement import Case, Outcome
+from kernreg.model.measurement import Outcome
 from kernreg.model.revision import Revision
-from kernreg.model.timeline import Timeline
+from kernreg.report.answer import History
 from kernreg.report.changes import amount, metric_name
-from kernreg.site.project import Project, workload_of
-from kernreg.verdict.advice import held_against
-from kernreg.verdict.changes import Change, Verdict
-from kernreg.verdict.cost import Severity
+from kernreg.report.units import duration
+from kernreg.site.addresses import workload_of
+from kernreg.site.project import Project, of_workload
+from kernreg.site.tones import tone_of
+from kernreg.verdict.changes import Change, Shift, Standing
+from kernreg.verdict.findings import Finding
 
-MOST_REVISIONS = 48
-_MARKS = {"worse": "▲", "better": "▼", "wrong": "✕", "failed": "!", "lost": "∅", "skipped": "∅"}
+_MOST_VERSIONS = 48
+_MARKS = {"worse": "▲", "better": "▼", "unsure": "?", "wrong": "✕", "failed": "!", "lost": "∅"}
 
 
-class Square(NamedTuple):
+class MapCell(NamedTuple):
     tone: str = ""
     text: str = ""
     about: str = "not measured"
     link: str = ""
 
 
-class Line(NamedTuple):
+class MapRow(NamedTuple):
     workload: str
-    model: str
-    """Empty for all of its shapes."""
-    squares: list[Square]
+    title: str
+    link: str
+    is_engine: bool
+    cells: list[MapCell]
 
 
-@dataclass(frozen=True)
-class Map:
-    timeline: Timeline
-    revisions: Sequence[Revision]
-    operations: dict[str, list[Line]]
-
-    @classmethod
-    def of(cls, project: Project, timeline: Timeline) -> "Map":
-        """Of the newest revisions, and the shapes that are not retired."""
-        drawing = _Drawing(project, timeline, timeline.revisions[-MOST_REVISIONS:])
-        cases = _by(workload_of, (c for c in timeline.tracks if not timeline.is_retired(c)))
-        operations: dict[str, list[Line]] = defaultdict(list)
-        for name, own in cases.items():
-            spec = project.catalog.workloads.get(name)
-            lines = [Line(name, "", drawing.squares(own))]
-            for model, shapes in spec.models if spec else ():
-                if part := [case for case in own if case.params in shapes]:
-                    lines.append(Line(name, model, drawing.squares(part)))
-            operations[project.operation(name)] += lines
-        ordered = dict(sorted(operations.items(), key=lambda each: each[0].casefold()))
-        return cls(timeline, drawing.revisions, ordered)
+class Map(NamedTuple):
+    revisions: list[Revision]
+    rows: list[MapRow]
+    left_out: int
+    """The number of earlier versions that it has no column for."""
 
 
-class _Drawing:
-    def __init__(self, project: Project, timeline: Timeline, revisions: Sequence[Revision]) -> None:
-        self._project, self._timeline, self.revisions = project, timeline, revisions
-
-    def squares(self, cases: Sequence[Case]) -> list[Square]:
-        """A later square of a revision takes the place of an earlier one."""
-        drawn = dict([*self._outcomes(cases), *self._gains(cases), *self._losses(cases)])
-        return [drawn.get(revision, Square()) for revision in self.revisions]
-
-    def _outcomes(self, cases: Sequence[Case]) -> Iterator[tuple[Revision, Square]]:
-        tracks = (self._timeline.tracks[case][-MOST_REVISIONS:] for case in cases)
-        outcomes = {(point.revision, point.outcome) for track in tracks for point in track}
-        for outcome in (Outcome.SKIPPED, Outcome.OK, Outcome.FAILED):
-            sound = outcome is Outcome.OK
-            square = Square("sound", "·", "no step") if sound else _marked(outcome)
-            yield from ((revision, square) for revision, own in outcomes if own is outcome)
-
-    def _gains(self, cases: Sequence[Case]) -> Iterator[tuple[Revision, Square]]:
-        changes = (c for case in cases for c in self._project.changes(self._timeline, case))
-        gains = [
-            (Severity.of(self._timeline, c), c) for c in changes if c.verdict is Verdict.BETTER
-        ]
-        for severity, change in sorted(gains, key=lambda each: (each[0], each[1].size)):
-            yield change.after, self._square(change, change.size, severity, begins=True)
-
-    def _losses(self, cases: Sequence[Case]) -> Iterator[tuple[Revision, Square]]:
-        """What only lasts gives way to what begins, unless it is more severe."""
-        gained, losses = dict(self._gains(cases)), []
-        changes = (c for case in cases for c in self._project.changes(self._timeline, case))
-        for change in held_against(changes):
-            order = -list(Verdict).index(change.verdict)
-            for revision, shift in change.lasts[-MOST_REVISIONS:]:
-                severity, size = (
-                    Severity.of(self._timeline, change, shift),
-                    shift.size if shift else 0,
-                )
-                losses.append(((severity, revision == change.after, order, size), change, revision))
-        for (severity, begins, _, size), change, revision in sorted(losses, key=itemgetter(0)):
-            if begins or severity is Severity.SEVERE or revision not in gained:
-                yield revision, self._square(change, size, severity, begins=begins)
-
-    def _square(self, change: Change, size: float, severity: Severity, *, begins: bool) -> Square:
-        extent = amount(math.exp(min(size, 99))) if change.shift and change.shift.ratio else ""
-        metric = f"{metric_name(self._timeline, change.case)} {extent}" if extent else ""
-        about = f"{metric} {change.verdict}{' and acknowledged' * bool(change.note)}".strip()
-        return Square(
-            f"{change.verdict} {severity.name.lower()}",
-            f"{_MARKS[change.verdict]}{extent * begins}",
-            f"{about} from {change.after.label}",
-            self._project.case_page(self._timeline, change.case, version=change.after.name),
-        )
+# The cells of a version with no finding. If its cases differ, the last of these counts.
+_WITHOUT_FINDING = {
+    Outcome.SKIPPED: MapCell("skipped", "∅", "skipped"),
+    Outcome.OK: MapCell("sound", "·", "no finding"),
+    Outcome.FAILED: MapCell("failed", "!", "failed"),
+}
 
 
-def _marked(outcome: Outcome) -> Square:
-    return Square(outcome, _MARKS[outcome], outcome)
+def map_of(project: Project, answer: History) -> Map:
+    outcomes: dict[str, set[tuple[Revision, Outcome]]] = {}
+    engines = set()
+    for timeline in answer.timelines:
+        for case, track in timeline.tracks.items():
+            if answer.wanted(case) and not timeline.is_retired(case):
+                own = outcomes.setdefault(workload_of(case), set())
+                own.update((point.revision, point.outcome) for point in track[-_MOST_VERSIONS:])
+                engines |= {case.workload} if timeline.is_step(case) else set()
+
+    tried = {revision for own in outcomes.values() for revision, _ in own}
+    revisions = [revision for revision in answer.revisions if revision in tried][-_MOST_VERSIONS:]
+    rows = []
+    for name, own in outcomes.items():
+        cells = {r: cell for key, cell in _WITHOUT_FINDING.items() for r, o in own if o is key}
+        cells.update(_finding_cells(project, of_workload(answer, name), revisions))
+        link, row = project.page(name, machine=answer.machine), map(cells.get, revisions)
+        filled = [cell or MapCell() for cell in row]
+        rows.append(MapRow(name, project.title(name), link, name in engines, filled))
+    rows.sort(key=lambda row: (not row.is_engine, row.title.casefold()))
+    left_out = len(answer.revisions) - len(revisions) if revisions[_MOST_VERSIONS - 1 :] else 0
+    return Map(revisions, rows, left_out)
 
 
-def _by(key: Callable[[Case], str], cases: Iterable[Case]) -> dict[str, list[Case]]:
-    groups = defaultdict(list)
-    for case in cases:
-        groups[key(case)].append(case)
-    return groups
+def _finding_cells(
+    project: Project, answer: History, revisions: list[Revision]
+) -> Iterator[tuple[Revision, MapCell]]:
+    """Yield gains, doubts and regressions in this order, so that a gain hides no regression."""
+    for standing in (Standing.BETTER, Standing.DOUBTFUL):
+        for finding in reversed(answer.findings):
+            if finding.standing is standing:
+                lead = finding.lead
+                yield lead.after, _cell(project, finding, lead, lead.shift, is_new=True)
+
+    owners = {id(change): finding for finding in answer.findings for change in finding.changes}
+    for revision in revisions:
+        if lasting := answer.lasting(revision):
+            # Among the shapes of the costliest metric, the cell shows the one that is worst now.
+            first = lasting[0][0]
+            alike = [
+                (change, shift)
+                for change, shift, _ in lasting
+                if (change.case.metric, change.note) == (first.case.metric, first.note)
+                if change.verdict is first.verdict
+            ]
+            change, shift = max(alike, key=lambda pair: pair[1].size if pair[1] else 0)
+            is_new = revision == revisions[-1] or any(c.after == revision for c, _ in alike)
+            yield revision, _cell(project, owners[id(change)], change, shift, is_new=is_new)
+
+
+def _cell(
+    project: Project, finding: Finding, change: Change, shift: Shift | None, *, is_new: bool
+) -> MapCell:
+    """The `shift` is the change as it stands in the cell's version."""
+    timeline, size = finding.timeline, ""
+    tone = tone_of(timeline, change, shift)
+    if shift and shift.ratio:
+        size = duration(abs(shift.gain)) if "host" in tone else amount(math.exp(abs(shift.size)))
+    what = f"{metric_name(timeline, change.case)} {size} " if size else ""
+    remarks = [word for word in ("acknowledged", "unconfirmed") if word in tone]
+    return MapCell(
+        tone,
+        _MARKS[change.verdict] + (size if is_new else ""),
+        ", ".join([f"{what}{change.verdict} from {change.after.label}", *remarks]),
+        project.case_page(timeline, change.case, change.after.name),
+    )

@@ -37,10 +37,11 @@ def across_libraries(rivals: Sequence[Results]) -> Table:
 def _winners(rows: Sequence[Row]) -> str:
     """Say who is fastest on how many shapes. A tie is a win for nobody."""
     winners = [[name for name, cell in row.items() if cell.tone == _FASTEST] for row in rows]
-    wins = Counter(" and ".join(names) for names in winners if len(names) == 1)
+    wins = Counter(names[0] for names in winners if len(names) == 1)
     clauses = [f"{name} is fastest on {count}" for name, count in wins.most_common()]
     ties = Counter(" and ".join(names) for names in winners if len(names) > 1)
-    clauses += [f"{names} tie on {count}" for names, count in ties.most_common()]
+    if ties:
+        clauses.append(f"{min(ties) if len(ties) == 1 else 'several'} tie on {ties.total()}")
     raced = counted(wins.total() + ties.total(), "shape")
     return f"Of {raced}, {'; '.join(clauses)}" if clauses else ""
 

@@ -1,119 +1,107 @@
 """All that the site knows of one library, and the addresses of its pages."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from urllib.parse import quote, urlencode
 
 from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case
-from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
-from kernreg.privacy import scrub
-from kernreg.report.changes import metric_name
+from kernreg.report.answer import History
+from kernreg.report.entry import Entry
 from kernreg.report.table import Table
-from kernreg.system.files import digest
+from kernreg.site.addresses import series_key, shape_key, slug, with_query, workload_of
+from kernreg.text import counted
 from kernreg.verdict.acknowledgements import Acknowledgement
-from kernreg.verdict.changes import Change
-from kernreg.verdict.findings import Finding
 
-# asv empties html/LIBRARY when it publishes, so all but the front page lies in this folder.
+# asv empties html/LIBRARY when it publishes, so kernreg's pages of a library lie under this folder.
 FOLDER = "kernreg"
-_TAKEN = ("index", "compare", "data", "static", "tables")
+# An answer for each GPU, by its name.
+Answers = Mapping[str, History]
 
 
 @dataclass(frozen=True, eq=False)
 class Project:
-    """Addresses start at the site's root."""
+    """Its addresses start at the site's root."""
 
     name: str
-    timelines: Sequence[Timeline]
-    findings: Sequence[Finding]
-    known: Mapping[str, str]
+    caveats: Caveats
+    answers: Answers = field(default_factory=dict)
+    acknowledgements: Sequence[Acknowledgement] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
     """The releases or commits, measured or not and oldest first, each with a line about it."""
-    links: tuple[str, str] = ("", "")
-    """To a revision, with `{version}` in it, and to a diff, with `{before}` and `{after}`."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    """The upstream `revision`, with `{version}`, and `diff`, with `{before}` and `{after}`."""
     catalog: Catalog = field(default_factory=lambda: Catalog(""))
     tables: Mapping[tuple[Timeline, str], Sequence[Table]] = field(default_factory=dict)
-    """Of each workload's newest results."""
-    has_graphs: bool = False
-    """asv's own site for it is published too."""
-    caveats: Caveats = field(default_factory=Caveats)
-    acknowledgements: Sequence[Acknowledgement] = ()
+    """The newest results of each workload in each series."""
     code: Mapping[str, Sequence[Table]] = field(default_factory=dict)
     """For each workload, the machine code that was compiled for a GPU and never timed on it."""
-    stamp: str = ""
-    """A digest of all that its pages are made from."""
+    has_graphs: bool = False
+    """asv's own site of the library is published too."""
 
     @cached_property
-    def pages(self) -> dict[str, list[Timeline]]:
-        """The workloads that have results, each with where. Where it has most values is first."""
-        values: dict[str, Counter[Timeline]] = {name: Counter() for name in self.catalog.workloads}
-        for timeline in self.series:
-            for case, track in timeline.tracks.items():
-                own = values.setdefault(workload_of(case), Counter())
-                own[timeline] += sum(bool(point.samples) for point in track)
-        return {name: [t for t, _ in own.most_common()] for name, own in values.items() if own}
+    def timelines(self) -> list[Timeline]:
+        return [timeline for answer in self.answers.values() for timeline in answer.timelines]
+
+    @property
+    def size(self) -> int:
+        """The number of its results."""
+        return sum(len(track) for series in self.timelines for track in series.tracks.values())
 
     @cached_property
-    def series(self) -> list[Timeline]:
-        """That with most workloads to compare comes first, and then the longest."""
-
-        def extent(timeline: Timeline) -> tuple[int, int]:
-            judged = {workload_of(case) for case, track in timeline.tracks.items() if track[1:]}
-            return len(judged), len(timeline.revisions)
-
-        return sorted(self.timelines, key=extent, reverse=True)
-
-    def changes(self, timeline: Timeline, case: Case) -> Sequence[Change]:
-        return self._changes.get((timeline, case), ())
+    def workloads(self) -> dict[str, dict[str, History]]:
+        """The answers narrowed to each workload that has results, on the GPUs that have them."""
+        workloads: dict[str, dict[str, History]] = {name: {} for name in self.catalog.workloads}
+        for machine, answer in self.answers.items():
+            cases = (case for timeline in answer.timelines for case in timeline.tracks)
+            for name in dict.fromkeys(map(workload_of, cases)):
+                workloads.setdefault(name, {})[machine] = of_workload(answer, name)
+        return {name: answers for name, answers in workloads.items() if answers}
 
     @cached_property
-    def _changes(self) -> dict[tuple[Timeline, Case], list[Change]]:
-        changes = defaultdict(list)
-        for finding in self.findings:
-            for change in finding.changes:
-                changes[finding.timeline, change.case].append(change)
-        return changes
+    def models(self) -> dict[str, dict[str, History]]:
+        """The answers narrowed to the shapes of each model, as by `regressions --model`."""
+        specs, models = self.catalog.workloads.values(), {}
+        for model in sorted({model for spec in specs for model, _ in spec.models}):
+            shapes = {(s.name, shape) for s in specs for shape in dict(s.models).get(model, ())}
+            if answers := self._at_shapes(shapes):
+                models[model] = answers
+        return models
 
-    @cached_property
-    def _ranks(self) -> dict[str, int]:
-        return {name: rank for rank, name in enumerate(self.known)}
+    def _at_shapes(self, shapes: set[tuple[str, tuple[str, ...]]]) -> dict[str, History]:
+        def is_wanted(case: Case) -> bool:
+            return (case.workload, case.params) in shapes
 
-    def neighbours(self, before: Revision, after: Revision) -> bool:
-        """Whether it is certain that nothing lies between them."""
-        ranks = self._ranks
-        return before.name in ranks and ranks.get(after.name) == ranks[before.name] + 1
+        return {
+            machine: answer.narrowed(is_wanted)
+            for machine, answer in self.answers.items()
+            if any(is_wanted(case) for timeline in answer.timelines for case in timeline.tracks)
+        }
 
-    def later_than(self, revision: Revision) -> int:
-        return len(self._ranks) - 1 - self._ranks.get(revision.name, len(self._ranks) - 1)
-
-    def label(self, timeline: Timeline) -> str:
-        """The machine, and what sets this series apart from any other of that machine."""
-
-        def words(each: Timeline) -> list[str]:
-            said = each.series.in_words if each.series else [each.environment]
-            return said + ["tags"] * each.of_tags
-
-        kin = [words(each) for each in self.timelines if each.machine == timeline.machine]
-        own = [word for word in words(timeline) if not all(word in each for each in kin)]
-        has_tags = any(each.of_tags for each in self.timelines)
-        apart = ", ".join(own) or ("the tracked branch" if has_tags else "on the host's own stack")
-        return timeline.machine + f" ({apart})" * bool(kin[1:])
-
-    def findings_of(self, timeline: Timeline) -> list[Finding]:
-        return [each for each in self.findings if each.timeline is timeline]
-
-    def operation(self, workload: str) -> str:
-        spec = self.catalog.workloads.get(workload)
-        return (spec and spec.operation) or self.title(workload)
+    def blind_spots(self, answer: History) -> list[str]:
+        """Return what is not measured that the answer itself cannot know of."""
+        names, newest, lines = list(self.versions), answer.newest, []
+        if newest and newest.name in names[:-1]:
+            newer = counted(len(names) - 1 - names.index(newest.name), f"newer {newest.kind}")
+            lines.append(f"Not measured: {newer}.")
+        if self.catalog.broken:
+            lines.append("No budget was checked, because the workloads did not import.")
+        return lines
 
     def title(self, workload: str) -> str:
         spec = self.catalog.workloads.get(workload)
         return spec.title if spec else workload
+
+    def summary(self, workload: str) -> str:
+        spec = self.catalog.workloads.get(workload)
+        return spec.summary if spec else ""
+
+    def keywords(self, workloads: Iterable[str]) -> str:
+        """Return the text in which the filter looks for a name."""
+        specs = {name: self.catalog.workloads.get(name) for name in workloads}
+        return " ".join(f"{n} {s.title} {s.operation}" if s else n for n, s in specs.items())
 
     @property
     def folder(self) -> str:
@@ -123,46 +111,19 @@ class Project:
     def home(self) -> str:
         return f"{self.folder}/index.html"
 
-    @property
-    def graphs(self) -> str:
-        return f"{quote(self.name)}/index.html" if self.has_graphs else ""
-
-    def comparison(self, **choice: str) -> str:
-        return _address(f"{self.folder}/compare.html", choice)
+    def comparison(self) -> str:
+        return f"{self.folder}/compare.html"
 
     def page(self, workload: str, **choice: str) -> str:
-        return _address(f"{self.folder}/{slug(workload)}.html", choice)
+        return with_query(f"{self.folder}/{slug(workload)}.html", **choice)
 
-    def case_page(self, timeline: Timeline, case: Case, **choice: str) -> str:
-        choice = {"metric": case.metric, "shape": shape_of(case), **choice}
-        return self.page(workload_of(case), machine=key_of(timeline), **choice)
+    def case_page(self, timeline: Timeline, case: Case, version: str = "") -> str:
+        choice = {"metric": case.metric, "shape": shape_key(case), "version": version}
+        return self.page(workload_of(case), machine=series_key(timeline), **choice)
 
-
-def workload_of(case: Case) -> str:
-    """A plain asv project may have benchmarks in no module."""
-    return case.workload or case.benchmark
+    def finding_page(self, entry: Entry) -> str:
+        return self.case_page(entry.timeline, entry.lead.case, entry.lead.after.name)
 
 
-def metric_of(timeline: Timeline, case: Case) -> str:
-    """In a plain asv project, the methods of one class may time quite different things."""
-    return case.metric if timeline.plain else metric_name(timeline, case)
-
-
-def shape_of(case: Case) -> str:
-    return ",".join(case.params)
-
-
-def key_of(timeline: Timeline) -> str:
-    return f"{timeline.machine}.{timeline.environment}"
-
-
-def slug(name: str) -> str:
-    """A file's name, which needs no quoting and is the same at each publication."""
-    plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", scrub(name)).strip(".-_")[:80]
-    usable = name and plain == name and name.lower() not in _TAKEN
-    return name if usable else f"{plain}-{digest(name)}"
-
-
-def _address(path: str, choice: Mapping[str, str]) -> str:
-    query = urlencode({name: value for name, value in choice.items() if value}, safe=",")
-    return f"{path}?{query}" if query else path
+def of_workload(answer: History, workload: str) -> History:
+    return answer.narrowed(lambda case: workload_of(case) == workload)

@@ -1,6 +1,5 @@
-"""A library of the workspace, or a plain asv project, as the site takes it."""
+"""Reading a library of the workspace, or a plain asv project, into a `Project`."""
 
-import itertools
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,43 +10,43 @@ from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
 from kernreg.model.revision import Revision
 from kernreg.privacy import public_link
-from kernreg.report.coverage import awaiting, unclaimed, unmatched
+from kernreg.report.answer import histories
+from kernreg.report.coverage import unclaimed, unmatched
 from kernreg.report.reader import ResultsReader
-from kernreg.report.table import Table
 from kernreg.results import compiled, plain_asv
 from kernreg.results.branch import stored_history
 from kernreg.site.code import code_tables
 from kernreg.site.project import Project
 from kernreg.site.tables import workload_tables
-from kernreg.verdict.findings import findings_in
 
 
 def library_project(reader: ResultsReader, library: Library) -> Project:
+    name, caveats = library.name, reader.caveats[library.name]
     acknowledgements = read_acknowledgements(library.acknowledged)
-    reader.caveats[library.name].add(unclaimed(reader.stored(library.name), acknowledgements))
-    if not (timelines := reader.timelines(library.name)):
-        return Project(library.name, [], [], {})
-    catalog = reader.store(library.name).catalog
-    workloads = catalog.workloads
-    revisions = stored_history(library).revisions
-    links = (library.release_url, library.diff_url)
+    caveats.add(unclaimed(reader.stored(name), acknowledgements))
+    if not (timelines := reader.timelines(name)):
+        return Project(name, caveats)
+
+    store, revisions = reader.store(name), stored_history(library).revisions
+    file = library.acknowledged.relative_to(reader.workspace.root)
+    of_commits = library.of_commits if library.has_releases else None
+    caveats.notes += unmatched(file, acknowledgements, timelines, of_commits)
+    answers = {answer.machine: answer for answer in histories(timelines, acknowledgements, caveats)}
+    versions = {revision.name: _about(revision) for revision in revisions}
+    links = {"revision": library.release_url, "diff": library.diff_url}
     if (newest := revisions[-1]).is_commit:
         links = _commit_links(newest.home and f"{newest.home}/commit/")
-    findings = findings_in(timelines, acknowledgements)
-    kind, file = library.of_commits if library.has_releases else None, library.acknowledged
-    file = file.relative_to(reader.workspace.root)
-    reader.caveats[library.name].notes += unmatched(file, acknowledgements, timelines, kind)
-    known = {each.name: _about(each) for each in revisions}
-    pairs = itertools.product(timelines, workloads.values())
-    tables = {(t, spec.name): workload_tables(reader, t, spec) for t, spec in pairs}
-    reader.caveats[library.name].notes += (
-        n for t in timelines for n in awaiting(t, acknowledgements)
+    tables = {
+        (timeline, spec.name): workload_tables(reader, timeline, spec)
+        for timeline in timelines
+        for spec in store.catalog.workloads.values()
+    }
+    project = Project(
+        name, caveats, answers, acknowledgements, versions, links, store.catalog, tables
     )
-    project = Project(library.name, timelines, findings, known, links, catalog, tables)
-    code: dict[str, list[Table]] = {}
-    with reader.caveats[library.name].collecting_errors():
-        code = code_tables(library.name, compiled.read(reader.store(library.name).folder), known)
-    return replace(project, acknowledgements=acknowledgements, code=code)
+    with caveats.collecting_errors():
+        return replace(project, code=code_tables(name, compiled.read(store.folder), versions))
+    return project
 
 
 def plain_asv_project(config: plain_asv.AsvProject) -> Project:
@@ -56,23 +55,24 @@ def plain_asv_project(config: plain_asv.AsvProject) -> Project:
         raise KernregError(
             f"{config.config} has no results of its current benchmarks. `asv run` measures some."
         )
-    # The pages' commands give no path of this machine.
-    timelines = [replace(each, options=("--config", config.config.name)) for each in timelines]
+    # The commands on the pages must not give away a path of this machine.
+    timelines = [replace(series, options=("--config", config.config.name)) for series in timelines]
     acknowledgements = read_acknowledgements(config.config.with_name(ACKNOWLEDGED))
-    findings, links = findings_in(timelines, acknowledgements), _commit_links(config.commit_url)
     caveats.notes += unmatched(Path(ACKNOWLEDGED), acknowledgements, timelines, None)
-    project = Project(config.name, timelines, findings, config.subjects(), links, caveats=caveats)
-    return replace(project, acknowledgements=acknowledgements)
+    answers = {answer.machine: answer for answer in histories(timelines, acknowledgements, caveats)}
+    links = _commit_links(config.commit_url)
+    return Project(config.name, caveats, answers, acknowledgements, config.subjects(), links)
 
 
 def _about(revision: Revision) -> str:
     return revision.subject if revision.is_commit else revision.day and f"released {revision.day}"
 
 
-def _commit_links(prefix: str) -> tuple[str, str]:
-    """To a commit, and to a comparison: GitHub and GitLab have those side by side."""
+def _commit_links(prefix: str) -> dict[str, str]:
+    """GitHub and GitLab have their pages of diffs beside those of commits."""
     if not is_web_address(prefix):
-        return "", ""
-    prefix = public_link(prefix)
-    beside = prefix.endswith("/commit/") and prefix.removesuffix("commit/")
-    return f"{prefix}{{version}}", f"{beside}compare/{{before}}...{{after}}" if beside else ""
+        return {}
+    links = {"revision": f"{(prefix := public_link(prefix))}{{version}}"}
+    if prefix.endswith("/commit/"):
+        links["diff"] = f"{prefix.removesuffix('commit/')}compare/{{before}}...{{after}}"
+    return links

@@ -1,13 +1,13 @@
-"""Tables and histories as CSV. Numbers are in full, and times in seconds."""
+"""Tables and histories as CSV. Numbers are unrounded, and times are in seconds."""
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TextIO
 
 from kernreg.model.measurement import Case
-from kernreg.model.timeline import Point, Timeline
+from kernreg.model.timeline import Timeline
 from kernreg.privacy import scrub
 from kernreg.report.table import Table
 from kernreg.report.units import shown
@@ -36,33 +36,28 @@ def write_table(file: TextIO, table: Table) -> None:
     _write(file, list(columns), zip(*columns.values(), strict=True))
 
 
-def write_history(file: TextIO, project: Project, cases: Sequence[tuple[Timeline, Case]]) -> None:
-    """A row for each point."""
-
-    def rows() -> Iterator[list[object]]:
-        for timeline, case in cases:
-            shape, unit = timeline.params_of(case), timeline.definitions[case.benchmark].unit
-            place = [timeline.machine, timeline.environment, case.benchmark]
-            place += [shown(shape.get(name, "")) for name in names]
-            for point in timeline.tracks[case]:
-                name = point.revision.name
-                about = project.known.get(name, "")
-                result = [point.outcome, *_figures(point), unit, point.reason]
-                yield [*place, name, about, *result, project.name, point.checked]
-
-    names = {name: None for timeline, case in cases for name in timeline.params_of(case)}
+def write_history(file: TextIO, project: Project, cases: Mapping[Timeline, list[Case]]) -> None:
+    """Write a row for each version of each case."""
+    listed = [(timeline, case) for timeline, own in cases.items() for case in own]
+    names = {name: None for timeline, case in listed for name in timeline.params_of(case)}
     headings = ["machine", "environment", "benchmark", *names, "version", "about", "outcome"]
-    _write(
-        file, [*headings, "value", "low", "high", "unit", "reason", "library", "checked"], rows()
-    )
+    headings += ["value", "low", "high", "unit", "reason", "library", "checked"]
 
+    def rows(timeline: Timeline, case: Case) -> Iterator[list[object]]:
+        shape, unit = timeline.params_of(case), timeline.definitions[case.benchmark].unit
+        place = [timeline.machine, timeline.environment, case.benchmark]
+        place += [shown(shape.get(name, "")) for name in names]
+        for point in timeline.tracks[case]:
+            version = point.revision.name, project.versions.get(point.revision.name, "")
+            figures = (point.value, *point.interval) if point.samples else ("", "", "")
+            result = point.outcome, *figures, unit, point.reason
+            yield [*place, *version, *result, project.name, point.checked]
 
-def _figures(point: Point) -> Sequence[object]:
-    return (point.value, *point.interval) if point.samples else ("", "", "")
+    _write(file, headings, (row for timeline, case in listed for row in rows(timeline, case)))
 
 
 def _write(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    file.write("\ufeff")  # by this mark, Excel knows that it is UTF-8
+    file.write("\ufeff")  # This mark tells Excel that the file is UTF-8.
     writer = csv.writer(file)
     writer.writerow(map(_inert, [*headings, "format"]))
     writer.writerows([*map(_inert, row), FORMAT] for row in rows)
@@ -70,7 +65,7 @@ def _write(file: TextIO, headings: Sequence[str], rows: Iterable[Sequence[object
 
 @lru_cache(maxsize=1 << 14, typed=True)
 def _inert(value: object) -> object:
-    """An apostrophe keeps a spreadsheet from running text, also where it splits at semicolons."""
+    """Put an apostrophe before what a spreadsheet would run, even if it splits at semicolons."""
     if not isinstance(value, str) or _NUMBER.fullmatch(value):
         return value
     return _FORMULA.sub(r"\1'", printable(scrub(value)))

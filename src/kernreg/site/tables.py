@@ -1,4 +1,4 @@
-"""Which tables the site shows, of the newest results."""
+"""The tables of the newest results: on a workload's page, and side by side."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,9 +14,22 @@ from kernreg.report.details import Results
 from kernreg.report.reader import ResultsReader
 from kernreg.report.stacks import listed
 from kernreg.report.table import Cell, Row, Table
+from kernreg.site.addresses import series_key
 from kernreg.site.operations import across_libraries
-from kernreg.site.project import Project, key_of
+from kernreg.site.project import Project
 from kernreg.verdict.budgets import budgets_on
+
+_RIVALS, _OTHERS = "Operations with several implementations", "Baselines and outputs"
+_ALONE, _BUDGETS = "Operations with one implementation", "Budgets, on every GPU"
+
+
+class Chapter(NamedTuple):
+    """Tables of one kind, in the order of their titles."""
+
+    machine: str
+    """It is empty if the tables are about all machines."""
+    title: str
+    tables: list[Table]
 
 
 class _Newest(NamedTuple):
@@ -28,131 +41,129 @@ class _Newest(NamedTuple):
 def workload_tables(reader: ResultsReader, timeline: Timeline, spec: WorkloadSpec) -> list[Table]:
     if not (results := reader.newest(spec, timeline)):
         return []
-    tables = details.tables(results, reader.baseline(results))
-    place = [timeline.machine, *results.record.series.in_words]
+    place = ", ".join([timeline.machine, *results.record.series.in_words])
+    return [_remarked(table, place) for table in details.tables(results, reader.baseline(results))]
+
+
+def side_by_side(reader: ResultsReader, projects: Sequence[Project]) -> list[Chapter]:
+    operations: dict[object, list[_Newest]] = defaultdict(list)
+    with_facts: dict[object, list[_Newest]] = defaultdict(list)
+    with_baseline: dict[object, _Newest] = {}
+    for newest in (newest for project in projects for newest in _newest(reader, project)):
+        project, timeline, results = newest
+        spec, series = results.spec, results.record.series
+        if spec.operation and results.shapes:
+            setting = series.machine_name, series.timer, series.stack, series.overrides
+            operations[spec.operation, spec.param_names, setting].append(newest)
+        elif spec.baseline:  # Two workloads that are each other's baseline share one table.
+            other = spec.baseline if ":" in spec.baseline else f"{project.name}:{spec.baseline}"
+            pair = frozenset([f"{project.name}:{spec.name}", other])
+            with_baseline[pair, timeline.machine] = newest
+        elif any(map(results.facts, results.shapes)):
+            module = spec.name.rpartition(".")[0]
+            with_facts[timeline, module, spec.param_names, results.record.revision].append(newest)
+
+    chapters: dict[tuple[str, str], list[Table]] = defaultdict(list)
+    for group in operations.values():
+        if (table := across_libraries([newest.results for newest in group])).rows:
+            title = _RIVALS if group[1:] else _ALONE
+            chapters[group[0].timeline.machine, title].append(_sourced(table, group))
+    for newest in with_baseline.values():
+        table = _against(newest.results, reader.baseline(newest.results))
+        chapters[newest.timeline.machine, _OTHERS].append(_sourced(table, [newest]))
+    for group in with_facts.values():
+        table = details.outputs([newest.results for newest in group])
+        chapters[group[0].timeline.machine, _OTHERS].append(_sourced(table, group))
+    for project in projects:
+        for spec in (spec for spec in project.catalog.workloads.values() if spec.budgets):
+            chapters["", _BUDGETS].append(_budgets(reader, project, spec))
     return [
-        replace(t, remark=" · ".join(filter(None, (t.remark, ", ".join(place))))) for t in tables
+        Chapter(*key, sorted(chapters[key], key=lambda table: table.title.casefold()))
+        for key in sorted(chapters, key=lambda k: [_RIVALS, _OTHERS, _BUDGETS, _ALONE].index(k[1]))
     ]
 
 
-def side_by_side(reader: ResultsReader, projects: Sequence[Project]) -> list[Table]:
-    """The operations, those with most libraries first, and then any other table."""
-    newest = [each for project in projects for each in _newest(reader, project)]
-    rivals: dict[object, list[_Newest]] = defaultdict(list)
-    kin: dict[object, list[_Newest]] = defaultdict(list)
-    others: dict[object, Table] = {}
-    for each in newest:
-        project, timeline, results = each
-        spec, series = results.spec, results.record.series
-        if spec.operation and results.shapes:
-            place = series.machine_name, series.timer, series.stack, series.overrides
-            rivals[spec.operation, spec.param_names, place].append(each)
-        elif spec.baseline:  # of two that are each other's baseline, one table is enough
-            other = spec.baseline if ":" in spec.baseline else f"{project.name}:{spec.baseline}"
-            names = frozenset([f"{project.name}:{spec.name}", other])
-            others[names, timeline.machine] = _of(
-                [each], _against(results, reader.baseline(results))
-            )
-        elif any(map(results.facts, results.shapes)):
-            module = spec.name.rpartition(".")[0]
-            kin[timeline, module, spec.param_names, results.record.revision].append(each)
-    others |= {k: _of(own, details.outputs([e.results for e in own])) for k, own in kin.items()}
-    for project in projects:
-        for name, spec in project.catalog.workloads.items():
-            if spec.budgets:
-                links = {project.name: project.page(name)} if name in project.pages else {}
-                others[project, name] = replace(_budgets(reader, project, spec), links=links)
-    raced = sorted(rivals.values(), key=lambda own: (-len(own), own[0].results.spec.operation))
-    several = len({own[0].timeline.machine for own in raced}) > 1
-    operations = (_race(own, name_machine=several) for own in raced)
-    rest = sorted(others.values(), key=lambda table: (not table.rows, len(table.rows)))
-    return [*(table for table in operations if table.rows), *rest]
-
-
 def _newest(reader: ResultsReader, project: Project) -> Iterator[_Newest]:
-    """Of series that differ only in Python or build, the one with the newest version counts."""
-    ranks = {name: rank for rank, name in enumerate(project.known)}
+    """Among series that differ only in Python or build, the one with the newest version counts."""
+    ranks = {name: rank for rank, name in enumerate(project.versions)}
 
-    def rank(each: _Newest) -> tuple[bool, int]:
-        return bool(each.results.shapes), ranks.get(each.results.record.revision.name, -1)
+    def rank(newest: _Newest) -> tuple[bool, int]:
+        return bool(newest.results.shapes), ranks.get(newest.results.record.revision.name, -1)
 
     for spec in project.catalog.workloads.values():
-        found = [_Newest(project, t, r) for t in project.series if (r := reader.newest(spec, t))]
+        found = [_Newest(project, t, r) for t in project.timelines if (r := reader.newest(spec, t))]
         kept: list[Series] = []
-        for each in sorted(found, key=rank, reverse=True):
-            if not any(map((series := each.results.record.series).times_like, kept)):
+        for newest in sorted(found, key=rank, reverse=True):
+            if not any(map((series := newest.results.record.series).times_like, kept)):
                 kept.append(series)
-                yield each
+                yield newest
 
 
-def _race(rivals: Sequence[_Newest], *, name_machine: bool) -> Table:
-    table = _of(rivals, across_libraries([each.results for each in rivals]))
-    return replace(table, title=table.title + f" on {rivals[0].timeline.machine}" * name_machine)
-
-
-def _of(sources: Sequence[_Newest], table: Table) -> Table:
-    """With where and when it was measured, and the way to each history."""
+def _sourced(table: Table, sources: Sequence[_Newest]) -> Table:
+    """Add where and when the table was measured, and a link to the history of each workload."""
     links = {
-        f"{p.title(results.spec.name)} in {p.name}": p.page(results.spec.name, machine=key_of(t))
-        for p, t, results in sources
+        f"{results.spec.title} in {p.name}": p.page(results.spec.name, machine=series_key(timeline))
+        for p, timeline, results in sources
     }
-    taken = [each.taken for *_, results in sources for each in results.measured]
-    stacks = dict.fromkeys(listed(each.results.stack) for each in sources)
-    place = [sources[0].timeline.machine, *stacks, f"{max(taken):%Y-%m-%d}" if taken else ""]
-    return replace(table, remark=" · ".join(filter(None, [table.remark, *place])), links=links)
+    days = (f"{result.taken:%Y-%m-%d}" for source in sources for result in source.results.measured)
+    stacks = dict.fromkeys(listed(source.results.stack) for source in sources)
+    machine = sources[0].timeline.machine
+    return _remarked(replace(table, links=links), machine, *stacks, max(days, default=""))
+
+
+def _remarked(table: Table, *remarks: str) -> Table:
+    return replace(table, remark=" · ".join(filter(None, [table.remark, *remarks])))
 
 
 def _against(results: Results, baseline: Results | None) -> Table:
     if baseline and (table := details.against(results, baseline)).rows:
         return table
-    reason = "its baseline has no results for these shapes" if results.shapes else _skip(results)
+    reason = _skip_reason(results) or "its baseline has no results for these shapes"
     return Table(f"{results} against its baseline", [], f"No figures: {reason}")
 
 
 def _budgets(reader: ResultsReader, project: Project, spec: WorkloadSpec) -> Table:
-    """A row for each budget, measured or not, and one for each machine that has none."""
+    """Return a row for each budget, measured or not, and one for each machine that has none."""
     units = {metric.name: metric.unit for metric in spec.metrics}
-    newest = {t: results for t in project.series if (results := reader.newest(spec, t))}
+    newest = {t: results for t in project.timelines if (results := reader.newest(spec, t))}
+    budgets = {t: budgets_on(results.record.series.machine, spec) for t, results in newest.items()}
     rows: list[Row] = []
     for budget in spec.budgets:
         shape = details.labelled(list(budget.where), [tuple(map(str, budget.where.values()))])[1]
-        row = {
-            "GPU": Cell(budget.gpu),
-            "shape": Cell(shape or "any"),
-            "budget": Cell.amount(budget.limit, units[budget.metric]),
-        }
-        rows += [
+        limit = Cell.amount(budget.limit, units[budget.metric])
+        row = {"GPU": Cell(budget.gpu), "shape": Cell(shape or "any"), "budget": limit}
+        narrowed = replace(spec, budgets=(budget,))
+        measured = [
             row | cells
             for timeline, results in newest.items()
-            if budget in budgets_on(results.record.series.machine, spec)
-            for cells in _judged(timeline, replace(results, spec=replace(spec, budgets=(budget,))))
-        ] or [row | {"state": Cell("not measured")}]
+            if budget in budgets[timeline]
+            for cells in _budgeted(timeline, replace(results, spec=narrowed))
+        ]
+        rows += measured or [row | {"state": Cell("not measured")}]
     rows += [
-        {"GPU": Cell(timeline.machine), "state": Cell("no budget", aside=_skip(results))}
+        {"GPU": Cell(timeline.machine), "state": Cell("no budget", aside=_skip_reason(results))}
         for timeline, results in newest.items()
-        if not budgets_on(results.record.series.machine, spec)
+        if not budgets[timeline]
     ]
-    return Table(
-        f"{spec.title} of {project.name} against its budget", rows, spec.summary, keys=["GPU"]
-    )
+    title = f"{spec.title} of {project.name} against its budget"
+    links = {project.name: project.page(spec.name)} if newest else {}
+    return Table(title, rows, spec.summary, keys=["GPU"], links=links)
 
 
-def _judged(timeline: Timeline, results: Results) -> Iterator[Row]:
-    for case, each, limit in results.budgeted():
-        state = (
-            "over budget" if each.samples and limit.is_broken_by(each.value) else "within budget"
-        )
+def _budgeted(timeline: Timeline, results: Results) -> Iterator[Row]:
+    for case, result, limit in results.budgeted():
+        state: str = result.outcome
+        if result.samples:
+            state = "over budget" if limit.is_broken_by(result.value) else "within budget"
         yield {
             "shape": Cell(details.labelled(results.spec.param_names, [case.params])[1]),
             "version": Cell(results.record.revision.label, aside=timeline.machine),
-            metric_name(timeline, case): Cell.of(each, timeline.definitions[case.benchmark].unit),
-            "state": Cell(state if each.samples else each.outcome),
+            metric_name(timeline, case): Cell.of(result, timeline.definitions[case.benchmark].unit),
+            "state": Cell(state),
         }
 
 
-def _skip(results: Results) -> str:
-    """Why it was skipped, if it was."""
-    if results.shapes:
-        return ""
-    stored = results.record.measurements.items()
-    return next((each.reason for case, each in stored if case.workload == results.spec.name), "")
+def _skip_reason(results: Results) -> str:
+    """Return why the workload was skipped, or "" if it ran."""
+    stored = () if results.shapes else results.record.measurements.items()
+    return next((own.reason for case, own in stored if case.workload == results.spec.name), "")

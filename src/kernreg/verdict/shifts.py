@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 from kernreg.model.kernels import pooled
 from kernreg.model.measurement import Purpose, StepFacts
@@ -135,7 +136,7 @@ class _Test:
         self._disturbances = _unshared_disturbances(base, head)
 
     def run(self, base: Sequence[float], head: Sequence[float], policy: Policy) -> Shift:
-        old, new = _logarithms(base, policy), _logarithms(head, policy)
+        old, new = _logarithms(tuple(base), policy), _logarithms(tuple(head), policy)
         before, after = (_value(side, policy) for side in (old, new))
         difference = new.minus(old)
         lower = max(min(abs(before), abs(after)), policy.zero)
@@ -183,7 +184,8 @@ class _Test:
         return 0, ""
 
 
-def _logarithms(samples: Sequence[float], policy: Policy) -> Estimate:
+@lru_cache(1 << 14)  # The site compares each version with many others.
+def _logarithms(samples: tuple[float, ...], policy: Policy) -> Estimate:
     """asinh is a logarithm that can also take zero and negative values."""
     scaled = [math.asinh(max(-_HUGE, min(sample / policy.zero, _HUGE))) for sample in samples]
     jitter = policy.resolution / max(abs(samples[0]), policy.resolution, policy.zero)

@@ -1,7 +1,7 @@
-// The page that compares two versions. It shows the verdicts of site/comparisons.py, and has none of its own.
+// The page that compares two versions. It shows the answers of site/comparisons.py, and judges nothing.
 "use strict";
 
-// The groups of cases, the gravest first, each with its tone and what follows "3 cases".
+// The groups of cases in the order of the page, each with its tone and the words after "3 cases".
 const GROUPS = {
   wrong: ["wrong", "with wrong output"],
   failed: ["failed", "failed"],
@@ -15,212 +15,140 @@ const GROUPS = {
   retired: ["skipped", "retired"],
   unjudged: ["skipped", "with figures alone"],
 };
-const SEVERITIES = ["slight", "marked", "severe"];
-const PREDICATES = {
-  wrong: "gives wrong output",
-  failed: "fails",
-  lost: "no longer runs",
-  worse: "is over its budget",
-  better: "runs again",
-};
+const FOLDED_GROUPS = ["same", "unsure", "retired"];
 
-/** The first of these series that has the versions which the address names. */
-async function seriesWith(names, among) {
-  for (const series of among) {
+/** Returns the first of the series that has all the named versions, or else the first of all. */
+async function seriesWith(names, options) {
+  for (const series of options) {
     const versions = await load(series.versions);
     if (names.every((name) => !name || findVersion(versions, name))) return series;
   }
-  return among[0];
+  return options[0];
 }
 
-async function resolve(asked, lacks, mistyped) {
-  const named = findSeries(asked.machine);
-  const among = lacks("machine", named.length) ? named : PAGE.series;
-  const series = await seriesWith([asked.base, asked.head], among);
+async function resolve(asked, _, isMistyped) {
+  const { options, named } = seriesOfGpu(asked);
+  const series = named ?? (await seriesWith([asked.base, asked.head], options));
   const files = [series.versions, series.cases, series.pairs];
   const [versions, cases, pairs] = await Promise.all(files.map(load));
-  const head = asked.head ? findVersion(versions, asked.head) : versions.at(-1);
-  const base = asked.base
-    ? findVersion(versions, asked.base)
-    : (versions[versions.indexOf(head) - 1] ?? head);
-  // A verdict on versions that nobody asked for would mislead.
-  const guessed = mistyped && !(asked.base && asked.head);
-  const paired = base && head && base !== head && !guessed;
-  const snapshots = paired && (await Promise.all([base.snapshot, head.snapshot].map(load)));
+  // After a mistyped parameter no version is assumed, since a verdict on it would mislead.
+  const choose = (name, usual) => (name ? findVersion(versions, name) : !isMistyped && usual);
+  const head = choose(asked.head, versions.at(-1));
+  const base = choose(asked.base, versions[versions.indexOf(head) - 1] ?? head);
+  const isPair = base && head && base !== head;
+  const snapshots = isPair && (await Promise.all([base.snapshot, head.snapshot].map(load)));
+  const published = isPair && pairs[`${versions.indexOf(base)}-${versions.indexOf(head)}`];
+  const answer = published && (await load(published));
 
-  const published = paired && pairs[`${versions.indexOf(base)}-${versions.indexOf(head)}`];
-  const verdicts = published && (await load(published));
   return () => {
-    offer("machine", PAGE.series, series);
-    offer("base", versions, guessed && !asked.base ? null : base);
-    offer("head", versions, guessed && !asked.head ? null : head);
-    if (paired) {
-      const results = cases.map((each) => withResults(each, snapshots));
-      drawPair(results, verdicts, series, base, head);
+    offer("machine", options, series);
+    offer("base", versions, base);
+    offer("head", versions, head);
+    if (isPair) {
+      drawPair(rowsOf(cases, snapshots, answer), answer, series, base, head);
     } else {
-      const missing = [
-        [asked.base, base],
-        [asked.head, head],
-      ].find(([name, found]) => name && !found);
-      const words = missing
-        ? `“${missing[0]}” is not measured on ${series.label}`
-        : versions.length > 1
-          ? "Choose two different versions"
-          : `Only ${head.label} is measured on ${series.label}`;
-      show("answer", html("h2", {}, badge("skipped", words)));
+      show("answer", html("h2", {}, badge("skipped", whyNoPair(asked, versions, series))));
       show("cases");
     }
-    if (guessed) return { machine: series.key, base: asked.base, head: asked.head };
     return { machine: series.key, base: base?.key ?? asked.base, head: head?.key ?? asked.head };
   };
 }
 
-function withResults(about, snapshots) {
-  const [then, now] = snapshots.map((snapshot) => resultIn(snapshot, about.number));
-  return { ...about, then, now };
+function whyNoPair(asked, versions, { machine, label }) {
+  const place = label ? `${machine} (${label})` : machine;
+  const missing = [asked.base, asked.head].find((name) => name && !findVersion(versions, name));
+  if (missing) return `“${missing}” is not measured on ${place}`;
+  if (versions.length > 1) return "Choose two different versions";
+  return `Only ${versions[0].label} is measured on ${place}`;
 }
 
-/** The rows of the page, the gravest first. A pair with no published verdicts gets its figures. */
-function rowsOf(cases, verdicts) {
-  if (!verdicts) {
-    const unjudged = ({ then, now, ...about }) => {
-      const figures = then.outcome === "ok" && now.outcome === "ok" ? [then.value, now.value] : [];
-      return { ...about, then, now, group: "unjudged", severity: 0, figures, remarks: [] };
-    };
-    return cases.filter(({ then, now }) => then && now).map(unjudged);
-  }
-  const byNumber = new Map(cases.map((about) => [about.number, about]));
-  return verdicts.rows.map(([number, group, severity, figures, ...remarks]) => ({
-    ...byNumber.get(number),
-    ...{ group, severity, figures, remarks },
-  }));
+/** Returns the rows of the page, the costliest first. A pair with no answer gets its figures. */
+function rowsOf(cases, snapshots, answer) {
+  const row = (finding, [number, figures, ...remarks]) => {
+    const [then, now] = snapshots.map((snapshot) => resultIn(snapshot, number));
+    return { ...cases[number], finding, then, now, figures, remarks };
+  };
+  if (answer) return answer.findings.flatMap((found) => found.rows.map((own) => row(found, own)));
+  const withFigures = (own) => {
+    const bothRan = own.then.outcome === "ok" && own.now.outcome === "ok";
+    return { ...own, figures: bothRan ? [own.then.value, own.now.value] : [] };
+  };
+  const unjudged = cases.map((_, number) => row({ group: "unjudged" }, [number, []]));
+  return unjudged.filter(({ then, now }) => then && now).map(withFigures);
 }
 
-function drawPair(cases, verdicts, series, base, head) {
-  const grouped = Map.groupBy(rowsOf(cases, verdicts), ({ group }) => group);
+function drawPair(rows, answer, series, base, head) {
+  const grouped = Map.groupBy(rows, ({ finding }) => finding.group);
   const groups = Object.keys(GROUPS).filter((name) => grouped.has(name));
-  const tally = groups.map((name) => `${grouped.get(name).length} ${GROUPS[name][1]}`);
-  const ran = (result) => result && result.outcome !== "skipped";
-  const count = (test) => cases.filter((about) => !about.retired && test(about)).length;
-  const gaps = [
-    [count(({ then, now }) => ran(then) && !now), `not measured on ${head.label}`],
-    [count(({ then, now }) => ran(now) && !then), `not measured on ${base.label}`],
-  ].filter(([cases]) => cases);
-  const fresh = count(({ then, now }) => then?.outcome === "skipped" && now?.outcome === "ok");
-  if (fresh) tally.push(`${fresh} new in ${head.label}`);
-  tally.push(...gaps.map((gap) => gap.join(" ")));
-
-  const [tone, first, ...more] = answer(verdicts, gaps.length, base.label, head.label);
-  const abouts = [base, head]
-    .filter(({ about }) => about)
-    .map(({ label, about }) => `${label}: ${about}`);
+  const tally = groups.map((name) => `${grouped.get(name).length} ${GROUPS[name][1]}`).join(", ");
+  const described = [base, head].filter(({ about }) => about);
+  const { state, headline, remarks } = answer ?? {
+    state: ["skipped", "no verdict"],
+    headline: `No verdict is published from ${base.label} to ${head.label}.`,
+    remarks: ["`kernreg compare` gives one for any two versions, from the same stored results."],
+  };
   show(
     "answer",
-    html("h2", {}, badge(tone, first)),
-    more.map((sentence) => html("p", {}, sentence)),
-    tally.length &&
-      html(
-        "p",
-        {},
-        `Cases, each one metric of one shape: ${tally.join(", ")}. Nothing else is measured.`,
-      ),
-    head.unchecked && html("p", {}, `${head.label}: ${head.unchecked}`),
-    html("p", { class: "remark" }, abouts.join(" · ")),
+    html("h2", {}, `${base.label} → ${head.label} on ${series.machine}`),
+    html("p", { class: "headline" }, badge(`state ${state[0]}`, state[1]), html("span", {}, headline)),
+    remarks.map((sentence) => paragraph(sentence)),
+    tally && paragraph(`Cases, each one metric of one shape: ${tally}. Nothing else is compared.`),
+    head.unchecked && paragraph(`${head.label}: ${head.unchecked}`),
+    remark(described.map(({ label, about }) => `${label}: ${about}`).join(" · ")),
     html("p", { class: "links" }, upstreamLinks(base, head)),
     command(series.commands, base, head),
     settingOf(base, head),
   );
-  show(
-    "cases",
-    groups.map((name) => section(name, grouped.get(name), base, head)),
-  );
+  show("cases", groups.map((name) => groupSection(name, grouped.get(name), base, head)));
 }
 
-/** Its tone and its sentences. What is partly unknown is never shown as fine. */
-function answer(verdicts, hasGaps, base, head) {
-  if (!verdicts) {
-    const remedy =
-      "`kernreg compare` gives one for any two versions, from the same stored results.";
-    return ["skipped", `No verdict is published from ${base} to ${head}`, remedy];
-  }
-  if (!verdicts.answer.length)
-    return ["skipped", `No present case ran on both ${base} and ${head}`];
-  const [first, ...more] = verdicts.answer;
-  const headline = first.replace(/\.$/, "");
-  const but = document.querySelector(".doubt")
-    ? "see the notice above"
-    : hasGaps && "some cases are measured on one version only";
-  if (verdicts.tone === "same" && but) return ["unsure", `${headline}, but ${but}`, ...more];
-  return [verdicts.tone, headline, ...more];
-}
-
-/** Such as "up to 4.59× slower (device time)", of one workload's rows. */
-function extentOf([{ group, figures, unit, metric }, ...others]) {
-  if (!figures.length) return PREDICATES[group] ?? "";
-  return `${others.length ? "up to " : ""}${changeInWords(figures[0], figures[1], unit)} (${metric})`;
-}
-
-function section(name, cases, base, head) {
+function groupSection(name, rows, base, head) {
   const [tone, words] = GROUPS[name];
-  const title = `${counted(cases.length, "case")} ${words}`;
+  const title = `${counted(rows.length, "case")} ${words}`;
   const headings = ["Case", `${base.label} → ${head.label}`, "Change, and its interval"];
-  const rows = (own) => own.map((each) => row(each, base, head));
-  const folded = ["same", "unsure", "retired"].includes(name);
-  const listed = [...Map.groupBy(cases, ({ workload }) => workload)].map(([workload, own]) =>
-    html(
-      "details",
-      { open: cases.length <= 6 ? "" : null, class: SEVERITIES[own[0].severity] },
-      html(
-        "summary",
-        {},
-        html("b", {}, workload),
-        !folded && name !== "unjudged" && ` ${extentOf(own)}`,
-        html("small", {}, ` · ${counted(own.length, "case")}`),
-      ),
-      table(`${title}: ${workload}`, "cases", headings, rows(own)),
-    ),
-  );
+  const isFolded = FOLDED_GROUPS.includes(name);
+  // Findings are listed as the answer words them. Cases that did not move go by their workloads.
+  const isByFinding = !isFolded && name !== "unjudged";
+  const lists = Map.groupBy(rows, (row) => (isByFinding ? row.finding : row.workload));
+  const folds = [...lists].map(([key, own]) => {
+    const label = isByFinding ? key.what : key;
+    const isUnconfirmed = isByFinding && key.tone.includes("unconfirmed");
+    const summary = [
+      html("span", { class: isByFinding ? `finding ${key.tone}` : null }, label),
+      small(` · ${counted(own.length, "case")}`, isUnconfirmed && " · unconfirmed"),
+    ];
+    const cells = own.map((row) => cellsOf(row, base, head));
+    const details = fold(summary, table(`${title}: ${label}`, "cases", headings, cells));
+    details.open = rows.length <= 6;
+    return details;
+  });
+  const advice =
+    "Stored results neither prove these nor rule them out. The command above runs both versions side by side.";
   return html(
     "section",
     { "data-verdict": tone },
     html("h2", {}, badge(tone, title)),
-    tone === "unsure" &&
-      html(
-        "p",
-        { class: "remark" },
-        "Stored results neither prove these nor rule them out. The command above runs both versions side by side.",
-      ),
-    folded ? html("details", {}, html("summary", {}, "List them"), listed) : listed,
+    tone === "unsure" && remark(advice),
+    isFolded ? fold("List them", folds) : folds,
   );
 }
 
-function row(
-  { workload, metric, shape, page, unit, budget, then, now, figures, remarks },
-  base,
-  head,
-) {
-  const small = (words) => html("small", {}, words);
+function cellsOf(row, base, head) {
+  const { workload, metric, shape, page, unit, budget, then, now, figures, remarks } = row;
   const pair = new URLSearchParams({ version: head.key, base: base.key });
-  const [before, after] = [then, now].map((result, side) =>
-    html(
-      "span",
-      {},
-      result?.outcome === "ok"
-        ? quantity(figures[side] ?? result.value, unit)
-        : (result?.outcome ?? "no result"),
-    ),
-  );
+  const value = (result, side) =>
+    result?.outcome === "ok"
+      ? quantity(figures[side] ?? result.value, unit)
+      : (result?.outcome ?? "no result");
+  const withBudget = (words) =>
+    words === "over its budget" ? `${words} of ${quantity(budget, unit)}` : words;
   return [
     [html("a", { href: `${ROOT}${page}&${pair}` }, `${workload}, ${metric}`), small(shape)],
-    [before, " → ", after],
+    [html("span", {}, value(then, 0)), " → ", html("span", {}, value(now, 1))],
     [
-      figures.length
-        ? changeInWords(figures[0], figures[1], unit)
-        : small(now.reason ?? then?.reason),
+      figures.length ? changeInWords(figures[0], figures[1], unit) : small(now.reason ?? then?.reason),
       figures.length > 2 && small(intervalInWords(figures.slice(2), unit)),
-      remarks.map((words) =>
-        small(words.replace(/^over its budget$/, `$& of ${quantity(budget ?? 0, unit)}`)),
-      ),
+      remarks.map((words) => small(withBudget(words))),
     ],
   ];
 }

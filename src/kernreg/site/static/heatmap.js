@@ -1,55 +1,41 @@
-// Shapes by versions. Only a step that noise cannot explain gets a colour.
+// The table of shapes by versions. Only a finding gets a colour.
 "use strict";
 
+/** Returns a cell's class and its text. */
 function heatCell(shape, place, unit) {
-  const [point, remark] = [shape.points[place], remarkAt(shape, place)];
-  if (!point) return remark ? [remark.tone, `${MARKS[remark.tone]} ${remark.tone}`] : ["", ""];
+  const [point, problem] = [shape.points[place], remarkAt(shape, place)];
+  if (!point) return problem ? [problem.tone, `${MARKS[problem.tone]} ${problem.tone}`] : ["", ""];
   const step = shape.steps.find(({ at }) => at === place);
   if (step) {
-    const words = step.shift ? amount(...step.shift) : "over budget";
-    return [`${step.verdict} ${step.severity}`, `${MARKS[step.verdict]} ${words}`];
+    const words = step.shift ? amount(...step.shift) : step.words;
+    return [step.tone, `${MARKS[step.verdict]} ${words}`];
   }
-  const before = shape.points.findLast((each, earlier) => each && earlier < place);
+  const before = shape.points.findLast((earlier, at) => earlier && at < place);
   if (!before || !(before[0] > 0)) return ["first", quantity(point[0], unit)];
-  const percent = 100 * (point[0] / before[0] - 1);
-  const digits = Math.abs(percent).toFixed(Math.abs(percent) < 10 ? 1 : 0);
-  const words = `${digits === "0.0" ? "" : percent < 0 ? "−" : "+"}${digits}%`;
-  return remark ? [remark.tone, `${MARKS[remark.tone]} ${words}`] : ["", words];
+  const words = signedPercent(point[0] / before[0]);
+  return problem ? [problem.tone, `${MARKS[problem.tone]} ${words}`] : ["", words];
 }
 
-function heatmap({ shapes, shape, unit, versions, at }, { start, stop, pick }) {
+function heatmap(view, { start, stop }, pick) {
   const places = range(start, stop);
-  const head = places.map((place) => html("th", { scope: "col" }, versions[place].label));
-  const rows = shapes.map((each) => {
+  const head = places.map((place) => html("th", { scope: "col" }, view.versions[place].label));
+  const rows = view.shapes.map((shape) => {
     const cells = places.map((place) => {
-      const [kind, words] = heatCell(each, place, unit);
-      const chosen = each === shape && place === at ? "true" : null;
-      return html(
-        "td",
-        { class: kind, "aria-current": chosen, onclick: () => pick(place, each, true) },
-        words,
-      );
+      const [kind, words] = heatCell(shape, place, view.unit);
+      const current = shape === view.shape && place === view.at ? "true" : null;
+      const onclick = () => pick(place, shape);
+      return html("td", { class: kind, "aria-current": current, onclick }, words);
     });
-    return html("tr", {}, html("th", { scope: "row" }, each.label), cells);
+    return html("tr", {}, html("th", { scope: "row" }, shape.label), cells);
   });
-  return html(
-    "table",
-    { class: "heatmap" },
-    html("thead", {}, html("tr", {}, html("td"), head)),
-    rows,
-  );
+  const headRow = html("tr", {}, html("td"), head);
+  return html("table", { class: "heatmap" }, html("thead", {}, headRow), rows);
 }
 
-/** Scrolls the map, and not the page, to its chosen cell. */
-function revealChosen(map) {
-  const [box, corner, cell] = [
-    map,
-    map.querySelector("thead td"),
-    map.querySelector("[aria-current]"),
-  ].map((element) => element.getBoundingClientRect());
-  const beyond = (before, past) => Math.min(0, before) + Math.max(0, past);
-  map.scrollBy(
-    beyond(cell.left - corner.right, cell.right - box.left - map.clientWidth),
-    beyond(cell.top - corner.bottom, cell.bottom - box.top - map.clientHeight),
-  );
+/** Scrolls the heat map sideways, but not the page, until its chosen cell is in view. */
+function revealChosenCell(map) {
+  const box = map.getBoundingClientRect();
+  const labels = map.querySelector("thead td").getBoundingClientRect();
+  const cell = map.querySelector("[aria-current]").getBoundingClientRect();
+  map.scrollBy(Math.min(0, cell.left - labels.right) + Math.max(0, cell.right - box.right), 0);
 }

@@ -1,36 +1,32 @@
-// Where to go from a pair of versions. `base` may be missing.
+// Where to go from a pair of versions. `base` is missing for the first version.
 "use strict";
 
 function upstreamLinks(base, head) {
-  const address = (template, names) =>
-    template.replace(/\{(\w+)\}/g, (_, field) => encodeURIComponent(names[field]?.key));
-  const link = (template, names, words) =>
-    template && html("a", { href: address(template, names), rel: "noreferrer" }, words);
+  const link = (template, versions, words) => {
+    const href = template?.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(versions[name]?.key));
+    return href && html("a", { href, rel: "noreferrer" }, words);
+  };
   return [
     link(PAGE.links.revision, { version: head }, `${head.label} upstream ↗`),
     base && link(PAGE.links.diff, { before: base, after: head }, `Diff from ${base.label} ↗`),
   ];
 }
 
-function command({ pair, alone }, base, head) {
-  const quoted = (word) =>
-    /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
-  const words = (base ? pair : alone).map((word) =>
-    quoted(word.replace(/\{(base|head)\}/, (_, name) => ({ base, head })[name].label)),
-  );
-  return [
-    html("p", { class: "remark" }, "To measure it yourself:"),
-    html("pre", {}, words.join(" ")),
-  ];
+function shellQuoted(word) {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'"'"'`)}'`;
 }
 
-/** With what, how and when each was measured. */
+function command(commands, base, head) {
+  const filled = (word) => word.replace(/\{(base|head)\}/, (_, name) => ({ base, head })[name].label);
+  const words = (base ? commands.pair : commands.alone).map(filled).map(shellQuoted);
+  return [remark("To measure it yourself:"), html("pre", {}, words.join(" "))];
+}
+
+/** Says on which stack, how and when the versions were measured. */
 function settingOf(...versions) {
-  const known = Map.groupBy(
-    versions.filter((each) => each?.setting),
-    ({ setting }) => setting,
-  );
-  return [...known].map(([setting, own]) =>
-    html("p", { class: "remark" }, known.size > 1 && `${own[0].label}: `, setting),
+  const known = versions.filter((version) => version?.setting);
+  const settings = Map.groupBy(known, ({ setting }) => setting);
+  return [...settings].map(([setting, [first]]) =>
+    remark(settings.size > 1 && `${first.label}: `, setting),
   );
 }

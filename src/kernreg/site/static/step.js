@@ -1,55 +1,50 @@
-// The panel on one version of one shape: what changed, the kernels, and where to go from there.
+// The panel on one version of one shape: what changed, which kernels moved, and where to go next.
 "use strict";
 
+// An engine launches dozens of kinds of kernel. All but this many are folded.
+const MOST_KERNELS = 6;
+
 function stepInWords(step, { unit, versions }) {
-  const fixed = step.fixedAt == null ? "" : `, fixed by ${versions[step.fixedAt].label}`;
-  const words = step.shift
-    ? changeInWords(...step.shift, unit)
-    : step.overBudget
-      ? "over budget"
-      : step.verdict;
-  const levels = step.shift?.map((value) => quantity(value, unit)).join(" → ");
-  const interval = step.interval && ` (interval: ${intervalInWords(step.interval, unit)})`;
+  const words = step.shift ? changeInWords(...step.shift, unit) : step.words;
+  const values = step.shift?.map((value) => quantity(value, unit)).join(" → ");
+  const reasons = step.why.map((reason) => html("li", {}, reason));
   return [
-    html(
-      "p",
-      {},
-      badge(`${step.verdict} ${step.severity}`, words),
-      fixed,
-      levels && `: typically ${levels}`,
-      interval,
+    paragraph(
+      badge(step.tone, words),
+      step.fixedAt != null && `, fixed by ${versions[step.fixedAt].label}`,
+      values && `: typically ${values}`,
+      step.interval && ` (interval: ${intervalInWords(step.interval, unit)})`,
+      step.confirmed === true && ". Confirmed by a side-by-side run.",
+      step.confirmed === false && ". Unconfirmed: the two versions did not run side by side.",
     ),
-    html(
-      "ul",
-      { class: "plain" },
-      step.why.map((line) => html("li", {}, line)),
-    ),
-    step.blame && html("p", {}, html("b", {}, "Blame: "), `${step.blame}.`),
-    step.note && html("p", {}, badge("acknowledged"), ` ${step.note}`),
+    html("ul", { class: "plain" }, reasons),
+    step.blame && paragraph(html("b", {}, "Blame: "), `${step.blame}.`),
+    step.note && paragraph(badge("acknowledged"), ` ${step.note}`),
   ];
 }
 
+/** Gives the figures of a version at which the shape has no finding. */
 function pointInWords({ shape, unit, versions, at, from }) {
-  const [point, before, remark] = [shape.points[at], shape.points[from], remarkAt(shape, at)];
-  const said = remark && html("p", {}, badge(remark.tone), remark.reason && `: ${remark.reason}`);
-  if (!point) return said ?? html("p", {}, "Not measured.");
-  const [value, low, high] = point.map((each) => quantity(each, unit));
-  const between = shape.steps.filter(
-    (step) => Math.min(from, at) < step.at && step.at <= Math.max(from, at),
+  const [point, before, problem] = [shape.points[at], shape.points[from], remarkAt(shape, at)];
+  const problemInWords =
+    problem && paragraph(badge(problem.tone), problem.reason && `: ${problem.reason}`);
+  if (!point) return problemInWords ?? paragraph("This shape is not measured on this version.");
+  const [value, low, high] = point.map((figure) => quantity(figure, unit));
+  const isBetween = (step) => Math.min(from, at) < step.at && step.at <= Math.max(from, at);
+  const findings = shape.steps.filter(isBetween).length;
+  const figures = paragraph(
+    value,
+    low !== high && ` (${low} to ${high})`,
+    shape.tokens && `, or ${quantity(shape.tokens / point[0], TOKEN_RATE)} tokens/s`,
+    before && `. ${versions[from].label} had ${quantity(before[0], unit)}. `,
+    before && `This shape has ${findings ? counted(findings, "finding") : "no finding"} between them.`,
   );
-  const steps = between.length
-    ? `the history shows ${counted(between.length, "step")} between them`
-    : before && apart(point[0] / before[0]) >= 1.1
-      ? `this reads ${changeInWords(before[0], point[0], unit)}, but is too noisy to call`
-      : "the history shows no step";
-  const against = before && `. ${versions[from].label} had ${quantity(before[0], unit)}: ${steps}.`;
-  const rate = shape.tokens && `, or ${counted(Math.round(shape.tokens / point[0]), "token")}/s`;
-  return [html("p", {}, value, low !== high && ` (${low} to ${high})`, rate, against), said];
+  return [figures, problemInWords];
 }
 
-/** A kernel's machine code and sizes. What `other` has otherwise stands out. */
-function launchOf({ config }, other) {
-  const parts = ([code, instructions, registers, local, shared, grid, block]) => [
+/** Lists a kernel's machine code and launch sizes. What differs from the `other` side stands out. */
+function launchConfig({ config }, other) {
+  const inWords = ([code, instructions, registers, local, shared, grid, block]) => [
     code && `code ${code.slice(0, 6)}`,
     code && counted(instructions, "instruction"),
     counted(registers, "register"),
@@ -59,57 +54,53 @@ function launchOf({ config }, other) {
     `block ${block.join("×")}`,
   ];
   if (!config) return null;
-  const theirs = parts(other?.config ?? config);
-  return parts(config).map(
-    (part, at) => part && html("small", { class: part === theirs[at] ? null : "changed" }, part),
+  const theirs = inWords(other?.config ?? config);
+  const facts = inWords(config).map(
+    (fact, n) => fact && [html("span", { class: fact === theirs[n] ? null : "changed" }, fact), " "],
   );
+  return html("small", { class: "config" }, facts);
 }
 
-/** Each side has a version's `label` and its `kernels`. Those that moved most come first. */
+const gainOf = ([before, after]) => (after?.seconds ?? 0) - (before?.seconds ?? 0);
+
+/** `sides` has the kernel as each version launched it, or `undefined` if it did not. */
+function kernelRow(sides) {
+  const { short, name } = sides.findLast(Boolean);
+  const code = (text) => html("code", {}, text);
+  const cost = (kernel, side) => [
+    quantity(kernel.seconds, "seconds"),
+    kernel.launches > 1 && small(`${kernel.launches} launches`),
+    launchConfig(kernel, sides[1 - side]),
+  ];
+  const costs = sides.map((kernel, side) => (kernel ? cost(kernel, side) : "not launched"));
+  const gain = gainOf(sides);
+  const change = `${gain < 0 ? "−" : "+"}${quantity(Math.abs(gain), "seconds")}`;
+  const title = name === short ? code(short) : fold(code(short), code(name));
+  return sides.length > 1 ? [title, ...costs, change] : [title, ...costs];
+}
+
+/** Each of the one or two `sides` has a version's `label` and its `kernels`. */
 function kernelTable(sides) {
-  const kinds = Map.groupBy(
-    sides.flatMap((side) => side.kernels),
-    ({ short }) => short,
-  );
-  const pairs = [...kinds.keys()].map((short) =>
-    sides.map((side) => side.kernels.find((kernel) => kernel.short === short)),
-  );
-  const moved = ([one, other]) => Math.abs((one?.seconds ?? 0) - (other?.seconds ?? 0));
-  const rows = pairs
-    .sort((one, other) => moved(other) - moved(one))
-    .map((found) => {
-      const { short, name } = found.findLast(Boolean);
-      const costs = found.map((kernel, side) =>
-        kernel
-          ? [
-              quantity(kernel.seconds, "seconds"),
-              kernel.launches > 1 && html("small", {}, `${kernel.launches} launches`),
-              launchOf(kernel, found[1 - side]),
-            ]
-          : "not launched",
-      );
-      const title =
-        name === short
-          ? html("code", {}, short)
-          : html(
-              "details",
-              {},
-              html("summary", {}, html("code", {}, short)),
-              html("code", {}, name),
-            );
-      return [title, ...costs];
-    });
-  const heading = sides.length > 1 ? "Launches before and after" : "Launches";
-  return (
-    rows.length && [
-      html("h3", { id: "kernels" }, heading),
-      table(heading, "kernels", ["Kernel", ...sides.map(({ label }) => label)], rows),
-    ]
-  );
+  const names = new Set(sides.flatMap(({ kernels }) => kernels.map(({ short }) => short)));
+  if (!names.size) return null;
+  const rows = [...names]
+    .map((name) => sides.map(({ kernels }) => kernels.find(({ short }) => short === name)))
+    .sort((one, other) => Math.abs(gainOf(other)) - Math.abs(gainOf(one)))
+    .map(kernelRow);
+  const labels = sides.map(({ label }) => label);
+  const headings = sides.length > 1 ? ["Kernel", ...labels, "Change"] : ["Kernel", ...labels];
+  const title = sides.length > 1 ? "Kernels, by how far they moved" : "Kernels";
+  const rest = rows.slice(MOST_KERNELS);
+  const more = counted(rest.length, "more kernel");
+  return [
+    html("h3", { id: "kernels" }, title),
+    table(title, "kernels", headings, rows.slice(0, MOST_KERNELS)),
+    rest.length && fold(more, table(more, "kernels", headings, rest)),
+  ];
 }
 
-/** Loads the kernels of the two versions. */
-async function kernelsOf({ shape, versions, at, from }) {
+/** Loads the kernels of the chosen version, and of the one that it is compared with. */
+async function loadKernels({ shape, versions, at, from }) {
   if (shape.deviceCase == null) return [];
   const sides = [versions[from], versions[at]].filter(Boolean).map(async ({ label, snapshot }) => ({
     label,
@@ -123,17 +114,17 @@ function stepPanel(view, kernels) {
   const [base, head] = [versions[from], versions[at]];
   const steps = shape.steps.filter((step) => step.at === at && (step.from ?? from) === from);
   const pair = base && new URLSearchParams({ machine: series.key, base: base.key, head: head.key });
+  const links = [
+    upstreamLinks(base, head),
+    base && html("a", { href: `${ROOT}${PAGE.links.compare}?${pair}` }, "Compare all cases"),
+    shape.graph && html("a", { href: ROOT + shape.graph }, "asv's graph of this shape"),
+  ];
+  const about = [`on ${series.machine}`, head.about].filter(Boolean).join(" · ");
   return [
-    html("h2", {}, base && `${base.label} → `, head.label, " ", html("small", {}, head.about)),
+    html("h2", {}, base && `${base.label} → `, head.label, " ", small(about)),
     steps.length ? steps.map((step) => stepInWords(step, view)) : pointInWords(view),
     kernelTable(kernels),
-    html(
-      "p",
-      { class: "links" },
-      upstreamLinks(base, head),
-      base && html("a", { href: `${ROOT}${PAGE.links.compare}?${pair}` }, "Compare all cases"),
-      shape.graph && html("a", { href: ROOT + shape.graph }, "asv's graph of this shape"),
-    ),
+    html("p", { class: "links" }, links),
     command(commands, base, head),
     settingOf(base, head),
   ];

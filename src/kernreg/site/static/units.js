@@ -21,9 +21,13 @@ const threeDigits = (value) =>
 
 const TIMES = /^(seconds|[nuµm]?s|sec|min)(\/|$)/;
 const UNSHOWN = ["", "unit", "relative error"];
+// A chart's title names this unit, so its numbers go without.
+const TOKEN_RATE = Symbol("tokens/s");
 
 function quantity(value, unit) {
   if (!value) return "0";
+  if (unit === TOKEN_RATE)
+    return value.toLocaleString("en", { maximumFractionDigits: value >= 1000 ? 0 : 1 });
   if (UNSHOWN.includes(unit)) return threeDigits(value);
   if (!Object.hasOwn(SCALES, unit)) return `${threeDigits(value)} ${unit}`;
   const fits = ([, scale]) => Math.abs(value) >= 0.9995 * scale;
@@ -31,14 +35,22 @@ function quantity(value, unit) {
   return `${threeDigits(value / scale)} ${name}`;
 }
 
-/** Of a ratio and its inverse, the one above 1. */
+/** Returns the ratio or its inverse, whichever is above 1. */
 const apart = (ratio) => Math.max(ratio, 1 / ratio);
 
-/** How far apart two values are, either way: "7.0%" or "4.59×". Empty if they have no ratio. */
-function amount(before, after, small = apart(after / before) < 1.1) {
+/** Returns how far apart two values are, as "7.0%" or "4.59×", or "" if they have no ratio. */
+function amount(before, after, isSmall = apart(after / before) < 1.1) {
   if (!(before > 0 && after > 0)) return "";
   const ratio = apart(after / before);
-  return small ? `${(100 * (ratio - 1)).toFixed(1)}%` : `${threeDigits(ratio)}×`;
+  return isSmall ? `${(100 * (ratio - 1)).toFixed(1)}%` : `${threeDigits(ratio)}×`;
+}
+
+/** Returns, for example, "−5.3%" for a ratio of 0.947. */
+function signedPercent(ratio) {
+  const percent = Math.abs(100 * (ratio - 1));
+  const digits = percent.toFixed(percent < 10 ? 1 : 0);
+  if (digits === "0.0") return "0.0%";
+  return `${ratio < 1 ? "−" : "+"}${digits}%`;
 }
 
 const direction = (rose, unit) =>
@@ -49,7 +61,7 @@ function changeInWords(before, after, unit) {
   return `${amount(before, after)} ${direction(after > before, unit)}`.trim();
 }
 
-/** An interval of ratios, such as "3.83× to 4.47× slower". */
+/** Puts an interval of ratios into words, such as "3.83× to 4.47× slower". */
 function intervalInWords([low, high], unit) {
   const [one, other] = [low, high].map((end) => amount(1, end, apart(Math.sqrt(low * high)) < 1.1));
   const [down, up] = [false, true].map((rose) => direction(rose, unit));

@@ -1,135 +1,138 @@
-// A workload's page: the reader's choice, and the parts that show it.
+// A workload's page. It turns the reader's choice into a `view`, and draws that.
 "use strict";
 
-// Of a longer history, the chart and the heat map show this many versions, under an overview.
+// The charts and the heat map show this many versions at a time, under an overview of all.
 const WINDOW = 24;
+// The versions and the shapes that each key moves by.
+const MOVES = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+  PageUp: [-WINDOW, 0],
+  PageDown: [WINDOW, 0],
+  Home: [-Infinity, 0],
+  End: [Infinity, 0],
+};
 
+// What is drawn. `at` is the place of the chosen version, and `from` that of the one before it.
 let view;
-// Where the last key or click leads. The next key goes on from there, drawn yet or not.
+// Where the last key or click leads. The next key goes on from there, even if it is not drawn yet.
 let aim;
 
-/** The newest step that is still open, or else the newest that was a regression, or any; the largest of those. */
-function mostTelling(shapes) {
-  const steps = shapes.flatMap((shape) => shape.steps.map((step) => ({ shape, ...step })));
-  const rank = ({ verdict, fixedAt }) => (verdict === "better" ? 0 : fixedAt == null ? 2 : 1);
-  const size = ({ shift }) => (shift ? Math.abs(Math.log(shift[1] / shift[0])) : 0);
-  return steps.sort(
-    (one, other) => rank(other) - rank(one) || other.at - one.at || size(other) - size(one),
-  )[0];
-}
-
-async function resolve(asked, lacks) {
-  const series = lacks("machine", findSeries(asked.machine)[0]) ?? PAGE.series[0];
-  const metric = lacks("metric", byKey(series.metrics, asked.metric)) ?? series.metrics[0];
+/** What the reader has not chosen comes from `series.opening`, which is its costliest finding. */
+async function resolve(asked, expect) {
+  const { options, named } = seriesOfGpu(asked);
+  const series = named ?? options[0];
+  const { metrics, opening } = series;
+  const metric =
+    expect("metric", byKey(metrics, asked.metric)) ?? byKey(metrics, opening.metric) ?? metrics[0];
   const [versions, benchmark] = await Promise.all([series.versions, metric.history].map(load));
   const { shapes } = benchmark;
   const shape =
-    lacks("shape", byKey(shapes, asked.shape)) ?? mostTelling(shapes)?.shape ?? shapes[0];
-  const version = lacks("version", findVersion(versions, asked.version));
-  const at = version
-    ? versions.indexOf(version)
-    : (mostTelling([shape])?.at ?? versions.length - 1);
+    expect("shape", byKey(shapes, asked.shape)) ?? byKey(shapes, opening.shape) ?? shapes[0];
+  const version =
+    expect("version", findVersion(versions, asked.version)) ??
+    (shape.key === opening.shape ? byKey(versions, opening.version) : null);
+  const at = version ? versions.indexOf(version) : newestTried(shape);
 
   // A base that came with the address holds until another version is chosen.
-  const stays = !view || view.versions[view.at].key === versions[at].key;
-  const base = stays && lacks("base", findVersion(versions, asked.base));
-  const from = base
-    ? versions.indexOf(base)
-    : (shape.steps.find((step) => step.at === at)?.from ??
-      shape.points.findLastIndex((point, place) => point && place < at));
-  const chosen = { ...benchmark, series, metric, versions, shape, at, from };
-  const kernels = await kernelsOf(chosen);
+  const keepsBase = !view || view.versions[view.at].key === versions[at].key;
+  const base = keepsBase && expect("base", findVersion(versions, asked.base));
+  const from = base ? versions.indexOf(base) : placeBefore(shape, at);
+  const chosen = { ...benchmark, options, series, metric, versions, shape, at, from };
+  const kernels = await loadKernels(chosen);
 
   return () => {
     view = aim = chosen;
     draw(kernels);
-    return {
-      machine: series.key,
-      metric: metric.key,
-      shape: shape.key,
-      version: versions[at].key,
-      base: base?.key,
-    };
+    const keys = { machine: series.key, metric: metric.key, shape: shape.key };
+    return { ...keys, version: versions[at].key, base: base?.key };
   };
+}
+
+/** Returns the newest version with a value, or else the newest that says why it has none. */
+function newestTried({ points, remarks }) {
+  const valued = points.findLastIndex(Boolean);
+  return valued >= 0 ? valued : Math.max(...remarks.flatMap(({ at }) => at));
+}
+
+function placeBefore({ steps, points }, at) {
+  const step = steps.find((step) => step.at === at);
+  return step?.from ?? points.findLastIndex((point, place) => point && place < at);
 }
 
 function draw(kernels) {
-  const { series, metric, shapes, shape, versions, at, fixed, higherIsBetter } = view;
-  offer("machine", PAGE.series, series);
+  const { options, series, metric, shapes, shape, versions, at, fixed, higherIsBetter } = view;
+  offer("machine", options, series);
   offer("metric", series.metrics, metric);
   offer("shape", shapes, shape);
   offer("version", versions, versions[at]);
-  show("better", `${higherIsBetter ? "Higher" : "Lower"} is better.`);
+  show("chart-title", `${shape.tokens ? "Tokens per second" : metric.label} by version`);
+  show("better", `${higherIsBetter || shape.tokens ? "Higher" : "Lower"} is better.`);
   show("fixed", fixed && `The same in every shape: ${fixed}.`);
-  show(
-    "remarks",
-    shape.remarks.map(({ tone, reason, at: places }) =>
-      html("li", {}, badge(tone), ` on ${spans(places, versions)}`, reason && `: ${reason}`),
-    ),
-  );
-  show("extent", `${counted(shapes.length, "shape")} by ${counted(versions.length, "version")}.`);
+  const remarkItem = ({ tone, reason, at: places }) =>
+    html("li", {}, badge(tone), ` on ${spans(places, versions)}`, reason && `: ${reason}`);
+  show("remarks", shape.remarks.map(remarkItem));
+  show("extent", `The figures are of ${metric.label}.`);
   show("step", stepPanel(view, kernels));
-  show("heatmap", heatmap(view, { ...windowAround(view), pick }));
+  show("heatmap", heatmap(view, windowAround(view), pickAndReveal));
   drawCharts();
-  revealChosen(document.getElementById("heatmap"));
-  for (const section of document.querySelectorAll("[data-machine]")) {
-    section.hidden = section.dataset.machine !== series.key;
-  }
+  revealChosenCell(byId("heatmap"));
+  for (const tables of all("[data-series]")) tables.hidden = tables.dataset.series !== series.key;
 }
 
 function drawCharts() {
-  const [width, stop] = [document.getElementById("chart").clientWidth, view.versions.length];
-  show("overview", stop > WINDOW && chart(view, { start: 0, stop, width, bare: true, pick }));
-  show(
-    "chart",
-    view.shape.points.some(Boolean)
-      ? chart(view, { ...windowAround(view), width, pick })
-      : html("p", { class: "notice" }, "No version has a value for this shape."),
-  );
+  const { shape, versions } = view;
+  const width = Math.max(byId("chart").clientWidth, 240);
+  const area = { ...windowAround(view), width };
+  const whole = { start: 0, stop: versions.length, width, isOverview: true };
+  const nothing = html("p", { class: "notice" }, "No version has a value for this shape.");
+  show("overview", versions.length > WINDOW && historyChart(view, whole, pick));
+  show("chart", shape.points.some(Boolean) ? historyChart(view, area, pick) : nothing);
+  show("parts", shape.parts.some(Boolean) && partsChart(view, area, pickAndReveal));
 }
 
-/** It moves by half its width at a time, so that the chosen version has room on both sides. */
-function windowAround({ versions, at }) {
+/**
+ * Returns the versions to show. The window moves by half its width at a time, so that the chosen
+ * version has room on both sides. It leaves out the ends at which no shape was tried.
+ */
+function windowAround({ shapes, versions, at }) {
+  const isTried = (place) =>
+    place === at || shapes.some((shape) => shape.points[place] || remarkAt(shape, place));
+  const places = range(0, versions.length);
+  const [first, end] = [places.find(isTried), places.findLast(isTried) + 1];
   const centre = Math.round(at / (WINDOW / 2)) * (WINDOW / 2);
-  const start = Math.max(0, Math.min(centre - WINDOW / 2, versions.length - WINDOW));
-  return { start, stop: Math.min(start + WINDOW, versions.length) };
+  const start = Math.max(first, Math.min(centre - WINDOW / 2, end - WINDOW));
+  return { start, stop: Math.min(start + WINDOW, end) };
 }
 
-/** Such as "0.5.10 to 0.5.13, 0.5.20". */
+/** Returns, for example, "0.5.10 to 0.5.13, 0.5.20". */
 function spans(places, versions) {
   const runs = [...Map.groupBy(places, (place, n) => place - n).values()];
-  const named = runs.map((run) =>
-    [...new Set([run[0], run.at(-1)])].map((place) => versions[place].label).join(" to "),
-  );
+  const ends = (run) => [...new Set([run[0], run.at(-1)])].map((place) => versions[place].label);
+  const named = runs.map((run) => ends(run).join(" to "));
   return named.slice(0, 8).join(", ") + (named.length > 8 ? " and more" : "");
 }
 
-/** A click far from the panel `reveals` it. */
-async function pick(at, shape = aim.shape, reveals = false) {
+function pick(at, shape = aim.shape) {
   aim = { at, shape };
-  await choose({ version: view.versions[at].key, shape: shape.key });
-  if (reveals) document.querySelector("#step h2").scrollIntoView({ block: "center" });
+  return choose({ version: view.versions[at].key, shape: shape.key });
+}
+
+async function pickAndReveal(at, shape) {
+  await pick(at, shape);
+  document.querySelector("#step h2").scrollIntoView({ block: "center" });
 }
 
 function onKey(event) {
-  const [{ versions, shapes }, { shape, at }] = [view, aim];
-  const moves = {
-    ArrowLeft: [-1, 0],
-    ArrowRight: [1, 0],
-    ArrowUp: [0, -1],
-    ArrowDown: [0, 1],
-    PageUp: [-WINDOW, 0],
-    PageDown: [WINDOW, 0],
-    Home: [-Infinity, 0],
-    End: [Infinity, 0],
-  };
-  if (!(event.key in moves) || event.altKey || event.metaKey) return;
+  if (!(event.key in MOVES) || event.altKey || event.metaKey) return;
   event.preventDefault();
-  const [across, down] = moves[event.key];
-  const place = Math.max(0, Math.min(at + across, versions.length - 1));
-  pick(place, shapes[shapes.indexOf(shape) + down]);
+  const [across, down] = MOVES[event.key];
+  const place = Math.max(0, Math.min(aim.at + across, view.versions.length - 1));
+  pick(place, view.shapes[view.shapes.indexOf(aim.shape) + down]);
 }
 
 const choose = follow(resolve, ["machine", "metric", "shape", "version", "base"]);
-for (const id of ["chart", "heatmap"]) document.getElementById(id).onkeydown = onKey;
-addEventListener("resize", () => view && drawCharts());
+byId("chart").onkeydown = byId("heatmap").onkeydown = onKey;
+addEventListener("resize", () => view && !byId("drawn").hidden && drawCharts());
