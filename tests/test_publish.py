@@ -6,6 +6,7 @@ import io
 import re
 import shutil
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 from kernreg.model.measurement import Case, Conditions, Kernel, Outcome
 from kernreg.report.table import Cell, Table
-from kernreg.site.project import slug
+from kernreg.site.addresses import slug
 from kernreg.site.spreadsheets import write_table
 from kernreg.text import printable
 from stored import DEVICE, HOST, MEMORY, problem, sampled
@@ -38,36 +39,27 @@ def text_of(stored, page="index.html"):
 
 
 @pytest.mark.parametrize(
-    ("case", "track", "sentence"),
+    ("case", "track", "pattern"),
     [
-        (DEVICE, [1e-4, 2e-4, 1e-4], "ops.W 2.00× slower in 2, fixed in 3"),
-        (DEVICE, [1e-4, None, 2e-4, None, 1e-4], "slower between 1 and 3, fixed by 5"),
-        (
-            DEVICE,
-            [launching("a"), launching("a", "b")],
-            "in 2 worse · Cause: an extra kernel is launched",
-        ),
-        (DEVICE, [launching("a", "b"), launching("a")], "in 2 better · Cause: a kernel is no"),
-        (
-            DEVICE,
-            [with_torch(1e-4, "1"), with_torch(1.05e-4, "2")],
-            "in 2 worse · Cause: torch chan",
-        ),
-        (DEVICE, [1e-4, 4e-4, 4e-4, 1.2e-4], "1 open regression: ops.W 1.20× slower than 1"),
-        (DEVICE, [1e-4, 2e-4, 2e-4, 3e-4], "2 open regressions: ops.W up to 3.00× slower than 1"),
-        (DEVICE, [WRONG, WRONG], "gives wrong output from 1 on wrong · Cause: a reason"),
-        (DEVICE, [1e-4, SKIP], "no longer runs in 2 lost · Cause: a reason"),
-        (MEMORY, [0.0, 4096], "ops.W higher (peak memory) in 2"),
-        (HOST, [0.99, 1.0], "over budget in 2 worse · host time 1.00 s, with a budget of 1.00 s"),
-        (DEVICE, [FAIL, FAIL], "ops.W fails from 1 on failed · Cause: a reason"),
-        (DEVICE, [SKIP, 1e-4], "One version is measured"),
-        (DEVICE, [1e-4, 1e-4], "1 workload on 2 of 20 releases, on box, 2026-01-01 Covers 1 shape"),
-        (DEVICE, [1e-4, 1e-4], "Not measured: 18 newer releases"),
+        (DEVICE, [1e-4, 2e-4, 1e-4], r"Fixed 1 ops.W 2.00× slower \(1 → 2, fixed in 3"),
+        (DEVICE, [1e-4, None, 2e-4, None, 1e-4], r"slower \(1 → 3, fixed by 5"),
+        (DEVICE, [launching("a"), launching("a", "b")], "Open 1 .* Cause: an extra kernel is"),
+        (DEVICE, [launching("a", "b"), launching("a")], "Better 1 .* Cause: a kernel is no"),
+        (DEVICE, [with_torch(1e-4, "1"), with_torch(1.05e-4, "2")], "Open 1 .* Cause: torch chan"),
+        (DEVICE, [1e-4, 4e-4, 4e-4, 1.2e-4], "worse ops.W 4.00× slower .* now 1.20× in 4"),
+        (DEVICE, [1e-4, 2e-4, 2e-4, 3e-4], "worse ops.W 2.00× slower .* now 3.00× in 4"),
+        (DEVICE, [WRONG, WRONG], r"gives wrong output \(from 1 on.* Cause: a reason"),
+        (DEVICE, [1e-4, SKIP], r"no longer runs \(1 → 2\) Cause: a reason"),
+        (MEMORY, [0.0, 4096], r"ops.W higher \(peak memory\)"),
+        (HOST, [0.99, 1.0], "over budget .* host time 1.00 s, with a budget of 1.00 s"),
+        (DEVICE, [FAIL, FAIL], r"ops.W fails \(from 1 on.* Cause: a reason"),
+        (DEVICE, [SKIP, 1e-4], "not known .*nothing to compare"),
+        (DEVICE, [1e-4, 1e-4], "toy 2 on box fine .* 1 of 2 shapes.* Not measured: 18 newer rel"),
     ],
 )
-def test_the_front_page_says_no_more_than_was_measured(stored, case, track, sentence):
+def test_a_librarys_page_says_no_more_than_was_measured(stored, case, track, pattern):
     stored.add({case: track})
-    assert sentence in text_of(stored)
+    assert re.search(pattern, text_of(stored, "kernreg/toy/index.html"))
 
 
 def test_machines_are_never_mixed_and_an_acknowledged_finding_is_not_open(stored):
@@ -76,17 +68,48 @@ def test_machines_are_never_mixed_and_an_acknowledged_finding_is_not_open(stored
     (stored.bench.root / "benchmarks/toy/acknowledged.toml").write_text(
         'format = 1\n[[finding]]\nafter = "2"\nbench = "W"\nnote = "we know"'
     )
-    said = text_of(stored)
-    assert re.search("1 acknowledged regression .* on box.* No open regression .* on other", said)
-    assert "Open regressions None. Acknowledged" in said
-    assert "acknowledged: we know" in said
+    box, other = text_of(stored, "kernreg/toy/index.html").rsplit("toy 2 on other fine", 1)
+    assert re.search("toy 2 on box fine .* Acknowledged 1 .* acknowledged: we know", box)
+    assert "Acknowledged" not in other
+
+
+def test_a_gain_in_one_shape_hides_no_regression_on_the_map(stored):
+    stored.add(
+        {DEVICE: [1e-4, 1.3e-4, 1.3e-4], Case(DEVICE.benchmark, ("64",)): [9e-4, 9e-4, 1e-4]}
+    )
+    stored("publish", status=0)
+    markup = (stored.bench.root / "html/kernreg/toy/index.html").read_text()
+    assert re.findall(r'<td class="(\w+)[^>]* title', markup) == ["sound", "worse", "worse"]
+
+
+def test_a_sites_address_makes_its_feed_absolute_and_its_404_page_whole(stored, monkeypatch):
+    stored.add({DEVICE: [1e-4, 2e-4]})
+    site = stored.bench.root / "html"
+    stored("publish", status=0)
+    monkeypatch.setenv("KERNREG_SITE_URL", "https://me:secret@example.org/my/site")
+    stored("publish", status=0)
+    links = ElementTree.parse(site / "findings.atom").findall(".//{*}link")
+    assert [(link.get("rel"), link.get("href").partition("?")[0]) for link in links] == [
+        (None, "https://example.org/my/site/index.html"),
+        ("self", "https://example.org/my/site/findings.atom"),
+        (None, "https://example.org/my/site/kernreg/toy/ops.W.html"),
+    ]
+    assert 'href="/my/site/kernreg/toy/index.html"' in (site / "404.html").read_text()
+
+    (site / "404.html").write_text("my own")
+    stored("publish", status=0)
+    assert (site / "404.html").read_text() == "my own"
+    monkeypatch.setenv("KERNREG_SITE_URL", "example.org")
+    assert "KERNREG_SITE_URL must be" in stored("publish", status=2)
 
 
 def test_a_workload_opens_on_the_machine_that_ran_it(stored):
     stored.add({DEVICE: [SKIP] * 3})
     stored.add({DEVICE: [1e-4] * 2}, replace(SERIES, machine={"machine": "other"}))
-    said = text_of(stored, "kernreg/toy/ops.W.html")
-    assert re.findall(r'"key": "(\w+)\.py', said) == ["other", "box"]
+    stored("publish", status=0)
+    assert (
+        "<option selected>other<" in (stored.bench.root / "html/kernreg/toy/ops.W.html").read_text()
+    )
 
 
 def test_what_another_case_measured_is_not_claimed_for_this_one(stored):
@@ -94,16 +117,16 @@ def test_what_another_case_measured_is_not_claimed_for_this_one(stored):
     gappy = [1e-4, 2e-4, None, None, 1e-4, None]
     stored.add({DEVICE: gappy, MEMORY: [4096] * 6, other: [1e-4] * 6})
     said = text_of(stored, "kernreg/toy/index.html")
-    assert "Not measured on 6: 1 of 2 times" in said
-    assert "ops.W Not timed on 6" in said
-    assert "slower in 2, fixed by 5" in said
+    assert "Not measured on 6: 1 shape of ops.W" in said
+    assert "ops.W not known" in said
+    assert "slower (1 → 2, fixed by 5" in said
 
 
 def test_a_release_that_asv_cannot_place_costs_only_asvs_graphs(stored):
     stored.add({DEVICE: [1e-4, 2e-4]}, first=20)
     assert "asv's graphs of toy are left out" in stored("publish", status=0)
     said = text_of(stored, "kernreg/toy/index.html")
-    assert "slower between 20 and 21" in said
+    assert "slower (20 → 21" in said
     assert "graphs" not in said
 
 
@@ -117,7 +140,7 @@ def test_publishing_goes_on_without_workloads_and_installs_nothing(stored):
     stored.add({DEVICE: [1e-4, 2e-4]})
     (stored.bench.root / "benchmarks/toy/workloads/ops.py").write_text("import toy")
     assert "lack titles, budgets and tables" in stored("publish", status=0)
-    assert re.search("2.00× slower than 1.*No budget was checked", text_of(stored))
+    assert re.search("2.00× slower.*No budget was checked", text_of(stored))
     assert not (stored.bench.root / ".kernreg").exists()
 
 
@@ -146,6 +169,7 @@ def test_a_refused_publication_leaves_the_last_one_and_the_next_leaves_nothing_s
     stored("publish", status=0)
     assert first - set(site.glob("kernreg/toy/data/*"))
     assert sorted(path.name for path in site.iterdir()) == [
+        "404.html",
         "findings.atom",
         "index.html",
         "kernreg",

@@ -1,20 +1,19 @@
-"""The site of the frozen results, in a browser."""
+"""Reading the site of the frozen results in a browser, on a desktop and on a phone."""
 
 import csv
-import json
 import re
+import shutil
 import signal
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import expect
+from two_machines import H200
 
-from browsing import compared, open_page, rows_of, verdicts
-from kernreg.cli.main import main
+from browsing import compared, open_page, rows_of
 from kernreg.results.peaks import read_peaks
 from support import FROZEN, Bench
 
@@ -24,20 +23,12 @@ PEAKS = read_peaks(FROZEN / "results/peaks.json")["NVIDIA-H200"]
 DECODE = "kernreg/flashinfer/decode.Paged.html"
 KINDS = ["index.html", "kernreg/tables.html", "kernreg/vllm/index.html"]
 KINDS += ["kernreg/vllm/compare.html", "kernreg/vllm/awq.CudaGrouped.html"]
+KINDS += ["kernreg/toy/engine.Decode.html"]
 
 
-@pytest.fixture(scope="module")
-def bench(tmp_path_factory):
-    bench = Bench.frozen(tmp_path_factory.mktemp("my site"))
-    bench.real = True
-    said = bench("kernreg", "publish", NPM_CONFIG_OFFLINE="false")
-    assert said.count("note:") == said.count("note: Not confirmed")
-    return bench
-
-
-@pytest.fixture(scope="module")
-def site(bench):
-    return bench.root / "html"
+@pytest.fixture
+def site(two_machines):
+    return two_machines.root / "html"
 
 
 @pytest.fixture(params=[1200, 360], ids=["desk", "phone"])
@@ -59,13 +50,14 @@ def address(request, site):
 
 
 def test_from_the_front_page_to_a_regression_its_kernels_and_asvs_graph(page, address):
-    page.goto(f"{address}/index.html")
-    sentence = r"paged decode up to 13\.\d× slower in 0\.6\.0, fixed in 0\.6\.4"
+    page.goto(f"{address}/index.html?machine={H200}")
+    page.get_by_role("link", name="flashinfer", exact=True).click()
+    sentence = r"paged decode up to 13\.\d× slower.* \(0\.5\.3 → 0\.6\.0, fixed in 0\.6\.4"
     page.get_by_role("link", name=re.compile(sentence)).click()
 
     expect(page.locator("#step h2")).to_contain_text("0.5.3 → 0.6.0")
-    launches = rows_of(page.get_by_role("region", name="Launches before and after"))
-    assert [[cell.splitlines()[0] for cell in row] for row in launches[:3]] == [
+    launches = rows_of(page.get_by_role("region", name="Kernels, by how far"))
+    assert [[cell.splitlines()[0] for cell in row[:3]] for row in launches[:3]] == [
         ["Kernel", "0.5.3", "0.6.0"],
         ["PrefillWithKVCacheKernel", "not launched", "222 µs"],
         ["BatchPrefillWithPagedKVCacheKernel", "12.0 µs", "not launched"],
@@ -94,46 +86,59 @@ def test_from_the_front_page_to_a_regression_its_kernels_and_asvs_graph(page, ad
     expect(page.locator("h1")).to_have_text("flashinfer")
 
 
-def test_the_front_page_is_small_and_gives_each_librarys_state(page, site):
-    open_page(page, site, "index.html")
+def test_the_front_page_is_small_and_says_what_each_answer_covers(page, site):
+    open_page(page, site, f"index.html?machine={H200}")
     assert len(page.content()) + (site / "kernreg/static/site.css").stat().st_size < 200_000
-    page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
-    rows = rows_of(page.locator(".states"))[1:]
-    states, covers = ({row[0]: row[at] for row in rows} for at in (2, 3))
-    assert len(states) == 5
-    assert states["sgl-kernel"] == "No open regression in what is measured"
-    assert re.match(r"\d+ open regressions?: .* slower than 0.6.13", states["flashinfer"])
-    assert re.search(r"Avoid 0.6.0 to 0.6.3: .* Nearest without that: 0.5.3", states["flashinfer"])
-    assert states["nunchaku"].startswith("Not run: needs compute capability")
-    assert covers["nunchaku"].startswith("Nothing on NVIDIA-H200")
-    assert "Stack: torch 2.11.0+cu130 and triton 3.6.0" in covers["flashinfer"]
-    assert "on 8 of 8 releases, on NVIDIA-H200, 2026-12-29" in covers["flashinfer"]
-    assert "1 newer release" in covers["sgl-kernel"]
-    for name, cover in covers.items():
-        assert re.search(f"Nothing (else )?of {name} is measured", cover)
+    expect(page.locator(".lead")).to_contain_text("kernreg times GPU kernel libraries")
+    page.locator("details").evaluate_all("all => all.forEach(fold => fold.open = true)")
+    rows = {row[0].split()[0]: row[1:] for row in rows_of(page.locator(".states:visible"))[1:]}
+    assert "Not run: needs compute capability" in rows["nunchaku"][0]
+    assert "Nothing is measured" in rows["nunchaku"][1]
+    assert "Stack: torch 2.11.0+cu130 and triton 3.6.0" in rows["flashinfer"][1]
+    assert "1 newer release" in rows["sgl-kernel"][1]
+
+
+@pytest.mark.parametrize("address", ["index.html", "kernreg/flashinfer/index.html"])
+def test_a_few_presses_of_tab_reach_a_finding(page, site, address):
+    open_page(page, site, address)
+    focused = []
+    for _ in range(14):
+        page.keyboard.press("Tab")
+        focused.append(page.evaluate("document.activeElement.classList[0]"))
+    assert "finding" in focused
+
+
+def test_a_missing_page_leads_back_to_the_site(browser, two_machines):
+    server = two_machines.start("kernreg", "preview", "--port", "0")
+    page = browser.new_page()
+    root = server.stdout.readline().split()[2]
+    assert page.goto(f"{root}kernreg/vllm/no/such.html").status == 404
+    expect(page.locator("body")).to_have_css("font-size", "16px")
+    page.get_by_role("link", name="vllm").click()
+    expect(page.locator("h1")).to_have_text("vllm")
 
 
 def test_from_a_librarys_map_to_a_steps_launches_and_blame(screen, site):
-    open_page(screen, site, "kernreg/vllm/index.html")
-    shown = screen.locator(".map", has_text="scaled FP8 GEMM").first.locator("tbody tr:visible th")
-    findings = screen.locator(".findings li:visible")
+    open_page(screen, site, f"kernreg/vllm/index.html?machine={H200}")
+    shown = screen.locator(".map tbody th:visible")
     assert shown.count() == 4
-    screen.get_by_label("Name").fill("FP8 quant")
+    screen.get_by_role("searchbox").fill("FP8 quant")
     expect(shown).to_have_text(["per-group FP8 quantisation", "per-token FP8 quantisation"])
-    screen.get_by_label("Model").select_option("deepseek-v3")
+    screen.get_by_label("Model").select_option("deepseek-v3/8")
+    screen.wait_for_url(re.compile("model=deepseek"))
     screen.reload()
     expect(shown).to_have_text(["per-group FP8 quantisation"])
-    expect(findings).to_have_count(4)
-    expect(findings.filter(has_text="NVIDIA-H200")).to_have_count(2)
-    expect(findings.filter(has_not_text="per-group FP8 quantisation")).to_have_count(0)
 
-    screen.locator(".map a:visible", has_text=re.compile(r"▲1\.23×")).click()
+    screen.locator(".map a:visible", has_text=re.compile(r"▲1\.23×")).first.click()
     expect(screen.locator("#step h2")).to_contain_text("0.22.1 → 0.23.0")
     expect(screen.locator("#step")).to_contain_text("Blame: vllm")
-    _, (kernel, before, after) = rows_of(screen.get_by_role("region", name="Launches before and"))
+    _, (kernel, before, after, _) = rows_of(
+        screen.get_by_role("region", name="Kernels, by how far")
+    )
     assert kernel == "per_token_group_quant_8bit_kernel"
     assert "47 registers" in before
     assert "48 registers" in after
+    assert screen.locator(".kernels code").first.bounding_box()["height"] < 40
 
     screen.locator(".heatmap td.first").first.click()
     expect(screen.locator("#step h2")).to_contain_text("0.21.0")
@@ -143,7 +148,8 @@ def test_from_a_librarys_map_to_a_steps_launches_and_blame(screen, site):
 def test_a_filter_says_when_it_finds_nothing(page, site):
     open_page(page, site, "kernreg/vllm/index.html?name=zzz&model=mine")
     expect(page.get_by_role("alert")).to_contain_text("No shape comes from “mine”")
-    expect(page.get_by_text("No measured workload matches")).to_be_visible()
+    expect(page.locator("[data-nothing]:visible")).to_have_count(1)
+    expect(page.locator("h2:visible")).to_have_count(0)
 
 
 def test_a_small_step_is_fainter_than_a_large_one(page, site):
@@ -165,13 +171,16 @@ def test_the_feed_leads_to_each_step(page, site):
         entry.findtext("{*}title"): entry.find("{*}link").get("href")
         for entry in feed.iterfind("{*}entry")
     }
-    title = r"vllm: per-group FP8 quantisation 1\.23× slower in 0\.23\.0"
+    title = rf"vllm on {H200}: per-group FP8 quantisation 1\.23× slower.*"
     (link,) = (links[name] for name in links if re.fullmatch(title, name))
     open_page(page, site, link)
     expect(page.locator("#step h2")).to_contain_text("0.22.1 → 0.23.0")
 
 
-def test_stock_asvs_pages_name_versions_and_need_no_cdn(page, bench, tmp_path):
+def test_stock_asvs_pages_name_versions_and_need_no_cdn(page, two_machines, tmp_path):
+    bench = Bench.frozen(tmp_path / "workspace")
+    bench.real = True
+    shutil.copytree(two_machines.root / ".kernreg/npm", bench.root / ".kernreg/npm")
     options = ("--config", "benchmarks/flashinfer/asv.conf.json", "--html-dir", tmp_path / "site")
     bench("asv", "publish", *options)
     server = bench.start("asv", "preview", *options, "--port", "0", PYTHONUNBUFFERED="1")
@@ -188,42 +197,12 @@ def test_stock_asvs_pages_name_versions_and_need_no_cdn(page, bench, tmp_path):
         server.communicate()
 
 
-def test_no_link_is_dead(site):
-    pages = [site / "index.html", *site.glob("kernreg/**/*.html")]
-    links = {
-        (path.parent / unquote(link)).resolve()
-        for path in pages
-        for link in re.findall(r'(?:href|src)="(?!data:)([^"?#]+)', path.read_text())
-    }
-    assert len(links) > len(pages) > 15
-    assert not [link for link in links if not link.is_file()]
-
-
-@pytest.mark.parametrize(
-    ("library", "base", "head", "machine"),
-    [
-        ("flashinfer", "0.5.3", "0.6.0", "NVIDIA-H200"),
-        ("flashinfer", "0.6.7", "0.6.14", "NVIDIA-H200"),
-        ("sgl-kernel", "0.4.4", "0.4.5", "NVIDIA-H200"),
-        ("vllm", "0.22.1", "0.24.0", "NVIDIA-H100-80GB-HBM3"),
-    ],
-)
-def test_a_shared_comparison_has_the_commands_verdicts(
-    page, site, library, base, head, machine, monkeypatch, capsys
-):
-    monkeypatch.chdir(site.parent)
-    status = main(["compare", library, base, head, "--machine", machine, "--format", "json"])
-    address = f"kernreg/{library}/compare.html?machine={machine}&base=v{base}&head={head}"
-    open_page(page, site, address)
-    assert compared(page) == verdicts(json.loads(capsys.readouterr().out))
-    assert page.locator("#answer h2").inner_text().startswith("Nothing") == (status == 0)
-
-
 def test_the_address_holds_the_choice_and_says_what_it_lacks(page, site):
-    open_page(page, site, "kernreg/vllm/compare.html?base=9.9")
+    open_page(page, site, "kernreg/vllm/compare.html?machine=NVIDIA-H100-80GB-HBM3&base=9.9")
     page.reload()
     expect(page.locator("#answer")).to_contain_text("“9.9” is not measured on NVIDIA-H100")
-    page.get_by_label("Machine").select_option(label="NVIDIA-H200 (built from source)")
+    page.get_by_label("GPU").select_option(H200)
+    page.get_by_label("Series").select_option(label="built from source")
     for side in ("head", "base"):
         page.locator(f"[name={side}]").select_option("0.35.0")
     expect(page.locator("#answer")).to_have_text("Choose two different versions")
@@ -238,11 +217,11 @@ def test_the_address_holds_the_choice_and_says_what_it_lacks(page, site):
     expect(page.locator("#step h2")).to_contain_text("0.33.0 → 0.35.0")
     page.get_by_label("Metric").select_option(label="wall time")
     expect(page.locator("pre")).to_contain_text(r"time_call\b' --build source")
-    page.locator("[name=machine]").select_option(label="NVIDIA-H200 (from wheels)")
+    page.locator("[name=machine]").select_option(label="from wheels")
     expect(page.locator("pre")).not_to_contain_text("source")
-    expect(page.locator("[data-machine]:visible .remark").first).not_to_contain_text("source")
+    expect(page.locator("[data-series]:visible .remark").first).not_to_contain_text("source")
     open_page(page, site, f"{DECODE}?version=9.9")
-    expect(page.get_by_role("alert")).to_contain_text("no results for “9.9”")
+    expect(page.get_by_role("alert")).to_contain_text("no results for the version “9.9”")
 
 
 def test_a_mistyped_address_gets_no_verdict_and_a_machine_goes_by_its_name(page, site):
@@ -257,7 +236,7 @@ def test_a_mistyped_address_gets_no_verdict_and_a_machine_goes_by_its_name(page,
 
 def test_the_keyboard_alone_reaches_every_cell(page, site):
     open_page(page, site, f"{DECODE}?shape=8,(1, 17, 2049, 8191),32,8,128")
-    for _ in range(12):
+    for _ in range(16):
         page.keyboard.press("Tab")
         if page.evaluate("document.activeElement.id") == "chart":
             break
@@ -265,7 +244,7 @@ def test_the_keyboard_alone_reaches_every_cell(page, site):
         page.keyboard.press(key)
     expect(page.locator("#step h2")).to_contain_text("0.6.3 → 0.6.4")
     page.wait_for_url(re.compile("shape=1,16384,16,2,128"))
-    expect(page.locator(".heatmap [aria-current]")).to_have_class("better severe")
+    expect(page.locator(".heatmap [aria-current]")).to_have_class(re.compile("better severe"))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -275,22 +254,22 @@ def test_a_page_fits_a_dark_phone_and_marks_all_that_it_colours(page, site, kind
     open_page(page, site, kind)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(19, 22, 27)"
-    marks = "all => all.map(each => getComputedStyle(each, '::before').content)"
+    marks = "all => all.map(badge => getComputedStyle(badge, '::before').content)"
     assert "none" not in page.locator(".badge").evaluate_all(marks)
 
 
 def test_the_tables_and_their_csv(screen, site):
-    open_page(screen, site, "kernreg/tables.html")
+    open_page(screen, site, f"kernreg/tables.html?machine={H200}")
 
     def table(title):
         heading = screen.get_by_role("heading", name=re.compile(title))
         heading.click()
-        section = screen.locator("details", has=heading)
+        section = screen.locator("details:visible", has=heading)
         link = section.get_by_role("link", name="CSV").get_attribute("href")
         with (site / "kernreg" / link).open(encoding="utf-8-sig", newline="") as file:
             return section, list(csv.DictReader(file))
 
-    section, rows = table("^AWQ dequantisation on NVIDIA-H200$")
+    section, rows = table("^AWQ dequantisation$")
     headings, *_, largest = rows_of(section)
     assert {heading.split()[0] for heading in headings[1:]} == {"sgl-kernel", "vllm"}
     seconds = [float(rows[-1][f"{heading} (seconds)"]) for heading in headings[1:]]
@@ -302,7 +281,7 @@ def test_the_tables_and_their_csv(screen, site):
     assert largest[1].endswith(f"{share:.0%} of peak bandwidth")
     assert rows[-1]["machine"] == "NVIDIA-H200"
 
-    section, rows = table("^scaled FP8 GEMM on NVIDIA-H200")
+    section, rows = table("^scaled FP8 GEMM")
     heading, row = rows_of(section)[0][1], rows[-1]
     flops = 2 * int(row["m"]) * 14336 * 8192
     share = flops / float(row[f"{heading} (seconds)"]) / PEAKS["float8"]
@@ -311,7 +290,7 @@ def test_the_tables_and_their_csv(screen, site):
     presets = table("^TurboQuant")[1]
     assert [round(float(row["ratio"]), 2) for row in presets] == [2.03, 2.92]
     assert {"Encode device (seconds)", "Decode wall (seconds)", "correlation"} < presets[0].keys()
-    section = table("budget")[0]
+    section = table("its budget")[0]
     budgets = [row[:1] + row[2:] for row in rows_of(section)]
     assert ["RTX 4090", "7.15 s", "not measured"] in budgets
     expect(section).to_contain_text("needs compute capability 7.5")

@@ -86,8 +86,10 @@ def test_a_commits_subject_and_address_stay_text(page, stored, tmp_path):
         stored("publish", "--config", str(project.config), status=0)
         open_page(page, site, "index.html")
         assert_inert(page)
+        page.get_by_role("link", name=MARKUP).click()
         expect(page.locator(".findings")).to_contain_text(HOSTILE)
-        page.get_by_role("link", name=f"slower in {project.commits[2][:8]}").click()
+        assert_inert(page)
+        page.get_by_role("link", name=f"→ {project.commits[2][:8]}").last.click()
         expect(page.locator("#step h2")).to_contain_text(HOSTILE)
         assert_inert(page)
         assert page.locator("a[href*=':']").count() == links
@@ -126,7 +128,7 @@ def test_skipped_failed_wrong_and_disturbed_points_have_their_reasons(page, stor
     ("case", "track", "answer", "listed"),
     [
         (WALL, [1e-3, 1e-3], "Nothing is worse in 2 than in 1", None),
-        (WALL, [1e-3, None], "but some cases are measured on one version only", None),
+        (WALL, [1e-3, None], "Only 1 has results of 1 case", None),
         (WALL, [1e-3, sampled(2e-3, disturbances=(Disturbance.HEAT,))], "2 may be worse", "2.00×"),
         (
             WALL,
@@ -146,8 +148,8 @@ def test_skipped_failed_wrong_and_disturbed_points_have_their_reasons(page, stor
 def test_a_comparison_is_green_only_when_it_may_be(page, stored, case, track, answer, listed):
     stored.add({Case(DEVICE.benchmark, ("64",)): [1e-4, 1e-4], case: track})
     open_page(page, published(stored), "kernreg/toy/compare.html")
-    assert answer in page.locator("#answer h2").inner_text()
-    assert page.locator("#answer .same").count() == answer.startswith("Nothing")
+    assert answer in page.locator("#answer").inner_text()
+    assert page.locator("#answer .fine").count() == answer.startswith("Nothing")
     assert not listed or listed in page.locator("#cases").inner_text()
 
 
@@ -198,7 +200,7 @@ def test_the_page_and_the_command_agree_on_any_results(page, stored):
     assert len(seen) == 7
 
     open_page(page, site, "kernreg/toy/compare.html?base=4&head=3")
-    assert "No verdict is published from 4 to 3" in page.locator("#answer h2").inner_text()
+    assert "No verdict is published from 4 to 3" in page.locator(".headline").inner_text()
     assert {verdict for *_, verdict in compared(page)} == {"skipped"}
 
 
@@ -209,9 +211,7 @@ def test_two_thousand_commits_stay_usable(page, stored, tmp_path):
     site, names = tmp_path / "long/kernreg-html", [commit[:8] for commit in project.commits]
     assert (site / "index.html").stat().st_size < 10_000
     open_page(page, site, "index.html")
-    page.get_by_role(
-        "link", name=re.compile(rf"^made-up: bench.time_0 .* in {names[step]}")
-    ).click()
+    page.get_by_role("link", name=re.compile(rf"^bench.time_0 .* → {names[step]}")).click()
 
     expect(page.locator("#overview .mark.worse")).to_have_count(1)
     assert page.locator("#chart circle").count() == page.locator(".heatmap > tr > td").count() == 24
@@ -233,6 +233,6 @@ def test_a_comparison_blames_no_version_for_a_retired_shape_or_a_workloads_mista
     )
     stored.bench.edit("[8, 64]", "[64]")
     open_page(page, published(stored), "kernreg/toy/compare.html")
-    assert "some cases could not be measured" in page.locator("#answer h2").inner_text()
+    assert "some cases could not be measured" in page.locator(".headline").inner_text()
     said = page.locator("#answer").inner_text()
     assert all(words in said for words in ("1 retired", "1 not measured, by the workload's"))

@@ -71,6 +71,7 @@ function follow(resolve, parameters) {
       console.error(error);
     }
     show("notice", notices.join(" "));
+    byId("drawn").dataset.ready = "";
   }
 
   FORM.onchange = ({ target }) => choose({ [target.name]: target.value });
