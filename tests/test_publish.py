@@ -42,7 +42,7 @@ def text_of(stored, page="index.html"):
     ("case", "track", "pattern"),
     [
         (DEVICE, [1e-4, 2e-4, 1e-4], r"Fixed 1 ops.W 2.00× slower \(1 → 2, fixed in 3"),
-        (DEVICE, [1e-4, None, 2e-4, None, 1e-4], r"slower \(1 → 3, fixed by 5"),
+        (DEVICE, [1e-4, None, 2e-4, None, 1e-4], r"slower \(1 → 3, .* fix came between 3 and 5"),
         (DEVICE, [launching("a"), launching("a", "b")], "Open 1 .* Cause: an extra kernel is"),
         (DEVICE, [launching("a", "b"), launching("a")], "Better 1 .* Cause: a kernel is no"),
         (DEVICE, [with_torch(1e-4, "1"), with_torch(1.05e-4, "2")], "Open 1 .* Cause: torch chan"),
@@ -119,7 +119,7 @@ def test_what_another_case_measured_is_not_claimed_for_this_one(stored):
     said = text_of(stored, "kernreg/toy/index.html")
     assert "Not measured on 6: 1 shape of ops.W" in said
     assert "ops.W not known" in said
-    assert "slower (1 → 2, fixed by 5" in said
+    assert "the fix came between 2 and 5" in said
 
 
 def test_a_release_that_asv_cannot_place_costs_only_asvs_graphs(stored):

@@ -1,5 +1,6 @@
 """All that the site knows of one library, and the addresses of its pages."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -89,6 +90,14 @@ class Project:
         if self.catalog.broken:
             lines.append("No budget was checked, because the workloads did not import.")
         return lines
+
+    def fix_window(self, entry: Entry) -> str:
+        """Say that a fix may be older than the version that shows it, if some lie in between."""
+        if not ((fix := entry.lead.fixed_in) and entry.lead.lasts):
+            return ""
+        last_bad = entry.lead.lasts[-1][0]
+        is_next = (last_bad.name, fix.name) in itertools.pairwise(self.versions)
+        return "" if is_next else f"the fix came between {last_bad.label} and {fix.label}"
 
     def title(self, workload: str) -> str:
         spec = self.catalog.workloads.get(workload)
