@@ -187,10 +187,11 @@ def test_a_state_tells_each_kind_of_trouble(stored):
     )
     assert "no finding at 2 matches Typo" in stored("publish", status=0)
     states = page(stored, "index.html").partition("</table>")[0]
-    assert re.findall(r'class="badge [^>]*>([^<]*)', states) == [
-        "1 open failure: ops.Other fails",
-        "1 open regression: ops.W 2.00× slower than 1",
-        "1 acknowledged wrong output",
+    assert re.findall(r"<a [^>]*toy/[^>]*>([^<]*)", states) == [
+        "toy",
+        "ops.Other fails (from 1 on, still so in 2), and 1 more open finding.",
+        "ops.W 2.00× slower (1 → 2, unconfirmed)",
+        "Findings: 2 open, 1 acknowledged.",
     ]
 
 
@@ -208,7 +209,7 @@ def test_a_finding_keeps_its_place_in_the_feed_when_it_is_fixed(stored):
     stored.add({DEVICE: [1e-4]}, first=3)
     after = entries()
     assert before.keys() == after.keys()
-    assert {*after.values()} - {*before.values()} == {"toy: ops.W 2.00× slower in 2, fixed in 3"}
+    assert "toy on box: ops.W 2.00× slower (1 → 2, fixed in 3, unconfirmed)" in after.values()
 
 
 def test_an_operations_table_marks_the_fastest_and_keeps_what_failed(stored):

@@ -109,8 +109,9 @@ def test_the_site_has_subjects_and_links(tracked, page):
     bench, repo = tracked
     bench("kernreg", "publish")
     page.goto((bench.root / "html/index.html").as_uri())
+    page.get_by_role("link", name="toy-commits", exact=True).click()
     assert "“Wait <b>longer</b>”" in page.inner_text("main")
-    page.get_by_role("link", name=re.compile(f"in {repo.hashes[SLOW][:8]}")).first.click()
+    page.get_by_role("link", name=re.compile(f"→ {repo.hashes[SLOW][:8]}")).first.click()
     link = page.get_by_role("link", name=f"{repo.hashes[SLOW][:8]} upstream")
     assert link.get_attribute("href") == f"https://example.invalid/toy/commit/{repo.hashes[SLOW]}"
     assert (bench.root / "html/toy-commits/graphs").is_dir()

@@ -51,7 +51,7 @@ def test_confirm_settles_the_suspects_that_no_confirm_left(stored, measurer):
     assert not measurer.confirmations()
     stored("confirm", status=1)
     assert verdicts(stored, "regressions", status=1) == [("worse", "1", "2", True)]
-    assert "1 open regression" in (stored.bench.root / "html/index.html").read_text()
+    assert "state worse" in (stored.bench.root / "html/index.html").read_text()
 
 
 def test_measuring_again_erases_nothing_and_asv_is_shown_the_latest(stored, measurer):

@@ -43,7 +43,7 @@ def test_a_conflict_is_named_in_every_format_and_no_reader_changes_a_file(stored
     for page in ("index", "kernreg/toy/index", "kernreg/toy/compare"):
         text = (stored.bench.root / f"html/{page}.html").read_text()
         assert f"{path.name}, line 1" in text
-        assert "No open regression" not in text
+        assert "state fine" not in text
         assert str(stored.bench.root) not in text
     assert contents_of(path.parents[2]) == before
 
@@ -118,7 +118,7 @@ def test_one_librarys_mistake_costs_no_other_its_findings(measured_toy):
     assert "ops.Double, 2 shapes" in toy("kernreg", "list", status=2)
     assert "Wrote 5 records" in toy("kernreg", "export", "all.zip")
     page = (toy.root / "html/index.html").read_text()
-    assert all(words in page for words in ("between 1.0 and 1.3", "library.toml, line 2"))
+    assert all(words in page for words in ("gives wrong output", "library.toml, line 2"))
 
 
 ODD = [None, True, "x", "", -1, 0, 1e308, 10**30, [], [[]], {}, {"x": {}}, "0001-01-01T00:00+14:00"]

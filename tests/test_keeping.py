@@ -69,7 +69,7 @@ def test_a_new_version_does_not_clear_what_it_has_not_measured(stored):
     assert "ops.W was wrong" in stored.rows("regressions", status=2)[0]["doubt"]
     stored("show", "toy", "1", status=0)
     stored("publish", status=0)
-    assert "No open regression" not in (stored.bench.root / "html/index.html").read_text()
+    assert "state unknown" in (stored.bench.root / "html/index.html").read_text()
 
     stored.add({DEVICE: [sampled(1e-4, version="2")]}, first=3)
     assert "1 retired" in stored("regressions", status=0)
@@ -131,7 +131,7 @@ def test_dropped_shapes_are_retired_and_unmeasured_ones_are_named(stored):
             assert any("1 retired" in line for line in said)
     assert "retired" in stored("show", "toy", status=0)
     stored("publish", status=0)
-    page = (stored.bench.root / "html/index.html").read_text()
+    page = (stored.bench.root / "html/kernreg/toy/index.html").read_text()
     assert all(words in page for words in ("<h2>Retired", "Never measured: ops.W(512)"))
 
     settings.write_text("format = 1\n[params]\nn = [512]")

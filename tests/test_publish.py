@@ -127,7 +127,7 @@ def test_a_release_that_asv_cannot_place_costs_only_asvs_graphs(stored):
     assert "asv's graphs of toy are left out" in stored("publish", status=0)
     said = text_of(stored, "kernreg/toy/index.html")
     assert "slower (20 → 21" in said
-    assert "graphs" not in said
+    assert "asv's graphs" not in said
 
 
 def test_a_budget_is_set_beside_the_newest_result(stored):
@@ -212,7 +212,7 @@ def test_a_tie_has_no_winner_and_a_csv_has_the_fixed_parameters(stored):
     stored.bench.edit("budgets = [", "operation = 'norm'; budgets = [")
     said = text_of(stored, "kernreg/tables.html")
     assert re.search(r"Of 1 shape, toy 1 \(ops.\w+\) and toy 1 \(ops.\w+\) tie on 1", said)
-    assert "is fastest" not in said
+    assert "is fastest on" not in said
     (path,) = stored.bench.root.glob("html/kernreg/tables/norm*.csv")
     (row,) = csv.DictReader(path.read_text("utf-8-sig").splitlines())
     assert row["n"] == "8"

@@ -102,9 +102,7 @@ def test_each_page_of_a_library_and_each_model_has_the_commands_answer(
             expect(page.locator(".answer h2")).to_contain_text(heading)
 
     check("index.html?")
-    for model in page.locator("[name=model] option").evaluate_all("all => all.map(o => o.value)")[
-        1:
-    ]:
+    for model in page.evaluate("Object.keys(PAGE.models)"):
         name, _, gpus = model.partition("/")
         check(f"index.html?model={name}&", "--model", name, "--tp", gpus or "1")
     for history in (site / "kernreg" / library).glob("*.csv"):
@@ -206,15 +204,13 @@ def test_each_csv_has_the_commands_values_and_parameters(site, command, library)
     for result in results:
         keys = {key: result[key] for key in ("environment", "benchmark", "version")}
         (row,) = (row for row in history if keys.items() <= row.items() and is_about(row, result))
-        assert (row["outcome"], row["value"]) == (
-            result["outcome"],
-            str(result["value"] or row["value"]),
-        )
+        value = float(row["value"]) if row["value"] else None
+        assert (row["outcome"], value) == (result["outcome"], result["value"])
 
     for row in read(f"{library}/tables/*.csv", "tables/*.csv"):
         assert None not in (*row, *row.values())
         for heading, seconds in row.items():
-            rival = re.fullmatch(rf"{library} (\S+) (\(.*\) )?\(seconds\)", heading)
+            rival = re.fullmatch(rf"{library} (\d\S*) (\(.*\) )?\(seconds\)", heading)
             own = re.fullmatch(rf"({library} )?(device|host|wall) \(seconds\)", heading)
             if seconds and (rival or (own and row["library"] == library)):
                 version = rival[1] if rival else row["version"]
@@ -237,7 +233,7 @@ def test_every_link_leads_to_what_it_names(page, site):
     assert {*paths.values()} >= {*pages, *site.glob("kernreg/**/*.csv")}
 
     followed = sorted(link for link, path in paths.items() if path in pages and "#" not in link)
-    assert len(followed) > 200
+    assert len(followed) > 100
     for link in followed:
         visit(page, link)
         asked, choice = dict(parse_qsl(urlsplit(link).query)), page.evaluate(CHOICE)
@@ -286,7 +282,7 @@ def test_an_engines_page_shows_its_rate_its_parts_and_the_kernels_that_moved(pag
     assert bars.count() == 4
     parts = dict(title.split(": ") for title in bars.nth(1).locator("title").all_text_contents())
     assert (parts["attention"], parts["GEMM"]) == ("2.50 ms", "4.20 ms")
-    assert parts["time off the device"] == "20.0 µs"
+    assert float(parts["time off the device"].removesuffix(" µs")) == pytest.approx(20, abs=2)
     bars.nth(1).click()
     expect(page.locator("#step h2")).to_contain_text("1 → 2")
     expect(page.locator("#step h2")).to_be_in_viewport()

@@ -153,12 +153,11 @@ def test_a_filter_says_when_it_finds_nothing(page, site):
 
 
 def test_a_small_step_is_fainter_than_a_large_one(page, site):
-    open_page(page, site, "kernreg/flashinfer/index.html")
-    green = "cell => Number(getComputedStyle(cell).backgroundColor.split(' ')[2])"
-    greens = {
-        float(re.search(r"▲([\d.]+)×", cell.inner_text())[1]): cell.evaluate(green)
-        for cell in page.locator(".map td:visible", has_text=re.compile(r"▲[\d.]+×")).all()
-    }
+    green, greens = "cell => Number(getComputedStyle(cell).backgroundColor.split(' ')[2])", {}
+    for library in ("flashinfer", "vllm"):
+        open_page(page, site, f"kernreg/{library}/index.html")
+        for cell in page.locator(".map td:visible", has_text=re.compile(r"▲[\d.]+×")).all():
+            greens[float(cell.inner_text().strip("▲×"))] = cell.evaluate(green)
     by_size = [greens[ratio] for ratio in sorted(greens)]
     assert by_size == sorted(by_size, reverse=True)
     assert by_size[0] > by_size[-1]

@@ -285,7 +285,7 @@ def test_show_and_the_site_give_tokens_per_second(engine):
     said = engine("show", "toy", status=0)
     assert all(text in said for text in ("tokens/s", "5,054", "32 of 80", "communication"))
     engine("publish", status=0)
-    page = (engine.bench.root / "html/index.html").read_text()
+    page = (engine.bench.root / "html/kernreg/toy/index.html").read_text()
     assert "5,316 → 5,054 tokens/s" in page
     assert "attention accounts for 4.9%" in page
 

@@ -57,7 +57,7 @@ def test_tags_on_release_branches_have_a_history_and_go_by_name(bench, repo, tmp
     assert "toy v0.9.0" in bench("kernreg", "show", "toy", "v0.9.0")
     assert "toy v0.10.0" in bench("kernreg", "show", "toy", "v0.10.0-release", "--repo", repo.root)
     bench("kernreg", "publish")
-    assert "Avoid v0.11.0" in (bench.root / "html/index.html").read_text()
+    assert "avoid v0.11.0" in (bench.root / "html/index.html").read_text()
 
     # The branch is judged apart, for a release may have a fix that it lacks.
     bench("kernreg", "run", "toy", "HEAD~2,HEAD", "--no-publish")
@@ -93,7 +93,7 @@ def test_a_step_among_unmeasured_commits_names_none_of_them(bench, repo):
     said = " ".join(bench("kernreg", "run", "toy", "HEAD~9..HEAD", "--every", "2").split())
     first, _, last = (each[:8] for each in repo.hashes)
     assert f"one of 2 commits. `kernreg bisect toy {first} {last}" in said
-    assert "Innocent" not in said + (bench.root / "html/index.html").read_text()
+    assert "Innocent" not in said + (bench.root / "html/kernreg/toy-commits/index.html").read_text()
 
 
 def test_no_tag_comes_before_its_ancestor(bench, repo):

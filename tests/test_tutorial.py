@@ -34,4 +34,4 @@ def test_the_tutorial_runs_and_fits_80_columns(tmp_path):
     long = [line for line in ours.splitlines() if line[80:] and " " in line.strip()]
     assert [line for line in long if not line.startswith("note: ")] == []  # a terminal wraps those
     assert (tmp_path / "mykernels/report/reproduce.py").exists()
-    assert "Avoid " in (tmp_path / "mykernels/html/index.html").read_text()
+    assert " and avoid " in (tmp_path / "mykernels/html/index.html").read_text()

@@ -242,8 +242,9 @@ def test_a_failure_that_is_not_the_librarys_is_neither_a_regression_nor_fine(sto
     stored("show", "toy", status=2)
     stored("publish", status=0)
     page = (stored.bench.root / "html/index.html").read_text()
-    assert "Not known: a reason" in page
-    assert "open regression" not in page
+    assert "state unknown" in page
+    assert ": a reason" in page
+    assert "state worse" not in page
 
     stored.add({DEVICE: [problem(Outcome.FAILED)]}, first=3)
     assert [row["fault"] for row in stored.rows("regressions", status=1)] == ["library", fault]

@@ -41,17 +41,20 @@ def regressions(args: argparse.Namespace) -> int:
                 unmatched(source.acknowledged, entries, source.timelines, source.of_commits)
             )
             caveats.notes += () if args.bench or args.machine else notes
-            narrowed = (t.only(wanted) for t in source.timelines if t in chosen)
-            histories |= {timeline: entries for timeline in narrowed if timeline.tracks}
+            # A GPU keeps all of its series, so that -b cannot change which version is its newest.
+            narrowed = [t.only(wanted) for t in source.timelines if t in chosen]
+            machines = {timeline.machine for timeline in narrowed if timeline.tracks}
+            histories |= {t: entries for t in narrowed if t.machine in machines}
     if not (histories or caveats.errors):
         raise KernregError(f"No stored case matches {' or '.join(args.bench)}. Widen -b.")
 
     report = history_report(histories, caveats, wanted)
     if not (caveats.errors or caveats.pending or any(map(_has_run, histories))):
-        caveats.errors.append(
+        # This goes into a new list. The answers share the old one, and already say why nothing ran.
+        caveats.errors = [
             "Nothing is known, for each of these cases was skipped or is retired. Measure what "
             "the workloads have now, on a machine that can run them."
-        )
+        ]
     return finish(report, args)
 
 

@@ -213,7 +213,9 @@ class Timeline:
         """Name the call that a case measures. In plain asv each method makes a call of its own."""
         return case.benchmark if self.plain else case.workload
 
-    def with_tracks(self, tracks: "Tracks", order: Iterable[Revision]) -> "Timeline":
+    def with_tracks(
+        self, tracks: Mapping[Case, Sequence[Point]], order: Iterable[Revision]
+    ) -> "Timeline":
         """Return a timeline of these tracks, with only the revisions in `order`, in that order."""
         ranks = {revision: rank for rank, revision in enumerate(order)}
         ordered = {

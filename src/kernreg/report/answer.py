@@ -536,5 +536,6 @@ def _because(said: str, reason: str) -> str:
 
 def _width(timeline: Timeline) -> tuple[bool, int, int]:
     """Order series by the workloads that they compare, and then by their length."""
+    timeline = timeline.unfiltered or timeline
     compared = {timeline.subject_of(case) for case, track in timeline.tracks.items() if track[1:]}
     return not (timeline.unclaimed or timeline.of_tags), len(compared), len(timeline.revisions)

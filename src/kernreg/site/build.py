@@ -1,6 +1,7 @@
 """Writing the pages from the templates."""
 
 import json
+import operator
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -117,6 +118,7 @@ class _Writer:
         self._templates.filters.update(
             counted=counted, key=series_key, csv=self._write_table, with_query=with_query
         )
+        self._templates.tests["containing"] = operator.contains
         self._templates.globals.update(
             site=site, Standing=Standing, map_of=map_of, sparkline_of=sparkline_of
         )

@@ -31,11 +31,12 @@ def comparisons(project: Project, timeline: Timeline) -> Iterator[tuple[str, dic
     acknowledged = Acknowledged(timeline, project.acknowledgements)
     numbers = {case: number for number, case in enumerate(timeline.tracks)}
     judges = {case: Judge(timeline, case) for case in timeline.tracks}
+    known = project.answers[timeline.machine].caveats
     for first, last in sorted(pairs):
         base, head = (timeline.points_at(timeline.revisions[place]) for place in (first, last))
         changes = (judges[case](base.get(case), point) for case, point in head.items())
         gaps = [*_one_sided(timeline, base, head), *_one_sided(timeline, head, base)]
-        caveats = Caveats(project.caveats.errors, pending=project.caveats.pending + gaps)
+        caveats = Caveats(known.errors, pending=known.pending + gaps)
         answer = Comparison.of({timeline: map(acknowledged.noted, filter(None, changes))}, caveats)
         document = {
             "state": [answer.state, answer.state.words],

@@ -9,7 +9,7 @@ from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case
 from kernreg.model.timeline import Timeline
-from kernreg.report.answer import History
+from kernreg.report.answer import History, histories
 from kernreg.report.entry import Entry
 from kernreg.report.table import Table
 from kernreg.site.addresses import series_key, shape_key, slug, with_query, workload_of
@@ -75,11 +75,14 @@ class Project:
         def is_wanted(case: Case) -> bool:
             return (case.workload, case.params) in shapes
 
-        return {
-            machine: answer.narrowed(is_wanted)
-            for machine, answer in self.answers.items()
-            if any(is_wanted(case) for timeline in answer.timelines for case in timeline.tracks)
-        }
+        answers = {}
+        for machine, whole in self.answers.items():
+            # `--model` reads no other shapes, so its newest version is the newest that has these.
+            cut = (t.with_tracks(t.only(is_wanted).tracks, t.revisions) for t in whole.timelines)
+            timelines = [timeline for timeline in cut if timeline.tracks]
+            for answer in histories(timelines, self.acknowledgements, whole.caveats):
+                answers[machine] = answer.narrowed(is_wanted)
+        return answers
 
     def blind_spots(self, answer: History) -> list[str]:
         """Return what is not measured that the answer itself cannot know of."""

@@ -10,7 +10,7 @@ from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
 from kernreg.model.revision import Revision
 from kernreg.privacy import public_link
-from kernreg.report.answer import histories
+from kernreg.report.answer import by_gpu, histories
 from kernreg.report.coverage import unclaimed, unmatched
 from kernreg.report.reader import ResultsReader
 from kernreg.results import compiled, plain_asv
@@ -31,7 +31,11 @@ def library_project(reader: ResultsReader, library: Library) -> Project:
     file = library.acknowledged.relative_to(reader.workspace.root)
     of_commits = library.of_commits if library.has_releases else None
     caveats.notes += unmatched(file, acknowledgements, timelines, of_commits)
-    answers = {answer.machine: answer for answer in histories(timelines, acknowledgements, caveats)}
+    answers = {}
+    for series in by_gpu(timelines):
+        stored = (t for t in reader.stored(name) if t.machine == series[0].machine)
+        own = Caveats(caveats.errors, pending=unclaimed(stored, acknowledgements).pending)
+        (answers[series[0].machine],) = histories(series, acknowledgements, own)
     versions = {revision.name: _about(revision) for revision in revisions}
     links = {"revision": library.release_url, "diff": library.diff_url}
     if (newest := revisions[-1]).is_commit:

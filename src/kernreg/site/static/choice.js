@@ -13,7 +13,10 @@ function seriesOfGpu(asked) {
 
 /** Finds a version by its name, with or without a `v`, or by the start of its hash. */
 function findVersion(versions, name = "") {
-  const wanted = name.trim().toLowerCase().replace(/^v(?=\d)/, "");
+  const wanted = name
+    .trim()
+    .toLowerCase()
+    .replace(/^v(?=\d)/, "");
   const isHash = ({ key, label }) => key !== label && wanted.length >= 7 && key.startsWith(wanted);
   return byKey(versions, wanted) ?? versions.find(isHash);
 }
@@ -44,7 +47,9 @@ function follow(resolve, parameters) {
     const asked = (choice = { ...choice, ...changes });
     const turn = ++latest;
     const unknown = Object.keys(asked).filter((name) => !parameters.includes(name));
-    const notices = unknown.map((name) => `This page takes ${parameters.join(", ")}, and no “${name}”.`);
+    const notices = unknown.map(
+      (name) => `This page takes ${parameters.join(", ")}, and no “${name}”.`,
+    );
     if (turn === 1 && gpuNotice) notices.push(gpuNotice);
 
     // What the address or the last series had, and this series lacks, is reported. It is also

@@ -90,7 +90,12 @@ function drawPair(rows, answer, series, base, head) {
   show(
     "answer",
     html("h2", {}, `${base.label} → ${head.label} on ${series.machine}`),
-    html("p", { class: "headline" }, badge(`state ${state[0]}`, state[1]), html("span", {}, headline)),
+    html(
+      "p",
+      { class: "headline" },
+      badge(`state ${state[0]}`, state[1]),
+      html("span", {}, headline),
+    ),
     remarks.map((sentence) => paragraph(sentence)),
     tally && paragraph(`Cases, each one metric of one shape: ${tally}. Nothing else is compared.`),
     head.unchecked && paragraph(`${head.label}: ${head.unchecked}`),
@@ -99,7 +104,10 @@ function drawPair(rows, answer, series, base, head) {
     command(series.commands, base, head),
     settingOf(base, head),
   );
-  show("cases", groups.map((name) => groupSection(name, grouped.get(name), base, head)));
+  show(
+    "cases",
+    groups.map((name) => groupSection(name, grouped.get(name), base, head)),
+  );
 }
 
 function groupSection(name, rows, base, head) {
@@ -146,7 +154,9 @@ function cellsOf(row, base, head) {
     [html("a", { href: `${ROOT}${page}&${pair}` }, `${workload}, ${metric}`), small(shape)],
     [html("span", {}, value(then, 0)), " → ", html("span", {}, value(now, 1))],
     [
-      figures.length ? changeInWords(figures[0], figures[1], unit) : small(now.reason ?? then?.reason),
+      figures.length
+        ? changeInWords(figures[0], figures[1], unit)
+        : small(now.reason ?? then?.reason),
       figures.length > 2 && small(intervalInWords(figures.slice(2), unit)),
       remarks.map((words) => small(withBudget(words))),
     ],

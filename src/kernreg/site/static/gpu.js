@@ -7,7 +7,9 @@ const GPUS = [...PICKER.options].map(({ value }) => value);
 
 /** An address names a GPU, or one of its series, as in "NVIDIA-H200.py3.12-trace". */
 function findGpu(name) {
-  const matches = GPUS.filter((gpu) => `${name}.`.toLowerCase().startsWith(`${gpu}.`.toLowerCase()));
+  const matches = GPUS.filter((gpu) =>
+    `${name}.`.toLowerCase().startsWith(`${gpu}.`.toLowerCase()),
+  );
   return name ? matches.sort((one, other) => other.length - one.length)[0] : undefined;
 }
 

@@ -3,7 +3,9 @@
 
 function upstreamLinks(base, head) {
   const link = (template, versions, words) => {
-    const href = template?.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(versions[name]?.key));
+    const href = template?.replace(/\{(\w+)\}/g, (_, name) =>
+      encodeURIComponent(versions[name]?.key),
+    );
     return href && html("a", { href, rel: "noreferrer" }, words);
   };
   return [
@@ -17,7 +19,8 @@ function shellQuoted(word) {
 }
 
 function command(commands, base, head) {
-  const filled = (word) => word.replace(/\{(base|head)\}/, (_, name) => ({ base, head })[name].label);
+  const filled = (word) =>
+    word.replace(/\{(base|head)\}/, (_, name) => ({ base, head })[name].label);
   const words = (base ? commands.pair : commands.alone).map(filled).map(shellQuoted);
   return [remark("To measure it yourself:"), html("pre", {}, words.join(" "))];
 }

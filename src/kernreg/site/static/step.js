@@ -37,7 +37,8 @@ function pointInWords({ shape, unit, versions, at, from }) {
     low !== high && ` (${low} to ${high})`,
     shape.tokens && `, or ${quantity(shape.tokens / point[0], TOKEN_RATE)} tokens/s`,
     before && `. ${versions[from].label} had ${quantity(before[0], unit)}. `,
-    before && `This shape has ${findings ? counted(findings, "finding") : "no finding"} between them.`,
+    before &&
+      `This shape has ${findings ? counted(findings, "finding") : "no finding"} between them.`,
   );
   return [figures, problemInWords];
 }
@@ -56,7 +57,8 @@ function launchConfig({ config }, other) {
   if (!config) return null;
   const theirs = inWords(other?.config ?? config);
   const facts = inWords(config).map(
-    (fact, n) => fact && [html("span", { class: fact === theirs[n] ? null : "changed" }, fact), " "],
+    (fact, n) =>
+      fact && [html("span", { class: fact === theirs[n] ? null : "changed" }, fact), " "],
   );
   return html("small", { class: "config" }, facts);
 }

@@ -20,11 +20,12 @@ let view;
 // Where the last key or click leads. The next key goes on from there, even if it is not drawn yet.
 let aim;
 
-/** What the reader has not chosen comes from `series.opening`, which is its costliest finding. */
+/** If the reader has chosen nothing yet, the page opens on its costliest finding. */
 async function resolve(asked, expect) {
   const { options, named } = seriesOfGpu(asked);
   const series = named ?? options[0];
-  const { metrics, opening } = series;
+  const { metrics } = series;
+  const opening = asked.metric || asked.shape || asked.version ? {} : series.opening;
   const metric =
     expect("metric", byKey(metrics, asked.metric)) ?? byKey(metrics, opening.metric) ?? metrics[0];
   const [versions, benchmark] = await Promise.all([series.versions, metric.history].map(load));
@@ -32,8 +33,7 @@ async function resolve(asked, expect) {
   const shape =
     expect("shape", byKey(shapes, asked.shape)) ?? byKey(shapes, opening.shape) ?? shapes[0];
   const version =
-    expect("version", findVersion(versions, asked.version)) ??
-    (shape.key === opening.shape ? byKey(versions, opening.version) : null);
+    expect("version", findVersion(versions, asked.version)) ?? byKey(versions, opening.version);
   const at = version ? versions.indexOf(version) : newestTried(shape);
 
   // A base that came with the address holds until another version is chosen.
