@@ -33,7 +33,7 @@ def compare(args: argparse.Namespace) -> int:
         comparer.caveats.errors.append(str(error))
     if not (judged.says_anything or comparer.caveats.errors):
         comparer.caveats.errors.append(
-            "There is nothing to compare, for no present case ran on both versions. Mend what "
+            "There is nothing to compare, because no present case ran on both versions. Fix what "
             "failed, or name other versions or cases."
         )
     headline = judged.extent and f"Measured on both versions: {judged.extent}."
@@ -61,7 +61,7 @@ def _of_library(args: argparse.Namespace, comparer: Comparer) -> Judged:
 
 
 def _of_project(args: argparse.Namespace, comparer: Comparer) -> Judged:
-    """With no library to name, the first two words are the versions."""
+    """With --config no library is named, so the first two arguments are the versions."""
     others = (args.head, args.measure, args.repo, args.build, args.overrides)
     if any((*others, args.model, args.tp, args.params)):
         raise KernregError(

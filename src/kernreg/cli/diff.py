@@ -34,9 +34,9 @@ def diff(args: argparse.Namespace) -> int:
         for gap in found.gaps():
             remark(gap)
     elif args.format == "markdown":
-        emit(formats.as_markdown(found, command, whole=args.all), end="")
+        emit(formats.as_markdown(found, command, in_full=args.all), end="")
     else:
-        say(formats.as_text(found, command, whole=args.all))
+        say(formats.as_text(found, command, in_full=args.all))
     for error in found.errors:
         complain(error)
     return found.status

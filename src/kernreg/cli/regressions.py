@@ -37,9 +37,7 @@ def regressions(args: argparse.Namespace) -> int:
         with caveats.collecting_errors():
             entries = read_acknowledgements(source.acknowledged)
         with caveats.collecting_errors():
-            notes = list(
-                unmatched(source.acknowledged, entries, source.timelines, source.of_commits)
-            )
+            notes = [*unmatched(source.acknowledged, entries, source.timelines, source.of_commits)]
             caveats.notes += () if args.bench or args.machine else notes
             # A GPU keeps all of its series, so that -b cannot change which version is its newest.
             narrowed = [t.only(wanted) for t in source.timelines if t in chosen]
@@ -50,10 +48,10 @@ def regressions(args: argparse.Namespace) -> int:
 
     report = history_report(histories, caveats, wanted)
     if not (caveats.errors or caveats.pending or any(map(_has_run, histories))):
-        # This goes into a new list. The answers share the old one, and already say why nothing ran.
+        # The answers keep the old, empty list of errors, since they already say why nothing ran.
         caveats.errors = [
-            "Nothing is known, for each of these cases was skipped or is retired. Measure what "
-            "the workloads have now, on a machine that can run them."
+            "Nothing is known, because every case was skipped or is retired. Measure the present "
+            "workloads on a machine that can run them."
         ]
     return finish(report, args)
 

@@ -17,9 +17,9 @@ from kernreg.system.terminal import Tracker
 def upgrade(args: argparse.Namespace) -> int:
     if program := program_of(args):
         with Tracker() as tracker:
-            own = UpgradeSides(args.old, args.new, nearest_cache(Path.cwd()), tracker)
-            own.require_unshadowed(program)
-            report = compared(program, own, own.ends, args, tracker)
+            program_sides = UpgradeSides(args.old, args.new, nearest_cache(Path.cwd()), tracker)
+            program_sides.require_unshadowed(program)
+            report = compared(program, program_sides, program_sides.ends, args, tracker)
         return finish(report, args)
     if args.rounds and not args.measure:
         raise KernregError("--rounds goes with --measure. Add that, or drop it.")

@@ -26,7 +26,6 @@ from kernreg.report.comparison import Coverage
 from kernreg.results.timelines import repo_option, stored_timelines
 from kernreg.system.terminal import Tracker
 from kernreg.verdict.acknowledgements import Acknowledged
-from kernreg.verdict.advice import held_against
 from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.findings import Finding, group, verdicts_between, worst_first
 
@@ -157,7 +156,7 @@ class Comparer:
         judged = {}
         for timeline in covered.timelines:
             changes = verdicts_between(timeline, base, head)
-            if timeline in covered.shared or held_against(changes):
+            if timeline in covered.shared or any(c.is_held_against for c in changes):
                 judged[timeline] = list(map(Acknowledged(timeline, entries).noted, changes))
         return self._judged(judged, covered.extent)
 

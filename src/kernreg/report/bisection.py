@@ -1,4 +1,4 @@
-"""A bisection's steps and its answer, in words."""
+"""The progress and the conclusion of a bisection, in words."""
 
 import math
 import re
@@ -16,7 +16,9 @@ from kernreg.verdict.bisection import Answer, Mark, Step, Symptom, bounds
 _MOST_CANDIDATES = 40
 # A commit explains a slowdown unless it surely brings less than this share of it.
 _MOST = 0.8
-MISLED = "Timing does not bear out what the machine code told, so those steps are timed after all"
+MISLED = (
+    "The last timing disagrees, so the commits that were marked by their machine code are timed"
+)
 
 
 def opening(symptom: Symptom, bad: Revision) -> str:

@@ -1,4 +1,4 @@
-"""Which distribution accounts for a change, in words."""
+"""Which package accounts for a change, in words."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ from kernreg.verdict.changes import Change, Verdict
 
 
 def of_stored(timeline: Timeline, change: Change, cause: Cause) -> str:
-    """As far as stored results tell, for which nothing was changed one at a time."""
+    """Name the likely cause from stored results, in which no package was changed by itself."""
     if timeline.plain or not change.then or change.verdict is Verdict.UNSURE:
         return ""
     if change.fault is not Fault.LIBRARY:
@@ -32,9 +32,9 @@ def in_words(blame: Blame, *, even_one: bool = False) -> Iterator[str]:
     idle = [
         part for part in blame.parts if _is_idle(part.changed_first) and part not in blame.needed
     ]
-    for difference, alone, last in (part for part in blame.parts if part not in idle):
+    for difference, first, last in (part for part in blame.parts if part not in idle):
         rest = f"; after all else, it {_effect(last)}" if last else ""
-        yield f"Alone, {_named(difference)} {_effect(alone)}{rest}."
+        yield f"Alone, {_named(difference)} {_effect(first)}{rest}."
     if idle:
         yield f"Alone, no change comes of {', '.join(_named(part.difference) for part in idle)}."
 
@@ -43,14 +43,11 @@ def _verdict(blame: Blame) -> str:
     names = " and ".join(blame.distributions)
     if not names:
         return "Blame: not settled by changing one thing at a time."
+    all_ran = all(part.changed_first.share is not None for part in blame.needed)
     together = not blame.explained and len(blame.needed) > 1
     if together and all(_is_idle(part.changed_first) for part in blame.needed):
         return f"Blame: only the combination of {names}."
-    return f"Blame: {names}{', partly in combination' * (together and _all_ran(blame))}."
-
-
-def _all_ran(blame: Blame) -> bool:
-    return all(part.changed_first.share is not None for part in blame.needed)
+    return f"Blame: {names}{', partly in combination' if together and all_ran else ''}."
 
 
 def _is_idle(effect: Effect) -> bool:

@@ -18,14 +18,14 @@ from kernreg.text import printable, some
 from kernreg.verdict.causes import Cause, Place, other_reference, same_output
 from kernreg.verdict.changes import UNPROVEN, Change, Shift, Verdict
 
-# What is left of a change is told apart from the change itself if the two differ by this much.
-_WORTH_TELLING, _WORTH_TELLING_OF_A_STEP = 0.1, 0.02
-_MOST_NAMES = 3
+# What is left of a change is mentioned if it differs from the change itself by this much.
+_FAR, _FAR_FOR_A_STEP = 0.1, 0.02
+_MOST_KERNELS = 3
 CASE_HEADINGS = ("verdict", "case", "before", "after", "ratio", "interval")
 
 
 def case_row(timeline: Timeline, change: Change) -> tuple[str, str, str, str, str, str]:
-    """Its cells under CASE_HEADINGS."""
+    """Return the change's cells under CASE_HEADINGS."""
     unit, shift = timeline.definitions[change.case.benchmark].unit, change.shift
     before = quantity(shift.before, unit) if shift else ""
     value = shift.after if shift else change.over_budget[0] if change.over_budget else None
@@ -34,7 +34,7 @@ def case_row(timeline: Timeline, change: Change) -> tuple[str, str, str, str, st
         before += f" ({token_rate(rates[0])} tokens/s)"
         after += f" ({token_rate(rates[1])} tokens/s)"
     return (
-        change.verdict + " (retired)" * change.retired,
+        f"{change.verdict} (retired)" if change.retired else change.verdict,
         printable(str(change.case)),
         printable(before),
         printable(after),
@@ -44,58 +44,97 @@ def case_row(timeline: Timeline, change: Change) -> tuple[str, str, str, str, st
 
 
 def explain(timeline: Timeline, change: Change, cause: Cause) -> list[str]:
+    """Return sentences on what happened to one case, why, and what would settle it."""
     if change.verdict is Verdict.SAME:
         return []
-    unit = timeline.definitions[change.case.benchmark].unit
-    lines, before = [change.now.reason], change.before and change.before.label
+    lines = (
+        *_circumstances(timeline, change),
+        *_movement(timeline, change, cause),
+        *_output(timeline, change, cause),
+        *_other_causes(change, cause),
+        change.remedy,
+    )
+    return list(filter(None, lines))
+
+
+def _circumstances(timeline: Timeline, change: Change) -> Iterator[str]:
+    yield change.now.reason
+    before = change.before and change.before.label
     if change.over_budget:
-        lines.append(f"Its budget is {quantity(change.over_budget[1], unit)}.")
-    stored = change.now.details().get(change.case)
-    is_librarys = change.verdict is Verdict.FAILED and change.fault is Fault.LIBRARY
-    if is_librarys and stored and stored.fault is not Fault.LIBRARY:
-        lines.append(f"The same workload ran in {before}, so it is the library that changed.")
+        unit = timeline.definitions[change.case.benchmark].unit
+        yield f"Its budget is {quantity(change.over_budget[1], unit)}."
+    if change.fault is Fault.LIBRARY and change.now.fault is Fault.WORKLOAD:
+        yield f"The same workload ran in {before}, so it is the library that changed."
     if change.retired:
-        lines.append("It is retired, for no workload has this case at this version now.")
-    if change.verdict is Verdict.WRONG and change.open and _is_unproven(timeline, change):
-        lines.append(f"Its later results are unchecked, so none shows a fix. {UNPROVEN}")
+        yield "It is retired: no workload has this case at this version now."
+    last = timeline.tracks.get(change.case, [change.now])[-1]
+    is_unproven = last.samples and not last.fixes(change.now)
+    if change.verdict is Verdict.WRONG and change.open and is_unproven:
+        yield f"Its later results are unchecked, so none shows a fix. {UNPROVEN}"
     if change.preexisting:
-        lines.append(f"It was so in {before} too.")
-    step = steps.step_lines(timeline, [change]) if change.shift else []
-    lines += step
+        yield f"It was so in {before} too."
+
+
+def _movement(timeline: Timeline, change: Change, cause: Cause) -> Iterator[str]:
+    yield from steps.step_lines(timeline, [change]) if change.shift else ()
     if cause.attribution and change.verdict is not Verdict.UNSURE:
         wall = "the wall time" if change.now.is_program else "the step"
         whole = wall if change.case.is_wall_time else "the device time"
-        lines += steps.attribution_lines(cause.attribution, whole)
+        yield from steps.attribution_lines(cause.attribution, whole)
     elif change.shift and change.verdict is not Verdict.UNSURE:
-        lines += [*_where(cause), *_unrecorded(change, cause), *_as_measured(change.shift)]
-    lines.append(" ".join(programs.scope(change)))
+        yield from _where(change, cause)
+        if change.shift.uncorrected:
+            times = " → ".join(map(duration, change.shift.uncorrected))
+            yield f"Times are corrected for the speed of the CPU. The clock read {times}."
+    yield " ".join(programs.scope(change))
+    before = change.before and change.before.label
     if change.gradual:
-        lines.append(
-            f"This is the total since {before}. No single {change.after.kind} shows a step."
-        )
-    if change.latest and (left := worth_telling(timeline, change, change.latest)):
-        lines.append(f"In {change.lasts[-1][0].label} it is {left} worse than in {before}.")
+        yield f"This is the total since {before}. No single {change.after.kind} shows a step."
+    if left := what_is_left(timeline, change):
+        yield f"In {change.lasts[-1][0].label} it is {left} worse than in {before}."
+    yield from grown_counts(cause)
+
+
+def _where(change: Change, cause: Cause) -> Iterator[str]:
+    if cause.places:
+        times = (f"{at} {duration(a)} → {duration(b)}" for at, (a, b) in cause.times.items())
+        yield f"The change is on the {' and on the '.join(cause.places)} ({', '.join(times)})."
+    yield from map(kernels.in_words, cause.kernels[:_MOST_KERNELS])
+    if rest := cause.kernels[_MOST_KERNELS:]:
+        yield f"Other kernels that changed: {len(rest)}."
+    # Results with neither machine code nor digests were never meant to have them.
+    has_digests = any(side and side.digests for side in (change.then, change.now))
+    if len(cause.without_code) == 1 or (cause.without_code and has_digests):
+        labels = " and ".join(revision.label for revision in cause.without_code)
+        yield f"The machine code of {labels} is not recorded, or not all of it."
+
+
+def _output(timeline: Timeline, change: Change, cause: Cause) -> Iterator[str]:
     if change.verdict is Verdict.WRONG and change.now.readings:
-        lines.append("Two runs disagree: the other one found this output right.")
-        lines.append("If the check was at fault, raise the workload's `version`.")
-    lines += grown_counts(cause)
+        yield "Two runs disagree: the other one found this output right."
+        yield "If the check was at fault, raise the workload's `version`."
     if same_output(change.then, change.now) is False:
-        lines.append("The bits of its output changed too, on equal inputs.")
+        yield "The bits of its output changed too, on equal inputs."
     elif "torch" in (timeline.project, *cause.conditions) and other_reference(change):
-        lines.append("Its reference changed with torch, so its inputs may have.")
-    if change.shift and change.now.checked is Checked.NO and not (timeline.plain or step):
-        lines.append("Its output is unchecked.")
-    lines += blame.in_words(change.blame) if change.blame else ()
+        yield "Its reference changed with torch, so its inputs may have."
+    is_said = timeline.plain or (timeline.is_step(change.case) and change.case.is_call_time)
+    if change.shift and change.now.checked is Checked.NO and not is_said:
+        yield "Its output is unchecked."
+
+
+def _other_causes(change: Change, cause: Cause) -> Iterator[str]:
+    yield from blame.in_words(change.blame) if change.blame else ()
     tried = [part.difference.distribution for part in change.blame.parts] if change.blame else []
-    if pairs := [
-        each for each in cause.suspects.items() if canonicalize_name(each[0]) not in tried
-    ]:
-        others = (f"{name} {old or 'unset'} → {new or 'unset'}" for name, (old, new) in pairs)
+    others = [
+        f"{name} {old or 'unset'} → {new or 'unset'}"
+        for name, (old, new) in cause.suspects.items()
+        if canonicalize_name(name) not in tried
+    ]
+    if others:
         role = "can change machine code" if cause.has_new_code else "may be the cause"
-        lines.append(f"These changed too, and {role}: {', '.join(others)}.")
+        yield f"These changed too, and {role}: {', '.join(others)}."
     if cause.disturbances:
-        lines.append(f"Disturbed by {' and '.join(cause.disturbances)}.")
-    return [line for line in (*lines, change.remedy) if line]
+        yield f"Disturbed by {' and '.join(cause.disturbances)}."
 
 
 def traceback_of(change: Change) -> tuple[Frame, ...]:
@@ -103,13 +142,8 @@ def traceback_of(change: Change) -> tuple[Frame, ...]:
     return stored.traceback if stored else ()
 
 
-def _is_unproven(timeline: Timeline, change: Change) -> bool:
-    last = timeline.tracks.get(change.case, [change.now])[-1]
-    return bool(last.samples) and not last.fixes(change.now)
-
-
 def briefly(change: Change, cause: Cause) -> Iterator[str]:
-    """What `explain` says, in clauses."""
+    """Yield the main cause in a few words."""
     yield change.now.reason
     if change.verdict is Verdict.UNSURE:
         yield change.remedy
@@ -125,16 +159,8 @@ def briefly(change: Change, cause: Cause) -> Iterator[str]:
         yield f"{some(cause.suspects, 2)} changed too"
 
 
-def standing(change: Change) -> str:
-    if change.retired and not change.fixed_in:
-        return "retired"
-    if change.note or (change.verdict.bad and change.fixed_in):
-        return "fixed" if change.fixed_in else "acknowledged"
-    return change.verdict
-
-
 def in_words(timeline: Timeline, case: Case, shift: Shift) -> str:
-    """Such as "7.0% slower". Any metric but a call's time is named."""
+    """Return, for example, "7.0% slower". Any metric but a call's time is named."""
     words = [amount(max(ratio, 1 / ratio))] if (ratio := shift.ratio) else []
     words.append(direction(timeline.definitions[case.benchmark].unit, rose=shift.rose))
     if not (timeline.plain or case.is_call_time or case.standalone):
@@ -155,34 +181,12 @@ def title_of(timeline: Timeline, case: Case) -> str:
     return spec.title if spec else timeline.subject_of(case)
 
 
-def _where(cause: Cause) -> Iterator[str]:
-    if cause.places:
-        times = (f"{at} {duration(a)} → {duration(b)}" for at, (a, b) in cause.times.items())
-        yield f"The change is on the {' and on the '.join(cause.places)} ({', '.join(times)})."
-    yield from map(kernels.in_words, cause.kernels[:_MOST_NAMES])
-    if rest := cause.kernels[_MOST_NAMES:]:
-        yield f"Other kernels that changed: {len(rest)}."
-
-
-def _unrecorded(change: Change, cause: Cause) -> Iterator[str]:
-    """Nothing is said if neither side has recorded its machine code or its output."""
-    digests = any(side and side.digests for side in (change.then, change.now))
-    if len(cause.without_code) == 1 or (cause.without_code and digests):
-        labels = " and ".join(revision.label for revision in cause.without_code)
-        yield f"The machine code of {labels} is not recorded, or not all of it."
-
-
-def _as_measured(shift: Shift) -> Iterator[str]:
-    if shift.uncorrected:
-        times = " → ".join(map(duration, shift.uncorrected))
-        yield f"Times are corrected for the speed of the CPU. The clock read {times}."
-
-
-def worth_telling(timeline: Timeline, change: Change, later: Shift) -> str:
-    """Return the amount of a later shift from the same version, if that is far from the change."""
-    least = _WORTH_TELLING_OF_A_STEP if timeline.is_step(change.case) else _WORTH_TELLING
-    far = abs(later.size - change.size) >= least
-    return amount(math.exp(min(later.size, 99))) if far and later.ratio and later.size > 0 else ""
+def what_is_left(timeline: Timeline, change: Change) -> str:
+    """Return the size of an open change in the newest version, if that is far from its own."""
+    least = _FAR_FOR_A_STEP if timeline.is_step(change.case) else _FAR
+    if not ((later := change.latest) and later.ratio and later.size > 0):
+        return ""
+    return amount(math.exp(min(later.size, 99))) if abs(later.size - change.size) >= least else ""
 
 
 def grown_counts(cause: Cause) -> list[str]:
@@ -202,7 +206,7 @@ def amount(ratio: float) -> str:
 
 
 def reproduce(timeline: Timeline, change: Change, names: Iterable[str] = ()) -> str:
-    """The command that measures these benchmarks or workloads; by default the change's own."""
+    """Return the command that measures these workloads again, by default the change's own."""
     before, after = change.before, change.after
     names = names or [change.case.benchmark]
     words = measuring(timeline, before.short_name if before else "", after.short_name, names)
@@ -225,7 +229,7 @@ def pattern_of(name: str) -> str:
 
 
 def measuring(timeline: Timeline, before: str, after: str, names: Iterable[str]) -> list[str]:
-    """A command's words. With no `before`, it measures `after` alone."""
+    """Return the words of a command that measures both versions, or `after` alone."""
     patterns = dict.fromkeys(map(pattern_of, names))
     if timeline.program:
         words = ["compare", timeline.project, "--measure"] if timeline.project else ["upgrade"]

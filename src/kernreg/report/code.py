@@ -37,7 +37,7 @@ class CodeDiff:
     """The workloads that are known to launch a compiled kernel, by its name without parameters."""
     compiled: tuple[Compiled, Compiled] = (Compiled(), Compiled())
     left_out: Mapping[str, str] = field(default_factory=dict)
-    """The workloads that were not tried, each with why."""
+    """The workloads that were not tried, each with the reason."""
     notes: Sequence[str] = ()
     doubts: Sequence[str] = ()
 
@@ -54,7 +54,7 @@ class CodeDiff:
 
     @cached_property
     def _by_shape(self) -> dict[tuple[str, tuple[str, ...]], list[Difference]]:
-        """The differences at each shape that could be followed on both sides."""
+        """The differences at each shape that could be compiled on both sides."""
         base, head = (side.launches for side in self.compiled)
         return {
             key: differences_between(then.kernels, now.kernels, self.target)
@@ -141,7 +141,7 @@ class CodeDiff:
             yield f"Compiled by {some(sorted({*then, *now}))}."
 
     def unchanged(self) -> list[str]:
-        """Return the workloads all of whose compiled shapes were followed, and are equal."""
+        """Return the workloads whose shapes were all compiled, and launch the same code."""
         differing = (name for family in self.families for name in family.workloads)
         others = {*self._obstacles(), *self._without_grids(), *differing}
         return list(dict.fromkeys(name for name, _ in self._by_shape if name not in others))
@@ -172,8 +172,8 @@ class CodeDiff:
         reasons = defaultdict(list)
         for name, reason in {**self.left_out, **self._obstacles()}.items():
             reasons[reason].append(name)
-        for reason, names_ in reasons.items():
-            yield f"Not compared: {some(sorted(names_))}: {clipped(reason.rstrip('.'), 130)}."
+        for reason, workloads in reasons.items():
+            yield f"Not compared: {some(sorted(workloads))}: {clipped(reason.rstrip('.'), 130)}."
 
     def _obstacles(self) -> dict[str, str]:
         base, head = (side.launches for side in self.compiled)

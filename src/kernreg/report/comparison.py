@@ -1,4 +1,4 @@
-"""How much of a library two versions have both measured. What they have not is not known."""
+"""Which cases of a library two versions both have results of, and what that leaves unknown."""
 
 from collections.abc import Callable, Sequence
 
@@ -41,7 +41,7 @@ class Coverage:
 
     @property
     def extent(self) -> str:
-        """Return, for example, "2 of 40 shapes of vllm". It is empty if all were compared."""
+        """For example, "2 of 40 shapes of vllm". It is empty if all were compared."""
         if not self.shared:
             return ""
         timeline = next(iter(self.shared))

@@ -14,7 +14,7 @@ from kernreg.text import counted, some
 from kernreg.verdict.acknowledgements import Acknowledged, Acknowledgement
 from kernreg.verdict.findings import findings_in, suspects_in
 
-_MOST_NAMES, _MOST_SHAPES = 6, 2
+_MOST_NAMES, _MOST_WORKLOADS, _MOST_SHAPES = 6, 4, 2
 
 
 class Extent(NamedTuple):
@@ -62,7 +62,7 @@ def shape_in(timeline: Timeline, case: Case) -> Case:
 
 
 def covered(timeline: Timeline, cases: Iterable[Case], title: Callable[[str], str] = str) -> str:
-    """Such as "48 shapes of CUDA AWQ, Triton AWQ". Empty if all are retired."""
+    """Return, for example, "48 shapes of awq.Cuda, awq.Triton", or "" if all are retired."""
     shapes = {(timeline.subject_of(c), c.params): None for c in cases if counts(timeline, c)}
     names = dict.fromkeys(name for name, _ in shapes)
     titles = some(map(title, names), _MOST_NAMES)
@@ -72,7 +72,7 @@ def covered(timeline: Timeline, cases: Iterable[Case], title: Callable[[str], st
 def unchecked(
     timeline: Timeline, points: Iterable[tuple[Case, Point]], title: Callable[[str], str] = str
 ) -> str:
-    """A sentence on those of the values whose outputs nothing vouches for. Empty if none."""
+    """Return a sentence on the values whose outputs were not checked, if there are any."""
     valued = [(case, point) for case, point in points if point.samples and counts(timeline, case)]
     cases = [case for case, point in valued if point.checked is Checked.NO]
     if cases and len(cases) == len(valued):
@@ -86,7 +86,7 @@ def newest_values(timeline: Timeline) -> Iterator[tuple[Case, Point]]:
 
 
 def counts(timeline: Timeline, case: Case) -> bool:
-    """A script's exit status is no measurement."""
+    """Return False for a retired case, and for a script's exit status, which measures nothing."""
     return not timeline.is_retired(case) and (timeline.plain or case.metric != EXIT_STATUS)
 
 
@@ -99,25 +99,27 @@ def unclaimed(
     acknowledgements: Sequence[Acknowledgement],
     revision: Revision | None = None,
 ) -> Caveats:
-    """The results that no workload claims, and what is open in them, by default at their newest."""
+    """Note the results that no workload claims, and what is open in them at this revision."""
     caveats = Caveats()
-    for timeline in (each for each in timelines if each.unclaimed and each.tracks):
+    for timeline in (own for own in timelines if own.unclaimed and own.tracks):
         count, ends = sum(map(len, timeline.tracks.values())), timeline.revisions
         span = " to ".join(dict.fromkeys((ends[0].label, ends[-1].label)))
         findings = findings_in([timeline], acknowledgements)
-        findings = [each for each in findings if not revision or each.concerns([revision])]
-        states = dict.fromkeys(f"{f.lead.verdict} from {f.lead.after.label}" for f in findings)
+        findings = [found for found in findings if not revision or found.concerns([revision])]
+        states = some(
+            dict.fromkeys(f"{f.lead.verdict} from {f.lead.after.label}" for f in findings)
+        )
         caveats.notes.append(
             f"No workload claims {counted(count, 'result')} on {span} of {timeline}"
-            f"{', which are ' * bool(states)}{some(states)}. They are kept. To claim them, put "
+            f"{states and f', which are {states}'}. They are kept. To claim them, put "
             "that version back, and if a name has changed, list that workload in `former_names`."
         )
         caveats.pending += [
-            f"{each.lead.case.workload} was {each.lead.verdict} from {each.lead.after.label} on "
+            f"{found.lead.case.workload} was {found.lead.verdict} from {found.lead.after.label} on "
             f"{timeline.series}, and its new version has not measured that. Run it, or "
             "acknowledge the finding."
-            for each in findings
-            if any(change.case in timeline.awaited for change in each.changes)
+            for found in findings
+            if any(change.case in timeline.awaited for change in found.changes)
         ]
     return caveats
 
@@ -128,7 +130,7 @@ def unmatched(
     timelines: Iterable[Timeline],
     of_commits: bool | None,
 ) -> Iterator[str]:
-    """A file may serve releases and commits. `of_commits` then says which are meant."""
+    """Name the entries that match nothing. `of_commits` picks those for commits or releases."""
     used = {entry for timeline in timelines for entry in Acknowledged(timeline, entries).used}
     for entry in entries:
         if entry not in used and of_commits in (None, entry.is_commit):
@@ -136,7 +138,7 @@ def unmatched(
 
 
 def awaiting(timeline: Timeline, entries: Sequence[Acknowledgement]) -> Iterator[str]:
-    """Count the suspects, of which only the largest are findings."""
+    """Count the cases that wait for a confirmation. Only the largest of them are findings."""
     if timeline.series and not timeline.unclaimed and (suspects := suspects_in(timeline, entries)):
         count = counted(len(suspects), "changed or unsure case")
         command = f"kernreg confirm {timeline.project}"
@@ -144,7 +146,7 @@ def awaiting(timeline: Timeline, entries: Sequence[Acknowledgement]) -> Iterator
 
 
 def retired(timeline: Timeline, cases: Iterable[Case]) -> str:
-    """A first call is taken at one shape alone, which may change while the others stay."""
+    """Name the shapes whose metrics are all retired. A first call alone may move to another."""
     dropped: set[Case] = set()
     kept: set[Case] = set()
     for case in cases:
@@ -178,4 +180,4 @@ def unmeasured(timeline: Timeline, cases: Iterable[Case], wanted: Callable[[Case
         many = f"{len(shapes)} shapes of {workload}"
         return many if len(shapes) > _MOST_SHAPES else ", ".join(map(str, shapes))
 
-    return some(starmap(named, lacking.items()), 4)
+    return some(starmap(named, lacking.items()), _MOST_WORKLOADS)

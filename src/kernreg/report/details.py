@@ -1,4 +1,4 @@
-"""All that one release's results say of a workload, by itself and beside others."""
+"""The tables of one workload's results in one version, by itself and beside its baseline."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -43,26 +43,24 @@ class Results:
 
     @cached_property
     def shapes(self) -> dict[Params, dict[str, Measurement]]:
-        """The measurements by metric, of each shape that has any which was not skipped."""
+        """The results of each shape by their metric, without those that were skipped."""
         shapes: dict[Params, dict[str, Measurement]] = {}
-        for case, each in self.record.measurements.items():
-            idle = each.outcome is Outcome.SKIPPED or (case.metric == EXIT_STATUS and each.samples)
-            if self.spec.is_current(case, each) and not idle:
-                shapes.setdefault(case.params, {})[case.metric] = each
+        for case, result in self.record.measurements.items():
+            idle = result.outcome is Outcome.SKIPPED or (
+                case.metric == EXIT_STATUS and result.samples
+            )
+            if self.spec.is_current(case, result) and not idle:
+                shapes.setdefault(case.params, {})[case.metric] = result
         return shapes
 
     @property
     def measured(self) -> list[Measurement]:
-        return [each for metrics in self.shapes.values() for each in metrics.values()]
+        return [result for metrics in self.shapes.values() for result in metrics.values()]
 
     @property
     def stack(self) -> Stack:
         record = self.record
-        own = {
-            c: result
-            for c, result in record.measurements.items()
-            if self.spec.is_current(c, result)
-        }
+        own = dict(item for item in record.measurements.items() if self.spec.is_current(*item))
         return stack_of(record.revision, record.series, {**own, **record.measurements})
 
     @property
@@ -71,8 +69,8 @@ class Results:
         return {"device": Metric.GPU_TIME, "wall": self.spec.wall_metric}
 
     def facts(self, shape: Params) -> Row:
-        """Nothing if it has only those that rates come from."""
-        facts = {name: each for name, each in _facts(self.shapes[shape]).items() if name != _FLOPS}
+        """Return the shape's facts, unless it has only those that the rates are computed from."""
+        facts = {name: n for name, n in _facts(self.shapes[shape]).items() if name != _FLOPS}
         if StepFacts.of(facts) or ProgramFacts.of(facts) or not facts.keys() - {self.spec.traffic}:
             return {}
         return {
@@ -81,12 +79,12 @@ class Results:
         }
 
     def budgeted(self) -> Iterator[tuple[Case, Measurement, Limit]]:
-        """Each result that a budget holds for, with its limit."""
+        """Yield each result that has a budget, with its limit."""
         for shape, metrics in self.shapes.items():
-            for metric, each in metrics.items():
+            for metric, result in metrics.items():
                 case = self.spec.case(metric, shape)
                 if limit := limit_of(case, self.spec, self.record.series):
-                    yield case, each, limit
+                    yield case, result, limit
 
     def table(self, title: str, rows: Mapping[Params, Row]) -> Table:
         """Return a table with a row for each shape, led by the parameters that vary."""
@@ -103,7 +101,7 @@ class Results:
         return Table(title, labelled_rows, fixed, keys=names, about=about)
 
     def of_peak(self, shape: Params) -> tuple[float, Peak] | None:
-        """The larger of its shares of the machine's bandwidth and of its arithmetic."""
+        """Return the larger of the shape's shares of peak bandwidth and of peak arithmetic."""
         measured = self.shapes[shape]
         device, facts = measured.get(Metric.GPU_TIME), _facts(measured)
         if not (device and device.samples and device.value):
@@ -121,7 +119,7 @@ class Results:
 
 
 def tables(results: Results, baseline: Results | None) -> list[Table]:
-    """Those that have any rows."""
+    """Return the workload's own table, and one on its baseline or on its outputs."""
     beside = against(results, baseline) if baseline else outputs([results])
     return [table for table in (_own_table(results), beside) if table.rows]
 
@@ -132,25 +130,25 @@ def _own_table(results: Results) -> Table:
 
 
 def outputs(kin: Sequence[Results]) -> Table:
-    """Workloads with the same shapes and facts: the times of each, and those facts."""
+    """Return the times and the facts of workloads that have the same shapes and facts."""
     first = kin[0]
     shapes = first.shapes if any(map(first.facts, first.shapes)) else ()
     rows = {
         shape: {
-            f"{_class_name(each)} {name}": Cell.of(measured)
-            for each in kin
-            for name, metric in each.times.items()
-            if (measured := each.shapes.get(shape, {}).get(metric))
+            f"{_class_name(results)} {name}": Cell.of(measured)
+            for results in kin
+            for name, metric in results.times.items()
+            if (measured := results.shapes.get(shape, {}).get(metric))
         }
         | first.facts(shape)
         for shape in shapes
     }
-    titles = " and ".join(each.spec.title for each in kin)
+    titles = " and ".join(results.spec.title for results in kin)
     return first.table(f"{titles} of {first.record.revision}: time and output", rows)
 
 
 def against(results: Results, baseline: Results) -> Table:
-    """Where both have passed their references, they agree."""
+    """Set a workload beside its baseline. Their outputs agree if both passed their references."""
     sides = (results, baseline)
     rivals = results.record.revision.library != baseline.record.revision.library
     names = [side.record.revision.library if rivals else _class_name(side) for side in sides]
@@ -177,7 +175,7 @@ def against(results: Results, baseline: Results) -> Table:
 
 
 def labelled(names: Sequence[str], shapes: Iterable[Params]) -> tuple[list[dict[str, str]], str]:
-    """Of each shape the parameters that vary, and in words those that all of them share."""
+    """Return each shape's parameters that vary, and in words those that all shapes share."""
     rows = [dict(zip(names, map(units.shown, shape), strict=True)) for shape in shapes]
     if tuple(names) == (CASE,):
         short, shared = abridged([row[CASE] for row in rows])
@@ -213,9 +211,8 @@ def _own_cells(results: Results, shape: Params) -> Row:
     for metric in spec.metrics:
         if metric.name not in (*Metric, spec.wall_metric) and (own := measured.get(metric.name)):
             heading = metric.name.removeprefix("track_").replace("_", " ").strip()
-            row[f"{heading} value" if heading in spec.param_names else heading] = Cell.of(
-                own, metric.unit
-            )
+            heading += " value" if heading in spec.param_names else ""
+            row[heading] = Cell.of(own, metric.unit)
     if facts and facts.layers < facts.model_layers:
         row["layers"] = Cell(f"{facts.layers} of {facts.model_layers}")
     if facts and facts.gpus > 1:
@@ -234,9 +231,11 @@ def _own_cells(results: Results, shape: Params) -> Row:
 
 
 def check_of(measured: _Metrics) -> str:
-    """Empty for a reference, which goes without saying."""
-    checks = {each.checked for each in measured.values() if each.samples}
-    return "unchecked" if Checked.NO in checks else "as baseline" * (Checked.BASELINE in checks)
+    """Say how the output was checked, unless that was against a reference, as is usual."""
+    checks = {result.checked for result in measured.values() if result.samples}
+    if Checked.NO in checks:
+        return "unchecked"
+    return "as baseline" if Checked.BASELINE in checks else ""
 
 
 def _time(measurement: Measurement) -> Cell:
@@ -266,8 +265,8 @@ def _bandwidth(results: Results, shape: Params) -> Row:
 
 
 def _bound(measured: _Metrics) -> str:
-    """By the host, if that launches calls more slowly than the device runs them."""
-    device, host = (measured.get(each) for each in (Metric.GPU_TIME, Metric.HOST_TIME))
+    """A call is bound by the host if that launches it more slowly than the device runs it."""
+    device, host = measured.get(Metric.GPU_TIME), measured.get(Metric.HOST_TIME)
     if not (device and host and device.samples and host.samples):
         return ""
     waiting = device.value if waits_for_device(host.counts) else 0
@@ -275,7 +274,7 @@ def _bound(measured: _Metrics) -> str:
 
 
 def _facts(measured: _Metrics) -> Mapping[str, float]:
-    return next((each.facts for each in measured.values() if each.facts), {})
+    return next((result.facts for result in measured.values() if result.facts), {})
 
 
 def _class_name(results: Results) -> str:
@@ -283,10 +282,10 @@ def _class_name(results: Results) -> str:
 
 
 def _agreement(*sides: _Metrics) -> str:
-    outcomes = [{each.outcome for each in side.values()} for side in sides]
-    if any(Outcome.WRONG in each for each in outcomes):
+    outcomes = [{result.outcome for result in side.values()} for side in sides]
+    if any(Outcome.WRONG in side for side in outcomes):
         return "wrong"
-    if not all(Outcome.OK in each for each in outcomes):
+    if not all(Outcome.OK in side for side in outcomes):
         return ""
     if any(map(check_of, sides)):
         return "unchecked"

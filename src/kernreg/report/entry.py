@@ -111,8 +111,8 @@ class Entry:
         if rates := steps.rates(lead):
             moved = steps.percent(lead.shift.before / lead.shift.after - 1)
             return f"{rates} ({moved}) for {steps.shape_name(self.timeline, lead.case)}"
-        is_largest = sum(c.case.benchmark == lead.case.benchmark for c in finding.changes) > 1
-        said = "up to " if is_largest and lead.shift.ratio else ""
+        has_other_shapes = sum(c.case.benchmark == lead.case.benchmark for c in finding.changes) > 1
+        said = "up to " if has_other_shapes and lead.shift.ratio else ""
         if finding.cost is Cost.HOST:
             said += _on_host(lead)
         else:
@@ -140,12 +140,12 @@ class Entry:
 
     @property
     def summary(self) -> str:
-        """Such as "rope 1.30× slower (0.6.0 → 0.6.1, still so in 0.7.8, unconfirmed)"."""
+        """For example, "rope 1.30× slower (0.6.0 → 0.6.1, still so in 0.7.8, unconfirmed)"."""
         return printable(f"{self.what} ({', '.join([self.when, *self._confirmation()])})")
 
     @property
     def state(self) -> str:
-        """Such as "open, still so in 0.7.8, unconfirmed"."""
+        """For example, "open, still so in 0.7.8, unconfirmed"."""
         plain = self.standing in (Standing.FIXED, Standing.BETTER, Standing.UNSURE)
         standing = [] if plain else [self.standing.words]
         return ", ".join([*standing, *self._since(), *self._confirmation()])
@@ -228,7 +228,7 @@ class Entry:
     def _left(self) -> str:
         """What is left of it in the newest version, if that is far from the change itself."""
         lead, latest = self.lead, self.lead.latest
-        if not (latest and (left := words.worth_telling(self.timeline, lead, latest))):
+        if not (latest and (left := words.what_is_left(self.timeline, lead))):
             return ""
         if rates := steps.throughputs(lead):
             return f"{token_rate(rates[0] * latest.before / latest.after)} tokens/s"

@@ -28,8 +28,8 @@ def in_words(change: KernelChange, name: Callable[[str], str] = short_name) -> s
 def briefly(changes: Sequence[KernelChange]) -> str:
     if all(first := changes[0]):
         return f"kernel {short_name(first.latest.name)} {_moved(first)}"
-    came = any(not each.before for each in changes)
-    went = any(not each.after for each in changes)
+    came = any(not change.before for change in changes)
+    went = any(not change.after for change in changes)
     if came and went:
         return "another kernel is launched"
     return "an extra kernel is launched" if came else "a kernel is no longer launched"
@@ -57,7 +57,7 @@ def is_unchanged(before: Kernel, after: Kernel) -> bool:
 def how(before: Kernel, after: Kernel) -> str:
     if is_unchanged(before, after):
         return ", with the same code and sizes: the arguments or the machine changed"
-    clauses = ["other template arguments or parameters"] * (before.name != after.name)
+    clauses = ["other template arguments or parameters"] if before.name != after.name else []
     if (then := before.config) and (now := after.config):
         clauses += differences(then, now)
     return f", with {', '.join(clauses)}" if clauses else ""
@@ -71,7 +71,7 @@ def differences(then: LaunchConfig, now: LaunchConfig) -> Iterator[str]:
     for field, noun in _AMOUNTS.items():
         if (old := getattr(then, field)) != (new := getattr(now, field)):
             count, word = abs(new - old), "more" if new > old else "fewer"
-            yield f"{count:,} {word} {noun.format('s' * (count > 1))} ({old:,} → {new:,})"
+            yield f"{count:,} {word} {noun.format('s' if count > 1 else '')} ({old:,} → {new:,})"
     for field in ("grid", "block"):
         if (old := getattr(then, field)) != (new := getattr(now, field)):
             yield f"another {field} ({extents(old)} → {extents(new)})"

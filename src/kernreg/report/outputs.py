@@ -15,28 +15,28 @@ _MOST_REVISIONS = 6
 
 
 def between_versions(timeline: Timeline, changes: Iterable[Change]) -> Iterator[str]:
-    return _notes(timeline, ((each.case, each.then, each.now) for each in changes))
+    return _notes(timeline, ((c.case, c.then, c.now) for c in changes))
 
 
 def over_history(timeline: Timeline, only: Container[Revision] | None = None) -> Iterator[str]:
-    """Each result against the last one before it that has a digest."""
-    steps = (
+    """Compare each result with the last one before it that has a digest."""
+    pairs = (
         (case, then, now)
         for case, track in timeline.tracks.items()
         for then, now in itertools.pairwise(point for point in track if point.digests)
         if only is None or now.revision in only
     )
-    return _notes(timeline, steps)
+    return _notes(timeline, pairs)
 
 
-def _notes(timeline: Timeline, steps: Iterable[tuple[Case, Point | None, Point]]) -> Iterator[str]:
+def _notes(timeline: Timeline, pairs: Iterable[tuple[Case, Point | None, Point]]) -> Iterator[str]:
     changed: dict[str, dict[Revision, set[Params]]] = defaultdict(lambda: defaultdict(set))
-    for case, then, now in steps:
+    for case, then, now in pairs:
         if same_output(then, now) is False:
             changed[case.workload][now.revision].add(case.params)
     for workload, shapes in changed.items():
-        newest_first = [each for each in reversed(timeline.revisions) if each in shapes] or shapes
-        places = (f"{each.label} ({counted(len(shapes[each]), 'shape')})" for each in newest_first)
+        newest_first = [r for r in reversed(timeline.revisions) if r in shapes] or shapes
+        places = (f"{r.label} ({counted(len(shapes[r]), 'shape')})" for r in newest_first)
         yield (
             f"The output of {workload} on {timeline.machine} changed in its bits, on equal inputs "
             f"and within its tolerance, with {some(places, _MOST_REVISIONS)}."

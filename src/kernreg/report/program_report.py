@@ -26,7 +26,7 @@ _MOST_PACKAGES = 8
 def program_report(
     timeline: Timeline, changes: Sequence[Change], *, in_full: bool = False
 ) -> Report:
-    """Its headline is the verdict, and its lines take the place of the findings."""
+    """Return a report with one answer, whose lines give the program's times and kernels."""
     changes = sorted(changes, key=lambda change: change.case.is_wall_time)
     wall = changes[-1]
     assert wall.then
@@ -47,7 +47,7 @@ def program_report(
 
 
 def differing_packages(old: Measurement, new: Measurement) -> Mapping[str, tuple[str | None, ...]]:
-    """Return both versions of each, with torch and triton first."""
+    """Return both versions of each package that differs, with torch and triton first."""
     sides = old.conditions.versions, new.conditions.versions
     names = sorted({*sides[0], *sides[1]} if all(sides) else (), key=lambda n: (n not in STACK, n))
     versions = {name: tuple(side.get(name) for side in sides) for name in names}
@@ -66,7 +66,7 @@ def _failure(side: Point, result: Measurement, in_full: bool) -> Iterator[str]:
 
 
 def _verdict(changes: Sequence[Change]) -> Iterator[str]:
-    """The device time comes first among the changes."""
+    """Yield the headline's sentences. The change of device time comes first in `changes`."""
     sides = f"in {changes[0].after.label} than in {changes[0].before and changes[0].before.label}"
 
     def figures(verdict: Verdict) -> str:

@@ -46,8 +46,9 @@ def scope(change: Change) -> Iterator[str]:
     yield f"The times are of {_both(_COUNTED[old.counted], _COUNTED[new.counted], ', and then ')}."
     if old.iterations and new.iterations:
         ran = _both(f"{old.iterations:,.0f}", f"{new.iterations:,.0f}")
+        differ = ", so the sides did different amounts of work"
         more = abs(new.iterations / old.iterations - 1) > _LEAST_WORK
-        yield f"Iterations counted: {ran}{', so the sides did different amounts of work' * more}."
+        yield f"Iterations counted: {ran}{differ if more else ''}."
     work = deciding(change.then, change.now)[1].work
     is_regrouped = new.iterations and not (old.launches_vary or new.launches_vary)
     if abs(work - 1) > _LEAST_WORK and old.counted is new.counted and not is_regrouped:
@@ -159,10 +160,9 @@ def _row(kernel: KernelVerdict, name: str) -> str:
         needs_no_cause = kernel.shift.verdict is Verdict.SAME and kernels.is_unchanged(old, new)
         how = "" if needs_no_cause else kernels.how(old, new)
     has_moved = kernel.shift.verdict is Verdict.WORSE and not kernel.is_own
-    return (
-        f"{kernel.shift.verdict}  {name}: {moved(kernel.shift)}, {percent(kernel.share)} of the "
-        f"device time{how}.{' Other kernels got faster by about as much.' * has_moved}"
-    )
+    share = f"{percent(kernel.share)} of the device time"
+    said = f"{kernel.shift.verdict}  {name}: {moved(kernel.shift)}, {share}{how}."
+    return f"{said} Other kernels got faster by about as much." if has_moved else said
 
 
 def _families(own: Sequence[Kernel]) -> set[str]:

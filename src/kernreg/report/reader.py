@@ -25,17 +25,17 @@ class ResultsReader:
         self.workspace, self._describe = workspace, describe
         self.peaks = read_peaks(workspace.peaks)
         self.store = cache(self._store)
-        """A library's, with its workloads."""
+        """Gives a library's store, with its workloads."""
         self.stored = cache(self._stored)
-        """A library's timelines, with those that no workload claims."""
+        """Gives a library's timelines, including those that no workload claims."""
         self.caveats: dict[str, Caveats] = defaultdict(Caveats)
-        """Of each library that was read."""
+        """The caveats of each library that was read."""
 
     def results(self, spec: WorkloadSpec, record: Record) -> Results:
         return Results(spec, record, self.peaks.get(record.series.machine_name, {}))
 
     def newest(self, spec: WorkloadSpec, timeline: Timeline) -> Results | None:
-        """On the last revision that did not skip it, or else on the last that did."""
+        """Return the workload's results on the last revision that ran it, or else that skipped it."""
         tracks = [track for case, track in timeline.tracks.items() if case.workload == spec.name]
         points = [point for track in tracks for point in track]
         ran = {point.revision for point in points if point.outcome is not Outcome.SKIPPED}
@@ -46,7 +46,7 @@ class ResultsReader:
         return self.results(spec, Record(at, timeline.series, timeline.details[at]()))
 
     def baseline(self, results: Results) -> Results | None:
-        """On the same release, or on another library's newest that has it; on this machine."""
+        """Return the baseline's results in this version, or in another library's newest version."""
         library, _, name = results.spec.baseline.rpartition(":")
         if not name or (library and library not in self.workspace.library_names()):
             return None
@@ -70,11 +70,11 @@ class ResultsReader:
             for timeline in timelines
             if timeline.series and timeline.series.times_like(results.record.series)
         )
-        ran = (each for each in found if each and each.shapes)
-        return max(ran, key=lambda each: each.record.revision.version, default=None)
+        ran = (rival for rival in found if rival and rival.shapes)
+        return max(ran, key=lambda rival: rival.record.revision.version, default=None)
 
     def timelines(self, name: str) -> list[Timeline]:
-        return [each for each in self.stored(name) if each.tracks and not each.unclaimed]
+        return [own for own in self.stored(name) if own.tracks and not own.unclaimed]
 
     def _store(self, name: str) -> Store:
         store = Store.of(library := self.workspace.library(name))

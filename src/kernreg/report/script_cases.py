@@ -11,10 +11,12 @@ _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 
 
 def abridged(names: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Each without the values that all of them have, and those values."""
-    split = [(what, _values(told)) for what, _, told in (name.partition(": ") for name in names)]
+    """Return the names without the values that they all share, and those values."""
+    split = [
+        (what, _values(listed)) for what, _, listed in (name.partition(": ") for name in names)
+    ]
     first = split[0][1] if len(set(names)) > 1 else []
-    shared = [each for each in first if "=" in each and all(each in own for _, own in split)]
+    shared = [value for value in first if "=" in value and all(value in own for _, own in split)]
     if not shared:
         return list(names), []
 
@@ -25,10 +27,10 @@ def abridged(names: Sequence[str]) -> tuple[list[str], list[str]]:
     return [f"{what}: {short(values)}" for what, values in split], shared
 
 
-def _values(told: str) -> list[str]:
-    """A comma within brackets or quotes parts nothing."""
+def _values(listed: str) -> list[str]:
+    """Split at the commas that are outside brackets and quotes."""
     values: list[str] = []
-    for piece in told.split(", "):
+    for piece in listed.split(", "):
         if values and _is_open(values[-1]):
             values[-1] += f", {piece}"
         else:

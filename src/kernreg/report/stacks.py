@@ -11,10 +11,10 @@ from kernreg.verdict.changes import Change
 
 
 def stack_of(revision: Revision, series: Series | None, measurements: Measurements) -> Stack:
-    """Empty if no worker started, or if plain asv took them."""
+    """Return an empty stack if no worker started, or if plain asv took the results."""
     names = [*STACK, *(series.overrides | revision.overrides).names] if series else []
-    recorded = (each.conditions.versions for each in measurements.values())
-    versions = next((each for each in recorded if each.keys() & names), {})
+    recorded = (result.conditions.versions for result in measurements.values())
+    versions = next((own for own in recorded if own.keys() & names), {})
     return {name: versions[name] for name in names if name in versions}
 
 
@@ -35,15 +35,9 @@ def _of_engines(series: Series | None, results: Measurements, engines: bool) -> 
 
 
 def at_both_ends(timeline: Timeline) -> dict[Revision, Measurements]:
-    """Return the first and last results of its steps, and those of its other cases."""
-    points: list[tuple[Case, Point]] = []
-    for steps in (False, True):
-        tracks = [item for item in timeline.tracks.items() if timeline.is_step(item[0]) == steps]
-        present = {point.revision for _, track in tracks for point in track}
-        revisions = [revision for revision in timeline.revisions if revision in present]
-        ends = revisions[:1] + revisions[-1:]
-        points += ((case, p) for case, track in tracks for p in track if p.revision in ends)
-    results = _results_at(points)
+    """Return the first and the last result of each case, the oldest version first."""
+    tracks = timeline.tracks.items()
+    results = _results_at((case, end) for case, track in tracks for end in (track[0], track[-1]))
     return {revision: results[revision] for revision in timeline.revisions if revision in results}
 
 
@@ -64,31 +58,31 @@ def _results_at(points: Iterable[tuple[Case, Point]]) -> dict[Revision, Measurem
 
 
 def setting(series: Series | None, ends: Mapping[Revision, Measurements]) -> list[str]:
-    """In sentences: with what, how and when these results were taken."""
+    """Return sentences on the stack that these results were taken with, and how and when."""
     lines = []
     for title, engines in (("Stack", False), ("Stack of the engine", True)):
         alike = {end: _of_engines(series, own, engines) for end, own in ends.items()}
-        lines.append(stack_line({end: stack_of(end, series, alike[end]) for end in ends}, title))
-    stacks = " ".join(filter(None, lines))
-    taken = [each for own in ends.values() for each in own.values()]
-    if not (series and taken):
-        return [stacks] * bool(stacks)
-    days = sorted({f"{each.taken:%Y-%m-%d}" for each in taken})
-    drivers = sorted({each.conditions.versions.get("driver", "") for each in taken} - {""})
-    when = f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}"
-    how = [when, *series.in_words, *[f"with driver {' and '.join(drivers)}"] * bool(drivers)]
-    return [*[stacks] * bool(stacks), printable(f"Taken {', '.join(how)}.")]
+        if stacks := _stacks({end: stack_of(end, series, alike[end]) for end in ends}):
+            lines.append(printable(f"{title}: {stacks}."))
+    results = [result for own in ends.values() for result in own.values()]
+    if not (series and results):
+        return lines
+    days = sorted({f"{result.taken:%Y-%m-%d}" for result in results})
+    drivers = sorted({result.conditions.versions.get("driver", "") for result in results} - {""})
+    how = [f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}", *series.in_words]
+    how += [f"with driver {' and '.join(drivers)}"] if drivers else []
+    return [*lines, printable(f"Taken {', '.join(how)}.")]
 
 
-def stack_line(stacks: Mapping[Revision, Stack], title: str = "Stack") -> str:
-    """Of the two ends of a report, or of one revision."""
-    known = {revision: printable(listed(stack)) for revision, stack in stacks.items() if stack}
+def _stacks(stacks: Mapping[Revision, Stack]) -> str:
+    """Name the one stack of these versions, or else those of the first and the last."""
+    known = {revision: listed(stack) for revision, stack in stacks.items() if stack}
     if len({*known.values()}) < 2:
-        return "".join(f"{title}: {each}." for each in {*known.values()})
+        return next(iter(known.values()), "")
     (first, before), *_, (last, after) = known.items()
     if first.name == last.name:
-        return f"{title}: {before} on the base; {after} on the head."
-    return f"{title}: {before} on {first.short_name}; {after} on {last.short_name}."
+        return f"{before} on the base; {after} on the head"
+    return f"{before} on {first.short_name}; {after} on {last.short_name}"
 
 
 def listed(stack: Stack) -> str:

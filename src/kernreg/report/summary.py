@@ -1,4 +1,4 @@
-"""What a series' results come to, in words and numbers that any renderer can show."""
+"""The figures and the problems of stored results, as `run` and `show` print them."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -29,9 +29,9 @@ _UNCHECKED = "no reference or baseline vouches for the output"
 
 
 def times_by_revision(records: Sequence[Record]) -> list[Table]:
-    """A row for each shape: its tokens/s, or else its device time, wall time or other values."""
-    results = (result for record in records for result in record.measurements.items())
-    ran = dict.fromkeys(case for case, each in results if each.outcome is not Outcome.SKIPPED)
+    """Give each shape a row: its tokens/s, or else its device time, wall time or own values."""
+    results = (item for record in records for item in record.measurements.items())
+    ran = dict.fromkeys(case for case, result in results if result.outcome is not Outcome.SKIPPED)
     steps = [case for case in ran if case.metric == STEP_TIME]
     engines = {case.workload for case in steps}
     device = [c for c in ran if c.metric == Metric.GPU_TIME and c.workload not in engines]
@@ -55,19 +55,19 @@ def times_by_revision(records: Sequence[Record]) -> list[Table]:
 
 
 def problems(records: Sequence[Record], told: Container[str] = ()) -> list[str]:
-    """A sentence for each reason, but those `told`, that left a case without a sound value."""
+    """Return a line for each reason why a case has no sound value, unless it is already `told`."""
     where: dict[tuple[str, str], tuple[dict[str, None], dict[str, None]]] = {}
     for record in records:
         seen = set()
-        for case, each in record.measurements.items():
+        for case, result in record.measurements.items():
             # A shape's first metric says whether it ran. A later one may just not apply to it.
-            moot = each.outcome is Outcome.SKIPPED and (case.workload, case.params) in seen
+            moot = result.outcome is Outcome.SKIPPED and (case.workload, case.params) in seen
             seen.add((case.workload, case.params))
-            disturbances = each.reported_disturbances
+            disturbances = result.reported_disturbances
             causes = [("disturbed", f"{by}. See `kernreg doctor`") for by in disturbances]
-            if each.outcome is not Outcome.OK and not moot:
-                causes.append((each.outcome, each.reason))
-            if each.samples and each.checked is Checked.NO and case.metric != EXIT_STATUS:
+            if result.outcome is not Outcome.OK and not moot:
+                causes.append((result.outcome, result.reason))
+            if result.samples and result.checked is Checked.NO and case.metric != EXIT_STATUS:
                 causes.append(("unchecked", _UNCHECKED))
             for cause in causes:
                 names, versions = where.setdefault(cause, ({}, {}))
@@ -88,7 +88,7 @@ def other_stack(stack: Stack, series: Series, stacks: StacksBySeries) -> str:
 
 
 def build_logs(record: Record) -> list[str]:
-    logs = dict.fromkeys(each.conditions.build_log for each in record.measurements.values())
+    logs = dict.fromkeys(result.conditions.build_log for result in record.measurements.values())
     return [f"The build of {record.revision} printed:\n{log}\n" for log in logs if log]
 
 
@@ -117,9 +117,9 @@ def listed_frames(frames: Sequence[Frame]) -> str:
 
 def over_budget(results: Results) -> Iterator[str]:
     units = {metric.name: metric.unit for metric in results.spec.metrics}
-    for case, each, limit in results.budgeted():
-        if each.samples and results.spec.has(case.params) and limit.is_broken_by(each.value):
-            value, bound = (quantity(n, units[case.metric]) for n in (each.value, limit.value))
+    for case, result, limit in results.budgeted():
+        if result.samples and results.spec.has(case.params) and limit.is_broken_by(result.value):
+            value, bound = (quantity(n, units[case.metric]) for n in (result.value, limit.value))
             yield (
                 f"over budget: {_label(case)} on {results.record.revision.label}: {case.metric} "
                 f"is {value}, and must be {'above' if limit.is_floor else 'under'} {bound}"
@@ -127,7 +127,7 @@ def over_budget(results: Results) -> Iterator[str]:
 
 
 def _name(case: Case) -> str:
-    """Its class. A workload that is a method or a function goes by its whole name."""
+    """Return the workload's class. A method or a function goes by its whole name."""
     is_class = not (case.standalone or Case(case.workload).is_wall_time)
     return case.workload.rpartition(".")[2] if is_class else case.workload
 
@@ -137,9 +137,9 @@ def _label(case: Case) -> str:
 
 
 def _labels(cases: Sequence[Case]) -> dict[Case, str]:
-    """Those of a script, which has one parameter, go without what they share."""
+    """Name the cases. A script has one parameter, and its names leave out what they share."""
     labels, by_workload = {case: _label(case) for case in cases}, defaultdict(list)
-    for case in (each for each in cases if len(each.params) == 1):
+    for case in (case for case in cases if len(case.params) == 1):
         by_workload[case.workload].append(case)
     for own in by_workload.values():
         names, _ = abridged([case.params[0] for case in own])

@@ -11,11 +11,11 @@ from kernreg.report.units import quantity
 class Cell:
     text: str
     numbers: Mapping[str, float] = field(default_factory=dict)
-    """What a spreadsheet gets in place of the text, each by its unit."""
+    """The numbers that a spreadsheet gets in place of the text, by their units."""
     aside: str = ""
-    """For where there is room."""
+    """More text, which is shown where there is room."""
     tone: str = ""
-    """`fastest`, or what is amiss."""
+    """`fastest`, `disturbed`, or the outcome of a result with no value."""
 
     @classmethod
     def of(cls, measurement: Measurement, unit: str = "seconds") -> "Cell":
@@ -38,20 +38,20 @@ Row = dict[str, Cell]
 class Table:
     title: str
     rows: list[Row]
-    """Each has its cells by their heading."""
+    """Each row has its cells by their headings."""
     remark: str = ""
     answer: str = ""
-    """What it comes to, in a few words."""
+    """The table's conclusion, in a few words."""
     links: Mapping[str, str] = field(default_factory=dict)
-    """The addresses of pages with more on it, by their names."""
+    """The addresses of related pages, by their names."""
     keys: Collection[str] = ()
     """The headings of the columns that name a row."""
     about: Mapping[str, str] = field(default_factory=dict)
-    """What holds for all rows, which a spreadsheet gets as columns."""
+    """The values that all rows share, which a spreadsheet gets as columns."""
 
     @property
     def headings(self) -> list[str]:
-        """Each row's are in order, although another row may lack some."""
+        """The headings of all rows, merged so that each row's stay in order."""
         headings: list[str] = []
         for row in self.rows:
             at = 0
@@ -63,21 +63,21 @@ class Table:
 
     @property
     def key_headings(self) -> list[str]:
-        """Those of `keys` that it has a column for, in order."""
+        """The `keys` that have a column, in order."""
         return [heading for heading in self.headings if heading in self.keys]
 
     def with_one_key(self) -> "Table":
-        """The columns that name a row, joined into one."""
+        """Join the columns that name a row into one."""
         keys = self.key_headings
         key = ", ".join(keys)
         rows = [
-            {key: Cell(", ".join(row[each].text for each in keys if each in row))}
+            {key: Cell(", ".join(row[name].text for name in keys if name in row))}
             | {heading: cell for heading, cell in row.items() if heading not in keys}
             for row in self.rows
         ]
         return replace(self, rows=rows, keys=[key])
 
     def cells(self, headings: Sequence[str] = ()) -> list[list[Cell]]:
-        """Of each row, one under each of these headings, or of all."""
+        """Return each row's cells under these headings, by default all. A missing cell is empty."""
         headings = headings or self.headings
         return [[row.get(heading, Cell("")) for heading in headings] for row in self.rows]

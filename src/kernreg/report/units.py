@@ -14,11 +14,13 @@ def quantity(value: float, unit: str) -> str:
 
 
 def direction(unit: str, *, rose: bool) -> str:
-    return (("lower", "higher"), ("faster", "slower"))[parse_unit(unit).is_time][rose]
+    if parse_unit(unit).is_time:
+        return "slower" if rose else "faster"
+    return "higher" if rose else "lower"
 
 
 def factor(ratio: float) -> str:
-    """Near 1 it has three decimals, since a change of 1% can be a finding."""
+    """A ratio near 1 gets three decimals, since a change of 1% can be a finding."""
     return f"{ratio:.3f}×" if 0.9 < ratio < 1.1 else f"{three_digits(ratio)}×"
 
 
@@ -32,7 +34,7 @@ def duration(seconds: float) -> str:
 
 
 def signed_duration(seconds: float) -> str:
-    """It is in microseconds, so that the parts of one change are easily added up."""
+    """Always give microseconds, so that the parts of one change are easily added up."""
     return f"{seconds * 1e6:+,.{0 if abs(seconds) >= 1e-5 else 1}f} µs".replace("-", "−")
 
 
@@ -64,4 +66,4 @@ def three_digits(value: float) -> str:
 
 def _time_unit(seconds: float) -> tuple[str, float]:
     units = (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6))
-    return next((each for each in units if abs(seconds) >= 0.9995 * each[1]), ("ns", 1e-9))
+    return next((unit for unit in units if abs(seconds) >= 0.9995 * unit[1]), ("ns", 1e-9))

@@ -1,1 +1,1 @@
-"""What results say: pure functions of the model."""
+"""The judge, and what follows from its verdicts. Nothing here reads a file or starts a process."""

@@ -61,12 +61,13 @@ class Acknowledgement:
 
 
 class Acknowledged:
-    """The changes of one timeline that its acknowledgements name."""
+    """Finds the changes of one timeline that acknowledged.toml names."""
 
     def __init__(self, timeline: Timeline, entries: Sequence[Acknowledgement]) -> None:
         self._timeline = timeline = timeline.unfiltered or timeline
         cases = {
-            e: [c for c in timeline.tracks if e.is_about(c, timeline.machine)] for e in entries
+            entry: [case for case in timeline.tracks if entry.is_about(case, timeline.machine)]
+            for entry in entries
         }
         self._accepted: dict[Case, set[Revision]] = defaultdict(set)
         for entry in entries:
@@ -105,7 +106,7 @@ class Acknowledged:
         return change
 
     def _slowdowns_behind(self, change: Change, named: Sequence[Change]) -> list[Change]:
-        """Return those of the named slowdowns that lie within it, if the rest of it is none."""
+        """Return the acknowledged slowdowns within the change, if nothing else in it is slower."""
         track = self._timeline.tracks[change.case]
         places = {point.revision: at for at, point in enumerate(track)}
         assert change.before
@@ -126,8 +127,9 @@ class Acknowledged:
             change
             for case in cases
             for change in self.history(case).changes
-            # What was accepted of a release says nothing of another stack beneath it.
-            if entry.allows(change) and (not change.before or _on_one_stack(change))
+            # An acknowledged release is not acknowledged on another torch or triton.
+            if entry.allows(change)
+            and (change.before or change.after).overrides == change.after.overrides
         ]
         if exact := [change for change in changes if entry.names(change.after)]:
             return exact
@@ -137,7 +139,7 @@ class Acknowledged:
         """Return True if this is the entry's change, although it now ends at another version."""
         track = self._timeline.tracks[change.case]
         if not any(entry.names(point.revision) for point in track):
-            # Its version is not measured, so only a breakage can be told to be the same one.
+            # The entry's version is not measured, so only a breakage can be recognised.
             if change.is_slowdown or not entry.precedes(change.after):
                 return False
             return not change.before or bool(entry.verdict and not entry.precedes(change.before))
@@ -147,13 +149,9 @@ class Acknowledged:
 
 
 def _filled_in(entry: Acknowledgement, track: Sequence[Point]) -> Iterator[Revision]:
-    """Yield the versions before the entry's that were a gap when it was measured, latest first."""
+    """Yield the versions just before the entry's that were measured after it, latest first."""
     at = next(at for at, point in enumerate(track) if entry.names(point.revision))
     for point in reversed(track[:at]):
         if point.first_taken < track[at].first_taken:
             return
         yield point.revision
-
-
-def _on_one_stack(change: Change) -> bool:
-    return bool(change.before and change.before.overrides == change.after.overrides)

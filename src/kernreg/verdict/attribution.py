@@ -1,4 +1,4 @@
-"""How the difference between two lists of kernels is made up, whatever launched them."""
+"""Splitting the difference between two lists of kernels by kind and by family."""
 
 import math
 from collections import defaultdict
@@ -27,7 +27,7 @@ class KernelChange(NamedTuple):
 
     @property
     def gain(self) -> float:
-        """In seconds."""
+        """The seconds that it has gained."""
         then, now = (kernel.seconds if kernel else 0.0 for kernel in self)
         return now - then
 
@@ -49,7 +49,7 @@ class Group(NamedTuple):
 
     @property
     def changes(self) -> list[KernelChange]:
-        """Return its kernels in pairs, the largest change first."""
+        """Its kernels in pairs, the largest change first."""
         changes = paired(self.before, self.after, family_of)
         return sorted(changes, key=lambda change: -abs(change.gain))
 
@@ -59,7 +59,7 @@ class Group(NamedTuple):
 
     @property
     def counts(self) -> tuple[float, float]:
-        """Return its launches before and after."""
+        """Its launches before and after."""
         return sum(k.launches for k in self.before), sum(k.launches for k in self.after)
 
     @property
@@ -69,7 +69,7 @@ class Group(NamedTuple):
     def split(
         self, key: Callable[[Kernel], object], keeps: Callable[["Group"], object]
     ) -> tuple[list["Group"], "Group"]:
-        """Return each group with one key that both sides have and that it `keeps`, and the rest."""
+        """Group by `key`. Return the groups on both sides that `keeps` accepts, and the rest."""
         sides: dict[object, tuple[list[Kernel], list[Kernel]]] = defaultdict(lambda: ([], []))
         for at, side in enumerate((self.before, self.after)):
             for kernel in side:
@@ -86,11 +86,11 @@ class Attribution(NamedTuple):
     before: float
     after: float
     kinds: Sequence[Group]
-    """The largest change comes first."""
+    """A group for each kind, the largest change first."""
 
     @property
     def off_device(self) -> float:
-        """Return the seconds of the change during which no kernel ran."""
+        """The seconds of the change during which no kernel ran."""
         return self.after - self.before - sum(group.gain for group in self.kinds)
 
     def share(self, seconds: float) -> float:
@@ -124,9 +124,9 @@ def like_for_like(
     def keeps(own: Group) -> bool:
         return own.is_launched_as_often or not as_often
 
-    alone, rest = group.split(name_and_sizes, keeps) if by_size else ([], group)
+    instances, rest = group.split(name_and_sizes, keeps) if by_size else ([], group)
     families, rest = rest.split(lambda kernel: family_of(kernel.name), keeps)
-    return alone + families, rest
+    return instances + families, rest
 
 
 def name_and_sizes(kernel: Kernel) -> object:
@@ -137,7 +137,7 @@ def paired(
     before: Sequence[Kernel], after: Sequence[Kernel], name: Callable[[str], str] = short_name
 ) -> list[KernelChange]:
     """Pair the kernels that are launched just as they were, and the rest by their short names."""
-    later = {each.identity: each for each in after if each.config}
+    later = {kernel.identity: kernel for kernel in after if kernel.config}
     kept = {k.identity: KernelChange(k, later[k.identity]) for k in before if k.identity in later}
     then, now = (
         by_short_name((k for k in side if k.identity not in kept), name) for side in (before, after)

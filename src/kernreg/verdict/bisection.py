@@ -1,4 +1,4 @@
-"""The rules of a bisection: what is looked for, what a step shows, and where to look next."""
+"""The rules of a bisection: what it looks for, what each step shows, and where to look next."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -24,14 +24,14 @@ class Mark(StrEnum):
 class Step(NamedTuple):
     mark: Mark
     why: str = ""
-    """Why it is skipped."""
+    """The reason why the revision is skipped."""
     size: float = 0.0
-    """Of its shift from the good end, and then half the width of that shift's interval."""
+    """The size of its shift from the good end."""
     half_width: float = 0.0
     code: str = ""
-    """A digest of what it launches, if that is known."""
+    """A digest of the machine code that it launches, if that is known."""
     timed: bool = True
-    """Or else it has the mark of another step with the same code."""
+    """False if it took the mark of another step with the same machine code."""
 
 
 @dataclass(frozen=True)
@@ -41,22 +41,23 @@ class Symptom:
     case: Case
     verdict: Verdict
     size: float = 0.0
-    """Of a slowdown, as a difference of logarithms."""
+    """The size of a slowdown, as a difference of logarithms."""
     failure: str = ""
     """The kind of a failure, so that a commit which breaks in another way is not taken for it."""
     codes: tuple[str, ...] = ()
-    """Of the good and the bad end, for as long as their machine code is trusted to tell."""
+    """The machine code of the good and the bad end, as long as that is trusted to mark steps."""
 
     @classmethod
     def of(cls, finding: Finding) -> "Symptom":
         lead = finding.lead
         if not lead.shift:
             return cls(lead.case, lead.verdict, failure=_failure(lead.now.details()[lead.case]))
-        shifts = {c.case: c.shift for c in finding.changes if c.shift}
+        changes = {change.case: change for change in finding.changes}
+        shifts = {case: change.shift for case, change in changes.items() if change.shift}
         kin = [case for case in shifts if case.is_call_time] if lead.case.is_call_time else []
         kin = kin or [case for case in shifts if case.benchmark == lead.case.benchmark]
         clearest = min(kin, key=lambda case: shifts[case].half_width / shifts[case].size)
-        change = next(each for each in finding.changes if each.case == clearest)
+        change = changes[clearest]
         sides = (_code(clearest, side) for side in (change.then, change.now) if side)
         codes = tuple(dict.fromkeys(filter(None, sides)))
         return cls(clearest, lead.verdict, shifts[clearest].size, codes=codes if codes[1:] else ())
@@ -69,7 +70,7 @@ class Symptom:
         return Step(Mark.SKIPPED, f"{measured.outcome}: {measured.reason}")
 
     def by_shift(self, change: Change) -> Step:
-        """It takes the side that it is nearer to, if its interval rules out the other.
+        """Mark a step like the end that it is nearer to, if its interval rules out the other.
 
         A lesser slowdown on the way is thus passed over.
         """
@@ -81,20 +82,19 @@ class Symptom:
             return Step(Mark.SKIPPED, change.remedy)
         if not change.shift:
             return Step(Mark.SKIPPED, f"the good end did not run beside it: {then.reason}")
-        if causes := external_disturbances(then.disturbances) ^ external_disturbances(
-            now.disturbances
-        ):
+        old, new = (external_disturbances(side.disturbances) for side in (then, now))
+        if causes := old ^ new:
             return Step(Mark.SKIPPED, f"disturbed by {' and '.join(sorted(causes))}")
         size, half_width = change.shift.size, change.shift.half_width
         if size >= self.size / 2 and size - half_width > 0:
             return Step(Mark.BAD, "", size, half_width, code_of(now.kernels))
         if size < self.size / 2 and size + half_width < self.size:
             return Step(Mark.GOOD, "", size, half_width, code_of(now.kernels))
-        return Step(Mark.SKIPPED, "too noisy to tell, which a higher --rounds may mend")
+        return Step(Mark.SKIPPED, "too noisy to tell; a higher --rounds may help")
 
 
 def by_code(steps: Mapping[int, Step], code: str) -> Step | None:
-    """As the timed steps with this machine code, if there are any and they agree."""
+    """Return the mark of the timed steps with this machine code, if any exist and they agree."""
     alike = [step for step in steps.values() if code and step.code == code and step.timed]
     return alike[0]._replace(timed=False) if len({step.mark for step in alike}) == 1 else None
 
@@ -104,7 +104,7 @@ def _code(case: Case, point: Point) -> str:
 
 
 def _failure(measured: Measurement) -> str:
-    """Whose it is, its build, or the first word of its reason, such as an exception's name."""
+    """Classify a failure: by who is at fault, as a build's, or by its exception's name."""
     if measured.fault is not Fault.LIBRARY:
         return measured.fault
     if measured.conditions.build_log:
@@ -114,13 +114,13 @@ def _failure(measured: Measurement) -> str:
 
 
 def bounds(steps: Mapping[int, Step]) -> tuple[int, int]:
-    """The last good place and the first bad one. Both ends are among the steps."""
+    """Return the last good index and the first bad one. Both ends are among the steps."""
     first_bad = min(at for at, step in steps.items() if step.mark is Mark.BAD)
     return max(at for at, s in steps.items() if s.mark is Mark.GOOD and at < first_bad), first_bad
 
 
 def next_place(steps: Mapping[int, Step]) -> int | None:
-    """The middle. If that is skipped, ever further from it, since broken commits come in runs."""
+    """Return the middle. If that is skipped, go ever further out: broken commits come in runs."""
     low, high = bounds(steps)
     middle = (low + high) // 2
     powers = range((high - low).bit_length())
@@ -131,7 +131,7 @@ def next_place(steps: Mapping[int, Step]) -> int | None:
 
 
 def sure_bounds(steps: Mapping[int, Step], size: float) -> tuple[int, int]:
-    """For when `bounds` do not differ after all: the nearest places that are just like an end."""
+    """Return the nearest steps that are just like an end, for when `bounds` do not differ."""
     low, high = bounds(steps)
     goods = (at for at, s in steps.items() if s.mark is Mark.GOOD and s.size <= s.half_width)
     bads = (at for at, s in steps.items() if s.mark is Mark.BAD and s.size + s.half_width >= size)
@@ -144,10 +144,10 @@ def sure_bounds(steps: Mapping[int, Step], size: float) -> tuple[int, int]:
 @dataclass(frozen=True)
 class Answer:
     candidates: Sequence[tuple[Revision, Step | None]]
-    """Just one, if the search could tell."""
+    """The revisions that may be the first bad one. There is one if the search could tell."""
     findings: Sequence[Finding]
-    """Between the last good and the first bad, measured once more."""
+    """The findings between the last good and the first bad revision, measured once more."""
     confirmed: Change | None
     """The symptom among those findings."""
     unexplained: Sequence[Case]
-    """What else went bad between the ends, and not here."""
+    """The other cases that went bad between the ends, but not at this revision."""

@@ -1,4 +1,4 @@
-"""How much of a change a pairing with one distribution changed reproduces."""
+"""How much of a change comes back when only one package is changed."""
 
 from kernreg.errors import Fault
 from kernreg.model.blame import Effect
@@ -7,7 +7,7 @@ from kernreg.verdict.changes import Change, Verdict
 
 
 def has_moved(change: Change) -> bool:
-    """From a base that ran. A budget can be broken with no move."""
+    """Return True if the case changed from a base that ran. A broken budget alone is no move."""
     if not (change.then and change.then.samples and change.fault is Fault.LIBRARY):
         return False
     if not change.shift:
@@ -24,7 +24,7 @@ def effect_of(trial: Change | None, whole: Change) -> Effect:
 
     broken = [side for side in (trial.then, trial.now) if not side.samples]
     for side in broken:
-        # A pairing may fail for a reason of its own, such as a symbol that one half lacks.
+        # A mix of old and new packages may fail for its own reason, such as a missing symbol.
         alike = side.outcome is Outcome.WRONG or side.reason == whole.now.reason
         if not (side.outcome is whole.now.outcome and alike):
             return Effect(None, problem=side.reason)

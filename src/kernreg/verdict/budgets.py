@@ -1,4 +1,4 @@
-"""The budgets that workloads set for a model of GPU. None is stored, so each judges old results."""
+"""The budgets that workloads set for a model of GPU. They apply to old results too."""
 
 import re
 from collections.abc import Mapping
@@ -20,13 +20,13 @@ class Limit(NamedTuple):
 
 
 def budgets_on(machine: Mapping[str, str], spec: WorkloadSpec) -> list[Budget]:
-    """Those for the hardware that asv's machine fields name."""
+    """Return the workload's budgets for the GPU, or else the CPU, of this machine."""
     hardware = _words(machine.get("gpu") or machine.get("cpu", ""))
     return [budget for budget in spec.budgets if hardware.endswith(_words(budget.gpu))]
 
 
 def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> Limit | None:
-    """The tightest budget that holds."""
+    """Return the tightest budget that applies to the case."""
     params = dict(zip(spec.param_names, case.params, strict=True))
     limits = [
         budget.limit
@@ -40,7 +40,7 @@ def limit_of(case: Case, spec: WorkloadSpec, series: Series) -> Limit | None:
 
 
 def limit_in(timeline: Timeline, case: Case) -> Limit | None:
-    """None too if the stored results are of another version of the workload."""
+    """Return the case's limit, unless its results are of another version of the workload."""
     spec, stored = timeline.workloads.get(case.workload), timeline.definitions[case.benchmark]
     if timeline.unclaimed or not (
         spec and spec.budgets and stored.covers(spec.param_names, spec.version)

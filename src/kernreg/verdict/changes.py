@@ -13,7 +13,7 @@ from kernreg.model.timeline import Point
 
 
 class Verdict(StrEnum):
-    """The gravest comes first."""
+    """The verdicts, from the gravest to the least grave."""
 
     WRONG = "wrong"
     FAILED = "failed"
@@ -59,7 +59,7 @@ UNPROVEN = "Move [baseline] to a version that it can be checked against, and run
 
 
 class Shift(NamedTuple):
-    """The move from one value to another, and what it proves, whatever the budget."""
+    """The move from one value to another, and the test's verdict on it, ignoring any budget."""
 
     verdict: Verdict
     before: float
@@ -71,11 +71,11 @@ class Shift(NamedTuple):
     confirmed: bool = False
     """A comparison or a confirmation has measured both versions side by side."""
     confirmations: int = 0
-    """The number of confirmations whose samples it rests on."""
+    """The number of confirmation runs whose samples are pooled in it."""
     suspect: bool = False
-    """It is at least the smallest change, and passes a loose test."""
+    """The move is at least the smallest change, and passes the loose test of a screen."""
     marked: bool = False
-    """It is too large a slowdown to be passed over while it is unsure."""
+    """The slowdown is too large to be ignored while it is unsure."""
     may_reach_margin: bool = False
     """The loose test does not rule out a slowdown as large as the margin, or there is a `doubt`."""
     control: float = 0.0
@@ -83,7 +83,7 @@ class Shift(NamedTuple):
     uncorrected: tuple[float, float] | None = None
     """Both values as the clock read them, if they are corrected by a control."""
     doubt: str = ""
-    """What, besides the library, could account for a move."""
+    """A cause other than the library that could account for the move."""
 
     @property
     def gain(self) -> float:
@@ -111,17 +111,17 @@ class Change:
     case: Case
     verdict: Verdict
     then: Point | None
-    """None if the case has no earlier result."""
+    """The earlier result, or None if the case has none."""
     now: Point
     shift: Shift | None = None
     over_budget: tuple[float, float] | None = None
-    """Its value and the limit."""
+    """The value and the limit that it breaks."""
     preexisting: bool = False
-    """It was already wrong, failed or over its budget before, and has not got slower."""
+    """The case was already wrong, failed or over its budget, and has not got slower."""
     fault: Fault = Fault.LIBRARY
-    """Whose a failure is."""
+    """Who is at fault, if the case has failed."""
     remedy: str = ""
-    """What would settle it, if it is unsure."""
+    """What would settle the verdict, if it is unsure."""
     incomparable: bool = False
     """Both sides have a value, but not of the same work."""
     retired: bool = False
@@ -135,9 +135,9 @@ class Change:
     lasts: tuple[tuple[Revision, Shift | None], ...] = ()
     """Each revision from `after` until the fix, with its shift from `before`."""
     restores: bool = False
-    """It is no more than the fix of an earlier change."""
+    """The improvement only undoes an earlier regression."""
     gradual: bool = False
-    """It built up over several revisions, none of which shows a step."""
+    """The change built up over several revisions, none of which shows it by itself."""
 
     @property
     def before(self) -> Revision | None:
@@ -194,7 +194,7 @@ class Change:
 
     @property
     def latest(self) -> Shift | None:
-        """Return the shift from `before` to the newest revision, while this change is open."""
+        """The shift from `before` to the newest revision, while this change is open."""
         return self.lasts[-1][1] if self.lasts and self.open else None
 
     @property

@@ -31,9 +31,9 @@ class Difference:
     after: Kernel | None
     flags: tuple[Flag, ...] = ()
     workloads: tuple[str, ...] = ()
-    """Those that are known to launch it."""
+    """The workloads that are known to launch it."""
     shapes: tuple[Params, ...] = ()
-    """Where one workload was compiled, the shapes at which it does."""
+    """If it comes from compiling one workload, the shapes at which that launches it."""
 
     @property
     def name(self) -> str:
@@ -41,7 +41,7 @@ class Difference:
 
     @property
     def weight(self) -> tuple[bool, bool, int, float]:
-        """Of the instances of one family, a report shows the heaviest."""
+        """The sort key by which a report picks one instance of a family to show."""
         then, now = (kernel and kernel.config for kernel in (self.before, self.after))
         growth = now.instructions / max(1, then.instructions) if then and now else 0
         return bool(self.flags), bool(self.workloads), len(self.flags), growth
@@ -95,7 +95,7 @@ def merged(differences: Iterable[Difference]) -> list[Difference]:
 
 
 def families_of(differences: Iterable[Difference]) -> list[Family]:
-    """Those with worse figures come first, and among equals those that a workload launches."""
+    """Return first the families with worse figures, and then those that a workload launches."""
     families = defaultdict(list)
     for difference in sorted(differences, key=lambda own: own.weight, reverse=True):
         families[family_of(difference.name)].append(difference)
@@ -104,7 +104,7 @@ def families_of(differences: Iterable[Difference]) -> list[Family]:
 
 
 def _essence(kernel: Kernel) -> tuple[object, ...]:
-    """Return all that counts but the name, in an order that pairs kernels of a like size."""
+    """Return a kernel's identity without its name. It sorts kernels of a like size together."""
     assert kernel.config
     return kernel.config.instructions, kernel.config, kernel.launches
 
@@ -112,7 +112,7 @@ def _essence(kernel: Kernel) -> tuple[object, ...]:
 def _flags(before: Kernel | None, after: Kernel | None, target: Target) -> tuple[Flag, ...]:
     if not (before and after and (then := before.config) and (now := after.config)):
         return ()
-    if not (then.block and now.block):  # A bound on one side tells the block of both.
+    if not (then.block and now.block):  # One side's launch bounds give the block of both.
         then, now = (own._replace(block=then.block or now.block) for own in (then, now))
     holds = {
         Flag.SPILLS: now.local > then.local,

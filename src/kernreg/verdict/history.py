@@ -16,11 +16,13 @@ class CaseHistory:
     def __init__(self, timeline: Timeline, case: Case, accepted: Container[Revision] = ()) -> None:
         """A gradual slowdown is counted anew from each of the `accepted` revisions."""
         self._judge, self._track = Judge(timeline, case), timeline.tracks[case]
-        self._sound = [point for point in self._track if point.samples]
-        self._steps = list(itertools.starmap(self._judge, itertools.pairwise([None, *self._sound])))
-        """The verdict on each sound point against the one before it."""
-        self.suspects: list[Change] = [step for step in self._steps if step and is_suspect(step)]
-        """The verdicts that a confirmation should bear out or refute."""
+        self._valued = [point for point in self._track if point.samples]
+        self._verdicts = list(
+            itertools.starmap(self._judge, itertools.pairwise([None, *self._valued]))
+        )
+        """The verdict on each point with a value against the one before it."""
+        self.suspects: list[Change] = list(filter(_is_suspect, filter(None, self._verdicts)))
+        """The verdicts that a confirmation run should settle."""
 
         followed = [self._followed(*found) for found in self._found(accepted)]
         fixes = {
@@ -35,40 +37,40 @@ class CaseHistory:
                 self.changes.append(change)
 
     def _found(self, accepted: Container[Revision]) -> Iterator[tuple[Change, int]]:
-        """Yield each change of the value, with the place of its later end."""
+        """Yield each change of the value, with the index of its later version."""
         start = 0
-        for at, step in enumerate(self._steps):
-            moved = step and step.verdict in (Verdict.WORSE, Verdict.BETTER)
-            if step and ((moved and not step.preexisting) or step.incomparable):
+        for at, jump in enumerate(self._verdicts):
+            moved = jump and jump.verdict in (Verdict.WORSE, Verdict.BETTER)
+            if jump and ((moved and not jump.preexisting) or jump.incomparable):
                 yield from self._within(start, at - 1)
-                yield step, at
+                yield jump, at
                 start = at
-            elif self._sound[at].revision in accepted:
+            elif self._valued[at].revision in accepted:
                 yield from self._within(start, at)
                 start = at
-        yield from self._within(start, len(self._sound) - 1)
+        yield from self._within(start, len(self._valued) - 1)
 
     def _within(self, start: int, end: int) -> list[tuple[Change, int]]:
-        """Return what is amiss in a stretch with no step, whose ends may differ all the same."""
-        steps = [(self._steps[at], at) for at in range(start + 1, end + 1)]
-        doubts = [(step, at) for step, at in steps if step and step.may_be_worse]
-        total = self._judge(self._sound[start], self._sound[end]) if end > start + 1 else None
+        """Return the gradual slowdown in a stretch with no jump, or else its doubtful changes."""
+        jumps = [(self._verdicts[at], at) for at in range(start + 1, end + 1)]
+        doubts = [(jump, at) for jump, at in jumps if jump and jump.may_be_worse]
+        total = self._judge(self._valued[start], self._valued[end]) if end > start + 1 else None
         if not (total and total.is_slowdown) or (doubts and total.may_be_worse):
             return doubts
-        # A suspected step may account for all of it, so those are confirmed first.
-        if is_suspect(total) and not any(step and is_suspect(step) for step, _ in steps):
+        # A suspected jump may account for the whole slowdown, so jumps are confirmed first.
+        if _is_suspect(total) and not any(jump and _is_suspect(jump) for jump, _ in jumps):
             self.suspects.append(total)
         return [(replace(total, gradual=True), end)]
 
     def _followed(self, change: Change, at: int) -> Change:
-        """Hold the last good version against each later one, until one has fixed the change.
+        """Compare the last good version with each later one, until one has fixed the change.
 
         Among many later versions, noise would sooner or later look like a fix. So a fix needs an
         improvement at that version, or a confirmation, or else it must hold up to the newest.
         """
         if change.verdict is Verdict.BETTER or change.incomparable:
             return change
-        since = [change, *(self._judge(change.then, point) for point in self._sound[at + 1 :])]
+        since = [change, *(self._judge(change.then, point) for point in self._valued[at + 1 :])]
         undone = [_is_undone(change, total) for total in since]
         fix = None
         for later in filter(undone.__getitem__, range(1, len(since))):
@@ -80,33 +82,33 @@ class CaseHistory:
         shifts = (total.shift if total else None for total in since[:fix])
         return replace(
             change,
-            fixed_in=self._sound[at + fix].revision if fix else None,
-            lasts=tuple(zip((point.revision for point in self._sound[at:]), shifts, strict=False)),
+            fixed_in=self._valued[at + fix].revision if fix else None,
+            lasts=tuple(zip((point.revision for point in self._valued[at:]), shifts, strict=False)),
         )
 
     def _shows_fix(self, at: int, total: Change | None) -> bool:
-        step = self._steps[at]
-        improved = step and step.shift and step.shift.suspect and step.shift.size < 0
-        is_better = step and step.verdict is Verdict.BETTER
+        jump = self._verdicts[at]
+        improved = jump and jump.shift and jump.shift.suspect and jump.shift.size < 0
+        is_better = jump and jump.verdict is Verdict.BETTER
         return bool(improved or is_better or (total and total.shift and total.shift.confirmed))
 
     def _breakages(self) -> Iterator[Change]:
-        """A case that fails from its first result on counts unless it has run since."""
-        last_sound: Point | None = None
+        """Yield each breakage once. A failure in the first result counts only if the case never ran."""
+        last_valued: Point | None = None
         reported: set[tuple[Verdict, Fault]] = set()
         for at, point in enumerate(self._track):
             if point.samples:
-                last_sound, reported = point, set()
+                last_valued, reported = point, set()
                 continue
-            change = self._judge(last_sound or (self._track[at - 1] if at else None), point)
+            change = self._judge(last_valued or (self._track[at - 1] if at else None), point)
             if not change or (change.verdict, change.fault) in reported:
                 continue
             reported.add((change.verdict, change.fault))
-            if at or point.outcome is Outcome.WRONG or not self._sound:
-                yield _until_mended(change, self._track[at:])
+            if at or point.outcome is Outcome.WRONG or not self._valued:
+                yield _until_fixed(change, self._track[at:])
 
 
-def is_suspect(change: Change) -> bool:
+def _is_suspect(change: Change) -> bool:
     """Return True if measuring both versions side by side would tell more than is known.
 
     A confirmation that still hints at a move gets one more, whose samples are added to its own.
@@ -120,7 +122,10 @@ def is_suspect(change: Change) -> bool:
 
 
 def _is_undone(change: Change, total: Change | None) -> bool:
-    """`total` is the verdict on a later version against the version before the change."""
+    """Return True if a later version is the same as the last good one, or has under half left.
+
+    `total` is the verdict on that later version against the version before the change.
+    """
     if total and total.over_budget and change.over_budget and not _was_over(change):
         return False
     if total and total.incomparable:
@@ -140,7 +145,7 @@ def _was_over(change: Change) -> bool:
     return bool(then and then.samples and (then.value - limit) * (value - limit) > 0)
 
 
-def _until_mended(change: Change, track: Sequence[Point]) -> Change:
+def _until_fixed(change: Change, track: Sequence[Point]) -> Change:
     broken = list(itertools.takewhile(lambda point: not point.fixes(change.now), track))
     fix = track[len(broken)].revision if track[len(broken) :] else None
     return replace(change, fixed_in=fix, lasts=tuple((point.revision, None) for point in broken))

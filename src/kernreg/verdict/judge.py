@@ -14,25 +14,26 @@ from kernreg.verdict.work import MARK_IT, has_grown_elsewhere, why_not_comparabl
 
 
 class Judge:
-    """It takes the metric, the direction and the budget of its case from a timeline."""
+    """Judges one case, with the metric, the direction and the budget that its timeline gives it."""
 
     def __init__(self, timeline: Timeline, case: Case) -> None:
         definition, self._policy = timeline.definitions[case.benchmark], info_of(case.metric).policy
         if case.is_call_time and timeline.is_step(case):
             self._policy = STEP
-        elif self._policy is CLOCK:  # whose bias is in seconds, and a user's metric may not be
+        elif self._policy is CLOCK:
+            # That policy's bias is in seconds, and a user's metric may have any unit.
             unit = parse_unit(definition.unit)
             bias = CLOCK.run_bias / unit.scale if unit.is_time else 0
             self._policy = replace(CLOCK, run_bias=bias)
         self._case, self._higher_is_better = case, definition.higher_is_better
         self._limit, self._retired = limit_in(timeline, case), timeline.is_retired(case)
-        self._is_of_a_command = bool(timeline.program)
+        self._is_users_command = bool(timeline.program)
 
     def __call__(self, then: Point | None, now: Point) -> Change | None:
         """Return None if there is nothing to say, as when the case is new, or skipped by both."""
         change = self._verdict(then, now)
         base_failed = then and (then.outcome, then.fault) == (Outcome.FAILED, Fault.LIBRARY)
-        if change and base_failed and self._is_of_a_command:
+        if change and base_failed and self._is_users_command:
             # A command that fails on the base may be mistyped, and says nothing of the head.
             return replace(change, verdict=Verdict.FAILED, fault=Fault.WORKLOAD, remedy="")
         return change
@@ -40,7 +41,7 @@ class Judge:
     def _verdict(self, then: Point | None, now: Point) -> Change | None:
         if now.outcome is not Outcome.OK:
             return self._breakage(then, now)
-        change = self._since(then, now)
+        change = self._with_value(then, now)
         if not (self._limit and self._limit.is_broken_by(now.value)):
             return change
 
@@ -57,21 +58,21 @@ class Judge:
             return None
         fault = now.fault
         if fault is Fault.WORKLOAD and then and then.samples:
-            # A workload whose very code ran on the earlier version has met a change in the library.
+            # If the same workload code ran on the earlier version, it is the library that changed.
             old, new = (side.details()[self._case].conditions.workloads for side in (then, now))
             fault = Fault.LIBRARY if old and old == new else fault
         preexisting = bool(then and (then.outcome, then.fault) == (now.outcome, now.fault))
         change = self._change(OF_OUTCOME[now.outcome], then, now)
         return replace(change, preexisting=preexisting, fault=fault)
 
-    def _since(self, then: Point | None, now: Point) -> Change | None:
-        """The later version has a value."""
+    def _with_value(self, then: Point | None, now: Point) -> Change | None:
+        """Judge a later version that has a value."""
         if not then or then.outcome is Outcome.SKIPPED:
             return None
         if then.outcome is Outcome.OK:
             return self._between_values(then, now)
         if then.outcome is Outcome.FAILED and then.provisional:
-            remedy = f"Mend this, and measure {then.revision.label} again: {then.reason}"
+            remedy = f"Fix this, and measure {then.revision.label} again: {then.reason}"
         elif not now.fixes(then):
             remedy = f"It was wrong, and is now unchecked. {UNPROVEN}"
         else:
@@ -92,12 +93,12 @@ class Judge:
         return self._change(shift.verdict, then, now, shift, _remedy(then, shift))
 
     def _between_programs(self, then: Point, now: Point) -> Change:
-        (base, head, _), of_wall = deciding(then, now), self._case.is_wall_time
-        policy = STEP if not of_wall else STEADY_WALL if head.kernels else self._policy
+        (base, head, _), is_wall_time = deciding(then, now), self._case.is_wall_time
+        policy = STEP if not is_wall_time else STEADY_WALL if head.kernels else self._policy
         shift = shift_between(then, now, policy, higher_is_better=False)
-        if remedy := why_not_comparable(base, head, shift.verdict, of_wall=of_wall):
+        if remedy := why_not_comparable(base, head, shift.verdict, is_wall_time=is_wall_time):
             return self._incomparable(then, now, remedy)
-        if not (of_wall or shift.verdict is Verdict.WORSE) and has_grown_elsewhere(base, head):
+        if not (is_wall_time or shift.verdict is Verdict.WORSE) and has_grown_elsewhere(base, head):
             remedy = f"The kernels outside the part that counts take much longer. {MARK_IT}"
             return self._incomparable(then, now, remedy)
         return self._change(shift.verdict, then, now, shift, _remedy(then, shift))

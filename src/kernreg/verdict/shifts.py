@@ -10,12 +10,13 @@ from kernreg.model.measurement import Purpose, StepFacts
 from kernreg.model.metrics import CORRECTED, Policy
 from kernreg.model.revision import UNDATED
 from kernreg.model.timeline import Point, Reading
+from kernreg.segmentation import Level
 from kernreg.stats import Estimate, estimate
 from kernreg.verdict.changes import Shift, Verdict
 from kernreg.verdict.work import aligned
 
-# The chance that noise alone passes for a change. A comparison tests every case at once, and has
-# neither a screen's allowance for bias nor a confirmation's earlier suspicion to lean on.
+# Alpha is the chance that noise passes for a change. A comparison needs a smaller one: it tests
+# every case at once, with neither a screen's allowance for bias nor an earlier suspicion.
 _ALPHA = {Purpose.SCREEN: 1e-3, Purpose.COMPARISON: 1e-4, Purpose.CONFIRMATION: 1e-3}
 # A change as large as the margin is ruled out by two one-sided tests, each at half of this.
 _ALPHA_OF_SAME = 0.1
@@ -27,14 +28,14 @@ _HUGE = 1e300
 
 
 def shift_between(then: Point, now: Point, policy: Policy, higher_is_better: bool) -> Shift:
-    """Both points have a value. The answer depends on their own readings and on nothing else."""
+    """Test two points that have values. The result depends on their readings and nothing else."""
     if then.level and now.level:
-        return _between_levels(then, now)
+        return _between_levels(then, now, then.level, now.level)
     base, head, confirmations = deciding(then, now)
     test = _Test(base, head, -1 if higher_is_better else 1, confirmations)
     by_clock = test.run(base.samples, head.samples, policy)
     if (then.taken_on or now.taken_on) and base.samples == head.samples:
-        return by_clock._replace(verdict=Verdict.SAME)  # both commits have the same files
+        return by_clock._replace(verdict=Verdict.SAME)  # Both commits have the same files.
     if not (base.control and head.control and base.control.cpu == head.control.cpu):
         return by_clock
 
@@ -65,7 +66,7 @@ def shift_of_part(base: Reading, head: Reading, confirmations: int, policy: Poli
 
 
 def step_facts(then: Point, now: Point) -> tuple[StepFacts | None, StepFacts | None]:
-    """Return what ran on each side of a verdict, if it is on the time of an engine's step."""
+    """Return the tokens and layers of each side, if these are times of an engine's step."""
     if not all(any(reading.step for reading in side.readings) for side in (then, now)):
         return None, None
     base, head, _ = deciding(then, now)
@@ -107,11 +108,11 @@ def _confirmations_with(
     others = (r.taken for r in readings if r.run.purpose is not Purpose.CONFIRMATION)
     raised = max((taken for taken in others if taken < base.taken), default=UNDATED)
     return [
-        (one, other)
-        for one, other in itertools.product(then.readings, now.readings)
-        if _in_one_run(one, other) and one.run.purpose is Purpose.CONFIRMATION
-        if one.taken > raised and (one.card, one.step) == (base.card, base.step)
-        if (one.disturbances, other.disturbances) == (base.disturbances, head.disturbances)
+        (old, new)
+        for old, new in itertools.product(then.readings, now.readings)
+        if _in_one_run(old, new) and old.run.purpose is Purpose.CONFIRMATION
+        if old.taken > raised and (old.card, old.step) == (base.card, base.step)
+        if (old.disturbances, new.disturbances) == (base.disturbances, head.disturbances)
     ]
 
 
@@ -126,7 +127,7 @@ def _pooled(readings: Sequence[Reading]) -> Reading:
 
 
 class _Test:
-    """Yuen's test on the logarithms of two readings, with an allowance for what parts them."""
+    """Yuen's t test on the logarithms of two readings, widened by the bias between their runs."""
 
     def __init__(self, base: Reading, head: Reading, sign: int, confirmations: int) -> None:
         self._confirmations = confirmations
@@ -176,7 +177,7 @@ class _Test:
         return min(policy.screen_bias + apart, _LARGEST_BIAS)
 
     def _unusual_bias(self, policy: Policy) -> tuple[float, str]:
-        """Return what comes on top of that for these two readings, and its cause."""
+        """Return the further bias of a disturbance or of another card, and that cause in words."""
         if self._disturbances:
             return _LARGEST_BIAS, f"a run was disturbed by {' and '.join(self._disturbances)}"
         if self._other_card and policy.card_bias:
@@ -197,11 +198,8 @@ def _value(logarithm: Estimate, policy: Policy) -> float:
     return float(f"{math.sinh(logarithm.value) * policy.zero:.12g}")
 
 
-def _between_levels(then: Point, now: Point) -> Shift:
-    """Plain asv takes a result in one process, so only the results around it tell its noise."""
-    old, new = then.level, now.level
-    assert old
-    assert new
+def _between_levels(then: Point, now: Point, old: Level, new: Level) -> Shift:
+    """Plain asv takes a result in one process, so the noise is told from its neighbours."""
     size = new.position - old.position
     if old.differs_from(new):
         verdict = Verdict.WORSE if size > 0 else Verdict.BETTER

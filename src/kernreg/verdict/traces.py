@@ -1,4 +1,4 @@
-"""What the traces behind a verdict show: whose the change is, and which kernels got slower."""
+"""What the traces behind a verdict show: which kernels made the change, and which got slower."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -29,11 +29,11 @@ class KernelVerdict(NamedTuple):
     """The verdict on one kernel, or on new kernels against those that they replace."""
 
     change: Change
-    """The verdict on the whole that it is a part of."""
+    """The verdict on the whole step or program."""
     group: Group
     shift: Shift
     share: float
-    """What it has gained, as a share of the device time."""
+    """The time that it has gained, as a share of the device time."""
     is_own: bool
     """The gain has not just moved here from other kernels."""
     is_negligible: bool
@@ -42,7 +42,7 @@ class KernelVerdict(NamedTuple):
 
 
 def attribution_of(change: Change) -> Attribution | None:
-    """Split the change by the traces of the very runs that decided it, if they were traced."""
+    """Split the change by the traces of the runs that decided it, if they were traced."""
     if not (change.then and change.case.is_call_time):
         return None
     if not change.case.is_wall_time and (change.shift or change.now.is_program):
@@ -90,7 +90,7 @@ def slower_kernels(change: Change) -> list[KernelVerdict]:
 
 
 def slower_among(changes: Iterable[Change]) -> list[KernelVerdict]:
-    """Return the slower kernels of each shape once, although both of its times have its traces."""
+    """Return each shape's slower kernels once, although its wall and device time share them."""
     timed = (change for change in changes if change.case.is_call_time and not change.retired)
     ordered = sorted(timed, key=lambda change: change.case.metric == Metric.GPU_TIME)
     shapes = {(change.case.workload, change.case.params): change for change in ordered}
@@ -132,7 +132,7 @@ def _may_be_overlap(group: Group) -> bool:
 
 
 def _narrowed(reading: Reading, kernels: Iterable[Kernel]) -> Reading:
-    """Put the time of these kernels in each process in the place of the whole's."""
+    """Return the reading with each process's time in these kernels as its samples."""
     samples = tuple(map(sum, zip(*(kernel.samples for kernel in kernels), strict=False)))
     return reading._replace(samples=samples or (0.0,))
 

@@ -17,8 +17,10 @@ from kernreg.verdict.attribution import PART, Group, attribute, like_for_like, n
 from kernreg.verdict.changes import Verdict
 
 MARK_IT = "Put cudaProfilerStart and cudaProfilerStop around what is to count."
-# Two amounts of work or of time count as alike within this share, and two counts within the other.
-_LIKE_AMOUNT, _LIKE_COUNT = 0.05, 0.02
+# Two amounts of work or of time count as alike within this share.
+_LIKE_AMOUNT = 0.05
+# Two counts of launches or iterations count as alike within this share.
+_LIKE_COUNT = 0.02
 # The first and the last iteration of a loop do not count.
 _EDGES = 2
 
@@ -28,6 +30,7 @@ class Rescaled(NamedTuple):
     work: float
     """The device time as it was, over the device time with the other side's launches."""
     unmatched: float
+    """The share of the device time whose kernels have no counterpart."""
 
 
 def rescaled(kernels: Sequence[Kernel], like: Sequence[Kernel]) -> Rescaled:
@@ -45,7 +48,7 @@ def rescaled(kernels: Sequence[Kernel], like: Sequence[Kernel]) -> Rescaled:
 
 
 def counts_vary(runs: Sequence[Sequence[Kernel]]) -> bool:
-    """Return True if runs of one side differ in how often they launch a real part of their work."""
+    """Return True if runs of one side differ in how often they launch a tenth of their work."""
     return any(
         sum(total(g.after) for g in _counterparts(runs[0], run) if not g.is_launched_as_often)
         > PART * total(run)
@@ -73,7 +76,9 @@ def aligned(reading: Reading, base: Reading) -> Reading:
     return reading._replace(samples=samples, kernels=kernels, work=work, unmatched=unmatched)
 
 
-def why_not_comparable(base: Reading, head: Reading, verdict: Verdict, *, of_wall: bool) -> str:
+def why_not_comparable(
+    base: Reading, head: Reading, verdict: Verdict, *, is_wall_time: bool
+) -> str:
     """Return the reason why this verdict on two aligned readings of a program does not hold."""
     old, new = base.program, head.program
     if not (old and new):
@@ -84,7 +89,7 @@ def why_not_comparable(base: Reading, head: Reading, verdict: Verdict, *, of_wal
         return f"The sides have other loops or processes, and are not comparable. {MARK_IT}"
     if new.iterations:
         is_sound = not _has_other_iterations(old, new) or _holds_for_all(base, head, verdict)
-    elif of_wall:
+    elif is_wall_time:
         is_sound = abs(math.log(head.work)) <= _LIKE_AMOUNT
     else:
         is_sound = verdict is Verdict.WORSE or head.unmatched <= _LIKE_AMOUNT
@@ -92,7 +97,7 @@ def why_not_comparable(base: Reading, head: Reading, verdict: Verdict, *, of_wal
 
 
 def has_grown_elsewhere(base: Reading, head: Reading) -> bool:
-    """Return True if the kernels that do not count have gained a real part of the whole run."""
+    """Return True if the kernels that do not count have gained over 5% of the whole run."""
     old, new = base.program, head.program
     if not (old and new) or new.counted is Counted.RANGES:
         return False
@@ -110,7 +115,7 @@ def _has_other_iterations(old: ProgramFacts, new: ProgramFacts) -> bool:
 
 
 def _holds_for_all(base: Reading, head: Reading, verdict: Verdict) -> bool:
-    """Hold a verdict on one iteration against the time of all, when their numbers differ.
+    """Return True if a verdict on one iteration holds for all, although their numbers differ.
 
     An iteration need not be the same work on both sides, unless it launches just what it did.
     """
@@ -120,12 +125,12 @@ def _holds_for_all(base: Reading, head: Reading, verdict: Verdict) -> bool:
         return False  # Its sizes change as the loop goes on, as when a context grows.
     kinds = attribute(base.kernels, head.kernels).kinds
     groups = (g for kind in kinds for g in kind.split(name_and_sizes, lambda _: True)[0])
-    as_it_was = sum(total(group.after) for group in groups if group.is_launched_as_often)
-    is_same_work = 2 * as_it_was > total(head.kernels)
-    all_of_them = math.log(head.program.counted_seconds / base.program.counted_seconds)
-    if all_of_them > _LIKE_AMOUNT:
+    unchanged = sum(total(group.after) for group in groups if group.is_launched_as_often)
+    is_same_work = 2 * unchanged > total(head.kernels)
+    total_growth = math.log(head.program.counted_seconds / base.program.counted_seconds)
+    if total_growth > _LIKE_AMOUNT:
         return verdict is Verdict.WORSE
-    return is_same_work or (verdict is Verdict.BETTER and all_of_them < -_LIKE_AMOUNT)
+    return is_same_work or (verdict is Verdict.BETTER and total_growth < -_LIKE_AMOUNT)
 
 
 def _all_launches(reading: Reading) -> float:

@@ -45,7 +45,7 @@ def as_json(report: Report) -> str:
         for k in slower
     }
     rows += (_row(step, step.lead, None, None) for key, step in steps.items() if key not in listed)
-    return _text([*map(_doubt, [*report.caveats.errors, *report.caveats.pending]), *rows])
+    return _text([*map(_error_row, [*report.caveats.errors, *report.caveats.pending]), *rows])
 
 
 def answers_json(report: Report) -> str:
@@ -210,8 +210,8 @@ def _part(part: Part) -> dict[str, Any]:
     return part.difference._asdict() | effects
 
 
-def _doubt(text: str) -> dict[str, Any]:
-    """With the keys of a case, each of its usual type, so that no reader of those trips on it."""
+def _error_row(text: str) -> dict[str, Any]:
+    """An error gets the keys of a case, with their usual types, so that no reader trips on it."""
     return {
         **dict.fromkeys(("benchmark", "machine", "after", "unit", "library", "environment"), ""),
         **dict.fromkeys(("before", "ratio", "fixed_in", "subject", "link", "interval", "budget")),

@@ -15,15 +15,15 @@ from kernreg.text import clipped, printable, some
 _MOST_FAMILIES, _MOST_GAPS, _LONGEST_COMMENT = 8, 6, 15_000
 
 
-def as_text(diff: CodeDiff, command: str, *, whole: bool) -> str:
-    return "\n".join([printable(diff.title), *_lines(diff, command, whole)])
+def as_text(diff: CodeDiff, command: str, *, in_full: bool) -> str:
+    return "\n".join([printable(diff.title), *_lines(diff, command, in_full)])
 
 
-def as_markdown(diff: CodeDiff, command: str, *, whole: bool) -> str:
+def as_markdown(diff: CodeDiff, command: str, *, in_full: bool) -> str:
     body = "\n".join(
-        [*(f"error: {printable(e)}" for e in diff.errors), *_lines(diff, command, whole)]
+        [*(f"error: {printable(e)}" for e in diff.errors), *_lines(diff, command, in_full)]
     )
-    body = body if whole else clipped(body, _LONGEST_COMMENT)
+    body = body if in_full else clipped(body, _LONGEST_COMMENT)
     return f"### Machine code, by kernreg\n\n{escaped(diff.title)}\n\n{fenced(body)}"
 
 
@@ -50,16 +50,16 @@ def as_json(diff: CodeDiff) -> str:
 
 
 def _side(kernel: Kernel | None) -> dict[str, Any] | None:
-    """What was not launched, or not timed, is null."""
+    """The figures that only a launch or a timing gives are null if there was none."""
     if not kernel:
         return None
     fields = kernel_json(kernel)
     return fields | {key: fields[key] or None for key in ("launches", "seconds", "grid", "block")}
 
 
-def _lines(diff: CodeDiff, command: str, whole: bool) -> list[str]:
-    notable = [family for family in diff.families if whole or family.flags or family.workloads]
-    shown = (notable or diff.families)[: None if whole else _MOST_FAMILIES]
+def _lines(diff: CodeDiff, command: str, in_full: bool) -> list[str]:
+    notable = [family for family in diff.families if in_full or family.flags or family.workloads]
+    shown = (notable or diff.families)[: None if in_full else _MOST_FAMILIES]
     lines = list(diff.summary())
     if shown:
         lines += ["", "Worth measuring:" if notable else "With no worse figures:"]
@@ -74,9 +74,9 @@ def _lines(diff: CodeDiff, command: str, whole: bool) -> list[str]:
         )
     lines += [f"  $ {command}"] if command else []
     gaps = list(diff.gaps())
-    if gaps[_MOST_GAPS:] and not whole:
+    if gaps[_MOST_GAPS:] and not in_full:
         gaps[_MOST_GAPS - 1 :] = [f"--all gives {len(gaps) - _MOST_GAPS + 1} more such gaps."]
     if unchanged := diff.unchanged():
-        gaps.insert(0, f"Unchanged: {some(unchanged, len(unchanged) if whole else 6)}.")
+        gaps.insert(0, f"Unchanged: {some(unchanged, len(unchanged) if in_full else 6)}.")
     closing = "A diff cannot see host time, arguments, constants, or torch's own kernels."
     return list(map(printable, [*lines, "", *gaps, closing]))

@@ -1,5 +1,6 @@
 """A report as a comment on a pull request."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from kernreg.report.answer import Answer
@@ -56,7 +57,8 @@ class _Page:
         """Add as many parts as keep the page under `limit` bytes, and say how many do not."""
         parts = list(parts)
         room = limit - len((self.text + opening + closing).encode()) - 100
-        kept = list(_while_they_fit(parts, room))
+        sizes = itertools.accumulate(len(part.encode()) for part in parts)
+        kept = parts[: sum(size <= room for size in sizes)]
         if kept:
             self.text += opening + "".join(kept) + closing
         if rest := len(parts) - len(kept):
@@ -68,14 +70,6 @@ def _items(answer: Answer) -> Iterator[str]:
     coverage, gaps, setting = answer.scope
     for line in filter(None, [*answer.remarks, coverage, *gaps, *setting]):
         yield f"{'    ' if line.startswith(' ') else '  '}- {escaped(line.strip())}\n"
-
-
-def _while_they_fit(parts: Iterable[str], room: int) -> Iterator[str]:
-    for part in parts:
-        room -= len(part.encode())
-        if room < 0:
-            return
-        yield part
 
 
 def _reasons(number: int, entry: Entry) -> str:

@@ -23,7 +23,7 @@ def table_row(*cells: object) -> str:
 
 
 def escaped(text: str) -> str:
-    """Nothing in it is markup, a link, or a mention of a person or an issue."""
+    """Escape the text, so that GitHub makes no markup, link or mention of it."""
     text = re.sub(
         r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])",
         r"\\\g<0>",

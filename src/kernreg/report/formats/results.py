@@ -1,4 +1,4 @@
-"""What `kernreg show` gives for programs and for pasting."""
+"""The JSON and Markdown of `kernreg show`."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -35,30 +35,30 @@ def sheet_markdown(sheet: Sheet) -> str:
 def _rows(results: Results) -> Iterator[dict[str, Any]]:
     spec, record = results.spec, results.record
     units = {metric.name: metric.unit for metric in spec.metrics}
-    for case, each in record.measurements.items():
-        if spec.is_current(case, each):
+    for case, result in record.measurements.items():
+        if spec.is_current(case, result):
             limit = limit_of(case, spec, record.series)
             yield {
                 "library": record.revision.library,
                 "version": record.revision.name,
                 "machine": record.series.machine_name,
                 "environment": record.series.env_name,
-                "stack": stack_of(record.revision, record.series, {case: each}),
+                "stack": stack_of(record.revision, record.series, {case: result}),
                 "benchmark": case.benchmark,
                 "params": dict(zip(spec.param_names, case.params, strict=True)),
                 "retired": not spec.has(case.params),
-                "outcome": each.outcome,
-                "checked": each.actual_check,
-                "reason": each.reason or None,
-                "traceback": traceback_json(each.traceback),
-                "value": each.value if each.samples else None,
+                "outcome": result.outcome,
+                "checked": result.actual_check,
+                "reason": result.reason or None,
+                "traceback": traceback_json(result.traceback),
+                "value": result.value if result.samples else None,
                 "unit": units.get(case.metric, ""),
-                "samples": each.samples,
-                "percentiles": each.percentiles,
+                "samples": result.samples,
+                "percentiles": result.percentiles,
                 "budget": limit and limit.value,
-                "facts": each.facts,
-                "kernels": list(map(kernel_json, each.kernels)),
-                "counts": each.counts,
-                "disturbances": each.disturbances,
+                "facts": result.facts,
+                "kernels": list(map(kernel_json, result.kernels)),
+                "counts": result.counts,
+                "disturbances": result.disturbances,
                 "format": FORMAT,
             }
