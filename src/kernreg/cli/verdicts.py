@@ -23,7 +23,7 @@ def finish(report: Report, args: argparse.Namespace) -> int:
             print_report(report, in_full=args.all)
             return report.status
     # What another program reads may never be seen by a person.
-    gaps = (f"{answer.heading}: {gap}" for answer in report.answers for gap in answer.gaps)
+    gaps = (f"{answer.heading}: {gap}" for answer in report.answers for gap in answer.scope.gaps)
     for note in (*(gaps if args.format == "json" else ()), *report.caveats.notes):
         remark(scrub(note))
     for error in report.caveats.errors:

@@ -22,7 +22,7 @@ from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.patterns import matcher
 from kernreg.report import coverage, outputs
-from kernreg.report.comparison import Coverage
+from kernreg.report.shared_cases import SharedCases
 from kernreg.results.timelines import repo_option, stored_timelines
 from kernreg.system.terminal import Tracker
 from kernreg.verdict.acknowledgements import Acknowledged
@@ -138,7 +138,7 @@ class Comparer:
         wanted, entries = matcher(self.patterns), read_acknowledgements(source.acknowledged)
         timelines = [timeline.only(wanted) for timeline in timelines]
         self.caveats.add(unclaimed := coverage.unclaimed(timelines, entries, head))
-        covered = Coverage([t for t in timelines if not t.unclaimed], base, head, wanted)
+        covered = SharedCases([t for t in timelines if not t.unclaimed], base, head, wanted)
         if not (covered.shared or self.caveats.errors):
             places = [
                 f"{revision.label} on {timeline.machine} ({timeline.environment})"

@@ -1,13 +1,12 @@
 """What a report covers, and what it leaves out."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import starmap
 from pathlib import Path
-from typing import NamedTuple
 
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import EXIT_STATUS, Case, Checked, Outcome
+from kernreg.model.measurement import EXIT_STATUS, Case, Checked
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
 from kernreg.text import counted, some
@@ -17,81 +16,31 @@ from kernreg.verdict.findings import findings_in, suspects_in
 _MOST_NAMES, _MOST_WORKLOADS, _MOST_SHAPES = 6, 4, 2
 
 
-class Extent(NamedTuple):
-    """How far the history of each shape reaches, in any series of one GPU."""
-
-    ends: dict[Case, Revision]
-    """For each shape that has run, the newest version on which all of its times have results."""
-    behind: list[Case]
-    """The shapes that end before the newest version."""
-    compared: set[Case]
-    """The shapes whose value in the newest version is held against an earlier one."""
-    has_pairs: bool
-    """Some case has a value in two versions."""
-
-    @classmethod
-    def of(cls, timelines: Iterable[Timeline], revisions: Sequence[Revision]) -> "Extent":
-        places = {revision: at for at, revision in enumerate(revisions)}
-        reach: dict[Case, dict[Case, int]] = defaultdict(dict)
-        pairs = set()
-        for timeline in timelines:
-            for case, track in timeline.tracks.items():
-                shape, values = shape_in(timeline, case), [p for p in track if p.samples]
-                if any(point.outcome is not Outcome.SKIPPED for point in track):
-                    reach[shape][case] = max(reach[shape].get(case, 0), places[track[-1].revision])
-                pairs |= {(shape, values[-1].revision)} if values[1:] else set()
-        ends = {
-            shape: revisions[min([at for c, at in own.items() if c.is_call_time] or own.values())]
-            for shape, own in reach.items()
-        }
-        behind = [shape for shape, end in ends.items() if end != revisions[-1]]
-        compared = {shape for shape, end in pairs if end == ends[shape] == revisions[-1]}
-        return cls(ends, behind, compared, bool(pairs))
-
-    @property
-    def behind_in_words(self) -> str:
-        groups = Counter((shape.benchmark, self.ends[shape].label) for shape in self.behind)
-        return some(
-            f"{counted(count, 'shape')} of {workload} (last on {end})"
-            for (workload, end), count in groups.items()
-        )
-
-
 def shape_in(timeline: Timeline, case: Case) -> Case:
     return Case(timeline.subject_of(case), case.params, standalone=True)
 
 
-def covered(timeline: Timeline, cases: Iterable[Case], title: Callable[[str], str] = str) -> str:
+def covered(timeline: Timeline, cases: Iterable[Case]) -> str:
     """Return, for example, "48 shapes of awq.Cuda, awq.Triton", or "" if all are retired."""
-    shapes = {(timeline.subject_of(c), c.params): None for c in cases if counts(timeline, c)}
-    names = dict.fromkeys(name for name, _ in shapes)
-    titles = some(map(title, names), _MOST_NAMES)
-    return titles and f"{counted(len(shapes), 'shape')} of {titles}"
+    shapes = dict.fromkeys(shape_in(timeline, c) for c in cases if is_measurement(timeline, c))
+    names = some(dict.fromkeys(shape.workload for shape in shapes), _MOST_NAMES)
+    return names and f"{counted(len(shapes), 'shape')} of {names}"
 
 
-def unchecked(
-    timeline: Timeline, points: Iterable[tuple[Case, Point]], title: Callable[[str], str] = str
-) -> str:
+def unchecked(timeline: Timeline, points: Iterable[tuple[Case, Point]]) -> str:
     """Return a sentence on the values whose outputs were not checked, if there are any."""
-    valued = [(case, point) for case, point in points if point.samples and counts(timeline, case)]
+    valued = [
+        (case, point) for case, point in points if point.samples and is_measurement(timeline, case)
+    ]
     cases = [case for case, point in valued if point.checked is Checked.NO]
     if cases and len(cases) == len(valued):
         return "Every output is unchecked."
-    return f"Outputs are unchecked in {covered(timeline, cases, title)}." if cases else ""
+    return f"Outputs are unchecked in {covered(timeline, cases)}." if cases else ""
 
 
-def newest_values(timeline: Timeline) -> Iterator[tuple[Case, Point]]:
-    for case, track in timeline.tracks.items():
-        yield from [(case, point) for point in track if point.samples][-1:]
-
-
-def counts(timeline: Timeline, case: Case) -> bool:
+def is_measurement(timeline: Timeline, case: Case) -> bool:
     """Return False for a retired case, and for a script's exit status, which measures nothing."""
     return not timeline.is_retired(case) and (timeline.plain or case.metric != EXIT_STATUS)
-
-
-def with_values(timeline: Timeline) -> list[Case]:
-    return [case for case, track in timeline.tracks.items() if any(p.samples for p in track)]
 
 
 def unclaimed(
@@ -150,7 +99,7 @@ def retired(timeline: Timeline, cases: Iterable[Case]) -> str:
     dropped: set[Case] = set()
     kept: set[Case] = set()
     for case in cases:
-        (dropped if timeline.is_retired(case) else kept).add(shape_of(case))
+        (dropped if timeline.is_retired(case) else kept).add(shape_in(timeline, case))
     names = some(map(str, sorted(dropped - kept)), _MOST_NAMES)
     return names and f"Retired in {timeline}, because no workload lists them now: {names}."
 

@@ -8,7 +8,7 @@ from kernreg.model.measurement import STACK, Measurement, Metric, Outcome
 from kernreg.model.programs import ProgramResult
 from kernreg.model.timeline import Point, Timeline
 from kernreg.report import blame, programs
-from kernreg.report.answer import Summary
+from kernreg.report.comparison import Summary
 from kernreg.report.report import Report
 from kernreg.report.steps import accounts, attribution_lines, capitalised, percent
 from kernreg.report.units import duration
@@ -42,7 +42,7 @@ def program_report(
     lines += (line for c in changes if c.blame for line in blame.in_words(c.blame, even_one=True))
     findings = worst_first(group(timeline, changes))
     lines += closing
-    answer = Summary([timeline], findings, title=heading, verdict=headline, lines=lines)
+    answer = Summary([timeline], findings, heading=heading, headline=headline, remarks=lines)
     return Report([answer], Caveats())
 
 

@@ -35,7 +35,7 @@ class ResultsReader:
         return Results(spec, record, self.peaks.get(record.series.machine_name, {}))
 
     def newest(self, spec: WorkloadSpec, timeline: Timeline) -> Results | None:
-        """Return the workload's results on the last revision that ran it, or else that skipped it."""
+        """Return the workload's results in the last version that ran it, or else skipped it."""
         tracks = [track for case, track in timeline.tracks.items() if case.workload == spec.name]
         points = [point for track in tracks for point in track]
         ran = {point.revision for point in points if point.outcome is not Outcome.SKIPPED}

@@ -9,8 +9,10 @@ from kernreg.model.measurement import Case
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.report import outputs
-from kernreg.report.answer import Answer, Comparison, State, by_gpu, histories
+from kernreg.report.answer import Answer, State, by_gpu
+from kernreg.report.comparison import Comparison
 from kernreg.report.coverage import awaiting, unclaimed
+from kernreg.report.history import histories
 from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.changes import Change, Standing
 from kernreg.verdict.findings import Finding, worst_first

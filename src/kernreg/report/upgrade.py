@@ -6,7 +6,7 @@ from dataclasses import replace
 from kernreg.model.caveats import Caveats
 from kernreg.model.timeline import Timeline
 from kernreg.report import blame
-from kernreg.report.answer import Comparison, Summary, in_brief
+from kernreg.report.comparison import Comparison, Summary, in_brief
 from kernreg.report.entry import Entry
 from kernreg.report.report import Report
 from kernreg.report.steps import step_lines
@@ -82,7 +82,7 @@ def _steps(
     in_full: bool,
 ) -> Summary:
     """Give a line for each shape, what is to blame, and how the steps were measured."""
-    shown = Comparison.of({timeline: changes})
+    shown = Comparison.of({timeline: changes}, caveats)
     lead, lines = shown.findings[0].lead, step_lines(timeline, changes)
     lines += list(blame.in_words(lead.blame))[:1] if lead.blame else []
     if slower := shown.slower_kernels:
@@ -94,7 +94,7 @@ def _steps(
         [timeline],
         worst_first(group(timeline, judged)),
         caveats,
-        title=f"{timeline.project} {' → '.join(dict.fromkeys(ends))} on {timeline.machine}",
-        lines=[*lines, *shown.setting],
+        heading=f"{timeline.project} {' → '.join(dict.fromkeys(ends))} on {timeline.machine}",
+        remarks=[*lines, *shown.scope.setting],
         in_full=in_full,
     )

@@ -7,7 +7,7 @@ from typing import Any
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.timeline import Point, Timeline
-from kernreg.report.answer import Comparison
+from kernreg.report.comparison import Comparison
 from kernreg.report.entry import Entry
 from kernreg.report.steps import rates
 from kernreg.site.project import Project
@@ -41,7 +41,7 @@ def comparisons(project: Project, timeline: Timeline) -> Iterator[tuple[str, dic
         document = {
             "state": [answer.state, answer.state.words],
             "headline": answer.headline,
-            "remarks": answer.remarks + gaps,
+            "remarks": [*answer.remarks, *gaps],
             "findings": [_finding(finding, numbers) for finding in answer.findings],
         }
         yield f"{first}-{last}", document

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from kernreg.model.measurement import Outcome
 from kernreg.model.revision import Revision
-from kernreg.report.answer import History
 from kernreg.report.changes import amount, metric_name
+from kernreg.report.history import History
 from kernreg.report.units import duration
 from kernreg.site.addresses import workload_of
 from kernreg.site.project import Project, of_workload

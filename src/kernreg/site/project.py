@@ -9,8 +9,8 @@ from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case
 from kernreg.model.timeline import Timeline
-from kernreg.report.answer import History, histories
 from kernreg.report.entry import Entry
+from kernreg.report.history import History, histories
 from kernreg.report.table import Table
 from kernreg.site.addresses import series_key, shape_key, slug, with_query, workload_of
 from kernreg.text import counted

@@ -10,8 +10,9 @@ from kernreg.errors import KernregError
 from kernreg.model.caveats import Caveats
 from kernreg.model.revision import Revision
 from kernreg.privacy import public_link
-from kernreg.report.answer import by_gpu, histories
+from kernreg.report.answer import by_gpu
 from kernreg.report.coverage import unclaimed, unmatched
+from kernreg.report.history import histories
 from kernreg.report.reader import ResultsReader
 from kernreg.results import compiled, plain_asv
 from kernreg.results.branch import stored_history

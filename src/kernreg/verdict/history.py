@@ -93,7 +93,7 @@ class CaseHistory:
         return bool(improved or is_better or (total and total.shift and total.shift.confirmed))
 
     def _breakages(self) -> Iterator[Change]:
-        """Yield each breakage once. A failure in the first result counts only if the case never ran."""
+        """Yield each breakage once. A first result that failed counts if the case never ran."""
         last_valued: Point | None = None
         reported: set[tuple[Verdict, Fault]] = set()
         for at, point in enumerate(self._track):

@@ -62,7 +62,7 @@ def _numbers(report: Report) -> dict[int, int]:
 
 
 def _answer(answer: Answer, numbers: dict[int, int]) -> dict[str, Any]:
-    advice, take, avoid = answer.recommendation
+    (advice, take, avoid), scope = answer.recommendation, answer.scope
     findings = [
         {
             "finding": numbers[id(entry.finding)],
@@ -84,8 +84,8 @@ def _answer(answer: Answer, numbers: dict[int, int]) -> dict[str, Any]:
         "advice": advice,
         "take": take and take.name,
         "avoid": [revision.name for revision in avoid],
-        "coverage": answer.coverage,
-        "gaps": answer.gaps,
+        "coverage": scope.coverage,
+        "gaps": scope.gaps,
         "findings": findings,
         "format": FORMAT,
     }

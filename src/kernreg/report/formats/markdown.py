@@ -67,8 +67,8 @@ class _Page:
 
 def _items(answer: Answer) -> Iterator[str]:
     yield f"- **{escaped(answer.heading)}: {answer.state.words}.** {escaped(answer.headline)}\n"
-    coverage, gaps, setting = answer.scope
-    for line in filter(None, [*answer.remarks, coverage, *gaps, *setting]):
+    tally, coverage, gaps, setting = answer.scope
+    for line in filter(None, [*answer.remarks, tally, coverage, *gaps, *setting]):
         yield f"{'    ' if line.startswith(' ') else '  '}- {escaped(line.strip())}\n"
 
 

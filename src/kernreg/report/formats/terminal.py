@@ -133,8 +133,9 @@ def _answer_blocks(answer: Answer, margin: str) -> Iterator[Block]:
 
     for at, remark in enumerate(answer.remarks):  # An indented remark is a detail of another.
         yield line(remark, (_FINDINGS if remark[0] == " " else _ADVICE) + min(at, 90) * _STEP)
-    coverage, gaps, setting = answer.scope
-    yield from [line(coverage, _COVERAGE)] if coverage else ()
+    tally, coverage, gaps, setting = answer.scope
+    if tally or coverage:
+        yield line(f"{tally} {coverage}".strip(), _COVERAGE)
     yield from (line(gap, _GAPS + at, "gap") for at, gap in enumerate(gaps))
     yield from (line(said, _SETTING + at) for at, said in enumerate(setting) if said)
     yield from _entry_blocks(answer.listed, head)
