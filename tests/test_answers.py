@@ -99,6 +99,21 @@ def test_all_series_of_a_gpu_have_one_answer_and_each_gpu_its_own(stored):
     assert (box["version"], box["state"], box["take"]) == ("4", "worse", "3")
     assert "series py3.11" in box["headline"]
     assert (far["machine"], far["version"], far["state"]) == ("far", "2", "fine")
+    assert "Series py3.11-trace. " in stored("regressions", "--machine", "box", "--all", status=1)
+
+
+def test_a_filter_does_not_make_an_old_version_the_newest(stored):
+    stored.add(scaled({DEVICE: [1, 1, 1]}))
+    stored.add(scaled({OTHER: [1, 1]}), replace(SERIES, python="3.11"))
+    (answer,) = answers(stored, "regressions", "-b", "Other", status=0)
+    assert (answer["version"], answer["state"]) == ("3", "unknown")
+    assert answer["advice"] == "To find out, run `kernreg run toy 3` on that GPU."
+
+
+def test_the_advice_says_so_if_every_version_is_broken(stored):
+    stored.add({DEVICE: [FAIL, FAIL]})
+    (answer,) = answers(stored, "regressions", status=1)
+    assert answer["advice"] == "No measured release is free of every severe finding."
 
 
 def test_findings_are_ranked_by_their_cost_and_a_filter_ranks_what_it_keeps(stored):

@@ -130,7 +130,7 @@ def test_flashinfers_decode_regression_is_one_finding(regressions, kernreg):
 
     config = "benchmarks/flashinfer/asv.conf.json"
     said = kernreg("regressions", "--config", config, "-b", "decode.*gpu_time")
-    assert "For paged decode, take 0.6.4 and avoid 0.6.0 to 0.6.3." in said
+    assert "For paged decode, take 0.6.14 and avoid 0.6.0 to 0.6.3." in said
     assert said.count("decode.Paged, 4 shapes") == 1
     assert "Kernel PrefillWithKVCacheKernel appeared" in said
     assert "Kernel BatchPrefillWithPagedKVCacheKernel vanished" in said

@@ -92,7 +92,9 @@ def test_other_environments_and_benchmark_versions_are_not_mixed_in(stored, proj
         edit(project, at, lambda document: document["params"].update(numpy="2"))
     edit(project, 2, set_row([[1], [], "0"]))
     assert rows(stored, project, 0) == []
-    assert "(env, numpy 2)" in stored("regressions", "--config", str(project.config), status=0)
+    assert "Series env, numpy 2." in stored(
+        "regressions", "--config", str(project.config), status=0
+    )
 
 
 def test_a_parameter_value_that_was_retired_is_left_out(stored, project):

@@ -10,6 +10,8 @@ from kernreg.text import some
 from kernreg.verdict.cost import Severity
 from kernreg.verdict.findings import Finding
 
+_NONE_FREE = "No measured {} is free of every severe finding."
+
 
 class Advice(NamedTuple):
     text: str = ""
@@ -36,14 +38,14 @@ def advise(findings: Sequence[Finding], revisions: Sequence[Revision]) -> Advice
         avoid |= severe
         titles[title_of(finding.timeline, finding.lead.case)] = None
     if not avoid:
-        return Advice() if unheeded else None
+        return Advice(_NONE_FREE.format(revisions[-1].kind)) if unheeded else None
 
     take = ([revision for revision in candidates if revision not in unheeded] or candidates)[-1]
     runs = (list(run) for bad, run in itertools.groupby(revisions, avoid.__contains__) if bad)
     spans = [" to ".join(dict.fromkeys((run[0].label, run[-1].label))) for run in runs]
     text = f"For {some(titles, 2)}, take {take.label} and avoid {some(reversed(spans), 4)}."
     if take in unheeded:
-        text += f" No measured {take.kind} is free of every severe finding."
+        text += f" {_NONE_FREE.format(take.kind)}"
     return Advice(text, take, [revision for revision in revisions if revision in avoid])
 
 

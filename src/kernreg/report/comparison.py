@@ -71,12 +71,11 @@ class Comparison(Answer):
         first, changes = self.timelines[0], [change for _, change in self.cases]
         aside = Standing.ACKNOWLEDGED, Standing.RETIRED
         shapes = covered(first, (change.case for change in changes))
-        ends = {t: stacks.on_both_sides(own) for t, own in self._by_series.items()}
         return Scope(
             tallied("Cases", (c.standing if c.standing in aside else c.verdict for c in changes)),
             shapes and f"Measured: {shapes}, and nothing else.",
             list(filter(None, [unchecked(first, ((c.case, c.now) for c in changes))])),
-            [" ".join(stacks.setting(t.series, results)) for t, results in ends.items()],
+            stacks.settings({t: stacks.on_both_sides(own) for t, own in self._by_series.items()}),
         )
 
     @cached_property

@@ -107,8 +107,7 @@ class Extent:
 
     @cached_property
     def setting(self) -> list[str]:
-        present = (timeline for timeline in self._present if timeline.tracks)
-        return [" ".join(stacks.setting(t.series, stacks.at_both_ends(t))) for t in present]
+        return stacks.settings({t: stacks.at_both_ends(t) for t in self._present if t.tracks})
 
     @cached_property
     def _present(self) -> list[Timeline]:

@@ -74,6 +74,14 @@ def setting(series: Series | None, ends: Mapping[Revision, Measurements]) -> lis
     return [*lines, printable(f"Taken {', '.join(how)}.")]
 
 
+def settings(ends: Mapping[Timeline, Mapping[Revision, Measurements]]) -> list[str]:
+    """Return a line on the setting of each series, with its name if there are several."""
+    lines = {own: " ".join(setting(own.series, results)) for own, results in ends.items()}
+    if len(lines) > 1:
+        return [f"Series {own.environment}. {line}".strip() for own, line in lines.items()]
+    return list(filter(None, lines.values()))
+
+
 def _stacks(stacks: Mapping[Revision, Stack]) -> str:
     """Name the one stack of these versions, or else those of the first and the last."""
     known = {revision: listed(stack) for revision, stack in stacks.items() if stack}

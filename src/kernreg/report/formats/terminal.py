@@ -27,9 +27,12 @@ from kernreg.text import printable
 from kernreg.verdict.changes import Standing
 
 _HEADLINE, _ADVICE, _COVERAGE, _FINDINGS, _GAPS, _KERNELS, _NOTES, _SETTING = 1, 2, 3, 4, 5, 6, 7, 9
-_PAST_FINDINGS, _ONLY_IF_ALL_FITS, _STEP = 10, math.inf, 0.01
+_PAST_FINDINGS, _ONLY_IF_ALL_FITS = 10, math.inf
+# Each remark of an answer has a priority that is this much behind the one before it.
+_NEXT_REMARK = 0.01
 _COLUMN_GAP, _VERSION_WIDTH = 3, 17
-_MOST_WORKLOADS = 3
+# Up to this many answers, or workloads of `show`, share a screen with their details.
+_FEW = 3
 _COLOURS = {State.WORSE: "red", State.IN_DOUBT: "yellow", State.FINE: "green"}
 _NOUNS = {
     Standing.OPEN: "open finding",
@@ -53,8 +56,9 @@ def print_report(
     blocks += [*results, *_caveat_blocks(report.caveats)]
     if in_full:
         screen.print_screen(blocks, None)
-    elif is_overview:
-        screen.print_screen(blocks, screen.ALL_LIBRARIES - spare, cutoff=_ADVICE + _STEP)
+    elif is_overview:  # Among many answers, room for more than the advice would go to a few.
+        cutoff = _ADVICE + _NEXT_REMARK if len(report.answers) > _FEW else _ONLY_IF_ALL_FITS
+        screen.print_screen(blocks, screen.ALL_LIBRARIES - spare, cutoff)
     else:
         screen.print_screen(blocks, screen.ONE_LIBRARY - spare)
 
@@ -100,7 +104,7 @@ def print_sheets(sheets: Sequence[Sheet], caveats: Caveats, *, in_full: bool) ->
     names = {
         results.spec.name for sheet in sheets for results, _ in sheet.workloads if results.shapes
     }
-    if not in_full and len(names) > _MOST_WORKLOADS and not screen.fits(shown, screen.ONE_LIBRARY):
+    if not in_full and len(names) > _FEW and not screen.fits(shown, screen.ONE_LIBRARY):
         shown = list(blocks(lambda sheet: [sheet.overview()]))
     screen.print_screen(shown, None if in_full else screen.ONE_LIBRARY)
 
@@ -132,12 +136,14 @@ def _answer_blocks(answer: Answer, margin: str) -> Iterator[Block]:
         return Block(f"  {printable(text)}", priority, noun, needs=head)
 
     for at, remark in enumerate(answer.remarks):  # An indented remark is a detail of another.
-        yield line(remark, (_FINDINGS if remark[0] == " " else _ADVICE) + min(at, 90) * _STEP)
+        yield line(
+            remark, (_FINDINGS if remark[0] == " " else _ADVICE) + min(at, 90) * _NEXT_REMARK
+        )
     tally, coverage, gaps, setting = answer.scope
     if tally or coverage:
         yield line(f"{tally} {coverage}".strip(), _COVERAGE)
     yield from (line(gap, _GAPS + at, "gap") for at, gap in enumerate(gaps))
-    yield from (line(said, _SETTING + at) for at, said in enumerate(setting) if said)
+    yield from (line(said, _SETTING + at) for at, said in enumerate(setting))
     yield from _entry_blocks(answer.listed, head)
     last = head
     for at, kernel in enumerate(answer.slower_kernels):
