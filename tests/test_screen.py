@@ -1,10 +1,12 @@
 """Each answer fits one screen however much is stored, and says what it leaves out."""
 
+import re
 import shutil
 from dataclasses import replace
 
 import pytest
 
+from kernreg.cli.main import main
 from kernreg.model.measurement import Case, Outcome
 from stored import problem
 from support import SERIES
@@ -74,3 +76,15 @@ def test_many_libraries_take_60_lines(stored, monkeypatch):
     assert rows(said) <= 60
     assert "Left out: 26 open findings" in " ".join(said.split())
     assert said.count(": worse\n") == said.count("take 1 and avoid 2") == 14
+
+
+def test_run_and_confirm_end_with_one_screen(stored, measurer, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    cases = CASES[:24]
+    stored.add({case: [T] for case in cases})
+    measurer.truth = {case: [T, (2 + at) * T] for at, case in enumerate(cases)}
+    for command, status in ((["run", "toy", "1,2"], 0), (["confirm"], 1)):
+        assert main([*command, "-b", "gpu_time", "--no-publish"]) == status
+        said = stored.capsys.readouterr().out
+        assert 30 < rows(said) <= 40
+        assert re.search(r"ops.Workload11 up to \S+ slower \(1 → 2, confirmed\)", said)
