@@ -18,13 +18,13 @@ GRAPH = """() => {
     const lines = plot?.getData().filter(line => line.data.some(([, value]) => value !== null));
     const marks = plot?.getOptions().grid.markings.filter(mark => mark.color === "#d00");
     return lines?.length && {
-        machines: [...new Set(lines.map(line => line.machine))],
+        machines: [...new Set(lines.map(line => line.params.machine))],
         marked: marks.map(mark => $.asv.main_json.revision_to_hash[mark.xaxis.from] ?? null),
     };
 }"""
 LAST_POINT = """machine => {
     const plot = $("#main-graph").data("plot");
-    const line = plot.getData().find(line => line.machine === machine);
+    const line = plot.getData().find(line => line.params.machine === machine);
     const [x, y] = line.data.at(-1);
     const { left, top } = plot.pointOffset({ x, y });
     return { x: left, y: top };
@@ -107,3 +107,12 @@ def test_a_point_opens_the_comparison_of_its_own_gpu(page, site):
         expect(popup.value.locator("select[name=head]")).to_have_value("4")
         shown = choices(popup.value.url)
         assert (shown["base"], machine in shown["machine"][0]) == (["3"], True)
+
+
+def test_a_point_opens_the_comparison_of_its_own_build(page, site):
+    home = (site / "vllm/index.html").as_uri()
+    open_graph(page, f"{home}#awq.CudaGrouped.track_gpu_time?machine={H200}&build=source")
+    with page.expect_popup() as popup:
+        page.locator("#main-graph").click(position=page.evaluate(LAST_POINT, H200))
+    expect(popup.value.locator("#answer h2")).to_be_visible()
+    assert choices(popup.value.url)["machine"] == [f"{H200}.py3.12-trace-source"]

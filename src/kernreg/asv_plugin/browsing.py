@@ -9,9 +9,11 @@ from typing import Any
 from asv.commands import preview
 from asv.commands.publish import Publish
 from asv.console import log
+from asv.graph import GraphSet
 from asv.util import UserError
 
 from kernreg.asv_plugin import pages
+from kernreg.asv_plugin.feed import params_of_graphs
 from kernreg.asv_plugin.messages import user_errors
 from kernreg.config.workspace import Workspace
 from kernreg.errors import KernregError
@@ -34,6 +36,7 @@ def adapt_commands() -> None:
         return status
 
     Publish.run_from_conf_args = publish
+    GraphSet.get_params = params_of_graphs
     preview.create_httpd = _server
 
 

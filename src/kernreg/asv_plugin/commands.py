@@ -4,11 +4,13 @@ from pathlib import Path
 
 from asv.commands.publish import Publish
 from asv.config import Config
+from asv.graph import GraphSet
 from asv.util import UserError
 
 from kernreg.addresses import located
 from kernreg.asv_plugin.config import vet
 from kernreg.asv_plugin.direction import follow_directions
+from kernreg.asv_plugin.feed import params_of_graphs
 from kernreg.config.asv_config import read_config
 from kernreg.config.library import RELEASE_LIST, Library
 from kernreg.config.workspace import Workspace
@@ -31,6 +33,7 @@ def publish(library: Library, history: Path, results: Path, html: Path) -> None:
     conf.repo, conf.results_dir, conf.html_dir = map(str, (history, results, html))
     conf.project, conf.dvcs, conf.branches = library.name, "releases", [None]
     follow_directions(results)
+    GraphSet.get_params = params_of_graphs
     try:
         # Commits that are off the tracked branch are left out.
         Publish.run(conf, "HEAD~999999999..HEAD" if library.of_commits else None, pull=False)

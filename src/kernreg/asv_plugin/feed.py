@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -28,23 +29,41 @@ def adapt_feed(
             name: "[none]" if value == "None" and name in index["params"] else value
             for name, value in parse_qsl(query, keep_blank_values=True)
         }
-        text, machine = content.text or "", choice.get("machine", "")
+        params = {name: value for name, value in choice.items() if name in index["params"]}
+        text = content.text or ""
         if revisions:
             ends = [revisions[commit] for commit in choice["commits"].split("-")]
             choice["commits"] = "-".join(end.name for end in ends)
-            target = html.escape(urljoin(address, _comparison(index, machine, ends)))
+            target = html.escape(urljoin(address, _comparison(index, params, ends)))
             label = html.escape("..".join(end.label for end in ends))
             text = f'in <a href="{target}">{label}</a>'.join(_COMMITS_LINK.split(text))
         new = urljoin(address, f"{page}?{urlencode(choice)}")
         link.set("href", new)
         content.text = text.replace(old, html.escape(new))
-        if machine:  # asv gives a regression the same title and id on every machine.
-            title.text, key.text = f"{title.text} on {machine}", f"{key.text}/{quote(machine)}"
+        # asv gives a regression the same id and title in every series.
+        key.text = "/".join([key.text or "", *map(quote, params.values())])
+        if "machine" in params:
+            title.text = f"{title.text} on {params['machine']}"
     feed.write(path, "utf-8", xml_declaration=True)
 
 
-def _comparison(index: Mapping[str, Any], machine: str, ends: list[Revision]) -> str:
+def _comparison(index: Mapping[str, Any], params: dict[str, str], ends: list[Revision]) -> str:
     """Return the same address as `comparisonAddress` in links.js."""
-    choices = {"base": ends[0].name if ends[1:] else "", "machine": machine}
-    given = (urlencode([c]) for c in choices.items() if c[1] and index["links_to_comparisons"])
-    return "&".join([index["show_commit_url"] + quote(ends[-1].name), *given])
+    address: str = index["show_commit_url"] + quote(ends[-1].name)
+    for own, key in index["series"]:
+        if all((own[name] or "[none]") == value for name, value in params.items()):
+            base = {"base": ends[0].name} if ends[1:] else {}
+            return f"{address}&{urlencode({'machine': key, **base})}"
+    return address
+
+
+def params_of_graphs(graphs: Any) -> dict[str, set[str | None]]:
+    """Replace `GraphSet.get_params`, from which asv learns what tells two series apart.
+
+    asv's own ignores an absent value, so its links cannot tell a build from source from a wheel.
+    """
+    params = defaultdict(set)
+    for _, graph in graphs:
+        for name, value in graph.params.items():
+            params[name].add(value)
+    return params

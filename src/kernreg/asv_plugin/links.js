@@ -15,15 +15,18 @@ function splitRange(range) {
     .find(([, first, last]) => revisionNamed(first) && revisionNamed(last));
 }
 
-/** Returns the address that compares two versions on a machine, or else that lists the later. */
-function comparisonAddress(machine, base, head) {
-  const { show_commit_url: start, links_to_comparisons: compares } = $.asv.main_json;
-  const choices = Object.entries({ base, machine }).filter(([, value]) => compares && value);
-  return [start + encodeURIComponent(head), ...choices.map((c) => new URLSearchParams([c]))].join("&");
+/** Returns the address that compares two versions in the series with these parameters of asv's. */
+function comparisonAddress(params, base, head) {
+  const { show_commit_url: start, series } = $.asv.main_json;
+  const has = (own) => Object.entries(params).every(([name, value]) => own[name] === value);
+  const machine = series.find(([own]) => has(own))?.[1];
+  // Stock `asv publish` has no comparisons, and links to a list of the releases.
+  const choices = machine ? `&${new URLSearchParams({ machine, ...(base && { base }) })}` : "";
+  return start + encodeURIComponent(head) + choices;
 }
 
 /** Returns the address that compares a point of a graph with the one before it on its line. */
 function pointAddress({ series, dataIndex, datapoint }, nameAt) {
   const earlier = series.data.slice(0, dataIndex).findLast(([, value]) => value !== null);
-  return comparisonAddress(series.machine, earlier && nameAt(earlier[0]), nameAt(datapoint[0]));
+  return comparisonAddress(series.params, earlier && nameAt(earlier[0]), nameAt(datapoint[0]));
 }

@@ -1,12 +1,14 @@
 """Adapt the site that asv has published: name versions, and need no CDN and no server."""
 
 import html
+import itertools
 import json
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 
@@ -14,6 +16,7 @@ from kernreg.asv_plugin.feed import adapt_feed
 from kernreg.config.library import Library
 from kernreg.history.ranges import History
 from kernreg.results.definitions import parse_definitions
+from kernreg.site.addresses import series_key, site_url
 from kernreg.site.npm import Package
 from kernreg.site.project import Project
 from kernreg.system.files import require_own, write_text
@@ -63,13 +66,13 @@ _PATCHES = {
     },
 }
 # These are for a site whose revisions have names in place of hashes. links.js has the functions.
-_LINK = "comparisonAddress(param_dict.machine, commit_a, commit_b)"
+_LINK = "comparisonAddress(param_dict, commit_a, commit_b)"
 _NAME_PATCHES = {
     "graphdisplay.js": {
         "value.match(/^([a-z0-9]+)-([a-z0-9]+)$/)": "splitRange(value)",
         "$.asv.get_revision(": "revisionNamed(",
-        "  graph_contents]);": "  graph_contents, perm.machine]);",
-        "label: graph_content[1],": "{} machine: item[2],",
+        "  graph_contents]);": "  graph_contents, perm]);",
+        "label: graph_content[1],": "{} params: item[2],",
         "previous_hash !== commit_hash": "x_coordinate_axis === 0",
         "$.asv.main_json.show_commit_url + previous_hash": "pointAddress(item, get_commit_hash)",
     },
@@ -78,8 +81,9 @@ _NAME_PATCHES = {
         "$.asv.main_json.show_commit_url + commit_b": _LINK,
     },
     "summarylist.js": {
-        "$.asv.main_json.show_commit_url + commit_2": "comparisonAddress(state.machine, "
-        "commit_1, commit_2)",
+        "$.asv.main_json.show_commit_url + commit_2": (
+            "comparisonAddress(state, commit_1, commit_2)"
+        ),
     },
 }
 
@@ -126,7 +130,8 @@ def adapt(
         (folder / path).write_bytes(content)
     _adapt_page(folder / "index.html", project, list(assets))
     index = _adapt_index(folder / "index.json", project, history)
-    adapt_feed(folder / "regressions.xml", history.by_commit if history else {}, index, "")
+    address = f"{site_url()}{quote(project.name)}/" if project and site_url() else ""
+    adapt_feed(folder / "regressions.xml", history.by_commit if history else {}, index, address)
     for summary in list(folder.glob("graphs/**/summary.json")):
         # asv's list fails on a benchmark that has no value.
         rows = [row for row in json.loads(summary.read_bytes()) if row["last_rev"] is not None]
@@ -160,6 +165,18 @@ def _adapt_page(path: Path, project: Project | None, assets: list[str]) -> None:
     write_text(path, page)
 
 
+def _series(listed: list[dict[str, Any]], project: Project) -> Iterator[tuple[Any, str]]:
+    """Yield asv's parameters of each series, with the name that kernreg's pages have for it."""
+    for params, timeline in itertools.product(listed, project.timelines):
+        given = {name: value for name, value in params.items() if value and name != "branch"}
+        if (series := timeline.series) and given == {
+            **{name: value for name, value in series.machine.items() if value},
+            "python": series.python,
+            **series.settings,
+        }:
+            yield params, series_key(timeline)
+
+
 def _stem(name: str) -> str:
     return re.sub(r"\.min\b|-[\d.]+\d", "", name)
 
@@ -170,7 +187,7 @@ def _adapt_index(path: Path, project: Project | None, history: History | None) -
         revisions = {n: history.by_commit[key] for n, key in index["revision_to_hash"].items()}
         index["revision_to_hash"] = {n: revision.name for n, revision in revisions.items()}
         index["hash_length"] = max((len(r.label) for r in revisions.values()), default=8)
-        index["links_to_comparisons"] = bool(project)
+        index["series"] = list(_series(index["graph_param_list"], project)) if project else []
         index["show_commit_url"] = (
             f"../{project.comparison()}?head=" if project else f"{_RELEASES}#"
         )
