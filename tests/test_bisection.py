@@ -16,7 +16,7 @@ from kernreg.model.measurement import Conditions, Disturbance, Outcome, Purpose,
 from kernreg.model.specs import Definition
 from kernreg.model.timeline import Timeline
 from kernreg.results.timelines import points_of
-from kernreg.verdict.bisection import Mark, Step, Symptom, bounds, next_place
+from kernreg.verdict.bisection import BisectStep, Mark, Symptom, bounds, next_place
 from kernreg.verdict.changes import Verdict
 from kernreg.verdict.judge import Judge
 from stored import DEVICE, problem, sampled
@@ -27,10 +27,12 @@ TIMELINE = Timeline("toy", "box", "py", DEFINITIONS, {}, SERIES)
 
 
 def walk(length, culprit, broken):
-    steps = {0: Step(Mark.GOOD), length: Step(Mark.BAD)}
+    steps = {0: BisectStep(Mark.GOOD), length: BisectStep(Mark.BAD)}
     while (at := next_place(steps)) is not None:
         assert at not in steps
-        steps[at] = Step(Mark.SKIPPED if at in broken else Mark.BAD if at >= culprit else Mark.GOOD)
+        steps[at] = BisectStep(
+            Mark.SKIPPED if at in broken else Mark.BAD if at >= culprit else Mark.GOOD
+        )
     return steps
 
 
@@ -125,7 +127,7 @@ def test_a_checkpoint_keeps_codes(tmp_path):
         Symptom(DEVICE, Verdict.WORSE, 0.1, "", ("a", "b")),
     )
     (written := Checkpoint(path)).start(symptom, [], 9)
-    written.add(4, Step(Mark.GOOD, code="a", timed=False), measured=True)
+    written.add(4, BisectStep(Mark.GOOD, code="a", timed=False), measured=True)
     assert (Checkpoint(path).symptom, Checkpoint(path).steps) == (symptom, written.steps)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from kernreg.model.measurement import Case
 from kernreg.system.documents import MISSHAPEN
 from kernreg.system.files import write_text
-from kernreg.verdict.bisection import Mark, Step, Symptom
+from kernreg.verdict.bisection import BisectStep, Mark, Symptom
 from kernreg.verdict.changes import Verdict
 
 FORMAT = 2
@@ -23,7 +23,7 @@ class Checkpoint:
         self.symptom: Symptom | None = None
         self.others: Sequence[Case] = ()
         """The other cases that went bad between the ends, with one metric for each finding."""
-        self.steps: dict[int, Step] = {}
+        self.steps: dict[int, BisectStep] = {}
         """The steps by their position among the revisions. The good end has 0."""
         self.measured = 0
         """How many steps took a build or a measurement."""
@@ -33,10 +33,13 @@ class Checkpoint:
     def start(self, symptom: Symptom, others: Sequence[Case], last: int) -> None:
         self.symptom, self.others = symptom, others
         good, bad = symptom.codes or ("", "")
-        self.steps = {0: Step(Mark.GOOD, code=good), last: Step(Mark.BAD, "", symptom.size, 0, bad)}
+        self.steps = {
+            0: BisectStep(Mark.GOOD, code=good),
+            last: BisectStep(Mark.BAD, "", symptom.size, 0, bad),
+        }
         self._save()
 
-    def add(self, at: int, step: Step, *, measured: bool) -> None:
+    def add(self, at: int, step: BisectStep, *, measured: bool) -> None:
         self.steps[at] = step
         self.measured += measured
         self._save()
@@ -63,7 +66,7 @@ class Checkpoint:
             case, verdict = _case(saved["case"]), Verdict(saved["verdict"])
             codes = tuple(saved["codes"])
             symptom = Symptom(case, verdict, saved["size"], saved["failure"], codes)
-            steps = {int(at): Step(Mark(s[0]), *s[1:]) for at, s in document["steps"].items()}
+            steps = {int(at): BisectStep(Mark(s[0]), *s[1:]) for at, s in document["steps"].items()}
             measured = int(document["measured"])
             self.symptom, self.others, self.steps, self.measured = symptom, others, steps, measured
 

@@ -13,9 +13,9 @@ from kernreg.model.revision import Revision
 from kernreg.report import bisection as words
 from kernreg.system.terminal import Say
 from kernreg.verdict.bisection import (
-    Answer,
+    BisectStep,
+    Conclusion,
     Mark,
-    Step,
     Symptom,
     bounds,
     by_code,
@@ -59,7 +59,7 @@ class Search:
             raise KernregError(f"{good} skips every case that {bad} runs. Name a later good end.")
         return findings
 
-    def narrow(self, symptom: Symptom) -> Answer:
+    def narrow(self, symptom: Symptom) -> Conclusion:
         steps, others = self.checkpoint.steps, self.checkpoint.others
         while (at := next_place(steps)) is not None:
             if twin := next((steps[other] for other in steps if self._same_files(at, other)), None):
@@ -84,9 +84,9 @@ class Search:
         candidates = [(self.revisions[at], steps.get(at)) for at in range(low + 1, high + 1)]
         unsure = {change.case for change in changes if change.verdict is Verdict.UNSURE}
         unexplained = [case for case in others if case not in regressions and case not in unsure]
-        return Answer(candidates, findings, confirmed, unexplained)
+        return Conclusion(candidates, findings, confirmed, unexplained)
 
-    def _try(self, revision: Revision, symptom: Symptom) -> Step:
+    def _try(self, revision: Revision, symptom: Symptom) -> BisectStep:
         def undecided(changes: Sequence[Change]) -> list[Case]:
             return [c.case for c in changes if c.shift and symptom.by_shift(c).mark is Mark.SKIPPED]
 
@@ -100,7 +100,11 @@ class Search:
             if step := by_code(self.checkpoint.steps, code_of(look.kernels)):
                 return step
         changes = self.pairs.judge(self.revisions[0], revision, [case], undecided)
-        return symptom.by_shift(changes[0]) if changes else Step(Mark.SKIPPED, "neither side ran")
+        return (
+            symptom.by_shift(changes[0])
+            if changes
+            else BisectStep(Mark.SKIPPED, "neither side ran")
+        )
 
     def _findings(
         self, good: Revision, bad: Revision, cases: Sequence[Case], undecided: Undecided

@@ -147,7 +147,7 @@ class Answer(ABC):
             return ", but some cases could not be measured"
         unsure = (c.shift for e in self.having(Standing.UNSURE) for c in e.finding.changes)
         suspects = [shift for shift in unsure if shift and shift.suspect and not shift.confirmed]
-        if slower := sum(shift.size > 0 or bool(shift.doubt) for shift in suspects):
+        if slower := sum(shift.size > 0 or bool(shift.confounder) for shift in suspects):
             return f", but {counted(slower, 'suspected slowdown')} would need --measure"
         known = sum(entry.lead.open for entry in self.having(Standing.ACKNOWLEDGED))
         return f", apart from {counted(known, 'acknowledged finding')}" if known else ""

@@ -11,11 +11,11 @@ from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.report.units import factor
 from kernreg.text import counted, printable
-from kernreg.verdict.bisection import Answer, Mark, Step, Symptom, bounds
+from kernreg.verdict.bisection import BisectStep, Conclusion, Mark, Symptom, bounds
 
 _MOST_CANDIDATES = 40
 # A commit explains a slowdown unless it surely brings less than this share of it.
-_MOST = 0.8
+_EXPLAINED_SHARE = 0.8
 MISLED = (
     "The last timing disagrees, so the commits that were marked by their machine code are timed"
 )
@@ -26,7 +26,7 @@ def opening(symptom: Symptom, bad: Revision) -> str:
     return f"{symptom.case} is {symptom.verdict}{amount} in {bad}"
 
 
-def progress(number: int, steps: Mapping[int, Step], revision: Revision, at: int) -> str:
+def progress(number: int, steps: Mapping[int, BisectStep], revision: Revision, at: int) -> str:
     step, (low, high) = steps[at], bounds(steps)
     timing = _factor(step.size) if step.half_width else ""
     detail = step.why or (timing if step.timed else "by its machine code")
@@ -34,18 +34,18 @@ def progress(number: int, steps: Mapping[int, Step], revision: Revision, at: int
     return printable(f"Step {number}: {said}; {high - low} left")
 
 
-def remarks(symptom: Symptom, answer: Answer) -> Iterator[str]:
+def remarks(symptom: Symptom, answer: Conclusion) -> Iterator[str]:
     for case in {case.workload: case for case in reversed(answer.unexplained)}.values():
         pattern = shlex.quote(f"^{re.escape(str(case))}$")
         yield f"{case} went bad elsewhere between the ends. To bisect that, give -b {pattern}"
     shift = answer.confirmed and answer.confirmed.shift
-    if shift and shift.size + shift.half_width < _MOST * symptom.size:
+    if shift and shift.size + shift.half_width < _EXPLAINED_SHARE * symptom.size:
         part, whole = _factor(shift.size), _factor(symptom.size)
         yield f"This is {part} of the {whole} between the ends. Bisect either side for the rest."
 
 
 def conclusion(
-    history: History | Repository, timeline: Timeline, steps: int, answer: Answer
+    history: History | Repository, timeline: Timeline, steps: int, answer: Conclusion
 ) -> Iterator[str]:
     (first, _), *others = answer.candidates
     kind = first.kind

@@ -87,7 +87,7 @@ def _row(timeline: Timeline, change: Change) -> list[object]:
         rates(change),
         moved and moved.control and "corrected for the speed of the CPU",
         moved and is_confirmed(timeline, change) is False and "unconfirmed",
-        moved and change.verdict is Verdict.UNSURE and moved.doubt,
+        moved and change.verdict is Verdict.UNSURE and moved.confounder,
         change.note and f"acknowledged: {change.note}",
     ]
     return [[float(f"{figure:.5g}") for figure in figures], *filter(None, remarks)]

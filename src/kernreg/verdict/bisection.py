@@ -21,7 +21,7 @@ class Mark(StrEnum):
     SKIPPED = "skipped"
 
 
-class Step(NamedTuple):
+class BisectStep(NamedTuple):
     mark: Mark
     why: str = ""
     """The reason why the revision is skipped."""
@@ -62,14 +62,14 @@ class Symptom:
         codes = tuple(dict.fromkeys(filter(None, sides)))
         return cls(clearest, lead.verdict, shifts[clearest].size, codes=codes if codes[1:] else ())
 
-    def by_outcome(self, measured: Measurement) -> Step:
+    def by_outcome(self, measured: Measurement) -> BisectStep:
         if measured.outcome is Outcome.OK:
-            return Step(Mark.GOOD)
+            return BisectStep(Mark.GOOD)
         if (OF_OUTCOME[measured.outcome], _failure(measured)) == (self.verdict, self.failure):
-            return Step(Mark.BAD)
-        return Step(Mark.SKIPPED, f"{measured.outcome}: {measured.reason}")
+            return BisectStep(Mark.BAD)
+        return BisectStep(Mark.SKIPPED, f"{measured.outcome}: {measured.reason}")
 
-    def by_shift(self, change: Change) -> Step:
+    def by_shift(self, change: Change) -> BisectStep:
         """Mark a step like the end that it is nearer to, if its interval rules out the other.
 
         A lesser slowdown on the way is thus passed over.
@@ -79,21 +79,21 @@ class Symptom:
         if now.outcome is not Outcome.OK:
             return self.by_outcome(now)
         if change.incomparable:
-            return Step(Mark.SKIPPED, change.remedy)
+            return BisectStep(Mark.SKIPPED, change.remedy)
         if not change.shift:
-            return Step(Mark.SKIPPED, f"the good end did not run beside it: {then.reason}")
+            return BisectStep(Mark.SKIPPED, f"the good end did not run beside it: {then.reason}")
         old, new = (external_disturbances(side.disturbances) for side in (then, now))
         if causes := old ^ new:
-            return Step(Mark.SKIPPED, f"disturbed by {' and '.join(sorted(causes))}")
+            return BisectStep(Mark.SKIPPED, f"disturbed by {' and '.join(sorted(causes))}")
         size, half_width = change.shift.size, change.shift.half_width
         if size >= self.size / 2 and size - half_width > 0:
-            return Step(Mark.BAD, "", size, half_width, code_of(now.kernels))
+            return BisectStep(Mark.BAD, "", size, half_width, code_of(now.kernels))
         if size < self.size / 2 and size + half_width < self.size:
-            return Step(Mark.GOOD, "", size, half_width, code_of(now.kernels))
-        return Step(Mark.SKIPPED, "too noisy to tell; a higher --rounds may help")
+            return BisectStep(Mark.GOOD, "", size, half_width, code_of(now.kernels))
+        return BisectStep(Mark.SKIPPED, "too noisy to tell; a higher --rounds may help")
 
 
-def by_code(steps: Mapping[int, Step], code: str) -> Step | None:
+def by_code(steps: Mapping[int, BisectStep], code: str) -> BisectStep | None:
     """Return the mark of the timed steps with this machine code, if any exist and they agree."""
     alike = [step for step in steps.values() if code and step.code == code and step.timed]
     return alike[0]._replace(timed=False) if len({step.mark for step in alike}) == 1 else None
@@ -113,13 +113,13 @@ def _failure(measured: Measurement) -> str:
     return word[0] if word else ""
 
 
-def bounds(steps: Mapping[int, Step]) -> tuple[int, int]:
+def bounds(steps: Mapping[int, BisectStep]) -> tuple[int, int]:
     """Return the last good index and the first bad one. Both ends are among the steps."""
     first_bad = min(at for at, step in steps.items() if step.mark is Mark.BAD)
     return max(at for at, s in steps.items() if s.mark is Mark.GOOD and at < first_bad), first_bad
 
 
-def next_place(steps: Mapping[int, Step]) -> int | None:
+def next_place(steps: Mapping[int, BisectStep]) -> int | None:
     """Return the middle. If that is skipped, go ever further out: broken commits come in runs."""
     low, high = bounds(steps)
     middle = (low + high) // 2
@@ -130,7 +130,7 @@ def next_place(steps: Mapping[int, Step]) -> int | None:
     return next(untried, None)
 
 
-def sure_bounds(steps: Mapping[int, Step], size: float) -> tuple[int, int]:
+def sure_bounds(steps: Mapping[int, BisectStep], size: float) -> tuple[int, int]:
     """Return the nearest steps that are just like an end, for when `bounds` do not differ."""
     low, high = bounds(steps)
     goods = (at for at, s in steps.items() if s.mark is Mark.GOOD and s.size <= s.half_width)
@@ -142,8 +142,8 @@ def sure_bounds(steps: Mapping[int, Step], size: float) -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Answer:
-    candidates: Sequence[tuple[Revision, Step | None]]
+class Conclusion:
+    candidates: Sequence[tuple[Revision, BisectStep | None]]
     """The revisions that may be the first bad one. There is one if the search could tell."""
     findings: Sequence[Finding]
     """The findings between the last good and the first bad revision, measured once more."""

@@ -77,12 +77,12 @@ class Shift(NamedTuple):
     marked: bool = False
     """The slowdown is too large to be ignored while it is unsure."""
     may_reach_margin: bool = False
-    """The loose test does not rule out a slowdown as large as the margin, or there is a `doubt`."""
+    """The loose test leaves room for a slowdown as large as the margin, or it is confounded."""
     control: float = 0.0
     """If set, both values are as they would be on a host whose control takes these seconds."""
     uncorrected: tuple[float, float] | None = None
     """Both values as the clock read them, if they are corrected by a control."""
-    doubt: str = ""
+    confounder: str = ""
     """A cause other than the library that could account for the move."""
 
     @property

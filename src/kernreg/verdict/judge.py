@@ -126,5 +126,5 @@ def _remedy(then: Point, shift: Shift) -> str:
         return "It is too noisy to tell. More runs, or a longer program, may settle it."
     if shift.confirmed:
         return "It is too noisy to tell. With more --rounds, --measure takes more samples."
-    cause = f"It may be no change, since {shift.doubt}. " if shift.doubt else ""
+    cause = f"It may be no change, since {shift.confounder}. " if shift.confounder else ""
     return f"{cause}Measuring both versions side by side would settle it."

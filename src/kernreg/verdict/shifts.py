@@ -47,8 +47,8 @@ def shift_between(then: Point, now: Point, policy: Policy, higher_is_better: boo
     if by_clock.verdict is Verdict.WORSE and corrected.verdict is not Verdict.WORSE:
         return by_clock
     if by_clock.size >= policy.margin and corrected.verdict is Verdict.SAME:
-        doubt = "the whole process was slower, the control too"
-        return corrected._replace(verdict=Verdict.UNSURE, suspect=True, doubt=doubt)
+        confounder = "the whole process was slower, the control too"
+        return corrected._replace(verdict=Verdict.UNSURE, suspect=True, confounder=confounder)
     return corrected
 
 
@@ -142,7 +142,10 @@ class _Test:
         difference = new.minus(old)
         lower = max(min(abs(before), abs(after)), policy.zero)
         size, margin = self._sign * difference.value, policy.margin_at(lower)
-        bias, (unusual_bias, doubt) = self._usual_bias(policy, lower), self._unusual_bias(policy)
+        bias, (unusual_bias, confounder) = (
+            self._usual_bias(policy, lower),
+            self._unusual_bias(policy),
+        )
         half_width = math.hypot(difference.half_width(_ALPHA[self._purpose]), bias + unusual_bias)
 
         loose = difference.half_width(_ALPHA_OF_SAME)
@@ -165,8 +168,8 @@ class _Test:
             confirmations=self._confirmations,
             suspect=suspect,
             marked=size >= max(_MARKED, margin, bias),
-            may_reach_margin=size + loose > margin or bool(doubt),
-            doubt=doubt,
+            may_reach_margin=size + loose > margin or bool(confounder),
+            confounder=confounder,
         )
 
     def _usual_bias(self, policy: Policy, value: float) -> float:
