@@ -134,15 +134,16 @@ def test_no_other_package_is_suspected_beside_a_kernel_whose_code_changed(stored
     stored.add(
         {
             DEVICE: [
-                side(T, "a", triton="3.6", transformers="4"),
-                side(2 * T, "b", triton="3.7", transformers="5"),
+                side(T, "a", triton="3.6", transformers="4", **{"nvidia-cublas": "12"}),
+                side(2 * T, "b", triton="3.7", transformers="5", **{"nvidia-cublas": "13"}),
                 side(4 * T, "b", triton="3.7", transformers="6"),
             ]
         }
     )
     rows = {row["after"]: row for row in stored.rows("regressions", status=1)}
     assert (
-        rows["2"]["why"][-1] == "These changed too, and can change machine code: triton 3.6 → 3.7."
+        rows["2"]["why"][-1] == "These changed too, and can change machine code: triton 3.6 → 3.7, "
+        "nvidia-cublas 12 → 13."
     )
     assert "transformers" in rows["2"]["conditions"]
     assert rows["3"]["why"][-1] == "These changed too, and may be the cause: transformers 5 → 6."

@@ -1,5 +1,6 @@
 """Why a case changed, as far as the stored results show."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -8,7 +9,6 @@ from statistics import median
 from kernreg.model.control import control_of
 from kernreg.model.kernels import code_of
 from kernreg.model.measurement import (
-    STACK,
     Case,
     Conditions,
     Disturbance,
@@ -24,6 +24,8 @@ from kernreg.verdict.changes import Change, Verdict
 from kernreg.verdict.traces import attribution_of
 
 _Differences = Mapping[str, tuple[str | None, str | None]]
+# The packages that compile or supply kernels, the driver, and environment variables.
+_MAKES_CODE = re.compile(r"^torch$|triton|nvidia|cuda|kernel|flash|gemm|^driver$|^[A-Z0-9]+_")
 
 
 class Place(StrEnum):
@@ -60,17 +62,12 @@ class Cause:
 
     @property
     def suspects(self) -> _Differences:
-        """The conditions that could be the cause.
-
-        New machine code comes from the library, or else from torch, triton, the driver or a
-        variable of theirs. Variables have their names in capitals.
-        """
-        if not self.has_new_code:
-            return self.conditions
+        """The conditions that could be the cause. Few of them can give a kernel new code."""
+        changed = self.conditions.items()
         return {
             name: pair
-            for name, pair in self.conditions.items()
-            if name in (*STACK, "driver") or (name.isupper() and name != "CPU")
+            for name, pair in changed
+            if _MAKES_CODE.search(name) or not self.has_new_code
         }
 
 
