@@ -126,6 +126,12 @@ def test_a_slight_change_on_the_device_does_not_hide_a_large_one_on_the_host(sto
     assert (first["place"], first["why"][0]) == (second["place"], second["why"][0])
 
 
+def test_a_ratio_of_wall_time_is_not_given_as_the_devices(stored):
+    noisy = [sampled(factor * 100 * T, 0.75) for factor in (1, 2)]
+    stored.add({DEVICE: noisy, WALL: [110 * T, 220 * T], HOST: [T, 9 * T]})
+    assert "2.00× slower in wall time, and +800 µs a call" in stored("regressions", status=1)
+
+
 def test_no_other_package_is_suspected_beside_a_kernel_whose_code_changed(stored):
     def side(seconds, code, **versions):
         kernel = Kernel("norm", 1, seconds, LaunchConfig(code, 100, 32, 0, 0, (1,), (128,)))

@@ -120,7 +120,8 @@ class Entry:
         if finding.cost is Cost.HOST:
             return f"{said}, which CUDA graphs hide" if lead.shift.rose else said
         if finding.on_host:
-            return f"{said} on the device, and {_on_host(finding.on_host)}"
+            where = "in wall time" if lead.case.is_wall_time else "on the device"
+            return f"{said} {where}, and {_on_host(finding.on_host)}"
         return f"{said}, and over budget" if lead.over_budget else said
 
     @property
