@@ -119,7 +119,7 @@ class Runner:
 
 @pytest.fixture
 def tracking(project):
-    """With a workload for the CPU beside the example."""
+    """The example gets a workload for the CPU beside it."""
     bench, repo = project
     bench("kernreg", "init", "--github")
     with (repo.root / "benchmarks/toy/library.toml").open("a") as settings:

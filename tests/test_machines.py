@@ -136,7 +136,7 @@ def test_an_nvidia_card_counts_if_torch_can_use_it(
     host_torch(build, "no kernel image is available")
     found = Machine.detect()
     assert (bool(found.gpu), why in found.unused) == (not why, True)
-    monkeypatch.setenv("KERNREG_PYTHON", "/bin/false")  # which is for doctor and run to name
+    monkeypatch.setenv("KERNREG_PYTHON", "/bin/false")  # Only doctor and run report this.
     assert Machine.detect().gpu
 
 

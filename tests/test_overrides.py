@@ -26,7 +26,7 @@ def bench(tmp_path):
 
 
 def by_stack(bench, name="toy"):
-    """Whether each result is slow, and its dependencies."""
+    """Return whether each result is slow, and the versions of its dependencies."""
     found = {}
     for record in Store(bench.root / "results" / name).records():
         each = measured(record, "Double.time_call")

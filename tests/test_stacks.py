@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 
 from kernreg.bundle.host import OfflineHost, packages_in
 from kernreg.bundle.stacks import StackWheels
-from kernreg.bundle.wheels import download_requirements
+from kernreg.bundle.wheels import download_release, download_requirements
 from kernreg.config.library import Library
 from kernreg.environment.installs import Environments
 from kernreg.environment.overrides import overrides_of
@@ -138,3 +138,11 @@ def test_a_bundle_brings_a_requirement_that_the_host_has_in_another_version(
     target = OfflineHost("3.12", "x86_64", 35, packages_in(host))
     download_requirements([Requirement("top==1")], target, tmp_path)
     assert sorted(path.name.partition("-")[0] for path in tmp_path.iterdir()) == packed
+
+
+def test_a_bundle_learns_what_a_release_pins_only_if_that_is_asked_for(machine, tmp_path):
+    make_wheel(machine / "wheels", "toy", "2.0", {}, ["torch==2", "other==1"])
+    host = OfflineHost("3.12", "x86_64", 35)
+    for asked, pins in ((["pinned"], ["torch==2"]), ([], [])):
+        declared = download_release(library(machine, "", *asked), release("2.0"), host, tmp_path)
+        assert list(map(str, declared)) == pins

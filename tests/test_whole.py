@@ -64,7 +64,7 @@ def root(tmp_path_factory):
         files = {"dsl/__init__.py": "FLAVOUR = 'gpu'", "dsl/runtime.so": ""}
         wheel("dsl_gpu", number, [f"dsl=={number}"], files)
     wheel("attention", 1, ["numbers<2"])
-    wheel("attention", 2, ["triton==2", "numbers"])  # so toy 1.0 takes a step back
+    wheel("attention", 2, ["triton==2", "numbers"])  # toy 1.0 must take attention 1.
     wheel("toy", "3.0", ["torch==1", "triton==2"])
     wheel("ninja", 1, files={"ninja-1.dist-info/entry_points.txt": "[console_scripts]\nninja=a:b"})
     wheel("stray", 1)
