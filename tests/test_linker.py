@@ -30,7 +30,7 @@ BASE = """
             return scale(self.make()), self.area
 
         def make(self):
-            return math.floor(1.5)
+            return abs(math.floor(1.5))
 
         def unused(self):
             return time(), UNUSED
@@ -55,6 +55,7 @@ PROGRAMS = {
         from .base import *
 
         SIZE = 7
+        abs = max
 
         def scale(x, SIZE=SIZE):
             return [SIZE * x for x in range(x)]
@@ -62,7 +63,7 @@ PROGRAMS = {
         class W(base.Base):
             def make(self):
                 size = scale(2)
-                return sum(size) + (lambda scale: base.scale(scale))(SIZE)
+                return abs(size) + super().make() + (lambda scale: base.scale(scale))(SIZE)
     """,
     "a module that is imported late, and passed around": """
         class W:

@@ -5,6 +5,7 @@ if the code that is kept names it.
 """
 
 import ast
+import builtins
 import re
 import sys
 import textwrap
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 from kernreg.report.upstream.modules import Function, Import, Module, Modules, Scope, bound_names
 
-_MAIN = "__main__"
+_MAIN, _NAMESPACE = "__main__", "from types import SimpleNamespace"
 # Any other decorator may register its function somewhere, so that it runs without being named.
 _PURE_DECORATOR = re.compile(
     r"[\w.]*(cache|dataclass|contextmanager|jit|autotune|heuristics|no_grad|inference_mode)\b"
@@ -37,10 +38,8 @@ class _Base(NamedTuple):
 def link(modules: Modules, workload: str) -> Linked:
     """Return the module `__main__` with all that it needs. `workload` is the class's symbol."""
     linker = _Linker(modules, workload)
-    modules[_MAIN]
-    size = None
-    while size != (size := (len(linker.kept), len(linker.symbols))):
-        linker.keep_what_is_named()
+    while linker.keep_what_is_named():
+        pass
     return linker.linked()
 
 
@@ -49,6 +48,7 @@ def inheritance(modules: Modules, workload: str) -> list[_Base]:
 
     @cache
     def mirror(symbol: str | None) -> type:
+        """Make an empty class with the same bases, so that Python works out their order."""
         owner, _, name = (symbol or "").rpartition(".")
         body = modules[owner].body if owner in modules else []
         (node,) = (n for n in body if isinstance(n, ast.ClassDef) and n.name == name)
@@ -66,15 +66,19 @@ def inheritance(modules: Modules, workload: str) -> list[_Base]:
 class _Linker:
     def __init__(self, modules: Modules, workload: str) -> None:
         self._modules, self._chain = modules, inheritance(modules, workload)
-        self.kept: dict[tuple[ast.stmt, bool], list[tuple[ast.AST, Scope]]] = {}
-        """The nodes of each statement that is kept, and whether it is a member of the workload."""
-        self.symbols: dict[str, set[str]] = {workload: set()}
+        self._main = modules[_MAIN]
+        self._kept: dict[tuple[ast.stmt, bool], list[tuple[ast.AST, Scope]]] = {}
+        """The nodes of each kept statement. The key also says if it is a member of the workload."""
+        self._symbols: dict[str, set[str]] = {workload: set()}
         """Each symbol in use, with the local variables that would hide it under a new name."""
         self._attributes: set[str] = set()
+        """The attribute names in the kept code. `*` stands for a name that is computed."""
         self._overridden: dict[ast.AST, tuple[ast.stmt, str]] = {}
         """For each `super().method`, the method that it finds and a new name for that."""
 
-    def keep_what_is_named(self) -> None:
+    def keep_what_is_named(self) -> bool:
+        """Keep the statements that the code so far has a use for. Return True if any is new."""
+        size = len(self._kept), len(self._symbols)
         for module in list(self._modules.loaded.values()):
             for statement in module.body:
                 if self._is_needed(module, statement):
@@ -87,7 +91,7 @@ class _Linker:
             used = {
                 node.id
                 for member in names
-                if (member, True) in self.kept
+                if (member, True) in self._kept
                 for part in getattr(member, "decorator_list", [member])
                 for node in ast.walk(part)
                 if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
@@ -95,6 +99,7 @@ class _Linker:
             for member, own in names.items():
                 if any(map(self._is_named, own)) or used.intersection(bound_names([member])):
                     self._keep(base.module, member, at)
+        return size != (len(self._kept), len(self._symbols))
 
     def _is_named(self, attribute: str) -> bool:
         return attribute.startswith("__") or bool(self._attributes & {attribute, "*"})
@@ -105,27 +110,28 @@ class _Linker:
         if isinstance(statement, Import) or _is_docstring(statement):
             return False
         if isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test):
-            return module.name == _MAIN
+            return module is self._main
         names = list(bound_names([statement]))
         decorators = map(ast.unparse, getattr(statement, "decorator_list", ()))
         defines = isinstance(statement, Function | ast.ClassDef | ast.Assign | ast.AnnAssign)
         if not (defines and names and all(map(_PURE_DECORATOR.match, decorators))):
             return True
-        return any(module.scope[name] in self.symbols for name in names)
+        return any(module.scope[name] in self._symbols for name in names)
 
     def _keep(self, module: Module, statement: ast.stmt, at: int | None = None) -> None:
         """Keep a statement of a module, or a member of the class at this place in the chain."""
-        if (key := (statement, at is not None)) not in self.kept:
-            self.kept[key] = list(self._modules.walk(module, statement, module.scope))
-        for node, scope in self.kept[key]:
+        if (key := (statement, at is not None)) not in self._kept:
+            self._kept[key] = list(self._modules.walk(module, statement, module.scope))
+        for node, scope in self._kept[key]:
             if symbol := self._modules.symbol(node, scope):
                 local = {name for name, target in scope.items() if not target}
-                for part in self._parts(symbol).values() if symbol in self._modules else [symbol]:
-                    self.symbols.setdefault(part, set()).update(local)
+                is_module = symbol in self._modules
+                for part in (_NAMESPACE, *self._parts(symbol).values()) if is_module else [symbol]:
+                    self._symbols.setdefault(part, set()).update(local)
             match node:
                 case ast.Attribute(ast.Call(ast.Name("super")), name) if at is not None:
                     self._keep_overridden(node, name, at)
-                case ast.Attribute(owner) if " " in (self._modules.symbol(owner, scope) or ""):
+                case ast.Attribute(owner) if _is_import(self._modules.symbol(owner, scope)):
                     pass  # `torch.int32` names no attribute of the workload's.
                 case ast.Attribute(attr=name) | ast.Constant(str(name)) if name.isidentifier():
                     self._attributes.add(name)
@@ -141,22 +147,21 @@ class _Linker:
                     return
 
     def _parts(self, module: str) -> dict[str, str]:
-        """Return the globals that are used of a module which is passed around as a value."""
+        """For a module that is passed around as a value, return the globals that are used."""
         scope = self._modules[module].scope
         used = {n: s for n, s in scope.items() if s and n in self._attributes}
-        own = {name: symbol for name, symbol in used.items() if symbol not in self._modules}
-        return own | {"": "from types import SimpleNamespace"}
+        return {name: symbol for name, symbol in used.items() if symbol not in self._modules}
 
     def linked(self) -> Linked:
         names = self._names()
-        imports = {_import(symbol, name) for symbol, name in names.items() if " " in symbol}
+        imports = {_import(symbol, name) for symbol, name in names.items() if _is_import(symbol)}
         blocks = []
-        for module in sorted(self._modules.loaded.values(), key=lambda m: m.name == _MAIN):
+        for module in sorted(self._modules.loaded.values(), key=lambda m: m is self._main):
             imports.update(self._imports_for_effect(module))
             for statement in module.body:
                 if self._chain and statement is self._chain[0].node:
                     blocks.append(self._workload(names))
-                elif (statement, False) in self.kept:
+                elif (statement, False) in self._kept:
                     blocks.append(self._text(module, statement, names, member=False))
         ordered = sorted(imports, key=lambda s: ("__future__" not in s, s.startswith("from"), s))
         standard = [s for s in ordered if re.split(r"[ .]", s)[1] in sys.stdlib_module_names]
@@ -166,10 +171,10 @@ class _Linker:
     def _names(self) -> dict[str, str]:
         """Give each symbol a name of its own. It keeps its name unless that is taken or hidden."""
         names: dict[str, str] = {}
-        for symbol in sorted(self.symbols, key=lambda s: (not s.startswith("import "), s)):
+        for symbol in sorted(self._symbols, key=lambda s: (not s.startswith("import "), s)):
             *path, name = re.split(r"[ .]", symbol)
-            while name in names.values() or name in self.symbols[symbol]:
-                name = f"{path.pop() if ' ' not in symbol and path else ''}_{name}"
+            while name in {*names.values(), *self._symbols[symbol], *dir(builtins)}:
+                name = f"{path.pop() if path and not _is_import(symbol) else ''}_{name}"
             names[symbol] = name
         return names
 
@@ -189,7 +194,7 @@ class _Linker:
             self._text(base.module, member, names, member=True)
             for base in reversed(self._chain)
             for member in base.node.body
-            if (member, True) in self.kept
+            if (member, True) in self._kept
         ]
         doc = [module.text(node.body[0], {}) + "\n\n"] if _is_docstring(node.body[0]) else []
         body = textwrap.indent("".join(doc) + _joined(members, "\n\n"), "    ")
@@ -198,18 +203,20 @@ class _Linker:
     def _text(
         self, module: Module, statement: ast.stmt, names: dict[str, str], *, member: bool
     ) -> str:
+        """Return a statement as it reads in the joined file."""
         edits: dict[ast.AST, str] = {}
-        for node, scope in self.kept[statement, member]:
+        for node, scope in self._kept[statement, member]:
             symbol = self._modules.symbol(node, scope)
             if symbol and symbol in self._modules:
-                parts = (f"{n}={names[s]}" for n, s in self._parts(symbol).items() if n)
-                edits[node] = f"{names[self._parts(symbol)['']]}({', '.join(parts)})"
+                parts = (f"{n}={names[s]}" for n, s in self._parts(symbol).items())
+                edits[node] = f"{names[_NAMESPACE]}({', '.join(parts)})"
             elif symbol and not (member and node in getattr(statement, "targets", ())):
                 edits[node] = names[symbol]
             elif node in self._overridden and isinstance(statement, Function):
                 edits[node] = f"{statement.args.args[0].arg}.{self._overridden[node][1]}"
             elif self._modules.is_own(module, node):
                 edits[node] = "pass"
+        # An import has become `pass`, which stays only if its block would be empty without it.
         text = re.sub(r"(?m)^( *)pass\n+(?=\1\S)", "", module.text(statement, edits))
         if not isinstance(statement, Function | ast.ClassDef):
             return text
@@ -218,6 +225,10 @@ class _Linker:
         else:
             name = names.get(f"{module.name}.{statement.name}", statement.name)
         return re.sub(rf"(def|class) {statement.name}\b", rf"\1 {name}", text, count=1)
+
+
+def _is_import(symbol: str | None) -> bool:
+    return " " in (symbol or "")
 
 
 def _import(statement: str, name: str) -> str:

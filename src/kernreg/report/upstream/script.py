@@ -64,7 +64,8 @@ class WorkloadCode:
         self._symbol = modules.attribute(self._module, self._name)
         self._members = {
             name: member
-            for base in reversed(inheritance(modules, self._symbol)[:-1])
+            for base in reversed(inheritance(modules, self._symbol))
+            if base.module.name != "kernreg"
             for member in base.node.body
             for name in bound_names([member])
         }
@@ -110,8 +111,7 @@ class WorkloadCode:
         shape = {name: _value(text) for name, text in timeline.params_of(lead.case).items()}
         places = {name: repr(scrub(place)) for name, place in caches.items()}
         edits = {
-            r"(?m)^[A-Z]+: Any = \.\.\.\n(?!\n)": "",
-            r"(?m)^[A-Z]+: Any = \.\.\.$": f"SHAPE = {_dict(shape)}\nCACHES = {_dict(places)}",
+            r"(?m)^[A-Z]+: Any = \.\.\.\n": "",
             r"\bFIGURES(?=\.items)": "{" + ", ".join(f"**{probe}()" for probe in probes) + "}",
             # Later processes would find their kernels compiled.
             r"(?<=range\()PROCESSES": "1" if "first_call" in probes else "3",
@@ -126,12 +126,15 @@ class WorkloadCode:
             edits[r"(?<=enabled\()AUTOGRAD"] = "WORKLOAD.autograd"
         main = (_TEMPLATES / "reproduce.py").read_text("utf-8")
         for pattern, new in edits.items():
-            main = re.sub(pattern, new.replace("\\", r"\\"), main)
-        imports = f"from {self._module} import {self._name} as WORKLOAD\n"
-        return f"{imports}from kernreg import value_named\n{main}"
+            main = re.sub(pattern, new, main)
+        return (
+            f"from {self._module} import {self._name} as WORKLOAD\n"
+            "from kernreg import value_named\n"
+            f"SHAPE = {_dict(shape)}\nCACHES = {_dict(places)}\n{main}"
+        )
 
     def _probes(self) -> Sequence[str]:
-        """Return the functions of the template that show the change, in the order to call them."""
+        """Return the functions of the template that measure the change."""
         lead = self._finding.lead
         is_time = lead.case.is_call_time or lead.case.metric == Metric.HOST_TIME
         if lead.verdict is Verdict.WRONG:
@@ -145,10 +148,8 @@ class WorkloadCode:
 
 def lender_of(library: Library, workload: str) -> Library | None:
     """Return the library that a workload is borrowed from."""
-    lenders = (lender.library for lender in library.lenders)
-    return next(
-        (lender for lender in lenders if workload.startswith(f"{lender.folder.name}.")), None
-    )
+    lenders = {lender.folder.name: lender for lender, *_ in library.lenders}
+    return lenders.get(workload.partition(".")[0])
 
 
 def _sources(library: Library) -> dict[str, Callable[[], str]]:
