@@ -8,7 +8,7 @@ from asv.graph import GraphSet
 from asv.util import UserError
 
 from kernreg.addresses import located
-from kernreg.asv_plugin.config import vet
+from kernreg.asv_plugin.config import check_config
 from kernreg.asv_plugin.direction import follow_directions
 from kernreg.asv_plugin.feed import params_of_graphs
 from kernreg.config.asv_config import read_config
@@ -47,5 +47,5 @@ def load_config(config: Path) -> Config:
         conf = Config.load(str(config))
     except (UserError, *MISSHAPEN) as error:
         raise KernregError(f"Fix {config}: {error}") from None
-    vet(conf, config)
+    check_config(conf, config)
     return conf

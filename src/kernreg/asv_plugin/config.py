@@ -9,7 +9,7 @@ from asv.console import log
 from asv.util import UserError
 
 from kernreg.addresses import is_web_address
-from kernreg.asv_plugin.direction import follow_directions, searches_for_a_fall
+from kernreg.asv_plugin.direction import follow_directions, is_higher_better
 from kernreg.asv_plugin.messages import user_errors
 from kernreg.config.asv_keys import unobeyed_keys
 from kernreg.config.library import ASV_CONFIG, Library
@@ -24,7 +24,7 @@ from kernreg.results.store import Store
 from kernreg.text import clipped, inert
 
 _MEASURING = ("Run", "Continuous", "Find")
-_KINDS: dict[str, tuple[Any, str]] = {
+_TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("project", "repo", "benchmark_dir", "results_dir", "html_dir"), (str, "text")),
     **dict.fromkeys(("project_url", "show_commit_url"), (str | None, "text")),
     **dict.fromkeys(("regressions_thresholds", "regressions_first_commits"), (dict, "an object")),
@@ -48,23 +48,23 @@ def complete_for(command: Any) -> None:
             follow_directions(Path(conf.results_dir))
             if conf.searches and not args.invert:
                 with user_errors():
-                    args.invert = searches_for_a_fall(conf.library, args.bench)
+                    args.invert = is_higher_better(conf.library, args.bench)
         status = stock(conf, args, **options)
-        if doubts := getattr(conf, "doubts", None):
-            raise UserError(inert("\n".join(doubts)))
+        if errors := getattr(conf, "errors", None):
+            raise UserError(inert("\n".join(errors)))
         return status
 
     command.run_from_conf_args = run
 
 
-def vet(conf: Any, path: Path) -> None:
+def check_config(conf: Any, path: Path) -> None:
     """Refuse values that asv would crash on, and take any login out of the config's links."""
 
     def mistake(key: str, why: str) -> KernregError:
         line = f", line {line_of(path, key)}" if path.exists() else ""
         return KernregError(f"Fix {path}{line}: {key} {why}.")
 
-    for key, (kind, wanted) in _KINDS.items():
+    for key, (kind, wanted) in _TYPES.items():
         if not isinstance(getattr(conf, key), kind):
             raise mistake(key, f"must be {wanted}")
     for table in ("req", "env", "env_nobuild"):
@@ -84,7 +84,7 @@ def vet(conf: Any, path: Path) -> None:
 
 @user_errors()
 def _complete(conf: Any, args: Namespace, *, measures: bool) -> None:
-    vet(conf, Path(args.config or ASV_CONFIG))
+    check_config(conf, Path(args.config or ASV_CONFIG))
     bench = getattr(args, "bench", None) or []
     conf.patterns = [bench] if isinstance(bench, str) else bench
     for pattern in conf.patterns:

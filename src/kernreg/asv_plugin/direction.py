@@ -32,7 +32,7 @@ class _Gains(list[tuple[int, int, float, float, float]]):
     """The levels in the history of such a benchmark: start, end, value, least value and error."""
 
 
-def searches_for_a_fall(library: Library, pattern: str) -> bool:
+def is_higher_better(library: Library, pattern: str) -> bool:
     """Return whether higher is better for the benchmarks that `asv find` is given."""
     environments = Environments(Workspace.of(library).cache, log_progress)
     specs = discover(library, None, environments, patterns=[pattern]).workloads.values()

@@ -73,7 +73,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         """Report a mistake in the workloads once. asv's discovery would do so for every commit."""
         self.session.catalog = self.sink.store.use_catalog(self.session.catalog)
         self.sink.store.benchmarks.check()
-        self._conf.doubts = self.session.catalog.errors
+        self._conf.errors = self.session.catalog.errors
         if isinstance(self.history, Repository):
             self.sink.store.branch.seen_in(self.history)
 
@@ -84,7 +84,7 @@ class KernregEnvironment(Environment):  # type: ignore[misc]
         revisions = list(map(self.history.resolve, ends if searches else commits))
         self.create()
         list_cases(self.session, revisions, stored=self.sink.store)
-        self._conf.doubts = (catalog := self.session.catalog).errors
+        self._conf.errors = (catalog := self.session.catalog).errors
         for note in catalog.left_out:
             log.warning(note)
         # A run that can measure nothing will be refused, and naming the series might install torch.
