@@ -224,3 +224,15 @@ def test_a_kernels_own_diff_is_given_or_else_that_of_its_file(tmp_path, text, su
     assert (of_file, "99" in added) == (True, True)
     assert changed((1, 8), (1, 8)) == (path, True, "")
     assert changed((1, 8), (2, 8), name="nvjet_tst") == ("", False, "")
+
+
+@pytest.mark.parametrize(
+    ("metric", "figure"), [("track_first_call", "first call, s"), ("track_size", "track_size")]
+)
+def test_a_script_measures_the_metric_that_changed(stored, metric, figure):
+    own = 'device = "cpu"\n    def track_size(self, n): return n\n    def setup'
+    stored.bench.edit("def setup", own)
+    stored.add({Case(f"ops.W.{metric}", ("8",)): [1.0, 9.0]})
+    stored("explain", "toy", "1", "2", "-o", "out", status=1)
+    (line,) = stored.bench(sys.executable, "out/reproduce.py").splitlines()
+    assert line.partition("=")[0].strip() == figure
