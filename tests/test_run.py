@@ -173,7 +173,7 @@ def test_preview_serves_the_site_on_loopback(measured_toy):
         line = next(line for line in server.stdout if line.startswith("Serving at"))
         url = line.split()[2]
         assert url.startswith("http://127.0.0.1:")
-        assert "between 1.0 and 1.3" in urllib.request.urlopen(url).read().decode()
+        assert "1.0 → 1.3" in urllib.request.urlopen(url).read().decode()
         assert b"ops.Double.time_call" in urllib.request.urlopen(f"{url}toy/index.json").read()
     finally:
         server.send_signal(signal.SIGINT)
