@@ -114,11 +114,11 @@ def test_one_librarys_mistake_costs_no_other_its_findings(measured_toy):
     (toy.root / "benchmarks/other/library.toml").write_text("format = 1\nfrist = '1'")
     for command in (["run", "toy", "1.3"], ["regressions"]):
         said = toy("kernreg", *command, status=2)
-        assert said.index("wall time") < said.index("other/library.toml, line 2")
+        assert said.index("1.0 → 1.3") < said.index("other/library.toml, line 2")
     assert "ops.Double, 2 shapes" in toy("kernreg", "list", status=2)
     assert "Wrote 5 records" in toy("kernreg", "export", "all.zip")
     page = (toy.root / "html/index.html").read_text()
-    assert all(words in page for words in ("gives wrong output", "library.toml, line 2"))
+    assert all(words in page for words in ("1.0 → 1.3", "library.toml, line 2"))
 
 
 ODD = [None, True, "x", "", -1, 0, 1e308, 10**30, [], [[]], {}, {"x": {}}, "0001-01-01T00:00+14:00"]

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import threading
+from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from xml.etree import ElementTree
@@ -15,7 +16,8 @@ from two_machines import H200
 
 from browsing import compared, open_page, rows_of
 from kernreg.results.peaks import read_peaks
-from support import FROZEN, Bench
+from stored import DEVICE, HOST
+from support import FROZEN, SERIES, Bench
 
 pytestmark = pytest.mark.index
 
@@ -231,6 +233,15 @@ def test_a_mistyped_address_gets_no_verdict_and_a_machine_goes_by_its_name(page,
     open_page(page, site, f"kernreg/vllm/compare.html?{choice}")
     expect(page.locator("#notice")).to_be_empty()
     expect(page.locator("#answer")).to_contain_text(re.compile(r"Better: .* 1\.5\d× faster"))
+
+
+def test_an_address_without_a_gpu_gets_one_that_has_its_versions(page, stored):
+    stored.add({DEVICE: [1e-4, 1e-4], HOST: [1e-5, 1e-5]})
+    stored.add({DEVICE: [1e-4, 2e-4]}, replace(SERIES, machine={"machine": "other"}), first=3)
+    stored("publish", status=0)
+    open_page(page, stored.bench.root / "html", "kernreg/toy/compare.html?base=3&head=4")
+    expect(page.locator("#answer h2")).to_have_text("3 → 4 on other")
+    expect(page.locator("#gpu")).to_have_value("other")
 
 
 def test_the_keyboard_alone_reaches_every_cell(page, site):

@@ -74,7 +74,7 @@ def test_an_engines_step_reads_as_tokens_per_second(page, tmp_path, monkeypatch,
         expect(page.locator("main")).to_contain_text("5,316 → 5,054 tokens/s")
     assert rows_of(page.locator(".kernels"))[1][0] == "FlashAttnFwdSm90"
     open_page(page, site, "kernreg/toy/engine.Decode.html?version=3")
-    expect(page.locator(".panel")).to_contain_text("6.33 ms, or 5,054 tokens/s")
+    expect(page.locator("#step")).to_contain_text("6.33 ms, or 5,054 tokens/s")
 
 
 def test_a_commits_subject_and_address_stay_text(page, stored, tmp_path):
@@ -114,7 +114,7 @@ def test_skipped_failed_wrong_and_disturbed_points_have_their_reasons(page, stor
     ]
     assert page.locator("#chart .mark").all_text_contents() == ["∅", "∅", "!", "✕", "?"]
     assert page.locator("#chart .range").count() == 2
-    cells = ["∅ skipped", "∅ skipped", "100 µs", "! failed", "✕ wrong", "? 0.0%", ""]
+    cells = ["∅ skipped", "∅ skipped", "100 µs", "! failed", "✕ wrong", "? 0.0%"]
     assert rows_of(page.locator("#heatmap"))[1][1:] == cells
     expect(page.locator("#step")).to_contain_text("wrong, fixed by 6")
 

@@ -93,7 +93,7 @@ def test_a_step_among_unmeasured_commits_names_none_of_them(bench, repo):
     said = " ".join(bench("kernreg", "run", "toy", "HEAD~9..HEAD", "--every", "2").split())
     first, _, last = (each[:8] for each in repo.hashes)
     assert f"one of 2 commits. `kernreg bisect toy {first} {last}" in said
-    assert "Innocent" not in said + (bench.root / "html/kernreg/toy-commits/index.html").read_text()
+    assert "Innocent" not in said + (bench.root / "html/kernreg/toy/index.html").read_text()
 
 
 def test_no_tag_comes_before_its_ancestor(bench, repo):

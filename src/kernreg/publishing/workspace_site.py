@@ -21,7 +21,7 @@ from kernreg.publishing import stamps
 from kernreg.report.reader import ResultsReader
 from kernreg.results.branch import history_file, stored_history
 from kernreg.results.store import Store, orphans
-from kernreg.site.addresses import site_url
+from kernreg.site.addresses import site_url, slug
 from kernreg.site.build import Site, write_site
 from kernreg.site.project import FOLDER, Project
 from kernreg.site.sources import library_project
@@ -81,27 +81,32 @@ def _publish(reader: ResultsReader, projects: list[Project], assets: dict[str, b
         raise KernregError(f"The site needs the name {FOLDER}. Rename benchmarks/{FOLDER}.")
     site = Site(projects, side_by_side(reader, projects), reader.peaks)
     shared = site.peaks, site.gpus, site.has_gpus, bool(site.tables), site_url(), *assets
-    measured = {p.name: p for p in projects if p.answers}
-    stamp_of = {name: stamps.of_library(workspace, p, shared) for name, p in measured.items()}
-    # Stock `asv publish` may have emptied a library's second folder since the last publication.
-    folders = {name: (html / project.folder, html / name) for name, project in measured.items()}
-    kept = [
-        n for n in measured if all(stamps.stamp_file(f, stamp_of[n]).exists() for f in folders[n])
-    ]
+    measured = [project for project in projects if project.answers]
+    stamp_of = {project.name: stamps.of_library(workspace, project, shared) for project in measured}
+    kept = [name for name, stamp in stamp_of.items() if _is_current(html, name, stamp)]
     with drafting(html) as draft:
-        changed = (project for name, project in measured.items() if name not in kept)
-        run_forked([partial(_publish_graphs, workspace, p, assets, draft) for p in changed])
-    graphed = [name for name in measured if (html / name).exists()]
+        publish_graphs = partial(_publish_graphs, workspace, assets=assets, draft=draft)
+        run_forked([partial(publish_graphs, p) for p in measured if p.name not in kept])
+    graphed = [name for name in stamp_of if (html / name).exists()]
     projects = [replace(project, has_graphs=project.name in graphed) for project in projects]
     write_site(html, replace(site, projects=projects), kept)
 
     for folder in stamps.stamped_folders(html):
-        if folder.name not in (*measured, FOLDER):
+        if folder.name not in (*stamp_of, FOLDER):
             discard_folder(folder)
     for name in graphed:
-        for folder in folders[name]:
+        for folder in _folders(html, name):
             stamps.put(folder, stamp_of[name])
-    return len(graphed) == len(measured) and not any(p.catalog.broken for p in projects)
+    return len(graphed) == len(measured) and not any(project.catalog.broken for project in measured)
+
+
+def _folders(html: Path, library: str) -> tuple[Path, Path]:
+    """Return the folder of kernreg's pages, and that of asv's, which stock asv may rewrite."""
+    return html / FOLDER / slug(library), html / library
+
+
+def _is_current(html: Path, library: str, stamp: str) -> bool:
+    return all(stamps.stamp_file(folder, stamp).exists() for folder in _folders(html, library))
 
 
 def _projects(reader: ResultsReader) -> Iterator[Project]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from kernreg.model.kernels import family_of
-from kernreg.model.measurement import Kernel
+from kernreg.model.measurement import LaunchConfig
 from kernreg.report.table import Cell, Row, Table
 from kernreg.results.compiled import StoredCode
 
@@ -37,17 +37,15 @@ def code_tables(
 
 
 def _rows(history: Sequence[StoredCode]) -> Iterator[Row]:
-    tracks: dict[tuple[str, str], list[tuple[str, Kernel]]] = defaultdict(list)
+    """Yield a row for each kernel of each shape, and each stretch of releases with equal code."""
+    tracks: dict[tuple[str, str], dict[str, list[LaunchConfig | None]]] = defaultdict(dict)
     for code in history:
-        shape = f"({', '.join(code.params)})"
         for kernel in code.kernels:
-            tracks[shape, family_of(kernel.name)].append((code.release, kernel))
+            track = tracks[f"({', '.join(code.params)})", family_of(kernel.name)]
+            track.setdefault(code.release, []).append(kernel.config)
     for (shape, name), track in tracks.items():
-        releases = defaultdict(list)
-        for release, kernel in track:
-            releases[release].append(kernel.config)
-        for configs, alike in itertools.groupby(releases, releases.__getitem__):
-            first, *later = alike
+        for configs, releases in itertools.groupby(track, track.__getitem__):
+            first, *later = releases
             span = f"{first} to {later[-1]}" if later else first
             for config in filter(None, configs):
                 row = {"shape": shape, "kernel": name, "releases": span, "code": config.code}

@@ -40,7 +40,7 @@ def atom(projects: Sequence[Project]) -> str:
         key = f"{timeline} {timeline.subject_of(lead.case)} {lead.after.name} {kind}"
         keys.add(key := f"{key} {lead.case}" if key in keys else key)
         title = f"{project.name} on {timeline.machine}: {entry.summary}"
-        summary = "; ".join(filter(None, [entry.why, *entry.figures]))
+        summary = "; ".join(filter(None, [entry.why, *entry.figures, *project.whereabouts(entry)]))
         link = project.finding_page(entry)
         _fill(SubElement(feed, "entry"), link, key, date, title=title, summary=summary)
     return tostring(feed, encoding="unicode", xml_declaration=True)

@@ -1,4 +1,4 @@
-"""Packages of the npm registry, checked by hash and cached. It needs no Node.js."""
+"""Fetching packages from the npm registry, without Node.js. They are checked and cached."""
 
 import base64
 import hashlib
@@ -28,7 +28,7 @@ class Package:
     """The archive's SHA-512, in base 64."""
 
     def read(self, paths: Iterable[str], cache: Path, *, download: bool = True) -> dict[str, bytes]:
-        """These files of the package, by their paths."""
+        """Return the contents of these files of the package, by their paths."""
         with tarfile.open(fileobj=io.BytesIO(self._archive(cache, download))) as archive:
             members = {path: archive.extractfile(f"package/{path}") for path in paths}
             return {path: member.read() for path, member in members.items() if member}
@@ -54,16 +54,16 @@ def _download(path: str) -> bytes:
     if _setting("offline").lower() in ("true", "1"):
         raise KernregError("npm is set to stay offline")
     registry = (_setting("registry") or _DEFAULT_REGISTRY).rstrip("/")
-    registry = re.sub(r"(?<=//).*@", "", registry)  # no login is sent, or shown
+    registry = re.sub(r"(?<=//).*@", "", registry)  # A login is neither sent nor shown.
     try:
         with urllib.request.urlopen(f"{registry}/{path}", timeout=_TIMEOUT) as response:
             return bytes(response.read(_MOST_BYTES))
     except (OSError, ValueError, HTTPException) as error:
-        raise KernregError(f"{registry} gave: {getattr(error, 'reason', error)}") from None
+        raise KernregError(f"{registry} answered: {getattr(error, 'reason', error)}") from None
 
 
 def _setting(name: str) -> str:
-    """As npm itself has it, from the environment or from ~/.npmrc."""
+    """Return one of npm's settings, from the environment or else from ~/.npmrc."""
     variables = {key.lower(): value for key, value in os.environ.items()}
     if value := variables.get(f"npm_config_{name}"):
         return value

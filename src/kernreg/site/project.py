@@ -1,7 +1,7 @@
 """All that the site knows of one library, and the addresses of its pages."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -94,13 +94,19 @@ class Project:
             lines.append("No budget was checked, because the workloads did not import.")
         return lines
 
-    def fix_window(self, entry: Entry) -> str:
-        """Say that a fix may be older than the version that shows it, if some lie in between."""
-        if not ((fix := entry.lead.fixed_in) and entry.lead.lasts):
-            return ""
-        last_bad = entry.lead.lasts[-1][0]
-        is_next = (last_bad.name, fix.name) in itertools.pairwise(self.versions)
-        return "" if is_next else f"the fix came between {last_bad.label} and {fix.label}"
+    def whereabouts(self, entry: Entry) -> Iterator[str]:
+        """Yield what the list of all versions adds to a finding, which knows only measured ones."""
+        lead, neighbours = entry.lead, self._neighbours
+        is_one_commit = lead.before and (lead.before.name, lead.after.name) in neighbours
+        if entry.timeline.plain and is_one_commit and (subject := self.versions[lead.after.name]):
+            yield f"“{subject}”"
+        last_bad = lead.lasts[-1][0] if lead.lasts else lead.after
+        if lead.fixed_in and (last_bad.name, lead.fixed_in.name) not in neighbours:
+            yield f"the fix came between {last_bad.label} and {lead.fixed_in.label}"
+
+    @cached_property
+    def _neighbours(self) -> set[tuple[str, str]]:
+        return set(itertools.pairwise(self.versions))
 
     def title(self, workload: str) -> str:
         spec = self.catalog.workloads.get(workload)

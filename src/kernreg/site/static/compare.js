@@ -28,7 +28,9 @@ async function seriesWith(names, options) {
 
 async function resolve(asked, _, isMistyped) {
   const { options, named } = seriesOfGpu(asked);
-  const series = named ?? (await seriesWith([asked.base, asked.head], options));
+  // An address that names no GPU gets one that has its versions.
+  const candidates = asked.machine ? options : [...options, ...PAGE.series];
+  const series = named ?? (await seriesWith([asked.base, asked.head], candidates));
   const files = [series.versions, series.cases, series.pairs];
   const [versions, cases, pairs] = await Promise.all(files.map(load));
   // After a mistyped parameter no version is assumed, since a verdict on it would mislead.
@@ -41,7 +43,9 @@ async function resolve(asked, _, isMistyped) {
   const answer = published && (await load(published));
 
   return () => {
-    offer("machine", options, series);
+    PICKER.value = series.machine;
+    showGpu();
+    offer("machine", seriesOfGpu(asked).options, series);
     offer("base", versions, base);
     offer("head", versions, head);
     if (isPair) {
