@@ -95,7 +95,7 @@ def awaiting(timeline: Timeline, entries: Sequence[Acknowledgement]) -> Iterator
 
 
 def retired(timeline: Timeline, cases: Iterable[Case]) -> str:
-    """Name the shapes whose metrics are all retired. A first call alone may move to another."""
+    """Name the shapes whose metrics are all retired, and not just their first call."""
     dropped: set[Case] = set()
     kept: set[Case] = set()
     for case in cases:

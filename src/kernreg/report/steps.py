@@ -59,7 +59,7 @@ def shape_name(timeline: Timeline, case: Case) -> str:
 
 
 def left_out(facts: StepFacts) -> str:
-    """Say how the step that ran falls short of the whole model's. Empty if it does not."""
+    """Say which layers or which communication the step left out, if it left out any."""
     said = []
     if facts.layers < facts.model_layers:
         said.append(f"Only {facts.layers} of its {facts.model_layers} layers ran.")

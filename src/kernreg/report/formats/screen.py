@@ -12,8 +12,8 @@ from kernreg.system import terminal
 from kernreg.system.wrapping import width_of, wrapped
 from kernreg.text import clipped, counted
 
+# The most lines of a report.
 ONE_LIBRARY, ALL_LIBRARIES = 40, 60
-"""The most lines of a report."""
 _COLUMNS = 100
 # A block is abridged to this many lines, and a line to this many characters.
 _TALLEST, _LONGEST = 16, 600
@@ -26,14 +26,14 @@ class Block:
 
     text: str
     priority: float
-    """The lowest is placed first."""
+    """Blocks get their room in the order of this number, the lowest first."""
     noun: str = ""
-    """What the last line of the screen counts it as, if it is left out and is no mere detail."""
+    """The word by which the last line counts the block if it is left out. A detail has none."""
     needs: "Block | None" = None
-    """It is left out if that block is, whose priority must not be higher."""
+    """A block that must be printed for this one to be. Its priority must not be a higher number."""
     style: str | None = None
     is_private: bool = False
-    """It keeps its paths, as an error does that names the file to mend."""
+    """The text keeps its private paths, since an error must name the file to fix."""
 
 
 def width() -> int:
@@ -76,7 +76,7 @@ def _footer(left_out: Iterable[Block]) -> str:
 
 
 def _abridged(text: str) -> str:
-    """The end of a log tells most. A command stays whole, so that it can be run."""
+    """Cut the middle of a tall block or a long line. A command stays whole, to be copied."""
     lines = text.split("\n")
     if len(lines) > _TALLEST:
         lines[2 : 3 - _TALLEST] = [f"    … --all gives {len(lines) - _TALLEST + 1} more lines"]
