@@ -114,7 +114,8 @@ def scrub_tree(value: Any, keep: Container[str] = ()) -> Any:
     if isinstance(value, str):
         return scrub(value)
     if isinstance(value, list | tuple):
-        return [scrub_tree(member, keep) for member in value]
+        # Most of the site's data is lists of numbers, which are spared the call.
+        return [item if type(item) in (int, float) else scrub_tree(item, keep) for item in value]
     if isinstance(value, Mapping):
         return {
             _scrub_key(key): member if key in keep else scrub_tree(member, keep)

@@ -29,7 +29,7 @@ from kernreg.site.project import FOLDER, Answers, Project
 from kernreg.site.sparkline import sparkline_of
 from kernreg.site.tables import Chapter
 from kernreg.system.files import digest, discard_folder, drafting, require_own
-from kernreg.system.forking import Job, run_forked
+from kernreg.system.forking import run_forked
 from kernreg.text import counted
 from kernreg.verdict.changes import Standing
 
@@ -80,13 +80,11 @@ def write_site(html: Path, site: Site, kept: Collection[str] = ()) -> Path:
         shutil.copytree(static, draft / FOLDER / "static", copy_function=shutil.copyfile)
         writer = _Writer(draft, site)
         writer.shared_pages()
-        jobs: list[Job] = []
-        for project in sorted(site.projects, key=lambda project: project.size, reverse=True):
-            if project.name in kept:
-                shutil.copytree(html / project.folder, draft / project.folder)
-            elif project.answers:
-                jobs += (partial(write, project) for write in (writer.comparison, writer.library))
-        run_forked(jobs)
+        for project in (project for project in site.projects if project.name in kept):
+            shutil.copytree(html / project.folder, draft / project.folder)
+        changed = [p for p in site.projects if p.answers and p.name not in kept]
+        changed.sort(key=lambda project: project.size, reverse=True)
+        run_forked([partial(writer.library, project) for project in changed])
         discard_folder(html / FOLDER)
         for name in names:
             (draft / name).replace(html / name)
@@ -124,6 +122,9 @@ class _Writer:
         )
 
     def shared_pages(self) -> None:
+        # Compiled here, the templates need not be compiled again by each forked process.
+        for name in self._templates.list_templates():
+            self._templates.get_template(name)
         with self._open(FEED) as file:
             file.write(atom(self._site.projects))
         self._write_page("index.html", "front")
@@ -133,13 +134,7 @@ class _Writer:
         root = Markup.escape(quote(urlsplit(site_url()).path or "/", safe="/%"))
         self._write_page(NOT_FOUND, "404", root=root)
 
-    def comparison(self, project: Project) -> None:
-        series = [data.for_comparison() for data in self._series(project).values()]
-        page_data = {"series": series, "links": project.links}
-        self._write_page(project.comparison(), "compare", project=project, page_data=page_data)
-
     def library(self, project: Project) -> None:
-        """Write the library's own page, and those of its workloads."""
         overview, models = self._templates.get_template("overview.html"), {}
         for model, answers in project.models.items():
             context = {"project": project, "answers": answers, "model": model}
@@ -147,7 +142,19 @@ class _Writer:
             models[model] = self._write_data(project, json.dumps(markup))
         self._write_page(project.home, "library", project=project, page_data={"models": models})
 
-        data, links = self._series(project), {**project.links, "compare": project.comparison()}
+        def store(document: Any) -> str:
+            return self._write_data(project, _as_json(document, separators=(",", ":")))
+
+        data = {timeline: SeriesData(project, timeline, store) for timeline in project.timelines}
+        page_data = {
+            "series": [own.for_comparison() for own in data.values()],
+            "links": project.links,
+        }
+        self._write_page(project.comparison(), "compare", project=project, page_data=page_data)
+        self._workloads(project, data)
+
+    def _workloads(self, project: Project, data: Mapping[Timeline, SeriesData]) -> None:
+        links = {**project.links, "compare": project.comparison()}
         cases: dict[str, dict[Timeline, list[Case]]] = defaultdict(lambda: defaultdict(list))
         for timeline in project.timelines:
             for case in timeline.tracks:
@@ -166,12 +173,6 @@ class _Writer:
                 gpu=timelines[0].machine,
                 page_data={"series": series, "links": links, "kinds": STEP_PARTS},
             )
-
-    def _series(self, project: Project) -> dict[Timeline, SeriesData]:
-        def store(document: Any) -> str:
-            return self._write_data(project, _as_json(document, separators=(",", ":")))
-
-        return {timeline: SeriesData(project, timeline, store) for timeline in project.timelines}
 
     def _write_page(self, path: str, template: str, **context: Any) -> None:
         """A page shows its `gpu` until the reader picks one."""

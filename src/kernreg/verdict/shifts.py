@@ -54,7 +54,8 @@ def shift_between(then: Point, now: Point, policy: Policy, higher_is_better: boo
 
 def deciding(then: Point, now: Point) -> tuple[Reading, Reading, int]:
     """Return the readings that a verdict rests on, and how many confirmations they pool."""
-    base, head = max(itertools.product(then.readings, now.readings), key=_strength)
+    pairs = list(itertools.product(then.readings, now.readings))
+    base, head = max(pairs, key=_strength) if pairs[1:] else pairs[0]
     if confirmations := _confirmations_with(base, head, then, now):
         base, head = map(_pooled, zip(*confirmations, strict=True))
     return base, aligned(head, base), len(confirmations)
@@ -137,8 +138,8 @@ class _Test:
         self._disturbances = _unshared_disturbances(base, head)
 
     def run(self, base: Sequence[float], head: Sequence[float], policy: Policy) -> Shift:
-        old, new = _logarithms(tuple(base), policy), _logarithms(tuple(head), policy)
-        before, after = (_value(side, policy) for side in (old, new))
+        old, before = _estimate(tuple(base), policy)
+        new, after = _estimate(tuple(head), policy)
         difference = new.minus(old)
         lower = max(min(abs(before), abs(after)), policy.zero)
         size, margin = self._sign * difference.value, policy.margin_at(lower)
@@ -189,16 +190,14 @@ class _Test:
 
 
 @lru_cache(1 << 14)  # The site compares each version with many others.
-def _logarithms(samples: tuple[float, ...], policy: Policy) -> Estimate:
-    """asinh is a logarithm that can also take zero and negative values."""
+def _estimate(samples: tuple[float, ...], policy: Policy) -> tuple[Estimate, float]:
+    """Return the estimate of the samples' logarithm, and the value that it stands for."""
+    # asinh is a logarithm that can also take zero and negative values.
     scaled = [math.asinh(max(-_HUGE, min(sample / policy.zero, _HUGE))) for sample in samples]
     jitter = policy.resolution / max(abs(samples[0]), policy.resolution, policy.zero)
-    return estimate(scaled, math.hypot(policy.noise_floor, jitter))
-
-
-def _value(logarithm: Estimate, policy: Policy) -> float:
-    """The last digits are dropped, since they are the rounding errors of the logarithm."""
-    return float(f"{math.sinh(logarithm.value) * policy.zero:.12g}")
+    logarithm = estimate(scaled, math.hypot(policy.noise_floor, jitter))
+    # The last digits are dropped, since they are the rounding errors of the logarithm.
+    return logarithm, float(f"{math.sinh(logarithm.value) * policy.zero:.12g}")
 
 
 def _between_levels(then: Point, now: Point, old: Level, new: Level) -> Shift:
