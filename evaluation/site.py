@@ -46,7 +46,7 @@ def report(title, took, site, library, workload):
     print(f"\n{title}\n  publish: {took}, {size / 1e6:.0f} MB on disk")
     with chromium() as browser:
         for path, ready in (
-            ("index.html", ".findings"),
+            ("index.html", ".states"),
             (f"kernreg/{library}/{workload}.html", ".heatmap"),
             (f"kernreg/{library}/compare.html", "#cases section"),
         ):

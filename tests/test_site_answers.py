@@ -61,7 +61,7 @@ def command(two_machines, monkeypatch, capsys):
 
 def as_on_a_page(answer, *, findings=True):
     listed = [[f["standing"], f["summary"], f["confirmed"] is False] for f in answer["findings"]]
-    texts = {key: answer[key] or "" for key in ("state", "headline", "advice")}
+    texts = {key: (answer[key] or "").replace("`", "") for key in ("state", "headline", "advice")}
     return texts | {"findings": listed if findings else []}
 
 

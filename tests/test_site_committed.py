@@ -131,7 +131,7 @@ def test_from_a_librarys_map_to_a_steps_launches_and_blame(screen, site):
     screen.reload()
     expect(shown).to_have_text(["per-group FP8 quantisation"])
 
-    screen.locator(".map a:visible", has_text=re.compile(r"▲1\.23×")).first.click()
+    screen.locator(".map a:visible", has_text=re.compile(r"▲ 1\.23×")).first.click()
     expect(screen.locator("#step h2")).to_contain_text("0.22.1 → 0.23.0")
     expect(screen.locator("#step")).to_contain_text("Blame: vllm")
     _, (kernel, before, after, _) = rows_of(
@@ -158,8 +158,8 @@ def test_a_small_step_is_fainter_than_a_large_one(page, site):
     green, greens = "cell => Number(getComputedStyle(cell).backgroundColor.split(' ')[2])", {}
     for library in ("flashinfer", "vllm"):
         open_page(page, site, f"kernreg/{library}/index.html")
-        for cell in page.locator(".map td:visible", has_text=re.compile(r"▲[\d.]+×")).all():
-            greens[float(cell.inner_text().strip("▲×"))] = cell.evaluate(green)
+        for cell in page.locator(".map td:visible", has_text=re.compile(r"▲ [\d.]+×")).all():
+            greens[float(cell.inner_text().strip("▲ ×"))] = cell.evaluate(green)
     by_size = [greens[ratio] for ratio in sorted(greens)]
     assert by_size == sorted(by_size, reverse=True)
     assert by_size[0] > by_size[-1]

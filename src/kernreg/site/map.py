@@ -111,7 +111,7 @@ def _cell(
     remarks = [word for word in ("acknowledged", "unconfirmed") if word in tone]
     return MapCell(
         tone,
-        _MARKS[change.verdict] + (size if is_new else ""),
+        f"{_MARKS[change.verdict]} {size if is_new else ''}".strip(),
         ", ".join([f"{what}{change.verdict} from {change.after.label}", *remarks]),
         project.case_page(timeline, change.case, change.after.name),
     )
