@@ -78,8 +78,9 @@ def test_the_front_page_has_one_row_for_each_library_with_the_commands_answer(pa
     for gpu in (H100, H200):
         page.get_by_label("GPU").select_option(gpu)
         rows = page.locator("[data-library]:visible")
-        assert rows.evaluate_all("rows => rows.map(row => row.dataset.library)") == LIBRARIES
-        for library, row in zip(LIBRARIES, rows.all(), strict=True):
+        libraries = rows.evaluate_all("rows => rows.map(row => row.dataset.library)")
+        assert sorted(libraries) == LIBRARIES
+        for library, row in zip(libraries, rows.all(), strict=True):
             if answer := answers.get((library, gpu)):
                 assert row.evaluate(ANSWER) == as_on_a_page(answer, findings=False)
                 assert row.locator("th small").inner_text() == answer["version"]

@@ -56,6 +56,10 @@ class Site:
         timelines = (timeline for project in self.projects for timeline in project.timelines)
         return any(timeline.series and timeline.series.machine.get("gpu") for timeline in timelines)
 
+    def libraries_on(self, gpu: str) -> list[Project]:
+        """Return all libraries. Those that are measured only on other GPUs come last."""
+        return sorted(self.projects, key=lambda p: bool(p.answers) and gpu not in p.answers)
+
     def costliest(self, gpu: str, standing: Standing) -> list[tuple[Project, Entry]]:
         """Return each library's costliest finding of this standing, in the order of their cost."""
         answers = ((p, p.answers[gpu]) for p in self.projects if gpu in p.answers)

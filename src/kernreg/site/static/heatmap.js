@@ -2,15 +2,18 @@
 "use strict";
 
 /** Returns a cell's class and its text. */
-function heatCell(shape, place, unit) {
+function heatCell(shape, place, { unit, versions }) {
   const [point, problem] = [shape.points[place], remarkAt(shape, place)];
   if (!point) return problem ? [problem.tone, `${MARKS[problem.tone]} ${problem.tone}`] : ["", ""];
   const step = shape.steps.find(({ at }) => at === place);
+  const previous = shape.points.findLastIndex((earlier, at) => earlier && at < place);
   if (step) {
     const words = step.shift ? amount(...step.shift) : step.words;
-    return [step.tone, `${MARKS[step.verdict]} ${words}`];
+    // A gradual change is a total over several versions.
+    const since = step.shift && step.from < previous ? ` since ${versions[step.from].label}` : "";
+    return [step.tone, `${MARKS[step.verdict]} ${words}${since}`];
   }
-  const before = shape.points.findLast((earlier, at) => earlier && at < place);
+  const before = shape.points[previous];
   if (!before || !(before[0] > 0)) return ["first", quantity(point[0], unit)];
   const words = signedPercent(point[0] / before[0]);
   return problem ? [problem.tone, `${MARKS[problem.tone]} ${words}`] : ["", words];
@@ -21,7 +24,7 @@ function heatmap(view, { start, stop }, pick) {
   const head = places.map((place) => html("th", { scope: "col" }, view.versions[place].label));
   const rows = view.shapes.map((shape) => {
     const cells = places.map((place) => {
-      const [kind, words] = heatCell(shape, place, view.unit);
+      const [kind, words] = heatCell(shape, place, view);
       const current = shape === view.shape && place === view.at ? "true" : null;
       const onclick = () => pick(place, shape);
       return html("td", { class: kind, "aria-current": current, onclick }, words);

@@ -43,7 +43,10 @@ function pointInWords({ shape, unit, versions, at, from }) {
   return [figures, problemInWords];
 }
 
-/** Lists a kernel's machine code and launch sizes. What differs from the `other` side stands out. */
+/**
+ * Lists a kernel's machine code and launch sizes. What differs from the `other` side stands out,
+ * and the list is folded if nothing does.
+ */
 function launchConfig({ config }, other) {
   const inWords = ([code, instructions, registers, local, shared, grid, block]) => [
     code && `code ${code.slice(0, 6)}`,
@@ -60,7 +63,9 @@ function launchConfig({ config }, other) {
     (fact, n) =>
       fact && [html("span", { class: fact === theirs[n] ? null : "changed" }, fact), " "],
   );
-  return html("small", { class: "config" }, facts);
+  const list = html("small", { class: "config" }, facts);
+  const isUnchanged = other?.config && !list.querySelector(".changed");
+  return isUnchanged ? fold(small("same launch"), list) : list;
 }
 
 const gainOf = ([before, after]) => (after?.seconds ?? 0) - (before?.seconds ?? 0);
