@@ -104,8 +104,8 @@ def test_each_page_of_a_library_and_each_model_has_the_commands_answer(
 
     check("index.html?")
     for model in page.evaluate("Object.keys(PAGE.models)"):
-        name, _, gpus = model.partition("/")
-        check(f"index.html?model={name}&", "--model", name, "--tp", gpus or "1")
+        name, _, gpus = model.removesuffix(" GPUs").partition(" on ")
+        check(f"index.html?model={name}&", "--model", name, *(["--tp", gpus] if gpus else []))
     for history in (site / "kernreg" / library).glob("*.csv"):
         check(f"{history.stem}.html?", "-b", rf"^{re.escape(history.stem)}\.")
 

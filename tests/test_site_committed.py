@@ -126,7 +126,7 @@ def test_from_a_librarys_map_to_a_steps_launches_and_blame(screen, site):
     assert shown.count() == 4
     screen.get_by_role("searchbox").fill("FP8 quant")
     expect(shown).to_have_text(["per-group FP8 quantisation", "per-token FP8 quantisation"])
-    screen.get_by_label("Model").select_option("deepseek-v3/8")
+    screen.get_by_label("Model").select_option("deepseek-v3 on 8 GPUs")
     screen.wait_for_url(re.compile("model=deepseek"))
     screen.reload()
     expect(shown).to_have_text(["per-group FP8 quantisation"])

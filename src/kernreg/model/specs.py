@@ -99,8 +99,8 @@ class WorkloadSpec:
     operation: str = ""
     arithmetic: str = ""
     quantized: bool = False
-    models: tuple[tuple[str, tuple[Params, ...]], ...] = ()
-    """The label of each of the library's models, with the shapes that `--model` selects."""
+    models: tuple[tuple[tuple[str, int], tuple[Params, ...]], ...] = ()
+    """The `--model` and `--tp` of each of the library's models, with the shapes they select."""
     style: Style = Style.WORKLOAD
     standalone: bool = False
     """The first metric's benchmark has the workload's name, as a plain asv method does."""

@@ -2,12 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kernreg.model.catalog import Catalog
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import Case
+from kernreg.model.measurement import Case, Params
 from kernreg.model.timeline import Timeline
 from kernreg.report.entry import Entry
 from kernreg.report.history import History, histories
@@ -65,13 +65,18 @@ class Project:
     def models(self) -> dict[str, dict[str, History]]:
         """The answers narrowed to the shapes of each model, as by `regressions --model`."""
         specs, models = self.catalog.workloads.values(), {}
-        for model in sorted({model for spec in specs for model, _ in spec.models}):
-            shapes = {(s.name, shape) for s in specs for shape in dict(s.models).get(model, ())}
-            if answers := self._at_shapes(shapes):
-                models[model] = answers
+        for name, tp in sorted({model for spec in specs for model, _ in spec.models}):
+            shapes = {
+                (s.name, shape) for s in specs for shape in dict(s.models).get((name, tp), ())
+            }
+            options = ("--model", name, "--tp", str(tp)) if tp > 1 else ("--model", name)
+            if answers := self._at_shapes(shapes, options):
+                models[f"{name} on {tp} GPUs" if tp > 1 else name] = answers
         return models
 
-    def _at_shapes(self, shapes: set[tuple[str, tuple[str, ...]]]) -> dict[str, History]:
+    def _at_shapes(
+        self, shapes: set[tuple[str, Params]], options: tuple[str, ...]
+    ) -> dict[str, History]:
         def is_wanted(case: Case) -> bool:
             return (case.workload, case.params) in shapes
 
@@ -79,7 +84,7 @@ class Project:
         for machine, whole in self.answers.items():
             # `--model` reads no other shapes, so its newest version is the newest that has these.
             cut = (t.with_tracks(t.only(is_wanted).tracks, t.revisions) for t in whole.timelines)
-            timelines = [timeline for timeline in cut if timeline.tracks]
+            timelines = [replace(t, options=(*t.options, *options)) for t in cut if t.tracks]
             for answer in histories(timelines, self.acknowledgements, whole.caveats):
                 answers[machine] = answer.narrowed(is_wanted)
         return answers

@@ -27,6 +27,8 @@ UNSTEADY = (
 NOT_LISTED = "this version does not list it"
 _CASE_LIMIT = f"needs from 1 to {limits.SHAPES:,} cases."
 
+# A workload's shapes for each model, by the model's name and its number of GPUs.
+_ByModel = dict[tuple[str, int], tuple[Params, ...]]
 # A grid has a list of values for each parameter, and stands for all their combinations.
 _Grid = list[Any]
 
@@ -72,19 +74,18 @@ def rows_for(workload: type[Workload], model: Model) -> tuple[list[Any], str]:
     return rows, "" if rows else "it has no shape for the model"
 
 
-def shapes_by_model(
-    workloads: Mapping[str, type[Workload]], suite: Suite
-) -> dict[str, dict[str, tuple[Params, ...]]]:
+def shapes_by_model(workloads: Mapping[str, type[Workload]], suite: Suite) -> dict[str, _ByModel]:
     """Return the shapes that `--model` gives each workload, for each model that any of them has."""
     presets = (model for workload in workloads.values() for model in _presets(workload))
-    models = {model.label: model for model in (*presets, *suite.models)}
-    shapes: dict[str, dict[str, tuple[Params, ...]]] = {name: {} for name in workloads}
-    for (name, workload), model in itertools.product(workloads.items(), models.values()):
+    # The site lists these names. A label would give away the folder of a private config.
+    models = {(scrub_name(model.name), model.tp): model for model in (*presets, *suite.models)}
+    shapes: dict[str, _ByModel] = {name: {} for name in workloads}
+    for (name, workload), (key, model) in itertools.product(workloads.items(), models.items()):
         # A workload need not cope with the models of the others. `--model` reports its error.
         with suppress(Exception):
             if grids := _as_grids(workload, rows_for(workload, model)[0]):
                 rows = (tuple(name_of(value) for (value,) in grid) for grid in grids)
-                shapes[name][model.label] = tuple(rows)
+                shapes[name][key] = tuple(rows)
     return shapes
 
 

@@ -43,11 +43,11 @@ async function filterByModel() {
   }
 }
 
-/** A model goes by its label, such as "deepseek-v3/8", or by its name alone. */
+/** A model goes by its label, such as "deepseek-v3 on 8 GPUs", or by its name alone. */
 function findModel(name) {
   const labels = Object.keys(PAGE.models ?? {});
   const isNamed = (label) => label.toLowerCase() === name.toLowerCase();
-  return labels.find(isNamed) ?? labels.find((label) => isNamed(label.split(/[/#]/)[0]));
+  return labels.find(isNamed) ?? labels.find((label) => isNamed(label.replace(/ on \d+ GPUs$/, "")));
 }
 
 const { name: askedName = "", model: askedModel = "" } = readAddress();
