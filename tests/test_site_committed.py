@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from two_machines import H200
 
 from browsing import compared, open_page, rows_of
+from kernreg.model.measurement import Case
 from kernreg.results.peaks import read_peaks
 from stored import DEVICE, HOST
 from support import FROZEN, SERIES, Bench
@@ -242,6 +243,23 @@ def test_an_address_without_a_gpu_gets_one_that_has_its_versions(page, stored):
     open_page(page, stored.bench.root / "html", "kernreg/toy/compare.html?base=3&head=4")
     expect(page.locator("#answer h2")).to_have_text("3 → 4 on other")
     expect(page.locator("#gpu")).to_have_value("other")
+
+
+def test_a_shape_that_one_gpu_lacks_is_named_and_comes_back(page, stored):
+    stored.add({DEVICE: [1e-4], Case(DEVICE.benchmark, ("64",)): [2e-4]})
+    stored.add({DEVICE: [3e-4]}, replace(SERIES, machine={"machine": "other"}))
+    stored("publish", status=0)
+    open_page(page, stored.bench.root / "html", "kernreg/toy/ops.W.html?machine=box&shape=64")
+    page.locator("#gpu").select_option("other")
+    expect(page.get_by_role("alert")).to_contain_text("other has no results for the shape “64”")
+    page.locator("#gpu").select_option("box")
+    expect(page.locator("#step")).to_contain_text("200 µs")
+
+
+def test_without_scripts_a_page_has_the_answer_of_every_gpu(browser, site):
+    page = browser.new_page(java_script_enabled=False)
+    page.goto((site / "kernreg/toy/index.html").as_uri())
+    assert sorted(page.locator(".state:visible").all_inner_texts()) == ["fine", "worse"]
 
 
 def test_the_keyboard_alone_reaches_every_cell(page, site):

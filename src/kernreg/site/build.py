@@ -30,7 +30,6 @@ from kernreg.site.sparkline import sparkline_of
 from kernreg.site.tables import Chapter
 from kernreg.system.files import digest, discard_folder, drafting, require_own
 from kernreg.system.forking import run_forked
-from kernreg.text import counted
 from kernreg.verdict.changes import Standing
 
 NOT_FOUND = "404.html"
@@ -117,9 +116,7 @@ class _Writer:
             finalize=_scrubbed,
         )
         self._templates.policies["json.dumps_function"] = _as_json
-        self._templates.filters.update(
-            counted=counted, key=series_key, csv=self._write_table, with_query=with_query
-        )
+        self._templates.filters.update(key=series_key, csv=self._write_table, with_query=with_query)
         self._templates.tests["containing"] = operator.contains
         self._templates.globals.update(
             site=site, Standing=Standing, map_of=map_of, sparkline_of=sparkline_of

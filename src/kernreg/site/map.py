@@ -1,10 +1,11 @@
 """The map of a library's answer: a row for each workload, and a column for each version."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kernreg.model.measurement import Outcome
+from kernreg.model.measurement import Outcome, engine_workloads
 from kernreg.model.revision import Revision
 from kernreg.report.changes import amount, metric_name
 from kernreg.report.history import History
@@ -37,40 +38,40 @@ class MapRow(NamedTuple):
 class Map(NamedTuple):
     revisions: list[Revision]
     rows: list[MapRow]
-    left_out: int
-    """The number of earlier versions that it has no column for."""
 
 
-# The cells of a version with no finding. If its cases differ, the last of these counts.
+# The cells of a version with no finding. If its cases differ, the first of these counts.
 _WITHOUT_FINDING = {
-    Outcome.SKIPPED: MapCell("skipped", "∅", "skipped"),
-    Outcome.OK: MapCell("sound", "·", "no finding"),
     Outcome.FAILED: MapCell("failed", "!", "failed"),
+    Outcome.OK: MapCell("sound", "·", "no finding"),
+    Outcome.SKIPPED: MapCell("skipped", "∅", "skipped"),
 }
 
 
 def map_of(project: Project, answer: History) -> Map:
-    outcomes: dict[str, set[tuple[Revision, Outcome]]] = {}
-    engines = set()
+    """An engine's rows come first. Retired shapes, and versions that no row has, are left out."""
+    outcomes: dict[str, dict[Revision, set[Outcome]]] = defaultdict(lambda: defaultdict(set))
     for timeline in answer.timelines:
         for case, track in timeline.tracks.items():
             if answer.wanted(case) and not timeline.is_retired(case):
-                own = outcomes.setdefault(workload_of(case), set())
-                own.update((point.revision, point.outcome) for point in track[-_MOST_VERSIONS:])
-                engines |= {case.workload} if timeline.is_step(case) else set()
+                for point in track[-_MOST_VERSIONS:]:
+                    outcomes[workload_of(case)][point.revision].add(point.outcome)
+    tried = [r for r in answer.revisions if any(r in row for row in outcomes.values())]
+    revisions = tried[-_MOST_VERSIONS:]
+    engines = engine_workloads(case for timeline in answer.timelines for case in timeline.tracks)
 
-    tried = {revision for own in outcomes.values() for revision, _ in own}
-    revisions = [revision for revision in answer.revisions if revision in tried][-_MOST_VERSIONS:]
     rows = []
-    for name, own in outcomes.items():
-        cells = {r: cell for key, cell in _WITHOUT_FINDING.items() for r, o in own if o is key}
+    for name, by_revision in outcomes.items():
+        cells = {revision: _plain_cell(by_revision[revision]) for revision in revisions}
         cells.update(_finding_cells(project, of_workload(answer, name), revisions))
-        link, row = project.page(name, machine=answer.machine), map(cells.get, revisions)
-        filled = [cell or MapCell() for cell in row]
-        rows.append(MapRow(name, project.title(name), link, name in engines, filled))
+        link, row = project.page(name, machine=answer.machine), [cells[r] for r in revisions]
+        rows.append(MapRow(name, project.title(name), link, name in engines, row))
     rows.sort(key=lambda row: (not row.is_engine, row.title.casefold()))
-    left_out = len(answer.revisions) - len(revisions) if revisions[_MOST_VERSIONS - 1 :] else 0
-    return Map(revisions, rows, left_out)
+    return Map(revisions, rows)
+
+
+def _plain_cell(outcomes: set[Outcome]) -> MapCell:
+    return next((cell for key, cell in _WITHOUT_FINDING.items() if key in outcomes), MapCell())
 
 
 def _finding_cells(
@@ -81,7 +82,7 @@ def _finding_cells(
         for finding in reversed(answer.findings):
             if finding.standing is standing:
                 lead = finding.lead
-                yield lead.after, _cell(project, finding, lead, lead.shift, is_new=True)
+                yield lead.after, _cell(project, finding, lead, lead.shift, with_amount=True)
 
     owners = {id(change): finding for finding in answer.findings for change in finding.changes}
     for revision in revisions:
@@ -95,12 +96,15 @@ def _finding_cells(
                 if change.verdict is first.verdict
             ]
             change, shift = max(alike, key=lambda pair: pair[1].size if pair[1] else 0)
-            is_new = revision == revisions[-1] or any(c.after == revision for c, _ in alike)
-            yield revision, _cell(project, owners[id(change)], change, shift, is_new=is_new)
+            with_amount = revision == revisions[-1] or any(c.after == revision for c, _ in alike)
+            yield (
+                revision,
+                _cell(project, owners[id(change)], change, shift, with_amount=with_amount),
+            )
 
 
 def _cell(
-    project: Project, finding: Finding, change: Change, shift: Shift | None, *, is_new: bool
+    project: Project, finding: Finding, change: Change, shift: Shift | None, *, with_amount: bool
 ) -> MapCell:
     """The `shift` is the change as it stands in the cell's version."""
     timeline, size = finding.timeline, ""
@@ -111,7 +115,7 @@ def _cell(
     remarks = [word for word in ("acknowledged", "unconfirmed") if word in tone]
     return MapCell(
         tone,
-        f"{_MARKS[change.verdict]} {size if is_new else ''}".strip(),
+        f"{_MARKS[change.verdict]} {size if with_amount else ''}".strip(),
         ", ".join([f"{what}{change.verdict} from {change.after.label}", *remarks]),
         project.case_page(timeline, change.case, change.after.name),
     )
