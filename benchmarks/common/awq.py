@@ -55,7 +55,7 @@ class Grouped(_Awq):
     operation = "AWQ dequantisation"
     param_names = ("rows", "columns", "group")
     params = ([3584, 18944], [448, 576, 4736], [128])
-    first_calls = 0  # it compiles what OneGroup does
+    first_calls = 0  # Its first call would compile the same kernel as OneGroup's.
 
     @classmethod
     def shapes_for(cls, model):

@@ -6,6 +6,6 @@ from kernreg import import_first
 
 
 def flashinfer():
-    """A host's packages of compiled kernels would serve every commit with the same ones."""
+    """Hide the host's packages of compiled kernels, which would be the same for every commit."""
     sys.modules["flashinfer_jit_cache"] = sys.modules["flashinfer_cubin"] = None
     return import_first("flashinfer")

@@ -2,7 +2,7 @@
 
 
 def below(gpu, least, why=""):
-    """Why the GPU will not do, if it is not an NVIDIA one of at least this compute capability."""
+    """Return a reason to skip, unless this is an NVIDIA GPU of at least that capability."""
     if gpu.capability and gpu.capability >= least:
         return None
     return f"needs compute capability {_dotted(least)} or more{why}, and {_has(gpu)}"

@@ -7,9 +7,9 @@ import torch
 
 # SplitMix64's three multipliers, as signed numbers, each with the shift that follows it.
 _ROUNDS = ((-0x61C8864680B583EB, 30), (-0x40A7B892E31B1A47, 27), (-0x6B2FB644ECCEEE15, 31))
-# Of a sum of four uniform 16-bit integers.
+# The standard deviation of a sum of four uniform 16-bit integers.
 _DEVIATION = 2**16 / math.sqrt(3)
-# Of values at once. Each takes about 30 bytes while it is made.
+# This many values are made at once. Each takes about 30 bytes meanwhile.
 _PIECE = 1 << 24
 
 
@@ -20,7 +20,7 @@ class Inputs:
         self._device, self._drawn = device, 0
 
     def normal(self, *shape, dtype="bfloat16", scale=1.0):
-        """Nearly so: each value is the sum of four uniform ones, and lies within 3.5 `scale`."""
+        """Return nearly normal values. Each is a sum of four uniform ones, within 3.5 `scale`."""
         values = torch.empty(math.prod(shape), dtype=getattr(torch, dtype), device=self._device)
         if len(values) > _PIECE and os.environ.get("KERNREG_COMPILE_ONLY"):
             # No kernel will read these values, and a CPU takes minutes to draw a model's weights.

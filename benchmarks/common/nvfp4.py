@@ -12,7 +12,7 @@ _LARGEST_SCALE = 448
 
 
 def quantize(x, global_scale):
-    """Packed values [M, K/2], the even one in the low nibble, and their tiled scales."""
+    """Return packed values [M, K/2], the even one in the low nibble, and their tiled scales."""
     blocks = x.float().unflatten(-1, (-1, BLOCK))
     scales = global_scale * blocks.abs().amax(-1) / _MAGNITUDES[-1]
     scales = scales.clamp(max=_LARGEST_SCALE).to(torch.float8_e4m3fn)
@@ -30,7 +30,7 @@ def quantize(x, global_scale):
 
 
 def dequantize(packed, tiled, global_scale):
-    """The values, and the scales that pad the tiles, which should all be zero."""
+    """Return the values, and the scales that pad the tiles, which should all be zero."""
     rows, blocks = len(packed), 2 * packed.shape[1] // BLOCK
     scales = _untiled(tiled, blocks).view(torch.float8_e4m3fn).float()
     padding = torch.cat([scales[rows:].flatten(), scales[:rows, blocks:].flatten()])

@@ -11,7 +11,7 @@ from torch.utils import cpp_extension
 
 
 def loader(namespace, name):
-    """A module that gives the op, if it lies beside `op.so`."""
+    """Return the source of a module that loads the op from the `op.so` beside it."""
     return (
         "import os, torch\n"
         "torch.ops.load_library(os.path.join(os.path.dirname(__file__), 'op.so'))\n"

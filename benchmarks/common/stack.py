@@ -19,7 +19,7 @@ def requirements(distribution):
 def other_torch(distribution):
     """An extension that does not keep to torch's stable ABI needs the torch that it was built for.
 
-    Under another it may load all the same, and then crash.
+    Under another torch it may load all the same, and then crash.
     """
     for requirement in requirements(distribution):
         pin = re.fullmatch(r"torch==(\d+\.\d+\.)\d+", requirement)

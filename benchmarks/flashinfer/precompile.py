@@ -82,7 +82,7 @@ def compile_modules(hopper, only, lean):
 
 @dataclass
 class Modules:
-    """For each file of workloads, those of its default shapes. Those of layers serve norms too."""
+    """Each method compiles for one file of workloads. `layers` also serves the norms."""
 
     flashinfer: object
     hopper: bool
@@ -98,7 +98,7 @@ class Modules:
         backend = "fa3" if self.hopper else "fa2"
         for head_dim in (128, 256):
             self.batch_prefill(backend, head_dim)
-            if not self.decodes_by_fa3:  # which does not compile for an FP8 cache
+            if not self.decodes_by_fa3:  # fa3 does not compile for an FP8 cache.
                 self.batch_prefill("fa2", head_dim, "float8_e4m3fn")
         if self.among("<0.6.0"):
             self.flashinfer.page.get_page_module()  # fa3 has the page table converted
@@ -144,7 +144,7 @@ class Modules:
             )
 
     def keeping(self, variants):
-        """The loader binds a function at its first call, so a module can do without the others."""
+        """Compile only these variants. A function is bound lazily, so the others may be absent."""
         if not self.lean:
             return nullcontext()
         core = self.flashinfer.jit.core

@@ -1,6 +1,6 @@
 """Attention over a KV cache. Requests lie end to end, and a token's heads lie together."""
 
-from __future__ import annotations  # or listing the workloads would import torch
+from __future__ import annotations  # Listing the workloads must not import torch.
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from kernreg import Cases
 
 from .base import DENSE, HYBRID, MLA, TOKENS, Operation, lengths_of, size_of
 
-# Of queries at once, so that the reference's scores stay small.
+# The reference takes this many queries at once, so that its scores fit in memory.
 _ROWS = 512
 
 
@@ -22,17 +22,17 @@ class Pages(NamedTuple):
     """[page, token, head, dimension]"""
     v: torch.Tensor
     table: torch.Tensor
-    """[request, page], padded with zeros."""
+    """The page table is [request, page], padded with zeros."""
     indices: torch.Tensor
-    """The same, end to end."""
+    """The pages of all requests lie end to end here."""
     starts: torch.Tensor
-    """Of each request in `indices`."""
+    """Each request's pages start at these offsets of `indices`."""
     last: torch.Tensor
     """The number of tokens in each request's last page."""
 
 
 def attend(q, k, v, scale):
-    """Of one request, whose queries are those of its last keys."""
+    """Compute the attention of one request, whose queries belong to its last keys."""
     prefix, kv_heads = len(k) - len(q), k.shape[1]
     k, v, places = k.double(), v.double(), torch.arange(len(k), device=q.device)
     outputs = []
@@ -66,7 +66,7 @@ class _Attention(Operation):
         slots = torch.cat([s.flatten()[:n] for s, n in zip(slots, self.lengths, strict=True)])
 
         def pages(tokens):
-            # As bytes, since not every torch can index FP8.
+            # Values are moved as bytes, since not every torch can index FP8.
             rows = tokens.contiguous().view(torch.uint8)
             cache = rows.new_zeros(len(indices) * size, *rows.shape[1:]).index_copy_(0, slots, rows)
             return cache.view(tokens.dtype).unflatten(0, (-1, size))
@@ -161,7 +161,7 @@ class Extend(_Attention):
         self.fill(queries, [sum(each) for each in zip(queries, self.prefixes, strict=True)], *heads)
 
     def slots(self):
-        """Of the prefixes' tokens in `k` and `v`, and of the new ones."""
+        """Return the indices of the prefixes' tokens in `k` and `v`, and of the new tokens."""
         sizes = [size for pair in zip(self.prefixes, self.queries, strict=True) for size in pair]
         runs = torch.arange(len(self.k), device=self.device).split(sizes)
         return torch.cat(runs[::2]), torch.cat(runs[1::2])

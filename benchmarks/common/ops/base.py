@@ -21,7 +21,7 @@ class Operation(Workload):
     dtype = arithmetic = "bfloat16"
     capability = (8, 0)
     portable = False
-    """The kernel is not for NVIDIA's GPUs alone."""
+    """True if the kernel also runs on other GPUs than NVIDIA's."""
     compile_ahead = True
     first_calls = 1
     traffic = "bytes"
@@ -36,7 +36,7 @@ class Operation(Workload):
 
     @abstractmethod
     def bind(self, kernel):
-        """A function of no arguments, which makes the call and returns its output."""
+        """Return a function of no arguments, which makes the call and returns its output."""
 
     def setup(self, *shape):
         self._inputs = Inputs(self.device)
@@ -50,23 +50,23 @@ class Operation(Workload):
         return self._inputs.normal(*shape, dtype=dtype or self.dtype, scale=scale)
 
     def around(self, middle, *shape):
-        """Positive float32 values, which differ from `middle` by about a quarter."""
+        """Return positive float32 values, which differ from `middle` by about a quarter."""
         return middle * (1 + self.normal(*shape, dtype="float32", scale=0.25))
 
     def shuffled(self, *shape):
-        """A permutation along the last axis."""
+        """Return a random permutation along the last axis."""
         return self.normal(*shape, dtype="float32").argsort(stable=True)
 
     def int32(self, values):
         return torch.tensor(list(values), dtype=torch.int32, device=self.device)
 
     def bounds(self, lengths):
-        """Where each of these starts, and where the last ends."""
+        """Return the offset at which each of these lengths starts, and where the last ends."""
         return self.int32(itertools.accumulate(lengths, initial=0))
 
 
 def lengths_of(batch, length):
-    """Several lengths make a ragged batch, whose requests have them in turn."""
+    """Return each request's length. Several lengths are taken in turn, for a ragged batch."""
     lengths = [length] if isinstance(length, int) else length
     return list(itertools.islice(itertools.cycle(lengths), batch))
 

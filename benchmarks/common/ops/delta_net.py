@@ -25,14 +25,14 @@ class _DeltaRule(Operation):
     def make(self, batch, tokens, k_heads, v_heads, k_dim, v_dim):
         self.q, self.k = (self.normal(batch, tokens, k_heads, k_dim) for _ in "qk")
         self.v = self.normal(batch, tokens, v_heads, v_dim)
-        # Slow enough for a state to outlast a chunk of 64 tokens.
+        # The decay is slow enough for a state to outlast a chunk of 64 tokens.
         self.log_decay = -self.around(0.01, batch, tokens, v_heads)
         self.beta = self.normal(batch, tokens, v_heads).sigmoid()
         self.state = self.normal(batch, v_heads, v_dim, k_dim, dtype="float32", scale=0.1)
         self.starts = self.bounds([tokens] * batch)
 
     def unit(self, x):
-        """Queries and keys count by their direction. Not every kernel sees to that itself."""
+        """Normalise queries or keys, since not every kernel does that itself."""
         return rms_normed(x) * x.shape[-1] ** -0.5
 
     def reference(self, batch, tokens, k_heads, v_heads, k_dim, v_dim):

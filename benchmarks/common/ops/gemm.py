@@ -32,7 +32,7 @@ class _Gemm(Operation):
 
 
 class ScaledFp8(_Gemm):
-    """With a scale for each row of `a`, and for each row of `b`."""
+    """An FP8 GEMM with a scale for each row of `a`, and for each row of `b`."""
 
     operation = "scaled FP8 GEMM"
     arithmetic = "float8"
@@ -54,7 +54,7 @@ class ScaledFp8(_Gemm):
 
 
 class BlockFp8(ScaledFp8):
-    """With a scale for each 128 values of a row of `a`, and for each 128 by 128 of `b`."""
+    """A GEMM with a scale for each 128 values of a row of `a`, and for each 128 by 128 of `b`."""
 
     operation = "block FP8 GEMM"
     presets = MLA
@@ -64,7 +64,7 @@ class BlockFp8(ScaledFp8):
 
 
 class DeepBlockFp8(BlockFp8):
-    """In DeepGEMM's layout for Hopper, where the scales of `a` lie in columns aligned for TMA."""
+    """The same in DeepGEMM's layout for Hopper: the scales of `a` are columns aligned for TMA."""
 
     @classmethod
     def unsupported(cls, gpu):
@@ -83,7 +83,10 @@ class BlockInt8(BlockFp8):
 
 
 class W4A16(_Gemm):
-    """As GPTQ has them: `b` runs from 0 to 15 about 8, with a scale for each 128 of a row."""
+    """A GEMM on GPTQ's 4-bit weights.
+
+    `b` has a zero point of 8, and a scale for each 128 values.
+    """
 
     operation = "4-bit GEMM"
     weight_bits = 4

@@ -17,7 +17,10 @@ def rms_normed(x):
 
 class _Norm(Operation):
     def activations(self, *shape):
-        """Off centre and of several sizes, or a layer norm or no norm at all would pass."""
+        """Return rows with other means and sizes.
+
+        Otherwise a layer norm, or no norm, would pass.
+        """
         sizes = self.around(2, *shape[:-1], 1).to(getattr(torch, self.dtype))
         return self.normal(*shape).add_(0.5).mul_(sizes)
 
@@ -42,7 +45,7 @@ class RmsNorm(_Norm):
 
 
 class HugeRmsNorm(RmsNorm):
-    """Of over 2³¹ values, where an offset of 32 bits overflows."""
+    """An RMS norm of over 2³¹ values, where an offset of 32 bits overflows."""
 
     params, presets = Cases([(175000, 12288)]), {}
     dtype = "float16"
@@ -77,7 +80,7 @@ class AddRmsNorm(RmsNorm):
 
 
 class L2Norm(_Norm):
-    """Of each head of a gated delta net's queries or keys."""
+    """The L2 norm of each head of a gated delta net's queries or keys."""
 
     operation = "L2 norm"
     param_names = ("tokens", "heads", "head_dim")
@@ -98,7 +101,7 @@ class L2Norm(_Norm):
 
 
 class GatedRmsNorm(_Norm):
-    """Of each head of a gated delta net's output. The gate comes after the norm."""
+    """The RMS norm of each head of a gated delta net's output. The gate comes after the norm."""
 
     operation = "gated RMS norm"
     param_names = ("tokens", "heads", "head_dim")
@@ -147,7 +150,7 @@ def silu_and_mul(x):
 
 
 class Rotary(Operation):
-    """In place, on the strided queries and keys of a fused projection. The output is `q, k`."""
+    """Rotate the strided queries and keys of a fused projection in place. The output is `q, k`."""
 
     operation = "rotary embedding"
     param_names = ("tokens", "heads", "kv_heads", "head_dim")
@@ -165,7 +168,7 @@ class Rotary(Operation):
         self.positions = self.shuffled(max(tokens, self.context))[:tokens] % self.context
 
     def turns(self):
-        """For each position, a complex unit for each pair. A head's two halves make the pairs."""
+        """Return each position's rotation of each pair. A head's two halves make the pairs."""
         pairs, options = self.q.shape[-1] // 2, {"dtype": torch.float64, "device": self.device}
         rates = self.theta ** (-torch.arange(pairs, **options) / pairs)
         return (1j * torch.arange(self.context, **options)[:, None] * rates).exp()

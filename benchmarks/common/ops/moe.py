@@ -14,7 +14,7 @@ class FusedMoe(Operation):
     operation = "fused MoE"
     param_names = ("tokens", "experts", "top_k", "intermediate", "hidden")
     presets = MOE
-    tolerance = 0.02  # it rounds to bf16 four times
+    tolerance = 0.02  # The kernel rounds to bf16 four times.
 
     @classmethod
     def shapes_for(cls, model):
@@ -50,7 +50,7 @@ class FusedMoe(Operation):
 
 
 class BlockFp8Moe(FusedMoe):
-    """With a scale for each 128 by 128 weights. The kernel quantises the activations."""
+    """FP8 experts with a scale for each 128 by 128 weights. The kernel quantises activations."""
 
     operation = "block FP8 fused MoE"
     arithmetic, quantized = "float8", True

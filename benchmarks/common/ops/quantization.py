@@ -8,7 +8,7 @@ LARGEST = {FP8: 448, "int8": 127}
 
 
 def scaled(codes, scales):
-    """In float32. Each scale serves a block of its matrix, and the blocks tile that evenly."""
+    """Dequantise to float32. Each scale serves one of the equal blocks that tile the matrix."""
     for axis in (-2, -1):
         if (count := scales.shape[axis]) > 1:
             scales = scales.repeat_interleave(codes.shape[axis] // count, axis)
@@ -46,7 +46,7 @@ class _Quantize(Operation):
         return {"bytes": self.x.nbytes + self.x.numel()}
 
 
-# A kernel that multiplies by a reciprocal rounds ties otherwise, which these tolerances allow.
+# These tolerances allow a kernel that multiplies by a reciprocal to round ties differently.
 class PerTokenInt8(_Quantize):
     operation = "per-token int8 quantisation"
     codes, tolerance = "int8", (0.005, 1e-3)

@@ -18,7 +18,7 @@ class Sampling(Operation):
         return [(batch, model.vocabulary) for batch in (16, 256)]
 
     def make(self, batch, vocabulary):
-        # Inputs are multiples of one small step. Two of them together make no ties.
+        # Each input is a multiple of one small step, so two are combined to avoid ties.
         coarse, fine = (self.normal(batch, vocabulary, dtype="float32") for _ in range(2))
         self.logits = 4 * coarse + fine / 7
         self.probabilities = self.logits.softmax(-1)

@@ -59,7 +59,7 @@ class FullRandomWeights(_Flux, flux.FullSize):
 
 
 class LongRandomWeights(FullRandomWeights):
-    """Full-size FLUX with random weights at 30 steps. A process takes a minute, so it gets one."""
+    """Full-size FLUX with random weights at 30 steps. It has one process, which takes a minute."""
 
     title = "long random-weight FLUX"
     params = ([30],)

@@ -176,7 +176,7 @@ def _randomised(model, device):
 
 
 def _tokenizer(prompt, length):
-    """One token a word. The real vocabularies would have to be downloaded."""
+    """A tokenizer with one token a word, since the real vocabularies would be downloads."""
     import tokenizers
     import transformers
 

@@ -11,7 +11,7 @@ from .base import _Jit
 def _norm():
     norm = from_source.flashinfer().norm
     if hasattr(norm, "__path__"):
-        # If these do not import, flashinfer falls back to CUDA without a word.
+        # If these do not import, flashinfer silently falls back to CUDA.
         importlib.import_module("flashinfer.norm.kernels")
     return norm
 

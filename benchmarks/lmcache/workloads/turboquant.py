@@ -12,7 +12,8 @@ import torch
 from common import gpus
 from kernreg import Workload, WrongOutput, import_first
 
-# A third above the error of a sound round trip of normal data, which other shapes move by less.
+# Each tolerance is a third above the error of a right round trip of normal data. Other shapes move
+# that error by less.
 _TOLERANCES = {
     "turboquant_k8v4": 0.08,
     "turboquant_4bit_nc": 0.11,
@@ -104,7 +105,7 @@ class Decode(_TurboQuant):
 
 
 def quality(original, restored):
-    """Layer by layer, because a float64 copy of a whole cache may not fit."""
+    """Compute the errors layer by layer, since a whole cache may not fit in float64."""
     sums, worst = 0, []
     for x, y in zip(original.flatten(0, 1), restored.flatten(0, 1), strict=True):
         x, y = x.flatten().double(), y.flatten().double()

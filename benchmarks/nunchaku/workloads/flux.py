@@ -17,7 +17,7 @@ _MODELS = {
 }
 # The seconds that nunchaku's own speed test expects. It allows a tenth more.
 _EXPECTED = {"RTX 3090": 16.05321, "RTX 4090": 6.49650, "RTX 5090": 4.79388}
-# In GiB, with the quantised T5 and without: what its own memory test allows, and one to spare.
+# The GiB needed with the quantised T5 and without: one more than nunchaku's own test allows.
 _MEMORY = {True: 13, False: 18}
 _PIXELS, _THUMBNAIL = 1024, 32
 
@@ -36,7 +36,8 @@ class Schnell(flux.FullSize):
         Budget(gpu, 1.1 * seconds, where={"steps": 30, "quantized_t5": True})
         for gpu, seconds in _EXPECTED.items()
     )
-    # Four bits change the picture's details, so only its thumbnail is compared. A guess.
+    # Four bits change the picture's details, so only its thumbnail is compared. The tolerance is a
+    # guess.
     tolerance = 0.35
     timeout = 4 * 3600  # the downloads count
 
@@ -76,7 +77,7 @@ class Schnell(flux.FullSize):
         return torch.nn.functional.adaptive_avg_pool2d(pixels, _THUMBNAIL)
 
     def reference(self, steps, quantized_t5):
-        """diffusers on the bf16 weights, which are 33 GB of the download, a layer at a time."""
+        """Run diffusers on the bf16 weights, a layer at a time. They are 33 GB of the download."""
         pipeline = _pretrained(self.load()[1])
         pipeline.enable_sequential_cpu_offload()
         return self.interpret(_image(pipeline, steps))

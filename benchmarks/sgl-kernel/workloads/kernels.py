@@ -7,7 +7,7 @@ from kernreg import Skip, import_first
 
 
 def op(name, hint=""):
-    # Read before it is imported: a release without the op need not load at all.
+    # The package's source is read before its import, so a release without the op need not load.
     package = Path(importlib.util.find_spec("sgl_kernel").origin)
     if name not in package.read_text():
         raise Skip(f"this build has no {name}{hint}")

@@ -6,7 +6,7 @@ import sys
 from common import stack
 from kernreg import Skip, import_first
 
-# Most moved here from the server's layers in 0.5.16.
+# Most kernels moved from the server's layers to the first of these in 0.5.16.
 _OPS, _LAYERS = "sglang.kernels.ops", "sglang.srt.layers"
 
 
@@ -23,7 +23,7 @@ def quantization(module):
 
 
 def gemm(module):
-    """Until 0.5.21 these share their modules with quantisation."""
+    """Import a module of GEMMs. Until 0.5.21 they lie among those of quantisation."""
     return _first(module, f"{_OPS}.gemm", f"{_OPS}.quantization", f"{_LAYERS}.quantization")
 
 
@@ -34,7 +34,7 @@ def moe(module):
 
 
 def accepted(function, **options):
-    """Those of the options that this release's function has."""
+    """Return only the options that this release's function accepts."""
     names = inspect.signature(function).parameters
     return {name: value for name, value in options.items() if name in names}
 
@@ -52,7 +52,10 @@ def _first(module, *packages):
 
 
 def hide_unusable_deep_gemm():
-    """sglang imports it with kernels that do not need it. An engine must never lose it so."""
+    """Hide a DeepGEMM that cannot load, since sglang imports it for other kernels too.
+
+    An engine's workloads must never call this.
+    """
     if deep_gemm_obstacle():
         sys.modules.setdefault("deep_gemm", None)
 

@@ -14,7 +14,7 @@ _PAGE = 1
 
 
 def _kernels():
-    """They are in sglang-kernel, and from sglang 1.0.1 on in a package of their own."""
+    """Import the kernels from sglang-kernel, or from sgl-fa3 in sglang 1.0.1 and later."""
     if any(name.startswith("sgl-fa3") for name in stack.requirements("sglang")):
         if not importlib.util.find_spec("sgl_fa3"):
             raise Skip("this release needs sgl-fa3: name one with --with")

@@ -11,7 +11,7 @@ from . import find
 def _set_server_args():
     """The runner reads the server's options. With this model path, no model is looked for."""
     module = find.server("server_args")
-    # Left on, it would change the gated norm's tiling for the rest of the process.
+    # If this option stayed on, it would change the gated norm's tiling for the rest of the process.
     options = find.accepted(module.ServerArgs, disable_piecewise_cuda_graph=True)
     module.set_global_server_args_for_scheduler(module.ServerArgs(model_path="dummy", **options))
 

@@ -40,9 +40,10 @@ def _configs_may_clash():
 
 @cache
 def _fused_fp8_on_any_gpu():
-    """sglang uses it only from capability 10 on, but the kernel needs no more than FP8.
+    """sglang uses the fused kernel only from capability 10 on, though it needs only FP8.
 
-    Its module is given a torch that reports such a GPU. Nothing else sees that torch.
+    So its module alone is given a torch that reports such a GPU. The speed-up on an older GPU is
+    not one that sglang's users get.
     """
     fused = _fused("fp8")
     cuda = SimpleNamespace(**vars(torch.cuda) | {"get_device_capability": lambda _=None: (10, 0)})
@@ -56,7 +57,7 @@ def _static_quant_fp8():
 
 
 class _Fused:
-    """Its output must be bit-equal to that of `unfused`."""
+    """A fused kernel, whose output must be bit-equal to that of `unfused`."""
 
     def time_call(self, tokens):
         output = self.kernel(self.attention, self.mlp, self.scale)

@@ -51,14 +51,14 @@ class _Sdpa(_Torch):
 
 
 class Default(_Sdpa):
-    """By the backend that torch chooses."""
+    """scaled_dot_product_attention, by the backend that torch chooses."""
 
     title = "SDPA"
     first_calls = 1  # cuDNN builds its kernels on first use
 
 
 class Flash(_Sdpa):
-    """By torch's copy of FlashAttention."""
+    """scaled_dot_product_attention, by torch's copy of FlashAttention."""
 
     title = "flash SDPA"
     backend = "FLASH_ATTENTION"
@@ -66,7 +66,7 @@ class Flash(_Sdpa):
 
 
 class Efficient(_Sdpa):
-    """By the memory-efficient kernels."""
+    """scaled_dot_product_attention, by the memory-efficient kernels."""
 
     title = "memory-efficient SDPA"
     backend = "EFFICIENT_ATTENTION"
@@ -74,7 +74,7 @@ class Efficient(_Sdpa):
 
 
 class Cudnn(_Sdpa):
-    """By cuDNN."""
+    """scaled_dot_product_attention, by cuDNN."""
 
     title = "cuDNN SDPA"
     backend = "CUDNN_ATTENTION"
@@ -82,7 +82,7 @@ class Cudnn(_Sdpa):
 
 
 class Math(_Sdpa):
-    """By plain matmuls and a softmax."""
+    """scaled_dot_product_attention, by plain matmuls and a softmax."""
 
     title = "math SDPA"
     backend = "MATH"

@@ -11,7 +11,7 @@ class _Torch(Workload):
 
 
 def array(values):
-    """As NumPy's float32, which holds each value of an input exactly."""
+    """Convert to NumPy's float32, which holds each value of an input exactly."""
     return values.detach().float().cpu().numpy()
 
 
@@ -20,7 +20,7 @@ def tensor(values):
 
 
 def softmax(scores):
-    import numpy as np  # not above, for listing the workloads needs nothing installed
+    import numpy as np  # Listing the workloads must need nothing installed.
 
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     return weights / weights.sum(-1, keepdims=True)

@@ -22,7 +22,7 @@ class _Norm(_Torch):
 
     def setup(self, tokens, hidden):
         inputs = Inputs(self.device)
-        # Off centre, or the two norms would agree.
+        # The mean is not zero, or the two norms would agree.
         self.x = (inputs.normal(tokens, hidden, dtype="float32") + 0.5).bfloat16()
         self.weight, self.bias = inputs.normal(hidden), inputs.normal(hidden)
 

@@ -9,7 +9,8 @@ from common.ops import attention
 from .kernels import module
 from .kv_cache import _Write
 
-# As the backend has them: a decode of fewer programs than this is split into that many segments.
+# As in the backend, a decode with fewer programs than the first number is split into as many
+# segments as the second.
 MIN_PROGRAMS, SEGMENTS = 128, 16
 
 

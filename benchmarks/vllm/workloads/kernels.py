@@ -6,14 +6,14 @@ from kernreg import Skip, import_first
 
 
 def module(name):
-    """One of vllm's modules. build_awq.py makes a bare package, which has not even a version."""
+    """Import one of vllm's modules, or skip if this is the bare package of build_awq.py."""
     if not hasattr(importlib.import_module("vllm"), "__version__"):
         raise Skip("a build from source has the AWQ op alone; this needs a wheel or --build full")
     return import_first(f"vllm.{name}")
 
 
 def custom_ops():
-    """Importing it registers `torch.ops._C`."""
+    """Import the module that registers `torch.ops._C`."""
     return module("_custom_ops")
 
 
