@@ -151,7 +151,7 @@ class Modules:
         generate = core.generate_ninja_build_for_op
 
         def kept(name):
-            return not VARIANT.search(name) or any(re.search(each, name) for each in variants)
+            return not VARIANT.search(name) or any(re.search(variant, name) for variant in variants)
 
         def leaner(*, sources, **rest):
             return generate(sources=[path for path in sources if kept(path.stem)], **rest)

@@ -21,7 +21,7 @@ def main(source, target):
     setuptools.setup(
         name="lmcache",
         packages=[],
-        ext_modules=[each for each in extensions if "native" in each.name],
+        ext_modules=[module for module in extensions if "native" in module.name],
         cmdclass=commands,
         script_args=["build_ext", "--build-lib", str(target)],
     )

@@ -94,7 +94,7 @@ class Deployment:
 
     @cached_property
     def reference(self) -> Reference:
-        """It writes the weights of a small engine, and so comes before that."""
+        """The check writes the small engine's weights, so it runs before that engine starts."""
         if self._unchecked:
             raise Skip(self._unchecked)
         with by_transformers():
@@ -122,7 +122,7 @@ class Deployment:
 
     @cached_property
     def _folder(self) -> Path:
-        """It lies in the worker's own folder, under a name that engines key compiled code by."""
+        """The model lies in the worker's folder, under a name that engines key compiled code by."""
         folder = Path(f"model-{hashlib.sha256(json.dumps(self._served).encode()).hexdigest()[:12]}")
         folder.mkdir(exist_ok=True)
         return folder

@@ -14,7 +14,7 @@ class Launch:
     """How an engine is started. Several start on one GPU, so none may take more than it needs."""
 
     folder: Path
-    """It holds a config.json and no tokenizer."""
+    """The model's folder holds a config.json and no tokenizer."""
     has_weights: bool
     """The folder holds safetensors too. Otherwise the engine makes up its weights."""
     batches: tuple[int, ...]

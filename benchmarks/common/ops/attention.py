@@ -62,7 +62,9 @@ class _Attention(Operation):
         counts = [math.ceil(length / size) for length in self.lengths]
         indices = self.shuffled(sum(counts))
         own = indices.split(counts)
-        slots = (each[:, None] * size + torch.arange(size, device=self.device) for each in own)
+        slots = (
+            numbers[:, None] * size + torch.arange(size, device=self.device) for numbers in own
+        )
         slots = torch.cat([s.flatten()[:n] for s, n in zip(slots, self.lengths, strict=True)])
 
         def pages(tokens):
@@ -158,7 +160,7 @@ class Extend(_Attention):
 
     def make(self, batch, tokens, prefix, *heads):
         queries, self.prefixes = lengths_of(batch, tokens), lengths_of(batch, prefix)
-        self.fill(queries, [sum(each) for each in zip(queries, self.prefixes, strict=True)], *heads)
+        self.fill(queries, [sum(pair) for pair in zip(queries, self.prefixes, strict=True)], *heads)
 
     def slots(self):
         """Return the indices of the prefixes' tokens in `k` and `v`, and of the new tokens."""

@@ -72,4 +72,4 @@ def lengths_of(batch, length):
 
 
 def size_of(*tensors):
-    return sum(each.nbytes for each in tensors)
+    return sum(tensor.nbytes for tensor in tensors)

@@ -176,7 +176,7 @@ class Rotary(Operation):
     def reference(self, *shape):
         turns = self.turns()[self.positions, None]
         turned = (torch.complex(*x.double().chunk(2, dim=-1)) * turns for x in (self.q, self.k))
-        return [torch.cat([each.real, each.imag], dim=-1) for each in turned]
+        return [torch.cat([pairs.real, pairs.imag], dim=-1) for pairs in turned]
 
     def facts(self, *shape):
         return {"bytes": 2 * size_of(self.q, self.k)}

@@ -12,7 +12,7 @@ class _Jit:
 
     def load(self):
         packages = ("sglang.kernels.ops.quantization", "sglang.jit_kernel")
-        return find.kernels(*(f"{each}.awq_dequantize" for each in packages)).awq_dequantize
+        return find.kernels(*(f"{name}.awq_dequantize" for name in packages)).awq_dequantize
 
 
 class Jit(_Jit, awq.OneGroup):

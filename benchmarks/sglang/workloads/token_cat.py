@@ -66,7 +66,7 @@ class _Fused:
         return output
 
     def interpret(self, output):
-        ours, theirs = (_as_bytes(each) for each in (output, self.unfused()))
+        ours, theirs = (_as_bytes(side) for side in (output, self.unfused()))
         self.differing = int((ours != theirs).sum()) if len(ours) == len(theirs) else len(ours)
         if self.differing:
             raise WrongOutput(f"{self.differing} bytes are not bit-equal to the baseline's")

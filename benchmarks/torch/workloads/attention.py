@@ -44,7 +44,7 @@ class _Sdpa(_Torch):
         import numpy as np
 
         hidden = np.triu(np.full((queries, context), -np.inf, "float32"), 1) if self.causal else 0
-        q, k, v = (array(each.flatten(0, 1)) for each in (self.q, self.k, self.v))
+        q, k, v = (array(x.flatten(0, 1)) for x in (self.q, self.k, self.v))
         scale = head_dim**-0.5
         rows = [softmax(q[h] @ k[h].T * scale + hidden) @ v[h] for h in range(batch * heads)]
         return tensor(np.stack(rows)).view(self.q.shape)
