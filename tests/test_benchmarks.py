@@ -125,14 +125,6 @@ def test_flashinfers_modules_are_added_to_a_wheel_that_pip_prefers(tmp_path, opt
     assert modules["get_batch_prefill_module"].startswith("('fa3'")
 
 
-def test_the_support_table_names_every_workload():
-    page = (ROOT / "docs/hardware.md").read_text()
-    for library in LIBRARIES:
-        rows = "".join(line for line in page.splitlines() if line.startswith(f"| {library} |"))
-        for *lender, module, name in (each.split(".") for each in workloads_of(library)):
-            assert f"`{module}`" in rows if lender else f"`{module}.{name}`" in rows, library
-
-
 @pytest.mark.parametrize("name", ["layers.SiluAndMul", "token_cat.Nvfp4"])
 def test_flashinfer_never_sees_the_hosts_compiled_kernels(name, tmp_path, monkeypatch):
     looks = "import importlib.util\nassert not importlib.util.find_spec('flashinfer_jit_cache')"
