@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from kernreg import limits
 from kernreg.model.architecture import Model
 from kernreg.model.measurement import Budget, Gpu, Metric
+from kernreg.model.metrics import info_of
 from kernreg.model.sampling import Sampling
 
 # The reason why --model leaves a benchmark out.
@@ -183,6 +184,11 @@ class Workload(ABC):
     def track_error(self, *params: Any) -> float:
         """Relative error of the output against the reference."""
         return meter.get()(Metric.ERROR)
+
+
+# asv's own runner reads a metric's unit from its method.
+for _metric in Metric:
+    getattr(Workload, _metric).unit = info_of(_metric).unit
 
 
 def import_first(*modules: str) -> ModuleType:
