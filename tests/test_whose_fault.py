@@ -248,3 +248,18 @@ def test_a_failure_that_is_not_the_librarys_is_neither_a_regression_nor_fine(sto
 
     stored.add({DEVICE: [problem(Outcome.FAILED)]}, first=3)
     assert [row["fault"] for row in stored.rows("regressions", status=1)] == ["library", fault]
+
+
+@pytest.mark.parametrize(
+    ("reason", "fault", "status"),
+    [
+        ("it needs the torch that this release pins: add --with torch==2.15.0", "machine", 2),
+        ("this release has no module ops", "library", 1),
+    ],
+)
+def test_a_case_that_another_dependency_would_run_is_not_known(stored, reason, fault, status):
+    stored.add({DEVICE: [1e-4, problem(Outcome.SKIPPED, reason)], WALL: [1e-3, 1e-3]})
+    for command in (["regressions"], ["compare", "toy", "1", "2"]):
+        row = stored.rows(*command, status=status)[0]
+        assert (row["verdict"], row["fault"]) == ("lost", fault)
+        assert reason in " ".join(stored(*command, status=status).split())

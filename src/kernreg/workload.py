@@ -21,7 +21,11 @@ meter: ContextVar[Callable[[Metric], float]] = ContextVar("meter")
 
 
 class Skip(NotImplementedError):
-    """Raise this if a case does not apply to this version or machine. The reason is stored."""
+    """Raise this if a case does not apply to this version or machine. The reason is stored.
+
+    A case that ran before and is skipped now is `lost`, which fails a comparison. If another
+    dependency would let it run, name the `--with` to add: the loss is then the machine's fault.
+    """
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)

@@ -57,6 +57,8 @@ class Judge:
         if now.outcome is Outcome.SKIPPED and not (then and then.samples):
             return None
         fault = now.fault
+        if now.outcome is Outcome.SKIPPED and "--with" in now.reason:
+            fault = Fault.MACHINE  # The host lacks a dependency, and the library has lost nothing.
         if fault is Fault.WORKLOAD and then and then.samples:
             # If the same workload code ran on the earlier version, it is the library that changed.
             old, new = (side.details()[self._case].conditions.workloads for side in (then, now))

@@ -143,7 +143,7 @@ def _row(
         "conditions": cause.conditions,
         "why": explain(timeline, change, cause),
         "reproduce": reproduce(timeline, change),
-        "fault": change.fault if change.verdict is Verdict.FAILED else None,
+        "fault": change.fault if change.verdict in (Verdict.FAILED, Verdict.LOST) else None,
         "retired": change.retired,
         "doubt": None,
         "format": FORMAT,
