@@ -1,6 +1,11 @@
 """Put `kernreg regressions` beside asv's own detector, on real noise, and time it at scale.
 
-python -m evaluation.regressions FOLDER
+    python -m evaluation.regressions FOLDER
+
+The noise is that of NumPy's benchmarks, which Pauli Virtanen publishes at github.com/pv/numpy-bench
+with no licence, so none of it is here. FOLDER holds i7_seconds.csv.gz and i7_ci99_width.csv.gz.
+Each has a header, and a row for each commit from the oldest on. Its columns are the date, the
+commit, and each series' value or the width of its 99% interval. A blank is a missing result.
 """
 
 import argparse
@@ -62,7 +67,7 @@ def main():
     try:
         stretches = sample_stretches(data, HELD_OUT, SAMPLED)
     except OSError as error:
-        parser.error(f"{error}. docs/evaluation.md describes the files.")
+        parser.error(f"{error}. --help describes the files.")
     with tempfile.TemporaryDirectory() as scratch:
         print(scale(Path(scratch)), flush=True)
         print("\n| alarms on 12 points of normal noise | kernreg | asv |\n|---|---|---|")
