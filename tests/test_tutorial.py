@@ -28,7 +28,7 @@ def test_the_tutorial_runs_and_fits_80_columns(tmp_path):
     assert re.findall(r"ended (\d+)", said) == ["0", "0", "1", "1", "1", "0"], said
     for expected in (body for kind, body in blocks if kind == "text"):
         assert without_figures(expected) in without_figures(said)
-    ours = said.partition("# mykernels")[0] + said.rpartition("ended 1")[2]
+    ours = said.partition("\n# ")[0] + said.rpartition("ended 1")[2]
     # Progress is not wrapped in a pipe, and this line of it grows with the name of the host's CPU.
     ours = re.sub(r" on \S+(?= .* to measure$)", " on NVIDIA-H200", ours, flags=re.M)
     long = [line for line in ours.splitlines() if line[80:] and " " in line.strip()]
