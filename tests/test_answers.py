@@ -17,6 +17,7 @@ from stored import DEVICE, HOST, WALL, problem, sampled
 from support import SERIES, Bench
 
 WRONG, FAIL = problem(Outcome.WRONG), problem(Outcome.FAILED)
+LARGE = Case(DEVICE.benchmark, ("64",))
 OTHER = Case("ops.Other.track_gpu_time", ("8",))
 ATOM = "{http://www.w3.org/2005/Atom}"
 
@@ -46,6 +47,9 @@ def scaled(tracks):
         ({DEVICE: [1, 1], WALL: [2, 20]}, 1, None, ""),
         ({DEVICE: [FAIL, FAIL]}, 1, None, ""),
         ({DEVICE: [1, WRONG, 1, 1, 1], OTHER: [1, 1, 1, None, 2]}, 1, "3", "25"),
+        ({DEVICE: [1, 1, WRONG], LARGE: [None, None, WRONG], OTHER: [None, 1, 2]}, 1, "2", "3"),
+        ({DEVICE: [1, WRONG, None], OTHER: [1, 1, 1]}, 1, "1", "23"),
+        ({DEVICE: [None, FAIL, 1], OTHER: [1, 1, 2]}, 1, "1", "3"),
         # No version is free of both, so the wrong output decides.
         ({DEVICE: [WRONG, 1], OTHER: [1, 2]}, 1, "2", "1"),
     ],
@@ -61,12 +65,27 @@ def test_a_history_has_one_piece_of_advice(stored, tracks, status, take, avoid):
         assert answer["headline"] in said
 
 
+@pytest.mark.parametrize("track", [[FAIL, 1], [WRONG, None]])
+def test_the_advice_warns_if_it_can_only_take_a_broken_version(stored, track):
+    stored.add(scaled({DEVICE: track, OTHER: [1, 2]}))
+    (answer,) = answers(stored, "regressions", status=1)
+    assert answer["advice"].endswith("No measured release is free of every severe finding.")
+
+
+@pytest.mark.parametrize(("track", "other"), [([1], [1]), ([1, 1, None], [1, 1, 1])])
+def test_a_history_with_nothing_compared_on_its_newest_version_is_no_pass(stored, track, other):
+    stored.add(scaled({DEVICE: track, OTHER: other}))
+    (answer,) = answers(stored, "regressions", "-b", r"ops\.W\b", status=2)
+    assert answer["state"] == "unknown"
+    assert "no verdict" in stored("regressions", "-b", r"ops\.W\b", "--format=markdown", status=2)
+
+
 @pytest.mark.parametrize(
     ("tracks", "status", "state", "headline"),
     [
         ({DEVICE: [1, 1]}, 0, "fine", "No regression is open in the 1 shape compared on 2."),
         ({DEVICE: [1, 1, 1], OTHER: [1, 1, None]}, 0, "unknown", "Not measured on it: 1 shape."),
-        ({DEVICE: [1, 1, None], OTHER: [None, None, 1]}, 0, "unknown", "Nothing is compared on 3"),
+        ({DEVICE: [1, 1, None], OTHER: [None, None, 1]}, 2, "unknown", "Nothing is compared on 3"),
         ({DEVICE: [1, 2, 2]}, 1, "worse", "ops.W 2.00× slower (1 → 2, still so in 3, unconfirmed)"),
         ({DEVICE: [1, 1, 1], OTHER: [1, 2, None]}, 1, "unknown", "last measured on 2"),
         ({DEVICE: [1, 1, 1.2], OTHER: [1, 2, None]}, 1, "worse", "ops.W 1.20× slower (2 → 3"),
@@ -105,7 +124,7 @@ def test_all_series_of_a_gpu_have_one_answer_and_each_gpu_its_own(stored):
 def test_a_filter_does_not_make_an_old_version_the_newest(stored):
     stored.add(scaled({DEVICE: [1, 1, 1]}))
     stored.add(scaled({OTHER: [1, 1]}), replace(SERIES, python="3.11"))
-    (answer,) = answers(stored, "regressions", "-b", "Other", status=0)
+    (answer,) = answers(stored, "regressions", "-b", "Other", status=2)
     assert (answer["version"], answer["state"]) == ("3", "unknown")
     assert answer["advice"] == "To find out, run `kernreg run toy 3` on that GPU."
 

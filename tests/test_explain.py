@@ -120,6 +120,11 @@ def test_a_slower_kernel_is_named_with_its_machine_code_and_its_source(stored, m
         ([3 * T], "**Still present in 3, the newest release measured on Box.** There, from 1 to 3"),
         ([T, T], "**Fixed by 3, and not present in 4, the newest release measured on Box.**"),
         ([2 * T, problem(Outcome.FAILED, fault=Fault.MACHINE)], "**Still present in 3, "),
+        ([T, 6 * T], "**Fixed by 3, but worse again in 4, the newest release measured on Box.**"),
+        (
+            [problem(Outcome.WRONG)],
+            "**Present in 2, the newest release that runs it on Box.** Later, in 3 the case gives",
+        ),
     ],
 )
 def test_the_issue_says_whether_the_newest_release_still_has_it(stored, later, answer):

@@ -32,10 +32,10 @@ OTHER = replace(SERIES, machine={**SERIES.machine, "machine": "other"})
         ([T, SKIPPED], 1, [("lost", "1", "2", None)]),
         ([T, FAILED, SKIPPED], 1, [("failed", "1", "2", None), ("lost", "1", "3", None)]),
         ([SKIPPED, FAILED], 1, [("failed", "1", "2", None)]),
-        ([FAILED, SKIPPED, T], 0, []),
+        ([FAILED, SKIPPED, T], 2, []),
         ([FAILED, SKIPPED], 1, [("failed", None, "1", None)]),
         ([FAILED, FAILED], 1, [("failed", None, "1", None)]),
-        ([sampled(T, version="0"), 2 * T], 0, []),
+        ([sampled(T, version="0"), 2 * T], 2, []),
         ([T, sampled(2 * T, disturbances=(Disturbance.SHARED,))], 2, [("unsure", "1", "2", None)]),
         (
             [T, sampled(2 * T, disturbances=(Disturbance.SHARED,)), 1.2 * T],
@@ -185,7 +185,7 @@ def test_noise_in_one_later_version_fixes_nothing(stored):
 def test_with_nothing_to_judge_it_is_an_error(stored):
     assert "`kernreg run` measures some" in stored("regressions", status=2)
     stored.add({DEVICE: [T]})
-    assert "nothing to compare" in (said := stored("regressions", status=0))
+    assert "nothing to compare" in (said := stored("regressions", status=2))
     assert "No regression" not in said
     stored.add({DEVICE: [T, T]})
     assert "No stored case matches nothing" in stored("regressions", "-b", "nothing", status=2)

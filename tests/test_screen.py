@@ -64,6 +64,14 @@ def test_the_cut_hides_no_error_and_leaves_the_json_whole(crowded):
     assert (sum(bool(row["doubt"]) for row in listed), len(listed)) == (50, 50 + 3 * 65)
 
 
+def test_wrong_outputs_get_room_before_the_slowdowns_of_other_gpus(stored, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    stored.add({case: [T, problem(Outcome.WRONG)] for case in CASES[:16:2]})
+    for machine in range(3):
+        stored.add({case: [T, 1.2 * T] for case in CASES[:6:2]}, on(f"gpu{machine}"))
+    assert stored("regressions", "toy", status=1).count("\nwrong  ") == 8
+
+
 def test_many_libraries_take_60_lines(stored, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     for machine in range(12):

@@ -1,12 +1,13 @@
 """The one piece of advice on a history: which version to take, and which to avoid."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from kernreg.model.revision import Revision
 from kernreg.report.changes import title_of
 from kernreg.text import some
+from kernreg.verdict.changes import Verdict
 from kernreg.verdict.cost import Severity
 from kernreg.verdict.findings import Finding
 
@@ -19,11 +20,13 @@ class Advice(NamedTuple):
     avoid: Sequence[Revision] = ()
 
 
-def advise(findings: Sequence[Finding], revisions: Sequence[Revision]) -> Advice | None:
+def advise(
+    findings: Sequence[Finding], revisions: Sequence[Revision], failing: Set[Revision]
+) -> Advice | None:
     """Heed the severe findings, the costliest first, as long as some version is free of them all.
 
     The version to take is free of every finding that is heeded, so it is never one to avoid.
-    Return None if no finding is severe.
+    A `failing` version is taken only as a last resort. Return None if no finding is severe.
     """
     candidates, avoid, unheeded = list(revisions), set[Revision](), set[Revision]()
     titles: dict[str, None] = {}
@@ -40,6 +43,7 @@ def advise(findings: Sequence[Finding], revisions: Sequence[Revision]) -> Advice
     if not avoid:
         return Advice(_NONE_FREE.format(revisions[-1].kind)) if unheeded else None
 
+    unheeded |= failing
     take = ([revision for revision in candidates if revision not in unheeded] or candidates)[-1]
     runs = (list(run) for bad, run in itertools.groupby(revisions, avoid.__contains__) if bad)
     spans = [" to ".join(dict.fromkeys((run[0].label, run[-1].label))) for run in runs]
@@ -54,6 +58,8 @@ def _severe_in(finding: Finding) -> Iterator[Revision]:
     order = finding.timeline.revisions
     for change in finding.changes:
         if change.is_held_against and not change.note:
+            if change.verdict is Verdict.WRONG and change.open:  # Only a passed check ends it.
+                yield from order[order.index(change.after) :]
             rated = ((Severity.of(finding.timeline, change, s), at) for at, s in change.lasts)
             for severity, run in itertools.groupby(rated, lambda pair: pair[0]):
                 if severity is Severity.SEVERE:  # Unmeasured versions within the run count too.
@@ -62,10 +68,14 @@ def _severe_in(finding: Finding) -> Iterator[Revision]:
 
 
 def _good_for(finding: Finding, findings: Sequence[Finding]) -> set[Revision]:
-    """Return the versions in which each of its cases has a value, and no regression or doubt."""
+    """Return the versions in which each of its cases has a value, and no regression or doubt.
+
+    A case that never had a value, such as a shape that was wrong when it was added, is left out.
+    """
     cases = {change.case for change in finding.changes}
     tracks = (finding.timeline.tracks[case] for case in cases)
-    good = set.intersection(*({p.revision for p in track if p.samples} for track in tracks))
+    valued = [*filter(None, ({p.revision for p in track if p.samples} for track in tracks))]
+    good = set.intersection(*valued) if valued else set()
     for other in findings:
         order = other.timeline.revisions
         for change in other.changes:

@@ -88,6 +88,11 @@ class Answer(ABC):
         """Whether enough of the newest version is measured to call it fine."""
 
     @property
+    def has_compared(self) -> bool:
+        """Whether any case of the newest version is compared with an earlier one."""
+        return self._is_covered
+
+    @property
     def library(self) -> str:
         return self.timelines[0].project
 

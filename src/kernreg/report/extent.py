@@ -1,10 +1,12 @@
 """How far the history of each shape reaches, in any series of one GPU."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from kernreg.errors import Fault
 from kernreg.model.measurement import Case, Outcome
 from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
@@ -67,6 +69,17 @@ class Extent:
         """The shapes whose value in the newest version is compared with an earlier one."""
         current = (shape for shape, end in self.ends.items() if end == self.revisions[-1])
         return {shape for shape in current if (shape, self.revisions[-1]) in self.valued_twice}
+
+    @property
+    def failing_at_first(self) -> set[Revision]:
+        """The versions in which a case failed before it first ran. No finding tells of those."""
+        return {
+            point.revision
+            for _, _, track in self.tracks
+            if any(point.samples for point in track)
+            for point in itertools.takewhile(lambda point: not point.samples, track)
+            if (point.outcome, point.fault) == (Outcome.FAILED, Fault.LIBRARY)
+        }
 
     @property
     def behind(self) -> list[Case]:

@@ -83,7 +83,8 @@ class History(Answer):
 
     @cached_property
     def recommendation(self) -> Advice:
-        return advise(self.findings, self.revisions) or Advice(self._next_step())
+        advice = advise(self.findings, self.revisions, self.extent.failing_at_first)
+        return advice or Advice(self._next_step())
 
     def _next_step(self) -> str:
         """Return the advice for when no finding is severe."""
@@ -164,6 +165,10 @@ class History(Answer):
                     severity = Severity.of(finding.timeline, change, shift)
                     lasting[revision].append((change, shift, severity))
         return lasting
+
+    @property
+    def has_compared(self) -> bool:
+        return bool(self.extent.compared)
 
     @property
     def _is_covered(self) -> bool:

@@ -56,7 +56,9 @@ class Report:
         if Standing.OPEN in standings and not self.caveats.errors:
             return 1
         is_unknown = standings & {Standing.DOUBTFUL, Standing.UNMEASURED}
-        return 2 if is_unknown or self.caveats.errors or self.caveats.pending else 0
+        if is_unknown or self.caveats.errors or self.caveats.pending:
+            return 2
+        return 0 if any(answer.has_compared for answer in self.answers) else 2
 
 
 def history_report(

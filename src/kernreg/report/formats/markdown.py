@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 
-from kernreg.report.answer import Answer
+from kernreg.report.answer import Answer, State
 from kernreg.report.changes import CASE_HEADINGS, case_row
 from kernreg.report.entry import Entry
 from kernreg.report.formats.markup import LONGEST_LINE, escaped, fenced, table_head, table_row
@@ -20,7 +20,9 @@ def markdown(report: Report, *, in_full: bool = False) -> str:
     """Each part has a share of the room, and loses its least costly rows if they do not fit."""
     answers, caveats = report.ranked, report.caveats
     failing = counted(sum(finding.fails for finding in report.findings), "open finding")
-    page = _Page(f"### kernreg: {('nothing is worse', failing, 'no verdict')[report.status]}\n\n")
+    is_fine = all(answer.state is State.FINE for answer in answers)
+    passing = "nothing is worse" if is_fine else "nothing that was measured is worse"
+    page = _Page(f"### kernreg: {(passing, failing, 'no verdict')[report.status]}\n\n")
     page.add([f"{escaped(report.headline)}\n\n"] if report.headline else [], LIMIT // 24)
     page.add((f"- **Error:** {escaped(error)}\n" for error in caveats.errors), LIMIT // 12)
     page.add((f"- **Unknown:** {escaped(said)}\n" for said in caveats.pending), LIMIT // 8)

@@ -1,7 +1,8 @@
 """Reports and tables as the blocks of a screen.
 
 The priorities decide what a full screen keeps. Errors, unknowns and each answer's headline come
-first, then the advice and the coverage, and then the open findings in turns with their details.
+first. The advice, wrong outputs and the coverage follow, and then the other open findings in turns
+with their details.
 """
 
 import itertools
@@ -25,9 +26,10 @@ from kernreg.report.summary import times_by_revision
 from kernreg.report.table import Table
 from kernreg.text import printable
 from kernreg.verdict.changes import Standing
+from kernreg.verdict.cost import Cost
 
 _HEADLINE, _ADVICE, _COVERAGE, _FINDINGS, _GAPS, _KERNELS, _NOTES, _SETTING = 1, 2, 3, 4, 5, 6, 7, 9
-_PAST_FINDINGS, _ONLY_IF_ALL_FITS = 10, math.inf
+_WRONG, _PAST_FINDINGS, _ONLY_IF_ALL_FITS = 2.5, 10, math.inf
 # Each remark of an answer has a priority that is this much behind the one before it.
 _NEXT_REMARK = 0.01
 _COLUMN_GAP, _VERSION_WIDTH = 3, 17
@@ -163,7 +165,11 @@ def _entry_blocks(entries: Sequence[Entry], last: Block) -> Iterator[Block]:
         style = "bold red" if is_sure else "yellow" if is_amiss else "bold"
         priority = (_FINDINGS if is_amiss else _PAST_FINDINGS) + at
         noun = _NOUNS.get(entry.standing, "other finding")
-        yield (last := Block(text, priority, noun, needs=last, style=style))
+        if entry.standing is Standing.OPEN and entry.finding.cost is Cost.WRONG:
+            last = Block(text, _WRONG + min(at, 90) * _NEXT_REMARK / 2, "wrong output", last, style)
+        else:
+            last = Block(text, priority, noun, last, style)
+        yield last
         details = "\n".join(f"    {detail}" for detail in entry.details)
         yield Block(details, priority + 2 * at + 0.5, needs=last)
 

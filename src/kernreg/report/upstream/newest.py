@@ -33,18 +33,42 @@ class Newest:
     def revision(self) -> Revision:
         return next((change.after for change in self.changes.values()), self.finding.lead.after)
 
+    @cached_property
+    def broken_later(self) -> Change | None:
+        """The leading case in a later version, if its last result is wrong, failed or lost."""
+        case, order = self.finding.lead.case, self.history.revisions
+        last = self.history.tracks[case][-1]
+        if last.samples or self.revision not in order[: order.index(last.revision)]:
+            return None
+        return Judge(self.history, case)(self.finding.lead.then, last)
+
+    def later_sentence(self, latest: Revision | None) -> str:
+        """Say why the answer does not rest on the latest release."""
+        said = [f"Later, {_outcome(self.history, self.broken_later)}."] if self.broken_later else []
+        last = self.broken_later.after if self.broken_later else self.revision
+        if latest and latest.name != last.name:
+            said.append(f"The latest release, {latest.label}, is not measured on that GPU.")
+        return " ".join(said)
+
     def sentences(self) -> tuple[str, str]:
         """Return a short answer, and the figure that it rests on."""
         newest = self.revision
         which = f"{newest.label}, the newest {newest.kind} measured on {gpu_of(self.history)}"
+        if self.broken_later:
+            which = (
+                f"{newest.label}, the newest {newest.kind} that runs it on {gpu_of(self.history)}"
+            )
         if not self.changes:
             return f"Present in {which}.", ""
         fixes = {case: self._fix(case) for case in self.changes}
         left = [change for case, change in self.changes.items() if not fixes[case]]
         if not left:
             last = max(filter(None, fixes.values()), key=self.history.revisions.index)
-            figure = _outcome(self.history, next(iter(self.changes.values())))
-            return f"Fixed by {last.label}, and not present in {which}.", f"There, {figure}."
+            shown = min(self.changes.values(), key=lambda c: not (c.verdict.bad or c.may_be_worse))
+            since = "but perhaps worse again" if shown.may_be_worse else "and not present"
+            since = "but worse again" if shown.verdict.bad else since
+            figure = _outcome(self.history, shown)
+            return f"Fixed by {last.label}, {since} in {which}.", f"There, {figure}."
         lead = self.finding.lead.case
         shown = min(left, key=lambda c: (not c.verdict.bad, c.case != lead, c.case.is_wall_time))
         answer = "Still present" if shown.verdict.bad else "Not shown to be fixed"
@@ -100,8 +124,7 @@ def _against_newest(finding: Finding, timeline: Timeline) -> list[Change]:
 
 def _outcome(timeline: Timeline, change: Change) -> str:
     """Return, for example, "from 1.0 to 1.4, host time goes 57 µs → 167 µs (2.9× slower)"."""
-    assert change.before
-    if not (shift := change.shift):
+    if not (change.before and (shift := change.shift)):
         what = Entry(Finding(timeline, [change])).predicate
         return f"in {change.after.label} the case {what}"
     _, _, before, after, *_ = words.case_row(timeline, change)

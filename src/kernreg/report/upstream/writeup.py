@@ -101,9 +101,7 @@ class WriteUp:
     def _state(self) -> Iterator[str]:
         if self.finding.lead.verdict.bad:
             answer, figure = self._newest.sentences()
-            said = [figure]
-            if (latest := self.latest) and latest.name != self._newest.revision.name:
-                said.append(f"The latest release, {latest.label}, is not measured on that GPU.")
+            said = [figure, self._newest.later_sentence(self.latest)]
             said += on_other_gpus(self.finding, self.stored)
             yield f"**{escaped(answer)}** {escaped(' '.join(filter(None, said)))}".rstrip()
 
