@@ -52,6 +52,24 @@ def test_it_covers_nothing_else_in_a_range(stored, track, status):
         assert (None in notes) == bool(status)
 
 
+@pytest.mark.parametrize(
+    ("track", "status"),
+    [
+        ([T, T, 1.3 * T, 1.3 * T], 0),
+        ([T, T, 2 * T, 2 * T], 1),
+        ([T, T, 1.3 * T, 1.45 * T], 1),
+        ([T, T, T, 1.3 * T], 1),
+        ([T, 1.3 * T, 1.3 * T, 1.3 * T], 1),
+        ([T, T, WRONG, WRONG], 1),
+    ],
+)
+def test_an_entry_with_before_covers_one_slowdown_up_to_its_limit(stored, track, status):
+    stored.add({DEVICE: track})
+    acknowledge(stored, '[[finding]]\nbefore = "2"\nup_to = 1.5\nbench = "ops.W"\nnote = "fine"')
+    stored("regressions", status=status)
+    stored("compare", "toy", "1", "4", status=status)
+
+
 def test_it_holds_when_a_gap_is_filled(stored):
     stored.add({DEVICE: in_order([1, 1, None, None, 1.3, 1.3])})
     accept(stored, 5)
@@ -116,6 +134,9 @@ def test_an_acknowledgement_that_matches_nothing_is_named(stored, narrower):
         ('[[finding]]\nafter = "2"\nbench = "("\nnote = "n"', "line 5: `bench` is no regular"),
         ('[finding]\nafter = "2"', "only [[finding]] tables"),
         ("after = ", "Fix "),
+        ('[[finding]]\nbefore = "1"\nbench = "W"\nnote = "n"', "with an `up_to` above 1"),
+        ('[[finding]]\nbefore = "1"\nup_to = "2"\nbench = "W"\nnote = "n"', "`up_to` above 1"),
+        ('[[finding]]\nafter = "2"\nup_to = 2\nbench = "W"\nnote = "n"', "give `after` alone"),
     ],
 )
 def test_a_mistake_in_an_acknowledgement_is_named(stored, text, said):

@@ -151,6 +151,19 @@ def test_the_gate_tells_a_regression_from_an_error(tracking, tmp_path):
     assert "PATCH repos/a/b/issues/comments/12 " in edited
 
 
+def test_a_pull_request_can_accept_its_own_slowdown(tracking, tmp_path):
+    bench, repo = tracking
+    step, base = Runner(bench, "gate", tmp_path / "runner"), repo.git("rev-parse", "HEAD")
+    repo.git("checkout", "-b", "slower")
+    for up_to, status in ((2, "1"), (100, "0")):
+        entry = f'before = "{base[:8]}"\nup_to = {up_to}\nbench = "Double"\nnote = "n"'
+        accepted = {"benchmarks/toy/acknowledged.toml": f"format = 1\n[[finding]]\n{entry}"}
+        repo.git("reset", "--hard", base)
+        repo.commit("Slow it", {"src/toy/ops.py": kernel(seconds=0.03), **accepted})
+        step("Compare")
+        assert step.outputs()["STATUS"] == status
+
+
 @pytest.mark.slow
 def test_the_nightly_run_measures_each_commit_once(tracking, tmp_path):
     bench, repo = tracking

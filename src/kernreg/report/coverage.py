@@ -83,7 +83,8 @@ def unmatched(
     used = {entry for timeline in timelines for entry in Acknowledged(timeline, entries).used}
     for entry in entries:
         if entry not in used and of_commits in (None, entry.is_commit):
-            yield f"{file}: no finding at {entry.after} matches {entry.bench.text}"
+            place = f"of up to {entry.up_to:g}× after" if entry.up_to else "at"
+            yield f"{file}: no finding {place} {entry.version} matches {entry.bench.text}"
 
 
 def awaiting(timeline: Timeline, entries: Sequence[Acknowledgement]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Findings that stay in sight, but no longer fail the exit status."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,16 +25,22 @@ _WAIVED = "regressions_first_commits leaves it out"
 class Acknowledgement:
     """One entry of acknowledged.toml."""
 
-    after: str
-    """The version or commit that brought the change."""
+    version: str
+    """The version or commit that brought the change, or with `up_to` the one before it."""
     bench: Pattern
     note: str
     machine: str = ""
     verdict: Verdict | None = None
+    up_to: float | None = None
+    """The largest factor by which the case may get worse after `version`.
+
+    A pull request cannot name the commit that will merge it, so it names its base. The limit keeps
+    that entry from covering whatever else comes later.
+    """
 
     @property
     def is_commit(self) -> bool:
-        return bool(_HASH.fullmatch(self.after))
+        return bool(_HASH.fullmatch(self.version))
 
     def is_about(self, case: Case, machine: str) -> bool:
         matches = self.bench.text == str(case) or self.bench.matches(str(case))
@@ -45,10 +52,10 @@ class Acknowledgement:
 
     def names(self, revision: Revision) -> bool:
         if revision.is_commit:
-            by_hash = self.is_commit and revision.name.startswith(self.after.lower())
-            return by_hash or self.after == revision.tag
+            by_hash = self.is_commit and revision.name.startswith(self.version.lower())
+            return by_hash or self.version == revision.tag
         with suppress(InvalidVersion):
-            return Version(self.after) == revision.version
+            return Version(self.version) == revision.version
         return False
 
     def precedes(self, revision: Revision) -> bool:
@@ -56,7 +63,7 @@ class Acknowledgement:
         if revision.is_commit:
             return self.is_commit
         with suppress(InvalidVersion):
-            return Version(self.after) < revision.version
+            return Version(self.version) < revision.version
         return False
 
 
@@ -70,7 +77,7 @@ class Acknowledged:
             for entry in entries
         }
         self._accepted: dict[Case, set[Revision]] = defaultdict(set)
-        for entry in entries:
+        for entry in (entry for entry in entries if not entry.up_to):
             for case in cases[entry]:
                 self._accepted[case].update(filter(entry.names, timeline.revisions))
 
@@ -131,6 +138,9 @@ class Acknowledged:
             if entry.allows(change)
             and (change.before or change.after).overrides == change.after.overrides
         ]
+        if entry.up_to:
+            since = (c for c in changes if c.before and entry.names(c.before) and c.is_slowdown)
+            return [change for change in since if change.size <= math.log(entry.up_to)]
         if exact := [change for change in changes if entry.names(change.after)]:
             return exact
         return [change for change in changes if self._has_moved(entry, change, changes)]
