@@ -193,7 +193,7 @@ def test_the_stack_and_the_date_are_those_of_the_reported_cases(upgrade, stored)
     kernels = recording({DEVICE: sampled(1e-4)}, torch="2.9.0")
     said = upgrade(before | kernels, after | kernels, "--format", "markdown", status=0)
     Store(stored.bench.root / "results/toy").add(record("3", kernels))
-    for report in (said, stored("regressions", "toy", "-b", "^engine", status=0)):
+    for report in (said, stored("regressions", "toy", "-b", "^engine", status=2)):
         assert f"engine: torch 2.12.0 on 1; torch 2.14.0 on 2. Taken on {day}," in report
         assert "2.9.0" not in report
 
@@ -250,7 +250,11 @@ def test_a_real_upgrade_fits_a_screen(tmp_path, monkeypatch, capsys):
     assert "some-package-99 1 → 2" in command(*words, "--format", "json", status=1)
     assert "In triton" in command(*words, "-b", "^vllm", status=1)
     # With no vllm, the kernels that triton borrows from it are not this deployment's.
-    assert "vllm.attention" not in command("upgrade", "triton==3.6.0", "triton==3.7.1", status=2)
+    for version in ("3.6.0", "3.7.1"):
+        (tmp_path / version).write_text(f"triton=={version}\nnumpy==2.0")
+    assert "vllm.attention" not in command("upgrade", "3.6.0", "3.7.1", status=2)
+    # A bare pin says nothing of the deployment, so all of triton's workloads count.
+    assert "vllm.attention" in command("upgrade", "triton==3.6.0", "triton==3.7.1", status=1)
 
 
 def test_measuring_takes_the_steps_alone_and_stores_those_on_the_releases_own_pins(

@@ -244,8 +244,10 @@ class Upgrade:
         if self.comparer.patterns:
             return self.comparer
         lenders = (lender.library for lender in library.lenders if lender.library.has_releases)
-        absent = [lender.name for lender in lenders if not self._names(lender)[1]]
-        reasons = {f"the workloads of {name}, which is not installed": [name] for name in absent}
+        # A side that names this library alone says nothing of what else is installed.
+        lists_others = bool(self.sides[1].installed - library.distributions)
+        absent = [lender.name for lender in lenders if lists_others and not self._names(lender)[1]]
+        reasons = {f"the workloads of {name}, which the new side lacks": [name] for name in absent}
         if (model := library.shaping.model) and not model.is_quantized:
             specs = described(library, Caveats()).workloads.values()
             if names := [spec.name for spec in specs if spec.quantized and spec.shapes]:
