@@ -23,8 +23,8 @@ def compared(tmp_path, old, new, *options):
 @pytest.mark.parametrize(
     ("old", "new", "blame", "words"),
     [
-        ("False", "True", ["toy"], "no change comes of helper 1.0 → 2.0"),
-        (NEW_HELPER, NEW_HELPER, ["helper"], "no change comes of toy 1.0 → 1.1"),
+        ("False", "True", ["toy"], "have no effect: helper 1.0 → 2.0"),
+        (NEW_HELPER, NEW_HELPER, ["helper"], "have no effect: toy 1.0 → 1.1"),
         ("False", NEW_HELPER, ["toy", "helper"], "only the combination of toy and helper"),
     ],
 )
@@ -52,7 +52,9 @@ def test_a_pairing_that_does_not_run_is_named_and_blames_nobody(tmp_path):
     needs_new = f"assert {NEW_HELPER}, 'helper is too old'"
     _, row, why = compared(tmp_path, library(), library("True", needs_new))
     assert row["blame"] == ["toy"]
-    assert "Alone, toy 1.0 → 1.1 does not run (AssertionError: helper is too old (toy" in why
+    assert (
+        "alone, toy 1.0 → 1.1 does not run (AssertionError: helper is too old (toy" in why
+    )
     assert "combination" not in why
 
 
@@ -97,9 +99,9 @@ def test_shares_are_told_largest_first_and_noise_blames_nobody():
     both = blame(Effect(0.4), Effect(0.9), Effect(-0.3))
     assert list(in_words(both)) == [
         "Blame: b and a.",
-        "Alone, a 1 → 2 accounts for 40% of it.",
-        "Alone, b 1 → 2 accounts for 90% of it.",
-        "Alone, c 1 → 2 goes 30% the other way.",
+        "Changed alone, a 1 → 2 accounts for 40% of it.",
+        "Changed alone, b 1 → 2 accounts for 90% of it.",
+        "Changed alone, c 1 → 2 goes 30% the other way.",
     ]
     noisy = blame(Effect(0.9, sure=False), Effect(0.05))
     assert (noisy.distributions, noisy.explained) == ([], False)

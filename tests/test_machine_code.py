@@ -32,7 +32,7 @@ def launching(seconds, spread=0.002, **changed):
             {"code": "bbb", "instructions": 4120, "local": 2296},
             "504 more instructions (3,616 → 4,120), 96 more bytes of local memory (2,200 → 2,296)",
         ),
-        ({"code": "bbb"}, "other code of the same length"),
+        ({"code": "bbb"}, "different machine code of the same length"),
         ({"code": "bbb", "instructions": 3600, "registers": 128}, "127 fewer registers"),
         ({"grid": (16, 2, 1)}, "another grid (8×2×1 → 16×2×1)"),
         ({}, "the same code and sizes: the arguments or the machine changed"),

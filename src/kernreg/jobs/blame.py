@@ -12,15 +12,12 @@ from kernreg.jobs.pairs import Pairs, SideBySide
 from kernreg.jobs.pins import is_beneath_engine
 from kernreg.measure.conditions import portable
 from kernreg.measure.suites import Suites
-from kernreg.model.blame import Blame, Difference, Effect, Part
+from kernreg.model.blame import THE_REST, Blame, Difference, Effect, Part
 from kernreg.model.measurement import STACK, STEP_TIME, Case
 from kernreg.model.overrides import Overrides, Pin
 from kernreg.model.revision import Revision
 from kernreg.verdict.blame import effect_of, has_moved
 from kernreg.verdict.changes import Change
-
-# This stands for all the packages that differ, but are not tried one at a time.
-THE_REST = Difference("the other packages", "old", "new")
 
 
 def blamed(

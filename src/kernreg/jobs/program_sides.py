@@ -14,12 +14,12 @@ from kernreg.config.workspace import Workspace
 from kernreg.environment.host import TORCH_EXTENSIONS, nvcc_version
 from kernreg.environment.sides import Side
 from kernreg.errors import KernregError
-from kernreg.jobs.blame import THE_REST, blame_library, one_at_a_time
+from kernreg.jobs.blame import blame_library, one_at_a_time
 from kernreg.jobs.pairs import SideBySide
 from kernreg.measure.origin import homes_of
 from kernreg.measure.session import Session
 from kernreg.measure.surroundings import Surroundings
-from kernreg.model.blame import Blame, Difference
+from kernreg.model.blame import THE_REST, Blame, Difference
 from kernreg.model.overrides import Overrides, Pin
 from kernreg.model.programs import Program
 from kernreg.model.revision import Kind, Revision

@@ -17,6 +17,10 @@ class Difference(NamedTuple):
     after: str | None
 
 
+# This stands for all the packages that differ, but are not tried one at a time.
+THE_REST = Difference("the other packages", "old", "new")
+
+
 class Effect(NamedTuple):
     """What changing the version of one package did."""
 

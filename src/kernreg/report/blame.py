@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kernreg.errors import Fault
-from kernreg.model.blame import Blame, Difference, Effect
+from kernreg.model.blame import THE_REST, Blame, Difference, Effect
 from kernreg.model.timeline import Timeline
 from kernreg.text import clipped, some
 from kernreg.verdict.causes import Cause
@@ -33,10 +33,11 @@ def in_words(blame: Blame, *, even_one: bool = False) -> Iterator[str]:
         part for part in blame.parts if _is_idle(part.changed_first) and part not in blame.needed
     ]
     for difference, first, last in (part for part in blame.parts if part not in idle):
-        rest = f"; after all else, it {_effect(last)}" if last else ""
-        yield f"Alone, {_named(difference)} {_effect(first)}{rest}."
+        rest = f"; changed last, it {_effect(last)}" if last else ""
+        yield f"Changed alone, {_named(difference)} {_effect(first)}{rest}."
     if idle:
-        yield f"Alone, no change comes of {', '.join(_named(part.difference) for part in idle)}."
+        names = ", ".join(_named(part.difference) for part in idle)
+        yield f"Changed alone, these have no effect: {names}."
 
 
 def _verdict(blame: Blame) -> str:
@@ -66,4 +67,4 @@ def _effect(effect: Effect) -> str:
 
 def _named(difference: Difference) -> str:
     name, before, after = difference
-    return f"{name} {before or 'none'} → {after or 'none'}"
+    return f"{name} {before or 'none'} → {after or 'none'}" if difference != THE_REST else name

@@ -126,7 +126,8 @@ def tables(results: Results, baseline: Results | None) -> list[Table]:
 
 def _own_table(results: Results) -> Table:
     rows = {shape: _own_cells(results, shape) for shape in results.shapes}
-    return results.table(f"{results} ({results.spec.name})", rows)
+    name = "" if results.spec.title == results.spec.name else f" ({results.spec.name})"
+    return results.table(f"{results}{name}", rows)
 
 
 def outputs(kin: Sequence[Results]) -> Table:

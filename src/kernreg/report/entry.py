@@ -157,7 +157,7 @@ class Entry:
         exact = lead.after.is_commit and self.timeline.span(lead.before, lead.after) == 1
         subject = f"“{lead.after.subject}”" if exact and lead.after.subject else ""
         clauses = [*words.briefly(lead, self.finding.cause_of(lead)), subject]
-        return shortened("; ".join(filter(None, clauses)), _LONGEST_REASON)
+        return shortened("; ".join(c.removesuffix(".") for c in clauses if c), _LONGEST_REASON)
 
     @property
     def figures(self) -> list[str]:

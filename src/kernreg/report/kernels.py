@@ -67,7 +67,7 @@ def differences(then: LaunchConfig, now: LaunchConfig) -> Iterator[str]:
     if not (then.code and now.code):
         then = then._replace(instructions=now.instructions)
     elif then.code != now.code and then.instructions == now.instructions:
-        yield "other code of the same length"
+        yield "different machine code of the same length"
     for field, noun in _AMOUNTS.items():
         if (old := getattr(then, field)) != (new := getattr(now, field)):
             count, word = abs(new - old), "more" if new > old else "fewer"
