@@ -75,7 +75,7 @@ def test_publishing_needs_neither_torch_nor_a_library(bench, tmp_path):
 
 def test_the_docs_example_and_the_newest_release(bench):
     page = (ROOT / "docs/workloads.md").read_text()
-    example, commands, *_ = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    example, commands, *_ = re.findall(r"```\w[\w ]*\n(.*?)```", page, re.DOTALL)
     saved = bench.root / re.search(r"`(benchmarks/\S+\.py)`", page)[1]
     saved.write_text(f"{example}\nRmsNorm.processes = 1  # each imports diffusers")
     *_, shown = (bench(*shlex.split(command)) for command in commands.splitlines())

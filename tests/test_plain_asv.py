@@ -146,7 +146,7 @@ def test_an_asv_suite_has_the_same_cases_and_outcomes_as_under_plain_asv(tmp_pat
     files = {"toy/__init__.py": "def double(x): return 2 * x"}
     bench = toy_with(tmp_path, SUITE, {"1.0": files})
     bench.env["RUNS"] = str(runs := tmp_path / "runs")
-    said = bench("kernreg", "run", "toy", "1.0", status=2)
+    said = bench("kernreg", "run", "toy", "1.0", "--all", status=2)
     assert runs.read_text() == "x"
     assert "lack titles" not in said
     ours = results_in(next(bench.root.glob("results/toy/*/*-py*.json")))

@@ -57,7 +57,7 @@ def test_the_cut_hides_no_error_and_leaves_the_json_whole(crowded):
         (crowded.bench.root / f"results/toy/box/{n}.json").write_text("{")
     said = crowded("regressions", "toy", status=2)
     assert rows(said) <= 40
-    shown = said.count("\nerror: ")
+    shown = said.count("\nerror:")
     assert shown >= 1
     assert f"Left out: {50 - shown} errors, " in said
     listed = crowded.rows("regressions", "toy", status=2)
