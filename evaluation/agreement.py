@@ -113,7 +113,10 @@ def _of_pair(library, pair, history, site, scratch):
         if is_news and key not in apart and not _is_in_history(key, row, history):
             lines.append(f"{key} is {row['verdict']}, which regressions does not show")
         if not row["retired"] and key[0] in {series for series, _ in site.get(pair, ())}:
-            hold("the site", key, site[pair].get(key))
+            # The site lists a case that the machine lost among those that it could not measure.
+            is_unmeasured = (row["verdict"], row["fault"]) == ("lost", "machine")
+            shown = site[pair].get(key)
+            hold("the site", key, "lost" if is_unmeasured and shown == "failed" else shown)
 
     for version in pair:
         distribution = min(library.distributions)

@@ -52,9 +52,7 @@ def test_a_pairing_that_does_not_run_is_named_and_blames_nobody(tmp_path):
     needs_new = f"assert {NEW_HELPER}, 'helper is too old'"
     _, row, why = compared(tmp_path, library(), library("True", needs_new))
     assert row["blame"] == ["toy"]
-    assert (
-        "alone, toy 1.0 → 1.1 does not run (AssertionError: helper is too old (toy" in why
-    )
+    assert "alone, toy 1.0 → 1.1 does not run (AssertionError: helper is too old (toy" in why
     assert "combination" not in why
 
 
