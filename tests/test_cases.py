@@ -52,7 +52,7 @@ def test_three_layouts_are_three_cases_in_asvs_grid(tmp_path, program):
     assert [at for at, value in enumerate(values) if not math.isnan(value)] == [0, 4, 8]
     assert "0 of 1 release" in bench("kernreg", "run")
     assert "Starting" not in bench("asv", "run", "--skip-existing-successful")
-    assert "Never measured" not in bench("kernreg", "regressions")
+    assert "Never measured" not in bench("kernreg", "regressions", status=2)
     assert "ops.W.track_group(16, 2)" in bench("asv", "compare", "1", "1")
     assert "no such case" in bench("asv", "run", "-b", r"group\(16, 4\)", status=1)
 
