@@ -62,7 +62,7 @@ def test_a_case_that_is_dropped_is_retired_though_its_values_stay(tmp_path):
     bench("kernreg", "run", "-b", "group", "--no-publish")
     bench.edit(", (4, 2)", "")
 
-    assert "no workload lists them now: ops.W(4, 2)." in bench("kernreg", "regressions")
+    assert "no workload lists them now: ops.W(4, 2)." in bench("kernreg", "regressions", status=2)
 
 
 def test_the_settings_replace_one_column(tmp_path):

@@ -58,7 +58,7 @@ class Report:
         is_unknown = standings & {Standing.DOUBTFUL, Standing.UNMEASURED}
         if is_unknown or self.caveats.errors or self.caveats.pending:
             return 2
-        is_judged = any(answer.has_compared for answer in self.answers)
+        is_judged = not self.answers or any(answer.has_compared for answer in self.answers)
         return 0 if is_judged or Standing.ACKNOWLEDGED in standings else 2
 
 
