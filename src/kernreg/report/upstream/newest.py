@@ -37,6 +37,8 @@ class Newest:
     def broken_later(self) -> Change | None:
         """The leading case in a later version, if its last result is wrong, failed or lost."""
         case, order = self.finding.lead.case, self.history.revisions
+        if case not in self.history.tracks:  # It was measured just now, and is not stored.
+            return None
         last = self.history.tracks[case][-1]
         if last.samples or self.revision not in order[: order.index(last.revision)]:
             return None
