@@ -12,6 +12,7 @@ from kernreg.model.measurement import Outcome, Timer
 from kernreg.worker import memory
 from kernreg.worker.existing.call import sample_call
 from kernreg.worker.messages import Suite, Take
+from kernreg.worker.timers import device
 from stored import DEVICE, WALL, problem
 from support import Bench, measured, wait_until
 
@@ -143,6 +144,22 @@ def test_teardown_is_called_whatever_the_outcome(take, double):
 def test_an_error_in_teardown_hides_no_wrong_output(take):
     found = take(WORKLOAD.replace("lib.ended", "lib.absent"), LIBRARY.replace("x * 2", "x * 3"))
     assert found.outcome is Outcome.WRONG
+
+
+def test_an_error_in_teardown_is_not_retried_as_a_call_that_keeps_state(take):
+    in_place = WORKLOAD.replace('device = "cpu"', 'device, in_place = "cpu", True')
+    once = "lib.ended.append(self); 1 / (len(lib.ended) - 1)"
+    found = take(in_place.replace("lib.ended.append(self)", once), LIBRARY)
+    assert "mistake in teardown" in found.reason
+
+
+def test_a_metric_that_asks_for_the_device_time_fails_alone_and_traces_nothing(take, monkeypatch):
+    monkeypatch.setattr(device, "TIMERS", {})
+    rate = "    def track_rate(self):\n        return 8 / self.track_gpu_time()\n"
+    sample = take(WORKLOAD + rate, LIBRARY, metrics=("time_call", "track_rate"))
+    assert sample.values.keys() == {"time_call"}
+    assert sample.problems["track_rate"].fault is Fault.WORKLOAD
+    assert "return the bytes or flops from `facts`" in sample.problems["track_rate"].reason
 
 
 def test_an_error_in_the_teardown_of_a_plain_asv_benchmark_hides_none_in_its_call(tmp_path):

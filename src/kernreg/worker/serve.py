@@ -127,8 +127,8 @@ def _take(request: Take) -> Sample | Problem:
             result = trial.sample()
         except Exception as error:
             result = state.problem_after(error, request.suite.folders)
-    went_wrong = isinstance(result, Problem) and not result.fatal and trial.first_call_was_right
-    if went_wrong and trial.workload.in_place and not request.renews:
+    can_retry = isinstance(result, Problem) and not result.fatal and trial.only_first_call_was_right
+    if can_retry and trial.workload.in_place and not request.renews:
         # The call has state that restoring its tensors does not reset, such as a counter.
         del trial
         state.release_memory()

@@ -27,6 +27,10 @@ from kernreg.workload import Skip, meter
 
 # A call of more seconds than this is timed too few times to drift, and is not checked afterwards.
 _LONG_CALL = 1.0
+_CALLS_GPU_TIME = (
+    "no other metric can call `track_gpu_time`, which is measured after them. For a rate, return "
+    "the bytes or flops from `facts`."
+)
 
 
 class Trial:
@@ -37,6 +41,7 @@ class Trial:
         self._class, self._on_gpu = type(self.workload), self.workload.device == "cuda"
         self._times_host = bool({wall_metric(self._class), Metric.HOST_TIME} & {*request.metrics})
         self._cores = 0.0
+        self._is_measured = False
 
     def prepare(self) -> None:
         """Do the stages that are not timed, which all workers can do at once."""
@@ -50,10 +55,11 @@ class Trial:
 
     def sample(self) -> Sample | Problem:
         """Check the output, which may raise, measure, and tear down. A metric may fail alone."""
-        token, result = meter.set(self._built_in_metric), None
+        token = meter.set(self._built_in_metric)
         try:
             checked = self._checked_sample() if self._request.check else Sample({})
             result = self._with_metrics(checked)
+            self._is_measured = isinstance(result, Sample)
             return result
         except Exception as error:
             state.is_sticky(error)  # This adds it to `sticky_errors` if it is.
@@ -62,13 +68,14 @@ class Trial:
             meter.reset(token)
             if not state.sticky_errors:
                 # An error in `teardown` must not hide an earlier problem.
-                with nullcontext() if isinstance(result, Sample) else suppress(Exception):
+                with nullcontext() if self._is_measured else suppress(Exception):
                     self.instances.tear_down()
 
     @property
-    def first_call_was_right(self) -> bool:
+    def only_first_call_was_right(self) -> bool:
+        """Whether a later call went wrong. An error in `teardown` is no such thing."""
         has_begun = "_check" in vars(self)
-        return has_begun and self._check.first_call_was_right
+        return has_begun and self._check.first_call_was_right and not self._is_measured
 
     @cached_property
     def error(self) -> float | None:
@@ -123,6 +130,9 @@ class Trial:
     def _built_in_metric(self, metric: Metric) -> float:
         """Workload's `track_` methods come here, so that a subclass can wrap or replace them."""
         match metric:
+            case Metric.GPU_TIME if metric not in self._request.metrics:
+                # Tracing now would spoil the host times of every later shape in this process.
+                raise Mistake(_CALLS_GPU_TIME, self._class)
             case Metric.GPU_TIME:
                 return self._device_time.seconds
             case Metric.HOST_TIME:
