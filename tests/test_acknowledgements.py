@@ -58,7 +58,8 @@ def test_it_covers_nothing_else_in_a_range(stored, track, status):
         ([T, T, 1.3 * T, 1.3 * T], 0),
         ([T, T, 2 * T, 2 * T], 1),
         ([T, T, 1.3 * T, 1.45 * T], 1),
-        ([T, T, T, 1.3 * T], 1),
+        ([T, T, T, 1.3 * T], 0),
+        ([T, T, 1.2 * T, 1.4 * T], 1),
         ([T, 1.3 * T, 1.3 * T, 1.3 * T], 1),
         ([T, T, WRONG, WRONG], 1),
     ],
@@ -67,7 +68,8 @@ def test_an_entry_with_before_covers_one_slowdown_up_to_its_limit(stored, track,
     stored.add({DEVICE: track})
     acknowledge(stored, '[[finding]]\nbefore = "2"\nup_to = 1.5\nbench = "ops.W"\nnote = "fine"')
     stored("regressions", status=status)
-    stored("compare", "toy", "1", "4", status=status)
+    said = stored("compare", "toy", "1", "4", status=status)
+    assert ("accepts one slowdown of ops.W" in said) == (status == 1 and WRONG not in track)
 
 
 def test_it_holds_when_a_gap_is_filled(stored):

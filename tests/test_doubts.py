@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from kernreg.model.measurement import Conditions, Disturbance
-from stored import DEVICE, HOST, sampled
+from stored import DEVICE, HOST, WALL, sampled
 from support import ok
 
 # torch.cumsum in four releases, each as (times, controls) in µs. Side by side they are equal.
@@ -80,3 +80,10 @@ def test_a_disturbed_base_cannot_show_that_nothing_changed(stored):
     (row,) = stored.rows("compare", "toy", "1", "2", status=0)
     assert row["verdict"] == "unsure"
     assert "disturbed by another process" in row["remedy"]
+
+
+@pytest.mark.parametrize(("after", "status"), [(60, 0), (135, 2), (200, 1)])
+def test_a_short_call_that_doubles_between_two_runs_is_not_fine(stored, after, status):
+    """`asv run` measures each commit in a run of its own, which may bias the clock by 100 µs."""
+    stored.add({WALL: [58e-6, after * 1e-6]})
+    stored("regressions", status=status)

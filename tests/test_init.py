@@ -133,8 +133,10 @@ def test_the_gate_tells_a_regression_from_an_error(tracking, tmp_path):
     step, comment = Runner(bench, "gate", tmp_path / "runner"), repo.root / "verdict.md"
     repo.commit("Get it wrong", {"src/toy/ops.py": kernel(factor=3)})
     step("Compare")
-    step("Write the verdict", **step.outputs())
+    step("Write the verdict", NUMBER="7", **step.outputs())
     assert comment.read_text().startswith("### kernreg: 1 open finding")
+    assert "`git fetch origin pull/7/merge`" in comment.read_text()
+    assert "`benchmarks/toy/acknowledged.toml`" in comment.read_text()
     assert "title=Regression" in step("Pass or fail", status=1, **step.outputs())
     assert not step("Pass or fail", **step.outputs() | {"STATUS": "0"})
 

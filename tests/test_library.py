@@ -29,6 +29,7 @@ def test_requirements_follow_the_release(tmp_path):
         ("format = 1\n[env]\nA = 1", "env must be a dict of str"),
         ("format = 1\nfirst = 0.5.1", "line 2"),
         ('format = 1\nbuild = "source"', "needs a .source. table"),
+        ('format = 1\nbuild = "source"\n[sorce]', "line 3: .*Did you mean source"),
         ('format = 1\nbuild = "conda"', "must be wheel or source"),
         ('format = 1\n[source]\nscript = "gone.py"', "a `script` in the library"),
         ('format = 1\n[source.copy]\n"../up" = "a"', "must be a relative path"),

@@ -128,7 +128,7 @@ def test_skipped_failed_wrong_and_disturbed_points_have_their_reasons(page, stor
     ("case", "track", "answer", "listed"),
     [
         (WALL, [1e-3, 1e-3], "Nothing is worse in 2 than in 1", None),
-        (WALL, [1e-3, None], "Only 1 has results of 1 case", None),
+        (WALL, [1e-3, None], "Only toy 1 has results of 1 case", None),
         (WALL, [1e-3, sampled(2e-3, disturbances=(Disturbance.HEAT,))], "2 may be worse", "2.00×"),
         (
             WALL,

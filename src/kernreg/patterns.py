@@ -27,7 +27,6 @@ class Pattern:
             raise ValueError(f"is no regular expression: {error}") from None
 
     def matches(self, name: str) -> bool:
-        """Return whether the pattern matches any part of the name."""
         if name not in self._found:
             try:
                 with limits.cpu_limit(self._seconds_left):

@@ -124,6 +124,7 @@ jobs:
       pull-requests: write
     env:
       FORK: ${{ needs.measure.result == 'skipped' }}
+      NUMBER: ${{ github.event.pull_request.number }}
       STATUS: ${{ needs.measure.outputs.status }}
       VERDICT: ${{ needs.measure.outputs.verdict }}
     steps:
@@ -131,6 +132,11 @@ jobs:
         run: |
           if [ -n "$VERDICT" ]; then
             base64 -d <<<"$VERDICT"
+            if [ "$STATUS" = 1 ]; then
+              printf '\n%s\n' \
+                "To run these commands in a clone, first run \`git fetch origin pull/$NUMBER/merge\`." \
+                "To accept a slowdown, list it in \`benchmarks/mykernels/acknowledged.toml\`."
+            fi
           elif [ "$FORK" = true ]; then
             echo "### kernreg: not measured"
             echo "Forks do not reach the GPU. Review the change, then push it to a branch here."
@@ -143,7 +149,6 @@ jobs:
         if: env.FORK != 'true' && needs.measure.result != 'cancelled'
         env:
           GH_TOKEN: ${{ github.token }}
-          NUMBER: ${{ github.event.pull_request.number }}
         run: |
           issues="repos/$GITHUB_REPOSITORY/issues"
           ours='.[] | select(.user.type == "Bot" and (.body | startswith("### kernreg"))) | .id'

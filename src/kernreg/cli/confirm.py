@@ -15,7 +15,7 @@ from kernreg.model.series import Series
 from kernreg.patterns import matcher
 from kernreg.publishing.workspace_site import build_site
 from kernreg.report.formats.terminal import print_report
-from kernreg.report.report import Histories, history_report
+from kernreg.report.report import Stored, history_report
 from kernreg.results.store import Store
 from kernreg.system.terminal import Tracker
 from kernreg.text import counted
@@ -23,10 +23,11 @@ from kernreg.text import counted
 
 def confirm(args: argparse.Namespace) -> int:
     workspace, caveats, machine = here(), Caveats(), Machine.detect(args.machine)
-    histories: Histories = {}
+    libraries: dict[str, Stored] = {}
     measured = False
     for library, series in _stored_series(workspace, args, machine, caveats):
-        with caveats.collecting_errors(), Tracker() as tracker:
+        timelines, _, own = libraries.setdefault(library.name, Stored([], [], Caveats()))
+        with own.collecting_errors(), Tracker() as tracker:
             session = Session(library, machine, tracker, args.bench)
             job = Sweep(session, open_history(workspace, library), tracker)
             job.sink.begin(series)
@@ -39,17 +40,18 @@ def confirm(args: argparse.Namespace) -> int:
                         f"this host now measures as {job.planner.series}. Use the Python and the "
                         "stack that measured them."
                     )
-                caveats.errors += job.confirm()
+                own.errors += job.confirm()
                 measured = True
-            histories |= {t: job.acknowledgements for t in job.timelines() if t.tracks}
-            caveats.add(job.sink.store.caveats())
-            caveats.add(Caveats(job.session.catalog.errors))
-    if not (histories or caveats.errors):
+            timelines = [*timelines, *(t for t in job.timelines() if t.tracks)]
+            libraries[library.name] = Stored(timelines, job.acknowledgements, own)
+            own.add(job.sink.store.caveats())
+            own.add(Caveats(job.session.catalog.errors))
+    report = history_report(libraries.values(), caveats, matcher(args.bench))
+    if not (any(stored.timelines for stored in libraries.values()) or caveats.errors):
         raise KernregError(
             f"No such results are stored for this machine, {machine.name}, and a suspect is "
             "confirmed where it was measured. `kernreg list` shows the machines that have results."
         )
-    report = history_report(histories, caveats, matcher(args.bench))
     print_report(report, in_full=args.all, spare=2)
     if measured and not args.no_publish:
         Caveats(build_site(workspace, after_run=True)).raise_errors()

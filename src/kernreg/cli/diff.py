@@ -16,7 +16,7 @@ from kernreg.model.targets import TARGETS, Target
 from kernreg.report.changes import pattern_of
 from kernreg.report.code import CodeDiff
 from kernreg.report.formats import code as formats
-from kernreg.results.timelines import repo_option
+from kernreg.results.timelines import options_of
 from kernreg.system.terminal import Tracker, complain, emit, remark, say
 
 # The suggested command names at most this many workloads, and else measures the whole library.
@@ -86,7 +86,6 @@ def _measure_command(library: Library, base: Revision, head: Revision, found: Co
     words = ["kernreg", "compare", library.name, *sides, "--measure"]
     for name in names if len(names) <= _MOST_NAMED else ():
         words += ["-b", pattern_of(name)]
-    words += [*repo_option(library), *library.overrides.options(), *library.shaping.options]
-    words += ["--build", library.build] if library.build != library.usual_build else []
+    words += options_of(library, library.build, library.overrides)
     words += [*base.overrides.options("--base-with"), *head.overrides.options("--head-with")]
     return shlex.join(words)

@@ -74,8 +74,8 @@ is the workload's or the machine's fault, or if a file cannot be read.
 
 {_RANGES}
   NEW                  the newest release that every workload has reached on
-                       this machine, and all after it; the default range if
-                       nothing has run
+                       this machine, and all after it; if nothing has run,
+                       the same as giving no range
 
   Example: kernreg run sglang HEAD~10..HEAD -b decode_attention""",
     "confirm": """\

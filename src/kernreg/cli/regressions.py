@@ -12,7 +12,7 @@ from kernreg.model.measurement import Outcome
 from kernreg.model.timeline import Timeline
 from kernreg.patterns import matcher
 from kernreg.report.coverage import unmatched
-from kernreg.report.report import Histories, history_report
+from kernreg.report.report import Stored, history_report
 from kernreg.results.plain_asv import AsvProject
 
 
@@ -23,36 +23,35 @@ def regressions(args: argparse.Namespace) -> int:
         raise KernregError("--model and --param go with a library. Name one in place of --config.")
     wanted, caveats = matcher(args.bench), Caveats()
     sources = _sources(args, caveats)
-    stored = [timeline for source in sources for timeline in source.timelines]
+    stored = [timeline for source, _ in sources for timeline in source.timelines]
+    chosen, libraries = on_machine(stored, args.machine), []
+    for source, own in sources:
+        entries, timelines = [], []
+        with own.collecting_errors():
+            entries = read_acknowledgements(source.acknowledged)
+        with own.collecting_errors():
+            notes = [*unmatched(source.acknowledged, entries, source.timelines, source.of_commits)]
+            own.notes += () if args.bench or args.machine else notes
+            # A GPU keeps all of its series, so that -b cannot change which version is its newest.
+            narrowed = [t.only(wanted) for t in source.timelines if t in chosen]
+            machines = {timeline.machine for timeline in narrowed if timeline.tracks}
+            timelines = [timeline for timeline in narrowed if timeline.machine in machines]
+        libraries.append(Stored(timelines, entries, own))
+
+    report = history_report(libraries, caveats, wanted)
+    matching = [timeline for library in libraries for timeline in library.timelines]
     if not (stored or caveats.errors):
         raise KernregError(
             f"{args.config or args.library or 'This workspace'} has no results of its current "
             f"benchmarks. `{'asv' if args.config else 'kernreg'} run` measures some."
         )
-
-    chosen = on_machine(stored, args.machine)
-    histories: Histories = {}
-    for source in sources:
-        entries = []
-        with caveats.collecting_errors():
-            entries = read_acknowledgements(source.acknowledged)
-        with caveats.collecting_errors():
-            notes = [*unmatched(source.acknowledged, entries, source.timelines, source.of_commits)]
-            caveats.notes += () if args.bench or args.machine else notes
-            # A GPU keeps all of its series, so that -b cannot change which version is its newest.
-            narrowed = [t.only(wanted) for t in source.timelines if t in chosen]
-            machines = {timeline.machine for timeline in narrowed if timeline.tracks}
-            histories |= {t: entries for t in narrowed if t.machine in machines}
-    if not (histories or caveats.errors):
+    if not (matching or caveats.errors):
         raise KernregError(f"No stored case matches {' or '.join(args.bench)}. Widen -b.")
-
-    report = history_report(histories, caveats, wanted)
-    if not (caveats.errors or caveats.pending or any(map(_has_run, histories))):
-        # The answers keep the old, empty list of errors, since they already say why nothing ran.
-        caveats.errors = [
+    if not (caveats.errors or caveats.pending or any(map(_has_run, matching))):
+        caveats.errors.append(
             "Nothing is known, because every case was skipped or is retired. Measure the present "
             "workloads on a machine that can run them."
-        ]
+        )
     return finish(report, args)
 
 
@@ -61,11 +60,12 @@ def _has_run(timeline: Timeline) -> bool:
     return any(point.outcome is not Outcome.SKIPPED for track in tracks for point in track)
 
 
-def _sources(args: argparse.Namespace, caveats: Caveats) -> list[Source]:
+def _sources(args: argparse.Namespace, caveats: Caveats) -> list[tuple[Source, Caveats]]:
+    """Return each history with its own caveats. If it is unreadable, say so in `caveats`."""
     if args.config:
-        return [project_source(AsvProject.load(args.config), caveats, args.bench)]
+        return [(project_source(AsvProject.load(args.config), own := Caveats(), args.bench), own)]
     workspace, sources = here(), []
     for library in workspace.histories(named_or_all(workspace, args, caveats)):
         with caveats.collecting_errors():
-            sources.append(library_source(library, caveats, args.bench))
+            sources.append((library_source(library, own := Caveats(), args.bench), own))
     return sources

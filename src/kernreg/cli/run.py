@@ -23,7 +23,7 @@ from kernreg.patterns import matcher
 from kernreg.publishing.workspace_site import build_site
 from kernreg.report.formats.screen import Block
 from kernreg.report.formats.terminal import print_report, run_blocks
-from kernreg.report.report import Histories, history_report
+from kernreg.report.report import Stored, history_report
 from kernreg.report.summary import problems
 from kernreg.system.terminal import Tracker, remark, say
 from kernreg.text import counted, some
@@ -109,16 +109,15 @@ def _report(job: Sweep, revisions: Sequence[Revision], undone: Caveats, in_full:
             f"The history and the site keep to {job.history.branch}, and leave out "
             f"{counted(len(strays), 'commit')} of this run. `kernreg compare` takes any commit."
         )
-    histories: Histories = dict.fromkeys(job.timelines(revisions), job.acknowledgements)
-    caveats = sink.store.caveats()
-    caveats.notes += catalog.left_out
-    report = history_report(histories, caveats, matcher(job.patterns), revisions)
+    stored = Stored(job.timelines(revisions), job.acknowledgements, sink.store.caveats())
+    caveats = Caveats(notes=catalog.left_out)
+    report = history_report([stored], caveats, matcher(job.patterns), revisions)
     results: list[Block] = []
     cases = catalog.select(job.patterns)
     told = {entry.lead.now.reason for answer in report.answers for entry in answer.listed}
     for series in sink.series:
-        stored = job.writable(revisions, series.machine_name)
-        records = [sink.outcome(revision, series).only(cases) for revision in stored]
+        written = job.writable(revisions, series.machine_name)
+        records = [sink.outcome(revision, series).only(cases) for revision in written]
         results += run_blocks(records, problems(records, told))
         undone.errors += _not_done(records)
     print_report(report, in_full=in_full, results=results, spare=4)

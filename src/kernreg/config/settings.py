@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, starmap
 from pathlib import Path
@@ -114,8 +114,8 @@ class Settings:
             table.get("format", int, FORMAT)
             source, baseline = table.get("source", dict, None), table.get("baseline", dict, None)
             recipe = None if source is None else Recipe.parse(source, folder.resolve())
-            build = build_named(table.text("build", Build.WHEEL), recipe, of_commits=False)
-            return cls(
+            build = table.text("build", Build.WHEEL)
+            settings = cls(
                 folder=folder.resolve(),
                 has_releases=table.get("releases", bool, True),
                 distribution=_name(table.text("distribution", folder.name)),
@@ -128,8 +128,8 @@ class Settings:
                 borrowings=tuple(starmap(Borrowing.parse, table.dict_of("borrow", dict).items())),
                 torch_for=by_release("torch_for", str, _torch),
                 wheel_url_for=by_release("wheel_url_for", str, _wheel_url),
-                build=build,
-                usual_build=build,
+                build=Build.WHEEL,
+                usual_build=Build.WHEEL,
                 build_timeout=_seconds(table.get("build_timeout", int, None)),
                 source=recipe,
                 repo=Repo.parse(table.get("repo", dict, {}), folder),
@@ -145,6 +145,9 @@ class Settings:
                 release_url=_link(table.text("release_url"), ("version",)),
                 diff_url=_link(table.text("diff_url"), ("before", "after")),
             )
+        # This comes after the check of the keys, since a mistyped [source] is the likelier cause.
+        build = build_named(build, recipe, of_commits=False)
+        return replace(settings, build=build, usual_build=build)
 
 
 def _name(text: str) -> str:

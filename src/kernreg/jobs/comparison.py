@@ -25,9 +25,9 @@ from kernreg.report import coverage, outputs
 from kernreg.report.shared_cases import SharedCases
 from kernreg.results.timelines import repo_option, stored_timelines
 from kernreg.system.terminal import Tracker
-from kernreg.verdict.acknowledgements import Acknowledged
-from kernreg.verdict.changes import Change, Verdict
-from kernreg.verdict.findings import Finding, group, verdicts_between, worst_first
+from kernreg.verdict.acknowledgements import Acknowledged, Acknowledgement
+from kernreg.verdict.changes import Change
+from kernreg.verdict.findings import Finding, group, worst_first
 
 
 class NotStored(KernregError):
@@ -49,8 +49,7 @@ class Judged:
     @property
     def says_anything(self) -> bool:
         """Return False if the base did not run at all, or only retired cases were compared."""
-        present = (c for changes in self.changes.values() for c in changes if not c.retired)
-        return any(change.shift or change.verdict is not Verdict.UNSURE for change in present)
+        return any(change.is_compared for changes in self.changes.values() for change in changes)
 
     @property
     def findings(self) -> list[Finding]:
@@ -105,7 +104,7 @@ class Comparer:
             stored = stored_timelines(library, pairs.store, named=(base, head))
             known = next(t for t in stored if t.series == timeline.series and not t.unclaimed)
         noted = list(map(Acknowledged(known, entries).noted, changes))
-        return replace(self._judged({timeline: noted}), pinned=frozenset(pinned))
+        return replace(self._judged({timeline: noted}, entries), pinned=frozenset(pinned))
 
     def stored(self, library: Library, base: Revision, head: Revision, build: bool) -> Judged:
         """Judge from stored results. With `build`, only those of the library's build count."""
@@ -153,14 +152,16 @@ class Comparer:
             )
             raise NotStored(" ".join([message, *unclaimed.notes]), remedy)
         self.caveats.add(covered.caveats(remedy, every_shape=every_shape))
-        judged = {}
-        for timeline in covered.timelines:
-            changes = verdicts_between(timeline, base, head)
-            if timeline in covered.shared or any(c.is_held_against for c in changes):
-                judged[timeline] = list(map(Acknowledged(timeline, entries).noted, changes))
-        return self._judged(judged, covered.extent)
+        judged = covered.verdicts({t: Acknowledged(t, entries) for t in covered.timelines})
+        return self._judged(judged, entries, covered.extent)
 
-    def _judged(self, changes: dict[Timeline, list[Change]], extent: str = "") -> Judged:
+    def _judged(
+        self,
+        changes: dict[Timeline, list[Change]],
+        entries: Sequence[Acknowledgement],
+        extent: str = "",
+    ) -> Judged:
         for pair in changes.items():
-            self.caveats.add(Caveats(notes=list(outputs.between_versions(*pair))))
+            notes = *outputs.between_versions(*pair), *coverage.not_accepted(entries, *pair)
+            self.caveats.add(Caveats(notes=list(notes)))
         return Judged(changes, extent)

@@ -17,10 +17,11 @@ _PREFIX = ".published-"
 
 
 def of_library(workspace: Workspace, project: Project, *shared: object) -> str:
-    """The tables count by their content, because they may hold another library's results."""
+    """Return the stamp of a library's pages. Its tables and pins may come from other libraries."""
     library = workspace.library(project.name)
     sources = map(_files, (PACKAGE, library.folder, workspace.results_of(library)))
-    return digest(*sources, project.catalog, list(project.tables.values()), project.caveats, shared)
+    from_others = list(project.tables.values()), library.pinned_by
+    return digest(*sources, project.catalog, project.caveats, from_others, shared)
 
 
 def of_site(workspace: Workspace, *shared: object) -> str:

@@ -84,13 +84,13 @@ class Answer(ABC):
 
     @property
     @abstractmethod
-    def _is_covered(self) -> bool:
-        """Whether enough of the newest version is measured to call it fine."""
-
-    @property
     def has_compared(self) -> bool:
         """Whether any case of the newest version is compared with an earlier one."""
-        return self._is_covered
+
+    @property
+    def _lags(self) -> bool:
+        """Whether some shapes were last measured on an older version."""
+        return False
 
     @property
     def library(self) -> str:
@@ -103,15 +103,20 @@ class Answer(ABC):
     @cached_property
     def state(self) -> State:
         """A finding that was last measured on an old version leaves the newest unknown."""
-        amiss = self.having(Standing.OPEN, Standing.DOUBTFUL, Standing.UNMEASURED)
-        current = {entry.standing for entry in amiss if not entry.is_stale}
+        current = {entry.standing for entry in self.alarms if not entry.is_stale}
         if Standing.OPEN in current:
             return State.WORSE
         if Standing.DOUBTFUL in current:
             return State.IN_DOUBT
-        if amiss or self.caveats.errors or self.caveats.pending:
+        if self.alarms or self.caveats.errors or self.caveats.pending or self._lags:
             return State.UNKNOWN
-        return State.FINE if self._is_covered else State.UNKNOWN
+        return State.FINE if self.has_compared else State.UNKNOWN
+
+    @cached_property
+    def alarms(self) -> list[Entry]:
+        """The findings that keep it from being fine. The first one makes a history's headline."""
+        amiss = self.having(Standing.OPEN, Standing.DOUBTFUL)
+        return sorted(amiss, key=lambda entry: entry.is_stale) + self.having(Standing.UNMEASURED)
 
     @cached_property
     def recommendation(self) -> Advice:

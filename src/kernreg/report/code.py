@@ -98,8 +98,9 @@ class CodeDiff:
         ]
         if not (errors or self._by_shape or any(s.kernels or s.ptx for s in self.binaries)):
             errors.append(
-                f"Nothing could be compared for {self.target.arch}. Name another --gpu, or "
-                "measure both versions with `kernreg compare --measure`."
+                f"Nothing could be compared, since no kernel for {self.target.arch} was found. If "
+                "the kernels are for another GPU, name it with --gpu. Otherwise, measure both "
+                "versions with `kernreg compare --measure`."
             )
         return [*self.doubts, *errors]
 

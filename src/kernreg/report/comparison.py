@@ -43,8 +43,8 @@ class Comparison(Answer):
         bad = self.having(Standing.OPEN)
         if self.caveats.errors and not bad:
             return NO_VERDICT
-        if not (self.newest and self._is_covered):
-            return "No case has a verdict, because no present case ran on both sides."
+        if not (self.newest and (self.has_compared or self.having(Standing.DOUBTFUL))):
+            return "No case has a verdict, because no current case ran on both versions."
         base, head = self.base.label if self.base else "the base", self.newest.label
         if new := [entry for entry in bad if not entry.lead.preexisting]:
             return f"{head} is worse than {base}: {in_brief(new)}."
@@ -90,8 +90,8 @@ class Comparison(Answer):
         return changes
 
     @property
-    def _is_covered(self) -> bool:
-        return any(not finding.lead.retired for finding in self.findings)
+    def has_compared(self) -> bool:
+        return any(change.is_compared for finding in self.findings for change in finding.changes)
 
 
 @dataclass(frozen=True, kw_only=True)

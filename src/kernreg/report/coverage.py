@@ -11,6 +11,7 @@ from kernreg.model.revision import Revision
 from kernreg.model.timeline import Point, Timeline
 from kernreg.text import counted, some
 from kernreg.verdict.acknowledgements import Acknowledged, Acknowledgement
+from kernreg.verdict.changes import Change
 from kernreg.verdict.findings import findings_in, suspects_in
 
 _MOST_NAMES, _MOST_WORKLOADS, _MOST_SHAPES = 6, 4, 2
@@ -85,6 +86,19 @@ def unmatched(
         if entry not in used and of_commits in (None, entry.is_commit):
             place = f"of up to {entry.up_to:g}× after" if entry.up_to else "at"
             yield f"{file}: no finding {place} {entry.version} matches {entry.bench.text}"
+
+
+def not_accepted(
+    entries: Sequence[Acknowledgement], timeline: Timeline, changes: Sequence[Change]
+) -> Iterator[str]:
+    """Name the entries with a limit that are about a slowdown, and do not cover it."""
+    slower = [change.case for change in changes if change.is_slowdown and not change.note]
+    for entry in entries:
+        if entry.up_to and any(entry.is_about(case, timeline.machine) for case in slower):
+            yield (
+                f"acknowledged.toml accepts one slowdown of {entry.bench.text}, of up to "
+                f"{entry.up_to:g}×, after {entry.version}. This one is larger, or has another base."
+            )
 
 
 def awaiting(timeline: Timeline, entries: Sequence[Acknowledgement]) -> Iterator[str]:

@@ -54,8 +54,8 @@ class History(Answer):
 
     @cached_property
     def headline(self) -> str:
-        if amiss := self.having(Standing.OPEN, Standing.DOUBTFUL):
-            first, *others = sorted(amiss, key=lambda entry: entry.is_stale)
+        if self.having(Standing.OPEN, Standing.DOUBTFUL):
+            first, *others = self.alarms
             said = f"Open when last measured: {first.summary}" if first.is_stale else first.summary
             more = sum(entry.standing is Standing.OPEN for entry in others)
             return f"{said}, and {counted(more, 'more open finding')}." if more else f"{said}."
@@ -126,20 +126,8 @@ class History(Answer):
         return tallied("Findings", (entry.standing.words for entry in self.listed))
 
     @property
-    def coverage(self) -> str:
-        return self.extent.coverage
-
-    @property
-    def gaps(self) -> list[str]:
-        return self.extent.gaps
-
-    @property
-    def setting(self) -> list[str]:
-        return self.extent.setting
-
-    @property
     def scope(self) -> Scope:
-        return Scope(self.tally, self.coverage, self.gaps, self.setting)
+        return Scope(self.tally, self.extent.coverage, self.extent.gaps, self.extent.setting)
 
     @cached_property
     def slower(self) -> Mapping[Timeline, Sequence[KernelVerdict]]:
@@ -171,8 +159,8 @@ class History(Answer):
         return bool(self.extent.compared)
 
     @property
-    def _is_covered(self) -> bool:
-        return bool(self.extent.compared and not self.extent.behind)
+    def _lags(self) -> bool:
+        return bool(self.extent.behind)
 
 
 def histories(

@@ -1,8 +1,9 @@
 """A command's answers, with what stands in their way and the exit status that they give."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case
@@ -17,8 +18,13 @@ from kernreg.verdict.acknowledgements import Acknowledgement
 from kernreg.verdict.changes import Change, Standing
 from kernreg.verdict.findings import Finding, worst_first
 
-# Timelines, each with its library's acknowledgements.
-Histories = dict[Timeline, Sequence[Acknowledgement]]
+
+class Stored(NamedTuple):
+    """What is stored of one library. An error in its `caveats` touches no other's answer."""
+
+    timelines: Sequence[Timeline]
+    acknowledgements: Sequence[Acknowledgement]
+    caveats: Caveats
 
 
 @dataclass(frozen=True)
@@ -63,19 +69,20 @@ class Report:
 
 
 def history_report(
-    stored: Histories,
+    libraries: Iterable[Stored],
     caveats: Caveats,
     wanted: Callable[[Case], bool],
     revisions: Sequence[Revision] = (),
 ) -> Report:
-    """Report on these histories. With `revisions`, only what concerns those is listed."""
+    """Report on these libraries. With `revisions`, only what concerns those is listed."""
     answers: list[Answer] = []
-    for timelines in by_gpu(stored):
-        entries = stored[timelines[0]]
-        caveats.add(own := unclaimed(timelines, entries))
-        for answer in histories(timelines, entries, Caveats(caveats.errors, pending=own.pending)):
-            answers.append(replace(answer.narrowed(wanted), versions=revisions))
-        for timeline in timelines:
+    for stored, entries, own in libraries:
+        caveats.add(own)
+        for timelines in by_gpu(stored):
+            caveats.add(left := unclaimed(timelines, entries))
+            for answer in histories(timelines, entries, Caveats(own.errors, pending=left.pending)):
+                answers.append(replace(answer.narrowed(wanted), versions=revisions))
+        for timeline in stored:
             caveats.notes += awaiting(timeline, entries)
             caveats.notes += outputs.over_history(timeline, revisions or None)
     return Report(answers, caveats)

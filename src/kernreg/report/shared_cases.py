@@ -1,6 +1,6 @@
 """Which cases of a library two versions both have results of, and what that leaves unknown."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case, Outcome
@@ -8,6 +8,9 @@ from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.report.coverage import listed_shapes, retired, shape_in, unmeasured
 from kernreg.text import counted, some
+from kernreg.verdict.acknowledgements import Acknowledged
+from kernreg.verdict.changes import Change
+from kernreg.verdict.findings import verdicts_between
 
 
 class SharedCases:
@@ -50,13 +53,26 @@ class SharedCases:
         whole = f"{counted(len(listed), 'shape')} of {timeline.project}"
         return f"{compared} of {whole}" if compared < len(listed) else ""
 
-    def caveats(self, remedy: str, *, every_shape: bool) -> Caveats:
-        caveats = Caveats()
+    def verdicts(
+        self, acknowledged: Mapping[Timeline, Acknowledged]
+    ) -> dict[Timeline, list[Change]]:
+        """A series that has only the later version counts if a case is broken there."""
+        judged = {}
+        for timeline in self.timelines:
+            changes = verdicts_between(timeline, self._base, self._head)
+            if timeline in self.shared or any(change.is_held_against for change in changes):
+                judged[timeline] = list(map(acknowledged[timeline].noted, changes))
+        return judged
+
+    def one_sided(self) -> Iterator[str]:
+        """Yield a sentence on the cases that ran on one version and were not tried on the other."""
         for revision in (self._base, self._head):
             if lone := [case for case, at in self._one_sided.items() if at == revision]:
                 names = some(dict.fromkeys(case.workload for case in lone))
-                said = f"Only {revision} has results of {counted(len(lone), 'case')} of {names}."
-                caveats.pending.append(f"{said} {remedy}")
+                yield f"Only {revision} has results of {counted(len(lone), 'case')} of {names}."
+
+    def caveats(self, remedy: str, *, every_shape: bool) -> Caveats:
+        caveats = Caveats(pending=[f"{said} {remedy}" for said in self.one_sided()])
         if self._new:
             new = counted(len(self._new), "case")
             caveats.notes.append(f"New in {self._head}, and so with no verdict: {new}.")

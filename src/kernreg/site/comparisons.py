@@ -5,18 +5,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kernreg.model.caveats import Caveats
-from kernreg.model.measurement import Case, Outcome
-from kernreg.model.timeline import Point, Timeline
+from kernreg.model.measurement import Case
+from kernreg.model.timeline import Timeline
 from kernreg.report.comparison import Comparison
 from kernreg.report.entry import Entry
+from kernreg.report.shared_cases import SharedCases
 from kernreg.report.steps import rates
 from kernreg.site.project import Project
 from kernreg.site.tones import is_confirmed, tone_of
-from kernreg.text import counted
 from kernreg.verdict.acknowledgements import Acknowledged
 from kernreg.verdict.changes import Change, Standing, Verdict
 from kernreg.verdict.findings import Finding
-from kernreg.verdict.judge import Judge
 
 # Every pair among this many of the newest versions is published. An older version is compared only
 # with its neighbours and with the newest.
@@ -28,32 +27,34 @@ def comparisons(project: Project, timeline: Timeline) -> Iterator[tuple[str, dic
     places = range(len(timeline.revisions))
     pairs = {*itertools.pairwise(places), *itertools.combinations(places[-_ALL_PAIRS_OF:], 2)}
     pairs |= {(place, places[-1]) for place in places[:-1]}
-    acknowledged = Acknowledged(timeline, project.acknowledgements)
     numbers = {case: number for number, case in enumerate(timeline.tracks)}
-    judges = {case: Judge(timeline, case) for case in timeline.tracks}
-    known = project.answers[timeline.machine].caveats
+    history = project.answers[timeline.machine]
+    others = [other for other in history.timelines if _is_judged_with(other, timeline)]
+    acknowledged = {own: Acknowledged(own, project.acknowledgements) for own in (timeline, *others)}
     for first, last in sorted(pairs):
-        base, head = (timeline.points_at(timeline.revisions[place]) for place in (first, last))
-        changes = (judges[case](base.get(case), point) for case, point in head.items())
-        gaps = [*_one_sided(timeline, base, head), *_one_sided(timeline, head, base)]
-        caveats = Caveats(known.errors, pending=known.pending + gaps)
-        answer = Comparison.of({timeline: map(acknowledged.noted, filter(None, changes))}, caveats)
+        base, head = timeline.revisions[first], timeline.revisions[last]
+        shared = SharedCases(list(acknowledged), base, head, lambda _: True)
+        gaps = list(shared.one_sided())
+        caveats = Caveats(history.caveats.errors, pending=history.caveats.pending + gaps)
+        answer = Comparison.of(shared.verdicts(acknowledged), caveats)
+        elsewhere = (
+            f"This answer also rests on the series {other.environment}, which lists its own cases."
+            for other in answer.timelines
+            if other is not timeline
+        )
         document = {
             "state": [answer.state, answer.state.words],
             "headline": answer.headline,
-            "remarks": [*answer.remarks, *gaps],
-            "findings": [_finding(finding, numbers) for finding in answer.findings],
+            "remarks": [*answer.remarks, *gaps, *elsewhere],
+            "findings": [_finding(f, numbers) for f in answer.findings if f.timeline is timeline],
         }
         yield f"{first}-{last}", document
 
 
-def _one_sided(
-    timeline: Timeline, points: Mapping[Case, Point], others: Mapping[Case, Point]
-) -> Iterator[str]:
-    """Yield a sentence on the cases that ran on one version and were not tried on the other."""
-    lone = (points[case] for case in points.keys() - others.keys() if not timeline.is_retired(case))
-    if ran := [point for point in lone if point.outcome is not Outcome.SKIPPED]:
-        yield f"Only {ran[0].revision.label} has results of {counted(len(ran), 'case')}."
+def _is_judged_with(other: Timeline, timeline: Timeline) -> bool:
+    """`kernreg compare` judges a GPU's series together, unless their --with differs."""
+    same_pins = len({own.series and own.series.overrides for own in (other, timeline)}) == 1
+    return other is not timeline and other.of_tags == timeline.of_tags and same_pins
 
 
 def _finding(finding: Finding, numbers: Mapping[Case, int]) -> dict[str, Any]:

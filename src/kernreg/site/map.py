@@ -82,7 +82,9 @@ def _finding_cells(
         for finding in reversed(answer.findings):
             if finding.standing is standing:
                 lead = finding.lead
-                yield lead.after, _cell(project, finding, lead, lead.shift, with_amount=True)
+                for at, shift in lead.lasts or [(lead.after, lead.shift)]:
+                    with_amount = at in (lead.after, revisions[-1])
+                    yield at, _cell(project, finding, lead, shift, with_amount=with_amount)
 
     owners = {id(change): finding for finding in answer.findings for change in finding.changes}
     for revision in revisions:

@@ -35,7 +35,9 @@ def library_project(reader: ResultsReader, library: Library) -> Project:
     answers = {}
     for series in by_gpu(timelines):
         stored = (t for t in reader.stored(name) if t.machine == series[0].machine)
-        own = Caveats(caveats.errors, pending=unclaimed(stored, acknowledgements).pending)
+        pending = unclaimed(stored, acknowledgements).pending
+        # Workloads that do not import fail no publication, but their budgets go unchecked.
+        own = Caveats(caveats.errors + store.catalog.errors, pending=pending)
         (answers[series[0].machine],) = histories(series, acknowledgements, own)
     versions = {revision.name: _about(revision) for revision in revisions}
     links = {"revision": library.release_url, "diff": library.diff_url}

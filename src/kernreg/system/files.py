@@ -142,6 +142,5 @@ def require_format(found: object, known: int, source: object) -> None:
     if isinstance(found, int) and found > known:
         raise KernregError(f"{source} has format {found}, which needs a newer kernreg. Upgrade it.")
     if found != known:
-        raise KernregError(
-            f"{source} must state format {known}, but states {clipped(repr(found))}."
-        )
+        stated = "has no `format`" if found is None else f"states {clipped(repr(found))}"
+        raise KernregError(f"{source} must state format {known}, but {stated}.")

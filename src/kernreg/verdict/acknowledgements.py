@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 
 from packaging.version import InvalidVersion, Version
 
@@ -32,7 +33,7 @@ class Acknowledgement:
     machine: str = ""
     verdict: Verdict | None = None
     up_to: float | None = None
-    """The largest factor by which the case may get worse after `version`.
+    """The largest factor of the case's first slowdown after `version`.
 
     A pull request cannot name the commit that will merge it, so it names its base. The limit keeps
     that entry from covering whatever else comes later.
@@ -139,8 +140,10 @@ class Acknowledged:
             and (change.before or change.after).overrides == change.after.overrides
         ]
         if entry.up_to:
-            since = (c for c in changes if c.before and entry.names(c.before) and c.is_slowdown)
-            return [change for change in since if change.size <= math.log(entry.up_to)]
+            # A pull request may be merged as several commits, of which a later one is the slow one.
+            since = set(dropwhile(lambda at: not entry.names(at), self._timeline.revisions))
+            firsts = {c.case: c for c in reversed(changes) if c.before in since and c.is_slowdown}
+            return [change for change in firsts.values() if change.size <= math.log(entry.up_to)]
         if exact := [change for change in changes if entry.names(change.after)]:
             return exact
         return [change for change in changes if self._has_moved(entry, change, changes)]

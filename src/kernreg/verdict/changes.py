@@ -152,6 +152,11 @@ class Change:
         return self.verdict.bad and not (self.fixed_in or self.retired)
 
     @property
+    def is_compared(self) -> bool:
+        """False if the case is retired, or the earlier version has nothing to hold it against."""
+        return not self.retired and bool(self.shift or self.verdict is not Verdict.UNSURE)
+
+    @property
     def is_held_against(self) -> bool:
         """Whether it counts against the versions in which it lasts."""
         return self.verdict.bad and self.fault is Fault.LIBRARY and not self.retired

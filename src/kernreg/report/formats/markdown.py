@@ -10,7 +10,7 @@ from kernreg.report.formats.markup import LONGEST_LINE, escaped, fenced, table_h
 from kernreg.report.report import Report
 from kernreg.report.steps import SLOWER_KERNELS
 from kernreg.text import clipped, counted
-from kernreg.verdict.changes import Verdict
+from kernreg.verdict.changes import Standing, Verdict
 
 # GitHub takes 65,536 characters. The rest is room for what a workflow puts around it.
 LIMIT = 60_000
@@ -22,6 +22,8 @@ def markdown(report: Report, *, in_full: bool = False) -> str:
     failing = counted(sum(finding.fails for finding in report.findings), "open finding")
     is_fine = all(answer.state is State.FINE for answer in answers)
     passing = "nothing is worse" if is_fine else "nothing that was measured is worse"
+    if any(answer.having(Standing.ACKNOWLEDGED) for answer in answers):
+        passing += ", apart from what is acknowledged"
     page = _Page(f"### kernreg: {(passing, failing, 'no verdict')[report.status]}\n\n")
     page.add([f"{escaped(report.headline)}\n\n"] if report.headline else [], LIMIT // 24)
     page.add((f"- **Error:** {escaped(error)}\n" for error in caveats.errors), LIMIT // 12)

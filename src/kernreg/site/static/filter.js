@@ -36,7 +36,6 @@ async function filterByModel() {
     const markup = model ? await load(PAGE.models[model]) : UNFILTERED;
     if (model !== FILTER.elements.model.value) return;
     FILTERED.innerHTML = markup;
-    FILTERED.dataset.model = model;
     filterByName();
   } catch (error) {
     show("notice", error.message);
