@@ -255,7 +255,7 @@ ENDINGS = {
     'print("hello")': ("failed", "it printed no row with its `keys`"),
     'print({"preset": 1, "encode_ms": 1, "ratios": 1})': ("failed", "Did you mean ratios?"),
     ROW + ROW.replace("2", "3"): ("failed", "differ in ratio"),
-    "import os\n" + ROW.replace('"a"', "os.getpid()"): ("failed", "differ from run to run"),
+    "import os\n" + ROW.replace('"a"', "os.getpid()"): ("failed", "only some of its runs"),
     ROW + "import toy; toy.double(None)": ("failed", "TypeError: unsupported operand"),
     ROW + "import ctypes; ctypes.string_at(0)": ("failed", "Segmentation fault"),
     ROW + "import time; time.sleep(60)": ("failed", "timed out after 1 s"),

@@ -51,11 +51,11 @@ def _version(tagged: Revision) -> Version:
 
 
 def read_tags(folder: Path, library: str) -> list[Revision]:
-    return untangled(read_commits(folder / FILE_NAME, library))
+    return with_tags_split_off(read_commits(folder / FILE_NAME, library))
 
 
-def untangled(listed: Sequence[Revision]) -> list[Revision]:
-    """Split each tag from its subject: tags.txt is a list of commits with the tag ahead of that."""
+def with_tags_split_off(listed: Sequence[Revision]) -> list[Revision]:
+    """tags.txt is a list of commits, in which each subject starts with the commit's tag."""
     rows = ((commit, *commit.subject.partition(" ")) for commit in listed)
     return [replace(c, tag=tag, subject=subject) for c, tag, _, subject in rows if version_of(tag)]
 

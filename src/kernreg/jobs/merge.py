@@ -48,7 +48,7 @@ def merge_results(workspace: Workspace, source: Path, progress: Progress) -> dic
         store.write_benchmark_list()
         if branch := lists.get((name, commits.FILE_NAME)):
             store.branch.extend(branch)
-        store.branch.add_tags(tags.untangled(lists.get((name, tags.FILE_NAME), [])))
+        store.branch.add_tags(tags.with_tags_split_off(lists.get((name, tags.FILE_NAME), [])))
     add_peaks(workspace.peaks, peaks)
     return {name: _add(theirs, store) for name, (store, theirs) in arrivals.items()}
 

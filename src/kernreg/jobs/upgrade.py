@@ -209,7 +209,9 @@ class Upgrade:
                         text = f"{what} was measured with {some(other)}."
                         self.caveats.add(Caveats(notes=[text]))
             elif not beneath:
-                raise KernregError("results are of a release, and not of its builds.")
+                raise KernregError(
+                    "only the build differs, and stored results do not tell builds apart."
+                )
             if beneath and not (self.measures or library.distributions & {*STACK}):
                 why = "stored results are all of one stack. --measure runs both."
                 self._not_known(f"{library.name} on the new {some(beneath)}", why)
@@ -276,7 +278,7 @@ class Upgrade:
                 self.caveats.notes.append(text)
         new = {t: [c for c in changes if not is_old(c)] for t, changes in judged.changes.items()}
         if not (judged := replace(judged, changes=new)).says_anything:
-            raise KernregError("no present case ran on both.")
+            raise KernregError("no case of the current workloads ran on both versions.")
         self.judged.append(judged)
 
     @contextmanager

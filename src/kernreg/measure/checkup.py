@@ -167,7 +167,7 @@ def judge_flush(
     if colder.value > (1 + _MOST_ERROR) * cold.value:
         remedy = f"The flush leaves data cached, so times read short. Set {FLUSH_MIB}={larger}."
     elif cold.value < (1 + _LEAST_SLOWING) * warm.value:
-        remedy = "The flush has no effect. Take device times for those of a warm cache."
+        remedy = "The flush has no effect, so device times here are those of a warm cache."
     return Observation("cache flush", state, remedy)
 
 

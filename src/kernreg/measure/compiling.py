@@ -84,7 +84,7 @@ def _compile(
     target: Target,
 ) -> _Answers:
     installed = session.suites.installed(revision)
-    # Each GPU gets its own cache, because libraries key what they build by its name alone.
+    # Each architecture gets its own cache, because libraries key a build by the kernel's name.
     jit = Path(f"{installed.jit}-{target.arch}")
     toolkit = {"CUDA_HOME": home} if (home := cuda_home()) else {}
     if capability := target.gpu.capability:

@@ -23,7 +23,7 @@ class Guard:
     def __init__(self, card: Card | None) -> None:
         self._card = card
         self._lasting: set[Disturbance] = set()
-        """The disturbances that outlasted the retakes. They cause none until they clear."""
+        """The disturbances that outlasted all retakes. Until they end, they cause no retake."""
         self._last: tuple[float, set[Disturbance]] = (-math.inf, set())
 
     def watch(

@@ -37,7 +37,7 @@ _GONE = Problem(Outcome.SKIPPED, "the script has no such case with this version"
 
 
 class ScriptRun(NamedTuple):
-    cases: script_files.Cases
+    cases: script_files.CaseResults
     problem: Problem | None
     """This is None if the script ran to its end and had a case."""
     disturbances: frozenset[Disturbance] = frozenset()
@@ -182,7 +182,7 @@ class _ScriptSide:
             self._first_cases = set(run.cases)
         if odd := sorted(self._first_cases.symmetric_difference(run.cases)):
             names = some(", ".join(shape) for shape in odd)
-            problem = _mistake(self.spec.name, f"its cases differ from run to run, as do {names}")
+            problem = _mistake(self.spec.name, f"only some of its runs have the cases {names}")
             shapes = (s for s in self.shapes if s.params in odd or EXIT_STATUS in s.metrics)
             give_up_all(shapes, problem)
 
@@ -199,7 +199,7 @@ def _why_no_case(name: str, last_line: str, prints_rows: bool) -> Problem | None
     if prints_rows:
         reason = "it printed no row with its `keys` and any of its `lower` or `higher` columns"
     elif script_files.reports_failure(last_line):
-        reason = "it called no known timer, and ended with a complaint"
+        reason = "it called no known timer, and its output ends with an error"
     else:
         return None
     return _mistake(name, f"{reason}. Its last line: {last_line}" if last_line else reason)

@@ -1,4 +1,4 @@
-"""Measuring releases or commits of one library on this machine. Every job calls `measure`."""
+"""Measuring releases or commits of one library on this machine."""
 
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

@@ -18,9 +18,9 @@ from kernreg.errors import KernregError
 from kernreg.model.measurement import Kernel, LaunchConfig
 from kernreg.system.symbols import demangled
 
-# A record holds a launch's start and end in nanoseconds, its kernel's number, and the correlation
-# id of the CUDA call that made it.
-Record = tuple[int, int, int, int]
+# CUPTI's activity record of a launch: its start and end in nanoseconds, its kernel's number, and
+# the correlation id of the CUDA call that made it.
+Activity = tuple[int, int, int, int]
 RECORD = struct.Struct("=QQII")
 # CUPTI buffers each thread's records separately, so a record may come this many places late.
 _WINDOW = 1 << 17
@@ -69,10 +69,10 @@ class Process:
             process.kernels.append(TracedKernel(device, Kernel(name, 0, 0, config)))
         return process
 
-    def launches(self, device: int) -> Iterator[Record]:
+    def launches(self, device: int) -> Iterator[Activity]:
         """Yield the launches on one GPU, in the order in which they started."""
         wanted = {number for number, kernel in enumerate(self.kernels) if kernel.device == device}
-        waiting: list[Record] = []
+        waiting: list[Activity] = []
         with (self.folder / "launches").open("rb") as file:
             while block := file.read(_WINDOW * RECORD.size):
                 records = RECORD.iter_unpack(block[: len(block) - len(block) % RECORD.size])

@@ -1,9 +1,10 @@
 """Find the steady state in a sequence of launches.
 
-A loop shows as a kernel that recurs with a constant period. The main loop is the one that covers
-most launches, unless it only autotunes a kernel for a later loop. If other loops do comparable
-work, as in a benchmark of several functions, the steady state runs from the first of them to the
-end. Periods and places are counted in launches, without the kernels that only set up inputs.
+A loop shows as a kernel that recurs with a constant period. Loops that only autotune a kernel for
+a later loop are set aside. Among those that cover over half as many launches as the largest, the
+main loop is the one with the longest period. If other loops do comparable work, as in a benchmark
+of several functions, the steady state runs from the first of them to the end. Periods and places
+are counted in launches, without the kernels that only set up inputs.
 """
 
 import heapq
@@ -28,7 +29,7 @@ _MOST_LOOPS, _MOST_COMPANIONS = 1000, 64
 _LIKE_CALLS, _LIKE_TIME = 0.75, 0.2
 
 
-class Part(NamedTuple):
+class Stretch(NamedTuple):
     """The launches from the place `first` up to the place `end`."""
 
     first: int
@@ -64,7 +65,9 @@ def is_setting_up(kernel: Kernel) -> bool:
     return bool(_SETTING_UP.search(kernel.name))
 
 
-def steady_part(kernels: Sequence[Kernel], launches: Iterable[tuple[int, int]]) -> Part | None:
+def steady_stretch(
+    kernels: Sequence[Kernel], launches: Iterable[tuple[int, int]]
+) -> Stretch | None:
     """`launches` gives each kernel's number and nanoseconds. Return None if no loop stands out."""
     families = ["" if is_setting_up(kernel) else family_of(kernel.name) for kernel in kernels]
     loops, first_seen, last_seen, count = _loops(families, launches)
@@ -78,13 +81,15 @@ def steady_part(kernels: Sequence[Kernel], launches: Iterable[tuple[int, int]]) 
 
     if rivals := [loop for loop in loops if _is_rival(loop, main, last_seen)]:
         first = min(loop.first for loop in (main, *rivals))
-        part = Part(min(first_seen[loop.key] for loop in loops if loop.last > first), count + 1)
+        stretch = Stretch(
+            min(first_seen[loop.key] for loop in loops if loop.last > first), count + 1
+        )
     else:
         marks = (number for number, family in enumerate(families) if main.key in (number, family))
-        part = Part(main.first, main.last, frozenset(marks))
+        stretch = Stretch(main.first, main.last, frozenset(marks))
     # The steady state must hold half of all launches that come after the autotuning.
-    tuned = max((loop.last for loop in tuning if loop.last <= part.first), default=0)
-    return part if 2 * (part.end - part.first) >= count - tuned else None
+    tuned = max((loop.last for loop in tuning if loop.last <= stretch.first), default=0)
+    return stretch if 2 * (stretch.end - stretch.first) >= count - tuned else None
 
 
 def _loops(

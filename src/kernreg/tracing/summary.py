@@ -13,8 +13,8 @@ from typing import NamedTuple
 from kernreg.model.kernels import added_times, summed
 from kernreg.model.measurement import Kernel
 from kernreg.model.programs import Counted, ProgramFacts
-from kernreg.tracing.records import Process, Record
-from kernreg.tracing.steady import Part, is_setting_up, steady_part
+from kernreg.tracing.records import Activity, Process
+from kernreg.tracing.steady import Stretch, is_setting_up, steady_stretch
 
 # A kernel that is launched in more sizes than this, as with a growing context, counts as one.
 _MOST_SIZES = 64
@@ -26,7 +26,7 @@ _STALLS = 2
 _FLUSH, _FLUSH_BLOCKS = re.compile(r"FillFunctor<(int|signed char)>"), 4096
 
 # This gives the number of the cudaProfilerStart/Stop range that a launch lies in, or else 0.
-_RangeOf = Callable[[Record], int]
+_RangeOf = Callable[[Activity], int]
 
 
 class Summary(NamedTuple):
@@ -54,12 +54,12 @@ class _Tally:
     kernels: list[Kernel]
     counted: Counted
     inside: _Sums = field(default_factory=_Sums)
-    """The launches of the part that counts."""
+    """The launches of the stretch that counts."""
     outside: _Sums = field(default_factory=_Sums)
     overlap: int = 0
     flushing: int = 0
     spans: dict[int, tuple[int, int]] = field(default_factory=dict)
-    """The first start and the last end of each profiler range, or else of the part that counts."""
+    """The first start and the last end of each profiler range, or else of the counted stretch."""
     iterations: int = 0
     idle: int = 0
     stalls: list[int] = field(default_factory=list)
@@ -130,7 +130,7 @@ def _ranges(process: Process, others: Sequence[tuple[int, int]]) -> _RangeOf:
     """Place a launch in its own process's ranges by its call, or in another's by its GPU time."""
     calls, times = [call for call, _ in process.switches], [time for _, time in others]
 
-    def range_of(record: Record) -> int:
+    def range_of(record: Activity) -> int:
         place = bisect.bisect(calls, record[3]) if calls else bisect.bisect(times, record[0])
         return place if place % 2 else 0
 
@@ -138,13 +138,13 @@ def _ranges(process: Process, others: Sequence[tuple[int, int]]) -> _RangeOf:
 
 
 def _tally(process: Process, device: int, range_of: _RangeOf | None) -> _Tally:
-    kernels, part = [traced.kernel for traced in process.kernels], None
+    kernels, stretch = [traced.kernel for traced in process.kernels], None
     counted = Counted.RANGES if range_of else Counted.LAUNCHES
     if not range_of:
         launches = ((record[2], added) for record, added in added_times(process.launches(device)))
-        if part := steady_part(kernels, launches):
-            counted = Counted.ITERATION if part.marks else Counted.LOOPS
-    first, end_of_part, marks = part or Part(0, sys.maxsize)
+        if stretch := steady_stretch(kernels, launches):
+            counted = Counted.ITERATION if stretch.marks else Counted.LOOPS
+    first, end_of_stretch, marks = stretch or Stretch(0, sys.maxsize)
     tally, advances = _Tally(kernels, counted), [not is_setting_up(kernel) for kernel in kernels]
     flushes = {
         number for number, kernel in enumerate(kernels) if _is_flush(kernel) and any(advances)
@@ -154,13 +154,13 @@ def _tally(process: Process, device: int, range_of: _RangeOf | None) -> _Tally:
     for record, added in added_times(process.launches(device)):
         start, end, number, _ = record
         place += advances[number]
-        if number in marks and first <= place <= end_of_part:
+        if number in marks and first <= place <= end_of_stretch:
             idle = max(start, end - added) - busy
             if idle_before is not None:
                 tally.add_iteration(max(0, idle - idle_before))
             idle_before = idle
         busy += added
-        span = range_of(record) if range_of else int(first <= place < end_of_part)
+        span = range_of(record) if range_of else int(first <= place < end_of_stretch)
         if span:
             began, reached = tally.spans.get(span, (start, end))
             tally.spans[span] = began, max(reached, end)

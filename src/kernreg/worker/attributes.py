@@ -109,7 +109,7 @@ def budgets_of(workload: type[Workload], metrics: Sequence[str]) -> Iterator[Bud
         if (metric := budget.metric or metrics[0]) not in metrics:
             raise mistake(f"is for {metric}, which is none of its metrics")
         for param in budget.where.keys() - workload.param_names:
-            raise mistake(f"holds where {param} is set, but it has no such parameter")
+            raise mistake(f"names {param} in `where`, but the workload has no such parameter")
         yield replace(budget, metric=metric, where={k: name_of(v) for k, v in budget.where.items()})
 
 

@@ -22,7 +22,7 @@ _LEAD_IN = 2
 
 
 def take(request: Take) -> Sample:
-    """A request with no metric starts the engine, warms the shape up, and records its launches."""
+    """A request for no metric and no check warms the shape up, and records its launches."""
     step = step_of(request, small=request.check)
     params = values_of(request.shape, type(step), request.suite)
     if request.check:

@@ -16,7 +16,7 @@ from kernreg.model.measurement import Checked
 from kernreg.system.files import replacing
 from kernreg.text import clipped, some
 from kernreg.worker.call import Call
-from kernreg.worker.checks.observing import Inputs, Observation, Observer, Output, Part
+from kernreg.worker.checks.observing import Inputs, Observation, Observer, Output, OutputPart
 from kernreg.worker.checks.outputs import Parts
 from kernreg.worker.checks.tolerance import PIECE, Tolerance, has_floats
 from kernreg.worker.messages import Take
@@ -103,7 +103,7 @@ class BaselineCheck:
         """The tolerance in [baseline] is for floats, so integers by themselves must be equal."""
         (self._tolerance if has_floats(parts) else self._for_integers).verify(parts, expected)
 
-    def _agree(self, part: Part | None, expected: Part | None) -> bool:
+    def _agree(self, part: OutputPart | None, expected: OutputPart | None) -> bool:
         if part and expected and part.values is not None and expected.values is not None:
             with suppress(WrongOutput, NotImplementedError):  # torch cannot compare fp4.
                 self._compare({"": part.values}, {"": expected.values})
@@ -205,7 +205,7 @@ def _finite(output: Output) -> list[str]:
     return [name for name, part in output.items() if _is_sound(part, finite=True)]
 
 
-def _is_sound(part: Part, *, finite: bool) -> bool:
+def _is_sound(part: OutputPart, *, finite: bool) -> bool:
     """Return whether the part has no NaN, and if it must be `finite`, no infinity either."""
     if part.values is None or not part.values.is_floating_point():
         return True
@@ -226,4 +226,6 @@ def _load(file: Path) -> _Kept | None:
     if not file.exists():
         return None
     inputs, output, *names = torch.load(file, weights_only=True, mmap=True)
-    return _Kept(Inputs(*inputs), {name: Part(*part) for name, part in output.items()}, *names)
+    return _Kept(
+        Inputs(*inputs), {name: OutputPart(*part) for name, part in output.items()}, *names
+    )

@@ -19,7 +19,7 @@ _SCRATCH = re.compile(r"(?i)work_?(space|buf)|scratch|(?<![a-z])(te?mp|ws)(?![a-
 _UNREADABLE = (TypeError, ValueError, RuntimeError)
 
 
-class Part(NamedTuple):
+class OutputPart(NamedTuple):
     """One part of an output: a returned value, a gradient, or a buffer that the call writes."""
 
     form: str
@@ -33,7 +33,7 @@ class Part(NamedTuple):
     """The part's name or type marks it as scratch space, so it may even hold NaN."""
 
 
-Output = dict[str, Part]
+Output = dict[str, OutputPart]
 
 
 class Inputs(NamedTuple):
@@ -170,13 +170,13 @@ def _with_buffers(parts: Output, written: list[Found], returned: set[str]) -> Ou
     return parts
 
 
-def _part(leaf: Any, may_vary: bool) -> Part:
+def _part(leaf: Any, may_vary: bool) -> OutputPart:
     try:
         (values,) = parts_of(leaf).values()
         form = f"{str(values.dtype).removeprefix('torch.')}{list(values.shape)}"
     except (*_UNREADABLE, AttributeError):
-        return Part("an object", None, may_vary=may_vary)
-    return Part(form, values, may_vary=may_vary)
+        return OutputPart("an object", None, may_vary=may_vary)
+    return OutputPart(form, values, may_vary=may_vary)
 
 
 def _writable(array: Any) -> torch.Tensor:

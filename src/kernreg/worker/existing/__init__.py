@@ -1,6 +1,6 @@
 """Benchmarks that were not written for kernreg: plain asv benchmarks, and scripts.
 
-Each has a worker to itself, which imports torch only to time a call on a GPU or to check it.
+Each has a worker to itself, since it may change anything in its process.
 """
 
 import contextlib

@@ -26,7 +26,7 @@ _FAILURE = re.compile(r"(?i)^\W*(error|fatal|usage)\b|(?<!\b0 )(?<!\bnone )\bfai
 _FALLBACK = re.compile(r"(?i)fall(ing|s)? ?back")
 
 # None stands for a case that has begun, and has not ended.
-Cases = dict[Params, Sample | Problem | None]
+CaseResults = dict[Params, Sample | Problem | None]
 
 
 def add_case(folder: Path, shape: Params, result: Sample | Problem | None) -> None:
@@ -34,8 +34,8 @@ def add_case(folder: Path, shape: Params, result: Sample | Problem | None) -> No
         file.write(pickle.dumps((shape, result)))
 
 
-def read_cases(folder: Path) -> Cases:
-    cases: Cases = {}
+def read_cases(folder: Path) -> CaseResults:
+    cases: CaseResults = {}
     ends = (FileNotFoundError, EOFError, pickle.UnpicklingError)
     with suppress(*ends), (folder / _CASES).open("rb") as file:
         while True:
