@@ -1,5 +1,6 @@
 """The parts of evaluation/ that need no GPU."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,24 @@ def test_the_costs_are_taken_through_real_workers_and_plain_asv(measured_toy, mo
     assert figures["asv"]["seconds"] > 0.002
     assert all(each["host"] > 3 * 50e6 for each in figures["growth"])
     assert "| plain asv, one case (mean of 2) |" in tables.render(figures)
+
+
+@pytest.mark.real
+def test_the_peers_can_load_a_workload_that_imports_the_common_package(toy, tmp_path, monkeypatch):
+    for name, value in toy.environ().items():
+        monkeypatch.setenv(name, value)
+    (common := toy.root / "benchmarks/common").mkdir()
+    (common / "__init__.py").touch()
+    (toy.root / "benchmarks/toy/workloads/__init__.py").write_text("import common\n")
+    library = Library.load(toy.root / "benchmarks/toy")
+    harness = Harness(library, release("1.0"), toy.root / ".kernreg/made-by-kernreg")
+    python, env = harness.process()
+    load = (
+        "import pickle, sys; from kernreg.worker.suite import load_workload\n"
+        "print(load_workload(pickle.load(sys.stdin.buffer)['suite'], 'ops.Double').__name__)"
+    )
+    job = agreement.write_job(harness, tmp_path).read_bytes()
+    assert subprocess.check_output([python, "-P", "-c", load], input=job, env=env) == b"Double\n"
 
 
 def test_the_evaluation_takes_only_sglangs_attention(tmp_path):

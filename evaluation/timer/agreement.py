@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import tempfile
@@ -71,7 +72,7 @@ def peer_runs(harness, runs, nvbench_limit):
         python, env = harness.process(scratch / "site")
         options = ("--no-deps", "--target", scratch / "site")
         pip("install", *options, NVBENCH, python=python, wanted=NVBENCH)
-        command = [python, "-P", _PEERS, _job(harness, scratch, nvbench_limit=nvbench_limit)]
+        command = [python, "-P", _PEERS, write_job(harness, scratch, nvbench_limit=nvbench_limit)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         peers = [
             stack.enter_context(subprocess.Popen(command, cwd=scratch, env=env, **pipes))
@@ -94,7 +95,7 @@ def ncu_times(harness):
         raise Failure("Put Nsight Compute's ncu on PATH.")
     python, env = harness.process()
     with tempfile.TemporaryDirectory() as name:
-        log, job = Path(name, "ncu.csv"), _job(harness, Path(name), placements=_PLACEMENTS)
+        log, job = Path(name, "ncu.csv"), write_job(harness, Path(name), placements=_PLACEMENTS)
         options = [
             *("--clock-control", "none", "--cache-control", "none", "--profile-from-start", "off"),
             *("--metrics", "gpu__time_duration.sum", "--print-units", "base", "--csv"),
@@ -123,9 +124,8 @@ def ncu_calls(log):
     return calls
 
 
-def _job(harness, folder, **settings):
-    path = folder / "job.json"
-    path.write_text(
-        json.dumps({"suite": str(harness.library.suite), "kernels": KERNELS, **settings})
-    )
+def write_job(harness, folder, **settings):
+    """The peers get the very suite that kernreg's workers get, and so load the same workloads."""
+    path, suite = folder / "job.pickle", harness.session.suites.installed(harness.release).suite
+    path.write_bytes(pickle.dumps({"suite": suite, "kernels": KERNELS, **settings}))
     return path

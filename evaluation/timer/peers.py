@@ -1,9 +1,10 @@
-"""The other timers. This runs in the release's environment: `peers.py JOB.json`.
+"""The other timers. This runs in the release's environment: `peers.py JOB.pickle`.
 
 It loads every kernel, prints a line, and waits for one before it times anything.
 """
 
 import json
+import pickle
 import sys
 import time
 from functools import partial
@@ -12,7 +13,6 @@ from pathlib import Path
 import torch
 from triton.testing import do_bench, do_bench_cudagraph
 
-from kernreg.worker.messages import Suite
 from kernreg.worker.suite import load_workload
 from kernreg.worker.timers.device import flush_l2
 
@@ -95,7 +95,7 @@ def under_ncu(suite, kernels, placements):
 
 
 def main(job):
-    suite = Suite(Path(job["suite"]), {})
+    suite = job["suite"]
     if "placements" in job:
         under_ncu(suite, job["kernels"], job["placements"])
         return
@@ -113,4 +113,4 @@ def main(job):
 
 
 if __name__ == "__main__":
-    main(json.loads(Path(sys.argv[1]).read_text()))
+    main(pickle.loads(Path(sys.argv[1]).read_bytes()))
