@@ -23,9 +23,10 @@ from kernreg.results.branch import history_file, stored_history
 from kernreg.results.store import Store, orphans
 from kernreg.site.addresses import site_url, slug
 from kernreg.site.build import Site, write_site
-from kernreg.site.project import FOLDER, Project
+from kernreg.site.project import FOLDER, Project, largest_first
 from kernreg.site.sources import library_project
 from kernreg.site.tables import side_by_side
+from kernreg.system import threads
 from kernreg.system.files import discard_folder, drafting, locked
 from kernreg.system.forking import run_forked
 from kernreg.system.terminal import remark, say
@@ -84,9 +85,10 @@ def _publish(reader: ResultsReader, projects: list[Project], assets: dict[str, b
     measured = [project for project in projects if project.answers]
     stamp_of = {project.name: stamps.of_library(workspace, project, shared) for project in measured}
     kept = [name for name, stamp in stamp_of.items() if _is_current(html, name, stamp)]
+    changed = largest_first(project for project in measured if project.name not in kept)
     with drafting(html) as draft:
         publish_graphs = partial(_publish_graphs, workspace, assets=assets, draft=draft)
-        run_forked([partial(publish_graphs, p) for p in measured if p.name not in kept])
+        run_forked([partial(publish_graphs, p) for p in changed])
     graphed = [name for name in stamp_of if (html / name).exists()]
     projects = [replace(project, has_graphs=project.name in graphed) for project in projects]
     write_site(html, replace(site, projects=projects), kept)
@@ -115,17 +117,26 @@ def _projects(reader: ResultsReader) -> Iterator[Project]:
     for name in workspace.history_names():
         with suppress(KernregError):  # Reading the results below meets the same error.
             Store(workspace.results / name, name).fold_journals()
+    names = []
     for folder in workspace.library_names():
-        names = [folder]
+        own = [folder]
         with reader.caveats[folder].collecting_errors():
-            names = [history.name for history in workspace.histories([workspace.library(folder)])]
-        for name in names:
-            project = Project(name, reader.caveats[name])
-            with project.caveats.collecting_errors():
-                project = library_project(reader, library := workspace.library(name))
-                if library.of_commits:
-                    project.caveats.notes += Store.of(library).branch.strays()
-            yield project
+            own = [history.name for history in workspace.histories([workspace.library(folder)])]
+        names += own
+
+    def read_ahead(name: str) -> None:
+        with suppress(KernregError, OSError):
+            reader.stored(name)
+
+    # One library's results are parsed while a worker imports another's workloads.
+    threads.side_by_side(read_ahead, names, 2)
+    for name in names:
+        project = Project(name, reader.caveats[name])
+        with project.caveats.collecting_errors():
+            project = library_project(reader, library := workspace.library(name))
+            if library.of_commits:
+                project.caveats.notes += Store.of(library).branch.strays()
+        yield project
     for name, note in orphans(workspace).items():
         yield Project(name, Caveats(notes=[note]))
 

@@ -22,10 +22,11 @@ from kernreg.report.entry import Entry
 from kernreg.report.table import Table
 from kernreg.site import spreadsheets
 from kernreg.site.addresses import series_key, site_url, slug, with_query, workload_of
+from kernreg.site.comparisons import comparisons
 from kernreg.site.data import STEP_PARTS, SeriesData
 from kernreg.site.feed import FEED, atom
 from kernreg.site.map import map_of
-from kernreg.site.project import FOLDER, Answers, Project
+from kernreg.site.project import FOLDER, Answers, Project, largest_first
 from kernreg.site.sparkline import sparkline_of
 from kernreg.site.tables import Chapter
 from kernreg.system.files import digest, discard_folder, drafting, require_own
@@ -86,8 +87,7 @@ def write_site(html: Path, site: Site, kept: Collection[str] = ()) -> Path:
         for project in (project for project in site.projects if project.name in kept):
             shutil.copytree(html / project.folder, draft / project.folder)
         changed = [p for p in site.projects if p.answers and p.name not in kept]
-        changed.sort(key=lambda project: project.size, reverse=True)
-        run_forked([partial(writer.library, project) for project in changed])
+        run_forked([partial(writer.library, project) for project in largest_first(changed)])
         discard_folder(html / FOLDER)
         for name in names:
             (draft / name).replace(html / name)
@@ -147,8 +147,11 @@ class _Writer:
             return self._write_data(project, _as_json(document, separators=(",", ":")))
 
         data = {timeline: SeriesData(project, timeline, store) for timeline in project.timelines}
+        pairs: dict[Timeline, dict[str, str]] = defaultdict(dict)
+        for timeline, key, document in comparisons(project):
+            pairs[timeline][key] = store(document)
         page_data = {
-            "series": [own.for_comparison() for own in data.values()],
+            "series": [own.for_comparison(pairs[timeline]) for timeline, own in data.items()],
             "links": project.links,
         }
         self._write_page(project.comparison(), "compare", project=project, page_data=page_data)

@@ -1,11 +1,13 @@
 """The answers on pairs of versions, which compare.js shows."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kernreg.model.caveats import Caveats
 from kernreg.model.measurement import Case
+from kernreg.model.revision import Revision
 from kernreg.model.timeline import Timeline
 from kernreg.report.comparison import Comparison
 from kernreg.report.entry import Entry
@@ -22,39 +24,55 @@ from kernreg.verdict.findings import Finding
 _ALL_PAIRS_OF = 24
 
 
-def comparisons(project: Project, timeline: Timeline) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yield the document of each pair, under the places of its two versions, such as "3-5"."""
-    places = range(len(timeline.revisions))
-    pairs = {*itertools.pairwise(places), *itertools.combinations(places[-_ALL_PAIRS_OF:], 2)}
-    pairs |= {(place, places[-1]) for place in places[:-1]}
-    numbers = {case: number for number, case in enumerate(timeline.tracks)}
-    history = project.answers[timeline.machine]
-    others = [other for other in history.timelines if _is_judged_with(other, timeline)]
-    acknowledged = {own: Acknowledged(own, project.acknowledgements) for own in (timeline, *others)}
-    for first, last in sorted(pairs):
-        base, head = timeline.revisions[first], timeline.revisions[last]
-        shared = SharedCases(list(acknowledged), base, head, lambda _: True)
+def comparisons(project: Project) -> Iterator[tuple[Timeline, str, dict[str, Any]]]:
+    """Yield each series' document of each pair, under the places of the versions, such as "3-5".
+
+    Like `kernreg compare`, this judges a GPU's series together, unless their --with differs.
+    """
+    groups = defaultdict(list)
+    for timeline in project.timelines:
+        overrides = timeline.series and timeline.series.overrides
+        groups[timeline.machine, overrides, timeline.of_tags].append(timeline)
+    for timelines in groups.values():
+        yield from _compared_together(project, timelines)
+
+
+def _compared_together(
+    project: Project, timelines: Sequence[Timeline]
+) -> Iterator[tuple[Timeline, str, dict[str, Any]]]:
+    known = project.answers[timelines[0].machine].caveats
+    acknowledged = {own: Acknowledged(own, project.acknowledgements) for own in timelines}
+    numbers = {own: dict(zip(own.tracks, itertools.count())) for own in timelines}
+    for (base, head), keys in _pairs(timelines).items():
+        shared = SharedCases(timelines, base, head, lambda _: True)
         gaps = list(shared.one_sided())
-        caveats = Caveats(history.caveats.errors, pending=history.caveats.pending + gaps)
+        caveats = Caveats(known.errors, pending=known.pending + gaps)
         answer = Comparison.of(shared.verdicts(acknowledged), caveats)
-        elsewhere = (
-            f"This answer also rests on the series {other.environment}, which lists its own cases."
-            for other in answer.timelines
-            if other is not timeline
-        )
-        document = {
-            "state": [answer.state, answer.state.words],
-            "headline": answer.headline,
-            "remarks": [*answer.remarks, *gaps, *elsewhere],
-            "findings": [_finding(f, numbers) for f in answer.findings if f.timeline is timeline],
-        }
-        yield f"{first}-{last}", document
+        for timeline, key in keys.items():
+            elsewhere = (
+                f"This answer also rests on the series {name}, which lists its own cases."
+                for name in (own.environment for own in answer.timelines if own is not timeline)
+            )
+            findings = (finding for finding in answer.findings if finding.timeline is timeline)
+            document = {
+                "state": [answer.state, answer.state.words],
+                "headline": answer.headline,
+                "remarks": [*answer.remarks, *gaps, *elsewhere],
+                "findings": [_finding(finding, numbers[timeline]) for finding in findings],
+            }
+            yield timeline, key, document
 
 
-def _is_judged_with(other: Timeline, timeline: Timeline) -> bool:
-    """`kernreg compare` judges a GPU's series together, unless their --with differs."""
-    same_pins = len({own.series and own.series.overrides for own in (other, timeline)}) == 1
-    return other is not timeline and other.of_tags == timeline.of_tags and same_pins
+def _pairs(timelines: Sequence[Timeline]) -> dict[tuple[Revision, Revision], dict[Timeline, str]]:
+    """Return the pairs to publish, each with its key in every series that shows it."""
+    keys: dict[tuple[Revision, Revision], dict[Timeline, str]] = defaultdict(dict)
+    for timeline in timelines:
+        places = range(len(revisions := timeline.revisions))
+        pairs = {*itertools.pairwise(places), *itertools.combinations(places[-_ALL_PAIRS_OF:], 2)}
+        pairs |= {(place, places[-1]) for place in places[:-1]}
+        for first, last in sorted(pairs):
+            keys[revisions[first], revisions[last]][timeline] = f"{first}-{last}"
+    return keys
 
 
 def _finding(finding: Finding, numbers: Mapping[Case, int]) -> dict[str, Any]:

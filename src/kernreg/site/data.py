@@ -18,7 +18,6 @@ from kernreg.report.details import labelled
 from kernreg.report.entry import Entry
 from kernreg.report.stacks import setting
 from kernreg.site.addresses import series_key, shape_key, workload_of
-from kernreg.site.comparisons import comparisons
 from kernreg.site.project import Project
 from kernreg.site.tones import is_confirmed, tone_of
 from kernreg.verdict.budgets import limit_in
@@ -44,8 +43,8 @@ class SeriesData:
             for change in finding.changes if finding.timeline is timeline else ():
                 self._changes[change.case].append((Entry(finding), change))
 
-    def for_comparison(self) -> Json:
-        """The cases are listed in the order of their numbers."""
+    def for_comparison(self, pairs: dict[str, str]) -> Json:
+        """`pairs` has the file of each pair. The cases are listed in the order of their numbers."""
         labels = {
             case: label
             for cases in self._benchmarks.values()
@@ -63,7 +62,6 @@ class SeriesData:
             }
             for case in self._timeline.tracks
         ]
-        pairs = {key: self._store(doc) for key, doc in comparisons(self._project, self._timeline)}
         files = {"cases": self._store(cases), "pairs": self._store(pairs)}
         return {**self._common, **files, "commands": self._commands([])}
 

@@ -46,11 +46,6 @@ class Project:
     def timelines(self) -> list[Timeline]:
         return [timeline for answer in self.answers.values() for timeline in answer.timelines]
 
-    @property
-    def size(self) -> int:
-        """The number of its results."""
-        return sum(len(track) for series in self.timelines for track in series.tracks.values())
-
     @cached_property
     def workloads(self) -> dict[str, dict[str, History]]:
         """The answers narrowed to each workload that has results, on the GPUs that have them."""
@@ -150,3 +145,12 @@ class Project:
 
 def of_workload(answer: History, workload: str) -> History:
     return answer.narrowed(lambda case: workload_of(case) == workload)
+
+
+def largest_first(projects: Iterable[Project]) -> list[Project]:
+    """Started in this order, the processes that publish them finish at about the same time."""
+
+    def results(project: Project) -> int:
+        return sum(len(track) for series in project.timelines for track in series.tracks.values())
+
+    return sorted(projects, key=results, reverse=True)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 from kernreg.model.measurement import STEP_TIME, Case, Metric
 from kernreg.model.revision import Revision
@@ -14,6 +14,8 @@ from kernreg.verdict.changes import Change, Standing, Verdict
 from kernreg.verdict.cost import Cost
 from kernreg.verdict.judge import Judge
 from kernreg.verdict.traces import slower_in_history
+
+_judge_of = lru_cache(1 << 13)(Judge)  # The site judges each case between many pairs of versions.
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,8 @@ def suspects_in(timeline: Timeline, acknowledgements: Sequence[Acknowledgement])
 def verdicts_between(timeline: Timeline, base: Revision, head: Revision) -> list[Change]:
     """Return a verdict on each case of `head` of which there is anything to say."""
     then = timeline.points_at(base)
-    judged = (Judge(timeline, c)(then.get(c), now) for c, now in timeline.points_at(head).items())
+    points = timeline.points_at(head).items()
+    judged = (_judge_of(timeline, case)(then.get(case), now) for case, now in points)
     return list(filter(None, judged))
 
 
