@@ -20,10 +20,11 @@ from hypothesis import settings
 from two_machines import publish
 
 from evaluation.browser import CHROMIUM, chromium
-from in_process import InProcessWorker, parse_once
+from in_process import InProcessWorker, one_thread, parse_once
 from kernreg.environment.machine import Machine
 from kernreg.measure import process
 from kernreg.model.measurement import Timer
+from kernreg.system import threads
 from kernreg.system.files import write_text
 from kernreg.worker.messages import Suite, Take
 from made_up import Measurer
@@ -125,6 +126,7 @@ def _virtualenvs(tmp_path_factory):
 def _processes(monkeypatch):
     if not Bench.real:
         monkeypatch.setattr(process, "launch", InProcessWorker)
+        monkeypatch.setattr(threads, "ThreadPoolExecutor", one_thread)
         monkeypatch.setattr(json5, "loads", parse_once)
     yield
     while STARTED:

@@ -15,6 +15,7 @@ import shutil
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import cache
 from importlib import import_module, invalidate_caches
@@ -32,6 +33,7 @@ from kernreg.environment import builds
 from kernreg.environment.host import Host
 from kernreg.environment.pip import pip
 from kernreg.measure import process
+from kernreg.system import threads
 from kernreg.worker import attributes, serve, state
 from kernreg.worker.__main__ import answer
 from kernreg.worker.messages import Take
@@ -104,6 +106,11 @@ class InProcessWorker(process.Worker):
         return taken
 
 
+def one_thread(_width):
+    """An InProcessWorker swaps the modules and variables of all threads, so only one may work."""
+    return ThreadPoolExecutor(1)
+
+
 @contextmanager
 def _instant_sleeps():
     """Make a sleep of the toy library move `time.perf_counter` on, and return at once."""
@@ -155,6 +162,7 @@ def run(command, root, env, *, merged):
         sys.stdout, sys.stderr = (open(n, "w", buffering=1, closefd=False) for n in (1, 2))  # noqa: SIM115
         sys.argv, process.launch, builds.pip = command, InProcessWorker, _unzip_or_pip
         Host.inspect, json5.loads = staticmethod(_inspect_once), parse_once
+        threads.ThreadPoolExecutor = one_thread
         sys.exit(PROGRAMS[command[0]]())
 
     _own_host()  # Every fork inherits the answer.

@@ -128,7 +128,7 @@ def test_a_gpu_with_ptx_alone_gets_its_driver_and_still_sees_a_difference(bench)
 @pytest.mark.parametrize(
     ("words", "error"),
     [
-        ((OLD_WHEEL, NEW_WHEEL, "--gpu", "gfx950"), "Nothing could be compared for gfx950"),
+        ((OLD_WHEEL, NEW_WHEEL, "--gpu", "gfx950"), "no kernel for gfx950 was found"),
         ((OLD_WHEEL, NEW_WHEEL, "--gpu", "sm35"), "--gpu takes sm80, "),
         ((OLD_WHEEL, NEW_WHEEL, "-b", "W"), "Two wheel files are only read"),
         ((OLD_WHEEL, "benchmarks/toy/library.toml"), "cannot be read as a wheel"),

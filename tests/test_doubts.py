@@ -82,8 +82,8 @@ def test_a_disturbed_base_cannot_show_that_nothing_changed(stored):
     assert "disturbed by another process" in row["remedy"]
 
 
-@pytest.mark.parametrize(("after", "status"), [(60, 0), (135, 2), (200, 1)])
-def test_a_short_call_that_doubles_between_two_runs_is_not_fine(stored, after, status):
+@pytest.mark.parametrize(("after", "status"), [(60, 0), (100, 0), (135, 2), (200, 1)])
+def test_a_short_call_is_in_doubt_before_it_is_worse_than_in_another_run(stored, after, status):
     """`asv run` measures each commit in a run of its own, which may bias the clock by 100 µs."""
     stored.add({WALL: [58e-6, after * 1e-6]})
     stored("regressions", status=status)

@@ -25,11 +25,11 @@ from kernreg.site.addresses import site_url, slug
 from kernreg.site.build import Site, write_site
 from kernreg.site.project import FOLDER, Project, largest_first
 from kernreg.site.sources import library_project
-from kernreg.site.tables import side_by_side
-from kernreg.system import threads
+from kernreg.site.tables import rival_tables
 from kernreg.system.files import discard_folder, drafting, locked
 from kernreg.system.forking import run_forked
 from kernreg.system.terminal import remark, say
+from kernreg.system.threads import side_by_side
 
 
 def build_site(workspace: Workspace, *, after_run: bool = False) -> list[str]:
@@ -80,7 +80,7 @@ def _publish(reader: ResultsReader, projects: list[Project], assets: dict[str, b
     workspace, html = reader.workspace, reader.workspace.html
     if any(project.name == FOLDER for project in projects):
         raise KernregError(f"The site needs the name {FOLDER}. Rename benchmarks/{FOLDER}.")
-    site = Site(projects, side_by_side(reader, projects), reader.peaks)
+    site = Site(projects, rival_tables(reader, projects), reader.peaks)
     shared = site.peaks, site.gpus, site.has_gpus, bool(site.tables), site_url(), *assets
     measured = [project for project in projects if project.answers]
     stamp_of = {project.name: stamps.of_library(workspace, project, shared) for project in measured}
@@ -129,7 +129,7 @@ def _projects(reader: ResultsReader) -> Iterator[Project]:
             reader.stored(name)
 
     # One library's results are parsed while a worker imports another's workloads.
-    threads.side_by_side(read_ahead, names, 2)
+    side_by_side(read_ahead, names, 2)
     for name in names:
         project = Project(name, reader.caveats[name])
         with project.caveats.collecting_errors():

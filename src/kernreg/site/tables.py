@@ -45,7 +45,7 @@ def workload_tables(reader: ResultsReader, timeline: Timeline, spec: WorkloadSpe
     return [_remarked(table, place) for table in details.tables(results, reader.baseline(results))]
 
 
-def side_by_side(reader: ResultsReader, projects: Sequence[Project]) -> list[Chapter]:
+def rival_tables(reader: ResultsReader, projects: Sequence[Project]) -> list[Chapter]:
     operations: dict[object, list[_Newest]] = defaultdict(list)
     with_facts: dict[object, list[_Newest]] = defaultdict(list)
     with_baseline: dict[object, _Newest] = {}

@@ -22,9 +22,10 @@ _ALPHA = {Purpose.SCREEN: 1e-3, Purpose.COMPARISON: 1e-4, Purpose.CONFIRMATION: 
 _ALPHA_OF_SAME = 0.1
 # A host that changes its speed, or a GPU that is throttled or shared, seldom does more than this.
 _LARGEST_BIAS = math.log(2.5)
-# An unsure slowdown is marked from this size on, if it also exceeds the margin and half the usual
-# bias. At the whole bias, a slowdown would go from unmarked to `worse` with no doubt in between.
-_MARKED = 0.05
+# An unsure slowdown is marked from this size on, if it also exceeds the margin and this share of
+# the usual bias. At the whole bias, it would go from unmarked to `worse` with no doubt in between.
+# The share leaves unmarked the factor of two by which a host's speed commonly varies.
+_MARKED, _MARKED_SHARE = 0.05, 0.8
 _HUGE = 1e300
 
 
@@ -169,7 +170,7 @@ class _Test:
             confirmed=self._purpose is not Purpose.SCREEN and not self._disturbances,
             confirmations=self._confirmations,
             suspect=suspect,
-            marked=size >= max(_MARKED, margin, bias / 2),
+            marked=size >= max(_MARKED, margin, _MARKED_SHARE * bias),
             may_reach_margin=size + loose > margin or bool(confounder),
             confounder=confounder,
         )

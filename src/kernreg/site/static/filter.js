@@ -36,6 +36,7 @@ async function filterByModel() {
     const markup = model ? await load(PAGE.models[model]) : UNFILTERED;
     if (model !== FILTER.elements.model.value) return;
     FILTERED.innerHTML = markup;
+    FILTERED.dataset.model = model; // The browser tests wait for this.
     filterByName();
   } catch (error) {
     show("notice", error.message);
