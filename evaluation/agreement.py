@@ -121,7 +121,10 @@ def _of_pair(library, pair, history, site, scratch):
     for version in pair:
         distribution = min(library.distributions)
         (scratch / version).write_text(f"{distribution}=={version}")
-    upgraded = dict(rows("upgrade", *(str(scratch / version) for version in pair))[1])
+    upgrade = "upgrade", *(str(scratch / version) for version in pair)
+    upgraded = dict(rows(*upgrade)[1])
+    if library.engine.kernels:  # An engine's upgrade judges kernel workloads only if -b asks.
+        upgraded |= rows(*upgrade, "-b", r"^(?!engine\.)")[1]
     for key, row in verdicts.items():
         if not _is_standing(row) and (upgraded or row["verdict"] in _CHANGED):
             hold("upgrade", key, upgraded.get(key, {}).get("verdict"))
