@@ -74,7 +74,10 @@ def history_report(
     wanted: Callable[[Case], bool],
     revisions: Sequence[Revision] = (),
 ) -> Report:
-    """Report on these libraries. With `revisions`, only what concerns those is listed."""
+    """Report on these libraries, and add each one's caveats to `caveats`.
+
+    With `revisions`, only what concerns those is listed.
+    """
     answers: list[Answer] = []
     for stored, entries, own in libraries:
         caveats.add(own)

@@ -148,7 +148,7 @@ def of_workload(answer: History, workload: str) -> History:
 
 
 def largest_first(projects: Iterable[Project]) -> list[Project]:
-    """Started in this order, the processes that publish them finish at about the same time."""
+    """Sort by the number of results, so that no core is left with a large project at the end."""
 
     def results(project: Project) -> int:
         return sum(len(track) for series in project.timelines for track in series.tracks.values())

@@ -24,7 +24,7 @@ _ALPHA_OF_SAME = 0.1
 _LARGEST_BIAS = math.log(2.5)
 # An unsure slowdown is marked from this size on, if it also exceeds the margin and this share of
 # the usual bias. At the whole bias, it would go from unmarked to `worse` with no doubt in between.
-# The share leaves unmarked the factor of two by which a host's speed commonly varies.
+# At the largest bias this is just over a factor of two, by which a host's speed commonly varies.
 _MARKED, _MARKED_SHARE = 0.05, 0.8
 _HUGE = 1e300
 
